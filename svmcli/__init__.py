@@ -1,0 +1,28 @@
+"""A fast workbench for support vector machines.
+
+The public names load on first use, so that the command starts without numba or scikit-learn.
+"""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "SvmError": "errors",
+    "load": "workflow",
+    "fit": "workflow",
+    "tune": "tuning",
+    "SVC": "estimators",
+    "NuSVC": "estimators",
+    "SVR": "estimators",
+    "NuSVR": "estimators",
+    "OneClassSVM": "estimators",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'svmcli' has no attribute {name!r}")
+    return getattr(import_module(f"svmcli.{_HOMES[name]}"), name)

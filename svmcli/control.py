@@ -1,0 +1,173 @@
+"""What a long computation may use (cores, memory, time), and how it is watched and stopped.
+
+Threads come from one pool of sleeping workers. The caller always takes part, and tasks are
+claimed one at a time, so a busy core slows the work down by its share and no more.
+"""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+MOST_THREADS = 256
+_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+class Stopped(BaseException):
+    """Ends a task because the work that it belongs to has failed or was interrupted."""
+
+
+@dataclass(frozen=True)
+class Control:
+    """Limits for one computation. None of them but `deadline` changes a result.
+
+    jobs: threads; None is every usable core.
+    memory: bytes for caches and working arrays; None is a quarter of what is available.
+    deadline: the `time.monotonic()` at which to return the best answer so far.
+    progress: called with a short description and the share done, from 0 to 1.
+    spread: maps a picklable function over items on other machines, keeping their order.
+    """
+
+    jobs: int | None = None
+    memory: int | None = None
+    deadline: float | None = None
+    progress: Callable[[str, float], None] | None = None
+    spread: Callable[[Callable[..., Any], Sequence[Any]], list[Any]] | None = None
+    stops: tuple[threading.Event, ...] = field(default=(), repr=False)
+
+    @property
+    def threads(self) -> int:
+        return min(self.jobs or usable_cores(), MOST_THREADS)
+
+    @property
+    def budget(self) -> int:
+        return self.memory or available_memory() // 4
+
+    def expired(self) -> bool:
+        """Whether time is up. Long loops ask often, because this also ends a stopped task."""
+        for stop in self.stops:
+            if stop.is_set():
+                raise Stopped
+        return self.deadline is not None and time.monotonic() >= self.deadline
+
+    def report(self, what: str, share: float) -> None:
+        if self.progress:
+            self.progress(what, share)
+
+    def map(
+        self,
+        task: Callable[[Item, "Control"], Result],
+        items: Sequence[Item],
+        what: str | None = None,
+    ) -> list[Result]:
+        """`task(item, control)` for each item, in order; each gets its share of the limits.
+
+        With `what`, the share of finished items is reported as progress.
+        """
+        if len(items) == 1:
+            return [task(items[0], self)]
+        workers = max(1, min(self.threads, len(items)))
+        stop = threading.Event()
+        share = replace(
+            self,
+            jobs=self.threads // workers,
+            memory=self.budget // workers,
+            progress=None,
+            spread=None,
+            stops=(*self.stops, stop),
+        )
+        results: dict[int, Result] = {}
+        unclaimed = iter(range(len(items)))
+
+        def work() -> None:
+            try:
+                for index in unclaimed:
+                    share.expired()
+                    results[index] = task(items[index], share)
+                    if what:
+                        self.report(what, len(results) / len(items))
+            except BaseException:
+                stop.set()
+                raise
+
+        _run_together(work, workers, stop)
+        self.expired()
+        return [results[index] for index in range(len(items))]
+
+
+def _run_together(work: Callable[[], None], workers: int, stop: threading.Event) -> None:
+    """Run `work` here and on pool threads; wait for all, and raise the first real failure."""
+    helpers = [_pool(os.getpid()).submit(work) for _ in range(workers - 1)]
+    failures: list[BaseException | None] = []
+    try:
+        work()
+    except BaseException as failure:
+        failures.append(failure)
+    try:
+        failures += [helper.exception() for helper in helpers if not helper.cancel()]
+    except KeyboardInterrupt:
+        stop.set()
+        raise
+    for raised in failures:
+        if raised is not None and not isinstance(raised, Stopped):
+            raise raised
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """Keyed by process, because a forked child inherits the pool but not its threads."""
+    return ThreadPoolExecutor(MOST_THREADS, thread_name_prefix="svmcli")
+
+
+@cache
+def usable_cores() -> int:
+    """Cores within the CPU affinity and the container's quota."""
+    from joblib import cpu_count
+
+    return int(cpu_count())
+
+
+@cache
+def available_memory() -> int:
+    """Bytes that were free when first asked, within the container's limit."""
+    import psutil
+
+    limits = [Path(path).read_text().strip() for path in _CGROUP_LIMITS if os.path.exists(path)]
+    return min([psutil.virtual_memory().available, *(int(x) for x in limits if x.isdigit())])
+
+
+_blas_lock = threading.Lock()
+_blas_holds: list[Any] = []
+
+
+@cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS to one thread, so that pools do not nest and sums keep their order.
+
+    The limit is process-wide: the first thread in sets it, and the last one out lifts it.
+    """
+    with _blas_lock:
+        _blas_holds.append(_blas_holds[0] if _blas_holds else _blas().limit(limits=1))
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            hold = _blas_holds.pop()
+            if not _blas_holds:
+                hold.restore_original_limits()
