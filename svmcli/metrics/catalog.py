@@ -1,0 +1,153 @@
+"""The table of metrics. Help, config checks, searches and docs all read it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import inf
+
+import numpy as np
+
+from svmcli.errors import SvmError, suggestion
+from svmcli.metrics import classification, ranking, regression
+from svmcli.metrics.predictions import Counts, Predictions
+
+
+@dataclass(frozen=True)
+class Metric:
+    """One metric. Calling it gives an array with the leading axes of the predictions.
+
+    direction: 1 if larger is better, -1 if smaller is, 0 if neither.
+    needs: the field of `Predictions` that it reads: "predicted", "scores" or "probabilities".
+    undefined: the reason when the value is NaN.
+    """
+
+    name: str
+    task: str
+    direction: int
+    function: Callable[[Predictions], np.ndarray]
+    summary: str
+    undefined: str = "no row has a prediction"
+    needs: str = "predicted"
+    bounds: tuple[float, float] = (0.0, 1.0)
+
+    def __call__(self, rows: Predictions) -> np.ndarray:
+        with np.errstate(over="ignore", invalid="ignore"):
+            value = self.function(rows)
+        return np.where(np.isfinite(value), value, np.nan)
+
+    def __reduce__(self) -> tuple[Callable[[str], "Metric"], tuple[str]]:
+        """Travel to a cluster's workers by name, since some functions are closures."""
+        return find_metric, (self.name,)
+
+
+_ONE_CLASS = "the rows hold only one class"
+_NO_EVENT = "no row is of the positive class"
+_TOO_LARGE = "the errors are too large to compute with"
+_SIGNED, _UNBOUNDED = (-1.0, 1.0), (0.0, inf)
+
+# Rates of each class against the rest: (function, summary, when undefined).
+RATES: dict[str, tuple[Callable[[Counts], np.ndarray], str, str]] = {
+    "balanced_accuracy": (
+        classification.balanced_accuracy,
+        "mean of recall and specificity",
+        _ONE_CLASS,
+    ),
+    "precision": (
+        classification.precision,
+        "share of predicted positives that are positive",
+        "no row is predicted as the positive class",
+    ),
+    "recall": (classification.recall, "share of positives that are found", _NO_EVENT),
+    "specificity": (
+        classification.specificity,
+        "share of negatives that are predicted negative",
+        "every row is of the positive class",
+    ),
+    "npv": (
+        classification.npv,
+        "share of predicted negatives that are negative",
+        "every row is predicted as the positive class",
+    ),
+    "j_index": (classification.j_index, "recall + specificity - 1", _ONE_CLASS),
+    "f1": (
+        classification.f1,
+        "harmonic mean of precision and recall",
+        "precision or recall is undefined",
+    ),
+}
+
+# Areas of each class against the rest, likewise.
+AREAS: dict[str, tuple[Callable[[ranking.Sweep], np.ndarray], str, str]] = {
+    "roc_auc": (ranking.roc_area, "area under the ROC curve", _ONE_CLASS),
+    "pr_auc": (ranking.pr_area, "area under the precision-recall curve", _NO_EVENT),
+    "average_precision": (ranking.average_precision, "mean precision at the positives", _NO_EVENT),
+}
+
+_CLASSES, _NUMBERS = "classification", "regression"
+
+# fmt: off
+METRICS: dict[str, Metric] = {metric.name: metric for metric in [
+    Metric("accuracy", _CLASSES, 1, classification.accuracy, "share of rows predicted rightly"),
+    Metric("error", _CLASSES, -1, classification.error, "share of rows predicted wrongly"),
+    Metric("kappa", _CLASSES, 1, classification.kappa, "Cohen's agreement beyond chance",
+           "the rows and the predictions hold only one class", bounds=_SIGNED),
+    Metric("mcc", _CLASSES, 1, classification.mcc, "Matthews' correlation",
+           "the rows or the predictions hold only one class", bounds=_SIGNED),
+    *(Metric(name, _CLASSES, 1, classification.over_classes(rate), summary, undefined,
+             bounds=_SIGNED if name == "j_index" else (0.0, 1.0))
+      for name, (rate, summary, undefined) in RATES.items()),
+    *(Metric(name, _CLASSES, 1, ranking.over_classes(area, equal_classes=name == "roc_auc"),
+             summary, undefined, needs="scores")
+      for name, (area, summary, undefined) in AREAS.items()),
+    Metric("log_loss", _CLASSES, -1, classification.log_loss,
+           "mean negative log of the true class's probability",
+           needs="probabilities", bounds=_UNBOUNDED),
+    Metric("brier", _CLASSES, -1, classification.brier,
+           "half the squared error of the probabilities", needs="probabilities"),
+    Metric("rmse", _NUMBERS, -1, regression.rmse, "root mean squared error", _TOO_LARGE,
+           bounds=_UNBOUNDED),
+    Metric("mse", _NUMBERS, -1, regression.mse, "mean squared error", _TOO_LARGE,
+           bounds=_UNBOUNDED),
+    Metric("mae", _NUMBERS, -1, regression.mae, "mean absolute error", _TOO_LARGE,
+           bounds=_UNBOUNDED),
+    Metric("mape", _NUMBERS, -1, regression.mape, "mean absolute error, in percent of the target",
+           "the target is 0 in some rows", bounds=_UNBOUNDED),
+    Metric("r2", _NUMBERS, 1, regression.r2, "1 - SSE/SST", "the target is constant",
+           bounds=(-inf, 1.0)),
+    Metric("rsq", _NUMBERS, 1, regression.rsq, "squared correlation",
+           "the target or the prediction is constant"),
+    Metric("outlier_share", "novelty", 0, lambda rows: rows.mean(rows.predicted.astype(float)),
+           "share of rows flagged as outliers"),
+]}
+# fmt: on
+
+
+def metrics_for(task: str, probabilities: bool = False) -> list[Metric]:
+    """Every metric of a task; those that need probabilities only if there are some."""
+    return [
+        metric
+        for metric in METRICS.values()
+        if metric.task == task and (probabilities or metric.needs != "probabilities")
+    ]
+
+
+def find_metric(name: str, task: str | None = None, probabilities: bool = True) -> Metric:
+    """The metric of that name, checked against the task and against having probabilities."""
+    metric = METRICS.get(name.strip().lower())
+    if metric is None or task not in (None, metric.task):
+        known = [other.name for other in METRICS.values() if task in (None, other.task)]
+        if metric is None:
+            raise SvmError(f"unknown metric '{name}'", cure=suggestion(name, known))
+        raise SvmError(
+            f"{metric.name} is a metric for {metric.task}, and the task is {task}",
+            cure=suggestion("", known),
+        )
+    if metric.needs == "probabilities" and not probabilities:
+        raise SvmError(f"{metric.name} needs probabilities", cure="fit with --probability")
+    return metric
+
+
+def ranking_metric(task: str, class_weights: bool = False) -> Metric:
+    """The metric that ranks candidates when the user names none."""
+    if task == "classification" and class_weights:
+        return METRICS["balanced_accuracy"]
+    return metrics_for(task)[0]

@@ -1,0 +1,111 @@
+"""The rows that a test set may have missed, and how far one of them would move each metric.
+
+A bootstrap knows only the rows that it saw: with no error among them its interval has no width,
+and with skewed errors it is too short. `intervals` therefore allows for one more row, as bad or
+as good as is plausible.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from svmcli.metrics.catalog import Metric
+from svmcli.metrics.predictions import Predictions, ratio
+
+EXTREME_CLASSES = 3  # a row moves a metric most in one of the rarest classes
+TAIL_ROWS = 10
+TAIL_REACH = 1.5  # in units of the tail's Hill index; set by benchmarks/coverage.py
+
+
+def shifts(rows: Predictions, metrics: Sequence[Metric], weight: float) -> np.ndarray:
+    """The furthest that one more row of that weight moves each metric down and up: (metrics, 2)."""
+    grow = {"classification": _with_classes, "regression": _with_numbers, "novelty": _with_flags}
+    grown = grow[rows.task](rows)
+    added = len(grown) - len(rows)
+    # The first line of weights has none of the added rows, and each later line has one.
+    weights = np.hstack(
+        [np.tile(rows.row_weights, (added + 1, 1)), weight * np.eye(added + 1, added, -1)]
+    )
+    grown = replace(grown, weights=weights)
+    values = np.array([metric(grown) for metric in metrics])
+    moves = np.nan_to_num(values - values[:, :1])
+    return np.column_stack([moves.min(axis=1), moves.max(axis=1)])
+
+
+def disagreement(first: Predictions, second: Predictions, needs: str) -> float:
+    """How far apart two models get on one row, from 0 to 1 (one worst where the other is best).
+
+    Similar models fail on the same rows, so a missed row moves their difference only this much.
+    """
+    if first.task == "regression":
+        largest = max(np.abs(rows.predicted - rows.truth).max() for rows in (first, second))
+        gap = 2 * np.abs(first.predicted - second.predicted).max()
+        return float(min(1, gap / largest)) if largest else 0.0
+    if needs == "predicted":
+        return 1.0
+    return float(np.abs(_standing(first, needs) - _standing(second, needs)).max())
+
+
+def _standing(rows: Predictions, needs: str) -> np.ndarray:
+    """Each row's probabilities, or its scores as shares of the rows outscored: (n, k)."""
+    if needs == "probabilities":
+        assert rows.probabilities is not None
+        return rows.probabilities
+    assert rows.ranking is not None
+    places = [np.searchsorted(np.sort(scores), scores) for scores in rows.ranking.T]
+    return np.column_stack(places) / len(rows)
+
+
+def _extended(rows: Predictions, **added: np.ndarray) -> Predictions:
+    present = {name: getattr(rows, name) for name in added if getattr(rows, name) is not None}
+    fields: dict = {name: np.concatenate([old, added[name]]) for name, old in present.items()}
+    return replace(rows, **fields)
+
+
+def _with_flags(rows: Predictions) -> Predictions:
+    flags = np.array([False, True])
+    return _extended(rows, truth=flags, predicted=flags)
+
+
+def _with_classes(rows: Predictions) -> Predictions:
+    """Add, for each pair of the rarest classes, a row of one confidently called the other."""
+    sizes = rows.counts.actual
+    rarest = np.argsort(np.where(sizes > 0, sizes, np.inf), kind="stable")[:EXTREME_CLASSES]
+    truth, predicted = (codes.ravel() for codes in np.meshgrid(rarest, rarest))
+    is_called = predicted[:, None] == np.arange(rows.n_classes)
+    doubt = 0.0
+    if rows.probabilities is not None:
+        least = max(rows.probabilities.min(), 1 / (rows.n_classes * len(rows)))
+        doubt = min(least, rows.of_true_class(rows.probabilities).min())
+    return _extended(
+        rows,
+        truth=truth,
+        predicted=predicted,
+        scores=np.where(is_called, np.inf, -np.inf),
+        probabilities=np.where(is_called, 1 - doubt * (rows.n_classes - 1), doubt),
+    )
+
+
+def _with_numbers(rows: Predictions) -> Predictions:
+    """Add rows past the largest error and relative error, and an exact row past the targets."""
+    truth, errors = rows.truth, rows.predicted - rows.truth
+    centre = np.median(truth)
+    worst, stretch = _tail(errors)
+    worst_relative, stretch_relative = _tail(np.nan_to_num(ratio(errors, truth)))
+    furthest, stretch_truth = _tail(truth - centre)
+    far = centre + (truth[furthest] - centre) * stretch_truth
+    added_truth = np.array([truth[worst], truth[worst_relative], far])
+    added_errors = [errors[worst] * stretch, errors[worst_relative] * stretch_relative, 0]
+    return _extended(rows, truth=added_truth, predicted=added_truth + added_errors)
+
+
+def _tail(values: np.ndarray) -> tuple[int, float]:
+    """The row of the largest magnitude, and the factor by which a new row might exceed it.
+
+    The factor grows with Hill's (1975) index: the mean log excess of the largest few.
+    """
+    sizes = np.abs(values)
+    top = np.log(np.sort(sizes[sizes > 0])[-1 - min(TAIL_ROWS, len(sizes) // 4) :])
+    index = min(np.mean(top[1:] - top[0]), 1) if len(top) > 1 else 0
+    return int(sizes.argmax()), float(np.exp(TAIL_REACH * index))

@@ -1,0 +1,187 @@
+"""Predictions without leading axes, as tidy tables. Counts are sums of the row weights."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from svmcli.errors import SvmError, listed
+from svmcli.metrics.catalog import AREAS, RATES, Metric
+from svmcli.metrics.classification import detection_prevalence
+from svmcli.metrics.intervals import Estimate, differences, estimates
+from svmcli.metrics.predictions import Counts, Predictions, class_sums, mean_of_defined, ratio
+from svmcli.metrics.ranking import Sweep
+
+CALIBRATION_BINS = 10
+
+
+def metric_table(
+    rows: Predictions, metrics: Sequence[Metric], trivial: Predictions | None = None, seed: int = 0
+) -> tuple[pd.DataFrame, list[str]]:
+    """metric, estimate, lower, upper, n (and baseline, the score of `trivial`); and notes."""
+    table, notes = _tabulate(estimates(rows, metrics, seed))
+    if trivial is not None:
+        table["baseline"] = [float(metric(trivial)) for metric in metrics]
+    return table, notes + _left_out_classes(rows, metrics)
+
+
+def comparison_table(
+    first: Predictions, second: Predictions, metrics: Sequence[Metric], seed: int = 0
+) -> tuple[pd.DataFrame, list[str]]:
+    """metric, estimate (first minus second), lower, upper, n, model, against; and notes."""
+    table, notes = _tabulate(differences(first, second, metrics, seed))
+    for name, rows in (("model", first), ("against", second)):
+        table[name] = [float(metric(rows)) for metric in metrics]
+    return table, notes
+
+
+def _tabulate(found: list[Estimate]) -> tuple[pd.DataFrame, list[str]]:
+    notes = [f"{each.metric} is undefined: {each.reason}" for each in found if each.reason]
+    if found and found[0].n == 1:
+        notes.append("one row gives no confidence interval")
+    return pd.DataFrame(found, columns=Estimate._fields).drop(columns="reason"), notes
+
+
+def _left_out_classes(rows: Predictions, metrics: Sequence[Metric]) -> list[str]:
+    """Name the classes that an average skips, because skipping one can flatter it."""
+    if rows.task != "classification" or rows.positive is not None or not len(rows):
+        return []
+    skipping: dict[str, list[str]] = {}
+    for name in (metric.name for metric in metrics if metric.name in RATES):
+        undefined = np.flatnonzero(np.isnan(RATES[name][0](rows.counts)))
+        if 0 < len(undefined) < rows.n_classes:
+            skipping.setdefault(listed(rows.labels[code] for code in undefined), []).append(name)
+    return [
+        f"left out of the average of {listed(names)}, as undefined for it: class {classes}"
+        for classes, names in skipping.items()
+    ]
+
+
+def _as_counts(rows: Predictions, sums: np.ndarray) -> np.ndarray:
+    return sums.astype(np.int64) if rows.weights is None else sums
+
+
+def confusion_table(rows: Predictions) -> pd.DataFrame:
+    """truth, prediction, count: one line for each pair of classes."""
+    k = rows.n_classes
+    cells = class_sums(rows.truth.astype(np.intp) * k + rows.predicted, rows.row_weights, k * k)
+    labels = np.array(rows.labels, object)
+    return pd.DataFrame(
+        {
+            "truth": labels.repeat(k),
+            "prediction": np.tile(labels, k),
+            "count": _as_counts(rows, cells),
+        }
+    )
+
+
+def _rates(counts: Counts) -> dict[str, np.ndarray]:
+    rates = {name: rate(counts) for name, (rate, *_) in RATES.items()}
+    return rates | {"detection_prevalence": detection_prevalence(counts)}
+
+
+def _by_class(rows: Predictions) -> dict[str, np.ndarray]:
+    values = _rates(rows.counts)
+    if rows.ranking is not None:
+        sweeps = (Sweep(rows, code) for code in range(rows.n_classes))
+        areas = np.array([[area(sweep) for area, *_ in AREAS.values()] for sweep in sweeps])
+        values |= dict(zip(AREAS, areas.T, strict=True))
+    return values
+
+
+def class_table(rows: Predictions) -> pd.DataFrame:
+    """class, n, and each rate and area of that class against the rest."""
+    sizes = _as_counts(rows, rows.counts.actual)
+    return pd.DataFrame({"class": rows.labels, "n": sizes, **_by_class(rows)})
+
+
+def average_table(rows: Predictions) -> pd.DataFrame:
+    """The columns of `class_table` averaged: plainly, by class size, and from pooled counts."""
+    pooled = _rates(Counts(*(cell.sum() for cell in rows.counts)))
+    averages = {
+        name: np.array(
+            [
+                mean_of_defined(values),
+                mean_of_defined(values, rows.counts.actual),
+                pooled.get(name, np.nan),
+            ]
+        )
+        for name, values in _by_class(rows).items()
+    }
+    return pd.DataFrame({"average": ["macro", "weighted", "micro"], **averages})
+
+
+def _curves(rows: Predictions) -> Iterator[tuple[str, np.ndarray, np.ndarray, np.ndarray]]:
+    """For each class: falling thresholds from infinity, and the events and others that pass."""
+    rows = rows.take(rows.row_weights > 0)
+    for code, label in enumerate(rows.labels):
+        sweep = Sweep(rows, code)
+        events, others = (
+            np.r_[0, np.cumsum(weights)[sweep.ends_run]]
+            for weights in (sweep.events, sweep.weights - sweep.events)
+        )
+        yield label, np.r_[np.inf, sweep.scores[sweep.ends_run]], events, others
+
+
+def _curve_table(curves: Iterator[tuple[str, np.ndarray, dict[str, np.ndarray]]]) -> pd.DataFrame:
+    """An infinite threshold is left empty, as neither JSON nor a spreadsheet can hold it."""
+    parts = [
+        pd.DataFrame({"class": label, "threshold": np.where(np.isinf(at), np.nan, at), **columns})
+        for label, at, columns in curves
+    ]
+    return pd.concat(parts, ignore_index=True)
+
+
+def roc_table(rows: Predictions) -> pd.DataFrame:
+    """class, threshold, specificity, sensitivity. A row is an event at score >= threshold."""
+    return _curve_table(
+        (
+            label,
+            at,
+            {
+                "specificity": 1 - ratio(others, others[-1]),
+                "sensitivity": ratio(events, events[-1]),
+            },
+        )
+        for label, at, events, others in _curves(rows)
+    )
+
+
+def pr_table(rows: Predictions) -> pd.DataFrame:
+    """class, threshold, recall, precision. Each curve starts at recall 0 and precision 1."""
+    return _curve_table(
+        (
+            label,
+            at,
+            {
+                "recall": ratio(events, events[-1]),
+                "precision": np.r_[1, ratio(events, events + others)[1:]],
+            },
+        )
+        for label, at, events, others in _curves(rows)
+    )
+
+
+def calibration_table(rows: Predictions) -> pd.DataFrame:
+    """class, bin_lower, bin_upper, predicted, observed, n: for each tenth that holds rows."""
+    if rows.probabilities is None:
+        raise SvmError("calibration needs probabilities", cure="fit with --probability")
+    parts = []
+    for code, label in enumerate(rows.labels):
+        chance = rows.probabilities[:, code]
+        bins = np.minimum((chance * CALIBRATION_BINS).astype(np.intp), CALIBRATION_BINS - 1)
+        size, predicted, observed = (
+            class_sums(bins, rows.row_weights * values, CALIBRATION_BINS)
+            for values in (1, chance, rows.truth == code)
+        )
+        held = np.flatnonzero(size)
+        columns = {
+            "class": label,
+            "bin_lower": held / CALIBRATION_BINS,
+            "bin_upper": (held + 1) / CALIBRATION_BINS,
+            "predicted": predicted[held] / size[held],
+            "observed": observed[held] / size[held],
+            "n": _as_counts(rows, size[held]),
+        }
+        parts.append(pd.DataFrame(columns))
+    return pd.concat(parts, ignore_index=True)

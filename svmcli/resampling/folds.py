@@ -1,0 +1,167 @@
+"""Folds for cross-validation: stratified, grouped, given, one row each, or forward in time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from svmcli.errors import SvmError
+from svmcli.resampling.design import Design, ranks
+from svmcli.resampling.units import Units, before_in_stratum, class_range, sorted_by
+
+NEVER_TESTED = -1
+MOST_REPEATS = 1000
+_FOLD_STREAM = 0
+
+
+class Split(NamedTuple):
+    """Rising row indices of one fold's two sides. `repeat` and `fold` count from 0."""
+
+    train: np.ndarray
+    test: np.ndarray
+    repeat: int
+    fold: int
+
+
+@dataclass(frozen=True, eq=False)
+class Folds:
+    """A sequence of splits, each made when it is asked for.
+
+    assignment: (repeats, rows), the fold that tests each row, or NEVER_TESTED.
+    count: folds in one repeat.
+    forward: whether a fold trains only on the folds before it.
+    """
+
+    assignment: np.ndarray
+    count: int
+    notes: list[str]
+    forward: bool = False
+
+    def __len__(self) -> int:
+        return len(self.assignment) * self.count
+
+    def __getitem__(self, index: int) -> Split:
+        repeat, fold = divmod(range(len(self))[index], self.count)
+        folds = self.assignment[repeat]
+        train = folds < fold if self.forward else folds != fold
+        return Split(np.flatnonzero(train), np.flatnonzero(folds == fold), repeat, fold)
+
+    def __iter__(self) -> Iterator[Split]:
+        return (self[index] for index in range(len(self)))
+
+
+def make_folds(
+    design: Design, cv: int | str = 10, repeats: int = 1, seed: int = 0, or_fewer: bool = False
+) -> Folds:
+    """`cv` folds, or "loo" for one a row (or group). The design's own folds override `cv`.
+
+    or_fewer: make as many folds as the rows allow, where asking for too many is no user's mistake.
+    """
+    if cv != "loo" and (isinstance(cv, str) or cv < 2):
+        raise SvmError(f"cannot make {cv} folds", "--cv", "give a number from 2 up, or loo")
+    if not 1 <= repeats <= MOST_REPEATS:
+        raise SvmError(f"{repeats} is not from 1 to {MOST_REPEATS}", "--repeats")
+    if repeats > 1 and (cv == "loo" or design.folds is not None or design.times is not None):
+        raise SvmError(
+            "--cv loo, --time and --fold-column give the same folds every time",
+            "--repeats",
+            "leave it out",
+        )
+    if design.rows < 2:
+        raise SvmError("cross-validation needs at least 2 rows", "--cv")
+    wanted = None if isinstance(cv, str) else cv
+    if design.folds is not None:
+        return _given(design, design.folds)
+    if design.times is not None:
+        return _forward(design, design.times, wanted, or_fewer)
+    return _stratified(Units(design), wanted, repeats, seed, or_fewer)
+
+
+def _fold_count(wanted: int | None, most: int, having: str, or_fewer: bool) -> int:
+    if most < 2:
+        raise SvmError(f"{having}: too few for cross-validation", "--cv", "add data")
+    if wanted is not None and wanted > most and not or_fewer:
+        raise SvmError(f"{having}: too few for {wanted} folds", "--cv", f"use --cv {most} or fewer")
+    return min(wanted or most, most)
+
+
+def _given(design: Design, names: np.ndarray) -> Folds:
+    folds = ranks(names)
+    if folds.max() == 0:
+        raise SvmError("every row is in the same fold", "--fold-column", "give at least two folds")
+    notes = []
+    if design.classes is not None:
+        classes, first, last = class_range(design.classes, folds)
+        if (first == last).any():
+            notes.append(f"one fold has no training row of {design.names(classes[first == last])}")
+    return Folds(folds[None].astype(np.int32), int(folds.max()) + 1, notes)
+
+
+def _forward(design: Design, times: np.ndarray, wanted: int | None, or_fewer: bool) -> Folds:
+    """Cut time into one more block than there are folds; the first block only trains."""
+    moments = ranks(times)
+    sizes = np.bincount(moments)
+    count = _fold_count(wanted, len(sizes) - 1, f"{len(sizes)} distinct times", or_fewer)
+    steps = np.arange(1, count + 1)
+    starts = np.searchsorted(np.cumsum(sizes) - sizes / 2, steps * design.rows / (count + 1))
+    # Large ties must not leave a block empty: each start lies past the one before.
+    starts = steps + np.maximum.accumulate(np.clip(starts - steps, 0, len(sizes) - 1 - count))
+    folds = np.searchsorted(starts, moments, side="right") - 1
+    notes = []
+    if design.classes is not None:
+        classes, first, _ = class_range(design.classes, folds)
+        if len(late := classes[first != NEVER_TESTED]):
+            notes.append(f"the earliest folds have no training row of {design.names(late)}")
+    return Folds(folds[None].astype(np.int32), count, notes, forward=True)
+
+
+def _stratified(units: Units, wanted: int | None, repeats: int, seed: int, or_fewer: bool) -> Folds:
+    count = _fold_count(wanted, len(units), f"{len(units)} {units.noun}", or_fewer)
+    # A unit that holds a whole class is never tested: no model without it could know the class.
+    first, last = units.class_range(np.arange(len(units)))
+    free = np.ones(len(units), bool)
+    free[first[first == last]] = False
+    spare = int(free.sum())
+    count = _fold_count(count, spare, f"{spare} {units.noun} share a class with another", True)
+    assignment = np.empty((repeats, units.design.rows), np.int32)
+    for repeat in range(repeats):
+        shuffled = units.shuffled(seed, _FOLD_STREAM, repeat)
+        assignment[repeat] = _deal(units, shuffled[free[shuffled]], count)[units.of_row]
+    notes = units.notes + _rare_class_notes(units.design, assignment, count if wanted else 0)
+    return Folds(assignment, count, notes)
+
+
+def _deal(units: Units, shuffled: np.ndarray, count: int) -> np.ndarray:
+    """Each unit's fold. Strata are dealt in turn like cards, each going on where the last ended."""
+    order = sorted_by(shuffled, units.sizes.max() - units.sizes, units.strata)
+    if units.sizes.max() > 1:
+        # A round holds units of like size, so folds come out even however it is shuffled.
+        rounds = np.zeros(len(units), np.intp)
+        rounds[order] = before_in_stratum(units.strata[order], np.ones_like(order)) // count
+        order = sorted_by(shuffled, rounds, units.strata)
+    folds = np.full(len(units), NEVER_TESTED)
+    folds[order] = np.arange(len(order)) % count
+
+    # Units of several classes can strand a class in one fold; one of them then only trains.
+    least, greatest = units.class_range(folds)
+    if (stranded := (least == greatest) & (least != NEVER_TESTED)).any():
+        folds[units.class_range(np.arange(len(units)))[0][stranded]] = NEVER_TESTED
+    return folds
+
+
+def _rare_class_notes(design: Design, assignment: np.ndarray, count: int) -> list[str]:
+    if design.classes is None:
+        return []
+    notes = []
+    sizes = np.bincount(design.classes)
+    untested = (assignment == NEVER_TESTED).any(axis=0)
+    kept = np.bincount(design.classes, untested) > 0
+    if kept.any():
+        notes.append(
+            f"to keep every class in training, {untested.sum()} of {design.rows} rows are not "
+            f"tested ({design.names(np.flatnonzero(kept))})"
+        )
+    if len(rare := np.flatnonzero((sizes > 0) & (sizes < count) & ~kept)):
+        notes.append(f"some of the {count} folds test no row of {design.names(rare)}: too few rows")
+    return notes

@@ -1,0 +1,111 @@
+"""One part of the rows: a holdout to test on, or a sample to search on."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from svmcli.errors import SvmError
+from svmcli.resampling.design import Design, ranks
+from svmcli.resampling.units import Units, before_in_stratum, sorted_by
+
+SAMPLED_PER_CLASS = 10  # enough for a rare class to reach each of ten folds
+_HOLDOUT_STREAM, _SAMPLE_STREAM = 1, 2
+
+
+class Holdout(NamedTuple):
+    """Rising row indices of the two sides, and notes for the user."""
+
+    train: np.ndarray
+    test: np.ndarray
+    notes: list[str]
+
+
+def make_holdout(design: Design, share: float, seed: int = 0) -> Holdout:
+    """Hold out about `share` of the rows: the latest if there are times, else stratified."""
+    if not 0 < share < 1:
+        raise SvmError(
+            f"{share:g} is not between 0 and 1", "--holdout", "give a share, such as 0.2"
+        )
+    if design.rows < 2:
+        raise SvmError("a holdout needs at least 2 rows", "--holdout")
+    if design.times is None:
+        units = Units(design)
+        held, notes = _stratified(units, share, seed), units.notes
+    else:
+        held, notes = _latest(design.times, share), []
+    if abs(held.mean() - share) > max(share / 4, 1 / design.rows):
+        notes.append(f"the holdout has {held.mean():.0%} of the rows, as some must stay together")
+    if design.classes is not None:
+        for side, rows in (("the holdout has", held), ("the training rows have", ~held)):
+            absent = np.flatnonzero(np.bincount(design.classes, rows) == 0)
+            absent = absent[np.bincount(design.classes)[absent] > 0]
+            if len(absent):
+                notes.append(f"{side} no row of {design.names(absent)}")
+    return Holdout(np.flatnonzero(~held), np.flatnonzero(held), notes)
+
+
+def subsample(design: Design, size: int, seed: int = 0) -> np.ndarray:
+    """Rising indices of about `size` stratified rows, with some of every class.
+
+    For one seed, a larger sample contains every smaller one. Rows are taken singly: folds made
+    from `design.take(sample)` keep groups and identical rows together.
+    """
+    if size >= design.rows:
+        return np.arange(design.rows)
+    units = Units(Design(design.rows, design.classes, (), design.strata, design.hashes))
+    order = _interleaved(units, units.shuffled(seed, _SAMPLE_STREAM))
+    chosen = _first_rows(units, order, size)
+    if design.classes is not None:
+        rows = sorted_by(np.argsort(np.argsort(order)[units.of_row]), design.classes)
+        place = before_in_stratum(design.classes[rows], np.ones(design.rows, np.intp))
+        chosen[rows[place < SAMPLED_PER_CLASS]] = True
+    return np.flatnonzero(chosen)
+
+
+def _interleaved(units: Units, shuffled: np.ndarray) -> np.ndarray:
+    """The units in an order of which every beginning holds the same share of each stratum."""
+    order = sorted_by(shuffled, units.strata)
+    strata, sizes = units.strata[order], units.sizes[order]
+    middle = np.empty(len(units))
+    middle[order] = (before_in_stratum(strata, sizes) + sizes / 2) / np.bincount(strata, sizes)[
+        strata
+    ]
+    return shuffled[np.argsort(middle[shuffled], kind="stable")]
+
+
+def _nearest_count(sizes: np.ndarray, wanted: float) -> int:
+    """How many of the sizes, at least one, add up nearest to `wanted`."""
+    return int(np.abs(np.cumsum(sizes) - wanted).argmin()) + 1
+
+
+def _first_rows(units: Units, order: np.ndarray, wanted: float) -> np.ndarray:
+    """A mask of about `wanted` rows: those of the first units in `order`."""
+    taken = np.zeros(len(units), bool)
+    taken[order[: _nearest_count(units.sizes[order], wanted)]] = True
+    return taken[units.of_row]
+
+
+def _stratified(units: Units, share: float, seed: int) -> np.ndarray:
+    order = _interleaved(units, units.shuffled(seed, _HOLDOUT_STREAM))
+    # The last unit of all, and the last of each class, stay in training.
+    last_of_class = units.class_range(np.argsort(order))[1]
+    free = np.delete(order, np.r_[last_of_class, len(units) - 1])
+    if not len(free):
+        raise SvmError(
+            f"too few {units.noun} ({len(units)}) to hold some out and train on every class",
+            "--holdout",
+            "add data, or leave out the holdout",
+        )
+    # A unit that would by itself overfill the holdout is the last resort.
+    wanted = share * units.design.rows
+    return _first_rows(units, sorted_by(free, units.sizes > 1.5 * wanted), wanted)
+
+
+def _latest(times: np.ndarray, share: float) -> np.ndarray:
+    moments = ranks(times)
+    sizes = np.bincount(moments)
+    if len(sizes) < 2:
+        raise SvmError(
+            "every row has the same time", "--time", "name a column that orders the rows"
+        )
+    return moments >= len(sizes) - _nearest_count(sizes[:0:-1], share * len(times))

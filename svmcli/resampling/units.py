@@ -1,0 +1,92 @@
+"""Rows that must stay together (a group, or identical rows) as units to shuffle and deal."""
+
+import numpy as np
+import pandas as pd
+
+from svmcli.resampling.design import Design, ranks
+
+
+class Units:
+    """The units of a design.
+
+    of_row: (rows,) each row's unit. sizes, strata: (units,). noun: what messages call them.
+    """
+
+    def __init__(self, design: Design) -> None:
+        self.design = design
+        self.notes: list[str] = []
+        self.noun = "rows"
+        strata = design.stratum_codes()
+        self.of_row = np.arange(design.rows)
+        self._identity = self.of_row.astype(np.uint64)
+        if design.groups is not None:
+            self.noun, self.of_row = "groups", ranks(design.groups)
+            self._identity = np.unique(self.of_row).astype(np.uint64)
+        elif design.hashes is not None:
+            self._join_identical(design.hashes.astype(np.uint64, copy=False), strata)
+        self.sizes = np.bincount(self.of_row)
+
+        # A mixed unit counts towards its rarest stratum, which most needs spreading.
+        by_rarity = np.argsort(np.bincount(strata), kind="stable")
+        rarest = np.full(len(self), len(by_rarity))
+        np.minimum.at(rarest, self.of_row, np.argsort(by_rarity)[strata])
+        self.strata = by_rarity[rarest]
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def _join_identical(self, hashes: np.ndarray, strata: np.ndarray) -> None:
+        distinct, unit = np.unique(hashes, return_inverse=True)
+        repeats = len(hashes) - len(distinct)
+        count = f"{repeats} of {len(hashes)} rows {'repeats' if repeats == 1 else 'repeat'} another"
+        if 2 * repeats <= len(hashes):
+            self.of_row, self._identity = unit, distinct
+            if repeats:
+                self.noun = "distinct rows"
+                self.notes.append(f"{count}; identical rows stay on one side of every split")
+            return
+        # Numbering the rows in order of hash keeps the split free of their order in the file.
+        self._identity[sorted_by(np.argsort(unit), strata, unit)] = np.arange(len(hashes))
+        self.notes.append(
+            f"{count}; as that is most of them, identical rows are split like any others "
+            "(--group keeps rows together)"
+        )
+
+    def shuffled(self, seed: int, *stream: int) -> np.ndarray:
+        """The units in a random order that depends on what they are, not on where they stand."""
+        salt = np.random.SeedSequence([seed % 2**64, *stream]).generate_state(1, np.uint64)
+        return np.argsort(pd.util.hash_array(pd.util.hash_array(self._identity) + salt))
+
+    def class_range(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The least and greatest of the units' values, for each class that has rows."""
+        if self.design.classes is None:
+            return values[:0], values[:0]
+        return class_range(self.design.classes, values[self.of_row])[1:]
+
+
+def class_range(
+    classes: np.ndarray, values: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The classes that have rows, with the least and the greatest of their rows' integers."""
+    sizes = np.bincount(classes)
+    least, greatest = np.full(len(sizes), values.max()), np.full(len(sizes), values.min())
+    np.minimum.at(least, classes, values)
+    np.maximum.at(greatest, classes, values)
+    present = np.flatnonzero(sizes)
+    return present, least[present], greatest[present]
+
+
+def sorted_by(order: np.ndarray, *keys: np.ndarray) -> np.ndarray:
+    """`order` sorted stably by each array of counts in turn, so that the last matters most."""
+    for key in keys:
+        # numpy sorts small integer types by radix, in linear time.
+        small = key.astype(np.min_scalar_type(key.max(initial=0)))
+        order = order[np.argsort(small[order], kind="stable")]
+    return order
+
+
+def before_in_stratum(strata: np.ndarray, amounts: np.ndarray) -> np.ndarray:
+    """For entries sorted by stratum, the sum of the amounts before each in its own stratum."""
+    before = np.cumsum(amounts) - amounts
+    starts = np.diff(strata, prepend=-1) != 0
+    return before - np.maximum.accumulate(before * starts)
