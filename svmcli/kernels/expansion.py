@@ -1,0 +1,68 @@
+"""Kernel expansions: weighted sums of kernel values with fixed vectors, in float64."""
+
+import sys
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from svmcli.control import Control
+from svmcli.kernels.kernel import Kernel, Rows
+from svmcli.kernels.shapes import shape
+
+# Which vectors (count,), their weights (m, count), and the outputs (m,) that the sums go to.
+Term: TypeAlias = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+# Up to this many multiply-adds, numpy is done before numba would have loaded.
+_NUMPY_WORK = 5e7
+_VALUES_IN_A_CHUNK = 1 << 19
+_WORK_IN_A_CHUNK = 2e9
+
+
+def expand(
+    kernel: Kernel, vectors: Rows, terms: list[Term], outputs: int, X: Rows, control: Control
+) -> np.ndarray:
+    """The sums (rows of X, outputs). `vectors` and X are embedded, and both dense or both not."""
+    n, count = X.shape[0], vectors.shape[0]
+    width = X.shape[1] if isinstance(X, np.ndarray) else 32
+    small = n * count * (width + outputs) < _NUMPY_WORK and "numba" not in sys.modules
+    summer = (_in_numpy if small else _in_tiles)(kernel, vectors, X)
+    sums = np.zeros((n, outputs))
+
+    def add_chunk(start: int, share: Control) -> None:
+        chunk = slice(start, min(start + step, n))
+        add, part = summer(chunk, share), np.zeros((outputs, chunk.stop - start))
+        for rows, weights, places in terms:
+            part[places] += add(rows, weights)
+        sums[chunk] = part.T
+
+    rows = min(_VALUES_IN_A_CHUNK / max(width, outputs), _WORK_IN_A_CHUNK / (count * width + 1))
+    step = 64 * max(1, min(int(rows) // 64, 64))
+    if n and count:
+        control.map(add_chunk, range(0, n, step))
+    return sums
+
+
+_Summer: TypeAlias = Callable[[slice, Control], Callable[[np.ndarray, np.ndarray], np.ndarray]]
+
+
+def _in_numpy(kernel: Kernel, vectors: Rows, X: Rows) -> _Summer:
+    def summer(chunk: slice, control: Control) -> Callable[..., np.ndarray]:
+        with np.errstate(over="ignore", invalid="ignore"):
+            raw = kernel.measure.against(X[chunk])(vectors)
+            values = shape(np.ascontiguousarray(raw.T), *kernel.form)
+        return lambda rows, weights: np.einsum("mr,nr->mn", weights, values.take(rows, axis=1))
+
+    return summer
+
+
+def _in_tiles(kernel: Kernel, vectors: Rows, X: Rows) -> _Summer:
+    from svmcli.kernels.blocks import Columns, Points
+
+    source, points = Points(kernel.measure, vectors), Points(kernel.measure, X)
+
+    def summer(chunk: slice, control: Control) -> Callable[..., np.ndarray]:
+        columns = Columns(points, np.arange(chunk.start, chunk.stop), np.float64, control)
+        return lambda rows, weights: columns.weighted_sums(source, rows, kernel.form, weights)
+
+    return summer

@@ -1,0 +1,265 @@
+"""A SIMD vector type for numba, so that hot loops do not rely on automatic vectorisation.
+
+A vector spans several registers; LLVM splits it for the processor at hand. Each lane is computed
+by the same operations in the same order, so a value never depends on its position in a batch.
+Vectors take + - * / with each other or with numbers, a whole power, and numpy's `exp`, `sqrt`,
+`tanh`, `maximum` and `minimum`. Offsets count elements of a C-ordered array, and are unchecked.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import config, types
+from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+# Four registers of AVX-512, two of AVX2 or four of NEON: four such sums fill half the registers.
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+VECTOR_BYTES = 256 if "+avx512f" in _FEATURES else 64
+# Arrays are padded to this many elements on every processor and in both precisions.
+PAD = 64
+TAG_BITS = 12
+
+
+def padded(count: int) -> int:
+    return -(-count // PAD) * PAD
+
+
+def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """An uninitialised array that starts on a cache line."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.empty(size + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype, self.lanes = dtype, VECTOR_BYTES * 8 // dtype.bitwidth
+        super().__init__(f"Vector({dtype})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
+
+
+class _Emitter:
+    """Writes LLVM instructions for one vector type."""
+
+    def __init__(self, context: Any, builder: Any, vector: Vector) -> None:
+        self.context, self.b, self.vector = context, builder, vector
+        self.bits = vector.dtype.bitwidth
+        self.floats = context.get_value_type(vector)
+        self.ints = ir.VectorType(ir.IntType(self.bits), vector.lanes)
+
+    def constant(self, value: float) -> Any:
+        return self.floats([float(value)] * self.vector.lanes)
+
+    def integer(self, value: int) -> Any:
+        return self.ints([value] * self.vector.lanes)
+
+    def shuffle(self, value: Any, lanes: Any) -> Any:
+        mask = ir.VectorType(ir.IntType(32), len(lanes))(list(lanes))
+        return self.b.shuffle_vector(value, value, mask)
+
+    def splat(self, scalar: Any) -> Any:
+        empty = ir.VectorType(scalar.type, self.vector.lanes)(ir.Undefined)
+        first = self.b.insert_element(empty, scalar, ir.IntType(32)(0))
+        return self.shuffle(first, [0] * self.vector.lanes)
+
+    def lift(self, value: Any, kind: Any) -> Any:
+        if isinstance(kind, Vector):
+            return value
+        return self.splat(self.context.cast(self.b, value, kind, self.vector.dtype))
+
+    def call(self, name: str, *values: Any) -> Any:
+        signature = ir.FunctionType(self.floats, [self.floats] * len(values))
+        name = f"llvm.{name}.v{self.vector.lanes}f{self.bits}"
+        return self.b.call(cgutils.get_or_insert_function(self.b.module, signature, name), values)
+
+    def pointer(self, array: Any, kind: Any, offset: Any) -> Any:
+        data = self.context.make_array(kind)(self.context, self.b, array).data
+        lanes = ir.VectorType(self.context.get_value_type(kind.dtype), self.vector.lanes)
+        return self.b.bitcast(self.b.gep(data, [offset]), lanes.as_pointer())
+
+    def pick(self, comparison: str, left: Any, right: Any) -> Any:
+        return self.b.select(self.b.fcmp_ordered(comparison, left, right), left, right)
+
+    def exp(self, x: Any) -> Any:
+        """e^x for x <= 0, as 2^k e^r with |r| <= ln(2)/2 and a polynomial for e^r.
+
+        Adding 1.5 * 2^mantissa rounds k into the low bits, from where a shift moves it into the
+        exponent. The floor on x keeps later products clear of slow subnormal numbers.
+        """
+        mantissa, floor, degree = (23, -50, 6) if self.bits == 32 else (52, -500, 11)
+        rounder = self.constant(1.5 * 2**mantissa)
+        x = self.pick(">", x, self.constant(floor))
+        shifted = self.call("fmuladd", x, self.constant(1 / math.log(2)), rounder)
+        r = self.call("fmuladd", self.b.fsub(shifted, rounder), self.constant(-math.log(2)), x)
+        # Interpolating (e^r - 1) / r keeps e^0 at exactly 1.
+        half = math.log(2) / 2
+        fitted = np.polynomial.Chebyshev.interpolate(
+            lambda r: sum(r**k / math.factorial(k + 1) for k in range(20, -1, -1)),
+            degree - 1,
+            domain=[-half, half],
+        )
+        *lower, top = 1.0, *fitted.convert(kind=np.polynomial.Polynomial).coef
+        value = self.constant(top)
+        for coefficient in reversed(lower):
+            value = self.call("fmuladd", value, r, self.constant(coefficient))
+        exponent = self.b.shl(self.b.bitcast(shifted, self.ints), self.integer(mantissa))
+        return self.b.bitcast(self.b.add(self.b.bitcast(value, self.ints), exponent), self.floats)
+
+    def tanh(self, x: Any) -> Any:
+        one = self.constant(1)
+        decay = self.exp(self.b.fmul(self.call("fabs", x), self.constant(-2)))
+        size = self.b.fdiv(self.b.fsub(one, decay), self.b.fadd(one, decay))
+        return self.call("copysign", size, x)
+
+
+def _define(function: Any, result: Callable[[Vector], Any], *kinds: Any) -> Callable[..., Any]:
+    """Give `function` a meaning in compiled code, for arguments of the given kinds.
+
+    The vector type is that of the first vector among the arguments, else of the first array.
+    """
+
+    def vector_of(given: Any) -> Vector:
+        vectors = [kind for kind in given if isinstance(kind, Vector)]
+        return vectors[0] if vectors else Vector(given[0].dtype)
+
+    def typer(a: Any, b: Any = None, c: Any = None) -> Any:
+        given = [kind for kind in (a, b, c) if kind is not None]
+        fits = len(given) == len(kinds) and all(map(isinstance, given, kinds))
+        return result(vector_of(given)) if fits else None
+
+    typers = [lambda a: typer(a), lambda a, b: typer(a, b), lambda a, b, c: typer(a, b, c)]
+    type_callable(function)(lambda context: typers[len(kinds) - 1])
+
+    def register(emit: Callable[..., Any]) -> Callable[..., Any]:
+        @lower_builtin(function, *kinds)
+        def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            emitter = _Emitter(context, builder, vector_of(signature.args))
+            return emit(emitter, signature.args, *values)
+
+        return emit
+
+    return register
+
+
+def _primitive(result: Callable[[Vector], Any], *kinds: Any) -> Callable[..., Any]:
+    """Decorate an emitter, whose name then stands for its operation in compiled code."""
+    return lambda emit: _define(emit, result, *kinds)(emit)
+
+
+def _same(vector: Vector) -> Vector:
+    return vector
+
+
+def _lanewise(function: Any, emit: Callable[..., Any], *signatures: tuple[Any, ...]) -> None:
+    """Define an operation on vectors, where a number stands for that number in every lane."""
+    for kinds in signatures:
+        _define(function, _same, *kinds)(
+            lambda e, given, *values: emit(e, *map(e.lift, values, given))
+        )
+
+
+_MIXED = (Vector, Vector), (Vector, types.Number), (types.Number, Vector)
+_lanewise(operator.add, lambda e, x, y: e.b.fadd(x, y), *_MIXED)
+_lanewise(operator.sub, lambda e, x, y: e.b.fsub(x, y), *_MIXED)
+_lanewise(operator.mul, lambda e, x, y: e.b.fmul(x, y), *_MIXED)
+_lanewise(operator.truediv, lambda e, x, y: e.b.fdiv(x, y), *_MIXED)
+_lanewise(np.maximum, lambda e, x, y: e.pick(">", x, y), *_MIXED)
+_lanewise(np.minimum, lambda e, x, y: e.pick("<", x, y), *_MIXED)
+_lanewise(np.sqrt, lambda e, x: e.call("sqrt", x), (Vector,))
+_lanewise(np.exp, _Emitter.exp, (Vector,))
+_lanewise(np.tanh, _Emitter.tanh, (Vector,))
+
+
+@_define(operator.pow, _same, Vector, types.Integer)
+def _power(e: _Emitter, kinds: Any, base: Any, degree: Any) -> Any:
+    product = cgutils.alloca_once_value(e.b, e.constant(1))
+    with cgutils.for_range(e.b, degree):
+        e.b.store(e.b.fmul(e.b.load(product), base), product)
+    return e.b.load(product)
+
+
+@_primitive(_same, Vector, types.Type, Vector)
+def fma(e: _Emitter, kinds: Any, *values: Any) -> Any:
+    """fma(vector, vector or number, vector): the first times the second plus the third."""
+    return e.call("fmuladd", *map(e.lift, values, kinds))
+
+
+@_primitive(lambda vector: types.intp, types.Array)
+def lanes(e: _Emitter, kinds: Any, array: Any) -> Any:
+    """lanes(array): how many of its elements make a vector."""
+    return e.context.get_constant(types.intp, e.vector.lanes)
+
+
+@_primitive(_same, types.Array, types.Number)
+def splat(e: _Emitter, kinds: Any, array: Any, value: Any) -> Any:
+    """splat(array, number): the number in every lane of a vector of the array's precision."""
+    return e.lift(value, kinds[1])
+
+
+@_primitive(_same, types.Array, types.Integer)
+def load(e: _Emitter, kinds: Any, array: Any, offset: Any) -> Any:
+    """load(array, offset)"""
+    return e.b.load(e.pointer(array, kinds[0], offset), align=1, typ=e.floats)
+
+
+@_primitive(_same, types.Array, types.Integer)
+def broadcast(e: _Emitter, kinds: Any, array: Any, offset: Any) -> Any:
+    """broadcast(array, offset): one element in every lane."""
+    element = e.b.bitcast(e.pointer(array, kinds[0], offset), e.floats.element.as_pointer())
+    return e.splat(e.b.load(element, typ=e.floats.element))
+
+
+@_primitive(lambda vector: types.none, types.Array, types.Integer, Vector)
+def store(e: _Emitter, kinds: Any, array: Any, offset: Any, value: Any) -> Any:
+    """store(array, offset, vector)"""
+    e.b.store(value, e.pointer(array, kinds[0], offset), align=1)
+    return e.context.get_dummy_value()
+
+
+@_primitive(lambda vector: types.none, types.Array, types.Integer, Vector)
+def add_to(e: _Emitter, kinds: Any, array: Any, offset: Any, value: Any) -> Any:
+    """add_to(float64 array, offset, vector of either precision)"""
+    doubles = ir.VectorType(ir.DoubleType(), e.vector.lanes)
+    place = e.pointer(array, kinds[0], offset)
+    wide = value if e.bits == 64 else e.b.fpext(value, doubles)
+    e.b.store(e.b.fadd(e.b.load(place, align=1, typ=doubles), wide), place, align=1)
+    return e.context.get_dummy_value()
+
+
+@_primitive(_same, Vector, types.Integer)
+def tag(e: _Emitter, kinds: Any, value: Any, start: Any) -> Any:
+    """tag(vector, start): start + lane in the last TAG_BITS bits, so that a max is an argmax."""
+    first = e.splat(e.b.trunc(start, e.ints.element))
+    index = e.b.or_(first, e.ints(list(range(e.vector.lanes))))
+    kept = e.b.and_(e.b.bitcast(value, e.ints), e.integer(-1 << TAG_BITS))
+    return e.b.bitcast(e.b.or_(kept, index), e.floats)
+
+
+@_primitive(lambda vector: vector.dtype, Vector)
+def largest(e: _Emitter, kinds: Any, value: Any) -> Any:
+    """largest(vector): its largest lane."""
+    count = e.vector.lanes
+    while count := count // 2:
+        halves = e.shuffle(value, range(count)), e.shuffle(value, range(count, 2 * count))
+        value = e.pick(">", *halves)
+    return e.b.extract_element(value, ir.IntType(32)(0))
+
+
+@_primitive(lambda vector: types.intp, Vector)
+def largest_tag(e: _Emitter, kinds: Any, value: Any) -> Any:
+    """largest_tag(tagged vector): the index that its largest lane carries."""
+    bits = e.b.bitcast(largest(e, kinds, value), e.ints.element)
+    return e.b.zext(e.b.and_(bits, e.ints.element((1 << TAG_BITS) - 1)), cgutils.intp_t)

@@ -1,0 +1,106 @@
+"""Measures between strings, over their Unicode code points."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from svmcli.errors import SvmError
+from svmcli.kernels.kernel import Block, Measure, Rows
+from svmcli.kernels.vectors import Dot
+
+# The subsequence kernel takes time in proportion to the product of two lengths.
+LONGEST_SUBSEQUENCE_INPUT = 20_000
+_HASH_BITS = 62
+
+
+def _sparse(*parts: Any, **options: Any) -> Rows:
+    from scipy.sparse import csr_array
+
+    return csr_array(*parts, **options)
+
+
+def _letters(texts: Rows) -> Rows:
+    """A sparse matrix that holds, for each text and position, the code point plus one."""
+    lengths = np.fromiter(map(len, texts), np.int64, len(texts))
+    starts = np.concatenate([[0], np.cumsum(lengths)])
+    codes = np.frombuffer("".join(texts).encode("utf-32-le", "surrogatepass"), "<u4") + 1.0
+    positions = np.arange(len(codes)) - np.repeat(starts[:-1], lengths)
+    return _sparse((codes, positions, starts), shape=(len(texts), lengths.max(initial=1)))
+
+
+@dataclass(frozen=True)
+class Spectrum(Dot):
+    """The dot product of counts of substrings of one length, or of every length up to it.
+
+    A substring's column is its 62-bit hash, so nothing is learned from the training rows.
+    """
+
+    length: int
+    up_to: bool
+
+    def embed(self, X: Rows) -> Rows:
+        letters = _letters(X)
+        codes, lengths = letters.data.astype(np.uint64), np.diff(letters.indptr)
+        owners = np.repeat(np.arange(len(X)), lengths)
+        room = lengths[owners] - letters.indices
+        hashes = np.zeros(len(codes), np.uint64)
+        rows, columns = [], []
+        for size in range(1, self.length + 1):
+            hashes = (hashes + np.roll(codes, 1 - size)) * np.uint64(0x9E3779B97F4A7C15)
+            hashes ^= hashes >> np.uint64(29)
+            if self.up_to or size == self.length:
+                rows.append(owners[room >= size])
+                columns.append((hashes[room >= size] >> np.uint64(64 - _HASH_BITS)).view(np.int64))
+        places = np.concatenate(rows), np.concatenate(columns)
+        return _sparse((np.ones(len(places[0])), places), shape=(len(X), 1 << _HASH_BITS))
+
+
+@dataclass(frozen=True)
+class Subsequence(Measure):
+    """Shared subsequences of one length, each weighted by decay^(its span in both strings).
+
+    Lodhi et al. (2002), Text classification using string kernels.
+    """
+
+    length: int
+    decay: float
+
+    def embed(self, X: Rows) -> Rows:
+        letters = _letters(X)
+        if letters.shape[1] > LONGEST_SUBSEQUENCE_INPUT:
+            raise SvmError(
+                f"a text has {letters.shape[1]:,} characters, and the subsequence kernel takes "
+                f"at most {LONGEST_SUBSEQUENCE_INPUT:,}",
+                cure="use --kernel spectrum",
+            )
+        return letters
+
+    def against(self, Z: Rows) -> Block:
+        from svmcli.kernels.alignments import in_lanes, subsequences
+
+        return in_lanes(Z, subsequences, self.length, self.decay)
+
+
+@dataclass(frozen=True)
+class WeightedDegree(Measure):
+    """Substrings of each length k <= d that match at the same position.
+
+    They weigh 2 (d - k + 1) / (d (d + 1)): Raetsch and Sonnenburg (2004), Accurate splice site
+    detection for Caenorhabditis elegans.
+    """
+
+    degree: int
+
+    def embed(self, X: Rows) -> Rows:
+        return _letters(X)
+
+    def against(self, Z: Rows) -> Block:
+        from svmcli.kernels.alignments import aligned_runs, in_lanes
+
+        return in_lanes(Z, aligned_runs, self.degree)
+
+    def diagonal(self, X: Rows) -> np.ndarray:
+        d, k = self.degree, np.arange(1, self.degree + 1)
+        substrings = np.maximum(np.diff(X.indptr)[:, None] - k + 1, 0)
+        return (substrings * (2 * (d - k + 1))).sum(axis=1) / (d * (d + 1))

@@ -1,0 +1,132 @@
+"""Compiled kernel values, a small tile at a time, in float32 or float64.
+
+One side of a block is a list of rows of X (n, p). The other is packed in panels (count, p, lanes),
+so that one vector holds one feature of many rows. Distances are sums of squared differences:
+unlike |x|^2 + |z|^2 - 2x'z they are exactly symmetric, and accurate far from the origin.
+A `form` is the arguments of `shape`: (code, gamma, coef0, degree).
+"""
+
+import numpy as np
+
+from svmcli.kernels import shapes
+from svmcli.kernels.compiling import compiled, inner
+from svmcli.kernels.kernel import Form
+from svmcli.kernels.simd import add_to, broadcast, fma, lanes, load, splat, store
+
+Array = np.ndarray
+
+STORED, DISTANCE, DOT = range(3)
+# Rows whose terms are summed in the tile's precision before they join the float64 total.
+TILE_ROWS = 16
+
+_shape = inner(shapes.shape)
+
+
+@compiled
+def pack(X: Array, rows: Array, panels: Array, first: int, last: int) -> None:
+    """Write X[rows] into the panels first..last, repeating the last row as padding."""
+    width = lanes(X)
+    for panel in range(first, last):
+        for start in range(0, X.shape[1], 64):
+            for lane in range(width):
+                row = np.uintp(rows[min(panel * width + lane, len(rows) - 1)])
+                for k in range(start, min(start + 64, X.shape[1])):
+                    panels[np.uintp(panel), np.uintp(k), np.uintp(lane)] = X[row, np.uintp(k)]
+
+
+@inner
+def _tile(
+    X: Array,
+    rows: Array,
+    start: int,
+    count: int,
+    panels: Array,
+    panel: int,
+    measure: int,
+    form: Form,
+    tile: Array,
+) -> None:
+    """Kernel values of `count` rows from `start` with one panel, a vector a row.
+
+    With the measure STORED, X holds the raw values already, a row of them for each of `rows`.
+    """
+    width, p = lanes(X), X.shape[1]
+    base, final = panel * p * width, start + count - 1
+    if measure == STORED:
+        for r in range(count):
+            store(tile, r * width, load(X, rows[start + r] * p + panel * width))
+    else:
+        for r in range(0, count, 4):
+            x0, x1 = rows[start + r] * p, rows[min(start + r + 1, final)] * p
+            x2, x3 = rows[min(start + r + 2, final)] * p, rows[min(start + r + 3, final)] * p
+            s0 = s1 = s2 = s3 = splat(X, 0)
+            if measure == DISTANCE:
+                for k in range(p):
+                    z = load(panels, base + k * width)
+                    d0, d1 = z - broadcast(X, x0 + k), z - broadcast(X, x1 + k)
+                    s0, s1 = fma(d0, d0, s0), fma(d1, d1, s1)
+                    d2, d3 = z - broadcast(X, x2 + k), z - broadcast(X, x3 + k)
+                    s2, s3 = fma(d2, d2, s2), fma(d3, d3, s3)
+            else:
+                for k in range(p):
+                    z = load(panels, base + k * width)
+                    s0, s1 = fma(z, broadcast(X, x0 + k), s0), fma(z, broadcast(X, x1 + k), s1)
+                    s2, s3 = fma(z, broadcast(X, x2 + k), s2), fma(z, broadcast(X, x3 + k), s3)
+            store(tile, r * width, s0)
+            store(tile, (r + 1) * width, s1)
+            store(tile, (r + 2) * width, s2)
+            store(tile, (r + 3) * width, s3)
+    code, gamma, coef0, degree = form
+    if code != shapes.IDENTITY:
+        for r in range(count):
+            store(tile, r * width, _shape(load(tile, r * width), code, gamma, coef0, degree))
+
+
+@compiled
+def sweep(
+    X: Array,
+    rows: Array,
+    panels: Array,
+    first: int,
+    last: int,
+    measure: int,
+    form: Form,
+    weights: Array,
+    sums: Array,
+    block: Array,
+    places: Array,
+) -> None:
+    """Compute K, the kernel values of X[rows] with the panels first..last, and use it at once.
+
+    weights (m, len(rows)) @ K is added to the float64 sums (m, padded columns), and, if there are
+    `places`, row r of K is written to block[places[r]]. Either use may be empty.
+    """
+    width = lanes(X)
+    spare = np.empty((TILE_ROWS + 1) * width, X.dtype)
+    tile = spare[(-spare.ctypes.data % 64) // X.itemsize :]
+    # A panel stays in cache while rows pass by; stored rows are best read from end to end.
+    stride = max(last - first, 1) if measure == STORED else 1
+    for group in range(first, last, stride):
+        for start in range(0, len(rows), TILE_ROWS):
+            count = min(TILE_ROWS, len(rows) - start)
+            for panel in range(group, group + stride):
+                _tile(X, rows, start, count, panels, panel, measure, form, tile)
+                for output in range(len(weights)):
+                    total = splat(X, 0)
+                    for r in range(count):
+                        weight = broadcast(weights, output * len(rows) + start + r)
+                        total = fma(load(tile, r * width), weight, total)
+                    add_to(sums, output * sums.shape[1] + panel * width, total)
+                if len(places):
+                    for r in range(count):
+                        place = places[start + r] * block.shape[1] + panel * width
+                        store(block, place, load(tile, r * width))
+
+
+@compiled
+def gather(source: Array, rows: Array, columns: Array, block: Array, places: Array) -> None:
+    """block[places] = source[rows][:, columns], with no temporary array."""
+    for r in range(len(rows)):
+        row, place = np.uintp(rows[r]), np.uintp(places[r])
+        for c in range(len(columns)):
+            block[place, np.uintp(c)] = source[row, np.uintp(columns[c])]

@@ -1,0 +1,118 @@
+"""A fitted SVM, apart from its training."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from svmcli.control import Control
+from svmcli.kernels import Rows
+from svmcli.kernels.expansion import Term, expand
+from svmcli.kernels.vectors import dense
+from svmcli.svm.spec import Spec
+from svmcli.svm.voting import class_pairs
+
+Array = np.ndarray
+_SAVED = (
+    *("n_classes", "support", "vectors", "counts", "coef"),
+    *("intercept", "objective", "converged"),
+)
+
+
+@dataclass(frozen=True)
+class Machine:
+    """decision = sum of coefficient x kernel + intercept, once for each pair of classes.
+
+    n_classes: 0 for regression and novelty detection, which have one decision.
+    support: (n_sv,) row numbers in the training matrix, grouped by class; `counts` by class.
+    coef: (max(k - 1, 1), n_sv), as in LIBSVM: a vector of class c has its coefficient against
+        class d in row d if d < c, else in row d - 1. An approximate machine's vectors are its
+        landmarks, which serve every pair, so it has one row for each pair and one count.
+    objective: (pairs,) with LIBSVM's sign.
+    training_decision: (rows, pairs), where training gave it for nothing; it is not saved.
+    """
+
+    spec: Spec
+    n_classes: int
+    support: Array
+    vectors: Rows
+    counts: Array
+    coef: Array
+    intercept: Array
+    objective: Array
+    converged: bool
+    training_decision: Array | None = field(default=None, repr=False)
+
+    def decision(self, X: Rows, control: Control | None = None) -> Array:
+        """(rows, pairs), each positive for the first class of its pair."""
+        kernel = self.spec.kernel
+        if kernel.name == "linear":
+            return linear_sums(X, self._weights) + self.intercept
+        vectors, rows = self._embedded, kernel.measure.embed(like(self.vectors, X))
+        sums = expand(kernel, vectors, self._terms, len(self.intercept), rows, control or Control())
+        return sums + self.intercept
+
+    def pair_coef(self) -> Array:
+        """(n_sv, pairs), with 0 where a vector has no part in a pair."""
+        coef = np.zeros((len(self.support), len(self.intercept)))
+        for rows, weights, pairs in self._terms:
+            coef[np.ix_(rows, pairs)] = weights.T
+        return coef
+
+    def weights(self) -> Array:
+        """(pairs, features), for the linear kernel."""
+        return self._weights
+
+    @cached_property
+    def _weights(self) -> Array:
+        weights = np.zeros((len(self.intercept), self.vectors.shape[1]))
+        for rows, coef, pairs in self._terms:
+            weights[pairs] += linear_sums(self.vectors[rows].T, coef).T
+        return weights
+
+    @cached_property
+    def _embedded(self) -> Rows:
+        return self.spec.kernel.measure.recall(self.vectors)
+
+    @cached_property
+    def _terms(self) -> list[Term]:
+        if len(self.counts) == 1 or self.n_classes == 2:
+            return [(np.arange(len(self.support)), self.coef, np.arange(len(self.coef)))]
+        pairs, edges = np.array(class_pairs(self.n_classes)), np.cumsum([0, *self.counts])
+        return [
+            (np.arange(start, stop), self.coef[:, start:stop], np.nonzero(pairs == code)[0])
+            for code, (start, stop) in enumerate(zip(edges, edges[1:], strict=False))
+        ]
+
+    def state(self) -> dict[str, Any]:
+        return {"spec": self.spec.state(), **{name: getattr(self, name) for name in _SAVED}}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Machine":
+        """Raises ValueError if the parts do not fit, since compiled code trusts their shapes."""
+        machine = cls(Spec.from_state(state["spec"]), *(state[name] for name in _SAVED))
+        k, count = machine.n_classes, len(machine.support)
+        pairs = max(k * (k - 1) // 2, 1)
+        fits = (
+            machine.vectors.shape[0] == machine.counts.sum() == count
+            and machine.counts.shape in ((1,), (k,))
+            and machine.counts.min() >= 0
+            and machine.coef.shape == (pairs if len(machine.counts) == 1 else k - 1, count)
+            and machine.intercept.shape == machine.objective.shape == (pairs,)
+        )
+        if not fits:
+            raise ValueError("the support vectors and their coefficients do not match")
+        return machine
+
+
+def linear_sums(X: Rows, weights: Array) -> Array:
+    """X @ weights.T without BLAS, whose rounding varies with the batch and the threads."""
+    return np.einsum("nj,mj->nm", X, weights) if isinstance(X, np.ndarray) else X @ weights.T
+
+
+def like(vectors: Rows, X: Rows) -> Rows:
+    """X as dense or as sparse as the vectors that it is compared with."""
+    if isinstance(vectors, np.ndarray):
+        return dense(X)
+    return X if type(X) is type(vectors) else type(vectors)(X)
