@@ -1,0 +1,176 @@
+"""The model file: a zip of one JSON document and .npy arrays. It holds data and never code.
+
+`model.json` is `{"format": 1, "content": ...}`. In the content, an object with the key `$`
+stands for something that JSON lacks: an array, a sparse matrix, a float that is not finite,
+or a mapping that itself has the key `$`.
+"""
+
+import io
+import json
+import math
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from svmcli.errors import SvmError
+from svmcli.files.atomic import atomic_write
+from svmcli.files.streams import open_input
+
+FORMAT = 1
+MOST_UNPACKED_BYTES = 8 * 2**30
+MOST_EXPANSION = 100
+"""Members are written uncompressed, so no model unpacks to far more than its file's size."""
+
+_DOCUMENT = "model.json"
+_ZIP_START = b"PK\x03\x04"
+_NAME_OFFSET = 30
+_START_BYTES = _NAME_OFFSET + len(_DOCUMENT)
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, SyntaxError),
+    *(ValueError, TypeError, LookupError, OverflowError, AttributeError),
+)
+_REMAKE = "copy it again, or fit it again"
+
+
+def write_archive(path: str | Path, content: Mapping[str, Any]) -> None:
+    """Save JSON values, numpy arrays and sparse matrices, nested in lists and str-keyed dicts.
+
+    Equal content gives equal bytes. Tuples come back as lists, arrays of strings as object
+    arrays, and sparse matrices as `csr_array`.
+    """
+    arrays: list[np.ndarray] = []
+    document = json.dumps({"format": FORMAT, "content": _pack(content, arrays)}).encode()
+    _check_size(len(document) + sum(array.nbytes for array in arrays), MOST_UNPACKED_BYTES, path)
+    packed = io.BytesIO()  # zipfile writes other bytes to a stream that cannot seek
+    with zipfile.ZipFile(packed, "w") as archive:
+        archive.writestr(_member(_DOCUMENT), document)
+        for number, array in enumerate(arrays):
+            with archive.open(_member(f"{number}.npy"), "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, version=(1, 0), allow_pickle=False)
+    with atomic_write(path) as stream:
+        stream.write(packed.getbuffer())
+
+
+def read_archive(path: str | Path) -> dict[str, Any]:
+    """What `write_archive` saved, with every member's checksum verified."""
+    with open_input(path) as stream:
+        start = stream.read(_START_BYTES)
+        if not start or not _ZIP_START.startswith(start[:4]):
+            raise _not_a_model(path)
+        data = start + stream.read()
+    if not zipfile.is_zipfile(io.BytesIO(data[-(2**17) :])):
+        raise SvmError("the model file is truncated", str(path), _REMAKE)
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            return _read_content(archive, len(data), path)
+    except SvmError:
+        raise
+    except _DAMAGE as error:
+        raise SvmError(f"the model file is damaged ({error})", str(path), _REMAKE) from error
+
+
+def is_archive(path: str | Path) -> bool:
+    """Whether a file starts as a model does, and so may be replaced by another model."""
+    with open_input(path) as stream:
+        start = stream.read(_START_BYTES)
+    return start.startswith(_ZIP_START) and start[_NAME_OFFSET:] == _DOCUMENT.encode()
+
+
+def _read_content(archive: zipfile.ZipFile, size: int, path: str | Path) -> dict[str, Any]:
+    if _DOCUMENT not in archive.namelist():
+        raise _not_a_model(path)
+    unpacked = sum(member.file_size for member in archive.infolist())
+    _check_size(unpacked, min(MOST_UNPACKED_BYTES, MOST_EXPANSION * size), path)
+    document = json.loads(_read_member(archive, _DOCUMENT))
+    if not isinstance(document, dict) or "format" not in document:
+        raise _not_a_model(path)
+    if document["format"] > FORMAT:
+        what = f"the model has the newer format {document['format']}; this release reads {FORMAT}"
+        raise SvmError(what, str(path), "upgrade svmcli")
+    return dict(_unpack(document["content"], archive, set()))
+
+
+def _not_a_model(path: str | Path) -> SvmError:
+    return SvmError("this is not a model file", str(path), "give a file that svm fit wrote")
+
+
+def _check_size(size: int, most: int, path: str | Path) -> None:
+    if size > most:
+        what = f"the model's unpacked size of {size:,} bytes passes the limit of {most:,}"
+        raise SvmError(what, str(path), "fit it again, with --approximate if it is that large")
+
+
+def _member(name: str) -> zipfile.ZipInfo:
+    member = zipfile.ZipInfo(name)  # dated 1980, whenever it is written
+    member.create_system, member.external_attr = 3, 0o644 << 16
+    return member
+
+
+def _pack(value: Any, arrays: list[np.ndarray]) -> Any:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"$": "float", "value": str(value)}
+    if isinstance(value, list | tuple):
+        return [item if type(item) is str else _pack(item, arrays) for item in value]
+    if isinstance(value, np.ndarray):
+        if value.dtype.kind in "OUT":
+            return {"$": "strings", "shape": value.shape, "value": value.ravel().tolist()}
+        arrays.append(np.asarray(value, order="C"))
+        return {"$": "array", "value": f"{len(arrays) - 1}.npy"}
+    if hasattr(value, "tocsr"):
+        matrix = value.tocsr()
+        parts = _pack([matrix.data, matrix.indices, matrix.indptr], arrays)
+        return {"$": "sparse", "shape": _pack(matrix.shape, arrays), "value": parts}
+    if isinstance(value, Mapping):
+        packed = {key: _pack(item, arrays) for key, item in value.items()}
+        return {"$": "pairs", "value": list(packed.items())} if "$" in packed else packed
+    return value
+
+
+def _unpack(value: Any, archive: zipfile.ZipFile, seen: set[str]) -> Any:
+    if isinstance(value, list):
+        return [item if type(item) is str else _unpack(item, archive, seen) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if "$" not in value:
+        return {key: _unpack(item, archive, seen) for key, item in value.items()}
+    inner = _unpack(value["value"], archive, seen)
+    match value["$"]:
+        case "float":
+            return float(inner)
+        case "pairs":
+            return dict(inner)
+        case "strings":
+            return np.array(inner, dtype=object).reshape(value["shape"])
+        case "array" if inner not in seen:  # once each, or the size limit would not hold
+            seen.add(inner)
+            return _read_array(_read_member(archive, inner))
+        case "sparse":
+            from scipy.sparse import csr_array
+
+            matrix = csr_array(tuple(inner), shape=tuple(value["shape"]))
+            matrix.check_format(full_check=True)  # compiled loops trust the indices
+            return matrix
+    raise ValueError(f"unexpected {value['$']}")
+
+
+def _read_member(archive: zipfile.ZipFile, name: str) -> bytes:
+    member = archive.getinfo(name)
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ValueError(f"unknown compression of {name}")
+    with archive.open(member) as stream:
+        return stream.read(member.file_size + 1)
+
+
+def _read_array(data: bytes) -> np.ndarray:
+    """Unlike `np.load`, this allocates what the member holds, not what its header claims."""
+    stream = io.BytesIO(data)
+    np.lib.format.read_magic(stream)
+    shape, fortran, dtype = np.lib.format.read_array_header_1_0(stream)
+    flat = np.frombuffer(data, dtype, offset=stream.tell())
+    return flat.reshape(shape, order="F" if fortran else "C").copy()

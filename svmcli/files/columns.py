@@ -1,0 +1,269 @@
+"""Deciding whether a column holds numbers, dates or text, and converting it.
+
+Every rule looks at a column's distinct values only. What it decides is kept as a `Format`,
+which replaces the deciding when a model reads new rows.
+"""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from svmcli.errors import SvmError, listed
+from svmcli.files.dates import date_parts, read_dates
+from svmcli.files.numbers import CURRENCIES, Number, decimal_mark, is_known_unit, read_number
+from svmcli.files.options import Format, Hints, ReadOptions
+from svmcli.files.selectors import select_columns
+from svmcli.files.text_cells import relabel
+
+TEXT_MARKERS = ("NA", "?", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "\\N")
+NUMBER_MARKERS = ("", *TEXT_MARKERS, "None", "-", "--", ".", "\u2013", "\u2014")
+_FOLDED_MARKERS = {text.lower() for text in NUMBER_MARKERS} | {"n.a.", "nat", "nil", "missing"}
+_REGION_CODE = re.compile(r"[A-Z]{2}|APAC|EMEA|LATAM")
+_PROBES = 200
+
+
+def is_marker(text: str) -> bool:
+    """Whether a cell means missing in a column of numbers or dates."""
+    return text.lower() in _FOLDED_MARKERS
+
+
+def text_columns(names: Sequence[str], hints: Hints) -> set[str]:
+    """The columns that are text whatever they hold."""
+    if hints.formats is None:
+        return set(select_columns(hints.text, names, strict=False))
+    return {name for name in names if hints.formats.get(name, {}).get("kind", "text") == "text"}
+
+
+@dataclass
+class ColumnReader:
+    """Types the columns of one table, collecting their formats and notes.
+
+    where: the place of a row (by position) and column, for messages.
+    decimal: the mark that the file's first rows show, if any.
+    comma_separated: in such a file, a lone `1,234` is taken to have a thousands separator.
+    """
+
+    options: ReadOptions
+    hints: Hints
+    where: Callable[[int, str], str]
+    decimal: str | None = None
+    comma_separated: bool = False
+    formats: dict[str, Format] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def frame(self, columns: Mapping[str, np.ndarray | pd.Categorical], rows: int) -> pd.DataFrame:
+        """Columns come as float64, as datetime64, or as trimmed cells yet to be typed."""
+        text = text_columns(list(columns), self.hints)
+        typed = {name: self._column(name, cells, name in text) for name, cells in columns.items()}
+        return pd.DataFrame(typed, index=pd.RangeIndex(rows), copy=False)
+
+    def _column(self, name: str, cells: np.ndarray | pd.Categorical, is_text: bool) -> Any:
+        trained = (self.hints.formats or {}).get(name, {})
+        given = [text.strip() for text in self.options.na or ()]
+        markers = list(dict.fromkeys([*given, *trained.get("na", ())]))
+        if isinstance(cells, np.ndarray):
+            kind = "date" if cells.dtype.kind == "M" else "number"
+            self.formats[name] = {"kind": kind} | ({"na": markers} if markers else {})
+            return cells if kind == "date" else self._finite(name, cells, markers)
+        column = _Cells(name, cells, markers, trained)
+        kind = "text" if is_text else trained.get("kind") or self._kind(column)
+        self.formats[name] = {"kind": kind} | ({"na": markers} if markers else {})
+        return {"text": self._text, "number": self._numbers, "date": self._dates}[kind](column)
+
+    def _kind(self, column: "_Cells") -> str:
+        """What most of the filled cells are. Evenly spaced probes dismiss plain text cheaply."""
+        texts, codes = column.texts, column.cells.codes
+        probes = [texts[code] for code in set(codes[:: max(1, len(codes) // _PROBES)].tolist())]
+        if not all(map(column.is_missing, probes)) and not any(
+            read_number(text) or date_parts(text) for text in probes
+        ):
+            return "text"
+        filled = column.counts[~column.missing()].sum()
+        numbers = column.numbers()
+        units = column.units()
+        unit_codes = not all(map(is_known_unit, filter(None, units))) and len(units) > 1
+        counted = [bool(one) and not (unit_codes and one.unit) for one in numbers]  # type: ignore[union-attr]
+        if 2 * column.counts[counted].sum() > filled or not filled:
+            return "number"
+        if 2 * column.counts[[date_parts(text) is not None for text in texts]].sum() > filled:
+            return "date"
+        if any(counted) and 5 * column.counts[counted].sum() > filled:
+            self.notes.append(f"{column.name} mixes numbers with more text, and is read as text")
+        return "text"
+
+    def _text(self, column: "_Cells") -> pd.Categorical:
+        markers = column.markers
+        levels = column.cells.categories
+        if self.hints.formats is None and self.options.na is None:
+            markers = list(TEXT_MARKERS)
+            if "NA" in levels and _are_region_codes(levels.difference(["", *markers])):
+                markers.remove("NA")
+                self.notes.append(f"NA is a category of {column.name}; --na NA makes it missing")
+            self.formats[column.name]["na"] = markers
+        missing = levels.isin(["", *markers])
+        if self.hints.formats is None and len(levels) <= _PROBES:
+            twins = levels[~missing][levels[~missing].str.lower().duplicated(keep=False)]
+            if len(twins):
+                self.notes.append(
+                    f"{column.name} has categories alike but for case: {listed(twins)}"
+                )
+        return relabel(column.cells, levels.where(~missing)) if missing.any() else column.cells
+
+    def _numbers(self, column: "_Cells") -> np.ndarray:
+        numbers, missing = column.numbers(), column.missing()
+        unit = self._unit(column)
+        fits = np.array([one is not None and _unit_fits(one, unit) for one in numbers], bool)
+        if (wrong := ~fits & ~missing).any():
+            what = f"is not a number{f' in {unit}' if unit else ''}"
+            raise self._error(column, wrong, what, self._cure(column))
+        nothing = Number(np.nan, np.nan)
+        point, comma = np.array([(one or nothing)[:2] for one in numbers]).reshape(-1, 2).T
+        mark = self._mark(column, np.abs(point - comma) > 0)
+        first, second = (comma, point) if mark == "," else (point, comma)
+        if self.options.decimal and (wrong := np.isnan(first) & ~missing).any():
+            what = f"is not a number with --decimal {mark}"
+            raise self._error(column, wrong, what, "correct the cell or the option")
+        if unit:
+            self.formats[column.name]["unit"] = unit
+            self._note(
+                f"{column.name} is read as numbers in {unit}; --categorical keeps it as text"
+            )
+        if mark and any("," in text for text in column.texts):
+            self.formats[column.name]["decimal"] = mark
+        values = np.where(np.isnan(first), second, first)
+        return self._finite(column.name, values[column.cells.codes], column.markers)
+
+    def _unit(self, column: "_Cells") -> str:
+        """The commonest unit. Bare numbers may outnumber it only if it is a currency."""
+        if "unit" in column.trained:
+            return column.trained["unit"]
+        units = column.units()
+        signs = [unit for unit in units if unit in CURRENCIES]
+        if column.trained:
+            return signs[0] if signs else ""
+        unit = max(units, key=units.__getitem__, default="")
+        if not unit and signs:
+            return max(signs, key=units.__getitem__)
+        return "%" if not unit and "%" in units and not column.bare_values().any() else unit
+
+    def _mark(self, column: "_Cells", ambiguous: np.ndarray) -> str | None:
+        """The decimal mark that settles cells such as `1,234` and `1.234`."""
+        own = None if column.trained else decimal_mark(column.numbers())
+        mark = self.options.decimal or own or self.decimal
+        if mark or not ambiguous.any():
+            return mark
+        with_comma = ambiguous & np.array(["," in text for text in column.texts])
+        trained = column.trained.get("decimal")
+        if not with_comma.any():
+            return "." if self.comma_separated else trained or "."
+        if trained or (trained := decimal_mark(column.numbers())):
+            return trained
+        if self.comma_separated or {"$", "£"} & set(column.units()):
+            self._note(f"commas in {column.name} separate thousands; --decimal , changes that")
+            return "."
+        what = "could have a decimal comma or a thousands separator"
+        raise self._error(column, with_comma, what, "add --decimal , or --decimal .")
+
+    def _finite(self, name: str, values: np.ndarray, markers: Sequence[str]) -> np.ndarray:
+        if markers:
+            coded = [one.point for one in map(read_number, markers) if one]
+            values = np.where(np.isin(values, coded), np.nan, values)
+        if (infinite := np.isinf(values)).any():
+            where = self.where(int(infinite.argmax()), name)
+            raise SvmError("a number is infinite", where, "correct it, or add --na inf,-inf")
+        return values
+
+    def _dates(self, column: "_Cells") -> np.ndarray:
+        missing = column.missing()
+        parts = [
+            None if gap else date_parts(text)
+            for text, gap in zip(column.texts, missing, strict=True)
+        ]
+        unordered = np.array([one is not None and "first" in one for one in parts], bool)
+        order = self.options.date_order or column.trained.get("order")
+        dates = read_dates(parts, order or "dmy")
+        if order is None and unordered.any():
+            month_first = read_dates(parts, "mdy")
+            lead = np.isnat(month_first).sum() - np.isnat(dates).sum()
+            differ = (dates != month_first) & ~np.isnat(dates)
+            if lead == 0 and differ.any():
+                what = "could have the day or the month first"
+                raise self._error(column, differ, what, "add --date-order dmy or --date-order mdy")
+            order, dates = ("dmy", dates) if lead > 0 else ("mdy", month_first)
+        if (wrong := np.isnat(dates) & ~missing).any():
+            what = f"is not a date{f' with --date-order {order}' if unordered.any() else ''}"
+            raise self._error(column, wrong, what, self._cure(column))
+        if unordered.any():
+            self.formats[column.name]["order"] = order
+            part = "day" if order == "dmy" else "month"
+            self._note(f"dates in {column.name} have the {part} first; --date-order changes that")
+        return dates[column.cells.codes]
+
+    def _note(self, text: str) -> None:
+        if self.hints.formats is None:
+            self.notes.append(text)
+
+    def _cure(self, column: "_Cells") -> str:
+        cure = "correct it, or name it with --na if it means missing"
+        return (
+            cure if column.trained else f"{cure}; --categorical {column.name} reads it all as text"
+        )
+
+    def _error(self, column: "_Cells", wrong: np.ndarray, what: str, cure: str) -> SvmError:
+        row = int(wrong[column.cells.codes].argmax())
+        return SvmError(f"{column.cells[row][:60]!r} {what}", self.where(row, column.name), cure)
+
+
+class _Cells:
+    """One column's distinct texts, how often each occurs, and their reading as numbers."""
+
+    def __init__(
+        self, name: str, cells: pd.Categorical, markers: list[str], trained: Format
+    ) -> None:
+        self.name, self.markers, self.trained = name, markers, trained
+        self.counts = np.bincount(cells.codes, minlength=len(cells.categories))
+        if not self.counts.all():
+            cells, self.counts = cells.remove_unused_categories(), self.counts[self.counts > 0]
+        self.cells = cells
+        self.texts: list[str] = cells.categories.tolist()
+        self._numbers: list[Number | None] | None = None
+
+    def is_missing(self, text: str) -> bool:
+        return is_marker(text) or text in self.markers
+
+    def missing(self) -> np.ndarray:
+        return np.array([self.is_missing(text) for text in self.texts], bool)
+
+    def numbers(self) -> list[Number | None]:
+        if self._numbers is None:
+            self._numbers = [
+                None if text in self.markers else read_number(text) for text in self.texts
+            ]
+        return self._numbers
+
+    def units(self) -> dict[str, int]:
+        """Rows by unit; bare numbers are under the empty one."""
+        rows: dict[str, int] = {}
+        for one, count in zip(self.numbers(), self.counts.tolist(), strict=True):
+            if one:
+                rows[one.unit] = rows.get(one.unit, 0) + count
+        return rows
+
+    def bare_values(self) -> np.ndarray:
+        return np.array([one.point for one in self.numbers() if one and not one.unit])
+
+
+def _unit_fits(number: Number, unit: str) -> bool:
+    """A bare number takes the column's unit, except that 0.5 among percentages may be 50%."""
+    if not number.unit:
+        return unit != "%" or number.point == 0
+    return number.unit == unit or (len(unit) > 1 and number.unit.lower() == unit.lower())
+
+
+def _are_region_codes(levels: pd.Index) -> bool:
+    """Among codes such as US, DE or EU, `NA` is Namibia or North America."""
+    return len(levels) > 0 and all(_REGION_CODE.fullmatch(level) for level in levels)

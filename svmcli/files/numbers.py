@@ -1,0 +1,73 @@
+"""Numbers as people write them: 1,234.5 and 1.234,5, with a currency sign or a unit."""
+
+import math
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+_SIGNS = "$ € £ ¥ ₹ ₩ ₽ ₺ ₪ ₫ ₱ ₦ ฿ ￥ US$ R$ A$ C$ USD EUR GBP CHF JPY INR CAD AUD CNY kr zł Kč Rs"
+_MEASURES = (
+    "% ‰ ° °c °f k m mg g kg t lb lbs oz mm cm km in ft mi ml l ms s sec min h hr hrs day days "
+    "week weeks month months year years kb mb gb tb hz khz mhz ghz w kw v"
+)
+CURRENCIES = frozenset(_SIGNS.split())
+_CURRENCY = "|".join(map(re.escape, sorted(CURRENCIES, key=lambda sign: (-len(sign), sign))))
+_WRITTEN = re.compile(
+    rf"""(?P<open>\()?(?P<sign>[-+])?(?:(?P<currency>{_CURRENCY})\ ?)?(?P<inner>[-+(])?
+    (?P<digits>[.,]?\d(?:[\d.,]|[ '](?=\d{{3}}))*+)(?P<exponent>[eE][-+]?\d+)?(?P<close>\))?
+    \ ?(?P<unit>{_CURRENCY}|[%‰]|°[CF]?|[A-Za-zµμΩ]{{1,7}}[²³]?(?:/[A-Za-z]{{1,4}}[²³]?)?)?
+    (?P<end>[-)])?""",
+    re.VERBOSE | re.ASCII,
+)
+_GROUPED = r"(?:\d*|[1-9]\d{{0,2}}(?:[{0} ']\d{{3}})+|[1-9]\d?(?:{0}\d\d)+{0}\d{{3}})(?:{1}\d*)?"
+_POINT = re.compile(_GROUPED.format(",", r"\."))
+_COMMA = re.compile(_GROUPED.format(r"\.", ","))
+_PLAIN = re.compile(r"[-+]?(?:\d+(?:[eE][-+]?\d+)?|inf(?:inity)?)", re.ASCII | re.IGNORECASE)
+_TYPOGRAPHY = str.maketrans(
+    {"\u2212": "-", "\u2013": "-", "\u2019": "'", "\u221e": "inf", "\uff0e": "."}
+    | dict.fromkeys("\u00a0\u202f\u2009", " ")
+    | {chr(0xFF10 + digit): str(digit) for digit in range(10)}
+)
+
+
+class Number(NamedTuple):
+    """A cell's value with a decimal point and with a decimal comma; NaN where it cannot be."""
+
+    point: float
+    comma: float
+    unit: str = ""
+
+
+def read_number(text: str) -> Number | None:
+    if not text.isascii():
+        text = text.translate(_TYPOGRAPHY)
+    if _PLAIN.fullmatch(text):
+        return Number(float(text), float(text))
+    found = _WRITTEN.fullmatch(text)
+    if found is None:
+        return None
+    opened, sign, currency, inner, digits, exponent, closed, unit, end = found.groups("")
+    signs = opened + sign + inner + closed + end  # accounts write (5) and 5- for -5
+    if signs not in ("", "+", "-", "()") or (currency and unit):
+        return None
+    factor = -1.0 if signs in ("-", "()") else 1.0
+    point = comma = math.nan
+    bare = digits.replace(" ", "").replace("'", "")
+    if _POINT.fullmatch(digits):
+        point = factor * float(bare.replace(",", "") + exponent)
+    if _COMMA.fullmatch(digits):
+        comma = factor * float(bare.replace(".", "").replace(",", ".") + exponent)
+    return (
+        None if math.isnan(point) and math.isnan(comma) else Number(point, comma, currency or unit)
+    )
+
+
+def is_known_unit(unit: str) -> bool:
+    """Tells `5kg, 300g`, which are numbers in mixed units, from the codes `1st, 2nd`."""
+    return unit in CURRENCIES or unit.lower() in _MEASURES.split()
+
+
+def decimal_mark(numbers: Iterable[Number | None]) -> str | None:
+    """The mark of most of the numbers that can be read in only one way, if there are any."""
+    votes = sum(math.isnan(one.comma) - math.isnan(one.point) for one in numbers if one)
+    return None if votes == 0 else "." if votes > 0 else ","

@@ -1,0 +1,72 @@
+"""What the user and the command tell the reader about a table."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from svmcli.errors import SvmError
+
+Format = dict[str, Any]
+"""How a column was typed, as JSON: `kind` (number, text or date) and what settled its reading."""
+
+SPACE = " "
+_SEPARATOR_WORDS = {
+    "tab": "\t",
+    "\\t": "\t",
+    "space": SPACE,
+    "whitespace": SPACE,
+    "comma": ",",
+    "semicolon": ";",
+    "pipe": "|",
+}
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """The reading options of every command. What is not given is inferred from the file.
+
+    sep: one character, `tab`, or `space` for runs of blanks.
+    na: the cells that mean missing. In text columns they replace the usual markers.
+    sheet: a sheet's name, or its position from 1.
+    date_order: `dmy` or `mdy`, for dates such as 01/02/2024.
+    """
+
+    sep: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    no_header: bool = False
+    na: Sequence[str] | None = None
+    sheet: str | None = None
+    date_order: str | None = None
+
+    def __post_init__(self) -> None:
+        sep = self.separator
+        if sep is not None and (len(sep.encode()) != 1 or sep in '"\r\n\0'):
+            raise SvmError(f"cannot split at {sep!r}", "--sep", "give one character, tab or space")
+        if self.decimal not in (None, ".", ","):
+            raise SvmError(f"{self.decimal!r} is no decimal mark", "--decimal", "give . or ,")
+        if self.date_order not in (None, "dmy", "mdy"):
+            raise SvmError(f"unknown order {self.date_order!r}", "--date-order", "give dmy or mdy")
+
+    @property
+    def separator(self) -> str | None:
+        return None if self.sep is None else _SEPARATOR_WORDS.get(self.sep.lower(), self.sep)
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the command knows about the columns. A name that the file lacks is no error here.
+
+    expected: names that should be in the header, such as the target.
+    text: selectors of columns to read as text whatever they hold (--categorical, --text, --id).
+    formats: `Table.formats` from training. Those columns take the training names and types,
+        and all others are read as text, so that no row's reading depends on another row.
+    """
+
+    expected: Sequence[str] = ()
+    text: Sequence[str] = ()
+    formats: Mapping[str, Format] | None = None
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys([*self.expected, *(self.formats or ())]))

@@ -1,0 +1,157 @@
+"""Column names: cleaning them, matching them forgivingly, and choosing them by pattern."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+
+from svmcli.errors import SvmError, listed, suggestion
+
+_KIND_WORDS = {
+    "numeric": ("number",),
+    "categorical": ("text",),
+    "nominal": ("text",),
+    "date": ("date",),
+    "all": ("number", "text", "date"),
+}
+_UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)?")
+_GAPS = re.compile(r"[\s_]+")
+
+
+def fold(name: str) -> str:
+    """A name without its letter case, spaces and underscores."""
+    return _GAPS.sub("", unicodedata.normalize("NFKC", name).casefold())
+
+
+def is_unnamed(name: str) -> bool:
+    """Whether a column had no name in its file, as with the row names of pandas and R."""
+    return _UNNAMED.fullmatch(name) is not None
+
+
+def clean_names(header: Iterable[object], known: Iterable[str], where: str) -> list[str]:
+    """Trimmed, unique names. One that differs from a `known` name only in form becomes it."""
+    names = [
+        re.sub(r"\s*\n\s*", " ", str(cell).strip()) or f"Unnamed: {position}"
+        for position, cell in enumerate(header)
+    ]
+    repeated = [name for name, count in Counter(names).items() if count > 1]
+    if repeated:
+        places = [position + 1 for position, name in enumerate(names) if name == repeated[0]]
+        what = f"columns {listed(places)} have the same name, {repeated[0]}"
+        raise SvmError(what, where, "rename them, or add --no-header if this row is data")
+    wanted = set(known)
+    absent = _by_fold(wanted.difference(names))
+    spare = _by_fold(name for name in names if name not in wanted) if absent else {}
+    renamed = {
+        spare[key][0]: absent[key][0]
+        for key in absent
+        if len(absent[key]) == len(spare.get(key, ())) == 1
+    }
+    return [renamed.get(name, name) for name in names]
+
+
+def find_column(typed: str, names: Sequence[str], where: str | None = None) -> str:
+    """The one column that `typed` names: exactly, or else in another case or spacing."""
+    return names[_Columns(names, None, where).position(typed)]
+
+
+def select_columns(
+    patterns: str | Sequence[str],
+    names: Sequence[str],
+    kinds: Sequence[str] | None = None,
+    where: str | None = None,
+    strict: bool = True,
+) -> list[str]:
+    """The chosen names, in the table's order.
+
+    A pattern is a name, a glob, `first:last`, or (given `kinds`, as in `Table.kinds`) `numeric`,
+    `categorical`, `date` or `all`; several may be joined by commas. A leading `-` or `!` excludes,
+    from all columns if nothing is included. A column's own name wins over every other meaning.
+    With `strict`, a name or glob that matches nothing is an error, placed at `where`.
+    """
+    columns = _Columns(names, kinds, where)
+    included: list[list[int]] = []
+    excluded: set[int] = set()
+    for pattern in columns.split([patterns] if isinstance(patterns, str) else patterns):
+        exclude = pattern[0] in "-!" and not columns.named(pattern)
+        try:
+            found = columns.matching(pattern[1:].strip() if exclude else pattern)
+        except SvmError:
+            if strict:
+                raise
+            found = []
+        if exclude:
+            excluded.update(found)
+        else:
+            included.append(found)
+    chosen = set().union(*included) if included or not excluded else set(range(len(names)))
+    return [names[position] for position in sorted(chosen - excluded)]
+
+
+def _by_fold(names: Iterable[str]) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    for name in names:
+        groups.setdefault(fold(name), []).append(name)
+    return groups
+
+
+class _Columns:
+    def __init__(
+        self, names: Sequence[str], kinds: Sequence[str] | None, where: str | None
+    ) -> None:
+        self.names, self.kinds, self.where = names, kinds, where
+        self.positions = {name: position for position, name in enumerate(names)}
+        self.folded: dict[str, list[str]] | None = None
+
+    def named(self, typed: str) -> list[str]:
+        if typed.strip() in self.positions:
+            return [typed.strip()]
+        self.folded = self.folded or _by_fold(self.names)
+        return self.folded.get(fold(typed), [])
+
+    def position(self, typed: str) -> int:
+        found = self.named(typed)
+        if len(found) > 1:
+            raise SvmError(f"{typed} could be {listed(found)}", self.where, "type it exactly")
+        if not found:
+            raise SvmError(f"no column is named {typed}", self.where, suggestion(typed, self.names))
+        return self.positions[found[0]]
+
+    def split(self, patterns: Iterable[object]) -> list[str]:
+        """Cut at commas, except those inside a column's name."""
+        longest = 1 + max((name.count(",") for name in self.names), default=0)
+        found = []
+        for pattern in patterns:
+            parts = str(pattern).split(",")
+            while parts:
+                joins = (",".join(parts[:count]) for count in range(longest, 1, -1))
+                part = next((text for text in joins if self.named(text.lstrip("-!"))), parts[0])
+                del parts[: part.count(",") + 1]
+                found.append(part.strip())
+        return [part for part in found if part]
+
+    def matching(self, pattern: str) -> list[int]:
+        if self.named(pattern):
+            return [self.position(pattern)]
+        if self.kinds is not None and (wanted := _KIND_WORDS.get(pattern.lower())):
+            return [position for position, kind in enumerate(self.kinds) if kind in wanted]
+        if ":" in pattern:
+            return self._range(pattern)
+        if not set(pattern) & set("*?["):
+            return [self.position(pattern)]
+        for form in (str, str.casefold):
+            found = [
+                i for i, name in enumerate(self.names) if fnmatchcase(form(name), form(pattern))
+            ]
+            if found:
+                return found
+        cure = f"choose from {listed(self.names, most=24)}"
+        raise SvmError(f"no column matches {pattern}", self.where, cure)
+
+    def _range(self, pattern: str) -> list[int]:
+        cuts = [(pattern[:at], pattern[at + 1 :]) for at, mark in enumerate(pattern) if mark == ":"]
+        first, last = next((cut for cut in cuts if all(map(self.named, cut))), cuts[0])
+        start = self.position(first) if first.strip() else 0
+        end = self.position(last) if last.strip() else len(self.names) - 1
+        return list(range(min(start, end), max(start, end) + 1))

@@ -1,0 +1,169 @@
+"""Files and pipes as blocks of bytes, and bytes as UTF-8 lines."""
+
+import codecs
+import io
+import os
+import select
+import sys
+import time
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from svmcli.control import available_memory
+from svmcli.errors import SvmError
+
+MOST_ROW_BYTES = 64 * 2**20
+MEMORY_PER_BYTE = 4
+"""A table read whole needs about this many times the size of its text."""
+
+_READ_BYTES = 2**20
+_ALWAYS_FITS = 128 * 2**20
+_PAUSE_SECONDS = 0.02
+_LONGEST_WAIT_SECONDS = 0.5
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_COMPRESSED = {b"\x1f\x8b": "gzip", b"BZh91AY": "bz2", b"\xfd7zXZ\x00": "lzma"}
+
+
+class Block(NamedTuple):
+    data: bytes
+    last: bool
+
+
+def source_name(source: str | Path) -> str:
+    return "standard input" if str(source) == "-" else str(source)
+
+
+@contextmanager
+def open_input(source: str | Path) -> Iterator[Any]:
+    """A buffered binary stream of a file, or of standard input for `-`."""
+    try:
+        if str(source) != "-":
+            with open(source, "rb") as stream:
+                yield stream
+        elif sys.stdin is None or sys.stdin.isatty():
+            raise SvmError("nothing was piped in", source_name(source), "pipe data or name a file")
+        else:
+            stdin: Any = sys.stdin.buffer
+            yield stdin if hasattr(stdin, "peek") else io.BufferedReader(io.BytesIO(stdin.read()))
+    except OSError as error:
+        what = f"cannot read: {error.strerror or error}"
+        raise SvmError(what, source_name(source), "check the name and the file") from error
+
+
+def read_blocks(source: str | Path, size: int | None) -> Iterator[Block]:
+    """Decompressed blocks of about `size` bytes, or fewer when a pipe pauses; None is all."""
+    name = source_name(source)
+    with open_input(source) as raw:
+        start = raw.peek(8)
+        module = next((_COMPRESSED[key] for key in _COMPRESSED if start.startswith(key)), None)
+        codec = import_module(module) if module else None
+        stream = codec.open(raw) if codec else raw
+        try:
+            last = False
+            while not last:
+                block = _gather(stream, raw, size, name)
+                last = block.last
+                yield block
+        except (EOFError, zlib.error, getattr(codec, "LZMAError", EOFError)) as error:
+            raise SvmError("the compressed file is damaged", name, "copy it again") from error
+
+
+def _gather(stream: Any, raw: Any, size: int | None, name: str) -> Block:
+    held = io.BytesIO()
+    deadline = time.monotonic() + _LONGEST_WAIT_SECONDS
+    can_pause = size is not None and os.name == "posix" and not raw.seekable()
+    read = stream.read1 if can_pause else stream.read
+    while piece := read(min(size or _READ_BYTES, _READ_BYTES)):
+        held.write(piece)
+        if size is None:
+            check_room(held.tell(), name)
+        elif held.tell() >= size:
+            return Block(held.getvalue(), not can_pause and not stream.peek(1))
+        elif can_pause and (
+            time.monotonic() > deadline or not select.select([raw], [], [], _PAUSE_SECONDS)[0]
+        ):
+            return Block(held.getvalue(), False)
+    return Block(held.getvalue(), True)
+
+
+def check_room(size: int, name: str) -> None:
+    """Refuse a table of `size` unpacked bytes if reading it would exhaust the memory."""
+    if size > _ALWAYS_FITS and size * MEMORY_PER_BYTE > available_memory():
+        needed, free = size * MEMORY_PER_BYTE / 1e9, available_memory() / 1e9
+        what = f"reading this needs at least {needed:.1f} GB of memory, and {free:.1f} GB is free"
+        raise SvmError(what, name, "use fewer rows or columns, or a larger machine")
+
+
+def check_row(size: int, where: str) -> None:
+    if size > MOST_ROW_BYTES:
+        what = f"a row passes the limit of {MOST_ROW_BYTES:,} bytes"
+        raise SvmError(what, where, "check for a quote that is never closed")
+
+
+def to_utf8(data: bytes, encoding: str | None, name: str) -> bytes:
+    """`text_blocks` for a whole file."""
+    return next(text_blocks([Block(data, True)], encoding, name)).data
+
+
+def text_blocks(blocks: Iterable[Block], encoding: str | None, name: str) -> Iterator[Block]:
+    """Whole lines in UTF-8, ended by a plain newline, without a byte-order mark.
+
+    The first block that is not ASCII settles the encoding.
+    """
+    decoder = None
+    raw = rest = b""
+    for data, last in blocks:
+        data, raw = _whole_lines(raw + data, last, name)
+        if decoder is None and (encoding or not data.isascii()):
+            decoder = _decoder(encoding or _detect(data, name), name)
+        if decoder is not None:
+            try:
+                data = decoder.decode(data, last).replace("\ufeff", "").encode()
+            except UnicodeError as error:
+                raise _not_text(name) from error
+        if b"\0" in data:
+            raise _not_text(name)
+        data, rest = _whole_lines(rest + data, last, name)
+        if b"\r" in data:
+            data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        if data or last:
+            yield Block(data.removesuffix(b"\x1a"), last)
+
+
+def _whole_lines(data: bytes, last: bool, name: str) -> tuple[bytes, bytes]:
+    """Cut after the last line end. A final carriage return may be half of one, so it waits."""
+    if last:
+        return data, b""
+    end = data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
+    check_row(len(data) - end, name)
+    return data[:end], data[end:]
+
+
+def _detect(data: bytes, name: str) -> str:
+    from charset_normalizer import from_bytes
+
+    if len(data) % 2 and data.endswith((b"\n", b"\r")):
+        data = data[:-1]  # a cut after a line end halves a UTF-16 character
+    # Cells are not prose, so the library's score for messy text is switched off.
+    matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=9, preemptive_behaviour=False)
+    if not matches:
+        raise _not_text(name)
+    return min((match.encoding for match in matches), key=_ENCODINGS.index)
+
+
+def _decoder(encoding: str, name: str) -> codecs.IncrementalDecoder:
+    try:
+        "".encode(encoding)  # refuses codecs that are not for text, such as zip
+        return codecs.getincrementaldecoder(encoding)()
+    except (LookupError, ValueError) as error:
+        cure = "try utf-8, utf-16, cp1252 or latin-1"
+        raise SvmError(f"unknown --encoding {encoding}", name, cure) from error
+
+
+def _not_text(name: str) -> SvmError:
+    cure = "save it as UTF-8, or name the right one with --encoding, such as cp1252 or utf-16-le"
+    return SvmError("this is not text, or not in the expected encoding", name, cure)

@@ -1,0 +1,148 @@
+"""A table of typed columns that remembers where each cell came from and how it was written."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+
+from svmcli.files.options import Format, Hints, ReadOptions
+from svmcli.files.selectors import find_column
+from svmcli.files.text_cells import as_text, relabel
+
+
+class Origin(Protocol):
+    """The source of a table. A `row` counts the source's data rows from 0."""
+
+    def cells(self, name: str, rows: np.ndarray) -> pd.Categorical | None:
+        """The cells as written, or None if the source has no such column."""
+
+    def place(self, row: int) -> str:
+        """Such as `line 12`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Rows with named, typed columns.
+
+    frame: a RangeIndex, and columns that are float64 (NaN where missing), Categorical of str
+        with sorted categories, or datetime64[us]. After `take`, some categories may be unused.
+    sparse, sparse_names: a CSR array of further numeric columns, as in a LIBSVM file.
+    rows: each row's position among the source's data rows, from 0; kept by `take`.
+    formats: how each column of `frame` was typed. Pass them back in `Hints` at prediction.
+    notes: what the reader inferred, for the user.
+    """
+
+    frame: pd.DataFrame
+    source: str = "the data"
+    sparse: Any = None
+    sparse_names: Sequence[str] = ()
+    rows: np.ndarray = field(default_factory=lambda: np.empty(0, np.intp))
+    formats: dict[str, Format] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    origin: Origin | None = None
+
+    def __post_init__(self) -> None:
+        if len(self.rows) != len(self.frame):
+            object.__setattr__(self, "rows", np.arange(len(self.frame)))
+
+    @staticmethod
+    def from_frame(
+        frame: pd.DataFrame,
+        options: ReadOptions | None = None,
+        hints: Hints | None = None,
+        source: str = "the data",
+    ) -> "Table":
+        """Type a DataFrame by the rules for files. Categorical and boolean columns are text."""
+        from svmcli.files.frames import frame_table
+
+        return frame_table(frame, source, options or ReadOptions(), hints or Hints())
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    @property
+    def names(self) -> list[str]:
+        """The columns of `frame`, then those of `sparse`."""
+        return [*self.frame.columns.tolist(), *self.sparse_names]
+
+    @property
+    def kinds(self) -> list[str]:
+        """`number`, `text` or `date` for each of `names`."""
+        kinds = [
+            {"O": "text", "M": "date"}.get(type_.kind, "number") for type_ in self.frame.dtypes
+        ]
+        return kinds + ["number"] * len(self.sparse_names)
+
+    def find(self, name: str) -> str:
+        """The column that a user means by `name`, whatever the letter case and spaces."""
+        return find_column(name, self.names, self.source)
+
+    def take(self, rows: Any) -> "Table":
+        """The rows at these positions, or where this mask is true, or in this slice."""
+        positions = np.arange(len(self))[rows]
+        return replace(
+            self,
+            frame=self.frame.take(positions).reset_index(drop=True),
+            sparse=None if self.sparse is None else self.sparse[positions],
+            rows=self.rows[positions],
+        )
+
+    def select(self, names: Sequence[str]) -> "Table":
+        """These columns, by exact name. Sparse ones stay sparse, and so come last."""
+        position = {name: index for index, name in enumerate(self.sparse_names)}
+        dense = [name for name in names if name not in position]
+        sparse = [name for name in names if name in position]
+        return replace(
+            self,
+            frame=self.frame[dense],
+            sparse=self.sparse[:, [position[name] for name in sparse]] if sparse else None,
+            sparse_names=sparse,
+            formats={name: self.formats[name] for name in dense if name in self.formats},
+        )
+
+    def where(self, row: int | None = None, column: str | None = None) -> str:
+        """A place for a message, such as `a.csv, line 12, column age`; `row` is a position."""
+        parts = [self.source]
+        if row is not None:
+            number = int(self.rows[row])
+            parts.append(self.origin.place(number) if self.origin else f"row {number + 1}")
+        if column is not None:
+            parts.append(f"column {column}")
+        return ", ".join(parts)
+
+    def written(self, name: str) -> pd.Categorical:
+        """A column's cells as the source has them, trimmed: `007`, `$3,400`, `NA`, or empty."""
+        cells = self.origin.cells(name, self.rows) if self.origin else None
+        return as_text(self._column(name)) if cells is None else cells
+
+    def written_frame(self, names: Sequence[str] | None = None) -> pd.DataFrame:
+        """`written` for several columns; by default for all of `frame`."""
+        chosen = self.frame.columns if names is None else names
+        return pd.DataFrame({name: self.written(name) for name in chosen}, index=self.frame.index)
+
+    def labels(self, name: str) -> pd.Categorical:
+        """A column as labels: as written, NaN where missing, with only the categories in use.
+
+        In a column of numbers, `1`, `+1` and `1.0` are one label, spelled the commonest way.
+        """
+        column = self._column(name)
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            return column.array.remove_unused_categories()
+        cells = self.written(name).copy()
+        cells[column.isna().to_numpy()] = None
+        spellings = cells.categories.tolist()
+        counts = np.bincount(cells.codes + 1, minlength=len(spellings) + 1)[1:]
+        keys = [_SPELLING.sub("", text) for text in spellings]
+        commonest = {keys[index]: spellings[index] for index in np.argsort(counts, kind="stable")}
+        return relabel(cells, [commonest[key] for key in keys]).remove_unused_categories()
+
+    def _column(self, name: str) -> pd.Series:
+        if name in self.frame:
+            return self.frame[name]
+        return pd.Series(self.sparse[:, [self.sparse_names.index(name)]].toarray()[:, 0])
+
+
+_SPELLING = re.compile(r"^\+|[.,]0{1,2}$")

@@ -1,0 +1,36 @@
+"""Columns of text, held as categories so that work is done once for each distinct value."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+
+def relabel(cells: pd.Categorical, labels: Sequence[str | None] | pd.Index) -> pd.Categorical:
+    """Give each category a new label. Equal labels merge, and None makes its cells missing."""
+    codes, categories = pd.factorize(pd.Index(labels, dtype="str"), sort=True)
+    return pd.Categorical.from_codes(np.append(codes, -1)[cells.codes], categories, validate=False)
+
+
+def as_text(column: pd.Series) -> pd.Categorical:
+    """Any column as trimmed text, empty where missing, with whole numbers written whole."""
+    if column.dtype == object:
+        # Factorizing would merge True with 1, and cannot hash a list.
+        column = column.map(_spell, na_action="ignore").astype("str")
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        codes, values = column.array.codes, column.array.categories
+    else:
+        codes, values = pd.factorize(column)
+    if isinstance(values, pd.DatetimeIndex):
+        values = values.astype("str")
+    elif values.dtype != "str":
+        values = pd.Index([_spell(value) for value in values.tolist()], dtype="str")
+    labels = values.str.strip().str.normalize("NFC")
+    if (codes < 0).any():
+        codes = np.where(codes < 0, len(labels), codes.astype(np.intp))
+        labels = labels.insert(len(labels), "")
+    return relabel(pd.Categorical.from_codes(codes, pd.RangeIndex(len(labels))), labels)
+
+
+def _spell(value: object) -> str:
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)

@@ -1,0 +1,246 @@
+"""Tables out: CSV, TSV, JSON, Markdown, bare values, Parquet, Excel and LIBSVM."""
+
+import gzip
+import io
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import pandas as pd
+
+from svmcli.errors import SvmError, import_extra, listed
+from svmcli.files.atomic import atomic_write
+
+EXTENSIONS = {
+    ".csv": "csv",
+    ".tsv": "tsv",
+    ".tab": "tsv",
+    ".json": "json",
+    ".md": "markdown",
+    ".parquet": "parquet",
+    ".xlsx": "xlsx",
+    ".libsvm": "libsvm",
+}
+MOST_SHEET_ROWS = 1_048_576
+MOST_SHEET_COLUMNS = 16_384
+MOST_SHEET_CHARACTERS = 32_767
+_BLOCK_CELLS = 500_000
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_MARKUP = re.compile(r"[\\`*\[\]<>|&$~]|(?<![^\W_])_|_(?![^\W_])")
+
+Frames = Iterable[pd.DataFrame]
+
+
+def format_of(path: str | Path, default: str = "csv") -> str:
+    """The format that a file's extension asks for; a final `.gz` is looked through."""
+    suffix = Path(str(path).lower().removesuffix(".gz")).suffix
+    if suffix in (".xls", ".ods", ".arff"):
+        raise SvmError(f"cannot write {suffix} files", str(path), f"use {listed(EXTENSIONS)}")
+    return EXTENSIONS.get(suffix, default)
+
+
+def write_table(
+    frames: pd.DataFrame | Frames, path: str | Path = "-", format: str | None = None
+) -> None:
+    """Write a frame, or successive chunks of one, atomically; `-` is standard output.
+
+    Each chunk of a text format is flushed before the next one is asked for. `value` writes
+    the cells alone, one a line. `libsvm` takes the first column as the label.
+    """
+    write = _WRITERS[format or format_of(path)]
+    with _output(path) as stream:
+        write([frames] if isinstance(frames, pd.DataFrame) else frames, stream)
+
+
+def write_libsvm(labels: Iterable[object], matrix: Any, path: str | Path = "-") -> None:
+    """A dense or sparse matrix as `label index:value` lines, with indices from 1."""
+    with _output(path) as stream:
+        stream.writelines(_libsvm_lines(labels, matrix))
+
+
+def json_text(value: Any) -> str:
+    """One line of JSON at full precision, with null for what is missing or not finite."""
+    return json.dumps(_plain(value), ensure_ascii=False)
+
+
+def printable(text: str) -> str:
+    """Text with its control characters spelled out, so that it cannot steer a terminal."""
+    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
+
+
+@contextmanager
+def _output(path: str | Path) -> Iterator[Any]:
+    with atomic_write(path) as stream:
+        if str(path).lower().endswith(".gz"):
+            with gzip.GzipFile("", "wb", 6, stream, mtime=0) as packed:
+                yield packed
+        else:
+            yield stream
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, float):
+        return value if value - value == 0 else None
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if value is pd.NaT or value is pd.NA else str(value)
+
+
+def _rows(frame: pd.DataFrame) -> Iterator[tuple[Any, ...]]:
+    """Python values, None where missing."""
+    columns = (column.astype(object).where(column.notna(), None) for _, column in frame.items())
+    return zip(*(column.tolist() for column in columns), strict=True)
+
+
+def _blocks(frames: Frames) -> Iterator[pd.DataFrame]:
+    for frame in frames:
+        step = max(1, _BLOCK_CELLS // max(1, frame.shape[1]))
+        for start in range(0, max(1, len(frame)), step):
+            yield frame.iloc[start : start + step]
+
+
+def _send(stream: BinaryIO, text: str) -> None:
+    stream.write(text.encode(errors="backslashreplace"))
+    stream.flush()
+
+
+def _write_delimited(frames: Frames, stream: BinaryIO, sep: str) -> None:
+    for number, block in enumerate(_blocks(frames)):
+        _send(stream, block.to_csv(sep=sep, index=False, header=not number, lineterminator="\n"))
+
+
+def _write_json(frames: Frames, stream: BinaryIO) -> None:
+    opening = "[\n"
+    for block in _blocks(frames):
+        names = block.columns.tolist()
+        objects = [json_text(dict(zip(names, row, strict=True))) for row in _rows(block)]
+        if objects:
+            _send(stream, opening + ",\n".join(objects))
+            opening = ",\n"
+    _send(stream, "[]\n" if opening == "[\n" else "\n]\n")
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, str):
+        return printable(value)
+    return "" if value is None else str(value)
+
+
+def _write_values(frames: Frames, stream: BinaryIO) -> None:
+    for block in _blocks(frames):
+        _send(stream, "".join(f"{_cell(value)}\n" for row in _rows(block) for value in row))
+
+
+def _markdown_row(values: Iterable[object]) -> str:
+    return "| " + " | ".join(_MARKUP.sub(r"\\\g<0>", _cell(value)) for value in values) + " |\n"
+
+
+def _write_markdown(frames: Frames, stream: BinaryIO) -> None:
+    for number, block in enumerate(_blocks(frames)):
+        if not number:
+            rules = ["---:" if dtype.kind in "fiu" else "---" for dtype in block.dtypes]
+            _send(stream, _markdown_row(block.columns) + _markdown_row(rules))
+        _send(stream, "".join(map(_markdown_row, _rows(block))))
+
+
+def _write_parquet(frames: Frames, stream: BinaryIO) -> None:
+    parquet = import_extra("pyarrow.parquet", "parquet", "writing Parquet")
+    tables = map(_arrow_table, frames)
+    first = next(tables)
+    with parquet.ParquetWriter(stream, first.schema) as writer:
+        writer.write_table(first)
+        for table in tables:
+            writer.write_table(table.cast(first.schema))
+
+
+def _arrow_table(frame: pd.DataFrame) -> Any:
+    """Categories and mixed objects become plain text, so that all chunks share one schema."""
+    import pyarrow
+
+    text = {name: "str" for name, dtype in frame.dtypes.items() if dtype.kind == "O"}
+    return pyarrow.Table.from_pandas(frame.astype(text), preserve_index=False)
+
+
+def _write_xlsx(frames: Frames, stream: BinaryIO) -> None:
+    from openpyxl import Workbook
+
+    blocks, rows = [], 1
+    for frame in frames:
+        blocks.append(frame)
+        rows += len(frame)
+        if rows > MOST_SHEET_ROWS or frame.shape[1] > MOST_SHEET_COLUMNS:
+            what = f"a sheet holds {MOST_SHEET_ROWS:,} rows and {MOST_SHEET_COLUMNS:,} columns"
+            raise SvmError(f"the table is too large: {what}", cure="write .csv or .parquet")
+    book = Workbook(write_only=True)
+    sheet = book.create_sheet("Sheet1")
+    packed = io.BytesIO()
+    try:
+        sheet.append([_sheet_cell(sheet, name) for name in blocks[0].columns])
+        for block in _blocks(blocks):
+            for row in _rows(block):
+                sheet.append([_sheet_cell(sheet, value) for value in row])
+    finally:
+        book.save(packed)  # also removes openpyxl's temporary file
+    stream.write(packed.getbuffer())
+
+
+def _sheet_cell(sheet: Any, value: Any) -> Any:
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
+
+    if value is None or isinstance(value, int | pd.Timestamp):
+        return value
+    number = isinstance(value, float) and value - value == 0
+    text = ILLEGAL_CHARACTERS_RE.sub(lambda found: printable(found[0]), str(value))
+    if len(text) > MOST_SHEET_CHARACTERS:
+        what = f"a cell is longer than the {MOST_SHEET_CHARACTERS:,} characters that a sheet holds"
+        raise SvmError(what, cure="write .csv or .parquet")
+    # Left to openpyxl, `=1+1` would become a formula and a float would lose its 17th digit.
+    cell = WriteOnlyCell(sheet, text)
+    cell.data_type = "n" if number else "s"
+    return cell
+
+
+def _write_libsvm(frames: Frames, stream: BinaryIO) -> None:
+    for block in _blocks(frames):
+        text = [name for name, dtype in block.dtypes.iloc[1:].items() if dtype.kind not in "fiub"]
+        if text:
+            what = f"a LIBSVM file holds only numbers, unlike {listed(text)}"
+            raise SvmError(what, cure="write .csv, or convert the table with svm prep")
+        stream.writelines(_libsvm_lines(block.iloc[:, 0], block.iloc[:, 1:].to_numpy(float)))
+
+
+def _libsvm_lines(labels: Iterable[object], matrix: Any) -> Iterator[bytes]:
+    """scikit-learn's writer keeps 16 digits, one too few to read the same float back."""
+    from scipy.sparse import csr_array
+
+    matrix = csr_array(matrix, dtype=float).sorted_indices()
+    if not np.isfinite(matrix.data).all():
+        raise SvmError("a LIBSVM file cannot hold missing values", cure="fill them, or write .csv")
+    for label, (start, end) in zip(labels, pairwise(matrix.indptr), strict=True):
+        indices, values = matrix.indices[start:end] + 1, matrix.data[start:end]
+        pairs = map("{}:{!r}".format, indices.tolist(), values.tolist())
+        yield (" ".join([str(label), *pairs]) + "\n").encode()
+
+
+_WRITERS: dict[str, Callable[[Frames, BinaryIO], None]] = {
+    "csv": partial(_write_delimited, sep=","),
+    "tsv": partial(_write_delimited, sep="\t"),
+    "json": _write_json,
+    "markdown": _write_markdown,
+    "value": _write_values,
+    "parquet": _write_parquet,
+    "xlsx": _write_xlsx,
+    "libsvm": _write_libsvm,
+}
