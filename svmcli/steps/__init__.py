@@ -1,0 +1,25 @@
+"""Recipes: steps that are learned on training rows and turn a table into the SVM's matrix."""
+
+from svmcli.steps.catalog import STEPS
+from svmcli.steps.columns import Columns
+from svmcli.steps.defaults import default_recipe
+from svmcli.steps.recipe import Prepared, Recipe, learn_recipe
+from svmcli.steps.setting import Setting
+from svmcli.steps.specs import StepSpec, parse_recipe, recipe_axes, step_spec
+from svmcli.steps.step import Origin, Step
+
+__all__ = [
+    "STEPS",
+    "Columns",
+    "Origin",
+    "Prepared",
+    "Recipe",
+    "Setting",
+    "Step",
+    "StepSpec",
+    "default_recipe",
+    "learn_recipe",
+    "parse_recipe",
+    "recipe_axes",
+    "step_spec",
+]

@@ -1,0 +1,46 @@
+"""The table of steps. Config checks, tuning, the reference and the contract test read it."""
+
+from svmcli.steps.categorical import Categorical
+from svmcli.steps.corr import Corr
+from svmcli.steps.date import Date
+from svmcli.steps.drop_missing import DropMissing
+from svmcli.steps.dummy import Dummy
+from svmcli.steps.fingerprint import Fingerprint
+from svmcli.steps.impute import ImputeMean, ImputeMedian, ImputeMode
+from svmcli.steps.impute_knn import ImputeKnn
+from svmcli.steps.lincomb import Lincomb
+from svmcli.steps.log import Log
+from svmcli.steps.pca import Pca
+from svmcli.steps.power import BoxCox, YeoJohnson
+from svmcli.steps.relabel import Novel, Other, Unknown
+from svmcli.steps.rescale import Normalize, Range
+from svmcli.steps.step import Step
+from svmcli.steps.tfidf import Tfidf
+from svmcli.steps.variance import Nzv, Zv
+
+_ALL: tuple[type[Step], ...] = (
+    Normalize,
+    Range,
+    Dummy,
+    Zv,
+    Nzv,
+    Corr,
+    Lincomb,
+    YeoJohnson,
+    BoxCox,
+    Log,
+    ImputeMedian,
+    ImputeMean,
+    ImputeMode,
+    ImputeKnn,
+    Unknown,
+    Novel,
+    Other,
+    Pca,
+    Categorical,
+    Date,
+    DropMissing,
+    Tfidf,
+    Fingerprint,
+)
+STEPS: dict[str, type[Step]] = {step.name: step for step in _ALL}

@@ -1,0 +1,24 @@
+"""Numbers that are really labels."""
+
+from svmcli.control import Control
+from svmcli.steps.category import Category
+from svmcli.steps.columns import CATEGORY, NUMBER, SPARSE, Columns
+from svmcli.steps.step import Finding, Origin, Step
+
+
+class Categorical(Step):
+    """Treat numbers as categories, with a level for each value."""
+
+    name = "categorical"
+    takes = (NUMBER, SPARSE, CATEGORY)
+
+    def apply(self, data: Columns, control: Control) -> Columns:
+        numbers = [name for name in self.columns if name not in data.categories]
+        labels = map(Category.from_numbers, data.values(numbers))
+        return data.with_categories(dict(zip(numbers, labels, strict=True)))
+
+    def tidy(self) -> list[Finding]:
+        return [(name, "kind", CATEGORY) for name in self.columns]
+
+    def trace(self, origins: dict[str, Origin]) -> dict[str, Origin]:
+        return {name: Origin(origins[name].columns) for name in self.columns}

@@ -1,0 +1,86 @@
+"""Indicators for categories."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from svmcli.control import Control
+from svmcli.steps.columns import CATEGORY, Columns
+from svmcli.steps.relabel import unseen_notes
+from svmcli.steps.setting import Setting
+from svmcli.steps.step import Expansion, Finding
+
+
+@dataclass(frozen=True, eq=False)
+class Dummy(Expansion):
+    """Replace a category by 0/1 indicators named `column_level`.
+
+    An unseen level sets no indicator, and a gap leaves a gap in all of them.
+
+    levels: for each column, its levels in training.
+    slots: for each of those, which of the column's `outputs` it sets, or -1 for none.
+    """
+
+    name = "dummy"
+    takes = (CATEGORY,)
+    settings: ClassVar = {
+        "one_hot": Setting(bool, False, "Give the first level an indicator too"),
+        "max_levels": Setting(
+            int, 100, "With more levels than this, the rarest share the indicator `other`", 2
+        ),
+    }
+
+    levels: list[list[str]]
+    slots: list[list[int]]
+
+    @classmethod
+    def learn(cls, data: Columns, columns: list[str], control: Control, settings: Any) -> Self:
+        counts = [data.categories[name].seen() for name in columns]
+        plans = [_plan(seen, settings.max_levels, settings.one_hot) for seen in counts]
+        outputs = cls.output_names(data, columns, [labels for labels, _ in plans])
+        return cls(columns, outputs, [list(seen) for seen in counts], [slots for _, slots in plans])
+
+    def apply(self, data: Columns, control: Control) -> Columns:
+        names = [name for outputs in self.outputs for name in outputs]
+        block, start, notes = np.zeros((len(names), len(data))), 0, []
+        for name, outputs, levels, slots in self._by_column():
+            column, own = data.categories[name], block[start : start + len(outputs)]
+            slot = np.array([*slots, -1, -1])[column.codes_in(levels)]
+            rows = np.flatnonzero(slot >= 0)
+            own[slot[rows], rows] = 1
+            own[:, np.flatnonzero(column.codes < 0)] = np.nan
+            notes += unseen_notes(data, name, levels, "no indicator is set")
+            start += len(outputs)
+        return data.without(self.columns).with_numbers(names, block).noting(notes)
+
+    def _by_column(self) -> list[tuple[str, list[str], list[str], list[int]]]:
+        return list(zip(self.columns, self.outputs, self.levels, self.slots, strict=True))
+
+    def tidy(self) -> list[Finding]:
+        return [
+            (name, f"sets {outputs[slot]}" if slot >= 0 else "sets no indicator", level)
+            for name, outputs, levels, slots in self._by_column()
+            for level, slot in zip(levels, slots, strict=True)
+        ]
+
+    def remarks(self) -> list[str]:
+        return [
+            f"column {name} has {len(slots)} levels, so the rarest {shared} share the indicator "
+            f"{outputs[-1]}; max_levels of the step dummy changes that"
+            for name, outputs, _, slots in self._by_column()
+            if (shared := slots.count(len(outputs) - 1)) > 1
+        ]
+
+
+def _plan(seen: dict[str, int], most: int, one_hot: bool) -> tuple[list[str], list[int]]:
+    """The labels of a column's indicators, and the one that each level sets."""
+    labels, pool = list(seen), []
+    if len(seen) > most:
+        labels, pool = (
+            sorted(sorted(seen, key=seen.__getitem__, reverse=True)[: most - 1]),
+            ["other"],
+        )
+    slot = {label: place for place, label in enumerate(labels)}
+    first = 0 if one_hot else 1
+    return (labels + pool)[first:], [slot.get(level, len(labels)) - first for level in seen]

@@ -1,0 +1,82 @@
+"""Steps that fill each column's gaps with one value."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from svmcli.control import Control
+from svmcli.steps.columns import CATEGORY, NUMBER, Columns
+from svmcli.steps.relabel import with_gaps_named
+from svmcli.steps.rescale import mean_and_sd
+from svmcli.steps.step import Finding, Step
+
+
+@dataclass(frozen=True, eq=False)
+class ImputeNumber(Step):
+    """fills: (columns,), NaN for a column that had no value in training."""
+
+    takes = (NUMBER,)
+
+    fills: np.ndarray
+
+    def apply(self, data: Columns, control: Control) -> Columns:
+        block = data.values(self.columns)
+        gaps = np.isnan(block)
+        if not gaps.any():
+            return data
+        return data.with_numbers(self.columns, np.where(gaps, self.fills[:, None], block))
+
+    def tidy(self) -> list[Finding]:
+        return [(n, "fill", x) for n, x in zip(self.columns, self.fills.tolist(), strict=True)]
+
+
+class ImputeMedian(ImputeNumber):
+    """Fill missing numbers with the training median."""
+
+    name = "impute_median"
+
+    @classmethod
+    def learn(cls, data: Columns, columns: list[str], control: Control, settings: Any) -> Self:
+        return cls(columns, np.concatenate([_medians(piece) for piece in data.pieces(columns)]))
+
+
+class ImputeMean(ImputeNumber):
+    """Fill missing numbers with the training mean."""
+
+    name = "impute_mean"
+
+    @classmethod
+    def learn(cls, data: Columns, columns: list[str], control: Control, settings: Any) -> Self:
+        return cls(columns, np.concatenate([mean_and_sd(p)[0] for p in data.pieces(columns)]))
+
+
+@dataclass(frozen=True, eq=False)
+class ImputeMode(Step):
+    """Fill missing categories with the commonest level; on a tie, the first in sorted order."""
+
+    name = "impute_mode"
+    takes = (CATEGORY,)
+
+    fills: list[str | None]
+
+    @classmethod
+    def learn(cls, data: Columns, columns: list[str], control: Control, settings: Any) -> Self:
+        counts = [data.categories[name].seen() for name in columns]
+        return cls(columns, [max(seen, key=seen.__getitem__, default=None) for seen in counts])
+
+    def apply(self, data: Columns, control: Control) -> Columns:
+        return with_gaps_named(data, dict(zip(self.columns, self.fills, strict=True)))
+
+    def tidy(self) -> list[Finding]:
+        return [(name, "fill", fill) for name, fill in zip(self.columns, self.fills, strict=True)]
+
+
+def _medians(block: np.ndarray) -> np.ndarray:
+    """numpy's vectorised sort beats its selection of two middle values, and puts gaps last."""
+    ordered = np.sort(block, axis=1)
+    count = np.full(len(block), block.shape[1])
+    gappy = np.isnan(ordered[:, -1])
+    count[gappy] -= np.isnan(ordered[gappy]).sum(axis=1)
+    each = np.arange(len(block))
+    return ordered[each, (count - 1) // 2] / 2 + ordered[each, count // 2] / 2

@@ -1,0 +1,74 @@
+"""The filter for columns that are linear combinations of others."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from svmcli.control import Control, serial_blas
+from svmcli.errors import SvmError
+from svmcli.steps.columns import NUMBER, SPARSE, Columns, spans
+from svmcli.steps.step import Filter
+
+_RESIDUAL = 1e-7
+_PANEL = 32
+
+
+class Lincomb(Filter):
+    """From left to right, drop each column that is a linear combination of those kept.
+
+    There is no intercept, so one complete set of indicators survives. Rows with gaps are ignored.
+    """
+
+    name = "lincomb"
+    takes = (NUMBER, SPARSE)
+    drops = "linear combinations of other columns"
+
+    @classmethod
+    def learn(cls, data: Columns, columns: list[str], control: Control, settings: Any) -> Self:
+        matrix = complete_matrix(data, columns)
+        if not isinstance(matrix, np.ndarray):
+            matrix = matrix.tocsc()
+            if (needed := 8 * matrix.shape[0] * min(matrix.shape)) > control.budget:
+                raise SvmError(
+                    f"these sparse columns need {needed / 1e6:,.0f} MB",
+                    cure="raise --memory, or give the step fewer columns",
+                )
+        with serial_blas():
+            kept = _independent(matrix, control)
+        why = "a linear combination of earlier columns"
+        return cls.dropping({columns[place]: why for place in np.flatnonzero(~kept)})
+
+
+def complete_matrix(data: Columns, columns: list[str]) -> Any:
+    """(rows, columns) of the rows that have no gap in these columns."""
+    whole = data.complete(columns)
+    if not whole.any():
+        raise SvmError("every row has a gap", data.source, "put an imputation step before it")
+    return (data if whole.all() else data.take(whole)).matrix(columns)
+
+
+def _independent(matrix: Any, control: Control) -> np.ndarray:
+    """Gram-Schmidt in panels, projecting twice to keep the basis orthogonal."""
+    rows, width = matrix.shape
+    basis, rank, kept = np.empty((min(rows, width), rows)), 0, np.zeros(width, bool)
+    for part in spans(width, _PANEL):
+        control.expired()
+        if rank == rows:
+            break
+        panel = matrix[:, part].T
+        panel = panel if isinstance(panel, np.ndarray) else panel.toarray()
+        panel = panel / np.maximum(np.abs(panel).max(axis=1, keepdims=True), 1e-300)
+        lengths, start = np.linalg.norm(panel, axis=1), rank
+        for place, column in enumerate(_residual(panel, basis[:rank])):
+            rest = _residual(column, basis[start:rank])
+            length = np.sqrt(rest @ rest)
+            if length > _RESIDUAL * lengths[place] and rank < rows:
+                basis[rank], kept[part.start + place] = rest / length, True
+                rank += 1
+    return kept
+
+
+def _residual(vectors: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    for _ in range(2):
+        vectors = vectors - (vectors @ basis.T) @ basis
+    return vectors

@@ -1,0 +1,90 @@
+"""Words weighted by term frequency and inverse document frequency."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from svmcli.control import Control
+from svmcli.steps.bag import Bag, unit_rows
+from svmcli.steps.category import Levels, positions
+from svmcli.steps.columns import CATEGORY, TEXT, Columns
+from svmcli.steps.setting import Setting
+from svmcli.steps.step import Expansion, Finding
+
+_WORD = re.compile(r"\w+")
+
+
+@dataclass(frozen=True, eq=False)
+class Tfidf(Expansion):
+    """Replace text by sparse word weights named `column_word`, of length 1 in each row.
+
+    A weight is the count times ln((1 + rows) / (1 + rows with the word)) + 1.
+
+    vocabularies, idf: for each column, its words in training and that second factor.
+    """
+
+    name = "tfidf"
+    takes = (TEXT, CATEGORY)
+    settings: ClassVar = {
+        "ngrams": Setting(int, 1, "Also count phrases of up to this many words", 1, 5),
+        "min_rows": Setting(int, 1, "Keep words that occur in at least this many rows", 1),
+        "max_words": Setting(int, 100_000, "Keep at most this many, those in most rows first", 1),
+        "sublinear": Setting(bool, False, "Use 1 + ln(count) for the count"),
+    }
+
+    vocabularies: list[list[str]]
+    idf: list[np.ndarray]
+    ngrams: int
+    sublinear: bool
+
+    @classmethod
+    def learn(cls, data: Columns, columns: list[str], control: Control, settings: Any) -> Self:
+        vocabularies, idf = [], []
+        for name in columns:
+            column = data.categories[name]
+            bag = column.levels.derive(count_words, settings.ngrams)
+            rows = bag.frequencies(column.codes)
+            kept = np.flatnonzero(rows >= settings.min_rows)
+            if len(kept) > settings.max_words:
+                kept = np.sort(kept[np.argsort(-rows[kept], kind="stable")[: settings.max_words]])
+            vocabularies.append(bag.terms[kept].tolist())
+            idf.append(np.log((1 + len(data)) / (1 + rows[kept])) + 1)
+        outputs = cls.output_names(data, columns, vocabularies)
+        return cls(columns, outputs, vocabularies, idf, settings.ngrams, settings.sublinear)
+
+    def apply(self, data: Columns, control: Control) -> Columns:
+        result = data.without(self.columns)
+        for place, name in enumerate(self.columns):
+            column = data.categories[name]
+            bag = column.levels.derive(count_words, self.ngrams)
+            weights = bag.matrix(column.codes, self.vocabularies[place])
+            if self.sublinear:
+                weights.data = 1 + np.log(weights.data)
+            weights.data *= self.idf[place][weights.indices]
+            unit_rows(weights, weights)
+            result = result.with_sparse(self.outputs[place], weights)
+        return result
+
+    def tidy(self) -> list[Finding]:
+        pairs = zip(self.columns, self.vocabularies, strict=True)
+        return [(name, "words", len(vocabulary)) for name, vocabulary in pairs]
+
+
+def count_words(levels: Levels, ngrams: int) -> Bag:
+    """A word is a run of letters, digits and underscores, in any letter case."""
+    texts = [_WORD.findall(unicodedata.normalize("NFKC", text).lower()) for text in levels.texts]
+    if ngrams > 1:
+        texts = [_with_phrases(words, ngrams) for words in texts]
+    words = list(chain.from_iterable(texts))
+    terms = sorted(set(words))
+    owners = np.repeat(np.arange(len(texts)), np.fromiter(map(len, texts), np.intp))
+    return Bag.count(owners, positions(words, terms), len(texts), terms)
+
+
+def _with_phrases(words: list[str], longest: int) -> list[str]:
+    sizes = range(1, longest + 1)
+    return [" ".join(words[i : i + size]) for size in sizes for i in range(len(words) - size + 1)]
