@@ -68,8 +68,8 @@ def _share_of_rows(rows: Predictions, by_class: np.ndarray) -> np.ndarray:
 
 def _chance_disagreement(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """The chance that draws from two sets of class sizes differ."""
-    first, second = (ratio(sizes, sizes.sum(-1, keepdims=True)) for sizes in (first, second))
-    return 1 - (first * second).sum(-1)
+    others = second.sum(-1, keepdims=True) - second
+    return ratio((first * others).sum(-1), first.sum(-1) * second.sum(-1))
 
 
 def kappa(rows: Predictions) -> np.ndarray:

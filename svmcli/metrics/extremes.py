@@ -15,7 +15,7 @@ from svmcli.metrics.predictions import Predictions, ratio
 
 EXTREME_CLASSES = 3  # a row moves a metric most in one of the rarest classes
 TAIL_ROWS = 10
-TAIL_REACH = 1.5  # in units of the tail's Hill index; set by benchmarks/coverage.py
+TAIL_REACH = 1.0  # in units of the tail's Hill index; set by benchmarks/coverage.py
 
 
 def shifts(rows: Predictions, metrics: Sequence[Metric], weight: float) -> np.ndarray:
@@ -33,15 +33,24 @@ def shifts(rows: Predictions, metrics: Sequence[Metric], weight: float) -> np.nd
     return np.column_stack([moves.min(axis=1), moves.max(axis=1)])
 
 
-def disagreement(first: Predictions, second: Predictions, needs: str) -> float:
+def paired_shifts(
+    first: Predictions, second: Predictions, metrics: Sequence[Metric], weight: float
+) -> np.ndarray:
+    """Like `shifts` for first minus second, from a row that harms only one of the models."""
+    harm = np.arange(len(metrics)), [int(metric.direction <= 0) for metric in metrics]
+    moves = [shifts(first, metrics, weight)[harm], -shifts(second, metrics, weight)[harm]]
+    apart = {needs: _disagreement(first, second, needs) for needs in {m.needs for m in metrics}}
+    return np.sort(np.column_stack(moves)) * [[apart[metric.needs]] for metric in metrics]
+
+
+def _disagreement(first: Predictions, second: Predictions, needs: str) -> float:
     """How far apart two models get on one row, from 0 to 1 (one worst where the other is best).
 
     Similar models fail on the same rows, so a missed row moves their difference only this much.
     """
     if first.task == "regression":
-        largest = max(np.abs(rows.predicted - rows.truth).max() for rows in (first, second))
-        gap = 2 * np.abs(first.predicted - second.predicted).max()
-        return float(min(1, gap / largest)) if largest else 0.0
+        losses = np.square([rows.predicted - rows.truth for rows in (first, second)])
+        return float(np.ptp(losses, axis=0).max() / (losses.max() or 1))
     if needs == "predicted":
         return 1.0
     return float(np.abs(_standing(first, needs) - _standing(second, needs)).max())
@@ -88,14 +97,11 @@ def _with_classes(rows: Predictions) -> Predictions:
 
 
 def _with_numbers(rows: Predictions) -> Predictions:
-    """Add rows past the largest error and relative error, and an exact row past the targets."""
+    """Add rows past the largest error and relative error, and an exact row at the far target."""
     truth, errors = rows.truth, rows.predicted - rows.truth
-    centre = np.median(truth)
     worst, stretch = _tail(errors)
     worst_relative, stretch_relative = _tail(np.nan_to_num(ratio(errors, truth)))
-    furthest, stretch_truth = _tail(truth - centre)
-    far = centre + (truth[furthest] - centre) * stretch_truth
-    added_truth = np.array([truth[worst], truth[worst_relative], far])
+    added_truth = truth[[worst, worst_relative, np.abs(truth - truth.mean()).argmax()]]
     added_errors = [errors[worst] * stretch, errors[worst_relative] * stretch_relative, 0]
     return _extended(rows, truth=added_truth, predicted=added_truth + added_errors)
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svmcli.metrics.catalog import Metric
-from svmcli.metrics.extremes import disagreement, shifts
+from svmcli.metrics.extremes import paired_shifts, shifts
 from svmcli.metrics.predictions import Predictions, ratio
 
 TAIL = 0.025
@@ -82,12 +82,11 @@ def _margins(models: list[Predictions], metrics: Sequence[Metric], seed: int) ->
     replicates = _values([replace(rows, weights=drawn) for rows in sample], metrics)
     deviations = replicates - _values(sample, metrics)[:, None]
 
-    moves, *other = (shifts(rows, metrics, (weights**2).sum() / weights.sum()) for rows in sample)
-    if other:
-        apart = {
-            needs: disagreement(sample[0], sample[1], needs) for needs in {m.needs for m in metrics}
-        }
-        moves = (moves - other[0][:, ::-1]) * [[apart[metric.needs]] for metric in metrics]
+    typical = (weights**2).sum() / weights.sum()
+    if len(sample) == 1:
+        moves = shifts(sample[0], metrics, typical)
+    else:
+        moves = paired_shifts(sample[0], sample[1], metrics, typical)
     # The added row's weight is exponential too; its quantiles are less noisy than draws.
     added = -np.log1p(-(np.arange(REPLICATES) + 0.5) / REPLICATES)
     lower = np.quantile(deviations + moves[:, :1] * added, TAIL, axis=1)

@@ -8,46 +8,60 @@ from svmcli.metrics.predictions import Predictions, mean_of_defined, ratio
 
 
 class Sweep:
-    """One class against the rest, with the rows in falling order of its score: (..., n) arrays.
+    """One class (the events) against the rest, as a threshold falls through its scores.
 
-    A threshold passes tied rows together, so each row has two running totals: of the rows that
-    score higher, and of those that score at least as high.
+    scores: (..., n), falling. ends_run: (..., n), true where the next score is lower.
+    event_weights: (..., events), in that order.
     """
 
     def __init__(self, rows: Predictions, code: int, weights: np.ndarray | None = None) -> None:
         assert rows.ranking is not None
-        scores = rows.ranking[..., code]
+        scores, is_event = rows.ranking[..., code], rows.truth == code
         order = np.argsort(-scores, axis=-1)
         self.scores = _gather(scores, order)
-        self.weights = _gather(rows.row_weights if weights is None else weights, order)
-        self.events = self.weights * (rows.truth[order] == code)
+        ordered = _gather(rows.row_weights if weights is None else weights, order)
+        events = np.nonzero(is_event[order])[-1].reshape(*order.shape[:-1], is_event.sum())
+        self.event_weights = _gather(ordered, events)
+        self._called, self._hits = _running(ordered), _running(self.event_weights)
+        self._events_within = _running(is_event[order]).astype(np.intp)
 
-        # Where each row's run of equal scores starts, and where it stops.
+        # A threshold passes tied rows together: find where each event's run starts and stops.
         edge = np.ones((*order.shape[:-1], len(rows) + 1), bool)
         edge[..., 1:-1] = self.scores[..., 1:] != self.scores[..., :-1]
-        place = np.arange(len(rows) + 1)
         self.ends_run = edge[..., 1:]
-        self._start = np.maximum.accumulate(place * edge, axis=-1)[..., :-1]
-        backwards = np.where(edge, place, len(rows))[..., :0:-1]
-        self._stop = np.minimum.accumulate(backwards, axis=-1)[..., ::-1]
+        place = np.arange(len(rows) + 1)
+        starts = np.maximum.accumulate(place * edge, axis=-1)
+        stops = np.minimum.accumulate(np.where(edge, place, len(rows))[..., ::-1], axis=-1)
+        self._runs = _gather(starts, events), _gather(stops[..., ::-1], events + 1)
 
-    def totals(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For each row, the sum of `values` above its score, and at or above its score."""
-        running = np.zeros((*values.shape[:-1], values.shape[-1] + 1))
-        np.cumsum(values, axis=-1, out=running[..., 1:])
-        if self.ends_run.all():
-            return running[..., :-1], running[..., 1:]
-        return _gather(running, self._start), _gather(running, self._stop)
+    def passed(self, depths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The weight of events, and of other rows, among the first `depths` rows."""
+        hits = _gather(self._hits, _gather(self._events_within, depths))
+        return hits, _gather(self._called, depths) - hits
+
+    def around_events(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """What has `passed` just before, and just after, each event does."""
+        return [self.passed(depths) for depths in self._runs]
 
     def precisions(self) -> tuple[np.ndarray, np.ndarray]:
-        """The precision just before and just after each row is passed; 1 while none is."""
-        before, after = (
-            np.divide(events, called, out=np.ones(events.shape), where=called > 0)
-            for events, called in zip(
-                self.totals(self.events), self.totals(self.weights), strict=True
-            )
-        )
-        return before, after
+        """The precision just before and just after each event is passed.
+
+        Before the first rows it is theirs, not 1, which would give a constant score an area of
+        over a half however rare the events.
+        """
+        before, after = (ratio(hits, hits + others) for hits, others in self.around_events())
+        after = np.nan_to_num(after)
+        return np.where(np.isnan(before), after, before), after
+
+    def mean(self, of_events: np.ndarray) -> np.ndarray:
+        return ratio((self.event_weights * of_events).sum(-1), self.event_weights.sum(-1))
+
+
+def _running(values: np.ndarray) -> np.ndarray:
+    """Sums of the first 0, 1, ... n values along the last axis."""
+    sums = np.zeros((*values.shape[:-1], values.shape[-1] + 1))
+    np.cumsum(values, axis=-1, out=sums[..., 1:])
+    return sums
 
 
 def _gather(values: np.ndarray, index: np.ndarray) -> np.ndarray:
@@ -59,25 +73,21 @@ def _gather(values: np.ndarray, index: np.ndarray) -> np.ndarray:
     return np.take_along_axis(values, index, axis=-1)
 
 
-def _mean_over(weights: np.ndarray, values: np.ndarray) -> np.ndarray:
-    return ratio(np.einsum("...n,...n->...", weights, values), weights.sum(-1))
-
-
 def roc_area(sweep: Sweep) -> np.ndarray:
     """The chance that an event outscores another row, with a tie counting half."""
-    above, through = sweep.totals(sweep.events)
-    outscored_by = _mean_over(sweep.weights - sweep.events, above + through) / 2
-    return np.minimum(ratio(outscored_by, sweep.events.sum(-1)), 1)
+    (_, above), (_, through) = sweep.around_events()
+    _, others = sweep.passed(np.array([sweep.scores.shape[-1]]))
+    return (1 - ratio(sweep.mean(above + through), 2 * others[..., 0])).clip(0, 1)
 
 
 def pr_area(sweep: Sweep) -> np.ndarray:
-    """Trapezoids under the precision-recall curve, from recall 0 and precision 1."""
+    """Trapezoids under the precision-recall curve."""
     before, after = sweep.precisions()
-    return _mean_over(sweep.events, before + after) / 2
+    return sweep.mean(before + after) / 2
 
 
 def average_precision(sweep: Sweep) -> np.ndarray:
-    return _mean_over(sweep.events, sweep.precisions()[1])
+    return sweep.mean(sweep.precisions()[1])
 
 
 def over_classes(

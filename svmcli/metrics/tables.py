@@ -116,10 +116,7 @@ def _curves(rows: Predictions) -> Iterator[tuple[str, np.ndarray, np.ndarray, np
     rows = rows.take(rows.row_weights > 0)
     for code, label in enumerate(rows.labels):
         sweep = Sweep(rows, code)
-        events, others = (
-            np.r_[0, np.cumsum(weights)[sweep.ends_run]]
-            for weights in (sweep.events, sweep.weights - sweep.events)
-        )
+        events, others = sweep.passed(np.flatnonzero(np.r_[True, sweep.ends_run]))
         yield label, np.r_[np.inf, sweep.scores[sweep.ends_run]], events, others
 
 
