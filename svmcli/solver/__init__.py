@@ -1,0 +1,1 @@
+"""The quadratic problem behind every SVM, and its solvers: arrays in, arrays out."""

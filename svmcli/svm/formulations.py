@@ -13,13 +13,17 @@ Array = np.ndarray
 
 @dataclass(frozen=True)
 class Fit:
-    """One decision function over the rows of its problem. `fitted` is its value on them."""
+    """One decision function over the rows of its problem. `fitted` is its value on them.
+
+    margin: what the solver's values were divided by to put the margins at +1 and -1.
+    """
 
     coef: Array
     intercept: float
     objective: float
     converged: bool
     fitted: Array
+    margin: float = 1.0
 
 
 def copies(spec: Spec) -> int:
@@ -59,6 +63,7 @@ def interpret(spec: Spec, problem: Problem, solution: Solution) -> Fit:
     coef, objective = solution.coef, solution.objective(problem)
     sums, (first, second) = problem.target - solution.gradient, solution.levels
     intercept = (first + second) / 2 if problem.group.any() else first
+    margin = 1.0
     if copies(spec) == 2:
         coef, sums = coef.reshape(2, -1).sum(axis=0), sums[: len(sums) // 2]
     elif spec.task == "classification" and spec.nu is not None and second > first:
@@ -66,7 +71,7 @@ def interpret(spec: Spec, problem: Problem, solution: Solution) -> Fit:
         margin = (second - first) / 2
         coef, sums, intercept = coef / margin, sums / margin, intercept / margin
         objective /= margin**2
-    return Fit(coef, float(intercept), objective, solution.converged, sums + intercept)
+    return Fit(coef, float(intercept), objective, solution.converged, sums + intercept, margin)
 
 
 def check_nu(spec: Spec, class_totals: Array) -> None:

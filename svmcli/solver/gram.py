@@ -1,0 +1,163 @@
+"""The kernel matrix of one problem, as the solver sees it: blocks, products and a row cache.
+
+The cache holds raw values, so it serves every gamma and cost of a search. It only ever saves
+time: a value is the same to the last bit whether it was read or computed, so results do not
+depend on the memory budget.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from svmcli.control import Control
+from svmcli.errors import SvmError
+from svmcli.kernels import Kernel, shapes, tiles
+from svmcli.kernels.blocks import RAW, Columns, Points
+from svmcli.kernels.simd import PAD, aligned, padded
+
+Array = np.ndarray
+
+# Costs in multiply-adds: reading a cached value, and the widths from which a cache pays for
+# itself in one fit and in a series of them.
+_READ_COST = 12
+_CACHE_FROM_WIDTH, _CACHE_FROM_WIDTH_IN_SERIES = 150, 32
+
+
+class RowCache:
+    """Whole rows of raw values; the least recently used row makes way."""
+
+    def __init__(self, columns: Columns, slots: int) -> None:
+        self.columns = columns
+        self.values = aligned((slots, columns.size), columns.dtype)
+        self.slot_of = np.full(len(columns.index), -1)
+        self._owner, self._used = np.full(slots, -1), np.zeros(slots, np.int64)
+        self._clock = self.filled = 0
+
+    def fetch(self, variables: Array) -> Array:
+        """The slots of these rows, which must be distinct and no more than there are slots."""
+        self._clock += 1
+        slots = self.slot_of[variables]
+        self._used[slots[slots >= 0]] = self._clock
+        missing = variables[slots < 0]
+        if len(missing):
+            places = self._vacate(len(missing))
+            points, rows = self.columns.points, self.columns.index[missing]
+            self.columns.fill(points, rows, RAW, self.values, places)
+            self.slot_of[missing], self._owner[places] = places, missing
+            self._used[places] = self._clock
+        return self.slot_of[variables]
+
+    def _vacate(self, count: int) -> Array:
+        if self.filled + count <= len(self.values):
+            self.filled += count
+            return np.arange(self.filled - count, self.filled)
+        self.filled = len(self.values)
+        places = np.argpartition(self._used, count - 1)[:count]
+        evicted = self._owner[places]
+        self.slot_of[evicted[evicted >= 0]] = -1
+        return places
+
+
+class Gram:
+    """K between the variables of a problem, where variable i stands for points[rows[i]].
+
+    `series` says that many problems will follow on these rows, which makes caching pay sooner.
+    """
+
+    def __init__(self, points: Points, rows: Array, control: Control, series: bool = False) -> None:
+        self.points, self.rows, self.control, self.series = points, rows, control, series
+        self.everything = np.arange(len(rows))
+        self._dtype: Any = None
+        self._buffer = np.empty(0, np.uint8)
+        self._whole: Array | None = None
+
+    def use(self, kernel: Kernel) -> None:
+        """Take a kernel of the points' measure."""
+        self.kernel, self._whole = kernel, None
+        code, gamma, coef0, degree = kernel.form
+        raw, radii = self.points.diagonal[self.rows], self.points.radii[self.rows]
+        with np.errstate(over="ignore", invalid="ignore"):
+            bound = np.abs(shapes.shape(raw, code, gamma, abs(coef0), degree))
+        if not np.all(bound < 1e150):
+            raise SvmError(
+                f"the {kernel.name} kernel overflows on these rows",
+                cure="lower gamma or the degree, or scale the predictors",
+            )
+        # |K_ij| <= size_i size_j. A value is off by at most roughness_i size_j roundings.
+        self.size = np.sqrt(bound)
+        roundings = 4 + (self.points.width**0.5 / 4 if self.points.tiled else 0)
+        if code == shapes.TANH:
+            self.size = np.sqrt(np.maximum(gamma * raw + abs(coef0), 1))
+        reach = {shapes.GAUSSIAN: gamma**0.5, shapes.EXPONENTIAL: gamma}.get(code, 0)
+        self.roughness = (roundings * max(degree / 2, 1) + (reach and reach * radii)) * self.size
+        self.needs_double = not (
+            1e-10 < self.size.max() < 1e10 and max(radii.max(), raw.max() ** 0.5) < 1e15
+        )
+
+    @property
+    def dtype(self) -> Any:
+        return self._dtype
+
+    @dtype.setter
+    def dtype(self, dtype: Any) -> None:
+        if dtype != self._dtype:
+            self._dtype, self._whole, self._cache = dtype, None, None
+            self.all_columns = self.columns(self.everything)
+            least = _CACHE_FROM_WIDTH_IN_SERIES if self.series else _CACHE_FROM_WIDTH
+            row_bytes = self.all_columns.size * np.dtype(dtype).itemsize
+            if self.points.width >= least:
+                slots = min(self.control.budget * 3 // 4 // row_bytes, padded(len(self.rows)))
+                if slots >= PAD:
+                    self._cache = RowCache(self.all_columns, slots // PAD * PAD)
+
+    def columns(self, variables: Array, dtype: Any = None) -> Columns:
+        return Columns(self.points, self.rows[variables], dtype or self.dtype, self.control)
+
+    def block(self, variables: Array) -> Array:
+        """K between these variables, with padded rows. The next call overwrites it."""
+        count, whole = len(variables), variables is self.everything
+        if whole and self._whole is not None:
+            return self._whole
+        columns = self.all_columns if whole else self.columns(variables)
+        block, places = self._empty_block(count), np.arange(count)
+        if self._cache is not None:
+            if whole and self.series and count <= len(self._cache.values):
+                self._cache.fetch(variables)
+            slots = self._cache.slot_of[variables]
+            known, places = places[slots >= 0], places[slots < 0]
+            block[:, count:] = 0
+            tiles.gather(self._cache.values, slots[known], variables, block, known)
+            columns.reshape(block, known, self.kernel.form)
+        if len(places):
+            columns.fill(self.points, columns.index[places], self.kernel.form, block, places)
+        self._whole = block if whole else None
+        return block
+
+    def product(self, moved: Array, steps: Array, variables: Array, columns: Columns) -> Array:
+        """K[variables, moved] @ steps, where `columns` stands for `variables`."""
+        cache, weights = self._cache, steps[None]
+        if cache is None or columns.dtype != self.dtype or not self._pays(cache, moved, variables):
+            return columns.weighted_sums(self.points, self.rows[moved], self.kernel.form, weights)[0]
+        sums = np.zeros((1, cache.columns.size))
+        for start in range(0, len(moved), len(cache.values)):
+            part = slice(start, start + len(cache.values))
+            slots = cache.fetch(moved[part])
+            cache.columns.add_stored(cache.values, slots, self.kernel.form, weights[:, part], sums)
+        return sums[0, variables]
+
+    def _pays(self, cache: RowCache, moved: Array, variables: Array) -> bool:
+        """Whether whole cached rows cost less than the wanted columns computed afresh.
+
+        A row that finds a free slot counts as free, since a support vector needs it anyway.
+        """
+        missing = np.count_nonzero(cache.slot_of[moved] < 0)
+        evicting = max(0, missing - (len(cache.values) - cache.filled))
+        whole_rows = len(self.rows) * (len(moved) * _READ_COST + evicting * self.points.width)
+        return bool(whole_rows < len(moved) * len(variables) * self.points.width)
+
+    def _empty_block(self, count: int) -> Array:
+        width = padded(count)
+        size = count * width * np.dtype(self.dtype).itemsize
+        if size > len(self._buffer):
+            self._buffer = aligned((size,), np.uint8)
+        return self._buffer[:size].view(self.dtype).reshape(count, width)
