@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from svmcli.control import Control
-from svmcli.steps.category import Category
+from svmcli.steps.category import Category, positions
 from svmcli.steps.columns import CACHED_CELLS, CATEGORY, NUMBER, Columns, spans
 from svmcli.steps.inputs import selected
 from svmcli.steps.rescale import extremes
@@ -45,7 +45,8 @@ class ImputeKnn(Step):
     def learn(cls, data: Columns, columns: list[str], control: Control, settings: Any) -> Self:
         impute_with = selected(data, cls, settings.impute_with)
         stored = list(dict.fromkeys(impute_with + columns))
-        levels = [list(c.seen()) if (c := data.categories.get(name)) else None for name in stored]
+        labels = [data.categories.get(name) for name in stored]
+        levels = [None if column is None else list(column.seen()) for column in labels]
         donors = _coded(data, stored, levels)
         return cls(columns, settings.neighbors, impute_with, stored, levels, donors)
 
@@ -59,16 +60,15 @@ class ImputeKnn(Step):
         pairs = min(CACHED_CELLS, control.budget // (control.threads * _BYTES_PER_PAIR))
         parts = spans(len(rows), pairs // self.donors.shape[1])
         filled = np.hstack(control.map(lambda p, _: self._filled(queries[:, p], ranges), parts))
-        targets = set(self.columns)
         numbers = [name for name in self.columns if name not in data.categories]
-        block, places = data.values(numbers).copy(), {n: i for i, n in enumerate(numbers)}
-        for name, levels, values in zip(self.stored, self.levels, filled, strict=True):
-            if name in places:
-                block[places[name], rows] = values
-            elif name in targets and levels:
-                column = _with_levels(data.categories[name], rows, values, levels)
-                data = data.with_categories({name: column})
-        return data.with_numbers(numbers, block)
+        block, targets = data.values(numbers).copy(), set(self.columns)
+        block[:, rows] = filled[positions(numbers, self.stored)]
+        categories = {
+            name: _with_levels(data.categories[name], rows, values, levels)
+            for name, levels, values in zip(self.stored, self.levels, filled, strict=True)
+            if levels and name in targets
+        }
+        return data.with_numbers(numbers, block).with_categories(categories)
 
     def _filled(self, queries: np.ndarray, ranges: np.ndarray) -> np.ndarray:
         """`queries` (stored, rows) with their gaps filled; no fill is used for another."""

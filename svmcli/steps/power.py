@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -37,20 +36,20 @@ class Power(Curve):
 
     @classmethod
     def learn(cls, data: Columns, columns: list[str], control: Control, settings: Any) -> Self:
-        lambdas, reasons = np.zeros(len(columns)), []
-        for place, name in enumerate(columns):
+        logs, shifts, _ = cls(columns, np.empty(0), []).signed_logs(data)
+        shifts, present = np.broadcast_to(shifts, logs.shape), ~np.isnan(data.values(columns))
+        lambdas, skipped = {}, []
+        for name, own, shift, rows in zip(columns, logs, shifts, present, strict=True):
             control.expired()
-            logs, shifts, outside = cls([name], lambdas, []).signed_logs(data)
-            present = ~np.isnan(logs)
-            logs, shifts = logs[present], np.broadcast_to(shifts, logs.shape)[present]
-            if outside or len(np.unique(logs)) < _FEWEST_VALUES:
-                reasons.append("a value is not positive" if outside else "under 5 distinct values")
-                continue
-            lambdas[place] = _likeliest_lambda(logs, shifts)
-            reasons.append("lambda is at its limit" * bool(abs(lambdas[place]) > _LIMIT - 1e-3))
-        used = np.array([not reason for reason in reasons])
-        skipped = [[name, why] for name, why in zip(columns, reasons, strict=True) if why]
-        return cls(list(compress(columns, used)), lambdas[used], skipped)
+            if np.isnan(own[rows]).any():
+                skipped.append([name, "a value is not positive"])
+            elif len(np.unique(own[rows])) < _FEWEST_VALUES:
+                skipped.append([name, f"under {_FEWEST_VALUES} distinct values"])
+            elif abs(best := _likeliest_lambda(own[rows], shift[rows])) > _LIMIT - 1e-3:
+                skipped.append([name, "lambda is at its limit"])
+            else:
+                lambdas[name] = best
+        return cls(list(lambdas), np.array(list(lambdas.values())), skipped)
 
     def apply(self, data: Columns, control: Control) -> Columns:
         logs, shifts, notes = self.signed_logs(data)

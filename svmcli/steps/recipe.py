@@ -148,7 +148,7 @@ def learn_steps(
             if not len(training):
                 raise SvmError("no rows are left to learn from", data.source, *data.notes[-1:])
             step = kind.learn(training, columns, control, SimpleNamespace(**settings))
-        before, data = data.kinds, step.apply(data.noting(step.remarks()), control)
+            before, data = data.kinds, step.apply(data.noting(step.remarks()), control)
         if data.kinds is not before and not isinstance(step, Filter):
             replaced = before.keys() - data.kinds.keys()
             known = {name: known[name] for name in known if name not in replaced} | data.kinds

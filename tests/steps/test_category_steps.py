@@ -1,8 +1,10 @@
 import numpy as np
 import pandas as pd
+import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from svmcli.steps import default_recipe, learn_recipe
+from svmcli.errors import SvmError
+from svmcli.steps import default_recipe, dummy, learn_recipe
 from tests.steps.tables import baked, learned, table
 
 
@@ -80,3 +82,10 @@ def test_date_parts_agree_with_pandas():
     assert list(found) == [f"t_{part}" for part in parts]
     assert_allclose(found, np.transpose(expected))
     assert list(baked(["date"], table({"t": t.normalize()}))) == ["t_days", "t_month", "t_weekday"]
+
+
+def test_indicators_that_cannot_fit_in_memory_are_refused(monkeypatch):
+    monkeypatch.setattr(dummy, "available_memory", lambda: 10**8)
+    codes = pd.Categorical.from_codes(np.arange(200_000) % 100, [f"{n:02}" for n in range(100)])
+    with pytest.raises(SvmError, match=r"99 indicators for 200,000 rows need 0\.3 GB"):
+        learned(["dummy"], table({"c": codes}))
