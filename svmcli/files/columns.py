@@ -14,21 +14,14 @@ import pandas as pd
 
 from svmcli.errors import SvmError, listed
 from svmcli.files.dates import date_parts, read_dates
+from svmcli.files.distinct import TEXT_MARKERS, Distinct
 from svmcli.files.numbers import CURRENCIES, Number, decimal_mark, is_known_unit, read_number
 from svmcli.files.options import Format, Hints, ReadOptions
 from svmcli.files.selectors import select_columns
 from svmcli.files.text_cells import relabel
 
-TEXT_MARKERS = ("NA", "?", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "\\N")
-NUMBER_MARKERS = ("", *TEXT_MARKERS, "None", "-", "--", ".", "\u2013", "\u2014")
-_FOLDED_MARKERS = {text.lower() for text in NUMBER_MARKERS} | {"n.a.", "nat", "nil", "missing"}
 _REGION_CODE = re.compile(r"[A-Z]{2}|APAC|EMEA|LATAM")
 _PROBES = 200
-
-
-def is_marker(text: str) -> bool:
-    """Whether a cell means missing in a column of numbers or dates."""
-    return text.lower() in _FOLDED_MARKERS
 
 
 def text_columns(names: Sequence[str], hints: Hints) -> set[str]:
@@ -68,13 +61,15 @@ class ColumnReader:
         if isinstance(cells, np.ndarray):
             kind = "date" if cells.dtype.kind == "M" else "number"
             self.formats[name] = {"kind": kind} | ({"na": markers} if markers else {})
+            if self.decimal == ",":
+                self.formats[name]["decimal"] = ","
             return cells if kind == "date" else self._finite(name, cells, markers)
-        column = _Cells(name, cells, markers, trained)
+        column = Distinct(name, cells, markers, trained)
         kind = "text" if is_text else trained.get("kind") or self._kind(column)
         self.formats[name] = {"kind": kind} | ({"na": markers} if markers else {})
         return {"text": self._text, "number": self._numbers, "date": self._dates}[kind](column)
 
-    def _kind(self, column: "_Cells") -> str:
+    def _kind(self, column: Distinct) -> str:
         """What most of the filled cells are. Evenly spaced probes dismiss plain text cheaply."""
         texts, codes = column.texts, column.cells.codes
         probes = [texts[code] for code in set(codes[:: max(1, len(codes) // _PROBES)].tolist())]
@@ -86,7 +81,7 @@ class ColumnReader:
         numbers = column.numbers()
         units = column.units()
         unit_codes = not all(map(is_known_unit, filter(None, units))) and len(units) > 1
-        counted = [bool(one) and not (unit_codes and one.unit) for one in numbers]  # type: ignore[union-attr]
+        counted = [one is not None and not (unit_codes and one.unit) for one in numbers]
         if 2 * column.counts[counted].sum() > filled or not filled:
             return "number"
         if 2 * column.counts[[date_parts(text) is not None for text in texts]].sum() > filled:
@@ -95,9 +90,10 @@ class ColumnReader:
             self.notes.append(f"{column.name} mixes numbers with more text, and is read as text")
         return "text"
 
-    def _text(self, column: "_Cells") -> pd.Categorical:
+    def _text(self, column: Distinct) -> pd.Categorical:
         markers = column.markers
-        levels = column.cells.categories
+        cells = self._truth_values(column)
+        levels = cells.categories
         if self.hints.formats is None and self.options.na is None:
             markers = list(TEXT_MARKERS)
             if "NA" in levels and _are_region_codes(levels.difference(["", *markers])):
@@ -111,9 +107,21 @@ class ColumnReader:
                 self.notes.append(
                     f"{column.name} has categories alike but for case: {listed(twins)}"
                 )
-        return relabel(column.cells, levels.where(~missing)) if missing.any() else column.cells
+        return relabel(cells, levels.where(~missing)) if missing.any() else cells
 
-    def _numbers(self, column: "_Cells") -> np.ndarray:
+    def _truth_values(self, column: Distinct) -> pd.Categorical:
+        """Spreadsheets save `true` as `TRUE`, so new rows get the spelling of the training rows."""
+        if spellings := {text.lower(): text for text in column.trained.get("truth", ())}:
+            return relabel(
+                column.cells, [spellings.get(text.lower(), text) for text in column.texts]
+            )
+        if not column.trained and len(column.texts) < 10:
+            truth = [text for text in column.texts if text.lower() in ("true", "false")]
+            if truth and len(truth) == len({text.lower() for text in truth}):
+                self.formats[column.name]["truth"] = truth
+        return column.cells
+
+    def _numbers(self, column: Distinct) -> np.ndarray:
         numbers, missing = column.numbers(), column.missing()
         unit = self._unit(column)
         fits = np.array([one is not None and _unit_fits(one, unit) for one in numbers], bool)
@@ -122,7 +130,7 @@ class ColumnReader:
             raise self._error(column, wrong, what, self._cure(column))
         nothing = Number(np.nan, np.nan)
         point, comma = np.array([(one or nothing)[:2] for one in numbers]).reshape(-1, 2).T
-        mark = self._mark(column, np.abs(point - comma) > 0)
+        mark = self._mark(column, (point < comma) | (point > comma))
         first, second = (comma, point) if mark == "," else (point, comma)
         if self.options.decimal and (wrong := np.isnan(first) & ~missing).any():
             what = f"is not a number with --decimal {mark}"
@@ -137,7 +145,7 @@ class ColumnReader:
         values = np.where(np.isnan(first), second, first)
         return self._finite(column.name, values[column.cells.codes], column.markers)
 
-    def _unit(self, column: "_Cells") -> str:
+    def _unit(self, column: Distinct) -> str:
         """The commonest unit. Bare numbers may outnumber it only if it is a currency."""
         if "unit" in column.trained:
             return column.trained["unit"]
@@ -150,7 +158,7 @@ class ColumnReader:
             return max(signs, key=units.__getitem__)
         return "%" if not unit and "%" in units and not column.bare_values().any() else unit
 
-    def _mark(self, column: "_Cells", ambiguous: np.ndarray) -> str | None:
+    def _mark(self, column: Distinct, ambiguous: np.ndarray) -> str | None:
         """The decimal mark that settles cells such as `1,234` and `1.234`."""
         own = None if column.trained else decimal_mark(column.numbers())
         mark = self.options.decimal or own or self.decimal
@@ -177,7 +185,7 @@ class ColumnReader:
             raise SvmError("a number is infinite", where, "correct it, or add --na inf,-inf")
         return values
 
-    def _dates(self, column: "_Cells") -> np.ndarray:
+    def _dates(self, column: Distinct) -> np.ndarray:
         missing = column.missing()
         parts = [
             None if gap else date_parts(text)
@@ -207,54 +215,15 @@ class ColumnReader:
         if self.hints.formats is None:
             self.notes.append(text)
 
-    def _cure(self, column: "_Cells") -> str:
+    def _cure(self, column: Distinct) -> str:
         cure = "correct it, or name it with --na if it means missing"
         return (
             cure if column.trained else f"{cure}; --categorical {column.name} reads it all as text"
         )
 
-    def _error(self, column: "_Cells", wrong: np.ndarray, what: str, cure: str) -> SvmError:
+    def _error(self, column: Distinct, wrong: np.ndarray, what: str, cure: str) -> SvmError:
         row = int(wrong[column.cells.codes].argmax())
         return SvmError(f"{column.cells[row][:60]!r} {what}", self.where(row, column.name), cure)
-
-
-class _Cells:
-    """One column's distinct texts, how often each occurs, and their reading as numbers."""
-
-    def __init__(
-        self, name: str, cells: pd.Categorical, markers: list[str], trained: Format
-    ) -> None:
-        self.name, self.markers, self.trained = name, markers, trained
-        self.counts = np.bincount(cells.codes, minlength=len(cells.categories))
-        if not self.counts.all():
-            cells, self.counts = cells.remove_unused_categories(), self.counts[self.counts > 0]
-        self.cells = cells
-        self.texts: list[str] = cells.categories.tolist()
-        self._numbers: list[Number | None] | None = None
-
-    def is_missing(self, text: str) -> bool:
-        return is_marker(text) or text in self.markers
-
-    def missing(self) -> np.ndarray:
-        return np.array([self.is_missing(text) for text in self.texts], bool)
-
-    def numbers(self) -> list[Number | None]:
-        if self._numbers is None:
-            self._numbers = [
-                None if text in self.markers else read_number(text) for text in self.texts
-            ]
-        return self._numbers
-
-    def units(self) -> dict[str, int]:
-        """Rows by unit; bare numbers are under the empty one."""
-        rows: dict[str, int] = {}
-        for one, count in zip(self.numbers(), self.counts.tolist(), strict=True):
-            if one:
-                rows[one.unit] = rows.get(one.unit, 0) + count
-        return rows
-
-    def bare_values(self) -> np.ndarray:
-        return np.array([one.point for one in self.numbers() if one and not one.unit])
 
 
 def _unit_fits(number: Number, unit: str) -> bool:

@@ -13,7 +13,7 @@ from svmcli.files.columns import ColumnReader, text_columns
 from svmcli.files.layout import SAMPLE_ROWS, Layout, after_lines, find_layout
 from svmcli.files.options import SPACE, Hints, ReadOptions
 from svmcli.files.selectors import fold, is_unnamed
-from svmcli.files.stray_rows import check_repeated_header, check_totals
+from svmcli.files.stray_rows import check_labelled_total, check_repeated_header, check_summed_total
 from svmcli.files.streams import Block, check_row
 from svmcli.files.table import Table
 from svmcli.files.text_cells import as_text
@@ -75,18 +75,8 @@ def _whole_rows(data: bytes, offset: int, sep: str) -> int:
 
 def _table(text: TextRows, options: ReadOptions, hints: Hints, last: bool) -> Table:
     layout = text.layout
-    numeric = _parsed_in_c(layout, hints)
-    parsed = parse_checked(text, numeric, options)
-    columns: dict[str, np.ndarray | pd.Categorical] = {}
-    for name, (_, column) in zip(layout.names, parsed.items(), strict=False):
-        if name not in numeric:
-            text.known[name] = text.data_rows(as_text(column))
-        elif column.dtype.kind in "iuf":
-            columns[name] = text.data_rows(column.to_numpy(float))
-    if dirty := [name for name in numeric if name not in columns]:
-        text.load(dirty)
-    columns = {name: columns.get(name, text.known.get(name)) for name in layout.names}
-    count = len(parsed if text.kept is None else text.kept)
+    columns = _columns(text, _parsed_in_c(layout, hints), options)
+    count = len(columns[layout.names[0]])
     rows = np.arange(text.row, text.row + count)
     where = Table(
         pd.DataFrame(index=pd.RangeIndex(count)), text.source, rows=rows, origin=text
@@ -97,11 +87,32 @@ def _table(text: TextRows, options: ReadOptions, hints: Hints, last: bool) -> Ta
     if hints.formats is None and count:
         columns = {name: cells for name, cells in columns.items() if not _is_padding(name, cells)}
     if last:
-        check_totals(columns, where)
+        check_labelled_total(columns, where)
     frame = reader.frame(columns, count)
+    if last:
+        check_summed_total(frame, where)
     return Table(
         frame, text.source, rows=rows, formats=reader.formats, notes=reader.notes, origin=text
     )
+
+
+def _columns(
+    text: TextRows, numeric: set[str], options: ReadOptions
+) -> dict[str, np.ndarray | pd.Categorical]:
+    """Floats or written cells. A column that is not what its first rows showed is read again."""
+    names = text.layout.names
+    numbers = {}
+    for name, (_, column) in zip(
+        names, parse_checked(text, numeric, options).items(), strict=False
+    ):
+        if name in numeric:
+            if column.dtype.kind in "iuf":
+                numbers[name] = text.data_rows(column.to_numpy(float))
+        elif column.dtype == "str" or column.array.categories.dtype == "str":
+            text.known[name] = text.data_rows(as_text(column))
+    if again := [name for name in names if name not in numbers and name not in text.known]:
+        text.load(again)
+    return {name: numbers[name] if name in numbers else text.known[name] for name in names}
 
 
 def _parsed_in_c(layout: Layout, hints: Hints) -> set[str]:

@@ -10,8 +10,8 @@ from itertools import islice
 from typing import NamedTuple
 
 from svmcli.errors import SvmError
-from svmcli.files.columns import is_marker
 from svmcli.files.dates import date_parts
+from svmcli.files.distinct import is_marker
 from svmcli.files.numbers import decimal_mark, read_number
 from svmcli.files.options import SPACE, Hints, ReadOptions
 from svmcli.files.selectors import clean_names, fold
@@ -137,23 +137,26 @@ def _usual_length(rows: Sequence[Record]) -> int:
 
 def _separator(samples: dict[str, list[Record]], wanted: set[str]) -> str:
     """The one that yields the expected names, then the one that splits the rows most evenly."""
-
-    def merit(sep: str) -> tuple[int, float]:
-        rows = samples[sep]
-        length = _usual_length(rows)
-        even = [row for row in rows if len(row.cells) == length > 1]
-        if sep == SPACE:
-            even = [row for row in even if not _OTHER_SEPARATOR.search("".join(row.cells))]
-        share = len(even) / max(1, len(rows))
-        if share <= 0.5 and sep == SPACE:
-            return -1, 0
-        heads = (row for row in rows[: 2 * _PROBE_ROWS] if len(row.cells) > 1 or row is rows[0])
-        matches = max((_matches(row.cells, wanted) for row in heads), default=0) if wanted else 0
-        return matches, share
-
-    merits = {sep: merit(sep) for sep in samples}
+    merits = {sep: _merit(rows, sep, wanted) for sep, rows in samples.items()}
     best = max(merits, key=merits.__getitem__)
-    return best if merits[best][1] or "," not in samples or _usual_length(samples[","]) > 1 else ","
+    matches, share = merits[best]
+    lone_name = any(len(row.cells) == 1 and _matches(row.cells, wanted) for row in samples[","][:1])
+    if matches or (share and not lone_name):
+        return best
+    unsplit = (sep for sep in ",\t" if all(len(row.cells) == 1 for row in samples[sep]))
+    return next(unsplit, ",")
+
+
+def _merit(rows: Sequence[Record], sep: str, wanted: set[str]) -> tuple[int, float]:
+    length = _usual_length(rows)
+    even = [row for row in rows if len(row.cells) == length > 1]
+    if sep == SPACE:  # which any text has, so it must be the only separator in most rows
+        even = [row for row in even if not _OTHER_SEPARATOR.search(" ".join(row.cells))]
+        if 2 * len(even) <= len(rows):
+            return 0, 0
+    heads = [row for row in rows[: 2 * _PROBE_ROWS] if wanted and len(row.cells) > 1]
+    matches = max((_matches(row.cells, wanted) for row in heads), default=0)
+    return matches, len(even) / max(1, len(rows))
 
 
 def _matches(cells: Sequence[str], wanted: set[str]) -> int:
@@ -194,11 +197,13 @@ def _is_heading(
         return len(filled) == 1 and len(row.cells) < width
     if row.reach < width and 2 * len(filled) <= width:
         return True
-    following = below[0].filled
+    full = (at for at, other in enumerate(below[: 2 * _PROBE_ROWS]) if other.reach >= width)
+    at = next(full, 0) if row.reach < width else 0
+    names = below[at].filled
     return (
-        not any(map(_is_value, following))
-        and len(set(following)) == len(following) > len(set(filled))
-        and (_has_names(following, wanted) or _names_numbers(below[0].cells, below[1:]))
+        not any(map(_is_value, names))
+        and len(set(names)) == len(names) > len(set(filled))
+        and (_has_names(names, wanted) or _names_numbers(below[at].cells, below[at + 1 :]))
     )
 
 

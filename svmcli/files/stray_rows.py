@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from svmcli.errors import SvmError
-from svmcli.files.numbers import read_number
 
 Columns = Mapping[str, np.ndarray | pd.Categorical]
 Where = Callable[..., str]
@@ -26,36 +25,38 @@ def check_repeated_header(columns: Columns, where: Where) -> None:
         raise SvmError("the header is repeated here", where(int(repeats.argmax())), cure)
 
 
-def check_totals(columns: Columns, where: Where) -> None:
-    """Refuse a last row that says `Total`, or whose numbers are the sums of their columns."""
-    count = len(next(iter(columns.values()), ()))
-    if count > 2 and (name := _labelled_total(columns) or _summed(columns, count)):
-        raise SvmError("this is a row of totals", where(count - 1, name), "remove it")
-
-
-def _labelled_total(columns: Columns) -> str | None:
+def check_labelled_total(columns: Columns, where: Where) -> None:
+    """Refuse a last row whose first text is a word such as `Total`, found in no other row."""
     for name, cells in columns.items():
-        if isinstance(cells, pd.Categorical) and cells[-1]:
-            alone = _TOTAL.fullmatch(cells[-1]) and not (cells.codes[:-1] == cells.codes[-1]).any()
-            return name if alone else None
-    return None
+        if isinstance(cells, pd.Categorical) and len(cells) > 2 and cells[-1]:
+            if _TOTAL.fullmatch(cells[-1]) and _ends_alone(cells):
+                raise _totals_error(where(len(cells) - 1, name))
+            return
 
 
-def _summed(columns: Columns, count: int) -> str | None:
-    """The first of two or more columns that end in their sum, if no other contradicts them."""
-    sums = []
-    for name, cells in columns.items():
-        if isinstance(cells, pd.Categorical):
-            if (
-                not read_number(cells[-1])
-                and cells[-1]
-                and (cells.codes[:-1] == cells.codes[-1]).any()
-            ):
-                return None
-        elif not np.isnan(cells[-1]):
-            above = cells[:-1][np.isfinite(cells[:-1])]
-            if not np.isclose(above.sum(), cells[-1], rtol=1e-6, atol=0):
-                return None
-            if count > _FEWEST_SUMMED and np.count_nonzero(above) > 2 and cells[-1]:
-                sums.append(name)
-    return sums[0] if len(sums) > 1 else None
+def check_summed_total(frame: pd.DataFrame, where: Where) -> None:
+    """Refuse a last row in which every number, and two at least, is the sum of its column."""
+    if len(frame) <= _FEWEST_SUMMED:
+        return
+    sums = 0
+    for _, column in frame.items():
+        if pd.isna(column.iloc[-1]):
+            continue
+        if column.dtype.kind == "f":
+            above, last = column.to_numpy()[:-1], column.iloc[-1]
+            with np.errstate(all="ignore"):
+                if not np.isclose(np.nansum(above), last, rtol=1e-6, atol=0):
+                    return
+            sums += last != 0 and np.count_nonzero(np.abs(above) > 0) > 2
+        elif column.dtype.kind == "M" or not _ends_alone(column.array):
+            return
+    if sums > 1:
+        raise _totals_error(where(len(frame) - 1))
+
+
+def _ends_alone(cells: pd.Categorical) -> bool:
+    return not (cells.codes[:-1] == cells.codes[-1]).any()
+
+
+def _totals_error(where: str) -> SvmError:
+    return SvmError("this is a row of totals", where, "remove it")

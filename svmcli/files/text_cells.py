@@ -25,7 +25,7 @@ def as_text(column: pd.Series) -> pd.Categorical:
         values = values.astype("str")
     elif values.dtype != "str":
         values = pd.Index([_spell(value) for value in values.tolist()], dtype="str")
-    labels = values.str.strip().str.normalize("NFC")
+    labels = values.str.strip().str.normalize("NFC").str.replace("\u00a0", " ")
     if (codes < 0).any():
         codes = np.where(codes < 0, len(labels), codes.astype(np.intp))
         labels = labels.insert(len(labels), "")

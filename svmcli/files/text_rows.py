@@ -1,6 +1,7 @@
 """Rows of delimited text through pandas' C reader, with the checks that it leaves out."""
 
 import io
+import re
 import warnings
 from collections import deque
 from collections.abc import Sequence
@@ -13,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from svmcli.errors import SvmError
-from svmcli.files.columns import NUMBER_MARKERS
+from svmcli.files.distinct import NUMBER_MARKERS
 from svmcli.files.layout import Layout, Record, records
 from svmcli.files.options import SPACE, ReadOptions
 from svmcli.files.text_cells import as_text
@@ -43,6 +44,13 @@ class TextRows:
         ended = len(self.data) == self.offset or self.data.endswith(b"\n")
         return self.count("\n") + (not ended)
 
+    @cached_property
+    def padded(self) -> bool:
+        """Whether a cell starts with a blank. Looking for such cells slows the parser down."""
+        starts = re.compile(rb" (?<![^\n%b] )" % re.escape(self.layout.sep.encode()))
+        blank = self.data.find(b" ", self.offset)
+        return blank >= 0 and starts.search(self.data, blank) is not None
+
     def count(self, character: str) -> int:
         codes = np.frombuffer(self.data, np.uint8)[self.offset :]
         steps = range(0, len(codes), 2**18)
@@ -69,7 +77,8 @@ class TextRows:
             names = [name for name in self.layout.names if name not in self.known]
         wanted = set(names)
         positions = [at for at, name in enumerate(self.layout.names) if name in wanted]
-        frame = self.parse(usecols=positions, dtype="category", na_filter=False)
+        regular = self.kept is None  # pandas cannot pick columns from rows of uneven length
+        frame = self.parse(usecols=positions if regular else None, dtype="str", na_filter=False)
         for at in positions:
             self.known[self.layout.names[at]] = self.data_rows(as_text(frame[at]))
 
@@ -86,7 +95,7 @@ class TextRows:
                 stream,
                 sep=r"\s+" if spaced else self.layout.sep,
                 names=range(self.width),
-                skipinitialspace=not spaced,
+                skipinitialspace=not spaced and self.padded,
                 skip_blank_lines=False,
                 **settings,
             )
@@ -134,8 +143,12 @@ def _parse(text: TextRows, numeric: set[str], options: ReadOptions) -> pd.DataFr
     names = text.layout.names
     in_c = [at for at, name in enumerate(names) if name in numeric]
     markers = [*NUMBER_MARKERS, *(options.na or ())]
+    # Categories are the fastest form of text, but pandas retypes those that look like numbers.
+    spelled = text.layout.numeric - numeric
+    as_written = [at for at, name in enumerate(names) if name in spelled]
     return text.parse(
-        dtype=dict.fromkeys(set(range(text.width)).difference(in_c), "category"),
+        dtype=dict.fromkeys(set(range(text.width)).difference(in_c), "category")
+        | dict.fromkeys(as_written, "str"),
         na_values=dict.fromkeys(in_c, markers),
         keep_default_na=False,
         decimal=text.layout.decimal or ".",
@@ -143,9 +156,11 @@ def _parse(text: TextRows, numeric: set[str], options: ReadOptions) -> pd.DataFr
 
 
 def _gaps(column: pd.Series) -> np.ndarray:
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return np.asarray(as_text(column) == "")
-    return column.isna().to_numpy() if column.dtype.kind in "iuf" else np.ones(len(column), bool)
+    return (
+        column.isna().to_numpy()
+        if column.dtype.kind in "iuf"
+        else np.asarray(as_text(column) == "")
+    )
 
 
 def _check_rows(text: TextRows) -> None:

@@ -52,7 +52,7 @@ def read_yaml(path: str | Path) -> Document:
         data = stream.read(MOST_BYTES + 1)
     if len(data) > MOST_BYTES:
         raise SvmError(f"a config may have at most {MOST_BYTES:,} bytes", source, "shorten it")
-    text = to_utf8(data, None, source).decode()
+    text = to_utf8(data, None, source).decode().replace("\u00a0", " ")  # as copied from a web page
     try:
         with warnings.catch_warnings(action="ignore"):
             _check_size(YAML(typ="safe", pure=True).parse(text), source)

@@ -1,0 +1,55 @@
+"""A column's distinct values, and the ways of writing that a value is missing."""
+
+import numpy as np
+import pandas as pd
+
+from svmcli.files.numbers import Number, read_number
+from svmcli.files.options import Format
+
+TEXT_MARKERS = ("NA", "?", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "\\N")
+NUMBER_MARKERS = ("", *TEXT_MARKERS, "None", "-", "--", ".", "\u2013", "\u2014")
+_FOLDED_MARKERS = {text.lower() for text in NUMBER_MARKERS} | {"n.a.", "nat", "nil", "missing"}
+
+
+def is_marker(text: str) -> bool:
+    """Whether a cell means missing in a column of numbers or dates."""
+    return text.lower() in _FOLDED_MARKERS
+
+
+class Distinct:
+    """One column's distinct texts, how often each occurs, and their reading as numbers."""
+
+    def __init__(
+        self, name: str, cells: pd.Categorical, markers: list[str], trained: Format
+    ) -> None:
+        self.name, self.markers, self.trained = name, markers, trained
+        self.counts = np.bincount(cells.codes, minlength=len(cells.categories))
+        if not self.counts.all():
+            cells, self.counts = cells.remove_unused_categories(), self.counts[self.counts > 0]
+        self.cells = cells
+        self.texts: list[str] = cells.categories.tolist()
+        self._numbers: list[Number | None] | None = None
+
+    def is_missing(self, text: str) -> bool:
+        return is_marker(text) or text in self.markers
+
+    def missing(self) -> np.ndarray:
+        return np.array([self.is_missing(text) for text in self.texts], bool)
+
+    def numbers(self) -> list[Number | None]:
+        if self._numbers is None:
+            self._numbers = [
+                None if text in self.markers else read_number(text) for text in self.texts
+            ]
+        return self._numbers
+
+    def units(self) -> dict[str, int]:
+        """Rows by unit; bare numbers are under the empty one."""
+        rows: dict[str, int] = {}
+        for one, count in zip(self.numbers(), self.counts.tolist(), strict=True):
+            if one:
+                rows[one.unit] = rows.get(one.unit, 0) + count
+        return rows
+
+    def bare_values(self) -> np.ndarray:
+        return np.array([one.point for one in self.numbers() if one and not one.unit])

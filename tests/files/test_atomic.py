@@ -1,0 +1,89 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from svmcli.errors import SvmError
+from svmcli.files.atomic import atomic_write, check_output
+
+posix = pytest.mark.skipif(os.name != "posix", reason="needs links, signals and pipes")
+
+
+@pytest.fixture
+def old(tmp_path):
+    path = tmp_path / "file"
+    path.write_bytes(b"old")
+    return path
+
+
+def writer(path, body):
+    code = "import os, sys\nfrom svmcli.files.atomic import atomic_write\n"
+    code += f"with atomic_write(sys.argv[1]) as f:\n {body}"
+    return [sys.executable, "-c", code, str(path)]
+
+
+def test_an_interrupt_leaves_only_the_old_file(old):
+    with pytest.raises(KeyboardInterrupt), atomic_write(old) as stream:
+        stream.write(b"new")
+        raise KeyboardInterrupt
+    assert [path.read_bytes() for path in old.parent.iterdir()] == [b"old"]
+
+
+def test_of_two_writers_one_wins_whole(old):
+    with atomic_write(old) as first, atomic_write(old) as second:
+        first.write(b"first")
+        second.write(b"the second")
+    assert [path.read_bytes() for path in old.parent.iterdir()] == [b"first"]
+
+
+@posix
+def test_a_kill_leaves_the_old_file(old):
+    done = subprocess.run(writer(old, "f.write(b'new'); f.flush(); os.kill(os.getpid(), 9)"))
+    assert (done.returncode, old.read_bytes()) == (-9, b"old")
+
+
+@posix
+def test_a_full_disk_is_a_clear_error(old):
+    body = "import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (10, 10)); f.write(bytes(99))"
+    done = subprocess.run(writer(old, body), capture_output=True, text=True)
+    assert "SvmError" in done.stderr and "cannot write: File too large" in done.stderr
+    assert [path.read_bytes() for path in old.parent.iterdir()] == [b"old"]
+
+
+@posix
+def test_a_link_and_the_permissions_survive(old):
+    old.chmod(0o600)
+    link = old.with_name("link")
+    link.symlink_to(old)
+    with atomic_write(link) as stream:
+        stream.write(b"new")
+    assert (link.is_symlink(), old.read_bytes(), old.stat().st_mode & 0o777) == (
+        True,
+        b"new",
+        0o600,
+    )
+    with pytest.raises(SvmError, match="overwrite an input"):
+        check_output(link, [None, old])
+
+
+@posix
+def test_standard_output_is_appended_to_not_replaced(old):
+    with old.open("ab") as output:
+        subprocess.run(writer("/dev/stdout", "f.write(b'new')"), stdout=output, check=True)
+    assert old.read_bytes() == b"oldnew"
+
+
+@posix
+def test_a_named_pipe_is_written_directly(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with subprocess.Popen(writer(pipe, "f.write(b'new')")):
+        assert pipe.read_bytes() == b"new"
+    assert pipe.is_fifo()
+
+
+def test_bad_places_are_refused_early(tmp_path):
+    with pytest.raises(SvmError, match="this is a folder"):
+        check_output(tmp_path)
+    with pytest.raises(SvmError, match="there is no folder"):
+        check_output(tmp_path / "absent" / "file")

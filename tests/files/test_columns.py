@@ -1,0 +1,198 @@
+"""What a column is read as, in training and then at prediction."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from svmcli.errors import SvmError
+from svmcli.files.options import Hints
+from svmcli.files.table import Table
+
+
+def column(*cells, sep=";"):
+    return f"x{sep}y\n" + "".join(f'"{cell}"{sep}k\n' for cell in cells)
+
+
+@pytest.mark.parametrize(
+    ("cells", "numbers"),
+    [
+        (
+            ["1.5", "12,5", "1 200", "$3,400", " ", "?", "2.25"],
+            [1.5, 12.5, 1200, 3400, None, None, 2.25],
+        ),
+        (["1.234,5", "3.750", "0,5"], [1234.5, 3750, 0.5]),
+        (["1,234.5", "3,750", "12,34,567"], [1234.5, 3750, 1234567]),
+        (["1'234.5", "1\u202f000", "\u22122"], [1234.5, 1000, -2]),
+        (["1.37kg", "2 kg", "N/A"], [1.37, 2, None]),
+        (["12%", "0", "-1.5 %"], [12, 0, -1.5]),
+        (["($5)", "-$6", "$-7", "$8"], [-5, -6, -7, 8]),
+        (["1,50 €", "2.000,00 €"], [1.5, 2000]),
+        (["1e-3", "+2", ".5", "007", "None", "-"], [0.001, 2, 0.5, 7, None, None]),
+        (["1" + "0" * 30, "1"], [1e30, 1]),
+        (["", "NA"], [None, None]),
+    ],
+)
+def test_numbers_as_people_write_them(read, values, cells, numbers):
+    table = read(column(*cells), ["y"])
+    assert values(table)["x"] == numbers
+    formats = json.loads(json.dumps(table.formats))
+    assert values(read(column(*cells), formats=formats))["x"] == numbers
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["1", "2", "two"], "line 4, column x: 'two' is not a number.*--categorical x"),
+        (["1", "2", "3a"], "line 4, column x: '3a' is not a number"),
+        (["1kg", "2kg", "300g"], "'300g' is not a number in kg"),
+        (["5%", "6%", "0.07"], "'0.07' is not a number in %"),
+        (["$1", "$2", "€3"], "'€3' is not a number in \\$"),
+        (["1,234", "5"], "line 2, column x: '1,234' could have.*--decimal"),
+        (["1", "-inf"], "line 3, column x: a number is infinite"),
+        (["1", "1e999"], "infinite"),
+        (["01/02/2024", "03/04/2024"], "line 2.*day or the month first.*--date-order"),
+        (
+            ["2024-01-02", "2024-02-30", "2024-01-03"],
+            "line 3, column x: '2024-02-30' is not a date",
+        ),
+        (["2024-01-02", "soon", "2024-01-03"], "'soon' is not a date"),
+    ],
+)
+def test_a_doubtful_cell_is_an_error(read, cells, message):
+    with pytest.raises(SvmError, match=message):
+        read(column(*cells), ["y"])
+
+
+def test_a_late_oddity_is_seen(read, values):
+    assert values(read("x,y\n" + "1,k\n" * 300 + '"2,5",k\n'))["x"][-1] == 2.5
+    with pytest.raises(SvmError, match="line 302, column x: 'True'"):
+        read("x,y\n" + "1,k\n" * 300 + "True,k\n")
+
+
+def test_options_and_other_columns_settle_a_lone_comma(read, values):
+    assert values(read(column("1,234"), decimal=","))["x"] == [1.234]
+    assert values(read(column("1,234"), decimal="."))["x"] == [1234]
+    assert values(read("x;y;z\n1,234;0,5;3.750\n")) == {"x": [1.234], "y": [0.5], "z": [3750]}
+    table = read(column("1,234", sep=","))
+    assert values(table)["x"] == [1234]
+    assert "--decimal" in table.notes[0]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["1st", "2nd", "3rd"],
+        ["true", "FALSE"],
+        ["None", "Some"],
+        ["US", "NA", "DE"],
+        ["+", "-"],
+        ["1.2.3", "1.2.10"],
+        ["300", "Up", "Jaws"],
+    ],
+)
+def test_text_stays_as_written(read, values, cells):
+    assert values(read(column(*cells), ["y"]))["x"] == cells
+
+
+def test_missing_text(read, values):
+    assert values(read(column("male", "NA", "?", "")))["x"] == ["male", None, None, None]
+    assert values(read(column("US", "NA"), na=["NA"]))["x"] == ["US", None]
+    assert values(read(column("male", "NA", "unsure"), na=["unsure"]))["x"] == ["male", "NA", None]
+    table = read(column("1", "-999", "-999.0"), na=["-999"])
+    assert values(table)["x"] == [1, None, None]
+    assert values(read(column("-999"), formats=table.formats))["x"] == [None]
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "2024-03-25",
+        "2024/3/25",
+        "25/03/2024",
+        "3/25/24",
+        "25.03.2024",
+        "25-Mar-24",
+        "March 25th, 2024",
+        "Mon, 25 Mar 2024",
+        "2024-03-25T02:00:00+02:00",
+        "3/25/2024 12:00 AM",
+    ],
+)
+def test_dates(read, values, cell):
+    assert values(read(column(cell, "")))["x"] == [pd.Timestamp("2024-03-25"), None]
+
+
+def test_date_order(read, values):
+    first_of_february = pd.Timestamp("2024-02-01")
+    assert values(read(column("01/02/2024"), date_order="dmy"))["x"] == [first_of_february]
+    formats = read(column("01/02/2024", "13/02/2024")).formats
+    assert (
+        values(read(column("01/02/2024", "2024-02-01"), formats=formats))["x"]
+        == [first_of_february] * 2
+    )
+
+
+@pytest.mark.parametrize(
+    ("trained", "cell", "value"),
+    [
+        (["US", "NA"], "NA", "NA"),
+        (["male", "NA"], "NA", None),
+        (["a", "b", "01"], "01", "01"),
+        (["true", "false"], "TRUE", "true"),
+        (["1,5", "2.000"], "3.750", 3750),
+        (["1,5"], "1,234", 1.234),
+        (["1,5"], "2.5", 2.5),
+        (["1kg"], "3", 3),
+    ],
+)
+def test_a_row_alone_is_read_as_in_training(read, values, trained, cell, value):
+    assert values(read(column(cell), formats=read(column(*trained), ["y"]).formats))["x"] == [value]
+
+
+def test_prediction_refuses_another_type_or_unit(read):
+    formats = read(column("1kg")).formats
+    for cell in ("heavy", "3lb"):
+        with pytest.raises(SvmError, match=f"line 2, column x: '{cell}' is not a number in kg"):
+            read(column(cell), formats=formats)
+
+
+def test_prediction_matches_names_forgivingly_and_leaves_other_columns_alone(read, values):
+    formats = read("body_mass,sex\n1,f\n").formats
+    table = read("note,SEX, Body Mass \n007,m,2\n", formats=formats)
+    assert values(table) == {"note": ["007"], "sex": ["m"], "body_mass": [2]}
+
+
+def test_columns_can_be_declared_text(read, values):
+    assert values(read("a1,a2,b\n01,1,1\n2,x,2\n3,3,3\n", text=["a*", "absent"])) == {
+        "a1": ["01", "2", "3"],
+        "a2": ["1", "x", "3"],
+        "b": [1, 2, 3],
+    }
+
+
+def test_a_frame_is_typed_like_a_file(values):
+    frame = pd.DataFrame(
+        {
+            " n ": pd.array([1, None], "Int64"),
+            0: ["$1,200", None],
+            "flag": [True, False],
+            "code": pd.Categorical([1, 2]),
+            "mixed": [1, "2.5"],
+            "day": pd.to_datetime(["2024-01-01 01:00+01:00", None]),
+        },
+        index=[7, 7],
+    )
+    assert values(Table.from_frame(frame)) == {
+        "n": [1, None],
+        "0": [1200, None],
+        "flag": ["True", "False"],
+        "code": ["1", "2"],
+        "mixed": [1, 2.5],
+        "day": [pd.Timestamp("2024-01-01"), None],
+    }
+    hints = Hints(formats={"code": {"kind": "text"}})
+    assert values(Table.from_frame(pd.DataFrame({"Code": [1.0]}), hints=hints)) == {"code": ["1"]}
+    with pytest.raises(SvmError, match="row 2, column x: a number is infinite"):
+        Table.from_frame(pd.DataFrame({"x": [1, np.inf]}))

@@ -1,0 +1,159 @@
+"""The shape of a text file: separators, encodings, headers and rows that are not data."""
+
+import bz2
+import gzip
+import lzma
+
+import pytest
+
+from svmcli.errors import SvmError
+from svmcli.files import layout, streams
+from svmcli.files.options import ReadOptions
+from svmcli.files.reading import read_table
+
+CLEAN = "size,town,y\n1.5,Köln,a\n2,Genève,b\n-3.25,Köln,a\n"
+RIGHT = {"size": [1.5, 2, -3.25], "town": ["Köln", "Genève", "Köln"], "y": ["a", "b", "a"]}
+FORMS = {
+    "semicolons and decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "tabs": CLEAN.replace(",", "\t"),
+    "pipes": CLEAN.replace(",", " | "),
+    "aligned": "  size  town    y\n  1.5   Köln    a\n  2\tGenève  b \n \n -3.25  Köln    a\n",
+    "padded": CLEAN.replace(",", " , "),
+    "padded quotes": CLEAN.replace(",Köln", ', "Köln"'),
+    "windows": CLEAN.replace("\n", "\r\n"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN.strip(),
+    "bom": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.encode("utf-16"),
+    "cp1252": CLEAN.encode("cp1252"),
+    "decomposed accents": CLEAN.replace("ö", "o\u0308"),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
+    "title": "My towns\n\n" + CLEAN,
+    "padded title": "My towns,,\n,,\n" + CLEAN,
+    "export details": "Exported,2024-01-31\nBy,Ann\n" + CLEAN,
+    "group names": "Measured,,Outcome\n" + CLEAN,
+    "comment": "# made by hand\n" + CLEAN,
+    "declared separator": "sep=;\n" + CLEAN.replace(",", ";"),
+    "blank rows": "\n" + CLEAN.replace("b\n", "b\n\n,,\n  \n") + ",,\n\n",
+    "trailing columns": CLEAN.replace("\n", ",,\n"),
+    "trailing separator in the header": CLEAN.replace("y\n", "y,\n"),
+    "trailing separator in one row": CLEAN.replace("b\n", "b,\n"),
+    "empty first column": "," + CLEAN.replace("\n", "\n,").removesuffix(","),
+}
+
+
+@pytest.mark.parametrize("expected", [[], ["Y"]])
+@pytest.mark.parametrize("form", FORMS)
+def test_a_file_equals_its_clean_form(read, values, form, expected):
+    assert values(read(FORMS[form], expected)) == RIGHT
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "the file is empty"),
+        (" \n\n", "the file is empty"),
+        ("a,b,c\n1,2,3,4\n5,6,7\n8,9,1\n", "line 2: this row has 4 cells, but the table has 3"),
+        ("a,b,c\n1,2,3\n5,6\n8,9,1\n", "line 3: this row has 2 cells"),
+        ("a,b,c\n1,2,3\n5,6\n8,9,1,2\n1,1,1\n", "line 3: this row has 2 cells"),
+        ('a,b,c\n1,"x,y",3\n5,z\n8,z,1\n', "line 3: this row has 2 cells"),
+        ('a,b\n"two\nlines",1\n\nx,2\ny,3\nz,oops\n', "line 7, column b: 'oops' is not a number"),
+        ('a,b\n1,x\n2,"y\n3,z\n', "line 3: a quote is not closed"),
+        ('a,b,c\n1,"x,2\n3,y,4\n5,z",6\n7,x,8\n', "line 2: a quote is not closed"),
+        ("a,b\n1,x\na,b\n2,y\n", "line 3: the header is repeated"),
+        ("a,b\nu,x\na,b\nv,y\n", "line 3: the header is repeated"),
+        ("a,b\nx,1\ny,2\nTotal,3\n", "line 4, column a: this is a row of totals"),
+        ("a,b\n" + "1,2\n" * 6 + "6,12\n", "line 8: this is a row of totals"),
+        ("a,b\nmm,g\n1,2\n3,4\n", "line 2, column a: 'mm' is not a number"),
+        ("a,b, a\n1,2,3\n", "line 1: columns 1, 3 have the same name, a"),
+        ("5.1,3.5,x\n4.9,3,y\n", "line 1: the first row looks like data.*--no-header"),
+        ("?,3.5\n4.9,3\n", "--no-header"),
+        ("red,yes\nblue,no\nred,no\n", "--no-header"),
+        ('[{"a": 1}]', "this is JSON"),
+        ("a,b\n1,2\n".encode("utf-16-le"), "--encoding"),
+        (gzip.compress(CLEAN.encode())[:-12], "the compressed file is damaged"),
+        (b"\xd0\xcf\x11\xe0" + bytes(20), "save it as .xlsx"),
+    ],
+)
+def test_a_bad_file_gets_its_cause_and_place(read, content, message):
+    with pytest.raises(SvmError, match=message):
+        read(content)
+
+
+def test_a_long_row_is_seen_wherever_the_parser_starts_a_buffer(read):
+    with pytest.raises(SvmError, match="line 262146: this row has 3 cells"):
+        read("a,b\n" + "1,2\n" * 2**18 + "1,2,3\n1,2\n")
+
+
+def test_no_header_numbers_the_columns(read, values):
+    assert values(read("Title\n1,5;x\n2,5;y\n", no_header=True)) == {
+        "1": [1.5, 2.5],
+        "2": ["x", "y"],
+    }
+
+
+def test_names_that_are_numbers(read):
+    assert read("0,1,2\n.5,.2,7\n").names == ["0", "1", "2"]
+    assert read("400,450,kind\n.5,.2,x\n", ["kind"]).names == ["400", "450", "kind"]
+
+
+@pytest.mark.parametrize(
+    "content", ['"","a","y"\n"1",5,"u"\n"2",6,"v"\n', '"a" "y"\n"1" 5 "u"\n"2" 6 "v"\n']
+)
+def test_row_names_of_r(read, values, content):
+    assert values(read(content)) == {"Unnamed: 0": [1, 2], "a": [5, 6], "y": ["u", "v"]}
+
+
+def test_one_column_keeps_its_empty_cells_and_its_spaces(read, values):
+    assert values(read("x\n1\n\n2\n\n")) == {"x": [1, None, 2]}
+    assert values(read("text\ngood food\nbad food\n", ["text"])) == {
+        "text": ["good food", "bad food"]
+    }
+
+
+def test_a_row_of_missing_values_is_a_row(read, values):
+    assert values(read("a,b\n1,2\nNA,NA\n,\n3,\n")) == {"a": [1, None, 3], "b": [2, None, None]}
+
+
+def test_a_header_alone_gives_no_rows(read):
+    table = read("a,b\n")
+    assert (len(table), table.names) == (0, ["a", "b"])
+
+
+def test_options_settle_what_cannot_be_inferred(read, values):
+    table = read("a:b\n1:Омск\n".encode("cp1251"), sep=":", encoding="cp1251")
+    assert values(table) == {"a": [1], "b": ["Омск"]}
+    assert read("a b\tc\n1\t2\n", sep="tab").names == ["a b", "c"]
+
+
+@pytest.mark.parametrize("text", ["€5 off", "°²", "SÃO ÉÉÉ", "£1 £2"])
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+def test_short_odd_text_is_decoded(read, values, text, encoding):
+    assert values(read(f"a,b\n{text},1\n".encode(encoding)))["a"] == [text]
+
+
+@pytest.mark.parametrize("option", [{"sep": "ab"}, {"decimal": ";"}, {"date_order": "ymd"}])
+def test_a_bad_option_is_named(option):
+    with pytest.raises(SvmError, match="--" + next(iter(option)).replace("_", "-")):
+        ReadOptions(**option)
+
+
+def test_options_that_cannot_apply(read, tmp_path):
+    with pytest.raises(SvmError, match="unknown --encoding zip"):
+        read(CLEAN, encoding="zip")
+    with pytest.raises(SvmError, match="--sheet applies only to Excel"):
+        read(CLEAN, sheet="1")
+    with pytest.raises(SvmError, match="cannot read: No such file"):
+        read_table(tmp_path / "absent.csv")
+
+
+def test_limits(read, monkeypatch):
+    monkeypatch.setattr(layout, "MOST_COLUMNS", 2)
+    with pytest.raises(SvmError, match="3 columns pass the limit of 2"):
+        read(CLEAN)
+    monkeypatch.setattr(streams, "_ALWAYS_FITS", 0)
+    monkeypatch.setattr(streams, "available_memory", lambda: 2**20)
+    with pytest.raises(SvmError, match="GB of memory"):
+        read(gzip.compress(b"1\n" * 2**21))
