@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from svmcli.errors import SvmError, listed
-from svmcli.files.dates import date_parts, read_dates
+from svmcli.files.dates import date_parts, read_dates, read_plain_dates
 from svmcli.files.distinct import TEXT_MARKERS, Distinct
 from svmcli.files.numbers import CURRENCIES, Number, decimal_mark, is_known_unit, read_number
 from svmcli.files.options import Format, Hints, ReadOptions
@@ -70,13 +70,14 @@ class ColumnReader:
         return {"text": self._text, "number": self._numbers, "date": self._dates}[kind](column)
 
     def _kind(self, column: Distinct) -> str:
-        """What most of the filled cells are. Evenly spaced probes dismiss plain text cheaply."""
-        texts, codes = column.texts, column.cells.codes
-        probes = [texts[code] for code in set(codes[:: max(1, len(codes) // _PROBES)].tolist())]
-        if not all(map(column.is_missing, probes)) and not any(
-            read_number(text) or date_parts(text) for text in probes
-        ):
-            return "text"
+        """What most of the filled cells are. A sample settles the plain cases cheaply."""
+        probes = column.sample(_PROBES)
+        if 2 * len(probes) > _PROBES:
+            dates = sum(date_parts(text) is not None for text in probes)
+            if dates == len(probes):
+                return "date"
+            if 20 * (dates + sum(read_number(text) is not None for text in probes)) < len(probes):
+                return "text"
         filled = column.counts[~column.missing()].sum()
         numbers = column.numbers()
         units = column.units()
@@ -84,7 +85,10 @@ class ColumnReader:
         counted = [one is not None and not (unit_codes and one.unit) for one in numbers]
         if 2 * column.counts[counted].sum() > filled or not filled:
             return "number"
-        if 2 * column.counts[[date_parts(text) is not None for text in texts]].sum() > filled:
+        if (
+            2 * column.counts[[date_parts(text) is not None for text in column.texts]].sum()
+            > filled
+        ):
             return "date"
         if any(counted) and 5 * column.counts[counted].sum() > filled:
             self.notes.append(f"{column.name} mixes numbers with more text, and is read as text")
@@ -187,6 +191,8 @@ class ColumnReader:
 
     def _dates(self, column: Distinct) -> np.ndarray:
         missing = column.missing()
+        if (plain := read_plain_dates(column.cells.categories.where(~missing))) is not None:
+            return plain[column.cells.codes]
         parts = [
             None if gap else date_parts(text)
             for text, gap in zip(column.texts, missing, strict=True)

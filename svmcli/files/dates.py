@@ -14,6 +14,7 @@ _TIME = (
     r"(?:(?:T|,? +)(?P<hour>\d\d?):(?P<minute>\d\d)(?P<second>:\d\d(?:\.\d{1,6})?)?\d*"
     r"\s?(?P<half>[ap]m)? ?(?P<zone>Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)?)?"
 )
+_PLAIN = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?(?:Z|[-+]\d\d:\d\d)?)?"
 _SHAPES = [
     re.compile(r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?" + shape + _TIME, re.IGNORECASE)
     for shape in (
@@ -36,7 +37,18 @@ def date_parts(text: str) -> dict[str, str] | None:
 
 def read_dates(parts: Sequence[dict[str, str] | None], order: str) -> np.ndarray:
     """datetime64[us], in UTC where a zone is given; NaT for what is no real date."""
-    texts = pd.Index([one and _iso(one, order) for one in parts], dtype="str")
+    return _from_iso(pd.Index([one and _iso(one, order) for one in parts], dtype="str"))
+
+
+def read_plain_dates(texts: pd.Index) -> np.ndarray | None:
+    """The same, much faster, if every text that is not missing is a date in ISO 8601."""
+    if not texts.dropna().str.fullmatch(_PLAIN).all():
+        return None
+    dates = _from_iso(texts)
+    return dates if np.array_equal(np.isnat(dates), texts.isna()) else None
+
+
+def _from_iso(texts: pd.Index) -> np.ndarray:
     dates = pd.to_datetime(texts, format="ISO8601", errors="coerce", utc=True)
     return dates.tz_localize(None).as_unit("us").to_numpy()
 

@@ -129,9 +129,8 @@ def _parsed_in_c(layout: Layout, hints: Hints) -> set[str]:
         }
     target = fold(hints.expected[0] if hints.expected else layout.names[-1])
     for at, name in enumerate(layout.names):
-        if fold(name) == target:
-            levels = {row.cells[at] for row in layout.sample if at < len(row.cells)}
-            numeric -= {name} if len(levels) <= _LABEL_LEVELS else set()
+        if fold(name) == target and layout.levels(at) <= _LABEL_LEVELS:
+            numeric.discard(name)
     return numeric
 
 

@@ -9,6 +9,7 @@ from svmcli.files.options import Format
 TEXT_MARKERS = ("NA", "?", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "\\N")
 NUMBER_MARKERS = ("", *TEXT_MARKERS, "None", "-", "--", ".", "\u2013", "\u2014")
 _FOLDED_MARKERS = {text.lower() for text in NUMBER_MARKERS} | {"n.a.", "nat", "nil", "missing"}
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 def is_marker(text: str) -> bool:
@@ -33,8 +34,15 @@ class Distinct:
     def is_missing(self, text: str) -> bool:
         return is_marker(text) or text in self.markers
 
+    def sample(self, size: int) -> list[str]:
+        """The filled cells among `size` rows, at steps that no repeating pattern lines up with."""
+        rows = (np.arange(size) * _GOLDEN_RATIO % 1 * len(self.cells)).astype(int)
+        codes = self.cells.codes[rows].tolist() if len(self.cells) else []
+        return [self.texts[code] for code in codes if not self.is_missing(self.texts[code])]
+
     def missing(self) -> np.ndarray:
-        return np.array([self.is_missing(text) for text in self.texts], bool)
+        texts = self.cells.categories
+        return texts.str.lower().isin(_FOLDED_MARKERS) | texts.isin(self.markers)
 
     def numbers(self) -> list[Number | None]:
         if self._numbers is None:

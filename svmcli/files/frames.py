@@ -82,14 +82,19 @@ def _parquet_frames(data: bytes, source: str, size: int | None) -> Iterator[pd.D
         rows, row_bytes = file.metadata.num_rows, 8 * max(1, file.metadata.num_columns)
         if size is None or not rows:
             check_room(rows * row_bytes // 2, source)
-            yield file.read().to_pandas()
+            yield _checked_frame(file.read())
         else:
             for batch in file.iter_batches(max(1, size // row_bytes)):
-                yield arrow.Table.from_batches([batch]).to_pandas()
+                yield _checked_frame(arrow.Table.from_batches([batch]))
     except SvmError:
         raise
     except (arrow.ArrowException, OSError, ValueError, LookupError, TypeError) as error:
         raise SvmError(f"the Parquet file is damaged ({error})", source, "copy it again") from error
+
+
+def _checked_frame(table: Any) -> pd.DataFrame:
+    table.validate(full=True)  # reading does not check that text is UTF-8
+    return table.to_pandas()
 
 
 def arff_table(text: str, source: str, options: ReadOptions, hints: Hints) -> Table:

@@ -64,6 +64,10 @@ class Layout:
     named: bool
     notes: list[str]
 
+    def levels(self, at: int) -> int:
+        """How many different cells the sample has in a column."""
+        return len({row.cells[at] for row in self.sample if at < len(row.cells)})
+
 
 def records(data: bytes, sep: str, offset: int = 0) -> Iterator[Record]:
     """Split rows as pandas' reader does, but keeping their lines and their lengths."""
@@ -270,4 +274,5 @@ def _decimal(body: Sequence[Record], sep: str) -> str | None:
 
 def _starts_plain(body: Sequence[Record], at: int, decimal: str | None) -> bool:
     plain = _PLAIN[decimal or "."]
-    return all(plain.fullmatch(cell) for cell in _probes(body, at))
+    probes = _probes(body, at)
+    return bool(probes) and all(map(plain.fullmatch, probes))

@@ -47,7 +47,7 @@ def check_summed_total(frame: pd.DataFrame, where: Where) -> None:
             with np.errstate(all="ignore"):
                 if not np.isclose(np.nansum(above), last, rtol=1e-6, atol=0):
                     return
-            sums += last != 0 and np.count_nonzero(np.abs(above) > 0) > 2
+            sums += bool(last and np.count_nonzero(np.abs(above) > 0) > 2)
         elif column.dtype.kind == "M" or not _ends_alone(column.array):
             return
     if sums > 1:

@@ -25,7 +25,9 @@ _ALWAYS_FITS = 128 * 2**20
 _PAUSE_SECONDS = 0.02
 _LONGEST_WAIT_SECONDS = 0.5
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_COMPRESSED = {b"\x1f\x8b": "gzip", b"BZh91AY": "bz2", b"\xfd7zXZ\x00": "lzma"}
+_COMPRESSED = {b"\x1f\x8b": "gzip", b"\xfd7zXZ\x00": "lzma"} | {
+    b"BZh%d1AY" % level: "bz2" for level in range(1, 10)
+}
 
 
 class Block(NamedTuple):

@@ -9,7 +9,11 @@ import pandas as pd
 def relabel(cells: pd.Categorical, labels: Sequence[str | None] | pd.Index) -> pd.Categorical:
     """Give each category a new label. Equal labels merge, and None makes its cells missing."""
     codes, categories = pd.factorize(pd.Index(labels, dtype="str"), sort=True)
-    return pd.Categorical.from_codes(np.append(codes, -1)[cells.codes], categories, validate=False)
+    unmoved = np.array_equal(codes, np.arange(len(codes)))
+    codes = (
+        cells.codes if unmoved else np.append(codes, -1).astype(cells.codes.dtype).take(cells.codes)
+    )
+    return pd.Categorical.from_codes(codes, categories, validate=False)
 
 
 def as_text(column: pd.Series) -> pd.Categorical:
@@ -25,7 +29,9 @@ def as_text(column: pd.Series) -> pd.Categorical:
         values = values.astype("str")
     elif values.dtype != "str":
         values = pd.Index([_spell(value) for value in values.tolist()], dtype="str")
-    labels = values.str.strip().str.normalize("NFC").str.replace("\u00a0", " ")
+    labels = values.str.strip()
+    if not labels.str.isascii().all():
+        labels = labels.str.normalize("NFC").str.replace("\u00a0", " ")
     if (codes < 0).any():
         codes = np.where(codes < 0, len(labels), codes.astype(np.intp))
         labels = labels.insert(len(labels), "")

@@ -7,8 +7,8 @@ from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
-from itertools import islice
+from functools import cached_property, partial
+from itertools import chain, islice
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,8 @@ from svmcli.files.distinct import NUMBER_MARKERS
 from svmcli.files.layout import Layout, Record, records
 from svmcli.files.options import SPACE, ReadOptions
 from svmcli.files.text_cells import as_text
+
+_WIDE = 100
 
 
 @dataclass
@@ -51,6 +53,10 @@ class TextRows:
         blank = self.data.find(b" ", self.offset)
         return blank >= 0 and starts.search(self.data, blank) is not None
 
+    @cached_property
+    def quoted(self) -> bool:
+        return self.data.find(b'"', self.offset) >= 0
+
     def count(self, character: str) -> int:
         codes = np.frombuffer(self.data, np.uint8)[self.offset :]
         steps = range(0, len(codes), 2**18)
@@ -77,7 +83,8 @@ class TextRows:
             names = [name for name in self.layout.names if name not in self.known]
         wanted = set(names)
         positions = [at for at, name in enumerate(self.layout.names) if name in wanted]
-        regular = self.kept is None  # pandas cannot pick columns from rows of uneven length
+        # pandas cannot pick columns from rows of uneven length.
+        regular = self.kept is None and self.width == len(self.layout.names)
         frame = self.parse(usecols=positions if regular else None, dtype="str", na_filter=False)
         for at in positions:
             self.known[self.layout.names[at]] = self.data_rows(as_text(frame[at]))
@@ -106,23 +113,26 @@ def parse_checked(text: TextRows, numeric: set[str], options: ReadOptions) -> pd
     sep = text.layout.sep
     first = next(records(text.data, sep, text.offset), None)
     text.width = max(len(text.layout.names), len(first.cells) if first else 0)
-    if sep != SPACE and text.count(sep) == text.lines * (text.width - 1):
+    even = sep != SPACE and text.count(sep) == text.lines * (text.width - 1)
+    parsed = None
+    if even or (sep != SPACE and text.quoted):
         with suppress(pd.errors.ParserError):
-            parsed = _parse(text, numeric, options)
-            if _is_regular(text, parsed):
-                return parsed
-    _check_rows(text)
+            # Saving memory, pandas overlooks a long row that starts one of its buffers.
+            parsed = _parse(text, numeric, options, low_memory=even)
+    if parsed is None or not _is_regular(text, parsed):
+        _check_rows(text)
     try:
-        return _parse(text, numeric, options)
+        return _parse(text, numeric, options, low_memory=True) if parsed is None else parsed
     except pd.errors.ParserError as error:
         (opened,) = deque(records(text.data, sep, text.offset), maxlen=1)
         raise _open_quote(text, opened) from error
 
 
 def _is_regular(text: TextRows, parsed: pd.DataFrame) -> bool:
-    """Given as many separators as full rows need, whether no row can be short, long or blank.
+    """Whether no row can be short or blank, and so no second pass is needed.
 
-    A short row would then imply a long one, which pandas refuses, or a quoted separator.
+    A short row leaves a gap in the last column. Without quotes, the count of separators has
+    already ruled it out, because pandas refuses the long row that would make up for it.
     """
     width = len(text.layout.names)
     if len(parsed) != text.lines or not all(
@@ -130,7 +140,7 @@ def _is_regular(text: TextRows, parsed: pd.DataFrame) -> bool:
     ):
         return False
     gaps = _gaps(parsed[width - 1])
-    if gaps.any() and text.data.find(b'"', text.offset) >= 0:
+    if gaps.any() and text.quoted:
         return False
     for at in range(width - 1):
         if not gaps.any():
@@ -139,20 +149,31 @@ def _is_regular(text: TextRows, parsed: pd.DataFrame) -> bool:
     return not gaps.any()
 
 
-def _parse(text: TextRows, numeric: set[str], options: ReadOptions) -> pd.DataFrame:
+def _parse(
+    text: TextRows, numeric: set[str], options: ReadOptions, low_memory: bool
+) -> pd.DataFrame:
     names = text.layout.names
     in_c = [at for at, name in enumerate(names) if name in numeric]
-    markers = [*NUMBER_MARKERS, *(options.na or ())]
-    # Categories are the fastest form of text, but pandas retypes those that look like numbers.
-    spelled = text.layout.numeric - numeric
-    as_written = [at for at, name in enumerate(names) if name in spelled]
-    return text.parse(
-        dtype=dict.fromkeys(set(range(text.width)).difference(in_c), "category")
-        | dict.fromkeys(as_written, "str"),
-        na_values=dict.fromkeys(in_c, markers),
+    markers = {*NUMBER_MARKERS}
+    if len(in_c) > _WIDE:  # pandas prepares the markers anew for each column
+        markers &= {"", "NA", *chain.from_iterable(row.cells for row in text.layout.sample)}
+    parse = partial(
+        text.parse,
+        na_values=dict.fromkeys(in_c, markers.union(options.na or ())),
         keep_default_na=False,
         decimal=text.layout.decimal or ".",
+        low_memory=low_memory,
     )
+    # Categories are fastest for text that repeats, but pandas retypes those like numbers.
+    types = dict.fromkeys(range(len(names), text.width), "str")
+    for at, name in enumerate(names):
+        if name not in numeric:
+            few = 2 * text.layout.levels(at) < len(text.layout.sample)
+            types[at] = "category" if few and name not in text.layout.numeric else "str"
+    if not text.row:  # in a later chunk, a column of True alone would be cast to 1.0
+        with suppress(ValueError):
+            return parse(dtype=types | dict.fromkeys(in_c, np.dtype(float)))
+    return parse(dtype=types)
 
 
 def _gaps(column: pd.Series) -> np.ndarray:

@@ -60,7 +60,10 @@ def read_yaml(path: str | Path) -> Document:
             root = yaml.compose(text)
             builder = _Builder(source, yaml.constructor)
             value = None if root is None else builder.build(root, (), 0)
-    except (YAMLError, AssertionError) as error:  # ruamel asserts on an unknown %YAML version
+    except SvmError:
+        raise
+    except (YAMLError, AssertionError, OverflowError, ValueError) as error:
+        # ruamel lets the last three out for an unknown %YAML version or a bad \U escape.
         raise _syntax_error(error, text, source) from error
     return Document(value, source, builder.lines, builder.written)
 

@@ -71,6 +71,11 @@ def test_a_late_oddity_is_seen(read, values):
         read("x,y\n" + "1,k\n" * 300 + "True,k\n")
 
 
+def test_a_column_that_starts_empty(read, values):
+    for cell, value in [("true", "true"), ("1.5", 1.5)]:
+        assert values(read("x,y\n" + ",k\n" * 300 + f"{cell},k\n"))["x"][-1] == value
+
+
 def test_options_and_other_columns_settle_a_lone_comma(read, values):
     assert values(read(column("1,234"), decimal=","))["x"] == [1.234]
     assert values(read(column("1,234"), decimal="."))["x"] == [1234]

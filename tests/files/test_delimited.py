@@ -28,7 +28,7 @@ FORMS = {
     "cp1252": CLEAN.encode("cp1252"),
     "decomposed accents": CLEAN.replace("ö", "o\u0308"),
     "gzip": gzip.compress(CLEAN.encode()),
-    "bzip2": bz2.compress(CLEAN.encode()),
+    "bzip2": bz2.compress(CLEAN.encode(), 1),
     "xz": lzma.compress(CLEAN.encode()),
     "title": "My towns\n\n" + CLEAN,
     "padded title": "My towns,,\n,,\n" + CLEAN,
@@ -82,9 +82,10 @@ def test_a_bad_file_gets_its_cause_and_place(read, content, message):
         read(content)
 
 
-def test_a_long_row_is_seen_wherever_the_parser_starts_a_buffer(read):
+@pytest.mark.parametrize("end", ["1,2", '"1",2'])
+def test_a_long_row_is_seen_wherever_the_parser_starts_a_buffer(read, end):
     with pytest.raises(SvmError, match="line 262146: this row has 3 cells"):
-        read("a,b\n" + "1,2\n" * 2**18 + "1,2,3\n1,2\n")
+        read("a,b\n" + "1,2\n" * 2**18 + f"1,2,3\n{end}\n")
 
 
 def test_no_header_numbers_the_columns(read, values):

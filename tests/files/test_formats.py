@@ -72,6 +72,9 @@ def test_parquet(read, save, values):
     ]
     with pytest.raises(SvmError, match="Parquet file is damaged"):
         read(content[:-9])
+    content = pd.DataFrame({"y": ["word"]}).to_parquet(compression=None)
+    with pytest.raises(SvmError, match="Parquet file is damaged"):
+        read(content.replace(b"word", b"w\xffrd"))
 
 
 def test_arff(read, values):

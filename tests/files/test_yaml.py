@@ -71,6 +71,8 @@ def test_values_and_their_lines(save, encoding):
         ("a: !!python/object/apply:print [1]\n", "line 1: the tag .* is not allowed"),
         ("a: 1\n---\nb: 2\n", "line 2: not valid YAML"),
         pytest.param("[" * 500, "limit of 32 levels", id="nesting"),
+        ('a: "\\UFFFFFFFF"', "not valid YAML"),
+        ('a: "\\U00FFFFFF"', "not valid YAML"),
         ("&a [*a]", "limit of 32 levels"),
         pytest.param(ALIASES, "with aliases expanded", id="aliases"),
         pytest.param("#" * 2**21, "at most 1,048,576 bytes", id="size"),
