@@ -1,0 +1,3 @@
+from svmcli.cli.main import main
+
+main()

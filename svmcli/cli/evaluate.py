@@ -1,0 +1,57 @@
+from typing import Annotated, Any
+
+from svmcli.cli.options import (
+    PRINTING,
+    READING,
+    RESOURCES,
+    ModelFile,
+    OptionalData,
+    OutputFile,
+    option,
+    with_settings,
+)
+from svmcli.workflow.evaluation import TABLES, assess
+from svmcli.workflow.selection import ROWS
+
+
+@with_settings("metric", "require", *READING, *RESOURCES, *PRINTING)
+def command(
+    model: ModelFile,
+    data: OptionalData = None,
+    output: OutputFile = None,
+    show: Annotated[
+        str,
+        option("--show", metavar="TABLE", choices=TABLES, help=f"One of {', '.join(TABLES)}."),
+    ] = "metrics",
+    rows: Annotated[
+        str | None,
+        option(
+            "--rows", choices=ROWS.choices, help="Which rows of DATA. Default: the unseen ones."
+        ),
+    ] = None,
+    against: Annotated[
+        str | None, option("--against", metavar="MODEL", help="Compare on the same rows.")
+    ] = None,
+    **options: Any,
+) -> None:
+    """Score a model on its holdout or on DATA, with 95% intervals.
+
+    $ svm evaluate penguins.svm --show confusion
+    $ svm evaluate penguins.svm data/penguins.csv --metric accuracy --format value
+    $ svm evaluate penguins.svm --require 'roc_auc>=0.9'
+    """
+    from svmcli.cli.output import Output
+    from svmcli.cli.release import judged
+    from svmcli.workflow.storage import load
+
+    destination = Output.chosen(output, options.get("format"), [model, data, against])
+    assessment = assess(load(model), data, rows, load(against) if against else None, options)
+    table = assessment.table(show)
+    if show == "confusion" and destination.format == "table":
+        labels = list(assessment.selection.target.labels)
+        table = table.pivot(index="truth", columns="prediction", values="count").loc[labels, labels]
+        table = table.reset_index(names="truth \\ prediction", allow_duplicates=True)
+    value = {"metrics": "estimate", "confusion": "count", "predictions": "prediction"}.get(show)
+    destination.table(table, value)
+    with judged():
+        assessment.check()

@@ -1,0 +1,31 @@
+from typing import Any
+
+from svmcli.cli import console
+from svmcli.cli.options import ConfigFile, OptionalData, with_settings
+from svmcli.workflow.notes import tell
+from svmcli.workflow.settings import FIT_SETTINGS
+
+
+@with_settings(*FIT_SETTINGS)
+def command(data: OptionalData = None, config: ConfigFile = None, **options: Any) -> None:
+    """Train a model, print its summary and write it.
+
+    $ svm fit data/penguins.csv --kernel rbf
+    $ svm fit data/diabetes.csv -t progression --holdout 0.2 --cv 10 -o diabetes.svm
+    """
+    from svmcli.cli.output import Output
+    from svmcli.cli.release import exit_unless, judged
+    from svmcli.workflow.config import configure
+    from svmcli.workflow.fitting import fit_config
+    from svmcli.workflow.storage import default_path
+
+    checked = configure({"data": data, **options}, config)
+    settings = checked.settings
+    console.set_quiet(settings.quiet)
+    output = Output.chosen(None, settings.format)
+    path = settings.output or default_path(settings.data)
+    with judged(output.summary), console.progress() as progress:
+        model = fit_config(checked, output=path, progress=progress)
+    output.summary(model.summary())
+    tell(f"wrote {path}")
+    exit_unless(model.converged, path)

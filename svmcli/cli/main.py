@@ -1,0 +1,97 @@
+"""The entry point: builds the invoked command, and turns failures into exit statuses."""
+
+import gc
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from svmcli import __version__
+from svmcli.cli import console
+from svmcli.cli.parsing import Command, Group, with_optional_values
+from svmcli.errors import SvmError
+
+# Each name is a module of this package with a function `command`. Its docstring is the help: a
+# summary, then examples on lines that start with "$ ".
+COMMANDS = ("fit", "evaluate", "predict", "inspect", "split", "prep")
+
+BAD_INPUT, INTERRUPTED = 2, 130
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"svm {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """A workbench for support vector machines.
+
+    $ svm fit data/penguins.csv --holdout 0.2 -o penguins.svm
+    $ svm evaluate penguins.svm
+    $ svm predict penguins.svm data/penguins.csv
+    """
+
+
+def build(names: Sequence[str] = COMMANDS) -> Group:
+    """The `svm` group with the given commands."""
+    app = typer.Typer(
+        cls=Group,
+        callback=_root,
+        add_completion=len(names) > 1,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100},
+    )
+    for name in names:
+        app.command(name, cls=Command)(import_module(f"svmcli.cli.{name}").command)
+    group = typer.main.get_command(app)
+    assert isinstance(group, Group)
+    return group
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command line and return its exit status."""
+    invoked = [name for name in arguments[:1] if name in COMMANDS]
+    try:
+        with console.session():
+            status = build(invoked or COMMANDS).main(
+                with_optional_values(arguments or ["--help"]), "svm", standalone_mode=False
+            )
+    except KeyboardInterrupt:
+        status = INTERRUPTED
+    except typer.TyperException as error:
+        console.error(f"{error.format_message()} See 'svm {' '.join([*invoked, '--help'])}'.")
+        return BAD_INPUT
+    except SvmError as error:
+        console.error(str(error))
+        return BAD_INPUT
+    except MemoryError:
+        console.error("out of memory; lower --memory, use fewer rows, or fit with --approximate")
+        return BAD_INPUT
+    if status == INTERRUPTED:
+        console.error("interrupted")
+    return int(status or 0)
+
+
+def main() -> None:
+    # Imports make many objects and no garbage, so frequent collections only slow the start.
+    gc.set_threshold(200_000)
+    # Unwinding, unlike the default action, removes a half-written temporary file.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    for stream in (sys.stdout, sys.stderr):
+        if stream is not None:
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    status = run(sys.argv[1:])
+    if status == INTERRUPTED:
+        os._exit(status)  # without waiting for a thread that is inside compiled code
+    gc.freeze()
+    sys.exit(status)

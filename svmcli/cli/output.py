@@ -1,0 +1,103 @@
+"""Results out: a table on a terminal, CSV in a pipe, or the format that was asked for."""
+
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from svmcli.cli import console
+from svmcli.files.atomic import atomic_write, check_output
+from svmcli.files.writing import format_of, json_text, printable, write_table
+from svmcli.workflow.settings import SETTINGS
+
+SHOWN_DIGITS = 7
+
+
+@dataclass(frozen=True)
+class Output:
+    """A file, or `-` for standard output, and the format to write."""
+
+    path: str
+    format: str
+
+    @classmethod
+    def chosen(
+        cls, path: str | None, format: str | None, inputs: Iterable[str | None] = ()
+    ) -> "Output":
+        """Checked at once, so that a bad place is refused before the work."""
+        path = path or "-"
+        check_output(path, inputs)
+        if format is not None:
+            return cls(path, SETTINGS["format"].read(format, "--format"))
+        return cls(path, "table" if path == "-" and sys.stdout.isatty() else format_of(path))
+
+    def stream(self, frames: Iterable[pd.DataFrame]) -> None:
+        """The chunks of one table, each as soon as it is made. A closed pipe ends the command."""
+        if self.format != "table":
+            write_table(frames, self.path, self.format)
+            return
+        with atomic_write(self.path) as stream:
+            for number, frame in enumerate(frames):
+                stream.write(_aligned(frame, header=not number).encode(errors="backslashreplace"))
+                stream.flush()
+
+    def table(self, frame: pd.DataFrame, value: str | None = None) -> None:
+        """`value` names the column that `--format value` prints; by default it prints all."""
+        with _despite_closed_pipe():
+            self.stream([frame[[value]] if value and self.format == "value" else frame])
+
+    def summary(self, entries: Mapping[str, Any]) -> None:
+        """One object in JSON, and `name,value` rows in every other format."""
+        if self.format == "json":
+            self.text(json_text(dict(entries)) + "\n")
+            return
+        spell = _shown if self.format == "table" else _cell
+        values = pd.Series([spell(value) for value in entries.values()], dtype=object)
+        self.table(pd.DataFrame({"name": list(entries), "value": values}), "value")
+
+    def text(self, text: str) -> None:
+        with _despite_closed_pipe(), atomic_write(self.path) as stream:
+            stream.write(text.encode(errors="backslashreplace"))
+
+
+@contextmanager
+def _despite_closed_pipe() -> Iterator[None]:
+    """The command goes on to its exit status, which `| head` must not turn into success."""
+    try:
+        yield
+    except BrokenPipeError:
+        console.discard_output()
+
+
+def _cell(value: Any) -> Any:
+    return json_text(value) if isinstance(value, list | dict | bool) else value
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(_shown, value))
+    if isinstance(value, bool | dict):
+        return printable(json_text(value))
+    if pd.isna(value):
+        return ""
+    return f"{value:.{SHOWN_DIGITS}g}" if isinstance(value, float) else printable(str(value))
+
+
+def _aligned(frame: pd.DataFrame, header: bool) -> str:
+    """Columns padded to their width on screen, numbers to the right. Nothing is cut short."""
+    from rich.cells import cell_len
+
+    columns = []
+    for name, column in frame.items():
+        cells = [printable(str(name)), *map(_shown, column.tolist())]
+        sizes = [cell_len(cell) for cell in cells]
+        width, right = max(sizes), column.dtype.kind in "fiu"
+        gaps = (" " * (width - size) for size in sizes)
+        padded = [
+            gap + cell if right else cell + gap for cell, gap in zip(cells, gaps, strict=True)
+        ]
+        columns.append([padded[0], "─" * width, *padded[1:]] if header else padded[1:])
+    return "".join("  ".join(row).rstrip() + "\n" for row in zip(*columns, strict=True))

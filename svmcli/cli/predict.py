@@ -1,0 +1,51 @@
+from typing import Annotated, Any
+
+from svmcli.cli.options import (
+    PRINTING,
+    READING,
+    RESOURCES,
+    DataFile,
+    ModelFile,
+    OutputFile,
+    option,
+    with_settings,
+)
+from svmcli.errors import SvmError
+from svmcli.workflow.settings import Setting
+from svmcli.workflow.values import share
+
+_LEVEL = Setting("Options", share(), "Add lower and upper, or a set of classes, at this level.")
+
+
+@with_settings(*READING, *RESOURCES, *PRINTING)
+def command(
+    model: ModelFile,
+    data: DataFile,
+    output: OutputFile = None,
+    proba: Annotated[bool, option("--proba", help="Add each class's probability.")] = False,
+    decision: Annotated[bool, option("--decision", help="Add the decision values.")] = False,
+    interval: Annotated[str | None, option("--interval", metavar="LEVEL", help=_LEVEL.help)] = None,
+    keep: Annotated[
+        list[str] | None, option("--keep", metavar="COLUMNS", help="Copy these input columns.")
+    ] = None,
+    **options: Any,
+) -> None:
+    """Write one prediction for each row, in order.
+
+    $ svm predict penguins.svm data/penguins.csv -o predictions.csv
+    $ cat data/penguins.csv | svm predict penguins.svm - --format value | sort | uniq -c
+    """
+    from svmcli.cli.output import Output
+    from svmcli.workflow.prediction import Wanted, predict_chunks
+    from svmcli.workflow.storage import load
+
+    level = None if interval is None else _LEVEL.read(interval, "--interval")
+    wanted = Wanted(proba, decision, level, tuple(keep or ()))
+    destination = Output.chosen(output, options.get("format"), [model, data])
+    frames = predict_chunks(load(model), data, wanted, options)
+    if destination.format == "value":
+        if wanted != Wanted():
+            what = "value prints the predictions alone, without the other columns asked for"
+            raise SvmError(what, "--format", "use csv or tsv")
+        frames = (frame[["prediction"]] for frame in frames)
+    destination.stream(frames)

@@ -1,0 +1,33 @@
+"""How a command that trains ends: its summary, and the statuses for a model that falls short."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import typer
+
+from svmcli.cli import console
+from svmcli.workflow.scoring import RequirementError
+
+FAILED_REQUIREMENT, NOT_CONVERGED = 3, 4
+
+
+@contextmanager
+def judged(show: Callable[[Mapping[str, Any]], None] | None = None) -> Iterator[None]:
+    """Turn a failed `--require` into status 3. `show` gets the summary of the unwritten model."""
+    try:
+        yield
+    except RequirementError as error:
+        if show:
+            show(error.summary)
+        console.error(f"{error}; no model was written" if show else str(error))
+        raise typer.Exit(FAILED_REQUIREMENT) from None
+
+
+def exit_unless(converged: bool, path: str) -> None:
+    if not converged:
+        console.error(
+            f"{path} was written, but the solver did not converge; "
+            "allow more time, lower --cost, or scale the predictors"
+        )
+        raise typer.Exit(NOT_CONVERGED)

@@ -1,0 +1,128 @@
+"""Predictions as tables, a chunk of input at a time."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from svmcli.errors import SvmError
+from svmcli.files.selectors import select_columns
+from svmcli.files.table import Table
+from svmcli.svm import class_pairs
+from svmcli.workflow.deciding import Forecast
+from svmcli.workflow.model import Model
+from svmcli.workflow.notes import counted, tell
+from svmcli.workflow.resources import control_for
+from svmcli.workflow.sources import Source, open_chunks
+
+MOST_NOTES = 50
+SET_SEPARATOR = "|"
+_DECISIONS_AT_ONCE = 2**22
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The columns to add to `prediction`. None of them changes it.
+
+    interval: the level of a regression's limits, or of a classifier's set of classes.
+    """
+
+    proba: bool = False
+    decision: bool = False
+    interval: float | None = None
+    keep: str | Sequence[str] = ()
+
+    def check(self, model: Model) -> None:
+        task, rule = model.target.task, model.rule
+        if self.proba and rule.calibration is None:
+            cure = "fit it with --probability" if task == "classification" else "leave it out"
+            raise SvmError(f"this {task} model has no probabilities", "--proba", cure)
+        if self.decision and task == "regression":
+            raise SvmError("a regression has no decision values", "--decision", "leave it out")
+        if self.interval is None:
+            return
+        if rule.conformal is None:
+            option = {"regression": "--intervals", "classification": "--probability"}.get(task)
+            cure = f"fit it with {option}" if option else "leave it out"
+            raise SvmError(f"this {task} model has no intervals", "--interval", cure)
+        rule.conformal.bound(self.interval)
+
+
+def predict_chunks(
+    model: Model, data: Source, wanted: Wanted, options: Mapping[str, Any]
+) -> Iterator[pd.DataFrame]:
+    """One output row for each input row, in order, in constant memory. `options` are settings."""
+    wanted.check(model)
+    settings, hints = model.reading(data, options)
+    control, told, empty = control_for(settings), set[str](), 0
+    for table in _bounded(open_chunks(data, settings, hints), model):
+        forecast, notes = model.forecast(table, control)
+        for note in [*table.notes, *notes]:
+            if note not in told and len(told) < MOST_NOTES:
+                told.add(note)
+                tell(note)
+        empty += int((~forecast.usable).sum())
+        columns = forecast_columns(model, forecast, wanted)
+        yield pd.DataFrame(_copied(model, table, wanted, columns) | columns)
+    if empty:
+        tell(f"the prediction is empty for {counted(empty)}")
+
+
+def _bounded(tables: Iterator[Table], model: Model) -> Iterator[Table]:
+    """Many classes have so many pairs that a chunk's decision values would not fit."""
+    step = max(1, _DECISIONS_AT_ONCE // len(model.machine.intercept))
+    for table in tables:
+        if len(table) <= step:
+            yield table
+        else:
+            yield from (table.take(slice(at, at + step)) for at in range(0, len(table), step))
+
+
+def _copied(model: Model, table: Table, wanted: Wanted, taken: Mapping[str, Any]) -> dict[str, Any]:
+    """Identifiers and kept columns as they were written, renamed if an output has their name."""
+    names = [name for name in model.roles.id if name in table.frame]
+    if wanted.keep:
+        names += select_columns(wanted.keep, table.names, table.kinds, f"{table.source}, --keep")
+    return {
+        f"input_{name}" if name in taken else name: pd.array(table.written(name), "str")
+        for name in names
+    }
+
+
+def as_labels(labels: Sequence[str], codes: np.ndarray) -> Any:
+    """Text for class codes, missing for -1."""
+    return pd.array(list(labels), "str").take(codes, allow_fill=True)
+
+
+def forecast_columns(model: Model, forecast: Forecast, wanted: Wanted) -> dict[str, Any]:
+    target, conformal, labels = model.target, model.rule.conformal, model.target.labels
+    if target.task == "regression":
+        columns: dict[str, Any] = {"prediction": forecast.predicted}
+        if wanted.interval and conformal:
+            columns["lower"], columns["upper"] = conformal.interval(
+                forecast.predicted, wanted.interval
+            )
+        return columns
+    columns = {"prediction": as_labels(labels, np.where(forecast.usable, forecast.predicted, -1))}
+    chances = forecast.probabilities
+    if wanted.proba and chances is not None:
+        columns |= {f"prob_{label}": chances[:, code] for code, label in enumerate(labels)}
+    if wanted.decision and len(labels) == 2:
+        columns["decision"] = target.sign * forecast.decision[:, 0]
+    elif wanted.decision:
+        names = (f"decision_{labels[a]}/{labels[b]}" for a, b in class_pairs(len(labels)))
+        columns |= zip(names, forecast.decision.T, strict=True)
+    if wanted.interval and conformal and chances is not None:
+        columns["set"] = _class_sets(
+            labels, conformal.class_sets(chances, wanted.interval), forecast
+        )
+    return columns
+
+
+def _class_sets(labels: Sequence[str], members: np.ndarray, forecast: Forecast) -> Any:
+    members[np.arange(len(members)), forecast.predicted] = True
+    distinct, codes = np.unique(members, axis=0, return_inverse=True)
+    texts = [SET_SEPARATOR.join(np.array(labels, object)[each]) for each in distinct]
+    return as_labels(texts, np.where(forecast.usable, codes.ravel(), -1))

@@ -1,0 +1,115 @@
+"""A table as the SVM sees it: after a recipe that is learned here, or after a model's."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from svmcli.errors import SvmError
+from svmcli.files.table import Table
+from svmcli.files.writing import write_libsvm
+from svmcli.workflow.config import configure
+from svmcli.workflow.dataset import prepare
+from svmcli.workflow.learning import learn, preparation_for
+from svmcli.workflow.model import Model
+from svmcli.workflow.notes import tell
+from svmcli.workflow.prediction import as_labels
+from svmcli.workflow.resources import control_for
+from svmcli.workflow.settings import option_name, settings_in
+from svmcli.workflow.sources import Source, is_path, open_table
+from svmcli.workflow.targets import Target, column_values
+
+WITH_MODEL = [*settings_in("Reading"), "jobs", "memory", "format", "quiet"]
+PREP_SETTINGS = ["data", *settings_in("Columns"), "task", "kernel", *settings_in("Recipe")]
+PREP_SETTINGS += WITH_MODEL
+_CELLS_AT_ONCE = 2**22
+
+
+@dataclass(frozen=True, eq=False)
+class Preview:
+    """truth: class codes (-1 where missing) or numbers; None if the data has no target."""
+
+    matrix: Any
+    names: list[str]
+    target: Target
+    truth: np.ndarray | None
+    source: str
+
+    def frames(self) -> Iterator[pd.DataFrame]:
+        """The features, then the target; in pieces, so that a sparse matrix is never all dense."""
+        step = max(1, _CELLS_AT_ONCE // len(self.names))
+        for start in range(0, max(1, self.matrix.shape[0]), step):
+            part = self.matrix[start : start + step]
+            frame = pd.DataFrame(
+                part if isinstance(part, np.ndarray) else part.toarray(), columns=self.names
+            )
+            if self.truth is not None:
+                values = self.truth[start : start + step]
+                cells = as_labels(self.target.labels, values) if self.target.labels else values
+                frame.insert(len(self.names), self.target.name, cells, allow_duplicates=True)
+            yield frame
+
+    def write_libsvm(self, path: str) -> None:
+        """A class is labelled by its code: its place among the model's classes, from 0."""
+        if self.matrix.ndim == 1:
+            raise SvmError("a LIBSVM file cannot hold strings", path, "write .csv")
+        if self.target.task == "classification":
+            tell("labels: " + ", ".join(f"{i} is {x}" for i, x in enumerate(self.target.labels)))
+        labels = np.zeros(self.matrix.shape[0], int) if self.truth is None else self.truth
+        write_libsvm(np.nan_to_num(labels).tolist(), self.matrix, path)
+
+
+def prep(
+    data: Source | None = None,
+    model: Model | None = None,
+    config: str | os.PathLike[str] | None = None,
+    **options: Any,
+) -> pd.DataFrame:
+    """What `svm prep` writes."""
+    return pd.concat(preview(data, model, config, options).frames(), ignore_index=True)
+
+
+def preview(
+    data: Source | None,
+    model: Model | None,
+    config: str | os.PathLike[str] | None,
+    options: Mapping[str, Any],
+) -> Preview:
+    if model is not None:
+        for name in [*(options.keys() - WITH_MODEL), *(["config"] if config else [])]:
+            raise SvmError("a model brings its own recipe", option_name(name), "leave it out")
+        return _by_model(data, model, options)
+    named = {"data": data} if is_path(data) else {}
+    parts = prepare(
+        None if named else data, configure({**named, **options}, config, only=PREP_SETTINGS)
+    )
+    dataset, settings = parts.everything, parts.config.settings
+    rows, plan = np.arange(len(dataset)), preparation_for(dataset, settings)
+    training = learn(dataset, rows, plan, control_for(settings))
+    tell(*training.notes)
+    truth = None if training.y is None else dataset.y[training.rows]
+    return Preview(
+        training.matrix, training.recipe.features, dataset.target, truth, dataset.table.source
+    )
+
+
+def _by_model(data: Any, model: Model, options: Mapping[str, Any]) -> Preview:
+    """One row for each of the data's, so that it lines up with `predict`."""
+    settings, hints = model.reading(data, options, with_target=True)
+    table = open_table(data, settings, hints)
+    prepared = model.recipe.apply(table, control_for(settings))
+    tell(*table.notes, *prepared.notes)
+    return Preview(prepared.matrix, prepared.names, *_truth(table, model.target), table.source)
+
+
+def _truth(table: Table, target: Target) -> tuple[Target, np.ndarray | None]:
+    if target.name is None or target.name not in table.names:
+        return target, None
+    known = column_values(table, target.name).notna().to_numpy()
+    target, values = target.read(table.take(known))
+    truth = np.full(len(table), -1 if target.labels else np.nan)
+    truth[known] = values
+    return target, truth

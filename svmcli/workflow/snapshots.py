@@ -1,0 +1,68 @@
+"""Tables as arrays and plain values, so that a model file can hold them."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from svmcli.files.table import Table
+
+MOST_SAMPLE_ROWS = 3000
+MOST_SAMPLE_BYTES = 4 * 2**20
+
+
+def frame_state(frame: pd.DataFrame) -> dict[str, Any]:
+    """Floats go in one block, so that a wide table is not a thousand files."""
+    floats = [name for name, dtype in frame.dtypes.items() if dtype.kind == "f"]
+    others = frame.drop(columns=floats)
+    return {
+        "names": frame.columns.tolist(),
+        "floats": frame[floats].to_numpy(float),
+        "others": {name: _column_state(column) for name, column in others.items()},
+    }
+
+
+def _column_state(column: pd.Series) -> dict[str, Any]:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        used = column.array.remove_unused_categories()
+        return {"codes": used.codes, "levels": used.categories.tolist()}
+    if column.dtype.kind == "O":
+        return {"cells": column.astype(object).where(column.notna(), None).tolist()}
+    return {"values": column.to_numpy()}
+
+
+def restore_frame(state: dict[str, Any]) -> pd.DataFrame:
+    others = {name: _restore_column(saved) for name, saved in state["others"].items()}
+    floats = pd.DataFrame(state["floats"], columns=[n for n in state["names"] if n not in others])
+    return pd.concat([floats, pd.DataFrame(others, index=floats.index)], axis=1)[state["names"]]
+
+
+def _restore_column(saved: dict[str, Any]) -> Any:
+    if "codes" in saved:
+        return pd.Categorical.from_codes(saved["codes"], pd.Index(saved["levels"], dtype="str"))
+    return np.array(saved["cells"], object) if "cells" in saved else saved["values"]
+
+
+def table_state(table: Table) -> dict[str, Any]:
+    return {
+        "frame": frame_state(table.frame),
+        "sparse": table.sparse,
+        "sparse_names": list(table.sparse_names),
+        "rows": table.rows,
+    }
+
+
+def restore_table(state: dict[str, Any], source: str) -> Table:
+    frame = restore_frame(state["frame"])
+    return Table(frame, source, state["sparse"], state["sparse_names"], state["rows"])
+
+
+def sample_size(table: Table) -> int:
+    """How many of a table's rows a snapshot may hold."""
+    size = 8 * table.frame.shape[1] + (
+        0 if table.sparse is None else 12 * table.sparse.nnz / len(table)
+    )
+    for name, dtype in table.frame.dtypes.items():
+        if dtype.kind == "O":
+            size += table.frame[name].array.categories.str.len().to_numpy().sum() / len(table)
+    return max(1, min(MOST_SAMPLE_ROWS, int(MOST_SAMPLE_BYTES / max(size, 1))))

@@ -1,0 +1,96 @@
+"""One table into a training file and a test file, by the rules of `--holdout`."""
+
+import os
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from svmcli.errors import SvmError
+from svmcli.files.atomic import check_output
+from svmcli.files.table import Table
+from svmcli.files.writing import format_of, write_libsvm, write_table
+from svmcli.resampling import make_holdout
+from svmcli.workflow.dataset import Dataset, make_dataset
+from svmcli.workflow.notes import counted, tell
+from svmcli.workflow.roles import reading_hints
+from svmcli.workflow.settings import Settings, read_options
+from svmcli.workflow.sources import Source, open_table
+
+DEFAULT_HOLDOUT = 0.25
+
+
+def split(
+    data: Source,
+    train: str | os.PathLike[str] | None = None,
+    test: str | os.PathLike[str] | None = None,
+    **options: Any,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The positions of the training and the test rows, written to `train` and `test` if given.
+
+    Every row goes to one side, with its cells as written; one with no target goes to training.
+    """
+    settings, paths = (
+        read_options(options),
+        [os.fspath(path) if path else None for path in (train, test)],
+    )
+    source = os.fspath(data) if isinstance(data, str | os.PathLike) else None
+    if paths[0] and paths[0] == paths[1]:
+        raise SvmError("the training and the test file are the same", "--test", "name another")
+    for path, other in zip(paths, paths[::-1], strict=True):
+        if path:
+            format_of(path)
+            check_output(path, [source, other])
+    table = open_table(data, settings, reading_hints(settings))
+    tell(*table.notes)
+    dataset = _dataset(table, settings)
+    _, held, notes = make_holdout(
+        dataset.design, settings.holdout or DEFAULT_HOLDOUT, settings.seed
+    )
+    sides = np.delete(np.arange(len(table)), dataset.rows[held]), dataset.rows[held]
+    tell(*notes, f"{counted(len(sides[0]))} to train on, and {len(sides[1])} to test on")
+    for path, rows in zip(paths, sides, strict=True):
+        if path:
+            _write(table.take(rows), path, settings)
+    return sides
+
+
+def _dataset(table: Table, settings: Settings) -> Dataset:
+    """Splitting needs neither a usable target nor predictors, but is better for having them."""
+    try:
+        dataset = make_dataset(table, settings)
+    except SvmError as error:
+        if settings.target is not None or settings.task is not None or not len(table):
+            raise
+        settings = replace(settings, task="novelty")
+        dataset = make_dataset(table, settings)
+        tell(f"not stratified by a target, because {error.what} (--target names one)")
+    if dataset.roles.predictors:
+        return dataset
+    return make_dataset(table, replace(settings, features=("*",), id=(), ignore=()))
+
+
+def _write(table: Table, path: str, settings: Settings) -> None:
+    if table.sparse is not None:
+        write_libsvm(table.written(table.frame.columns[0]), table.sparse, path)
+        return
+    delimited = format_of(path) in ("csv", "tsv")
+    frame = pd.DataFrame({name: _cells(table, name, delimited) for name in table.frame})
+    if settings.no_header and delimited:
+        frame = frame.iloc[1:].set_axis(frame.iloc[0].fillna(""), axis=1)
+    write_table(frame, path)
+
+
+def _cells(table: Table, name: str, delimited: bool) -> Any:
+    """As written, unless the new file could be read another way: then as typed."""
+    column, written = table.frame[name], table.written(name)
+    if column.dtype.kind == "O" or (delimited and not _is_ambiguous(table, name)):
+        return pd.array(written, "str")
+    return column
+
+
+def _is_ambiguous(table: Table, name: str) -> bool:
+    """A part of the rows may lack those that told a decimal comma, or the order of a date."""
+    form = table.formats.get(name, {})
+    return form.get("decimal") == "," or form.get("kind") == "date"

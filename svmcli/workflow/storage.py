@@ -1,0 +1,131 @@
+"""A model as the content of an archive, and the checks on what comes back."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from svmcli import __version__
+from svmcli.errors import SvmError
+from svmcli.files.archive import is_archive, read_archive, write_archive
+from svmcli.files.atomic import check_output
+from svmcli.kernels import KERNELS
+from svmcli.steps import Recipe
+from svmcli.svm import Machine
+from svmcli.workflow.deciding import Forecast, Rule
+from svmcli.workflow.model import Model, Record, Scored
+from svmcli.workflow.roles import Roles
+from svmcli.workflow.targets import Target
+
+_PACKINGS = (".gz", ".bz2", ".xz", ".zip")
+
+
+def default_path(data: str | None) -> str:
+    """The data's name with `.svm`, in the current folder."""
+    if data is None or data == "-" or data.startswith("/dev/"):
+        return "model.svm"
+    name = Path(data)
+    return Path(name.stem if name.suffix.lower() in _PACKINGS else name.name).stem + ".svm"
+
+
+def check_model_path(path: str, inputs: Iterable[str | None] = ()) -> None:
+    """Refuse, before training, a place that cannot be written or that holds something else."""
+    if path == "-":
+        raise SvmError("a model cannot go to standard output", "--output", "name a file")
+    check_output(path, inputs)
+    if os.path.isfile(path) and os.path.getsize(path) and not is_archive(path):
+        raise SvmError("this file exists and is not a model", path, "choose another name with -o")
+
+
+def save(model: Model, path: str, inputs: Iterable[str | None] = ()) -> None:
+    check_model_path(path, inputs)
+    record, held = model.record, model.record.holdout
+    content = {
+        "svmcli": __version__,
+        "target": asdict(model.target),
+        "roles": vars(model.roles),
+        "formats": model.formats,
+        "recipe": model.recipe.state(),
+        "machine": model.machine.state(),
+        "centre": model.centre,
+        "scale": model.scale,
+        "rule": model.rule.state(),
+        "record": vars(record)
+        | {"holdout": held and vars(held) | {"forecast": vars(held.forecast)}},
+    }
+    write_archive(path, content)
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Open a model file. It holds only data, so opening one runs no code."""
+    content = read_archive(os.fspath(path))
+    try:
+        model = _assemble(content)
+        _validate(model)
+    except SvmError as error:
+        raise SvmError(error.what, os.fspath(path), error.cure) from error
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        what = f"the model file is damaged ({type(error).__name__}: {error})"
+        raise SvmError(what, os.fspath(path), "copy it again, or fit it again") from error
+    return model
+
+
+def _assemble(content: dict[str, Any]) -> Model:
+    target = Target(**content["target"] | {"labels": tuple(content["target"]["labels"])})
+    record, held = content["record"], content["record"]["holdout"]
+    holdout = held and Scored(**held | {"forecast": Forecast(**held["forecast"])})
+    return Model(
+        Roles(**content["roles"]),
+        dict(content["formats"]),
+        Recipe.from_state(content["recipe"]),
+        Machine.from_state(content["machine"]),
+        float(content["centre"]),
+        float(content["scale"]),
+        Rule.from_state(target, content["rule"]),
+        Record(**record | {"holdout": holdout}),
+    )
+
+
+def _validate(model: Model) -> None:
+    """Checksums have ruled out accidents; this rules out parts that do not belong together."""
+    machine, target, rule, record = model.machine, model.target, model.rule, model.record
+    pairs, width, k = len(machine.intercept), len(model.recipe.features), len(target.labels)
+    takes = KERNELS[machine.spec.kernel.name].takes
+    if takes == "precomputed":
+        vectors_fit = bool(((machine.vectors >= 0) & (machine.vectors < width)).all())
+    else:
+        vectors_fit = machine.vectors.shape[1:] == (() if takes == "string" else (width,))
+    held, calibration = record.holdout, rule.calibration
+    checks = {
+        "task": target.task == machine.spec.task,
+        "classes": (target.task != "classification" or machine.n_classes == k > 1)
+        and all(isinstance(label, str) for label in target.labels)
+        and target.positive in ((0, 1) if machine.n_classes == 2 else (None,)),
+        "columns": model.recipe.inputs.keys() <= {*model.roles.predictors}
+        and model.recipe.strings == (takes == "string"),
+        "support vectors": vectors_fit and record.support_rows.shape == machine.support.shape,
+        "coefficients": np.isfinite(machine.coef).all() and np.isfinite(machine.intercept).all(),
+        "calibration": calibration is None
+        or (
+            (calibration.slopes.shape == calibration.offsets.shape == (pairs,))
+            and calibration.n_classes == k
+            and len(rule.class_weight or target.labels) == k
+        ),
+        "holdout": held is None
+        or (
+            held.forecast.decision.shape == (len(held.rows), pairs)
+            and held.rows.shape
+            == held.hashes.shape
+            == held.truth.shape
+            == held.forecast.predicted.shape
+        ),
+        "record": record.hashes.dtype == np.uint64
+        and isinstance(record.config, dict)
+        and {"rows", "converged"} <= record.figures.keys(),
+    }
+    for part, sound in checks.items():
+        if not sound:
+            raise ValueError(f"the {part} and the rest do not match")

@@ -1,0 +1,123 @@
+"""One model from one set of rows: recipe, SVM, calibration and the record of those rows."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from svmcli.control import Control
+from svmcli.errors import SvmError
+from svmcli.resampling import make_folds, subsample
+from svmcli.svm import Machine
+from svmcli.workflow.dataset import Dataset
+from svmcli.workflow.deciding import Rule, learn_rule
+from svmcli.workflow.folds import pair_count, plan_trial, run_folds
+from svmcli.workflow.learning import Training, learn, preparation_for
+from svmcli.workflow.model import Model, Record
+from svmcli.workflow.notes import counted, tell
+from svmcli.workflow.scoring import threshold_of
+from svmcli.workflow.settings import Settings
+from svmcli.workflow.snapshots import sample_size, table_state
+from svmcli.workflow.validation import out_of_fold
+
+CALIBRATION_FOLDS = 5
+_DECISIONS_AT_ONCE = 2**22
+
+
+def train_model(
+    dataset: Dataset, settings: Settings, control: Control, quietly: bool = False
+) -> Model:
+    """`quietly` keeps back the notes that an earlier fit on most of these rows has given."""
+    from svmcli.svm.training import train
+
+    training = learn(dataset, np.arange(len(dataset)), preparation_for(dataset, settings), control)
+    if not quietly:
+        tell(*training.notes)
+        if left_out := len(dataset) - len(training.rows):
+            tell(f"left out of training by the recipe: {counted(left_out)}")
+    spec = training.spec(settings)
+    machine = train(
+        training.matrix, training.y, spec, training.weights, control, training.n_classes
+    )
+    if not len(machine.support):
+        tell("every target lies within epsilon: no support vectors, and a constant prediction")
+    rule, converged = Rule(dataset.target, class_weight=spec.class_weight), machine.converged
+    if settings.calibrated or settings.intervals:
+        rule, calibrated = _calibrate(rule, dataset, settings, control, quietly)
+        converged = converged and calibrated
+    figures = {
+        "rows": len(training.rows),
+        "converged": bool(converged),
+        "training_error": _training_error(machine, rule, training, replace(control, deadline=None)),
+    }
+    y, names = dataset.y[training.rows], {*dataset.roles.predictors, dataset.target.name}
+    record = Record(
+        settings.changed(),
+        figures,
+        dataset.table.rows[dataset.rows[training.rows[machine.support]]],
+        np.sort(dataset.hashes),
+        np.bincount(y, minlength=training.n_classes) if training.n_classes else float(y.mean()),
+        samples={"train": sample_of(dataset, settings.seed)},
+    )
+    formats = {name: form for name, form in dataset.table.formats.items() if name in names}
+    scaling = training.centre, training.scale
+    lean = replace(machine, training_decision=None)
+    return Model(dataset.roles, formats, training.recipe, lean, *scaling, rule, record)
+
+
+def _calibrate(
+    plain: Rule, dataset: Dataset, settings: Settings, control: Control, quietly: bool
+) -> tuple[Rule, bool]:
+    """The rule learned from out-of-fold decision values, and whether their solves converged."""
+    try:
+        folds = make_folds(dataset.design, CALIBRATION_FOLDS, seed=settings.seed, or_fewer=True)
+    except SvmError as error:
+        if settings.intervals:
+            raise SvmError(error.what, "--intervals", error.cure) from None
+        notes, converged = [f"{error.what}; the probabilities are the base rates"], True
+        decision = np.full((len(dataset), pair_count(dataset.target)), np.nan)
+    else:
+        trial = plan_trial(dataset, [settings], keep_decisions=True)
+        results = run_folds(trial, folds, control, "calibrating")
+        failures = [result.errors[0] for result in results if result.errors[0]]
+        if len(failures) == len(results):
+            raise SvmError(failures[0], "in the folds of the calibration")
+        notes = [*folds.notes, *(f"a fold failed: {failure}" for failure in failures[:1])]
+        converged = all(result.converged[0] or result.errors[0] for result in results)
+        decision = out_of_fold(results, 0, len(dataset))
+    threshold = threshold_of(settings)
+    rule = learn_rule(plain, decision, dataset.y, dataset.weights, threshold)
+    if not quietly:
+        tell(*(f"calibration: {note}" for note in notes))
+    if threshold is not None and not isinstance(threshold, float):
+        tell(f"threshold: {rule.threshold:.4g}, best for {threshold.name} (--metric changes it)")
+    return rule, converged
+
+
+def _training_error(machine: Machine, rule: Rule, training: Training, control: Control) -> float:
+    """The share of wrong labels or of outliers, or the MSE of the standardised target."""
+    total, count = 0.0, len(training.rows)
+    step = max(1, _DECISIONS_AT_ONCE // len(machine.intercept))
+    for rows in (slice(start, start + step) for start in range(0, count, step)):
+        if machine.training_decision is None:
+            decision = machine.decision(training.matrix[rows], control)
+        else:
+            decision = machine.training_decision[rows]
+        errors = rule.apply(decision).predicted - (0 if training.y is None else training.y[rows])
+        total += (
+            np.square(errors).sum() if rule.target.task == "regression" else (errors != 0).sum()
+        )
+    return float(total / count)
+
+
+def sample_of(dataset: Dataset, seed: int) -> dict[str, Any]:
+    """A snapshot of the raw predictors and the target of a seeded, stratified sample."""
+    target, name = dataset.target, dataset.target.name
+    table = dataset.table.select([*dataset.roles.predictors, *([name] if name else [])])
+    rows = subsample(dataset.design, sample_size(table), seed)
+    table = table.take(dataset.rows[rows])
+    if target.task == "classification" and name in table.frame:
+        labels = pd.Categorical.from_codes(dataset.y[rows], target.labels)
+        table.frame[name] = labels.reorder_categories(sorted(target.labels))
+    return table_state(table)
