@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TextIO
 
 from svmcli.workflow.notes import LOGGER
 
@@ -17,8 +17,11 @@ SECONDS_BEFORE_PROGRESS = 0.3
 def _write(text: str) -> None:
     from svmcli.files.writing import printable
 
-    # Looked up each time, since a live progress bar redirects it to print above itself.
-    print(printable(text), file=sys.stderr)
+    try:
+        # Looked up each time, since a live progress bar redirects it to print above itself.
+        print(printable(text), file=sys.stderr)
+    except OSError:  # that nobody reads the notes is no reason to stop the work
+        discard(sys.stderr)
 
 
 def error(message: str) -> None:
@@ -54,9 +57,9 @@ def set_quiet(quiet: bool) -> None:
     LOGGER.setLevel(logging.ERROR if quiet else logging.INFO)
 
 
-def discard_output() -> None:
+def discard(stream: TextIO) -> None:
     """After the reader has gone, so that Python's last flush does not complain."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 class _Bar:

@@ -69,7 +69,7 @@ def _despite_closed_pipe() -> Iterator[None]:
     try:
         yield
     except BrokenPipeError:
-        console.discard_output()
+        console.discard(sys.stdout)
 
 
 def _cell(value: Any) -> Any:

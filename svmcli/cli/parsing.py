@@ -1,6 +1,7 @@
 """How typer parses and documents our commands: help that opens with an example, values as text."""
 
 import re
+import sys
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -39,21 +40,32 @@ def _write_help(self: Any, ctx: Any, formatter: Any) -> None:
 
 def _as_typed(parameter: Any, context: Any, value: Any) -> Any:
     if value is None and parameter.required:
-        context.fail(f"Missing {parameter.metavar}.")
+        is_option = parameter.param_type_name == "option"
+        context.fail(f"Missing {parameter.opts[0] if is_option else parameter.metavar}.")
     return value
+
+
+def _help_option(self: Any, ctx: Any) -> Any:
+    """With a default of False rather than None, typer passes the flag on unconverted."""
+    option = TyperCommand.get_help_option(self, ctx)
+    if option is not None:
+        option.default = False
+    return option
 
 
 class Group(TyperGroup):
     format_help = _write_help
+    get_help_option = _help_option
 
 
 class Command(TyperCommand):
     """A command whose parameters are flags or text, which the settings' own readers convert.
 
-    Passing them on as typed saves loading pydantic, a sixth of the time of a small `predict`.
+    Passing them on as typed saves loading pydantic, an eighth of the time of a small `predict`.
     """
 
     format_help = _write_help
+    get_help_option = _help_option
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -64,7 +76,7 @@ class Command(TyperCommand):
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
-            console.discard_output()
+            console.discard(sys.stdout)
             raise typer.Exit from None
 
     def format_options(self, ctx: Any, formatter: Any) -> None:

@@ -59,6 +59,9 @@ def predict_chunks(
     control, told, empty = control_for(settings), set[str](), 0
     for table in _bounded(open_chunks(data, settings, hints), model):
         forecast, notes = model.forecast(table, control)
+        if notes and len(table) and table.rows[0]:
+            span = f"rows {table.rows[0] + 1} to {table.rows[-1] + 1}"
+            notes = [f"{span}: {note}" for note in notes]
         for note in [*table.notes, *notes]:
             if note not in told and len(told) < MOST_NOTES:
                 told.add(note)

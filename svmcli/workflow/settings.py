@@ -172,7 +172,7 @@ class Settings:
     fold_column: str | None = _resampling(COLUMN, "Use the folds that this column gives.")
     seed: int = _resampling(count(0, 2**32 - 1), "Seed of every random choice.", 0)
     metric: tuple[str, ...] = _resampling(
-        kinds.METRICS, "Metrics to report; the first ranks. Default: accuracy, or rmse.", ()
+        kinds.METRICS, "Metrics to report. In a search the first ranks: accuracy, or rmse.", ()
     )
 
     require: tuple[str, ...] = _release(

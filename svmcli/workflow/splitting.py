@@ -36,12 +36,11 @@ def split(
         [os.fspath(path) if path else None for path in (train, test)],
     )
     source = os.fspath(data) if isinstance(data, str | os.PathLike) else None
-    if paths[0] and paths[0] == paths[1]:
+    if paths[0] and paths[1] and os.path.realpath(paths[0]) == os.path.realpath(paths[1]):
         raise SvmError("the training and the test file are the same", "--test", "name another")
-    for path, other in zip(paths, paths[::-1], strict=True):
-        if path:
-            format_of(path)
-            check_output(path, [source, other])
+    for path in filter(None, paths):
+        format_of(path)
+        check_output(path, [source])
     table = open_table(data, settings, reading_hints(settings))
     tell(*table.notes)
     dataset = _dataset(table, settings)

@@ -1,0 +1,105 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import metrics
+
+SEX = "fit penguins.csv -t sex --holdout 0.3"
+
+
+def test_metrics_agree_with_scikit_learn(svm):
+    svm(f"{SEX} --probability --positive male")
+    rows = svm("evaluate penguins.svm --show predictions").table
+    table = svm("evaluate penguins.svm").table.set_index("metric")
+    male, called = rows["truth"] == "male", rows["prediction"] == "male"
+    expected = {
+        "precision": metrics.precision_score(male, called),
+        "roc_auc": metrics.roc_auc_score(male, rows["decision"]),
+        "log_loss": metrics.log_loss(male, rows["prob_male"]),
+    }
+    assert table["estimate"][list(expected)].to_dict() == pytest.approx(expected)
+    assert ((table["lower"] <= table["estimate"]) & (table["estimate"] <= table["upper"])).all()
+    assert table.loc["accuracy", "baseline"] == pytest.approx(0.5, abs=0.02)
+    assert (pd.read_csv("penguins.csv")["sex"][rows["row"] - 1].to_numpy() == rows["truth"]).all()
+
+
+def test_every_table(svm):
+    svm("fit penguins.csv --holdout 0.3 --probability")
+    for show, column in [
+        ("confusion", "count"),
+        ("classes", "recall"),
+        ("averages", "f1"),
+        ("roc", "sensitivity"),
+        ("pr", "precision"),
+        ("calibration", "observed"),
+        ("predictions", "decision_Adelie/Gentoo"),
+    ]:
+        assert svm(f"evaluate penguins.svm --show {show}").table[column].notna().all()
+    matrix = svm("evaluate penguins.svm --show confusion --format table").lines
+    assert matrix[0].split()[3:] == ["Adelie", "Chinstrap", "Gentoo"] and len(matrix) == 5
+
+
+def test_training_rows_are_left_out(svm):
+    svm(SEX)
+    stored, again = svm("evaluate penguins.svm"), svm("evaluate penguins.svm penguins.csv")
+    assert stored.out == again.out and "trained on 233 of the 333 rows" in again.err
+    penguins = pd.read_csv("penguins.csv")
+    grown = pd.concat([penguins, penguins[:2].assign(year=2020)])
+    grown.iloc[::-1, ::-1].to_csv("grown.tsv", sep="\t", index=False)
+    sizes = {"": 102, "--rows holdout": 102, "--rows train": 233, "--rows all": 335}
+    for option, size in sizes.items():
+        assert svm(f"evaluate penguins.svm grown.tsv --metric error {option}").table["n"][0] == size
+
+
+def test_training_figures_are_labelled_and_pass_no_gate(svm):
+    svm("fit penguins.csv")
+    assert "no holdout" in svm("evaluate penguins.svm", status=2).err
+    command = "evaluate penguins.svm penguins.csv --require 'accuracy>0.5'"
+    result = svm(command, status=3)
+    assert "TRAINING" in result.err and set(result.table["rows"]) == {"train"}
+    svm(f"{command} --rows all", status=3)
+    svm(f"{command} --rows train")
+    pd.read_csv("penguins.csv")[::2].to_csv("half.csv", index=False)
+    svm("evaluate penguins.svm half.csv --require 'accuracy>0.5'", status=3)
+
+
+def test_data_in_which_most_rows_repeat(svm):
+    x = np.random.default_rng(0).integers(0, 3, (200, 2))
+    pd.DataFrame({"a": x[:, 0], "b": x[:, 1], "y": x[:, 0] > 0}).to_csv("a.csv", index=False)
+    svm("fit a.csv --holdout 0.25")
+    assert svm("evaluate a.svm a.csv --require 'accuracy>0.9'").table["n"][0] == 50
+
+
+def test_undefined_is_empty_and_fails(svm):
+    svm(SEX)
+    pd.read_csv("penguins.csv").query("sex == 'male'").assign(year=2010).to_csv(
+        "m.csv", index=False
+    )
+    result = svm("evaluate penguins.svm m.csv --metric roc_auc --format json")
+    assert result.json[0]["estimate"] is None and "only one class" in result.err
+    svm("evaluate penguins.svm m.csv --require 'roc_auc>=0'", status=3)
+
+
+def test_unknown_labels(svm):
+    penguins = pd.read_csv("penguins.csv")
+    penguins.query("species != 'Adelie'").to_csv("two.csv", index=False)
+    svm("fit two.csv --holdout 0.2 --probability")
+    result = svm("evaluate two.svm penguins.csv --show classes")
+    assert result.table.set_index("class").loc["Adelie", "recall"] == 0 and "Adelie" in result.err
+    assert len(svm("evaluate two.svm penguins.csv").table) > 10
+    penguins.assign(species="x").to_csv("x.csv", index=False)
+    assert "no label" in svm("evaluate two.svm x.csv", status=2).err
+    penguins.drop(columns="species").to_csv("x.csv", index=False)
+    assert "species is missing" in svm("evaluate two.svm x.csv", status=2).err
+
+
+def test_against(svm):
+    svm("fit diabetes.csv --holdout 0.3 -o a.svm")
+    svm("fit diabetes.csv --holdout 0.3 -C 0.001 -o b.svm")
+    row = svm("evaluate a.svm --against b.svm --metric rmse").table.iloc[0]
+    assert row["estimate"] == pytest.approx(row["model"] - row["against"]) and row["upper"] < 0
+    svm("fit diabetes.csv --holdout 0.3 --seed 1 --features bmi -o c.svm")
+    assert "different holdouts" in svm("evaluate a.svm --against c.svm", status=2).err
+    held = [set(svm(f"evaluate {name}.svm --show predictions").table["row"]) for name in "ac"]
+    size = svm("evaluate a.svm diabetes.csv --against c.svm").table["n"][0]
+    assert 0 < size <= len(held[0] & held[1])
+    assert "no confusion table" in svm("evaluate a.svm --show confusion", status=2).err

@@ -1,0 +1,111 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import svmcli
+from svmcli.files import reading
+
+
+def test_columns_and_one_decision_rule(svm):
+    svm("fit penguins.csv -t sex --probability")
+    plain = svm("predict penguins.svm penguins.csv").table
+    full = svm(
+        "predict penguins.svm penguins.csv --proba --decision --interval 0.99 --keep year"
+    ).table
+    assert list(full) == ["year", "prediction", "prob_female", "prob_male", "decision", "set"]
+    assert plain["prediction"].equals(full["prediction"]) and len(full) == 344
+    assert np.allclose(full["prob_female"] + full["prob_male"], 1)
+    assert ((full["prob_male"] > 0.5) == (full["prediction"] == "male")).all()
+    assert full["decision"].corr(full["prob_female"], method="spearman") > 0.999
+    assert set(full["set"]) == {"female", "male", "female|male"}
+
+
+def test_threshold_and_class_weights_set_the_rule(svm):
+    svm("fit penguins.csv -t sex --threshold 0.1 --positive male")
+    table = svm("predict penguins.svm penguins.csv --proba").table
+    assert ((table["prob_male"] >= 0.1) == (table["prediction"] == "male")).all()
+    svm("fit penguins.csv -t sex --probability --class-weight male=4")
+    table = svm("predict penguins.svm penguins.csv --proba").table
+    assert ((table["prob_male"] > 0.2) == (table["prediction"] == "male")).all()
+
+
+def test_intervals_cover_new_rows(svm):
+    svm("split diabetes.csv --train a.csv --test b.csv --holdout 0.4")
+    svm("fit a.csv --intervals")
+    table = svm("predict a.svm b.csv --interval 0.9 --keep progression").table
+    assert 0.83 < table["progression"].between(table["lower"], table["upper"]).mean() < 0.97
+
+
+@pytest.mark.parametrize(
+    "labels", [("Yes", "no match"), ("007", "010"), ("+1", "-1"), ("TRUE", "FALSE")]
+)
+def test_labels_and_identifiers_come_back_as_written(svm, folder, labels):
+    rows = [(f"0{i}", i % 2 * 5 + i / 50, labels[i % 2]) for i in range(12)]
+    (folder / "a.csv").write_text("id,x,y\n" + "".join(f"{a},{b},{c}\n" for a, b, c in rows))
+    svm("fit a.csv")
+    assert svm("predict a.svm a.csv").lines == ["id,prediction", *(f"{a},{c}" for a, _, c in rows)]
+    assert svm("predict a.svm a.csv --format value").lines == [c for *_, c in rows]
+
+
+def test_rows_alone_and_columns_in_any_order(svm):
+    svm("fit penguins.csv -t body_mass_g")
+    penguins = pd.read_csv("penguins.csv")
+    penguins.iloc[[7], ::-1].assign(extra="x").drop(columns="body_mass_g").to_csv(
+        "one.csv", index=False
+    )
+    batch = svm("predict penguins.svm penguins.csv --format value").lines
+    assert svm("predict penguins.svm one.csv --format value").lines == [batch[7]]
+    penguins.drop(columns=["sex", "year"]).to_csv("less.csv", index=False)
+    assert "sex, year" in svm("predict penguins.svm less.csv", status=2).err
+    penguins[:0].to_csv("none.csv", index=False)
+    assert svm("predict penguins.svm none.csv").out == "prediction\n"
+
+
+def test_gaps_and_new_categories(svm):
+    svm("fit penguins.csv --drop-missing --probability")
+    penguins = pd.read_csv("penguins.csv")
+    penguins.assign(island="Mars").to_csv("mars.csv", index=False)
+    result = svm("predict penguins.svm mars.csv --proba --interval 0.9 --format json")
+    assert [row["prediction"] is None for row in result.json] == penguins.isna().any(
+        axis=1
+    ).tolist()
+    assert set(result.json[3].values()) == {None}
+    assert "empty for 11 rows" in result.err and "Mars (333 rows)" in result.err
+
+
+def test_novelty(svm):
+    svm("fit diabetes.csv --task novelty --nu 0.1")
+    table = svm("predict diabetes.svm diabetes.csv --decision").table
+    assert ((table["decision"] < 0) == (table["prediction"] == "outlier")).all()
+    share = svm("evaluate diabetes.svm diabetes.csv --format value")
+    assert float(share.out) == pytest.approx(0.1, abs=0.03)
+
+
+def test_an_error_midway_leaves_no_file(svm, folder, monkeypatch):
+    monkeypatch.setattr(reading.read_chunks, "__defaults__", (None, None, 2000))
+    svm("fit diabetes.csv")
+    svm("predict diabetes.svm diabetes.csv -o out.csv")
+    whole = pd.read_csv("out.csv")
+    assert whole.equals(svmcli.load("diabetes.svm").predict(pd.read_csv("diabetes.csv")))
+    with open("diabetes.csv", "a") as data:
+        data.write("old,1,1,1,1,1,1,1,1,1,1\n")
+    assert "line 444" in svm("predict diabetes.svm diabetes.csv -o new.csv", status=2).err
+    assert not list(folder.glob("*new.csv*"))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--proba", "--probability"),
+        ("--interval 0.9", "--probability"),
+        ("--interval 90", "below 1"),
+        ("--decision --format value", "use csv"),
+        ("--keep nothing", "no column is named"),
+        ("--format xml", "choose from"),
+        ("-o penguins.csv", "overwrite an input"),
+        ("-o penguins.svm", "overwrite an input"),
+    ],
+)
+def test_refusals(svm, options, message):
+    svm("fit penguins.csv")
+    assert message in svm(f"predict penguins.svm penguins.csv {options}", status=2).err

@@ -1,0 +1,53 @@
+import numpy as np
+import pandas as pd
+from sklearn.datasets import load_svmlight_file
+
+
+def test_split_keeps_every_row_as_written_and_matches_holdout(svm, folder):
+    svm("split penguins.csv -t sex --train a.csv --test b.csv --holdout 0.2")
+    whole, train, test = (
+        (folder / f"{name}.csv").read_text().splitlines() for name in ("penguins", "a", "b")
+    )
+    assert sorted(train[1:] + test[1:]) == sorted(whole[1:]) and train[0] == test[0] == whole[0]
+    svm("fit penguins.csv -t sex --holdout 0.2")
+    held = svm("evaluate penguins.svm --show predictions").table["row"]
+    assert [whole[row] for row in held] == test[1:]
+
+
+def test_split_needs_no_target_or_header(svm, folder):
+    lines = [f"{i % 5},name {i}" for i in range(40)]
+    (folder / "a.csv").write_text("\n".join(lines))
+    svm("split a.csv --no-header --train b.csv --test c.csv")
+    train, test = ((folder / name).read_text().splitlines() for name in ("b.csv", "c.csv"))
+    assert sorted(train + test) == sorted(lines) and len(test) == 10
+
+
+def test_split_overwrites_no_input(svm):
+    assert "input" in svm("split penguins.csv --train penguins.csv --test b.csv", status=2).err
+    assert "same" in svm("split penguins.csv --train b.csv --test ./b.csv", status=2).err
+
+
+def test_prep(svm):
+    table = svm("prep penguins.csv").table
+    assert table.columns[-1] == "species" and len(table) == 344
+    assert np.allclose(table["body_mass_g"].agg(["mean", "std"]), [0, 1])
+    assert set(table["island_Dream"]) == {0, 1}
+    svm("fit penguins.csv")
+    assert svm("prep penguins.csv --model penguins.svm").table.equals(table)
+    assert svm("inspect penguins.svm --show features").table["feature"].tolist() == list(table)[:-1]
+    assert "normalize" in set(svm("inspect penguins.svm --show recipe").table["step"])
+    assert "own recipe" in svm("prep penguins.csv --model penguins.svm --nzv", status=2).err
+
+
+def test_sparse_files_go_through_every_command(svm):
+    table = svm("prep penguins.csv").table
+    svm("prep penguins.csv -o a.libsvm")
+    matrix, labels = load_svmlight_file("a.libsvm")
+    assert np.array_equal(matrix.toarray(), table.iloc[:, :-1])
+    assert np.array_equal(labels, pd.factorize(table["species"], sort=True)[0])
+    svm("split a.libsvm --train b.libsvm --test c.libsvm")
+    svm("fit b.libsvm --cv 3")
+    assert svm("evaluate b.svm a.libsvm").out == svm("evaluate b.svm c.libsvm").out.replace(
+        ",all", ",holdout"
+    )
+    assert svm("prep c.libsvm --model b.svm").table.columns[-1] == "label"

@@ -1,0 +1,95 @@
+"""What is inferred from a table."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from svmcli import SvmError
+from svmcli.workflow.config import configure
+from svmcli.workflow.dataset import prepare
+
+N = 40
+RANDOM = np.random.default_rng(0)
+X = RANDOM.normal(size=N)
+
+
+def dataset(columns, **options):
+    return prepare(pd.DataFrame(columns), configure(options)).everything
+
+
+def cycled(*values):
+    return np.resize(np.array(values), N)
+
+
+def test_target_by_name_or_position():
+    assert dataset({"Class": cycled(0, 1), "x": X}).target.name == "Class"
+    assert dataset({"x": X, "y": cycled(0, 1), "w": cycled(1, 2)}, weights="w").target.name == "y"
+
+
+@pytest.mark.parametrize(
+    ("values", "task"),
+    [
+        (("a", "b", "c"), "classification"),
+        ((0.5, 1.5), "classification"),
+        (range(10), "classification"),
+        (range(11), "regression"),
+        ((0.5, 1, 2), "regression"),
+    ],
+)
+def test_task(values, task):
+    assert dataset({"x": X, "y": cycled(*values)}).target.task == task
+
+
+@pytest.mark.parametrize(
+    ("values", "positive"),
+    [
+        (("YES", "YES", "no"), "YES"),
+        ((1, 1, 0), "1"),
+        ((True, True, False), "True"),
+        (("a", "b", "b"), "a"),
+        (("b", "a"), "b"),
+        ((10, 9), "10"),
+    ],
+)
+def test_positive_class(values, positive):
+    target = dataset({"x": X, "y": cycled(*values)}).target
+    assert target.labels[target.positive] == positive
+
+
+def test_identifiers():
+    columns = {
+        "": X,
+        "name": [f"n{i}" for i in range(N)],
+        "Shop_ID": np.arange(N) // 1.5,
+        "row": RANDOM.permutation(N) + 1,
+        "kind_id": cycled(1, 2, 3),
+        "day": pd.date_range("2024-01-01", periods=N).astype(str),
+        "y": cycled(0, 1),
+    }
+    roles = dataset(columns).roles
+    assert roles.predictors == ["kind_id", "day"] and roles.id[1:] == ["name", "Shop_ID", "row"]
+    roles = dataset(columns, features="row,name").roles
+    assert roles.predictors == ["name", "row"] and "Shop_ID" in roles.id
+    assert dataset({"t": np.arange(N), "y": X}).roles.predictors == ["t"]
+    with pytest.raises(SvmError, match="identifier"):
+        dataset({"x": X, "y": np.arange(N)})
+
+
+def test_a_glob_that_covers_the_target_spares_it():
+    found = dataset({"x": X, "g1": X * 2, "g2": X * 3}, target="g2", ignore="g*")
+    assert found.roles.predictors == ["x"] and found.target.task == "regression"
+
+
+def test_bad_weights_name_their_row():
+    with pytest.raises(SvmError, match="row 2, column w"):
+        dataset({"w": cycled(1, -1), "x": X, "y": X}, weights="w")
+
+
+def test_hashes_tell_rows_apart():
+    grid = np.indices((4, 4, 4)).reshape(3, -1)
+    columns = {"a": grid[0], "b": grid[1], "c": grid[2].astype(str), "y": grid[0] % 2}
+    hashes = dataset(columns, categorical="c").hashes
+    assert len(set(hashes)) == 64
+    assert (
+        dataset(dict(reversed(columns.items())), target="y", categorical="c").hashes == hashes
+    ).all()
