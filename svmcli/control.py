@@ -5,6 +5,7 @@ claimed one at a time, so a busy core slows the work down by its share and no mo
 """
 
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -146,11 +147,13 @@ def available_memory() -> int:
 
 
 _blas_lock = threading.Lock()
-_blas_holds: list[Any] = []
+_blas_holders: list[bool] = []
+_blas_limits: dict[bool, Any] = {}
 
 
 @cache
-def _blas() -> Any:
+def _blas(with_scipy: bool) -> Any:
+    """Keyed by whether scipy has brought its own copy of the library."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")
@@ -163,11 +166,14 @@ def serial_blas() -> Iterator[None]:
     The limit is process-wide: the first thread in sets it, and the last one out lifts it.
     """
     with _blas_lock:
-        _blas_holds.append(_blas_holds[0] if _blas_holds else _blas().limit(limits=1))
+        key = "scipy.linalg" in sys.modules
+        if key not in _blas_limits:
+            _blas_limits[key] = _blas(key).limit(limits=1)
+        _blas_holders.append(key)
     try:
         yield
     finally:
         with _blas_lock:
-            hold = _blas_holds.pop()
-            if not _blas_holds:
-                hold.restore_original_limits()
+            _blas_holders.pop()
+            while _blas_limits and not _blas_holders:
+                _blas_limits.popitem()[1].restore_original_limits()

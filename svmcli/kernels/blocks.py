@@ -4,6 +4,7 @@ Dense distances and dot products come straight from compiled tiles. Any other me
 raw values, which then pass through the same tiles.
 """
 
+from copy import copy
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -77,6 +78,12 @@ class Columns:
         self.size = padded(len(index))
         self._lanes = VECTOR_BYTES // np.dtype(dtype).itemsize
         self._nothing = np.empty((0, 0), dtype)
+
+    def under(self, control: Control) -> "Columns":
+        """The same columns, and whatever is prepared of them, within other limits."""
+        other = copy(self)
+        other.control = control
+        return other
 
     def weighted_sums(self, source: Points, rows: Array, form: Form, weights: Array) -> Array:
         """weights (m, len(rows)) @ K(source[rows], these columns), in float64."""

@@ -12,13 +12,16 @@ _VALUES_AT_ONCE = 1 << 18
 def scale(X: Rows, weights: np.ndarray | None = None) -> float:
     """1 / (the sum of the columns' n-1 variances), over the rows that have any weight."""
     X = _weighted_rows(X, weights)
-    n, mean = X.shape[0], X.mean(axis=0)
+    squares = total_squares(X, X.mean(axis=0))
+    return (X.shape[0] - 1) / squares if squares > 0 else 1.0
+
+
+def total_squares(X: Rows, origin: np.ndarray) -> float:
+    """The sum of the rows' squared distances from `origin`, with no copy of X."""
+    n, step = X.shape[0], max(1, _VALUES_AT_ONCE // X.shape[1])
     if isinstance(X, np.ndarray):
-        step = max(1, _VALUES_AT_ONCE // X.shape[1])
-        squares = sum(squared_norms(X[i : i + step] - mean).sum() for i in range(0, n, step))
-    else:
-        squares = squared_norms(X).sum() - n * np.square(mean).sum()
-    return float((n - 1) / squares) if squares > 0 else 1.0
+        return float(sum(squared_norms(X[i : i + step] - origin).sum() for i in range(0, n, step)))
+    return float(squared_norms(X).sum() + (origin * (n * origin - 2 * X.sum(axis=0))).sum())
 
 
 def sigest(X: Rows, weights: np.ndarray | None = None) -> float:

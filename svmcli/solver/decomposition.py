@@ -6,188 +6,201 @@ solution, or rounding outgrows the gap, the rest of the work is done in float64.
 """
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
-from svmcli.kernels.simd import aligned, padded
+from svmcli.kernels import KERNELS
+from svmcli.kernels.blocks import Columns
 from svmcli.solver import smo
 from svmcli.solver.gram import Gram
+from svmcli.solver.newton import solve_dense
 from svmcli.solver.problem import Problem, Solution
 
 Array = np.ndarray
 
+# Problems up to this size are one block; so are shrunken ones and series up to twice this size.
 WHOLE_BLOCK = 1024
-_SMALLEST_SET, _LARGEST_SET = 256, 1024
+# A working set is thrice the variables that moved last time, within these sizes. Wide data can
+# afford more rounds, and has less to spare for kernel values of variables that do not move.
+_LEAST_SET, _LEAST_SET_IF_WIDE, _WIDE = 768, 256, 200
 _SHRINK_BELOW = 0.6
-_ITERATIONS_AT_ONCE = 200_000
+_ITERATIONS_AT_ONCE, _MOST_PATIENCE = 100_000, 4_000_000
 _CHECKS = 3
 _NONE = np.empty(0, np.intp)
-STATS = {}
-P = dict(keep=.5, spread=.7, zone=.33, inner=4, grow=2, lo=512, hi=1024, whole=1024, shrink=.6, slack=0)
 
 
 def solve_by_blocks(
-    gram: Gram,
-    problem: Problem,
-    tolerance: float,
-    warm: Solution | None,
-    iterations: int,
-    double: bool = False,
+    gram: Gram, problem: Problem, tolerance: float, warm: Solution | None, iterations: int
 ) -> Solution:
     """Solve from `warm`, or from the problem's start, in at most so many SMO iterations."""
-    if warm is None:
-        gram.dtype = np.float64 if double or gram.needs_double or tolerance < 1e-5 else np.float32
     return _Descent(gram, problem, tolerance, warm, iterations).run()
+
+
+@dataclass(frozen=True)
+class _Part:
+    """Some variables by number, with their own problem, values b and gradient G."""
+
+    variables: Array
+    problem: Problem
+    b: Array
+    G: Array
+
+    def take(self, index: Array) -> "_Part":
+        return _Part(self.variables[index], self.problem.take(index), self.b[index], self.G[index])
 
 
 class _Descent:
     def __init__(
         self, gram: Gram, problem: Problem, tolerance: float, warm: Solution | None, iterations: int
     ) -> None:
-        self.gram, self.problem, self.tolerance = gram, problem, tolerance
-        self.iterations, self.ends = iterations, np.empty((2, 2))
-        self.spare = np.empty(0, np.uint8)
-        self.first_gap = self.share = self.fresh_noise = 0.0
-        self.typical_roughness = float(gram.roughness.mean())
-        if warm is not None:
-            self.b, self.G, self.noise = warm.coef.copy(), warm.gradient.copy(), warm.noise.copy()
-            return
-        self.b, self.G = problem.start.copy(), problem.target.copy()
-        self.noise = np.zeros(len(self.b))
-        if self.b.any():
-            self._recompute(gram.everything, gram.dtype)
+        self.gram, self.tolerance, self.allowed = gram, tolerance, iterations
+        self.used, self.ends = 0, np.empty((2, 2))
+        self.first_gap = self.share = self.steps_squared = 0.0
+        b, G = (warm.coef, warm.gradient) if warm else (problem.start, problem.target)
+        self.all = _Part(gram.everything, problem, b.copy(), G.copy())
+        self.noise = warm.noise.copy() if warm else np.zeros(len(b))
+        if not warm:
+            gram.dtype = np.float64 if gram.needs_double or tolerance < 1e-5 else np.float32
+            if b.any():
+                self._recompute(gram.everything, gram.dtype)
 
     def run(self) -> Solution:
         converged = self._converge()
-        if not converged and self.gram.dtype == np.float32 and self._may_go_on():
+        for _ in range(_CHECKS):
+            if converged or not self._may_go_on():
+                break
             self.gram.dtype = np.float64
             self._recompute(self.gram.everything, np.float64)
             converged = self._converge()
-        limits = self.problem.limits
-        smo.gap(self.b, self.G, limits, self.ends)
-        levels = smo.levels(self.b, self.G, limits, self.ends)
-        return Solution(self.b, self.G, levels, converged, self.noise)
+        levels = smo.levels(self.all.b, self.all.G, self.all.problem.limits)
+        return Solution(self.all.b, self.all.G, levels, converged, self.noise, self.used)
 
     def _converge(self) -> bool:
         """Descend until no gradient is rough enough to hide a gap of twice the tolerance."""
         for _ in range(_CHECKS):
-            self.fresh_noise = 0.0
-            reached = self._descend(self.gram.everything, self.problem, self.b, self.G)
-            self.noise += self.fresh_noise * np.finfo(self.gram.dtype).eps ** 2
+            self.steps_squared = 0.0
+            reached = self._descend(self.all)
+            self.noise += self.steps_squared * self.gram.rounding**2
             if not reached:
                 return False
-            doubtful = self._doubtful()
+            error = self.gram.roughness * np.sqrt(self.noise)
+            if error.max() <= self.tolerance / 2:
+                return True
+            self._gap(self.all)
+            close = np.maximum(*self._violations(self.all)) + error > -self.tolerance
+            doubtful = np.flatnonzero(close & (error > self.tolerance / 2))
             if not len(doubtful):
                 return True
             self._recompute(doubtful, np.float64)
         return False
 
-    def _doubtful(self) -> Array:
-        error = self.gram.roughness * np.sqrt(self.noise)
-        if error.max() <= self.tolerance / 2:
-            return _NONE
-        smo.gap(self.b, self.G, self.problem.limits, self.ends)
-        worst = smo.violations(self.b, self.G, self.problem.limits, self.ends).max(axis=0)
-        return np.flatnonzero((error > self.tolerance / 2) & (worst + error > -self.tolerance))
-
     def _recompute(self, variables: Array, dtype: type) -> None:
-        support = np.flatnonzero(self.b)
-        columns = self.gram.columns(variables, dtype)
-        product = self.gram.product(support, self.b[support], variables, columns)
-        self.G[variables] = self.problem.target[variables] - product
-        self.noise[variables] = self._noise(support, self.b[support]) * np.finfo(dtype).eps ** 2
-        STATS["recompute"] = STATS.get("recompute", 0) + len(variables) * len(support)
+        support = np.flatnonzero(self.all.b)
+        coef, columns = self.all.b[support], self.gram.columns(variables, dtype)
+        product = self.gram.product(support, coef, variables, columns)
+        self.all.G[variables] = self.all.problem.target[variables] - product
+        self.noise[variables] = self._squared(support, coef) * float(np.finfo(dtype).eps) ** 2
 
-    def _noise(self, moved: Array, steps: Array) -> float:
-        return float(np.square(steps * self.gram.size[moved]).sum())
-
-    def _descend(self, variables: Array, problem: Problem, b: Array, G: Array) -> bool:
-        """Bring the gap among `variables` within tolerance; `problem`, b and G are theirs."""
-        count, limits = len(variables), problem.limits
-        columns = self.gram.all_columns if variables is self.gram.everything else None
-        chosen, size, best, stalled = _NONE, _SMALLEST_SET, math.inf, 0
-        age = np.zeros(count, int); size = P['lo']
-        while (gap := smo.gap(b, G, limits, self.ends)) > self.tolerance:
-            if not self._may_go_on() or self._too_rough(gap):
+    def _descend(self, part: _Part) -> bool:
+        """Bring the gap within the part to the tolerance, or say that it could not be done."""
+        count, shrunken = len(part.b), part is not self.all
+        if count <= WHOLE_BLOCK * (2 if shrunken or self.gram.series else 1):
+            return self._solve_whole(part)
+        columns = self.gram.columns(part.variables) if shrunken else self.gram.all_columns
+        least = min(
+            _LEAST_SET if self.gram.points.width < _WIDE else _LEAST_SET_IF_WIDE, count // 4
+        )
+        chosen, size, age = _NONE, least, np.zeros(count, np.intp)
+        while (gap := self._gap(part)) > self.tolerance:
+            if not self._worth_going_on(gap):
                 return False
-            self._report(gap)
-            if count <= P['whole']:
-                return self._solve_whole(variables, problem, b, G)
-            sides = smo.violations(b, G, limits, self.ends)
-            active = np.maximum(*sides) > -P['slack'] * gap
-            if np.count_nonzero(active) < P['shrink'] * count:
-                if not self._descend_on(active, variables, problem, b, G):
+            sides = self._violations(part)
+            active = np.maximum(*sides) > 0
+            if np.count_nonzero(active) < _SHRINK_BELOW * count:
+                if not self._shrink(part, active):
                     return False
                 continue
-            free = chosen[(sides[:, chosen] > -1e20).all(axis=0) & (b[chosen] != 0)]
-            keep = int(size * P['keep'])
-            if len(free) > keep: free = free[np.argsort(age[free], kind='stable')[:keep]]
-            chosen = smo.working_set(sides, problem.group, gap, free, size, P['spread'], P['zone'])
-            old = age[free] + 1; age[chosen] = 0; age[free] = old
-            part, block = problem.take(chosen), self.gram.block(variables[chosen])
-            after = b[chosen]
-            self._smo(block, part, after, G[chosen], max(self.tolerance, gap / P['inner']))
-            columns = columns or self.gram.columns(variables)
-            moved = self._step(chosen, after, variables, b, G, slice(None), columns)
+            # Of the free variables, those that have been in the set for the fewest rounds stay.
+            free = chosen[(sides[:, chosen].min(axis=0) > -smo.BLOCKED / 2) & (part.b[chosen] != 0)]
+            kept = free[np.argsort(age[free], kind="stable")[: size // 2]]
+            chosen, ages = smo.working_set(sides, part.problem.group, gap, kept, size), age[kept]
+            age[chosen], age[kept] = 0, ages + 1
+            block = part.take(chosen)
+            self._smo(block, self.gram.block(block.variables), max(self.tolerance, gap / 6))
+            moved = self._adopt(part, chosen, block.b, slice(None), columns)
             if not moved:
                 return False
-            STATS["rounds"] = STATS.get("rounds", 0) + 1
-            STATS["block"] = STATS.get("block", 0) + len(chosen) ** 2
-            size = min(max(int(P['grow'] * moved), P['lo']), P['hi'])
+            size = min(max(3 * moved, least), 2 * WHOLE_BLOCK, count // 2)
         return gap <= self.tolerance
 
-    def _descend_on(
-        self, active: Array, variables: Array, problem: Problem, b: Array, G: Array
-    ) -> bool:
-        """Shrinking: solve for the active variables alone, then update the rest once."""
+    def _shrink(self, part: _Part, active: Array) -> bool:
+        """Solve for the variables that can violate, then update the rest once."""
         inside, rest = np.flatnonzero(active), np.flatnonzero(~active)
-        after, gradient = b[inside], G[inside]
-        reached = self._descend(variables[inside], problem.take(inside), after, gradient)
-        G[inside] = gradient
-        self._step(inside, after, variables, b, G, rest, self.gram.columns(variables[rest]))
+        smaller = part.take(inside)
+        reached = self._descend(smaller)
+        part.G[inside] = smaller.G
+        self._adopt(part, inside, smaller.b, rest, self.gram.columns(part.variables[rest]))
         return reached
 
-    def _step(self, chosen, after, variables, b, G, updated, columns) -> int:
-        steps = after - b[chosen]
-        b[chosen] = after
-        moved = np.flatnonzero(steps)
-        moved, steps = variables[chosen[moved]], steps[moved]
-        G[updated] -= self.gram.product(moved, steps, variables[updated], columns)
-        self.fresh_noise += self._noise(moved, steps)
-        STATS["update"] = STATS.get("update", 0) + len(moved) * len(columns.index)
+    def _adopt(
+        self, part: _Part, index: Array, values: Array, stale: Array | slice, columns: Columns
+    ) -> int:
+        """Set b[index], bring the `stale` gradients up to date, and count the moves."""
+        steps = values - part.b[index]
+        part.b[index] = values
+        changed = np.flatnonzero(steps)
+        moved, steps = part.variables[index[changed]], steps[changed]
+        part.G[stale] -= self.gram.product(moved, steps, part.variables[stale], columns)
+        self.steps_squared += self._squared(moved, steps)
         return len(moved)
 
-    def _solve_whole(self, variables: Array, problem: Problem, b: Array, G: Array) -> bool:
-        block, before = self.gram.block(variables), b.copy()
-        STATS["whole"] = STATS.get("whole", 0) + len(b) ** 2
-        noise = self.fresh_noise
+    def _solve_whole(self, part: _Part) -> bool:
+        K, start, earlier = self.gram.block(part.variables), part.b.copy(), self.steps_squared
+        count = len(start)
+        # SMO gets about the time that Newton's method would take on this block.
+        patience = self.used + min(count * count * (count + 200) / 300, _MOST_PATIENCE)
         while True:
-            used = self._smo(block, problem, b, G, self.tolerance)
-            self.fresh_noise = noise + self._noise(variables, b - before)
-            gap = smo.gap(b, G, problem.limits, self.ends)
-            if not (gap > self.tolerance and used and self._may_go_on()) or self._too_rough(gap):
+            used = self._smo(part, K, self.tolerance)
+            self.steps_squared = earlier + self._squared(part.variables, part.b - start)
+            gap = self._gap(part)
+            if not (gap > self.tolerance and used and self._worth_going_on(gap)):
                 return gap <= self.tolerance
-            self._report(gap)
+            if self.used > patience and KERNELS[self.gram.kernel.name].definite:
+                if K.dtype == np.float32 and self._rounding() > self.tolerance:
+                    return False
+                patience, square = math.inf, K[:, :count].astype(float)
+                solve_dense(square, part.problem, part.b, part.G, self.tolerance, self.gram.control)
+                self.allowed = min(self.allowed, 10 * self.used)
 
-    def _smo(self, block: Array, problem: Problem, b: Array, G: Array, tolerance: float) -> int:
-        size = (len(b) + 8) * padded(len(b)) * block.itemsize
-        if size > len(self.spare):
-            self.spare = aligned((size,), np.uint8)
-        budget, spare = min(self.iterations, _ITERATIONS_AT_ONCE), self.spare.view(block.dtype)
-        used = smo.solve_block(block, b, G, problem.limits, tolerance, budget, spare)
-        self.iterations -= used
-        STATS["iters"] = STATS.get("iters", 0) + used
+    def _smo(self, part: _Part, K: Array, tolerance: float) -> int:
+        budget = min(self.allowed - self.used, _ITERATIONS_AT_ONCE)
+        limits, spare = part.problem.limits, self.gram.spare(len(K))
+        used = smo.solve_block(K, part.b, part.G, limits, tolerance, budget, spare)
+        self.used += used
         return used
 
+    def _gap(self, part: _Part) -> float:
+        return smo.gap(part.b, part.G, part.problem.limits, self.ends)
+
+    def _violations(self, part: _Part) -> Array:
+        """Against the ends that the last `_gap` found."""
+        return smo.violations(part.b, part.G, part.problem.limits, self.ends)
+
+    def _squared(self, moved: Array, steps: Array) -> float:
+        return float(np.square(steps * self.gram.size[moved]).sum())
+
     def _may_go_on(self) -> bool:
-        return self.iterations > 0 and not self.gram.control.expired()
+        return self.used < self.allowed and not self.gram.control.expired()
 
-    def _too_rough(self, gap: float) -> bool:
-        rounding = self.typical_roughness * np.finfo(self.gram.dtype).eps * self.fresh_noise**0.5
-        return bool(rounding > 20 * gap)
-
-    def _report(self, gap: float) -> None:
+    def _worth_going_on(self, gap: float) -> bool:
+        """Report progress, and see that there is time and that rounding has not drowned the gap."""
         self.first_gap = max(self.first_gap, gap)
         share = math.log(self.first_gap / gap) / math.log(self.first_gap / self.tolerance)
         self.share = max(self.share, share)
         self.gram.control.report("solving", self.share)
+        return self._may_go_on() and self._rounding() < 20 * gap
+
+    def _rounding(self) -> float:
+        """What the steps since the last check have added to a typical gradient's error."""
+        return self.gram.typical_roughness * self.gram.rounding * self.steps_squared**0.5

@@ -34,20 +34,16 @@ class Design:
         """F w"""
         raise NotImplementedError
 
-    def features(self, variables: Array, control: Control) -> Array:
+    def features(self, variables: Array) -> Array:
         """F[variables], dense."""
         raise NotImplementedError
 
     def take(self, variables: Array) -> "Design":
         raise NotImplementedError
 
-    def combine(self, variables: Array, values: Array) -> Array:
-        """F[variables]' values"""
-        return self._total(
-            lambda part, share: values[part] @ self.features(variables[part], share),
-            len(variables),
-            np.zeros(self.width),
-        )
+    def combine(self, b: Array) -> Array:
+        """F'b"""
+        raise NotImplementedError
 
     def moments(self, variables: Array, weights: Array, group: Array) -> Array:
         """The weighted sum of outer products of (features, in group 0, in group 1)."""
@@ -55,7 +51,7 @@ class Design:
         def of_range(part: slice, share: Control) -> Array:
             roots = np.sqrt(weights[part])[:, None]
             rows = np.empty((len(roots), self.width + 2))
-            np.multiply(self.features(variables[part], share), roots, out=rows[:, :-2])
+            np.multiply(self.features(variables[part]), roots, out=rows[:, :-2])
             rows[:, -2:] = (group[part, None] == (0, 1)) * roots
             return rows.T @ rows
 
@@ -86,8 +82,14 @@ class Matrix(Design):
         parts = self.control.map(lambda part, _: self.X[part] @ w, self._ranges(len(self.X)))
         return np.concatenate(parts)
 
-    def features(self, variables: Array, control: Control) -> Array:
+    def features(self, variables: Array) -> Array:
         return dense(self.X[variables])
+
+    def combine(self, b: Array) -> Array:
+        used, total = np.flatnonzero(b != 0), np.zeros(self.width)
+        if len(used) > len(b) // 4 and isinstance(self.X, np.ndarray):
+            return self._total(lambda part, _: b[part] @ self.X[part], len(b), total)
+        return self._total(lambda part, _: b[used[part]] @ self.X[used[part]], len(used), total)
 
     def take(self, variables: Array) -> "Matrix":
         return Matrix(self.X[variables], self.control)
@@ -122,11 +124,12 @@ class Nystrom(Design):
         marks = self.landmarks
         return self._sums(self._columns, marks.chosen, marks.whiten @ w)
 
-    def combine(self, variables: Array, values: Array) -> Array:
-        marks = self.landmarks
-        return self._sums(marks.columns, self.rows[variables], values) @ marks.whiten
+    def combine(self, b: Array) -> Array:
+        marks, used = self.landmarks, np.flatnonzero(b != 0)
+        columns = marks.columns.under(self.control)
+        return self._sums(columns, self.rows[used], b[used]) @ marks.whiten
 
-    def features(self, variables: Array, control: Control) -> Array:
+    def features(self, variables: Array) -> Array:
         return self.landmarks.values(self.rows[variables]) @ self.landmarks.whiten
 
     def take(self, variables: Array) -> "Nystrom":

@@ -68,7 +68,7 @@ class Gram:
         self.points, self.rows, self.control, self.series = points, rows, control, series
         self.everything = np.arange(len(rows))
         self._dtype: Any = None
-        self._buffer = np.empty(0, np.uint8)
+        self._buffers = [np.empty(0, np.uint8)] * 2
         self._whole: Array | None = None
 
     def use(self, kernel: Kernel) -> None:
@@ -90,6 +90,7 @@ class Gram:
             self.size = np.sqrt(np.maximum(gamma * raw + abs(coef0), 1))
         reach = {shapes.GAUSSIAN: gamma**0.5, shapes.EXPONENTIAL: gamma}.get(code, 0)
         self.roughness = (roundings * max(degree / 2, 1) + (reach and reach * radii)) * self.size
+        self.typical_roughness = float(self.roughness.mean())
         self.needs_double = not (
             1e-10 < self.size.max() < 1e10 and max(radii.max(), raw.max() ** 0.5) < 1e15
         )
@@ -102,6 +103,7 @@ class Gram:
     def dtype(self, dtype: Any) -> None:
         if dtype != self._dtype:
             self._dtype, self._whole, self._cache = dtype, None, None
+            self.rounding = float(np.finfo(dtype).eps)
             self.all_columns = self.columns(self.everything)
             least = _CACHE_FROM_WIDTH_IN_SERIES if self.series else _CACHE_FROM_WIDTH
             row_bytes = self.all_columns.size * np.dtype(dtype).itemsize
@@ -119,7 +121,7 @@ class Gram:
         if whole and self._whole is not None:
             return self._whole
         columns = self.all_columns if whole else self.columns(variables)
-        block, places = self._empty_block(count), np.arange(count)
+        block, places = self._scratch(0, count, padded(count)), np.arange(count)
         if self._cache is not None:
             if whole and self.series and count <= len(self._cache.values):
                 self._cache.fetch(variables)
@@ -137,7 +139,9 @@ class Gram:
         """K[variables, moved] @ steps, where `columns` stands for `variables`."""
         cache, weights = self._cache, steps[None]
         if cache is None or columns.dtype != self.dtype or not self._pays(cache, moved, variables):
-            return columns.weighted_sums(self.points, self.rows[moved], self.kernel.form, weights)[0]
+            return columns.weighted_sums(self.points, self.rows[moved], self.kernel.form, weights)[
+                0
+            ]
         sums = np.zeros((1, cache.columns.size))
         for start in range(0, len(moved), len(cache.values)):
             part = slice(start, start + len(cache.values))
@@ -155,9 +159,13 @@ class Gram:
         whole_rows = len(self.rows) * (len(moved) * _READ_COST + evicting * self.points.width)
         return bool(whole_rows < len(moved) * len(variables) * self.points.width)
 
-    def _empty_block(self, count: int) -> Array:
-        width = padded(count)
-        size = count * width * np.dtype(self.dtype).itemsize
-        if size > len(self._buffer):
-            self._buffer = aligned((size,), np.uint8)
-        return self._buffer[:size].view(self.dtype).reshape(count, width)
+    def spare(self, count: int) -> Array:
+        """Scratch for SMO on a block of this many variables."""
+        return self._scratch(1, count + 8, padded(count)).ravel()
+
+    def _scratch(self, which: int, rows: int, width: int) -> Array:
+        """Buffers are kept, because fresh memory costs more than filling it does."""
+        size = rows * width * np.dtype(self.dtype).itemsize
+        if size > len(self._buffers[which]):
+            self._buffers[which] = aligned((size * 3 // 2,), np.uint8)
+        return self._buffers[which][:size].view(self.dtype).reshape(rows, width)

@@ -34,6 +34,27 @@ class Problem:
         target, lower, upper, start, group = (array[index] for array in arrays)
         return Problem(target, lower, upper, start, group, self.epsilon)
 
+    def widened(self, growth: float) -> "Problem":
+        lower, upper, start = self.lower * growth, self.upper * growth, self.start * growth
+        return Problem(self.target, lower, upper, start, self.group, self.epsilon)
+
+    def sums(self, b: Array) -> Array:
+        """(2,): by group."""
+        if not self.group.any():
+            return np.array([b.sum(), 0.0])
+        return np.array([b[self.group == 0].sum(), b[self.group == 1].sum()])
+
+    def balanced(self, b: Array, free: Array) -> Array:
+        """b with the right sums, moving only its free variables if they have the room."""
+        b = b.copy()
+        for group, lack in enumerate(self.sums(self.start) - self.sums(b)):
+            room = ((self.upper if lack > 0 else self.lower) - b) * (self.group == group)
+            if abs(room[free].sum()) > abs(lack):
+                b[free] += room[free] * (lack / room[free].sum())
+            elif abs(lack) > 1e-14 * np.abs(b).sum() and room.any():
+                b += room * min(lack / room.sum(), 1)
+        return b
+
     @property
     def limits(self) -> tuple[Array, Array, Array, float]:
         """What compiled code needs to know which way a variable can move."""
@@ -45,7 +66,7 @@ class Solution:
     """A solver's answer, from which it can also start on a problem with other bounds.
 
     levels: for each group, the gradient that its free variables share.
-    noise: for each variable, the squared size of the steps whose rounding its gradient carries.
+    noise: for each variable, the summed squares of the roundings that its gradient carries.
     """
 
     coef: Array
@@ -53,6 +74,7 @@ class Solution:
     levels: Array
     converged: bool
     noise: Array
+    iterations: int = 0
 
     def objective(self, problem: Problem) -> float:
         """With LIBSVM's sign: b'Kb / 2 - t'b + epsilon |b|_1."""

@@ -27,16 +27,16 @@ Limits = tuple[Array, Array, Array, float]
 LARGEST_BLOCK = 1 << TAG_BITS
 # Stands for "cannot move", so that loops need no branches. It is finite in float32.
 BLOCKED = 1e30
-_BINS = 512
+_BINS = 256
+_SPREAD = 0.7
 _RISE, _FALL, _GRADIENT, _DIAGONAL, _VECTORS = 0, 2, 4, 5, 6
 
 
 @inner
 def _offsets(b: float, lower: float, upper: float, epsilon: float) -> tuple[float, float]:
     """What to add to G for the gain from a rise, and for the loss from a fall."""
-    rise = -BLOCKED if b >= upper else (-epsilon if b >= 0 else epsilon)
-    fall = BLOCKED if b <= lower else (epsilon if b <= 0 else -epsilon)
-    return rise, fall
+    rise, fall = -epsilon if b >= 0 else epsilon, epsilon if b <= 0 else -epsilon
+    return rise - BLOCKED * (b >= upper), fall + BLOCKED * (b <= lower)
 
 
 @inner
@@ -52,10 +52,13 @@ def gap(b: Array, G: Array, limits: Limits, ends: Array) -> float:
     bottom0 = bottom1 = BLOCKED
     for i in range(len(b)):
         gain, loss = _slopes(b, G, limits, i)
-        if limits[2][i]:
-            top1, bottom1 = max(top1, gain), min(bottom1, loss)
-        else:
-            top0, bottom0 = max(top0, gain), min(bottom0, loss)
+        second = limits[2][i] != 0
+        top0, top1 = (
+            max(top0, -BLOCKED if second else gain),
+            max(top1, gain if second else -BLOCKED),
+        )
+        bottom0 = min(bottom0, BLOCKED if second else loss)
+        bottom1 = min(bottom1, loss if second else BLOCKED)
     ends[0, 0], ends[0, 1], ends[1, 0], ends[1, 1] = top0, bottom0, top1, bottom1
     return max(top0 - bottom0, top1 - bottom1)
 
@@ -80,15 +83,16 @@ def violations(b: Array, G: Array, limits: Limits, ends: Array) -> Array:
 
 
 @brief
-def levels(b: Array, G: Array, limits: Limits, ends: Array) -> Array:
+def levels(b: Array, G: Array, limits: Limits) -> Array:
     """For each group, the mean slope of its free variables, or else the middle of its ends."""
-    result = np.empty(2)
+    result, ends = np.empty(2), np.empty((2, 2))
+    gap(b, G, limits, ends)
     for g in range(2):
         total, count = 0.0, 0
         for i in range(len(b)):
             gain, loss = _slopes(b, G, limits, i)
-            if gain == loss and limits[2][i] == g:
-                total, count = total + gain, count + 1
+            free = (gain == loss) & (limits[2][i] == g)
+            total, count = total + free * gain, count + free
         top, bottom = ends[g, 0], ends[g, 1]
         top, bottom = bottom if top <= -BLOCKED else top, top if bottom >= BLOCKED else bottom
         result[g] = total / count if count else (top + bottom) / 2
@@ -96,7 +100,7 @@ def levels(b: Array, G: Array, limits: Limits, ends: Array) -> Array:
 
 
 @compiled
-def working_set(sides: Array, group: Array, width: float, kept: Array, size: int, spread: float, zone: float) -> Array:
+def working_set(sides: Array, group: Array, width: float, kept: Array, size: int) -> Array:
     """At most `size` variables, in order: those in `kept`, and violators from each end.
 
     A histogram of the violations, from `width` (the gap) down to -width / 2, finds the worst
@@ -116,7 +120,7 @@ def working_set(sides: Array, group: Array, width: float, kept: Array, size: int
         bins[i] = _BINS - 1
     for i in range(n):
         counts[bins[i]] += 1
-    _share_out(counts, rates, size - len(kept) - 4, spread, zone)
+    _share_out(counts, rates, size - len(kept) - 4)
     for i in kept:
         bins[i] = 4 * _BINS - 1
     rates[4 * _BINS - 1] = 1
@@ -136,7 +140,7 @@ def working_set(sides: Array, group: Array, width: float, kept: Array, size: int
 
 
 @inner
-def _share_out(counts: Array, rates: Array, room: float, spread: float, zone: float) -> None:
+def _share_out(counts: Array, rates: Array, room: float) -> None:
     """Set the share of each bin to take. The last bin of an end holds what is out of range."""
     for attempt in range(2):
         hungry = 0
@@ -149,10 +153,10 @@ def _share_out(counts: Array, rates: Array, room: float, spread: float, zone: fl
         for first in range(0, 4 * _BINS, _BINS):
             left, lesser = share, 1e-9
             if attempt == 0:
-                for k in range(first, first + int(_BINS * zone)):
+                for k in range(first, first + _BINS // 3):
                     lesser += counts[k]
-                for k in range(first, first + int(_BINS * zone)):
-                    rates[k] = min(spread * share / lesser, 1)
+                for k in range(first, first + _BINS // 3):
+                    rates[k] = min(_SPREAD * share / lesser, 1)
                     left -= rates[k] * counts[k]
             for k in range(first, first + _BINS - 1):
                 wanted = counts[k] * (1 - rates[k])

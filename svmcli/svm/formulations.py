@@ -24,6 +24,7 @@ class Fit:
     converged: bool
     fitted: Array
     margin: float = 1.0
+    iterations: int = 0
 
 
 def copies(spec: Spec) -> int:
@@ -71,7 +72,8 @@ def interpret(spec: Spec, problem: Problem, solution: Solution) -> Fit:
         margin = (second - first) / 2
         coef, sums, intercept = coef / margin, sums / margin, intercept / margin
         objective /= margin**2
-    return Fit(coef, float(intercept), objective, solution.converged, sums + intercept, margin)
+    converged, fitted = solution.converged, sums + intercept
+    return Fit(coef, float(intercept), objective, converged, fitted, margin, solution.iterations)
 
 
 def check_nu(spec: Spec, class_totals: Array) -> None:

@@ -30,7 +30,8 @@ class Machine:
         class d in row d if d < c, else in row d - 1. An approximate machine's vectors are its
         landmarks, which serve every pair, so it has one row for each pair and one count.
     objective: (pairs,) with LIBSVM's sign.
-    training_decision: (rows, pairs), where training gave it for nothing; it is not saved.
+    training_decision: (rows, pairs), where training gave it for nothing. Neither it nor
+        `iterations`, the solver steps for each pair, is saved.
     """
 
     spec: Spec
@@ -43,6 +44,7 @@ class Machine:
     objective: Array
     converged: bool
     training_decision: Array | None = field(default=None, repr=False)
+    iterations: tuple[int, ...] = ()
 
     def decision(self, X: Rows, control: Control | None = None) -> Array:
         """(rows, pairs), each positive for the first class of its pair."""
@@ -67,8 +69,12 @@ class Machine:
     @cached_property
     def _weights(self) -> Array:
         weights = np.zeros((len(self.intercept), self.vectors.shape[1]))
+        vectors = self.vectors
+        if isinstance(vectors, np.ndarray) and len(vectors) and self.spec.task != "novelty":
+            # Coefficients sum to 0, but their rounding must not be multiplied by a far origin.
+            vectors = vectors - vectors.mean(axis=0)
         for rows, coef, pairs in self._terms:
-            weights[pairs] += linear_sums(self.vectors[rows].T, coef).T
+            weights[pairs] += linear_sums(vectors[rows].T, coef).T
         return weights
 
     @cached_property

@@ -92,7 +92,7 @@ def _walk(series: Series, pair: Pair, specs: list[Spec]) -> Iterator[Fit]:
     for spec in specs:
         problem = formulate(spec, pair.y, weights)
         reach = float(problem.upper.max())
-        solution = series.solve(problem, spec.tol, last and reach / last)
+        solution = series.solve(problem, spec.tol, last and reach / last, spec.max_iter)
         if series.landmarks is None:
             yield interpret(spec, problem, solution)
         else:

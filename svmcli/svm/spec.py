@@ -16,6 +16,7 @@ class Spec:
     nu: chooses the nu formulation, in which classification has no cost and regression no epsilon.
     class_weight: by class code; it multiplies the weights of that class's rows.
     rank: train on a Nystrom approximation of this rank; 0 lets the rows choose it.
+    max_iter: stop each problem after this many solver steps, rather than at the usual limit.
     """
 
     task: str
@@ -26,6 +27,7 @@ class Spec:
     class_weight: tuple[float, ...] | None = None
     tol: float = 1e-3
     rank: int | None = None
+    max_iter: int | None = None
 
     def state(self) -> dict[str, Any]:
         state = {field.name: getattr(self, field.name) for field in fields(self)}

@@ -67,6 +67,7 @@ def train(
         intercept=np.array([fit.intercept for fit in fits]),
         objective=np.array([fit.objective for fit in fits]),
         converged=all(fit.converged for fit in fits),
+        iterations=tuple(fit.iterations for fit in fits),
     )
     if len(pairs) > 1 or not weights.all() or not machine.converged:
         return machine

@@ -1,0 +1,107 @@
+import pickle
+
+import numpy as np
+import pytest
+from scipy.sparse import csr_matrix
+from sklearn import svm
+from sklearn.base import clone
+from sklearn.datasets import load_diabetes, load_iris, load_wine
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler, scale
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import svmcli
+
+NAMES = ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"]
+
+
+def expected_failures(estimator):
+    """Checks that scikit-learn's own classes fail too."""
+    reason = "gamma='scale' ignores weights, and tol is 1e-3"
+    failing = {f"check_sample_weight_equivalence_on_{x}_data": reason for x in ("dense", "sparse")}
+    if isinstance(estimator, svmcli.NuSVC):
+        failing["check_class_weight_classifiers"] = "such weights make nu infeasible"
+    return failing
+
+
+@parametrize_with_checks(
+    [getattr(svmcli, name)() for name in NAMES], expected_failed_checks=expected_failures
+)
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+def data_for(name, classes=3):
+    X, y = (load_diabetes if "SVR" in name else load_wine)(return_X_y=True)
+    return scale(X), scale(y) if "SVR" in name else y % classes
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_parameters_and_defaults_are_scikit_learns(name):
+    theirs = getattr(svm, name)().get_params()
+    theirs.pop("probability", None)
+    assert theirs.items() <= getattr(svmcli, name)().get_params().items()
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+@pytest.mark.parametrize("kernel", ["rbf", "linear", "poly"])
+@pytest.mark.parametrize(("name", "classes"), [(name, 3) for name in NAMES] + [("SVC", 2)])
+def test_fitted_attributes_mean_the_same(name, classes, kernel, sparse):
+    X, y = data_for(name, classes)
+    X = X + (name == "OneClassSVM")
+    X = csr_matrix(X) if sparse else X
+    ours, theirs = (getattr(m, name)(kernel=kernel, tol=1e-8).fit(X, y) for m in (svmcli, svm))
+    np.testing.assert_array_equal(ours.support_, theirs.support_)
+    for attribute in ["dual_coef_", "intercept_", "support_vectors_", "n_support_"] + (
+        ["coef_"] if kernel == "linear" else []
+    ):
+        a, b = (getattr(model, attribute) for model in (ours, theirs))
+        a, b = (x.toarray() if hasattr(x, "toarray") else x for x in (a, b))
+        np.testing.assert_allclose(a, b, atol=2e-3, rtol=1e-4)
+    method = "predict" if "SVR" in name else "decision_function"
+    np.testing.assert_allclose(getattr(ours, method)(X), getattr(theirs, method)(X), atol=1e-3)
+
+
+def test_weights_match_scikit_learn():
+    X, y = data_for("SVC")
+    weights = np.random.default_rng(0).uniform(0.2, 3, len(y))
+    ours, theirs = (
+        m.SVC(class_weight="balanced", decision_function_shape="ovo").fit(X, y, weights)
+        for m in (svmcli, svm)
+    )
+    np.testing.assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=5e-3)
+
+
+def test_precomputed_and_callable_kernels_equal_the_linear_one():
+    X, y = data_for("SVC")
+    expected = svmcli.SVC(kernel="linear", tol=1e-7).fit(X[::2], y[::2]).decision_function(X)
+    given = svmcli.SVC(kernel="precomputed", tol=1e-7).fit(X[::2] @ X[::2].T, y[::2])
+    called = svmcli.SVC(kernel=lambda a, b: a @ b.T, tol=1e-7).fit(X[::2], y[::2])
+    np.testing.assert_allclose(given.decision_function(X @ X[::2].T), expected, atol=1e-5)
+    np.testing.assert_allclose(called.decision_function(X), expected, atol=1e-5)
+
+
+def test_a_search_over_a_pipeline_scores_the_same():
+    X, y = load_iris(return_X_y=True)
+    grid = {"svc__C": [0.1, 10], "svc__gamma": [0.01, 1]}
+    ours, theirs = (
+        GridSearchCV(make_pipeline(StandardScaler(), m.SVC()), grid).fit(X, y).cv_results_
+        for m in (svmcli, svm)
+    )
+    np.testing.assert_allclose(ours["mean_test_score"], theirs["mean_test_score"], atol=0.007)
+
+
+def test_probabilities_survive_pickling_and_follow_the_labels():
+    X, y = data_for("SVC")
+    model = pickle.loads(pickle.dumps(svmcli.SVC(probability=True).fit(X, y)))
+    np.testing.assert_allclose(model.predict_proba(X).sum(axis=1), 1)
+    assert (model.predict_proba(X).argmax(axis=1) == y).mean() > 0.98
+    assert not hasattr(clone(model).set_params(probability=False), "predict_proba")
+
+
+def test_max_iter_stops_early_and_warns():
+    with pytest.warns(ConvergenceWarning):
+        model = svmcli.SVR(max_iter=3).fit(*data_for("SVR"))
+    assert (model.n_iter_, model.fit_status_) == (3, 1)

@@ -1,0 +1,208 @@
+"""Every answer is checked against the optimality conditions, in plain float64 numpy."""
+
+import warnings
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.sparse import csr_array
+from scipy.spatial.distance import cdist
+from sklearn import svm
+
+from svmcli.control import Control
+from svmcli.kernels import make_kernel
+from svmcli.svm import Spec
+from svmcli.svm.training import decide_many, train
+
+FORMULATIONS = ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"]
+TOL = 1e-3
+
+
+def plain_kernel(kernel, X, Z):
+    gamma, coef0, degree = (kernel.settings.get(key) for key in ("gamma", "coef0", "degree"))
+    return {
+        "linear": lambda: X @ Z.T,
+        "poly": lambda: (gamma * X @ Z.T + coef0) ** degree,
+        "sigmoid": lambda: np.tanh(gamma * X @ Z.T + coef0),
+        "rbf": lambda: np.exp(-gamma * cdist(X, Z, "sqeuclidean")),
+        "laplace": lambda: np.exp(-gamma * cdist(X, Z)),
+    }[kernel.name]()
+
+
+def make_case(seed, n, formulation, kernel, cost, gamma, weighted=False, awkward=False):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, rng.integers(1, 12)))
+    y = np.sin(2 * X[:, 0]) + X[:, -1] + rng.normal(size=n) * rng.choice([0.05, 0.5])
+    if awkward:
+        X[rng.integers(n, size=2)] *= 30
+        X[: n // 4] = X[n // 4 : 2 * (n // 4)]
+    weights = rng.uniform(0.3, 3, n) if weighted else np.ones(n)
+    task = {"SVC": "classification", "SVR": "regression", "SVM": "novelty"}[formulation[-3:]]
+    if task == "classification":
+        y = (y > np.quantile(y, 0.6)).astype(int)
+    nu = None if formulation in ("SVC", "SVR") else rng.uniform(0.1, 0.3)
+    kernel = make_kernel(kernel, **({} if kernel == "linear" else {"gamma": gamma}))
+    return X, y, weights, Spec(task, kernel, cost, epsilon=0.1, nu=nu)
+
+
+def full_coef(n, support, coef):
+    b = np.zeros(n)
+    b[support] = coef
+    return b
+
+
+def worst_violation(machine, K, y, weights):
+    """The largest gap between a variable that can rise and one that can fall."""
+    spec, b = machine.spec, full_coef(len(K), machine.support, machine.coef[0])
+    t, epsilon, groups, unit = y, 0.0, [np.ones(len(b), bool)], 1.0
+    if spec.task == "classification":
+        t = 1 - 2.0 * y
+        if spec.nu:
+            unit, groups = np.abs(b).sum() / (spec.nu * weights.sum()), [y == 0, y == 1]
+        bound = t * weights * (unit if spec.nu else spec.cost)
+        lower, upper = np.minimum(bound, 0), np.maximum(bound, 0)
+    elif spec.task == "novelty":
+        t, lower, upper = 0, 0 * weights, weights
+    else:
+        lower, upper, epsilon = -spec.cost * weights, spec.cost * weights, spec.epsilon
+    slack = 1e-9 * (upper - lower)
+    assert np.all((lower - slack <= b) & (b <= upper + slack))
+    total = spec.nu * weights.sum() if spec.task == "novelty" else 0
+    assert abs(b.sum() - total) <= 1e-8 * np.abs(b).sum()
+    G, rises, falls = t - K @ b, b < upper - slack, b > lower + slack
+    if spec.task == "regression" and spec.nu:
+        assert np.abs(b).sum() <= spec.nu * upper.sum() * (1 + 1e-8)
+        pairs = [(G[rises], G[b > 0]), (G[b < 0], G[falls])]
+    else:
+        gain = G - np.where(b >= 0, epsilon, -epsilon)
+        loss = G + np.where(b <= 0, epsilon, -epsilon)
+        pairs = [(gain[rises & group], loss[falls & group]) for group in groups]
+    return max(up.max(initial=-np.inf) - down.min(initial=np.inf) for up, down in pairs) / unit
+
+
+def objective(spec, b, K, y, weights):
+    """In the problem's own units, before nu-classification is rescaled."""
+    if spec.task == "classification" and spec.nu:
+        b = b * spec.nu * weights.sum() / np.abs(b).sum()
+    value = b @ K @ b / 2
+    if spec.task == "regression":
+        return value - b @ y + (0 if spec.nu else spec.epsilon * np.abs(b).sum())
+    return value - (np.abs(b).sum() if spec.task == "classification" and not spec.nu else 0)
+
+
+def libsvm_coef(formulation, spec, K, y, weights):
+    model = getattr(svm, formulation)(kernel="precomputed", max_iter=50_000)
+    given = {"C": spec.cost, "nu": spec.nu, "epsilon": spec.epsilon}
+    model.set_params(**{key: value for key, value in given.items() if key in model.get_params()})
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            model.fit(K, y, weights)
+        except ValueError:
+            return None
+    return full_coef(len(K), model.support_, model.dual_coef_[0])
+
+
+def check(formulation, X, y, weights, spec):
+    machine = train(X, y, spec, weights)
+    K, b = plain_kernel(spec.kernel, X, X), full_coef(len(X), machine.support, machine.coef[0])
+    size = np.sqrt(np.abs(np.diag(K)))
+    scale = spec.cost if formulation in ("SVC", "SVR", "NuSVR") else 1
+    if not machine.converged:
+        assert 1e-16 * size.max() * np.linalg.norm(scale * weights * size) > TOL / 1000
+        return
+    assert worst_violation(machine, K, y, weights) <= 2 * TOL
+    expected = K @ b + machine.intercept
+    np.testing.assert_allclose(
+        machine.decision(X)[:, 0], expected, atol=1e-12 * (abs(K) @ abs(b)).max() + 1e-9
+    )
+    if spec.kernel.name != "sigmoid" and len(X) < 2000:
+        theirs = libsvm_coef(formulation, spec, K, y, weights)
+        if theirs is not None:
+            ours, theirs = (objective(spec, coef, K, y, weights) for coef in (b, theirs))
+            # Any solution within the tolerance is within about tol x |b| of the optimum.
+            room = TOL * min(np.abs(b).sum(), scale * weights.sum())
+            assert ours <= theirs + 1e-5 * abs(theirs) + room * (1 if spec.nu else 0.1)
+
+
+CASES = {
+    "seed": st.integers(0, 10**6),
+    "formulation": st.sampled_from(FORMULATIONS),
+    "kernel": st.sampled_from(["rbf", "linear", "poly", "laplace", "sigmoid"]),
+    "cost": st.integers(-3, 5).map(lambda power: 10.0**power),
+    "gamma": st.integers(-5, 2).map(lambda power: 10.0**power),
+    "weighted": st.booleans(),
+    "awkward": st.booleans(),
+}
+
+
+@settings(max_examples=200)
+@given(n=st.integers(12, 200), **CASES)
+def test_small_problems_are_solved_exactly(**case):
+    check(case["formulation"], *make_case(**case))
+
+
+@settings(max_examples=25)
+@given(n=st.integers(2600, 3200), **{**CASES, "cost": st.sampled_from([0.01, 1, 100]),
+                                     "gamma": st.sampled_from([1e-3, 0.1, 1])})  # fmt: skip
+def test_problems_of_many_blocks_are_solved_exactly(**case):
+    if case["kernel"] == "poly":
+        case["gamma"] = min(case["gamma"], 0.1)
+    check(case["formulation"], *make_case(**case))
+
+
+@pytest.mark.parametrize("n", [400, 3000])
+def test_large_cost_with_small_gamma_duplicates_and_a_rare_class(n):
+    X, y, weights, spec = make_case(1, n, "SVC", "rbf", 1e5, 1e-3, awkward=True)
+    y = (np.arange(n) % 100 == 0).astype(int)
+    X[y == 1] += 1
+    machine = train(X, y, spec)
+    assert machine.converged
+    check("SVC", X, y, weights, spec)
+
+
+@pytest.mark.parametrize("n", [300, 3000])
+@pytest.mark.parametrize("cost", [0.01, 1, 1e3])
+def test_linear_problems_converge_on_unscaled_columns(n, cost):
+    X, y, weights, spec = make_case(5, n, "SVC", "linear", cost, None)
+    X = X * np.geomspace(1e-2, 1e3, X.shape[1]) + 2000
+    machine = train(X, y, spec)
+    assert machine.converged
+    centred = X - X.mean(axis=0)
+    assert worst_violation(machine, centred @ centred.T, y, weights) <= 2 * TOL
+    assert np.mean((machine.decision(X)[:, 0] < 0) == y) > 0.7
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+@pytest.mark.parametrize("columns", [5, 200, 4000])
+def test_results_depend_on_neither_threads_nor_memory(kernel, columns):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2700, columns)) * (rng.random((2700, columns)) < 30 / columns)
+    y = (X[:, : columns // 2].sum(axis=1) + rng.normal(size=len(X)) > 0).astype(int)
+    X = csr_array(X) if columns > 1000 else X
+    spec = Spec("classification", make_kernel(kernel, X))
+    first, *others = (
+        train(X, y, spec, control=Control(jobs, memory))
+        for jobs, memory in [(1, 10**9), (3, 4 * 10**6), (2, 1000)]
+    )
+    assert first.converged
+    for other in others:
+        np.testing.assert_array_equal(first.coef, other.coef)
+        np.testing.assert_array_equal(first.decision(X), other.decision(X, Control(3)))
+
+
+@pytest.mark.parametrize("n", [150, 2700])
+@pytest.mark.parametrize("formulation", FORMULATIONS)
+def test_warm_starts_reach_the_same_answers(formulation, n):
+    X, y, weights, base = make_case(3, n, formulation, "rbf", 1, 1, weighted=True)
+    X = X + 1
+    kernels = [make_kernel("rbf", gamma=0.1), make_kernel("rbf", gamma=0.5), make_kernel("linear")]
+    specs = [
+        Spec(base.task, kernel, cost, nu=base.nu and 0.6, tol=1e-4)
+        for cost in (10, 0.1, 1)
+        for kernel in kernels
+    ]
+    for spec, outcome in zip(specs, decide_many(X, y, specs, X[:50], weights), strict=True):
+        assert outcome.converged
+        alone = train(X, y, spec, weights).decision(X[:50])
+        np.testing.assert_allclose(outcome.decision, alone, atol=0.02, rtol=1e-3)
