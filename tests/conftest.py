@@ -79,7 +79,7 @@ def svm(folder, capsys):
 
 @pytest.fixture
 def shell(folder, monkeypatch):
-    """Run a line of bash in `folder`, with the installed `svm` on the path, and check its status."""
+    """Run a line of bash in `folder`, with the installed `svm`, and check its status."""
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
 
     def invoke(line, status=0):

@@ -8,7 +8,7 @@ import numpy as np
 
 from svmcli.errors import SvmError, suggestion
 from svmcli.workflow.settings import MOST_CANDIDATES, Settings
-from svmcli.workflow.values import choice, count, is_list, number, split_list
+from svmcli.workflow.values import CLASS_WEIGHT, Kind, choice, count, is_list, number, split_list
 
 DEFAULT_STEPS = 5
 _RANGE_KINDS = {
@@ -51,12 +51,10 @@ class Axis:
         return (settings.recipe or ())[self.step[0]].resolved()[self.step[1]]
 
 
-def is_axis(value: Any) -> bool:
+def is_axis(value: Any, kind: Kind) -> bool:
     """A list, a range, or text with commas; but class weights (`a=2,b=1`) are one value."""
     if isinstance(value, Mapping):
-        return bool(value) and (
-            {"from", "to"} <= value.keys() or value.keys() <= _RANGE_KINDS.keys()
-        )
+        return kind is not CLASS_WEIGHT
     if isinstance(value, str):
         return "," in value and "=" not in value
     return is_list(value)

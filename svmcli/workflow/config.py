@@ -1,7 +1,7 @@
 """Settings from a config file and from options, checked, with the place of each."""
 
 import os
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from math import prod
@@ -94,12 +94,10 @@ def configure(
     options: Mapping[str, Any],
     path: str | os.PathLike[str] | None = None,
     search: bool = False,
-    only: Collection[str] | None = None,
 ) -> Config:
     """Read a config file, if any, and the options that win over it.
 
     search: allow axes, `grid:` and the settings of a search, and cross-validate by default.
-    only: the settings that the command takes; the file's others are passed over.
     """
     file = None if path is None else os.fspath(path)
     shared, grid = ({}, []) if file is None else _file_entries(read_yaml(file))
@@ -108,8 +106,6 @@ def configure(
         if value is not None:
             name = _setting_name(key, None)
             given[name] = _Entry(value, lambda _, name=name: option_name(name))  # type: ignore[misc]
-    if only is not None:
-        shared, grid = {name: shared[name] for name in shared if name in only}, []
     if grid and not search:
         raise SvmError("a grid needs a search", file, "use svm tune")
     top = _block(shared | given, search)
@@ -174,7 +170,7 @@ def _block(entries: dict[str, _Entry], search: bool) -> Block:
             raise SvmError(f"{name} belongs to a search", where, "use svm tune, or leave it out")
         if name == "recipe":
             values[name], found = _recipe(setting.read(entry.value, where), entry.locate)
-        elif setting.axis and is_axis(entry.value):
+        elif setting.axis and is_axis(entry.value, setting.kind):
             found = [read_axis(name, entry.value, setting.kind.read, setting.kind.whole, where)]
             values[name] = found[0].values[0]
         else:

@@ -15,7 +15,7 @@ from svmcli.workflow.notes import tell
 from svmcli.workflow.prediction import Wanted, as_labels, forecast_columns
 from svmcli.workflow.scoring import RequirementError, check_requirements
 from svmcli.workflow.selection import Selection, holdout_rows, rows_of_data
-from svmcli.workflow.settings import Settings, read_options
+from svmcli.workflow.settings import Settings, option_name, read_options, settings_in
 from svmcli.workflow.sources import Source
 
 CLASS_TABLES: dict[str, Callable[[Predictions], pd.DataFrame]] = {
@@ -148,5 +148,7 @@ def assess(
     _chosen(settings, models)
     _required(settings, model)
     if data is None:
+        for name in (name for name in settings.changed() if name in settings_in("Reading")):
+            raise SvmError(f"{name} does not apply without DATA", option_name(name), "leave it out")
         return Assessment(models, holdout_rows(models, rows), settings)
     return Assessment(models, rows_of_data(models, data, rows, options or {}), settings)

@@ -14,6 +14,7 @@ FREE_TEXT_WORDS = 5
 FREE_TEXT_LEVELS = 20
 ROW_NUMBERS = "row numbers"
 
+_FIRST_ROWS = 100
 _ID = re.compile(r"(.*_)?id", re.IGNORECASE | re.DOTALL)
 _ROW_NAMES = re.compile(r"row[._ ]?names?|__index_level_\d+__", re.IGNORECASE)
 
@@ -23,9 +24,9 @@ def identifiers(table: Table, names: list[str]) -> dict[str, str]:
     kinds, n = dict(zip(table.names, table.kinds, strict=True)), len(table)
     dense = [name for name in names if name in table.frame]
     numbers = [name for name in dense if kinds[name] == "number"]
-    # Only a column with the right sum can be row numbers; that spares sorting the others.
-    sums = table.frame[numbers].to_numpy(float).sum(axis=0)
-    likely = (sums == n * (n - 1) / 2) | (sums == n * (n + 1) / 2)
+    # Row numbers start with distinct whole numbers; testing that spares sorting other columns.
+    first = np.sort(table.frame[:_FIRST_ROWS][numbers].to_numpy(float), axis=0)
+    likely = ((first % 1 == 0) & (first >= 0) & (first <= n)).all(0) & np.diff(first, axis=0).all(0)
     counting = {name for name, maybe in zip(numbers, likely, strict=True) if maybe and n > 2}
     found = {}
     for name in dense:
@@ -35,9 +36,14 @@ def identifiers(table: Table, names: list[str]) -> dict[str, str]:
             found[name] = "named as one"
         elif kinds[name] == "text" and _distinct(table.frame[name], DISTINCT_TEXT):
             found[name] = "text that is nearly all distinct"
-        elif name in counting and (np.diff(np.sort(table.frame[name].to_numpy())) == 1).all():
+        elif name in counting and _counts_rows(table.frame[name].to_numpy()):
             found[name] = ROW_NUMBERS
     return found
+
+
+def _counts_rows(values: np.ndarray) -> bool:
+    ordered = np.sort(values)
+    return ordered[0] in (0, 1) and bool((np.diff(ordered) == 1).all())
 
 
 def _distinct(column: pd.Series, share: float) -> bool:

@@ -16,6 +16,7 @@ from svmcli.files.table import Table
 from svmcli.steps import Columns, Recipe
 from svmcli.svm import Machine
 from svmcli.workflow.deciding import Forecast, Rule
+from svmcli.workflow.notes import tell
 from svmcli.workflow.roles import Roles
 from svmcli.workflow.settings import Settings, read_options
 from svmcli.workflow.snapshots import restore_frame, restore_table
@@ -111,14 +112,14 @@ class Model:
     def reading(
         self, data: Source, options: Mapping[str, Any], with_target: bool = False
     ) -> tuple[Settings, Hints]:
-        """How to read new data: each column as it was in training, and with the same gaps."""
-        inherited = {"na": self.record.config.get("na")}
-        if is_path(data):
-            inherited["no_header"] = self.record.config.get("no_header")
+        """How to read new data: each column as it was in training."""
+        if is_path(data) and self.record.config.get("no_header") and "no_header" not in options:
+            tell("the data is read with --no-header, as in training")
+            options = {**options, "no_header": True}
         name = self.target.name
         formats = {key: form for key, form in self.formats.items() if with_target or key != name}
         expected = [*self.roles.id, *([name] if name else [])]
-        return read_options({**inherited, **options}), Hints(expected, formats=formats)
+        return read_options(options), Hints(expected, formats=formats)
 
     def predict(
         self,

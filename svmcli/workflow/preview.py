@@ -83,10 +83,11 @@ def preview(
             raise SvmError("a model brings its own recipe", option_name(name), "leave it out")
         return _by_model(data, model, options)
     named = {"data": data} if is_path(data) else {}
-    parts = prepare(
-        None if named else data, configure({**named, **options}, config, only=PREP_SETTINGS)
-    )
-    dataset, settings = parts.everything, parts.config.settings
+    checked = configure({**named, **options}, config, search=config is not None)
+    parts = prepare(None if named else data, checked)
+    dataset, (settings, *others) = parts.training, parts.config.candidates()
+    if others:
+        tell(f"the config has {len(others) + 1} candidates; this is the first one's table")
     rows, plan = np.arange(len(dataset)), preparation_for(dataset, settings)
     training = learn(dataset, rows, plan, control_for(settings))
     tell(*training.notes)

@@ -57,12 +57,11 @@ def restore_table(state: dict[str, Any], source: str) -> Table:
     return Table(frame, source, state["sparse"], state["sparse_names"], state["rows"])
 
 
-def sample_size(table: Table) -> int:
-    """How many of a table's rows a snapshot may hold."""
-    size = 8 * table.frame.shape[1] + (
-        0 if table.sparse is None else 12 * table.sparse.nnz / len(table)
-    )
-    for name, dtype in table.frame.dtypes.items():
-        if dtype.kind == "O":
-            size += table.frame[name].array.categories.str.len().to_numpy().sum() / len(table)
+def sample_size(table: Table, names: list[str]) -> int:
+    """How many rows of these columns a snapshot may hold."""
+    kinds = table.frame.dtypes[table.frame.columns.isin(names)]
+    texts = (table.frame[name].array.categories for name, kind in kinds.items() if kind.kind == "O")
+    shared = sum(levels.str.len().to_numpy().sum() for levels in texts)
+    shared += 0 if table.sparse is None else 12 * table.sparse.nnz
+    size = 8 * len(kinds) + shared / len(table)
     return max(1, min(MOST_SAMPLE_ROWS, int(MOST_SAMPLE_BYTES / max(size, 1))))

@@ -19,6 +19,7 @@ from svmcli.workflow.settings import Settings, read_options
 from svmcli.workflow.sources import Source, open_table
 
 DEFAULT_HOLDOUT = 0.25
+_LABEL_LIKE = r"\+|0\d"
 
 
 def split(
@@ -49,9 +50,9 @@ def split(
     )
     sides = np.delete(np.arange(len(table)), dataset.rows[held]), dataset.rows[held]
     tell(*notes, f"{counted(len(sides[0]))} to train on, and {len(sides[1])} to test on")
-    for path, rows in zip(paths, sides, strict=True):
-        if path:
-            _write(table.take(rows), path, settings)
+    for destination, rows in zip(paths, sides, strict=True):
+        if destination:
+            _write(table.take(rows), destination, settings)
     return sides
 
 
@@ -82,14 +83,22 @@ def _write(table: Table, path: str, settings: Settings) -> None:
 
 
 def _cells(table: Table, name: str, delimited: bool) -> Any:
-    """As written, unless the new file could be read another way: then as typed."""
+    """As written; but typed in a format that has types, or where the text could be misread.
+
+    One side may lack the rows that told a decimal comma, or the order of day and month.
+    """
     column, written = table.frame[name], table.written(name)
-    if column.dtype.kind == "O" or (delimited and not _is_ambiguous(table, name)):
-        return pd.array(written, "str")
-    return column
-
-
-def _is_ambiguous(table: Table, name: str) -> bool:
-    """A part of the rows may lack those that told a decimal comma, or the order of a date."""
-    form = table.formats.get(name, {})
-    return form.get("decimal") == "," or form.get("kind") == "date"
+    if column.dtype.kind == "M":
+        return column
+    if column.dtype.kind == "f":
+        spellings = written.categories.str
+        if delimited:
+            typed = (
+                table.formats.get(name, {}).get("decimal") == ","
+                and spellings.contains("[,.]").any()
+            )
+        else:
+            typed = not spellings.match(_LABEL_LIKE).any()
+        if typed:
+            return column
+    return pd.array(written, "str")

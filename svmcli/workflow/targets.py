@@ -8,7 +8,7 @@ import pandas as pd
 
 from svmcli.errors import SvmError, listed, suggestion
 from svmcli.files.table import Table
-from svmcli.workflow.identifiers import identifiers
+from svmcli.workflow.identifiers import DISTINCT_TEXT, identifiers
 from svmcli.workflow.notes import tell
 from svmcli.workflow.roles import Roles
 from svmcli.workflow.settings import Settings
@@ -130,9 +130,10 @@ def _with_classes(table: Table, name: str, settings: Settings) -> Target:
     if len(labels) == 1:
         cure = "add rows of another class, or use --task novelty"
         raise SvmError(f"the target has only one class, {labels[0]}", where, cure)
-    if len(labels) > MOST_CLASSES:
+    most = min(MOST_CLASSES, max(MOST_WHOLE_NUMBER_CLASSES, int(DISTINCT_TEXT * len(table))))
+    if len(labels) > most:
         raise SvmError(
-            f"the target has {len(labels):,} different labels, and the limit is {MOST_CLASSES:,}: "
+            f"the target has {len(labels):,} different labels, and the limit is {most:,}: "
             "it looks like an identifier or a number",
             where,
             "name another with --target, or use --task regression",

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from svmcli.control import Control
-from svmcli.errors import SvmError
+from svmcli.errors import SvmError, listed
 from svmcli.resampling import make_folds, subsample
 from svmcli.svm import Machine
 from svmcli.workflow.dataset import Dataset
@@ -37,6 +37,7 @@ def train_model(
         if left_out := len(dataset) - len(training.rows):
             tell(f"left out of training by the recipe: {counted(left_out)}")
     spec = training.spec(settings)
+    _require_two_classes(training, spec.class_weight)
     machine = train(
         training.matrix, training.y, spec, training.weights, control, training.n_classes
     )
@@ -64,6 +65,17 @@ def train_model(
     scaling = training.centre, training.scale
     lean = replace(machine, training_decision=None)
     return Model(dataset.roles, formats, training.recipe, lean, *scaling, rule, record)
+
+
+def _require_two_classes(training: Training, class_weight: tuple[float, ...] | None) -> None:
+    if training.n_classes and training.y is not None:
+        sizes = np.bincount(training.y, minlength=training.n_classes) * (class_weight or 1)
+        if np.count_nonzero(sizes) < 2:
+            left = listed(training.target.labels[code] for code in np.flatnonzero(sizes))
+            raise SvmError(
+                f"training needs two classes, but is left with {left or 'none'}",
+                cure="check the holdout, the class weights and the rows that the recipe leaves out",
+            )
 
 
 def _calibrate(
@@ -114,9 +126,9 @@ def _training_error(machine: Machine, rule: Rule, training: Training, control: C
 def sample_of(dataset: Dataset, seed: int) -> dict[str, Any]:
     """A snapshot of the raw predictors and the target of a seeded, stratified sample."""
     target, name = dataset.target, dataset.target.name
-    table = dataset.table.select([*dataset.roles.predictors, *([name] if name else [])])
-    rows = subsample(dataset.design, sample_size(table), seed)
-    table = table.take(dataset.rows[rows])
+    names = [*dataset.roles.predictors, *([name] if name else [])]
+    rows = subsample(dataset.design, sample_size(dataset.table, names), seed)
+    table = dataset.table.take(dataset.rows[rows]).select(names)
     if target.task == "classification" and name in table.frame:
         labels = pd.Categorical.from_codes(dataset.y[rows], target.labels)
         table.frame[name] = labels.reorder_categories(sorted(target.labels))

@@ -39,6 +39,7 @@ def test_summary_and_default_file(svm, folder):
         ("--class-weight Adele=2", "did you mean Adelie"),
         ("--features species -t species", "is the target"),
         ("--ignore island:year", "no predictors are left"),
+        ("--class-weight Adelie=0,Gentoo=0", "is left with Chinstrap"),
         ("--nu 0.99", "largest feasible nu"),
         ("-k spectrum", "--text"),
         ("-k spectrum --text island", "and not bill_length_mm"),

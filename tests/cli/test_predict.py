@@ -109,3 +109,9 @@ def test_an_error_midway_leaves_no_file(svm, folder, monkeypatch):
 def test_refusals(svm, options, message):
     svm("fit penguins.csv")
     assert message in svm(f"predict penguins.svm penguins.csv {options}", status=2).err
+
+
+def test_reading_options_carry_over(svm, folder):
+    (folder / "a.data").write_text("1.5,a\n2,a\n7,b\n8,b\n9,b\n-999,b\n")
+    svm("fit a.data --no-header --na -999 -C 100")
+    assert svm("predict a.svm a.data --format value").lines == [*"aabbbb"]

@@ -51,3 +51,17 @@ def test_sparse_files_go_through_every_command(svm):
         ",all", ",holdout"
     )
     assert svm("prep c.libsvm --model b.svm").table.columns[-1] == "label"
+
+
+def test_split_settles_what_a_part_could_not_tell(svm, folder):
+    rows = [f"{i % 28 + 1:02}/02/2023;{i},125;{i % 2}" for i in range(30)] + ["01/03/2023;0,5;1"]
+    (folder / "a.csv").write_text("\n".join(["day;x;y", *rows]))
+    svm("split a.csv --train b.csv --test c.xlsx --time day")
+    assert (folder / "b.csv").read_text().splitlines()[2] == "2023-02-02,1.125,1"
+    assert pd.read_excel("c.xlsx").iloc[-1].tolist() == [pd.Timestamp("2023-03-01"), 0.5, 1]
+
+
+def test_prep_takes_the_config_of_a_search(svm, folder):
+    (folder / "a.yaml").write_text("data: penguins.csv\ngroup: year\ncost: [1, 2]\nno_scale: true")
+    table = svm("prep -c a.yaml").table
+    assert "year" not in table and table["body_mass_g"][0] == 3750

@@ -1,7 +1,12 @@
+import json
+
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from svmcli import SvmError
 from svmcli.workflow.config import configure
+from svmcli.workflow.settings import SETTINGS
 
 
 @pytest.fixture
@@ -94,3 +99,27 @@ def test_grid_blocks_and_options(read):
 def test_bad_grids(read, text, message):
     with pytest.raises(SvmError, match=message):
         read(text, search=True).candidates()
+
+
+WORDS = st.sampled_from(
+    ["from", "to", "steps", "corr", "threshold", "cost", "auto", "", "a=1", "[", "1,2"]
+)
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers(-3, 3) | st.floats() | WORDS | st.text(max_size=3),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(WORDS, inner, max_size=3),
+    max_leaves=6,
+)
+
+
+@settings(max_examples=400)
+@given(st.dictionaries(st.sampled_from([*SETTINGS, "grid"]), VALUES, max_size=2), st.booleans())
+def test_any_config_gives_settings_or_a_clear_error(read, content, search):
+    try:
+        found = read(json.dumps(content), search).candidates()
+    except SvmError as error:
+        assert "c.yaml" in str(error)
+    else:
+        assert all(
+            configure(each.changed()).candidates()[0].changed() == each.changed()
+            for each in found[:1]
+        )
