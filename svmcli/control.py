@@ -8,11 +8,11 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -35,14 +35,14 @@ class Control:
     memory: bytes for caches and working arrays; None is a quarter of what is available.
     deadline: the `time.monotonic()` at which to return the best answer so far.
     progress: called with a short description and the share done, from 0 to 1.
-    spread: maps a picklable function over items on other machines, keeping their order.
+    spread: like `map`, on other machines; results come as they are ready, in order.
     """
 
     jobs: int | None = None
     memory: int | None = None
     deadline: float | None = None
     progress: Callable[[str, float], None] | None = None
-    spread: Callable[[Callable[..., Any], Sequence[Any]], list[Any]] | None = None
+    spread: Callable[[Callable[..., Any], Sequence[Any]], Iterable[Any]] | None = None
     stops: tuple[threading.Event, ...] = field(default=(), repr=False)
 
     @property
@@ -103,6 +103,48 @@ class Control:
         _run_together(work, workers, stop)
         self.expired()
         return [results[index] for index in range(len(items))]
+
+    def distribute(
+        self, task: Callable[[Item, "Control"], Result], items: Sequence[Item], what: str
+    ) -> list[Result]:
+        """`map`, on the cluster if there is one. The task and the items must be picklable."""
+        if self.spread is None or len(items) == 1:
+            return self.map(task, items, what)
+        results = []
+        for result in self.spread(partial(_within, task, self._deadline_by_clock()), items):
+            results.append(result)
+            self.report(what, len(results) / len(items))
+        return results
+
+    def stream(
+        self,
+        task: Callable[[Item, "Control"], Result],
+        items: Sequence[Item],
+        take: Callable[[int, Result], None],
+    ) -> None:
+        """Hand each result to `take` with its number, and start no task once time is up."""
+
+        def run(number: int, share: Control) -> None:
+            if not self.expired():
+                take(number, task(items[number], replace(share, progress=None)))
+
+        if self.spread is None:
+            self.map(run, range(len(items)))
+        elif items and not self.expired():
+            for number, result in enumerate(self.spread(task, items)):
+                take(number, result)
+                if self.expired():
+                    break
+
+    def _deadline_by_clock(self) -> float | None:
+        return self.deadline and time.time() + self.deadline - time.monotonic()
+
+
+def _within(
+    task: Callable[[Item, Control], Result], until: float | None, item: Item, control: Control
+) -> Result:
+    """Machines share the time of day, and not the monotonic clock."""
+    return task(item, replace(control, deadline=until and time.monotonic() + until - time.time()))
 
 
 def _run_together(work: Callable[[], None], workers: int, stop: threading.Event) -> None:

@@ -24,7 +24,7 @@ def command(data: OptionalData = None, config: ConfigFile = None, **options: Any
     console.set_quiet(settings.quiet)
     output = Output.chosen(None, settings.format)
     path = settings.output or default_path(settings.data)
-    with judged(output.summary), console.progress() as progress:
+    with judged(lambda error: output.summary(error.summary)), console.progress() as progress:
         model = fit_config(checked, output=path, progress=progress)
     output.summary(model.summary())
     tell(f"wrote {path}")

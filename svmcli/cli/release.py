@@ -1,8 +1,7 @@
 """How a command that trains ends: its summary, and the statuses for a model that falls short."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import typer
 
@@ -13,13 +12,13 @@ FAILED_REQUIREMENT, NOT_CONVERGED = 3, 4
 
 
 @contextmanager
-def judged(show: Callable[[Mapping[str, Any]], None] | None = None) -> Iterator[None]:
-    """Turn a failed `--require` into status 3. `show` gets the summary of the unwritten model."""
+def judged(show: Callable[[RequirementError], None] | None = None) -> Iterator[None]:
+    """Turn a failed `--require` into status 3. `show` prints what was judged."""
     try:
         yield
     except RequirementError as error:
         if show:
-            show(error.summary)
+            show(error)
         console.error(f"{error}; no model was written" if show else str(error))
         raise typer.Exit(FAILED_REQUIREMENT) from None
 

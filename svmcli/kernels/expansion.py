@@ -24,7 +24,7 @@ def expand(
 ) -> np.ndarray:
     """The sums (rows of X, outputs). `vectors` and X are embedded, and both dense or both not."""
     n, count = X.shape[0], vectors.shape[0]
-    width = X.shape[1] if isinstance(X, np.ndarray) else 32
+    width = X.shape[1] if isinstance(X, np.ndarray) and X.ndim == 2 else 32
     small = n * count * (width + outputs) < _NUMPY_WORK and "numba" not in sys.modules
     summer = (_in_numpy if small else _in_tiles)(kernel, vectors, X)
     sums = np.zeros((n, outputs))

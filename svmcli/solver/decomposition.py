@@ -105,7 +105,7 @@ class _Descent:
     def _descend(self, part: _Part) -> bool:
         """Bring the gap within the part to the tolerance, or say that it could not be done."""
         count, shrunken = len(part.b), part is not self.all
-        if count <= WHOLE_BLOCK * (2 if shrunken or self.gram.series else 1):
+        if count <= WHOLE_BLOCK * (2 if shrunken or self.gram.repeated else 1):
             return self._solve_whole(part)
         columns = self.gram.columns(part.variables) if shrunken else self.gram.all_columns
         least = min(

@@ -71,9 +71,9 @@ class Gram:
         self._buffers = [np.empty(0, np.uint8)] * 2
         self._whole: Array | None = None
 
-    def use(self, kernel: Kernel) -> None:
-        """Take a kernel of the points' measure."""
-        self.kernel, self._whole = kernel, None
+    def use(self, kernel: Kernel, repeated: bool = False) -> None:
+        """Take a kernel of the points' measure, and say whether several problems will share it."""
+        self.kernel, self.repeated, self._whole = kernel, repeated, None
         code, gamma, coef0, degree = kernel.form
         raw, radii = self.points.diagonal[self.rows], self.points.radii[self.rows]
         with np.errstate(over="ignore", invalid="ignore"):

@@ -31,7 +31,7 @@ class Series:
         self.points, self.rows, self.control = points, rows, control
         self._gram = Gram(points, rows, control, many)
 
-    def use(self, kernel: Kernel, landmarks: Landmarks | None = None) -> None:
+    def use(self, kernel: Kernel, landmarks: Landmarks | None, problems: int) -> None:
         """Set the kernel for the problems that follow, approximated if there are landmarks."""
         self.kernel, self.landmarks = kernel, landmarks
         self._design: Design | None = None
@@ -41,7 +41,7 @@ class Series:
             count, WIDEST_DESIGN
         )
         self._by_weights = landmarks is not None or (self._narrow and count > WHOLE_BLOCK)
-        self._gram.use(kernel)
+        self._gram.use(kernel, problems > 1)
 
     def solve(
         self, problem: Problem, tolerance: float, growth: float | None, most: int | None

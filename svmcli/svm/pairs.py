@@ -77,7 +77,7 @@ def fit_pair(
     for numbers in grouped(specs, range(len(specs)), lambda spec: spec.kernel):
         fits: dict[int, Fit | SvmError] = {}
         try:
-            series.use(specs[numbers[0]].kernel, landmarks(specs[numbers[0]]))
+            series.use(specs[numbers[0]].kernel, landmarks(specs[numbers[0]]), len(numbers))
         except SvmError as error:
             yield dict.fromkeys(numbers, error)
             continue

@@ -48,10 +48,7 @@ def train(
     points = Points(spec.kernel.measure, spec.kernel.measure.embed(X))
     landmarks = LandmarkSource(points, np.flatnonzero(weights), spec.rank, control)
     pairs, task = list(make_pairs(y, weights, k)), partial(_fit_one, points, spec, landmarks)
-    if control.spread and len(pairs) > 1:
-        fits = control.spread(task, pairs)
-    else:
-        fits = control.map(task, pairs, "fitting class pairs")
+    fits = control.distribute(task, pairs, "fitting class pairs")
     if landmarks.chosen is None:
         support, counts, coef = _libsvm_layout(pairs, fits, y, k)
     else:
@@ -83,9 +80,9 @@ def _fit_one(
     spec: Spec,
     landmarks: LandmarkSource,
     pair: Pair,
-    control: Control | None = None,
+    control: Control,
 ) -> Fit:
-    fit = next(fit_pair(points, pair, [spec], landmarks, control or Control()))[0]
+    fit = next(fit_pair(points, pair, [spec], landmarks, control))[0]
     if isinstance(fit, SvmError):
         raise fit
     return fit

@@ -1,6 +1,6 @@
 """Axes: the values that a search tries for a setting of the model or of a step."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -49,6 +49,14 @@ class Axis:
         if self.step is None:
             return getattr(settings, self.name)
         return (settings.recipe or ())[self.step[0]].resolved()[self.step[1]]
+
+
+def crossed(settings: Settings, axes: Iterable[Axis]) -> list[Settings]:
+    """Every combination, with the first axis changing slowest."""
+    grown = [settings]
+    for axis in axes:
+        grown = [axis.assign(each, value) for each in grown for value in axis.values]
+    return grown
 
 
 def is_axis(value: Any, kind: Kind) -> bool:

@@ -11,7 +11,7 @@ from svmcli.errors import SvmError, suggestion
 from svmcli.files.yaml import Document, Keys, read_yaml
 from svmcli.steps import STEPS, recipe_axes
 from svmcli.workflow.applicability import kernel_of, obstacle
-from svmcli.workflow.axes import Axis, is_axis, read_axis
+from svmcli.workflow.axes import Axis, crossed, is_axis, read_axis
 from svmcli.workflow.settings import MOST_CANDIDATES, SETTINGS, Settings, option_name, settings_in
 from svmcli.workflow.values import FLAG, PATH
 
@@ -73,7 +73,12 @@ class Config:
 
     def candidates(self) -> list[Settings]:
         """The full grid, with the first axis changing slowest."""
-        variants = [variant for block in self.blocks for variant in block.variants()]
+        self.check_size()
+        variants = (variant for block in self.blocks for variant in block.variants())
+        return [each for settings, axes in variants for each in crossed(settings, axes)]
+
+    def check_size(self) -> None:
+        variants = (variant for block in self.blocks for variant in block.variants())
         total = sum(prod(len(axis.values) for axis in axes) for _, axes in variants)
         if total > MOST_CANDIDATES:
             raise SvmError(
@@ -81,13 +86,6 @@ class Config:
                 self.path,
                 "shorten the axes, or use --search random",
             )
-        found = []
-        for settings, axes in variants:
-            grown = [settings]
-            for axis in axes:
-                grown = [axis.assign(each, value) for each in grown for value in axis.values]
-            found += grown
-        return found
 
 
 def configure(

@@ -15,7 +15,7 @@ from svmcli.workflow.dataset import Dataset, Parts, prepare
 from svmcli.workflow.folds import score_forecast
 from svmcli.workflow.model import Model, Scored
 from svmcli.workflow.notes import counted, tell
-from svmcli.workflow.resources import control_for
+from svmcli.workflow.resources import training_control
 from svmcli.workflow.scoring import RequirementError, check_requirements, metrics_of
 from svmcli.workflow.settings import Settings
 from svmcli.workflow.sources import Source, is_path
@@ -44,7 +44,8 @@ def fit_config(
         check_model_path(output, inputs)
     parts = prepare(data, config)
     (settings,) = parts.config.candidates()
-    model = finish(parts, settings, control_for(settings, progress))
+    with training_control(settings, progress) as control:
+        model = finish(parts, settings, control)
     if output is not None:
         model.save(output, inputs)
     return model
@@ -54,23 +55,27 @@ def finish(
     parts: Parts,
     settings: Settings,
     control: Control,
-    validated: Mapping[str, float] | None = None,
+    validated: Mapping[str, Mapping[str, float]] | None = None,
 ) -> Model:
     """Train, score, judge and refit. Raises `RequirementError` if a rule in `require` fails.
 
     settings: one of the candidates of `parts.config`.
-    validated: its `Validation.figures` and `folds`, where a search has them already.
+    validated: the figures that a search has already, by source ("cv", "nested"). A requirement
+        is judged on the holdout, else on the last of these.
     """
     metrics_of(settings)
     folds = parts.training.folds(settings) if settings.validated and validated is None else None
     model = train_model(parts.training, settings, control)
     if folds is not None:
         tell(*folds.notes)
-        validated = _validate(parts.training, settings, folds, control)
-    figures = {f"cv_{name}": value for name, value in (validated or {}).items()}
-    scores, where, held = validated or {}, "cross-validation", None
+        validated = {"cv": _validate(parts.training, settings, folds, control)}
+    figures: dict[str, float] = {}
+    scores: Mapping[str, float] = {}
+    where, held = "cross-validation", None
+    for source, scores in (validated or {}).items():
+        figures |= {f"{source}_{name}": value for name, value in scores.items()}
     if parts.holdout is not None:
-        held, scores = _score_holdout(model, parts.holdout, settings, control)
+        held, scores = score_holdout(model, parts.holdout, settings, control)
         figures |= {"holdout_rows": len(held.rows)} | {f"holdout_{n}": v for n, v in scores.items()}
         where = "holdout"
     try:
@@ -103,7 +108,7 @@ def _validate(
     return {"folds": len(folds), **found.figures(0)}
 
 
-def _score_holdout(
+def score_holdout(
     model: Model, holdout: Dataset, settings: Settings, control: Control
 ) -> tuple[Scored, dict[str, float]]:
     forecast, notes = model.forecast(holdout.columns, replace(control, deadline=None))

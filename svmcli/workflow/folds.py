@@ -1,21 +1,24 @@
 """Many candidates on one fold: each distinct recipe is learned once, and its SVMs share work."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from svmcli.control import Control
 from svmcli.errors import SvmError
+from svmcli.kernels.remembered import Remembered
 from svmcli.metrics import Metric
 from svmcli.resampling import Folds, Split
+from svmcli.svm import Spec
 from svmcli.workflow.applicability import RECIPE_SWITCHES
 from svmcli.workflow.dataset import Dataset
 from svmcli.workflow.deciding import Forecast, Rule
-from svmcli.workflow.learning import Preparation, class_weights, learn, preparation_for
+from svmcli.workflow.learning import Preparation, Training, class_weights, learn, preparation_for
 from svmcli.workflow.settings import Settings
+from svmcli.workflow.shelf import Shelf
 from svmcli.workflow.targets import Target
 
 
@@ -56,6 +59,17 @@ class FoldResult:
     errors: list[str | None]
     decision: np.ndarray | None
 
+    @classmethod
+    def of(cls, places: Sequence[tuple["FoldResult", int]]) -> "FoldResult":
+        """Candidates picked, by position, from results of one fold."""
+        first = places[0][0]
+        arrays = {
+            name: np.array([getattr(result, name)[at] for result, at in places])
+            for name, value in vars(first).items()
+            if isinstance(value, np.ndarray) and name != "test"
+        }
+        return replace(first, **arrays, errors=[result.errors[at] for result, at in places])  # type: ignore[arg-type]
+
 
 def plan_trial(
     dataset: Dataset,
@@ -83,8 +97,13 @@ def pair_count(target: Target) -> int:
     return k * (k - 1) // 2 if target.task == "classification" else 1
 
 
-def run_fold(trial: Trial, split: Split, control: Control) -> FoldResult:
-    """Train every candidate on the split's training rows and score it on its test rows."""
+def run_fold(
+    trial: Trial, split: Split, control: Control, shelf: Shelf | None = None
+) -> FoldResult:
+    """Train every candidate on the split's training rows and score it on its test rows.
+
+    A shelf, which must serve one set of folds only, keeps the recipe's work for later trials.
+    """
     count, shape = len(trial.candidates), (len(split.test), pair_count(trial.dataset.target))
     result = FoldResult(
         split.test,
@@ -97,7 +116,7 @@ def run_fold(trial: Trial, split: Split, control: Control) -> FoldResult:
     )
     for family in trial.families:
         try:
-            _run_family(trial, family, split, control, result)
+            _run_family(trial, family, split, control, shelf or Shelf(0), result)
         except SvmError as error:
             for member in family.members:
                 result.errors[member] = str(error)
@@ -105,16 +124,19 @@ def run_fold(trial: Trial, split: Split, control: Control) -> FoldResult:
 
 
 def _run_family(
-    trial: Trial, family: _Family, split: Split, control: Control, result: FoldResult
+    trial: Trial, family: _Family, split: Split, control: Control, shelf: Shelf, result: FoldResult
 ) -> None:
     from svmcli.svm.training import decide_many
 
     dataset, members = trial.dataset, np.array(family.members)
-    training = learn(dataset, split.train, family.preparation, control)
-    tested = training.recipe.apply(dataset.columns.take(split.test), control)
-    usable = np.flatnonzero(tested.usable)
-    new = tested.matrix if len(usable) == len(split.test) else tested.matrix[usable]
+    training, usable, new = shelf.get(
+        (split.repeat, split.fold, repr(family.preparation)),
+        partial(_prepare, dataset, split, family.preparation, control),
+        lambda made: _bytes(made[0].matrix) + _bytes(made[2]),
+    )
     specs = [training.spec(trial.candidates[member]) for member in family.members]
+    if family.preparation.gives == "string":
+        specs = _sharing_values(specs, [*training.matrix, *new], shelf)
     outcomes = decide_many(
         training.matrix, training.y, specs, new, training.weights, control, training.n_classes
     )
@@ -142,6 +164,34 @@ def _run_family(
         score([each.training_decision for each in outcomes], training.rows, result.training_scores)
 
 
+def _prepare(
+    dataset: Dataset, split: Split, preparation: Preparation, control: Control
+) -> tuple[Training, np.ndarray, Any]:
+    """The training rows after the recipe; which test rows it can handle, and their matrix."""
+    training = learn(dataset, split.train, preparation, control)
+    tested = training.recipe.apply(dataset.columns.take(split.test), control)
+    usable = np.flatnonzero(tested.usable)
+    whole = len(usable) == len(split.test)
+    return training, usable, tested.matrix if whole else tested.matrix[usable]
+
+
+def _bytes(matrix: Any) -> int:
+    return matrix.nbytes if isinstance(matrix, np.ndarray) else 16 * matrix.nnz
+
+
+def _sharing_values(specs: list[Spec], texts: list[str], shelf: Shelf) -> list[Spec]:
+    """With string kernels that remember their values for the other folds, if there is room."""
+    distinct = tuple(sorted(set(texts)))
+    shared = []
+    for spec in specs:
+        plain = spec.kernel.measure
+        kept = shelf.get_if_room(
+            (plain, distinct), partial(Remembered, plain, distinct), 8 * len(distinct) ** 2
+        )
+        shared.append(replace(spec, kernel=replace(spec.kernel, measure=kept or plain)))
+    return shared
+
+
 def score_forecast(
     forecast: Forecast, target: Target, truth: np.ndarray, metrics: Sequence[Metric]
 ) -> np.ndarray:
@@ -160,7 +210,5 @@ def _run_numbered(trial: Trial, folds: Folds, number: int, control: Control) -> 
 
 def run_folds(trial: Trial, folds: Folds, control: Control, what: str) -> list[FoldResult]:
     """`run_fold` for every fold, on threads or on the cluster. `what` labels the progress."""
-    task, numbers = partial(_run_numbered, trial, folds), range(len(folds))
-    if control.spread is not None:
-        return control.spread(partial(task, control=Control(jobs=1)), numbers)
-    return control.map(task, numbers, what)
+    task = partial(_run_numbered, trial, folds)
+    return control.distribute(task, range(len(folds)), what)

@@ -8,9 +8,13 @@ from svmcli.workflow.settings import Settings
 
 
 class RequirementError(SvmError):
-    """A `require` rule does not hold. `summary` has the figures that were judged."""
+    """A `require` rule does not hold. `summary` has the figures that were judged.
+
+    `table` has the candidates, if there was a search.
+    """
 
     summary: Mapping[str, object] = {}
+    table: object = None
 
 
 def metrics_of(settings: Settings) -> list[Metric]:

@@ -80,15 +80,20 @@ def gather(trial: Trial, results: Sequence[FoldResult], per_repeat: int) -> Vali
             scores[start : start + len(repeat), position] = [_score(trial, *f) for f in tested]
             if trial.candidates[position].cv == "loo":
                 pooled[position] = _pooled(trial, tested)
-    by_fold = np.moveaxis(scores, 0, -1)
-    mean, count = mean_of_defined(by_fold), (~np.isnan(by_fold)).sum(-1)
-    se = np.sqrt(ratio(mean_of_defined((by_fold - mean[..., None]) ** 2), np.maximum(count - 1, 0)))
+    mean, se = mean_and_error(np.moveaxis(scores, 0, -1))
     for position, (value, error) in pooled.items():
         mean[position], se[position] = value, error
     failed = np.array([error is not None for error in errors])
     mean[failed] = se[failed] = np.nan
     converged = np.all([result.converged for result in results], axis=0) & ~failed
     return Validation(trial.metrics, scores, mean, se, converged, errors)
+
+
+def mean_and_error(by_fold: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Over the last axis, and over the folds in which the metric is defined."""
+    mean, count = mean_of_defined(by_fold), (~np.isnan(by_fold)).sum(-1)
+    variance = mean_of_defined((by_fold - mean[..., None]) ** 2)
+    return mean, np.sqrt(ratio(variance, np.maximum(count - 1, 0)))
 
 
 def out_of_fold(results: Sequence[FoldResult], position: int, rows: int) -> np.ndarray:

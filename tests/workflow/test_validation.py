@@ -88,7 +88,8 @@ def test_a_failing_candidate_fails_alone():
 
 def test_tasks_survive_the_trip_to_a_cluster(folder):
     def spread(task, items):
-        return [pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(task))(i))) for i in items]
+        sent = pickle.loads(pickle.dumps(task))
+        return [pickle.loads(pickle.dumps(sent(item, Control(1)))) for item in items]
 
     arguments = search("penguins.csv", cost="0.1,1", probability=True, metric="log_loss")
     local, remote = (

@@ -1,0 +1,1 @@
+"""Speed beside the peers, measured side by side. Run `python -m benchmarks [SUITE ...]`."""

@@ -1,0 +1,39 @@
+"""Run the named suites, or all, and print each as a Markdown table."""
+
+import argparse
+import warnings
+from importlib import import_module
+
+from benchmarks import timing
+
+# Each suite is a function in a module of this package.
+SUITES = {
+    "fit": "fitting.large",
+    "small": "fitting.small",
+    "linear": "fitting.linear",
+    "busy": "fitting.busy",
+    "predict": "fitting.prediction",
+    "process": "commands.against_scripts",
+    "grid": "searching.grids",
+    "auto": "searching.without_grid",
+    "reading": "reading.run",
+    "uncertainty": "uncertainty.run",
+    "coverage": "coverage.run",
+    "special": "special.run",
+    "scale": "scale.run",
+    "breadth": "commands.breadth",
+}
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+parser.add_argument("suites", nargs="*", metavar="SUITE", help=", ".join(SUITES))
+parser.add_argument("--only", default="", help="run the cases whose name contains this")
+arguments = parser.parse_args()
+if unknown := set(arguments.suites) - SUITES.keys():
+    parser.error(f"no suite named {', '.join(unknown)}")
+timing.ONLY = arguments.only
+warnings.simplefilter("ignore")
+timing.compile_solver()
+for suite in arguments.suites or SUITES:
+    print(f"\n## {suite}\n", flush=True)
+    module, function = SUITES[suite].split(".")
+    getattr(import_module(f"benchmarks.{module}"), function)()

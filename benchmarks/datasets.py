@@ -1,0 +1,86 @@
+"""Public data sets from ../shared/data, or generated ones of the same shape where it is absent."""
+
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+ROOT = Path(__file__).resolve().parent.parent
+SHARED = ROOT.parent / "shared" / "data"
+
+
+class Source(NamedTuple):
+    """`classes` is 0 for regression. The shape is used only to generate a stand-in."""
+
+    file: str
+    target: str
+    rows: int
+    columns: int
+    classes: int
+
+
+SOURCES = {
+    "adult": Source("bench/adult.csv.gz", "income", 48_842, 97, 2),
+    "ames": Source("bench/ames.csv.gz", "Sale_Price", 2_930, 300, 0),
+    "california": Source("bench/california_housing.csv.gz", "median_house_value", 20_640, 13, 0),
+    "diamonds": Source("bench/diamonds.csv.gz", "price", 53_940, 26, 0),
+    "fashion": Source("bench/fashion_mnist_20k.csv.gz", "label", 20_000, 784, 10),
+    "flights": Source("bench/flights_late.csv.gz", "late", 327_346, 25, 2),
+    "letter": Source("bench/letter.csv", "lettr", 20_000, 16, 26),
+    "satellite": Source("bench/satellite.csv", "classes", 6_435, 36, 6),
+    "shuttle": Source("bench/shuttle.csv.gz", "Class", 58_000, 9, 7),
+    "spam": Source("bench/spam.csv", "type", 4_601, 57, 2),
+    "bodyfat": Source("course/bodyfat.csv", "BodyFat", 252, 13, 0),
+    "college": Source("course/college.csv", "Private", 777, 17, 2),
+    "homes": Source("course/home_sales.csv", "QUALITY", 522, 14, 3),
+    "solubility": Source("course/solubility_train.csv", "solubility", 951, 228, 0),
+    "wine": Source("course/wine.csv", "Quality", 2_700, 11, 2),
+}
+
+
+def generated(rows: int, columns: int, classes: int, seed: int = 0) -> pd.DataFrame:
+    """A noisy, curved function of a few directions; the target `y` is last."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(rows, columns))
+    a, b, c = (X @ rng.normal(size=(columns, 3)) / columns**0.5).T
+    y = np.sin(1.5 * a) + b * c / 2 + b / 2 + rng.normal(size=rows) / 5
+    frame = pd.DataFrame(X, columns=[f"x{at + 1}" for at in range(columns)])
+    return frame.assign(
+        y=np.char.add("c", pd.qcut(y, classes, False).astype(str)) if classes else y
+    )
+
+
+@cache
+def table(name: str) -> pd.DataFrame:
+    """The rows in a fixed random order, with the target last and named `y`."""
+    source = SOURCES[name]
+    if not (SHARED / source.file).exists():
+        return generated(source.rows, source.columns, source.classes)
+    frame = pd.read_csv(SHARED / source.file).drop(columns=["Name", "ID"], errors="ignore")
+    y = frame.pop(source.target)
+    frame = pd.concat([frame, y.rename("y")], axis=1)
+    return frame if name == "flights" else frame.sample(frac=1, random_state=0, ignore_index=True)
+
+
+def numeric(frame: pd.DataFrame) -> pd.DataFrame:
+    """The predictors as standardised numbers and 0/1 indicators."""
+    frame = frame.drop(columns="y")
+    numbers, others = frame.select_dtypes("number"), frame.select_dtypes(exclude="number")
+    numbers = numbers.fillna(numbers.median()).loc[:, numbers.std() > 0]
+    parts = [(numbers - numbers.mean()) / numbers.std()]
+    if others.shape[1]:
+        parts.append(pd.get_dummies(others.fillna("missing"), dtype=float))
+    return pd.concat(parts, axis=1)
+
+
+def arrays(name: str, rows: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """X, and class codes or a standardised target. "letter/2" merges the classes into two."""
+    name, _, groups = name.partition("/")
+    frame = table(name).iloc[:rows]
+    X, y = np.ascontiguousarray(numeric(frame), float), frame["y"]
+    if not SOURCES[name].classes:
+        return X, ((y - y.mean()) / y.std()).to_numpy()
+    codes = pd.factorize(y, sort=True)[0]
+    return X, codes % int(groups) if groups else codes

@@ -1,0 +1,162 @@
+"""Searches beside `GridSearchCV` on all cores, with the same folds and the same preprocessing."""
+
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import GridSearchCV, PredefinedSplit
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import svmcli
+from benchmarks import peers
+from benchmarks.datasets import SOURCES, numeric, table
+from benchmarks.timing import SVM, Table, Timing, chosen, command_seconds, fastest, measure, race
+
+
+class Grid(NamedTuple):
+    data: str
+    rows: int | None
+    folds: int
+    axes: dict[str, list[Any]]
+    likely: str = "sklearn"
+
+
+def _powers(base: float, first: int, last: int, step: int = 1, unit: float = 1) -> list[float]:
+    return [unit * float(base) ** power for power in range(first, last + 1, step)]
+
+
+LIBSVM_GRID = {"gamma": _powers(2, -15, 3, 2), "cost": _powers(2, -5, 15, 2)}
+KERNELS = ["linear", "poly", "rbf", "sigmoid"]
+GRIDS = {
+    "College, 4 kernels x 30 costs x 10 folds": Grid(
+        "college",
+        None,
+        10,
+        {
+            "kernel": KERNELS,
+            "gamma": [1 / 17],
+            "coef0": [0],
+            "cost": [c / 10 for c in range(1, 31)],
+        },
+    ),
+    "solubility, 14 costs x 10 folds": Grid(
+        "solubility", None, 10, {"gamma": [0.002688], "cost": _powers(2, -2, 11)}, "intelex32"
+    ),
+    "spam, 7 costs x 5 gammas x 5 folds": Grid(
+        "spam", None, 5, {"gamma": _powers(4, -2, 2, unit=1 / 57), "cost": _powers(4, -1, 5)}
+    ),
+    "satellite, 5 costs x 4 gammas x 5 folds": Grid(
+        "satellite", None, 5, {"gamma": _powers(4, -1, 2, unit=1 / 36), "cost": _powers(4, -1, 3)}
+    ),
+    "california (10,000 rows), 4 costs x 3 gammas x 5 folds": Grid(
+        "california", 10_000, 5, {"gamma": [0.03, 0.1, 0.3], "cost": _powers(4, -1, 2)}, "intelex32"
+    ),
+    "wine, LIBSVM's 110 points x 5 folds": Grid("wine", None, 5, LIBSVM_GRID),
+}
+WITHOUT_GRID = {
+    name: Grid(name, rows, 5, LIBSVM_GRID)
+    for name, rows in [
+        *(("bodyfat", None), ("college", None), ("homes", None), ("solubility", None)),
+        *(("wine", None), ("spam", 2000), ("satellite", 2000)),
+    ]
+}
+SPLITS = 5
+
+
+def _folded(grid: Grid) -> pd.DataFrame:
+    """Numbers only, a standardised target if it is a number, and a column of folds."""
+    frame = table(grid.data).iloc[: grid.rows]
+    y = frame["y"]
+    y = y if SOURCES[grid.data].classes else (y - y.mean()) / y.std()
+    return pd.concat([numeric(frame), y], axis=1).assign(fold=np.arange(len(y)) % grid.folds)
+
+
+def _ours(frame: pd.DataFrame, axes: dict[str, list[Any]]) -> Callable[[], Any]:
+    svmcli.tune(frame.iloc[:200], target="y", fold_column="fold", cost=[1, 2])
+    return lambda: svmcli.tune(frame, target="y", fold_column="fold", **axes)
+
+
+def _theirs(frame: pd.DataFrame, grid: Grid, module: str, dtype: Any) -> Callable[[], Any]:
+    classes = SOURCES[grid.data].classes
+    X, y = frame.iloc[:, :-2].to_numpy(dtype), frame["y"]
+    y = pd.factorize(y)[0] if classes else y.to_numpy(dtype)
+    pipeline = make_pipeline(StandardScaler(), peers.estimator(module, "SVC" if classes else "SVR"))
+    step = pipeline.steps[-1][0]
+    axes = {f"{step}__{'C' if name == 'cost' else name}": v for name, v in grid.axes.items()}
+    scoring = "accuracy" if classes else "neg_root_mean_squared_error"
+    GridSearchCV(pipeline, {f"{step}__C": [1, 2]}, cv=4, n_jobs=-1).fit(X[:200], y[:200])
+    search = GridSearchCV(pipeline, axes, scoring=scoring, n_jobs=-1)
+    return lambda: search.set_params(cv=PredefinedSplit(frame["fold"])).fit(X, y)
+
+
+def _race(frame: pd.DataFrame, grid: Grid) -> dict[str, Timing]:
+    def scores(search: Any) -> np.ndarray:
+        found = pd.DataFrame(search.cv_results_)
+        convex = [point.get("svc__kernel") != "sigmoid" for point in found["params"]]
+        return np.sort(found["mean_test_score"][convex].abs())
+
+    return race(peers.for_each(partial(_theirs, frame, grid), grid.likely), scores)
+
+
+def _our_scores(model: Any) -> np.ndarray:
+    found = model.tuning()
+    found = found[found["kernel"] != "sigmoid"] if "kernel" in found else found
+    return np.sort(found["accuracy" if "accuracy" in found else "rmse"])
+
+
+def _whole_process(frame: pd.DataFrame, grid: Grid) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "data.csv")
+        frame.to_csv(path, index=False)
+        axes = [f"--{name}={','.join(map(str, values))}" for name, values in grid.axes.items()]
+        command = [SVM, "tune", str(path), "-t", "y", "--fold-column", "fold", *axes]
+        return command_seconds([*command, "-o", f"{path}.svm"], repeats=1)[0]
+
+
+def grids() -> None:
+    report = Table(
+        *("grid", "svmcli s", "scikit-learn s", "intelex s", "ratio"),
+        *("largest relative gap in a score", "svm tune, whole process s"),
+    )
+    for name, grid in chosen(GRIDS):
+        frame = _folded(grid)
+        ours = measure(partial(_ours, frame, grid.axes), keep=_our_scores)
+        timings = _race(frame, grid)
+        peer = fastest(timings)
+        gap = f"{np.abs(ours.result / peer.result - 1).max():.2%}"
+        whole = f"{_whole_process(frame, grid):.2f}"
+        report.row(name, ours, *peers.columns(timings), report.ratio(ours, peer), gap, whole)
+    report.close()
+
+
+def _holdout_scores(frame: pd.DataFrame, axes: dict[str, list[Any]]) -> np.ndarray:
+    models = (
+        svmcli.tune(frame.drop(columns="fold"), target="y", holdout=0.2, cv=5, seed=seed, **axes)
+        for seed in range(SPLITS)
+    )
+    summaries = (model.summary() for model in models)
+    return np.array([each.get("holdout_accuracy") or each["holdout_rmse"] for each in summaries])
+
+
+def without_grid() -> None:
+    """The automatic search against LIBSVM's grid: holdout scores, and the peer's time for it."""
+    report = Table(
+        *("data", "metric", "auto's holdout", "the grid's holdout", "its standard error"),
+        *("auto s", "peer's grid s", "ratio"),
+    )
+    for name, grid in chosen(WITHOUT_GRID):
+        frame = _folded(grid)
+        found, full = _holdout_scores(frame, {}), _holdout_scores(frame, grid.axes)
+        ours, peer = measure(partial(_ours, frame, {})), fastest(_race(frame, grid))
+        report.row(
+            name + (f" ({grid.rows:,} rows)" if grid.rows else ""),
+            "accuracy" if SOURCES[name].classes else "rmse",
+            *(found.mean(), full.mean(), f"{full.std(ddof=1) / SPLITS**0.5:.2g}"),
+            *(ours, peer, report.ratio(ours, peer)),
+        )
+    report.close()

@@ -1,0 +1,84 @@
+"""The candidates that a config allows: its variants, and space-filling draws from them."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from svmcli.tuning.engine import Engine
+from svmcli.tuning.ranges import Ladder, default_ranges
+from svmcli.workflow.axes import Axis
+from svmcli.workflow.config import Config
+from svmcli.workflow.settings import Settings
+
+DEFAULT_CANDIDATES = 20
+_DESIGNS, _LARGEST_COMPARED, _DRAWS = 50, 200, 20
+
+
+class Variant(NamedTuple):
+    """One kernel of one block, with the axes to search and the ladders that the data gave."""
+
+    settings: Settings
+    axes: list[Axis]
+    ladders: list[Ladder]
+
+    def every_axis(self) -> list[Axis]:
+        return [*self.axes, *(ladder.axis() for ladder in self.ladders)]
+
+    def at(self, axes: Sequence[Axis], shares: Sequence[float]) -> Settings:
+        """The candidate that lies these shares of the way along the axes."""
+        settings = self.settings
+        for axis, share in zip(axes, shares, strict=True):
+            settings = axis.assign(settings, _along(axis, share))
+        return settings
+
+
+def has_axes(config: Config) -> bool:
+    """Whether the user said what to try. A list of kernels alone leaves their ranges open."""
+    blocks = config.blocks
+    return len(blocks) > 1 or bool(blocks[0].axes.keys() - {"kernel"})
+
+
+def variants(config: Config, engine: Engine, fill_in: bool) -> Iterator[Variant]:
+    """With `fill_in`, settings that the user left alone get ranges from the data."""
+    for block in config.blocks:
+        for settings, axes in block.variants():
+            ladders, lists = (
+                default_ranges(engine.dataset, settings, set(block.places), engine.control)
+                if fill_in
+                else ([], [])
+            )
+            yield Variant(settings, [*axes, *lists], ladders)
+
+
+def _along(axis: Axis, share: float) -> Any:
+    if axis.span is None:
+        return axis.values[min(int(share * len(axis.values)), len(axis.values) - 1)]
+    low, high, log, whole = axis.span
+    value = low * (high / low) ** share if log else low + (high - low) * share
+    return round(value) if whole else min(max(float(f"{value:.4g}"), low), high)
+
+
+def space_filling(choices: Sequence[Variant], count: int, seed: int) -> list[Settings]:
+    """`count` distinct candidates if there are so many, shared evenly between the variants."""
+    random, found = np.random.default_rng(seed), dict[str, Settings]()
+    for _ in range(_DRAWS):
+        shares = np.array_split(np.arange(count - len(found)), len(choices))
+        for variant, share in zip(choices, shares, strict=True):
+            axes = variant.every_axis()
+            for point in _hypercube(len(share), len(axes), random):
+                settings = variant.at(axes, point.tolist())
+                found[repr(settings)] = settings
+        choices = [*choices[1:], choices[0]]
+    return list(found.values())
+
+
+def _hypercube(count: int, dimensions: int, random: np.random.Generator) -> np.ndarray:
+    """Of several Latin hypercubes, the one whose two closest points lie farthest apart."""
+    levels = np.tile((np.arange(count) + 0.5)[:, None], (1, dimensions))
+    if not 2 < count <= _LARGEST_COMPARED:
+        return (random.permuted(levels, axis=0) + random.uniform(-0.5, 0.5, levels.shape)) / count
+    designs = random.permuted(np.tile(levels / count, (_DESIGNS, 1, 1)), axis=1)
+    first, second = np.triu_indices(count, 1)
+    closest = np.square(designs[:, first] - designs[:, second]).sum(axis=2).min(axis=1)
+    return designs[closest.argmax()]
