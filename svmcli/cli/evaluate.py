@@ -4,6 +4,7 @@ from svmcli.cli.options import (
     PRINTING,
     READING,
     RESOURCES,
+    ChosenRows,
     ModelFile,
     OptionalData,
     OutputFile,
@@ -11,7 +12,6 @@ from svmcli.cli.options import (
     with_settings,
 )
 from svmcli.workflow.evaluation import TABLES, assess
-from svmcli.workflow.selection import ROWS
 
 
 @with_settings("metric", "require", *READING, *RESOURCES, *PRINTING)
@@ -23,12 +23,7 @@ def command(
         str,
         option("--show", metavar="TABLE", choices=TABLES, help=f"One of {', '.join(TABLES)}."),
     ] = "metrics",
-    rows: Annotated[
-        str | None,
-        option(
-            "--rows", choices=ROWS.choices, help="Which rows of DATA. Default: the unseen ones."
-        ),
-    ] = None,
+    rows: ChosenRows = None,
     against: Annotated[
         str | None, option("--against", metavar="MODEL", help="Compare on the same rows.")
     ] = None,

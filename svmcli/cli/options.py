@@ -9,7 +9,7 @@ import typer
 
 from svmcli.cli import console
 from svmcli.workflow.settings import SETTINGS, Setting, option_name, settings_in
-from svmcli.workflow.values import FLAG
+from svmcli.workflow.values import FLAG, ROWS
 
 READING = settings_in("Reading")
 RESOURCES = ["jobs", "memory"]
@@ -42,6 +42,16 @@ ConfigFile = Annotated[
 OutputFile = Annotated[
     str | None,
     option("--output", "-o", metavar="FILE", help="Write here; the extension gives the format."),
+]
+ChosenRows = Annotated[
+    str | None,
+    option("--rows", choices=ROWS.choices, help="Which rows of DATA. Default: the unseen ones."),
+]
+ChosenColumns = Annotated[
+    str | None, option("--columns", metavar="COLUMNS", help="The columns to show, with commas.")
+]
+Shuffles = Annotated[
+    str | None, option("--repeats", metavar="N", help="Shuffles for importance. Default: 5.")
 ]
 
 

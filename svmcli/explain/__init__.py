@@ -1,0 +1,9 @@
+"""What a fitted model has learned, as tidy tables."""
+
+from svmcli.explain.dependence import dependence
+from svmcli.explain.evidence import Evidence
+from svmcli.explain.importance import importance
+from svmcli.explain.support import support_vectors
+from svmcli.explain.weights import weights
+
+__all__ = ["Evidence", "dependence", "importance", "support_vectors", "weights"]

@@ -1,0 +1,7 @@
+"""Tables as charts, and charts as terminal text, image files and one HTML page."""
+
+from svmcli.report.charts import Chart
+from svmcli.report.kinds import KINDS, plot
+from svmcli.report.page import report_html
+
+__all__ = ["KINDS", "Chart", "plot", "report_html"]

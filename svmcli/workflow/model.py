@@ -48,6 +48,7 @@ class Record:
     support_rows: each support vector's data row in the file, from 0.
     hashes: those of the training rows, sorted.
     prior: the training rows' class sizes, or their mean target, for the trivial baseline.
+    weights: with row weights, those of the "support" vectors and the totals of the "classes".
     holdout: as it was scored; after `refit_all`, by the model before it.
     samples: snapshots of some "train" and "holdout" rows; see `Model.sample`.
     tuning: a snapshot of the search's table, and whatever else the search wants kept in `search`.
@@ -58,6 +59,7 @@ class Record:
     support_rows: np.ndarray
     hashes: np.ndarray
     prior: np.ndarray | float
+    weights: dict[str, np.ndarray] | None = None
     holdout: Scored | None = None
     samples: dict[str, Any] = field(default_factory=dict)
     tuning: dict[str, Any] | None = None

@@ -19,9 +19,7 @@ from svmcli.workflow.resources import control_for
 from svmcli.workflow.settings import Settings
 from svmcli.workflow.sources import Source, open_table
 from svmcli.workflow.targets import Target, match_labels
-from svmcli.workflow.values import choice
-
-ROWS = choice("all", "train", "holdout")
+from svmcli.workflow.values import ROWS
 
 
 class Selection(NamedTuple):

@@ -107,6 +107,11 @@ def _validate(model: Model) -> None:
         "columns": model.recipe.inputs.keys() <= {*model.roles.predictors}
         and model.recipe.strings == (takes == "string"),
         "support vectors": vectors_fit and record.support_rows.shape == machine.support.shape,
+        "weights": record.weights is None
+        or (
+            record.weights["support"].shape == machine.support.shape
+            and record.weights["classes"].shape == (machine.n_classes or 1,)
+        ),
         "coefficients": np.isfinite(machine.coef).all() and np.isfinite(machine.intercept).all(),
         "calibration": calibration is None
         or (

@@ -33,6 +33,7 @@ def summarize(model: Model) -> dict[str, Any]:
         "intervals": model.rule.conformal is not None if target.task == "regression" else None,
         "n_support": len(machine.support),
         "n_support_by_class": machine.counts.tolist() if by_class else None,
+        "intercept": (target.sign * machine.intercept).squeeze().tolist(),
         "objective": machine.objective.squeeze().tolist(),
         **figures,
         "command": command_line(model.record.config),
@@ -55,14 +56,17 @@ def command_line(config: Mapping[str, Any]) -> str:
     """`svm fit` with these settings, quoted for a shell."""
     data = config.get("data", "DATA")
     words = ["svm", "fit", f"./{data}" if data.startswith("-") and data != "-" else data]
-    for name, value in config.items():
-        if name == "data":
-            continue
+    return shlex.join(words + option_words({n: v for n, v in config.items() if n != "data"}))
+
+
+def option_words(settings: Mapping[str, Any]) -> list[str]:
+    words = []
+    for name, value in settings.items():
         if SETTINGS[name].kind is FLAG:
             words.append(option_name(name if value else f"no_{name}"))
         else:
             words += [option_name(name), _option_value(name, value)]
-    return shlex.join(words)
+    return words
 
 
 def _option_value(name: str, value: Any) -> str:

@@ -59,6 +59,7 @@ def train_model(
         dataset.table.rows[dataset.rows[training.rows[machine.support]]],
         np.sort(dataset.hashes),
         np.bincount(y, minlength=training.n_classes) if training.n_classes else float(y.mean()),
+        _weights_record(training, machine),
         samples={"train": sample_of(dataset, settings.seed)},
     )
     formats = {name: form for name, form in dataset.table.formats.items() if name in names}
@@ -76,6 +77,15 @@ def _require_two_classes(training: Training, class_weight: tuple[float, ...] | N
                 f"training needs two classes, but is left with {left or 'none'}",
                 cure="check the holdout, the class weights and the rows that the recipe leaves out",
             )
+
+
+def _weights_record(training: Training, machine: Machine) -> dict[str, np.ndarray] | None:
+    """What the bounds on the coefficients follow from."""
+    if (weights := training.weights) is None:
+        return None
+    classes = training.y if training.n_classes else np.zeros(len(weights), np.intp)
+    totals = np.bincount(np.asarray(classes), weights, machine.n_classes)
+    return {"support": weights[machine.support], "classes": totals}
 
 
 def _calibrate(

@@ -1,0 +1,66 @@
+import os
+import shutil
+import sys
+from typing import Annotated, Any
+
+from svmcli.cli.options import (
+    READING,
+    RESOURCES,
+    ChosenColumns,
+    ChosenRows,
+    ModelFile,
+    OptionalData,
+    Shuffles,
+    argument,
+    option,
+    with_settings,
+)
+from svmcli.cli.output import Output
+from svmcli.explain import Evidence
+from svmcli.report.figures import image_format
+from svmcli.report.kinds import KINDS, find_kind, plot
+from svmcli.workflow.notes import tell
+from svmcli.workflow.storage import load
+
+
+@with_settings("metric", "seed", *READING, *RESOURCES, "quiet")
+def command(
+    kind: Annotated[str, argument("KIND", f"One of {', '.join(KINDS)}.")],
+    model: ModelFile,
+    data: OptionalData = None,
+    output: Annotated[
+        str | None, option("--output", "-o", metavar="FILE", help="A .png, .svg or .pdf file.")
+    ] = None,
+    columns: ChosenColumns = None,
+    slice: Annotated[
+        list[str] | None,
+        option(
+            "--slice",
+            metavar="COLUMN=VALUE,...",
+            help="Hold other columns here in boundary and fit. Default: at typical values.",
+        ),
+    ] = None,
+    rows: ChosenRows = None,
+    repeats: Shuffles = None,
+    **options: Any,
+) -> None:
+    """Draw a model in the terminal or to a file, from DATA or from the rows that it stores.
+
+    $ svm plot confusion penguins.svm
+    $ svm plot boundary penguins.svm --columns bill_length_mm,bill_depth_mm --slice island=Dream
+    $ svm plot importance penguins.svm -o importance.png
+    """
+    find_kind(kind)
+    destination = Output.chosen(output, "table", [model, data])
+    if destination.path != "-":
+        image_format(destination.path)
+    evidence = Evidence(load(model), data, rows, repeats=repeats, **options)
+    chart = plot(kind, evidence, columns or (), slice or ())
+    if destination.path != "-":
+        chart.save(destination.path)
+        tell(f"wrote {output}")
+    elif sys.stdout.isatty():
+        coloured = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+        destination.text(chart.text(shutil.get_terminal_size().columns, coloured))
+    else:
+        destination.text(chart.text())

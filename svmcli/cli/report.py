@@ -1,0 +1,48 @@
+import shlex
+from pathlib import Path
+from typing import Annotated, Any
+
+from svmcli.cli.options import (
+    READING,
+    RESOURCES,
+    ChosenRows,
+    ModelFile,
+    OptionalData,
+    option,
+    with_settings,
+)
+from svmcli.cli.output import Output
+from svmcli.errors import SvmError
+from svmcli.explain import Evidence
+from svmcli.report import report_html
+from svmcli.workflow.notes import tell
+from svmcli.workflow.settings import SETTINGS
+from svmcli.workflow.storage import load
+from svmcli.workflow.summary import option_words
+
+
+@with_settings("seed", *READING, *RESOURCES, "quiet")
+def command(
+    model: ModelFile,
+    data: OptionalData = None,
+    *,
+    output: Annotated[
+        str, option("--output", "-o", metavar="FILE", help="An .html file, or - to print the page.")
+    ],
+    rows: ChosenRows = None,
+    **options: Any,
+) -> None:
+    """Write one self-contained HTML page: data, recipe, model, scores and figures.
+
+    $ svm report penguins.svm -o penguins.html
+    """
+    if output != "-" and Path(output).suffix.lower() not in (".html", ".htm"):
+        raise SvmError("a report is an HTML page", output, "end the name in .html")
+    destination = Output.chosen(output, "table", [model, data])
+    evidence = Evidence(load(model), data, rows, **options)
+    stored = {name: value for name, value in options.items() if SETTINGS[name].stored}
+    words = [model, *([data] if data else []), *(["--rows", rows] if rows else [])]
+    line = shlex.join(["svm", "report", *words, *option_words(stored), "-o", "report.html"])
+    destination.text(report_html(evidence, model, line))
+    if output != "-":
+        tell(f"wrote {output}")

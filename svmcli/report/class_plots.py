@@ -1,0 +1,134 @@
+"""Charts of a classifier's predictions: confusion, ROC, precision-recall and calibration."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from svmcli.errors import SvmError
+from svmcli.explain import Evidence
+from svmcli.report.charts import COLOURS, Axis, Chart, Heat, Plane, Series, shown
+
+MOST_CONFUSED_CLASSES = 40
+FEWEST_IN_A_BIN = 10
+_UNIT = (-0.02, 1.02)
+
+
+def confusion(evidence: Evidence) -> Chart:
+    labels = np.array(evidence.assessment.selection.target.labels, object)
+    counts = evidence.assessment.table("confusion")["count"].to_numpy().reshape(len(labels), -1)
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    errors = counts.sum(axis=0) + counts.sum(axis=1) - 2 * counts.diagonal()
+    kept = np.sort(np.argsort(-errors, kind="stable")[:MOST_CONFUSED_CLASSES])
+    subtitle, cells = evidence.scored_rows, np.ix_(kept, kept)
+    if len(kept) < len(labels):
+        subtitle += f"; the {len(kept)} most confused of {len(labels)} classes"
+    texts = counts[cells].astype(str)
+    if len(kept) > len(COLOURS):
+        texts[counts[cells] == 0] = ""
+    ticks, name = [shown(label) for label in labels[kept]], shown(evidence.model.target.name)
+    axes = Axis(f"predicted {name}", ticks=ticks), Axis(f"true {name}", ticks=ticks)
+    heat = Heat(*axes, shares[cells], texts, "share of the true class", limits=(0, 1))
+    return Chart("Confusion matrix", subtitle, [heat])
+
+
+def roc(evidence: Evidence) -> Chart:
+    table = evidence.assessment.table("roc")
+    table = table.assign(x=1 - table["specificity"], y=table["sensitivity"])
+    curves = _curves(evidence, table, "roc_auc")
+    x = Axis("false positive rate (1 - specificity)", limits=_UNIT)
+    y = Axis("true positive rate (sensitivity)", limits=_UNIT)
+    marks = [Series([0, 1], [0, 1], "chance", "dashed"), *curves]
+    return Chart("ROC curve", _subtitle(evidence), [Plane(x, y, marks, square=True)])
+
+
+def pr(evidence: Evidence) -> Chart:
+    table, rows = evidence.assessment.table("pr"), evidence.assessment.predictions()
+    marks = _curves(evidence, table.assign(x=table["recall"], y=table["precision"]), "pr_auc")
+    if rows.positive is not None:
+        rate = np.mean(rows.truth == rows.positive)
+        marks.insert(0, Series([0, 1], [rate, rate], "chance", "dashed"))
+    axes = Axis("recall", limits=_UNIT), Axis("precision", limits=_UNIT)
+    return Chart("Precision-recall curve", _subtitle(evidence), [Plane(*axes, marks, square=True)])
+
+
+def calibration(evidence: Evidence) -> Chart:
+    table = _of_interest(evidence, evidence.assessment.table("calibration"))
+    if len(evidence.assessment.selection.target.labels) > len(COLOURS):
+        pooled = _pooled(table)
+        marks = [Series(pooled["x"], pooled["y"], "all classes together", "joined", 0)]
+    else:
+        curves = table.groupby("class", sort=False).apply(_pooled).reset_index("class")
+        marks = class_series(evidence, curves, {}, "joined")
+    axes = Axis("predicted probability", limits=_UNIT), Axis("observed share", limits=_UNIT)
+    plane = Plane(*axes, [Series([0, 1], [0, 1], "perfect", "dashed"), *marks], square=True)
+    subtitle = f"{evidence.scored_rows}; tenths, joined to hold {FEWEST_IN_A_BIN} rows or more"
+    return Chart("Calibration", subtitle, [plane])
+
+
+def _pooled(bins: pd.DataFrame) -> pd.DataFrame:
+    """`x` and `y` of neighbouring bins joined, as a share among a few rows is only noise."""
+    sums = bins[["predicted", "observed"]].mul(bins["n"], axis=0).assign(n=bins["n"])
+    sums = sums.groupby(bins["bin_lower"]).sum()
+    groups, group, held, left = [], 0, 0, sums["n"].sum()
+    for size in sums["n"]:
+        if min(held, left) >= FEWEST_IN_A_BIN:
+            group, held = group + 1, 0
+        groups.append(group)
+        held, left = held + size, left - size
+    sums = sums.groupby(np.array(groups)).sum()
+    return pd.DataFrame({"x": sums["predicted"] / sums["n"], "y": sums["observed"] / sums["n"]})
+
+
+def _subtitle(evidence: Evidence) -> str:
+    count, rows = len(evidence.assessment.selection.target.labels), evidence.scored_rows
+    worst = ", the worst in colour" if count > len(COLOURS) else ""
+    return (
+        rows
+        if evidence.model.target.positive is not None
+        else f"{rows}; each class against the rest{worst}"
+    )
+
+
+def _of_interest(evidence: Evidence, table: pd.DataFrame) -> pd.DataFrame:
+    """Of two classes, only the positive one: the other's curve is its mirror image."""
+    target = evidence.assessment.selection.target
+    if target.positive is None:
+        return table
+    return table[table["class"] == target.labels[target.positive]]
+
+
+def _curves(evidence: Evidence, table: pd.DataFrame, area: str) -> list[Series]:
+    areas = evidence.assessment.table("classes").set_index("class")[area].dropna()
+    table = _of_interest(evidence, table[table["class"].isin(areas.index)])
+    if table.empty:
+        raise SvmError("these rows hold too few classes for a curve", cure="give other DATA")
+    names = {label: f"{shown(label)} (area {value:.3f})" for label, value in areas.items()}
+    return class_series(evidence, table, (-areas).to_dict(), "line", names)
+
+
+def class_series(
+    evidence: Evidence,
+    table: pd.DataFrame,
+    interest: Mapping[str, float],
+    style: Literal["line", "points", "joined"],
+    names: Mapping[str, str] | None = None,
+) -> list[Series]:
+    """`x` and `y` by `class`. With more classes than colours, those of less interest are grey."""
+    parts, labels = dict(list(table.groupby("class", sort=False))), evidence.model.target.labels
+    groups = {label: code for code, label in enumerate(dict.fromkeys([*labels, *parts]))}
+    if len(groups) > len(COLOURS):
+        leading = sorted(interest, key=lambda label: -interest[label])[: len(COLOURS) - 1]
+        groups = {label: place for place, label in enumerate(leading)}
+    rest = [
+        Series(part["x"], part["y"], "other classes", "line" if style == "joined" else style, -1)
+        for label, part in parts.items()
+        if label not in groups
+    ]
+    return rest + [
+        Series(parts[label]["x"], parts[label]["y"], name, style, group)
+        for label, group in groups.items()
+        if label in parts
+        for name in [names[label] if names else shown(label)]
+    ]

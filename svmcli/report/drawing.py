@@ -1,0 +1,198 @@
+"""One panel of a chart on matplotlib's axes. Each function returns its entries for the legend."""
+
+import textwrap
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.colors import Normalize, to_rgb
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
+
+from svmcli.report.charts import (
+    COLOURS,
+    INK,
+    Axis,
+    Band,
+    Bars,
+    Heat,
+    Panel,
+    Plane,
+    Regions,
+    Series,
+    Shaded,
+    colour,
+)
+
+# Handles by label and by whatever else sets them apart, since a class may bear any name.
+Entries = dict[tuple[str, Any], Any]
+
+_MARKERS = "os^DvPX<>ph"
+_DASHES = ("-", (0, (5, 1)), (0, (1, 1)), (0, (4, 1, 1, 1)))
+_LETTERS_PER_INCH = 12
+_TINT = 0.2
+_LABEL_LENGTH = 44
+
+
+def draw(axes: Any, panel: Panel) -> Entries:
+    if isinstance(panel, Plane):
+        entries = _plane(axes, panel)
+    else:
+        entries = _bars(axes, panel) if isinstance(panel, Bars) else _heat(axes, panel)
+    for axis, spec in ((axes.xaxis, panel.x), (axes.yaxis, panel.y)):
+        axis.set_label_text(textwrap.fill(spec.label, _LABEL_LENGTH))
+        if spec.ticks:
+            axis.set_ticks(range(len(spec.ticks)), spec.ticks)
+    room = _LETTERS_PER_INCH * axes.get_position().width * axes.figure.get_figwidth()
+    longest = max(map(len, panel.x.ticks), default=0)
+    if longest > 2 and len(panel.x.ticks) * (longest + 1) > room:
+        for label in axes.get_xticklabels():
+            label.set(rotation=45, ha="right", rotation_mode="anchor")
+    axes.set_title(panel.title)
+    return entries
+
+
+def _plane(axes: Any, plane: Plane) -> Entries:
+    entries: Entries = {}
+    _scale(axes, "x", plane.x)
+    _scale(axes, "y", plane.y)
+    crowd = sum(len(mark.x) for mark in plane.marks if isinstance(mark, Series))
+    size = 5.5 if crowd < 200 else 4.2 if crowd < 1500 else 2.6
+    for mark in plane.marks:
+        if isinstance(mark, Series):
+            handle = _series(axes, mark, size, plane.square)
+            entries[mark.label, mark.group] = handle
+        elif isinstance(mark, Band):
+            look = {"color": COLOURS[1], "alpha": 0.3, "linewidth": 0}
+            entries[mark.label, Band] = axes.fill_between(mark.x, mark.low, mark.high, **look)
+        else:
+            entries |= _regions(axes, mark) if isinstance(mark, Regions) else _shaded(axes, mark)
+    axes.grid(not isinstance(plane.marks[0], Regions) if plane.marks else True)
+    if plane.square:
+        axes.set_box_aspect(1)
+    return entries
+
+
+def _scale(axes: Any, name: str, spec: Axis) -> None:
+    axis = getattr(axes, f"{name}axis")
+    if spec.log:
+        axes.set(**{f"{name}scale": "log"})
+        # The usual labels are written as mathematics, which is off so that names stay as typed.
+        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        axis.set_minor_formatter(NullFormatter())
+    else:
+        axis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10], integer=spec.whole))
+    if limits := (-0.5, len(spec.ticks) - 0.5) if spec.ticks else spec.limits:
+        axes.set(**{f"{name}lim": limits})
+
+
+def _series(axes: Any, series: Series, size: float, overlapping: bool) -> Any:
+    group, style = series.group or 0, series.style
+    look: dict[str, Any] = {"color": colour(series.group), "markersize": size, "linewidth": 1.8}
+    marker = _MARKERS[max(group, 0) % len(_MARKERS)]
+    if style == "rings":
+        look |= {"linestyle": "", "marker": "o", "markerfacecolor": "none"}
+        lone = len(series.x) == 1
+        look |= {
+            "markersize": 13 if lone else size + 3,
+            "markeredgewidth": 1.4 if lone else size / 8,
+        }
+    elif style == "hollow":
+        look |= {"linestyle": "", "marker": marker, "markerfacecolor": "none"}
+    elif style == "points":
+        alpha = 1 if len(series.x) < 30 else 0.8
+        look |= {"linestyle": "", "marker": marker, "markeredgewidth": 0, "alpha": alpha}
+    elif style == "joined":
+        look |= {"marker": marker, "markersize": 4, "linewidth": 1.4}
+    elif style == "dashed":
+        look |= {"linestyle": "--", "linewidth": 1.1}
+    elif group < 0:
+        look |= {"linewidth": 0.7, "alpha": 0.7}
+    elif overlapping:
+        look["linestyle"] = _DASHES[group % len(_DASHES)]
+    x, y = np.asarray(series.x, float), np.asarray(series.y, float)
+    if series.errors is not None:
+        axes.errorbar(
+            x, y, series.errors, fmt="none", ecolor=look["color"], elinewidth=1, capsize=2
+        )
+    axes.plot(x, y, **look)
+    look["markersize"] = 9 if style == "rings" else 6
+    return Line2D([], [], **look)
+
+
+def _regions(axes: Any, regions: Regions) -> Entries:
+    x, y = regions.x, regions.y
+    entries: Entries = {}
+    present = np.unique(regions.codes[regions.codes >= 0])
+    for code in present:
+        lead = np.where(regions.codes == code, 1, -1) * np.maximum(regions.depth, 1e-12)
+        tint = 1 - _TINT * (1 - np.array(to_rgb(colour(code))))
+        axes.contourf(x, y, lead, [0, np.inf], colors=[tint])
+        if len(present) > 1:
+            axes.contour(x, y, lead, [0], colors=INK, linewidths=1.1, zorder=3)
+        if len(regions.labels) > len(COLOURS):
+            _name_region(axes, regions, code)
+        else:
+            entries[f"predicted {regions.labels[code]}", Regions] = Patch(color=tint)
+    if len(present) > 1:
+        entries["boundary", Regions] = Line2D([], [], color=INK, linewidth=1.1)
+    if regions.margins is not None:
+        look = {"colors": INK, "linewidths": 0.8, "linestyles": "--", "zorder": 3}
+        axes.contour(x, y, regions.margins, [1], **look)
+        if regions.on_margin().any():
+            entries["margin", Regions] = Line2D([], [], color=INK, linewidth=0.8, linestyle="--")
+    return entries
+
+
+def _name_region(axes: Any, regions: Regions, code: int) -> None:
+    """At the point deepest inside it, since with many classes the colours repeat."""
+    from scipy.ndimage import distance_transform_edt
+
+    depth = distance_transform_edt(np.pad(regions.codes == code, 1))[1:-1, 1:-1]
+    row, column = np.unravel_index(depth.argmax(), depth.shape)
+    if depth.max() > 2:
+        box = {"boxstyle": "round,pad=0.2", "facecolor": "white", "edgecolor": colour(code)}
+        place = regions.x[column], regions.y[row]
+        axes.text(*place, regions.labels[code], ha="center", va="center", bbox=box, zorder=5)
+
+
+def _shades(direction: int) -> Any:
+    return colormaps["Blues" if direction > 0 else "Blues_r"]
+
+
+def _colour_bar(axes: Any, drawn: Any, label: str) -> None:
+    axes.figure.colorbar(drawn, ax=axes, label=label, aspect=30).outline.set_visible(False)
+
+
+def _shaded(axes: Any, mark: Shaded) -> Entries:
+    look = {"cmap": _shades(mark.direction), "edgecolors": "#555555", "linewidths": 0.5, "s": 50}
+    _colour_bar(axes, axes.scatter(mark.x, mark.y, c=mark.values, **look), mark.label)
+    return {}
+
+
+def _bars(axes: Any, bars: Bars) -> Entries:
+    look = {"color": COLOURS[0], "error_kw": {"elinewidth": 1, "capsize": 2, "ecolor": INK}}
+    drawn = axes.barh(range(len(bars.values)), bars.values, 0.7, xerr=bars.errors, **look)
+    axes.axvline(0, color=INK, linewidth=0.8)
+    axes.set_ylim(len(bars.values) - 0.4, -0.6)
+    axes.xaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10]))
+    axes.grid(axis="x")
+    return {(bars.label, Bars): drawn}
+
+
+def _heat(axes: Any, heat: Heat) -> Entries:
+    rows, columns = heat.values.shape
+    edges = np.arange(columns + 1) - 0.5, np.arange(rows + 1) - 0.5
+    look = {"cmap": _shades(heat.direction), "edgecolors": "white", "linewidth": 0.5}
+    mesh = axes.pcolormesh(*edges, heat.values, norm=Normalize(*heat.limits or ()), **look)
+    _colour_bar(axes, mesh, heat.label)
+    dark = mesh.to_rgba(heat.values)[..., :3].mean(axis=-1) < 0.55
+    size = 11 if max(rows, columns) < 5 and heat.limits else 8
+    for row, column in zip(*np.nonzero(heat.texts != ""), strict=True):
+        ink = "white" if dark[row, column] else INK
+        axes.text(column, row, heat.texts[row, column], ha="center", va="center", c=ink, size=size)
+    axes.invert_yaxis()
+    axes.spines[:].set_visible(False)
+    axes.tick_params(length=0)
+    return {}

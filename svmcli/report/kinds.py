@@ -1,0 +1,108 @@
+"""The table of plots."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from svmcli.errors import SvmError, listed, suggestion
+from svmcli.explain import Evidence
+from svmcli.explain.sections import Slice
+from svmcli.report import class_plots, effect_plots, regression_plots, section_plots, tuning_plot
+from svmcli.report.charts import Chart
+
+_CLASSES, _NUMBERS = ("classification",), ("regression",)
+_ANY = (*_CLASSES, *_NUMBERS, "novelty")
+
+
+@dataclass(frozen=True)
+class Kind:
+    """caption: how to read the plot. options: which of those in `OPTIONS` it takes."""
+
+    make: Callable[..., Chart]
+    tasks: tuple[str, ...]
+    caption: str
+    options: tuple[str, ...] = ()
+
+
+OPTIONS = ("columns", "slice", "metric", "repeats")
+
+KINDS = {
+    "confusion": Kind(
+        class_plots.confusion, _CLASSES, "Rows on the diagonal are predicted rightly."
+    ),
+    "roc": Kind(
+        class_plots.roc,
+        _CLASSES,
+        "The nearer a curve comes to the top left corner, the better the class is told apart.",
+    ),
+    "pr": Kind(
+        class_plots.pr,
+        _CLASSES,
+        "How many of the rows called a class belong to it, as more of the class is found.",
+    ),
+    "calibration": Kind(
+        class_plots.calibration, _CLASSES, "Probabilities that can be trusted lie on the diagonal."
+    ),
+    "observed": Kind(
+        regression_plots.observed, _NUMBERS, "Perfect predictions would lie on the diagonal."
+    ),
+    "residuals": Kind(
+        regression_plots.residuals,
+        _NUMBERS,
+        "A curve or a funnel shows where the model is biased or less sure.",
+    ),
+    "importance": Kind(
+        effect_plots.importance_chart,
+        _ANY,
+        "How much the model relies on each column. Columns that carry the same information "
+        "share the credit.",
+        ("columns", "metric", "repeats"),
+    ),
+    "dependence": Kind(
+        effect_plots.dependence_chart,
+        _ANY,
+        "The model's mean response when one column is set to each value in every row. It "
+        "describes the model, and not cause and effect.",
+        ("columns",),
+    ),
+    "boundary": Kind(
+        section_plots.boundary,
+        (*_CLASSES, "novelty"),
+        "What the model predicts across two columns. Rows differ in the other columns too, so a "
+        "row may be predicted rightly and still lie in another region.",
+        ("columns", "slice"),
+    ),
+    "fit": Kind(
+        section_plots.fit,
+        _NUMBERS,
+        "The prediction along one column. Errors within the tube cost nothing in training.",
+        ("columns", "slice"),
+    ),
+    "tuning": Kind(
+        tuning_plot.tuning,
+        _ANY,
+        "Cross-validated scores of the candidates. A training score far better than the "
+        "validation score means overfitting.",
+        ("columns", "metric"),
+    ),
+}
+
+
+def find_kind(name: str) -> Kind:
+    if name not in KINDS:
+        raise SvmError(f"there is no plot {name}", cure=suggestion(name, KINDS))
+    return KINDS[name]
+
+
+def plot(
+    name: str, evidence: Evidence, columns: str | Sequence[str] = (), slice: Slice = ()
+) -> Chart:
+    """The chart of `svm plot`: print its `text()`, or `save(path)` it."""
+    kind, task = find_kind(name), evidence.model.target.task
+    if task not in kind.tasks:
+        others = listed((other for other in KINDS if task in KINDS[other].tasks), len(KINDS))
+        raise SvmError(f"a {task} model has no {name} plot", cure=f"choose from {others}")
+    own = {"columns": columns, "slice": slice}
+    for option in OPTIONS:
+        if (evidence.options | own).get(option) and option not in kind.options:
+            raise SvmError(f"this does not apply to the {name} plot", f"--{option}", "leave it out")
+    return kind.make(evidence, *(value for key, value in own.items() if key in kind.options))

@@ -1,0 +1,113 @@
+"""Charts in characters. Every series has its own symbol, so they read without colour too."""
+
+import io
+from collections.abc import Iterator
+
+import numpy as np
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+from svmcli.report.canvas import Canvas
+from svmcli.report.charts import COLOURS, Bars, Chart, Heat, Plane
+
+NARROWEST, WIDEST = 50, 110
+_EIGHTHS = " ▏▎▍▌▋▊▉"
+
+
+def chart_text(chart: Chart, width: int, coloured: bool) -> str:
+    """Names go in as `Text`, which rich never reads as markup."""
+    width, page = min(max(width, NARROWEST), WIDEST), io.StringIO()
+    console = Console(
+        file=page, width=width, force_terminal=coloured, color_system="256" if coloured else None
+    )
+    console.print(Text(chart.title, "bold"), Text(chart.subtitle), sep="\n")
+    for panel in chart.panels:
+        console.print(Text(f"\n{panel.title}" if panel.title else ""))
+        if isinstance(panel, Plane):
+            lines = _plane(panel, width, 20 if len(chart.panels) == 1 else 11)
+        else:
+            lines = _bars(panel, width) if isinstance(panel, Bars) else _heat(panel, width)
+        for line in lines:
+            line.rstrip()
+            console.print(line, soft_wrap=True)
+    return page.getvalue()
+
+
+def _right(text: str, width: int) -> str:
+    return " " * (width - cell_len(text)) + text
+
+
+def _plane(plane: Plane, width: int, height: int) -> Iterator[Text]:
+    canvas = Canvas(plane, width - 12, height)
+    ticks = canvas.y.ticks(max(3, height // 4))
+    margin = max(map(cell_len, ticks.values()))
+    yield Text(plane.y.label)
+    for row in reversed(range(height)):
+        edge = f"{_right(ticks.get(row, ''), margin)} {'┤' if row in ticks else '│'}"
+        yield Text.assemble(edge, *zip(canvas.symbols[row], canvas.colours[row], strict=True))
+    ticks, names = canvas.x.ticks(width // 14), ""
+    crowded = bool(plane.x.ticks) and sum(cell_len(t) + 2 for t in ticks.values()) > canvas.x.cells
+    for number, (column, text) in enumerate(ticks.items(), 1):
+        text = str(number) if crowded else text
+        gap = margin + 2 + column - cell_len(text) // 2 - cell_len(names)
+        names += " " * max(gap, 1) + text
+    rule = "".join("┬" if column in ticks else "─" for column in range(canvas.x.cells))
+    yield Text(f"{' ' * margin} └{rule}\n{names}")
+    yield Text(_right(plane.x.label, margin + (canvas.x.cells + cell_len(plane.x.label)) // 2))
+    key = [Text(f"{n}: {text}") for n, text in enumerate(ticks.values(), 1)] if crowded else []
+    key += [
+        Text.assemble((symbol, ink), f" {label}") for (symbol, label), ink in canvas.key.items()
+    ]
+    yield from _flowed(key, width)
+
+
+def _flowed(entries: list[Text], width: int) -> Iterator[Text]:
+    line = Text()
+    for entry in entries:
+        if line and line.cell_len + entry.cell_len > width:
+            yield line
+            line = Text()
+        line.append_text(entry).append("   ")
+    yield line
+
+
+def _bars(bars: Bars, width: int) -> Iterator[Text]:
+    margin = max(map(cell_len, bars.y.ticks))
+    figures = [
+        f"{value:.3g}" + ("" if np.isnan(error) else f" ± {error:.2g}")
+        for value, error in zip(bars.values, bars.errors, strict=True)
+    ]
+    room = max(10, width - margin - max(map(len, figures)) - 4)
+    positive = np.nan_to_num(bars.values).clip(0)
+    lengths = np.rint(8 * room * positive / (positive.max() or 1)).astype(int)
+    for name, length, figure in zip(bars.y.ticks, lengths, figures, strict=True):
+        bar = "█" * (length // 8) + _EIGHTHS[length % 8].strip()
+        yield Text.assemble(f"{_right(name, margin)} │", (bar, COLOURS[0]), f" {figure}")
+    yield Text(f"{bars.x.label}: {bars.label}")
+
+
+def _heat(heat: Heat, width: int) -> Iterator[Text]:
+    """The cells as a table, in blocks of as many columns as fit. The darker half is bold."""
+    margin, values = max(map(cell_len, heat.y.ticks)), heat.direction * heat.values
+    strong = values > (np.nanmin(values) + np.nanmax(values)) / 2
+    sizes = [
+        1 + max(cell_len(name), *map(len, cells))
+        for name, cells in zip(heat.x.ticks, heat.texts.T, strict=True)
+    ]
+    gap = int(margin + 2 + sum(sizes) + len(sizes) <= width)
+    blocks = (np.cumsum(sizes) + gap * np.arange(1, len(sizes) + 1) - 1) // max(
+        width - margin - 2, 20
+    )
+    shading = "" if heat.limits else f"{heat.label}; "
+    yield Text(f"{shading}rows: {heat.y.label}; columns: {heat.x.label}")
+    for block in np.unique(blocks):
+        columns = np.flatnonzero(blocks == block).tolist()
+        names = "".join(_right(heat.x.ticks[at], sizes[at] + gap) for at in columns)
+        yield Text(f"{' ' * margin}  {names}\n{' ' * margin} ┌{'─' * cell_len(names)}")
+        for name, texts, bold in zip(heat.y.ticks, heat.texts, strong, strict=True):
+            cells = (
+                (_right(texts[at] or "·", sizes[at] + gap), f"bold {COLOURS[5]}" * int(bold[at]))
+                for at in columns
+            )
+            yield Text.assemble(f"{_right(name, margin)} │", *cells)

@@ -1,0 +1,140 @@
+"""The chart of a search: a metric against each setting, and a map over two."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from svmcli.errors import SvmError, suggestion
+from svmcli.explain import Evidence
+from svmcli.files.selectors import select_columns
+from svmcli.metrics import METRICS
+from svmcli.report.charts import Axis, Chart, Heat, Panel, Plane, Series, Shaded, shown
+
+MOST_HEAT_LEVELS = 20
+# Positive values that span more than this factor get a logarithmic axis.
+_LOG_SPAN = 20
+
+
+@dataclass(frozen=True, eq=False)
+class _Search:
+    """table: the candidates that have a score, the best first. `chosen` is the winner's index."""
+
+    table: pd.DataFrame
+    metric: str
+    direction: int
+    chosen: object
+
+    def axis(self, name: str) -> tuple[Axis, pd.Series]:
+        """A setting's axis, and each candidate's place on it."""
+        column = self.table[name]
+        if column.dtype.kind == "f":
+            log = bool(0 < _LOG_SPAN * column.min() < column.max())
+            return Axis(shown(name), log, whole=bool((column.dropna() % 1 == 0).all())), column
+        codes, levels = pd.factorize(column, sort=True)
+        places = pd.Series(np.where(codes < 0, np.nan, codes), column.index)
+        return Axis(shown(name), ticks=[shown(level, 30) for level in levels]), places
+
+
+def tuning(evidence: Evidence, columns: str | Sequence[str] = ()) -> Chart:
+    table = evidence.model.tuning().infer_objects()
+    table = table.astype({name: float for name in table if table[name].dtype.kind in "iu"})
+    metrics = [name for name in table if name in METRICS and f"{name}_se" in table]
+    settings = table.columns[1 : table.columns.get_loc(metrics[0])].tolist()
+    metric = _metric(evidence, metrics)
+    direction = METRICS[metric].direction or -1
+    scored = table.dropna(subset=metric).sort_values(metric, ascending=direction < 0, kind="stable")
+    names = select_columns(columns, settings, None, "--columns") if columns else settings
+    if not (names := [name for name in names if scored[name].notna().any()]):
+        what = f"no setting varies among the candidates that have a value of {metric}"
+        raise SvmError(what, cure="see svm inspect --show tuning")
+    chosen = table["chosen"].idxmax() if "chosen" in table else table["rank"].idxmin()
+    search = _Search(scored, metric, direction, chosen)
+    panels: list[Panel] = [_profile(search, name, settings) for name in names]
+    panels += _maps(search, [name for name in names if name != "kernel"])
+    subtitle = f"{len(scored)} candidates; mean over folds ± standard error"
+    if len(settings) > 1:
+        subtitle += "; a line joins the best candidate at each value"
+    return Chart("Tuning", subtitle, panels)
+
+
+def _metric(evidence: Evidence, scored: list[str]) -> str:
+    named = [name.casefold() for name in evidence.settings.metric]
+    if len(named) > 1:
+        raise SvmError("the plot shows one metric", "--metric", "name one")
+    if named and named[0] not in scored:
+        raise SvmError(f"the search has no {named[0]}", "--metric", suggestion(named[0], scored))
+    return (named or scored)[0]
+
+
+def _profile(search: _Search, name: str, settings: list[str]) -> Plane:
+    axis, places = search.axis(name)
+    table = search.table.assign(x=places).dropna(subset="x")
+    metric, whole = search.metric, table["folds"] == search.table["folds"].max()
+    if "note" in table:
+        whole &= table["note"].isna() | (table["note"] == "")
+    early, marks = table[~whole], []
+    if len(early):
+        marks.append(Series(early["x"], early[metric], "dropped early", "points", -1))
+    kernels = sorted(search.table["kernel"].unique()) if "kernel" in settings else []
+    for group, kernel in enumerate(kernels or [""]):
+        part = table[whole & (table["kernel"] == kernel)] if kernel else table[whole]
+        scattered = len(settings) > 1 + bool(kernel) and part["x"].nunique() > len(part) / 2
+        if len(part):
+            marks += _scores(search, part, f"{kernel} ", group, bool(axis.ticks) or scattered)
+    if search.chosen in table.index:
+        winner = table.loc[[search.chosen]]
+        marks.append(Series(winner["x"], winner[metric], "chosen", "rings"))
+    return Plane(axis, Axis(metric), marks)
+
+
+def _scores(
+    search: _Search, part: pd.DataFrame, prefix: str, group: int, apart: bool
+) -> list[Series]:
+    """Validation beside training scores. Candidates off a grid, like categories, stand `apart`."""
+    best, metric = part.drop_duplicates("x").sort_values("x"), search.metric
+    label, errors = f"{prefix}validation".strip(), best[f"{metric}_se"]
+    marks = [Series(best["x"], best[metric], label, "points" if apart else "joined", group, errors)]
+    if (training := best.get(f"train_{metric}")) is not None and training.notna().any():
+        label = f"{prefix}training".strip()
+        marks.append(Series(best["x"], training, label, "hollow" if apart else "dashed", group))
+    return marks
+
+
+def _maps(search: _Search, names: list[str]) -> list[Panel]:
+    """For each kernel, over the first two of these settings that vary for it."""
+    table, maps = search.table, []
+    for kernel, part in table.groupby("kernel") if "kernel" in table else [("", table)]:
+        varied = [name for name in names if part[name].nunique() > 1]
+        pair = sorted(varied, key=lambda name: part[name].dtype.kind != "f")[:2]
+        if len(pair) == 2 and len(best := part.dropna(subset=pair).drop_duplicates(pair)):
+            title = f"{kernel} kernel" if kernel else ""
+            maps.append(_map(search, best, pair[1], pair[0], title))
+    return maps
+
+
+def _map(search: _Search, best: pd.DataFrame, across: str, up: str, title: str) -> Panel:
+    metric, sizes = search.metric, best[[across, up]].nunique()
+    if sizes.max() > MOST_HEAT_LEVELS or len(best) < 0.6 * sizes.prod():
+        (x, xs), (y, ys) = search.axis(across), search.axis(up)
+        left, high, scores = (each[best.index].to_numpy() for each in (xs, ys, best[metric]))
+        marks: list[Shaded | Series] = [Shaded(left, high, scores, metric, search.direction)]
+        if search.chosen in best.index:
+            marks.append(Series(xs[[search.chosen]], ys[[search.chosen]], "chosen", "rings"))
+        return Plane(x, y, marks, title)
+    grid = best.pivot(index=up, columns=across, values=metric).iloc[::-1]
+    x, y = (
+        Axis(shown(name), ticks=[_level(value) for value in levels])
+        for name, levels in ((across, grid.columns), (up, grid.index))
+    )
+    texts = grid.map(_score_text).to_numpy(str)
+    return Heat(x, y, grid.to_numpy(float), texts, metric, search.direction, title=title)
+
+
+def _level(value: object) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else shown(value, 30)
+
+
+def _score_text(value: float) -> str:
+    return "" if np.isnan(value) else f"{value:.0f}" if 100 <= value < 1e6 else f"{value:#.3g}"
