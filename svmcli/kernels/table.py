@@ -49,7 +49,7 @@ KERNELS: dict[str, KernelType] = {
     "bessel": KernelType(
         "the Bessel function of gamma d, scaled to 1 at 0, to the power degree",
         _of(Bessel, "gamma", "order", "degree"),
-        {"gamma": 1.0, "order": 1, "degree": 1},
+        {"gamma": "scale", "order": 1, "degree": 1},
         definite=False,
     ),
     "spline": KernelType("a product of linear splines", _of(Spline), definite=False),

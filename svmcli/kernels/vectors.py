@@ -128,12 +128,15 @@ class Bessel(Measure):
         from scipy.special import jv
 
         distances = Distance().against(Z)
+        # Near 0, where J underflows and the power overflows, use the series in -r^2 / 4.
+        series = np.cumprod([1, *(1 / (k * (k + self.order)) for k in range(1, 12))])
 
         def block(X: Rows) -> np.ndarray:
             r = self.gamma * np.sqrt(distances(X))
             with np.errstate(all="ignore"):
-                value = jv(self.order, r) * math.factorial(self.order) * (2 / r) ** self.order
-            return np.where(r < 1e-7, 1.0, value) ** self.degree
+                value = jv(self.order, r) * math.gamma(self.order + 1) * (2 / r) ** self.order
+            value[r < 1] = np.polyval(series[::-1], -np.square(r[r < 1]) / 4)
+            return value**self.degree
 
         return block
 
