@@ -1,0 +1,134 @@
+"""Each kernel in the table against its definition, by every way in which it is computed."""
+
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from scipy.sparse import csr_array
+
+from svmcli.control import Control
+from svmcli.errors import SvmError
+from svmcli.kernels import KERNELS, expansion, kernel_name, make_kernel
+from svmcli.kernels.shapes import shape
+from svmcli.kernels.strings import LONGEST_SUBSEQUENCE_INPUT
+from tests.kernels.definitions import DEFINITIONS, value
+
+SETTINGS = {
+    "gamma": st.floats(0.01, 2),
+    "coef0": st.floats(-2, 2),
+    "degree": st.integers(1, 5),
+    "order": st.integers(0, 4) | st.just(100),
+    "length": st.integers(1, 4),
+    "decay": st.floats(0.1, 1),
+    "up_to": st.booleans(),
+    "normalize_kernel": st.booleans(),
+}
+NUMBERS = st.just(0.0) | st.floats(-3, 3).map(lambda x: round(x, 6))
+COUNTS = st.integers(0, 3).map(float)
+TEXTS = (
+    st.text("ab", max_size=7) | st.text("aA \0é漢😀\U0010ffff", max_size=7) | st.text(max_size=4)
+)
+PATHS = ("_in_numpy", "_in_tiles")
+CLOSE = {"rtol": 1e-9, "atol": 1e-9}
+
+
+@st.composite
+def cases(draw, name):
+    """A kernel, some rows, and the same rows as the kernel takes them."""
+    kind, count = KERNELS[name], draw(st.integers(1, 7))
+    kernel = make_kernel(name, **{key: draw(SETTINGS[key], label=key) for key in kind.defaults})
+    if kind.takes == "string":
+        rows = np.array(draw(st.lists(TEXTS, min_size=count, max_size=count)), object)
+        return kernel, rows, rows
+    cells = COUNTS if kind.takes == "molecule" else NUMBERS
+    rows = draw(arrays(float, (count, draw(st.integers(1, 12))), elements=cells, fill=st.nothing()))
+    rows[draw(st.integers(0, count)) :][:1] = 0
+    return kernel, rows, csr_array(rows) if draw(st.booleans()) else rows
+
+
+def block(kernel, vectors, X, path, control=None):
+    """(rows of X, vectors), as the expansion that has one vector for each output."""
+    each = np.arange(vectors.shape[0])
+    terms, summer = [(each, np.eye(len(each)), each)], getattr(expansion, path)
+    with patch.multiple(expansion, **dict.fromkeys(PATHS, summer)):
+        return expansion.expand(kernel, vectors, terms, len(each), X, control or Control())
+
+
+def defined(kernel, X, Z):
+    values = [[value(kernel.name, x, z, **kernel.settings) for z in Z] for x in X]
+    return np.array(values, float).reshape(len(X), len(Z))
+
+
+def test_every_kernel_has_a_definition():
+    assert KERNELS.keys() == {*DEFINITIONS, "precomputed"}
+
+
+@pytest.mark.parametrize("name", DEFINITIONS)
+@given(data=st.data())
+def test_blocks_equal_the_definition(name, data):
+    kernel, rows, given_rows = data.draw(cases(name))
+    start, end = (data.draw(st.integers(0, len(rows))) for _ in range(2))
+    X, Z = kernel.measure.embed(given_rows[start:]), kernel.measure.embed(given_rows[:end])
+    expected = defined(kernel, rows[start:], rows[:end])
+    for path in PATHS:
+        np.testing.assert_allclose(block(kernel, Z, X, path), expected, err_msg=path, **CLOSE)
+
+
+@pytest.mark.parametrize("name", DEFINITIONS)
+@given(data=st.data())
+def test_the_diagonal_agrees_with_the_blocks(name, data):
+    kernel, _, rows = data.draw(cases(name))
+    X = kernel.measure.embed(rows)
+    diagonal = shape(kernel.measure.diagonal(X), *kernel.form)
+    np.testing.assert_allclose(diagonal, block(kernel, X, X, "_in_tiles").diagonal(), **CLOSE)
+
+
+@pytest.mark.parametrize("name", DEFINITIONS)
+def test_blocks_that_span_several_panels(name):
+    rng, takes = np.random.default_rng(0), KERNELS[name].takes
+    rows = rng.poisson(1, (150, 5)) / 2
+    if takes == "string":
+        rows = np.array(["".join(rng.choice(list("ab"), rng.integers(8))) for _ in rows], object)
+    kernel = make_kernel(name, rows)
+    X, sample = kernel.measure.embed(rows), np.arange(0, 150, 29)
+    found = block(kernel, X, X, "_in_tiles", Control(jobs=2))
+    np.testing.assert_allclose(found[sample], defined(kernel, rows[sample], rows), **CLOSE)
+    np.testing.assert_allclose(found, block(kernel, X, X, "_in_numpy").T, **CLOSE)
+    if KERNELS[name].definite:
+        assert np.linalg.eigvalsh(found)[0] > -1e-9 * np.abs(found).max()
+
+
+@pytest.mark.parametrize("path", PATHS)
+@given(data=st.data())
+def test_precomputed_values_are_the_columns_of_the_support_vectors(path, data):
+    kernel, count = make_kernel("precomputed"), data.draw(st.integers(1, 6))
+    gram = data.draw(arrays(float, (count, count), elements=NUMBERS))
+    new = data.draw(arrays(float, (data.draw(st.integers(0, 5)), count), elements=NUMBERS))
+    support = np.array(data.draw(st.permutations(range(count)))[: count // 2 + 1])
+    measure = kernel.measure
+    vectors = measure.recall(measure.keep(gram, support))
+    np.testing.assert_array_equal(block(kernel, vectors, measure.embed(new), path), new[:, support])
+    np.testing.assert_array_equal(measure.diagonal(measure.embed(gram)), gram.diagonal())
+
+
+@pytest.mark.parametrize(
+    ("typed", "name"),
+    [("radial", "rbf"), (" Polynomial", "poly"), ("weighted_degree", "weighted-degree")],
+)
+def test_other_spellings(typed, name):
+    assert kernel_name(typed) == name
+
+
+def test_mistakes_are_refused():
+    with pytest.raises(SvmError, match="did you mean laplace"):
+        kernel_name("laplas")
+    with pytest.raises(SvmError, match="degree does not apply"):
+        make_kernel("linear", degree=2)
+    with pytest.raises(SvmError, match="negative"):
+        make_kernel("minmax").measure.embed(np.array([[1.0, -1.0]]))
+    long = np.array(["a" * (LONGEST_SUBSEQUENCE_INPUT + 1)], object)
+    with pytest.raises(SvmError, match="spectrum"):
+        make_kernel("subsequence").measure.embed(long)
