@@ -17,7 +17,18 @@ from svmcli.errors import SvmError
 
 # Each name is a module of this package with a function `command`. Its docstring is the help: a
 # summary, then examples on lines that start with "$ ".
-COMMANDS = ("fit", "tune", "evaluate", "predict", "inspect", "plot", "report", "split", "prep")
+COMMANDS = (
+    "fit",
+    "tune",
+    "evaluate",
+    "predict",
+    "inspect",
+    "plot",
+    "report",
+    "split",
+    "prep",
+    "export",
+)
 
 BAD_INPUT, INTERRUPTED = 2, 130
 

@@ -1,0 +1,49 @@
+"""The table of export formats, and the files that each one writes."""
+
+import os
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+
+from svmcli.errors import SvmError, suggestion
+from svmcli.export.libsvm_model import label_map, to_libsvm
+from svmcli.export.onnx_model import to_onnx
+from svmcli.files.atomic import atomic_write, check_output
+from svmcli.files.writing import json_text
+from svmcli.workflow.model import Model
+from svmcli.workflow.notes import tell
+
+LABELS_SUFFIX = ".labels.json"
+
+
+def _onnx_files(model: Model, path: str) -> dict[str, bytes]:
+    return {path: to_onnx(model).SerializeToString()}
+
+
+def _libsvm_files(model: Model, path: str) -> dict[str, bytes]:
+    files = {path: to_libsvm(model).encode()}
+    if labels := label_map(model):
+        tell("labels: " + ", ".join(f"{code} is {label}" for label, code in labels.items()))
+        # Standard output and devices have no place beside them.
+        if path != "-" and not os.path.abspath(path).startswith(("/dev/", "/proc/")):
+            files[path + LABELS_SUFFIX] = (json_text(labels) + "\n").encode()
+    return files
+
+
+FORMATS: dict[str, Callable[[Model, str], dict[str, bytes]]] = {
+    "onnx": _onnx_files,
+    "libsvm": _libsvm_files,
+}
+
+
+def export(
+    model: Model, path: str | os.PathLike[str], to: str, inputs: Iterable[str | None] = ()
+) -> list[str]:
+    """What `svm export` does. Returns the paths written, none of which may be among `inputs`."""
+    if to not in FORMATS:
+        raise SvmError(f"there is no format {to}", "--to", suggestion(to, FORMATS))
+    files, protected = FORMATS[to](model, os.fspath(path)), list(inputs)
+    with ExitStack() as drafts:
+        for name, content in files.items():
+            check_output(name, protected)
+            drafts.enter_context(atomic_write(name)).write(content)
+    return list(files)

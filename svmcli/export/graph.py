@@ -1,0 +1,175 @@
+"""An ONNX graph that is written with arithmetic on its tensors, in float64."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from svmcli import __version__
+from svmcli.errors import SvmError, import_extra
+
+# The earliest versions that compare strings and look up doubles.
+OPSETS, IR_VERSION = {"": 19, "ai.onnx.ml": 4}, 9
+# An ONNX file is one protobuf message, which ends at 2 GiB.
+MOST_BYTES = 2_000_000_000
+ROWS = "rows"
+
+
+def require_room(size: int) -> None:
+    if size > MOST_BYTES:
+        raise SvmError(
+            f"the model needs over {MOST_BYTES / 1e9:g} GB, which is the limit of an ONNX file",
+            cure="use --to libsvm, or fit with --approximate",
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    """A value in a graph. Python floats and arrays in an expression become constants."""
+
+    graph: "Graph"
+    name: str
+
+    __array_ufunc__ = None  # so that `array * tensor` is left to the tensor
+
+    def op(self, kind: str, *others: Any, **attributes: Any) -> "Tensor":
+        """The operator with this tensor as its first input."""
+        return self.graph.node(kind, [self, *others], attributes)[0]
+
+    def __add__(self, other: Any) -> "Tensor":
+        return self.op("Add", other)
+
+    def __sub__(self, other: Any) -> "Tensor":
+        return self.op("Sub", other)
+
+    def __mul__(self, other: Any) -> "Tensor":
+        return self.op("Mul", other)
+
+    def __truediv__(self, other: Any) -> "Tensor":
+        return self.op("Div", other)
+
+    def __matmul__(self, other: Any) -> "Tensor":
+        return self.op("MatMul", other)
+
+    def __lt__(self, other: Any) -> "Tensor":
+        return self.op("Less", other)
+
+    def __gt__(self, other: Any) -> "Tensor":
+        return self.op("Greater", other)
+
+    def __neg__(self) -> "Tensor":
+        return self.op("Neg")
+
+    def __radd__(self, other: Any) -> "Tensor":
+        return self + other
+
+    def __rmul__(self, other: Any) -> "Tensor":
+        return self * other
+
+    def __rsub__(self, other: Any) -> "Tensor":
+        return self.graph.constant(other) - self
+
+    def __floordiv__(self, other: Any) -> "Tensor":
+        return (self / other).op("Floor")
+
+    def choose(self, if_true: Any, if_false: Any) -> "Tensor":
+        return self.op("Where", if_true, if_false)
+
+    def clip(self, low: float, high: float) -> "Tensor":
+        """Unlike the operator Clip, this is sure to keep NaN."""
+        return (self < low).choose(low, (self > high).choose(high, self))
+
+    def cast(self, dtype: Any) -> "Tensor":
+        return self.op("Cast", to=self.graph.element_type(dtype))
+
+    def take(self, places: Any, axis: int = 1) -> "Tensor":
+        return self.op("Gather", np.asarray(places, np.int64), axis=axis)
+
+    def pick(self, table: Any) -> "Tensor":
+        """table[self], where -1 is the last entry."""
+        return self.graph.constant(table).op("Gather", self)
+
+    def sum(self, axis: int = 1, keepdims: bool = True) -> "Tensor":
+        return self.op("ReduceSum", [axis], keepdims=int(keepdims))
+
+    def argmax(self) -> "Tensor":
+        """(rows, 1): the first of a row's largest."""
+        return self.op("ArgMax", axis=1)
+
+    def beside(self, *others: "Tensor") -> "Tensor":
+        return self.op("Concat", *others, axis=1) if others else self
+
+    def places_in(self, keys: Sequence[str] | np.ndarray) -> "Tensor":
+        """Each value's position among the distinct `keys`, or -1."""
+        arrays = {"keys": keys, "values": np.arange(len(keys)), "default": [-1]}
+        tensors = {f"{name}_tensor": self.graph.proto(array) for name, array in arrays.items()}
+        return self.op("LabelEncoder", domain="ai.onnx.ml", **tensors)
+
+    def spoiled(self) -> "Tensor":
+        """(rows, 1): 0 where a row is finite throughout, else NaN."""
+        return (self - self).sum()
+
+
+class Graph:
+    """`reserved` are the names of its inputs and outputs, which no inner value may take."""
+
+    def __init__(self, reserved: Sequence[str]) -> None:
+        self._onnx = import_extra("onnx", "onnx", "exporting to ONNX")
+        self._graph, self._size = self._onnx.GraphProto(name="svm"), 0
+        taken = set(reserved)
+        self._names = (name for number in count() if (name := f"v{number}") not in taken)
+
+    def element_type(self, dtype: Any) -> int:
+        return self._onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+
+    def proto(self, value: Any, name: str | None = None) -> Any:
+        array = np.asarray(value)
+        array = np.array(value, object) if array.dtype.kind == "U" else array
+        self._size += array.nbytes
+        require_room(self._size)
+        return self._onnx.numpy_helper.from_array(array, name)
+
+    def constant(self, value: Any) -> Tensor:
+        if isinstance(value, Tensor):
+            return value
+        name = next(self._names)
+        self._graph.initializer.append(self.proto(value, name))
+        return Tensor(self, name)
+
+    def node(
+        self, kind: str, inputs: Sequence[Any], attributes: Mapping[str, Any], outputs: int = 1
+    ) -> list[Tensor]:
+        sources = [self.constant(value).name for value in inputs]
+        names = [next(self._names) for _ in range(outputs)]
+        self._graph.node.append(self._onnx.helper.make_node(kind, sources, names, **attributes))
+        return [Tensor(self, name) for name in names]
+
+    def input(self, name: str, dtype: Any) -> Tensor:
+        """A column (rows, 1) of floats or, for `object`, of strings."""
+        self._graph.input.append(self._declared(name, dtype, [ROWS, 1]))
+        return Tensor(self, name)
+
+    def output(self, name: str, value: Tensor, dtype: Any, *columns: int) -> None:
+        if any(column.name == name for column in self._graph.input):
+            what = f"ONNX cannot give the name {name} to both a column and an output"
+            raise SvmError(what, cure="rename the column and fit again")
+        self._graph.node.append(self._onnx.helper.make_node("Identity", [value.name], [name]))
+        self._graph.output.append(self._declared(name, dtype, [ROWS, *columns]))
+
+    def model(self, metadata: Mapping[str, str]) -> Any:
+        """The finished `onnx.ModelProto`."""
+        helper = self._onnx.helper
+        model = helper.make_model(
+            self._graph,
+            opset_imports=[helper.make_opsetid(*opset) for opset in OPSETS.items()],
+            ir_version=IR_VERSION,
+            producer_name="svmcli",
+            producer_version=__version__,
+        )
+        helper.set_model_props(model, dict(metadata))
+        return model
+
+    def _declared(self, name: str, dtype: Any, shape: list[Any]) -> Any:
+        return self._onnx.helper.make_tensor_value_info(name, self.element_type(dtype), shape)

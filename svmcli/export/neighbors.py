@@ -1,0 +1,60 @@
+"""The step impute_knn as graph operators.
+
+Distances are summed in the step's own order, so that rows which tie there tie here too.
+"""
+
+from functools import reduce
+from operator import add
+
+import numpy as np
+
+from svmcli.export.columns import GraphColumns
+from svmcli.export.graph import Tensor
+from svmcli.steps.impute_knn import ImputeKnn
+from svmcli.steps.rescale import extremes
+
+
+def impute_knn(step: ImputeKnn, data: GraphColumns) -> None:
+    distances = _distances(step, data)
+    for name in step.columns:
+        place = step.stored.index(name)
+        # TopK prefers the first of equal values, and the step prefers the later row.
+        donors = np.flatnonzero(~np.isnan(step.donors[place]))[::-1]
+        if not len(donors):
+            continue
+        count, levels = min(step.neighbors, len(donors)), step.levels[place]
+        least, nearest = data.graph.node(
+            "TopK", [distances.take(donors), [count]], {"largest": 0}, outputs=2
+        )
+        comparable, values = (least < np.inf).cast(float), step.donors[place, donors]
+        found = comparable.sum()
+        if levels is None:
+            mean = (nearest.pick(values) * comparable).sum() / found
+            fills = (found > 0.0).choose(mean, values.mean())
+            data.put([name], data.gaps(name).choose(fills, data.block([name])))
+        else:
+            codes = values.astype(np.int64)
+            chosen = nearest.pick(codes[:, None]).op("Equal", np.arange(len(levels))).cast(float)
+            votes = (chosen * comparable.op("Unsqueeze", [2])).sum(keepdims=False)
+            overall = np.bincount(codes, minlength=len(levels)).astype(float)
+            data.fill(name, (found > 0.0).choose(votes, overall).argmax().pick(levels))
+
+
+def _distances(step: ImputeKnn, data: GraphColumns) -> Tensor:
+    """(rows, donors), infinite where the two have no column in common."""
+    low, high = extremes(step.donors)
+    ranges = np.where(high > low, high - low, np.inf)
+    nothing = data.gaps(step.columns[0]).cast(float) * np.zeros(step.donors.shape[1])
+    terms, counts = [nothing], [nothing]
+    for place, name in enumerate(step.impute_with):
+        if (levels := step.levels[place]) is None:
+            apart = (data.block([name]) - step.donors[place]).op("Abs") * (1 / ranges[place])
+        else:
+            codes = data.categories[name].places_in(levels).cast(float) if levels else 0.0
+            ours = data.gaps(name).choose(np.nan, codes)
+            apart = (ours - step.donors[place]).op("Abs").clip(0.0, 1.0)
+        absent = apart.op("IsNaN")
+        terms.append(absent.choose(0.0, apart))
+        counts.append(absent.choose(0.0, 1.0))
+    shared = reduce(add, counts)
+    return (shared > 0.0).choose(reduce(add, terms) / shared, np.inf)
