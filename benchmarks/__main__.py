@@ -19,6 +19,7 @@ SUITES = {
     "reading": "reading.run",
     "uncertainty": "uncertainty.run",
     "coverage": "coverage.run",
+    "importance": "explaining.run",
     "special": "special.run",
     "scale": "scale.run",
     "breadth": "commands.breadth",

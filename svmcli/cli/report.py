@@ -1,4 +1,3 @@
-import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -41,8 +40,7 @@ def command(
     destination = Output.chosen(output, "table", [model, data])
     evidence = Evidence(load(model), data, rows, **options)
     stored = {name: value for name, value in options.items() if SETTINGS[name].stored}
-    words = [model, *([data] if data else []), *(["--rows", rows] if rows else [])]
-    line = shlex.join(["svm", "report", *words, *option_words(stored), "-o", "report.html"])
-    destination.text(report_html(evidence, model, line))
+    words = [*([data] if data else []), *(["--rows", rows] if rows else [])]
+    destination.text(report_html(evidence, model, words + option_words(stored)))
     if output != "-":
         tell(f"wrote {output}")

@@ -83,6 +83,8 @@ def _grid(data: Columns, name: str) -> pd.DataFrame:
     size = GRID_DATES if data.kinds[name] == DATE else GRID_POINTS
     if name in data.categories:
         coded = np.sort(coded[np.argsort(-counts, kind="stable")[:size]])
+    elif len(coded) > size and data.kinds[name] == DATE:
+        coded = np.unique(np.quantile(values, np.linspace(*GRID_QUANTILES, size), method="lower"))
     elif len(coded) > size:
         low, high = np.quantile(values, GRID_QUANTILES)
         coded = (

@@ -12,6 +12,7 @@ from svmcli.control import Control
 from svmcli.errors import SvmError, listed
 from svmcli.files.selectors import select_columns
 from svmcli.files.table import Table
+from svmcli.metrics import Metric, find_metric, ranking_metric
 from svmcli.steps import Columns
 from svmcli.steps.inputs import conformed
 from svmcli.workflow.evaluation import Assessment, assess
@@ -103,6 +104,14 @@ class Evidence:
         if self.table is not None:
             return self._sample(self.table, "all")
         return self._sample(self._stored("train"), "train")
+
+    @property
+    def own_metric(self) -> Metric:
+        """The metric by which the model was ranked and scored."""
+        config, task = self.model.record.config, self.model.target.task
+        if "metric" in config:
+            return find_metric(config["metric"][0])
+        return ranking_metric(task, "class_weight" in config)
 
     def at_most(self, count: int, sample: Sample) -> Sample:
         """A seeded draw, which is smaller still where the pairs of classes are very many."""

@@ -10,7 +10,7 @@ import pandas as pd
 from svmcli.errors import SvmError
 from svmcli.explain.evidence import Evidence
 from svmcli.explain.variants import Change, forecast_in_pieces, forecasts
-from svmcli.metrics import METRICS, Metric, Predictions, find_metric, ranking_metric
+from svmcli.metrics import METRICS, Metric, Predictions, find_metric
 from svmcli.steps import Columns
 from svmcli.workflow.deciding import Forecast
 from svmcli.workflow.notes import tell
@@ -64,16 +64,13 @@ def _measured(evidence: Evidence, names: list[str]) -> pd.DataFrame:
 def _metric(evidence: Evidence) -> tuple[Metric, str]:
     """The metric that is asked for, or the model's first; and what its loss is called."""
     model, named = evidence.model, evidence.settings.metric
-    task, config = model.target.task, model.record.config
+    task, calibrated = model.target.task, model.rule.calibration is not None
     if len(named) > 1 or (named and task == "novelty"):
         what = "importance takes one metric, and none in novelty detection"
         raise SvmError(what, "--metric", "leave the others out")
     if task == "novelty":
         return METRICS["error"], "share of labels that change"
-    if names := named or config.get("metric"):
-        metric = find_metric(names[0], task, model.rule.calibration is not None)
-    else:
-        metric = ranking_metric(task, "class_weight" in config)
+    metric = find_metric(named[0], task, calibrated) if named else evidence.own_metric
     return metric, f"{'fall' if metric.direction > 0 else 'rise'} in {metric.name}"
 
 

@@ -11,11 +11,11 @@ from svmcli.errors import SvmError, listed, suggestion
 from svmcli.explain.dependence import most_important, spelled, variable_columns
 from svmcli.explain.evidence import Evidence, Sample
 from svmcli.explain.support import is_support_vector
-from svmcli.explain.variants import Change, changed, forecast_in_pieces
+from svmcli.explain.variants import Change, changed, forecast_in_pieces, forecasts
 from svmcli.files.selectors import find_column
 from svmcli.steps import Columns
 from svmcli.steps.columns import DATE, NUMBER, SPARSE
-from svmcli.svm import class_pairs, vote
+from svmcli.svm import class_pairs, class_scores, vote
 from svmcli.workflow.deciding import Forecast
 from svmcli.workflow.model import Model
 from svmcli.workflow.notes import tell
@@ -63,10 +63,7 @@ def section(
         typical = changed(typical, [Change(name, np.zeros(1, np.intp), np.array([value]))])
     sample = evidence.at_most(MOST_POINTS, evidence.shown)
     grid = [_span(values, _GRID_POINTS[count]) for values in data.values(names)]
-    mesh = typical.take(np.zeros(len(grid[0]) ** count, np.intp))
-    for name, values in zip(names, np.meshgrid(*grid), strict=True):
-        mesh = changed(mesh, [Change(name, np.arange(len(mesh)), values.ravel())])
-    forecast = forecast_in_pieces(model, mesh, evidence.control)
+    forecast = _over_grid(evidence, typical, names, grid)
     if not forecast.usable.any():
         raise SvmError("the model has no prediction at these values", "--slice", "choose others")
     support = is_support_vector(model, model.recipe.apply(sample.columns).matrix)
@@ -77,6 +74,17 @@ def section(
     return Section(names, grid, forecast, sample, points, outcomes, support, words)
 
 
+def _over_grid(
+    evidence: Evidence, row: Columns, names: list[str], grid: list[np.ndarray]
+) -> Forecast:
+    """Line by line, since the whole grid of a wide table would not fit in memory."""
+    if len(names) == 2:
+        row = changed(row, [Change(names[1], np.zeros(len(grid[1]), np.intp), grid[1])])
+    lines = (Change(names[0], np.full(len(grid[0]), at), grid[0]) for at in range(len(row)))
+    made = forecasts(evidence.model, row, lines, evidence.control)
+    return evidence.model.rule.apply(np.concatenate([each.decision for each in made]))
+
+
 def depths(model: Model, forecast: Forecast) -> tuple[np.ndarray, np.ndarray]:
     """How far each row is from a change of label; and from losing a vote, which is 1 on a margin.
 
@@ -85,13 +93,19 @@ def depths(model: Model, forecast: Forecast) -> tuple[np.ndarray, np.ndarray]:
     k, rule = len(model.target.labels), model.rule
     winners, pairs = vote(forecast.decision, k)[:, None], np.array(class_pairs(k))
     sides = (pairs[:, 0] == winners).astype(np.int8) - (pairs[:, 1] == winners)
-    lead = np.abs(np.where(sides == 0, np.inf, sides * forecast.decision).min(axis=1))
-    if forecast.probabilities is None:
-        return lead, lead
+    leads = np.where(sides == 0, np.inf, sides * forecast.decision)
+    chances, lead = forecast.probabilities, leads.min(axis=1)
+    if chances is None:
+        tied = _gap(class_scores(forecast.decision, k))
+        return np.minimum(np.abs(leads).min(axis=1), tied), lead
     if rule.threshold is not None:
-        return np.abs(forecast.probabilities[:, model.target.positive] - rule.threshold), lead
-    ranked = np.sort(forecast.probabilities * (rule.class_weight or 1), axis=1)
-    return ranked[:, -1] - ranked[:, -2], lead
+        return np.abs(chances[:, model.target.positive] - rule.threshold), lead
+    return _gap(chances * (rule.class_weight or 1)), lead
+
+
+def _gap(scores: np.ndarray) -> np.ndarray:
+    ranked = np.sort(scores, axis=1)
+    return ranked[:, -1] - ranked[:, -2]
 
 
 def _axes(
@@ -124,9 +138,9 @@ def _span(values: np.ndarray, size: int) -> np.ndarray:
 
 
 def _typical_row(data: Columns) -> Columns:
-    """Medians and commonest levels; for sparse columns, whose median is mostly 0, means."""
+    """Middle values and commonest levels; means for sparse columns, whose middle is mostly 0."""
     row = data.take(np.zeros(1, np.intp))
-    medians = pd.DataFrame(data.numbers.T).median().to_numpy(float)[:, None]
+    medians = pd.DataFrame(data.numbers.T).quantile(interpolation="lower").to_numpy(float)[:, None]
     sparse = None if data.sparse is None else type(data.sparse)(data.sparse.mean(axis=0)[None])
     modes = {
         name: column.take(np.array([np.bincount(column.codes + 1)[column.codes + 1].argmax()]))

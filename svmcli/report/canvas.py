@@ -9,6 +9,9 @@ from svmcli.report.charts import COLOURS, GREY, Axis, Band, Plane, Regions, Seri
 
 _SYMBOLS = "ox+*#%@"
 _FILLS = "·░:▒~='"
+_RINGED = {"o": "◉", "x": "⊗", "+": "⊕", "*": "⊛"}
+# With more classes than colours, a region is filled with a letter, and its rows are the capital.
+_LETTERS = ascii_lowercase + "àçèéêëíîñóôöúü"
 _SHADES = ".:o0@"
 
 
@@ -87,12 +90,11 @@ class Canvas:
         x, y, group, style = self.x(series.x), self.y(series.y), series.group, series.style
         ink = "" if group is None else colour(group)
         if style == "rings":
-            self.symbols[self._cells(x, y)] = "◉"
-            self.key["◉", series.label] = ""
+            self._rings(self._cells(x, y), series.label)
             return
         symbol = "." if group is None or group < 0 else _SYMBOLS[group % len(_SYMBOLS)]
         if self.many and group is not None:
-            symbol = ascii_lowercase[group % len(ascii_lowercase)]
+            symbol = _LETTERS[group].upper()
         if style in ("dashed", "hollow") and group is not None:
             symbol = "-=~^_'\""[group % len(_SYMBOLS)]
         if series.errors is not None:
@@ -104,13 +106,20 @@ class Canvas:
             x, y = _traced(x, y)
         self._put(x, y, symbol, ink, series.label)
 
+    def _rings(self, cells: tuple[np.ndarray, np.ndarray], label: str) -> None:
+        """Letters have no ringed form, and hiding them would lose more than it tells."""
+        if not self.many:
+            ringed = [_RINGED.get(symbol, "◎") for symbol in self.symbols[cells]]
+            self.symbols[cells] = ringed
+            self.key["".join(sorted(set(ringed))), label] = ""
+
     def _regions(self, regions: Regions) -> None:
         rows = np.rint(np.linspace(0, len(regions.y) - 1, self.y.cells)).astype(int)
         columns = np.rint(np.linspace(0, len(regions.x) - 1, self.x.cells)).astype(int)
         codes = regions.codes[np.ix_(rows, columns)]
-        for place, code in enumerate(np.unique(codes[codes >= 0])):
+        for code in np.unique(codes[codes >= 0]).tolist():
             y, x = np.nonzero(codes == code)
-            fill = _FILLS[(place if self.many else code) % len(_FILLS)]
+            fill = (_LETTERS if self.many else _FILLS)[code]
             self._put(x, y, fill, colour(code), f"predicted {regions.labels[code]}")
         y, x = np.nonzero(regions.on_margin())
         if len(x):

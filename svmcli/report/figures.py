@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from svmcli.errors import SvmError
-from svmcli.report.charts import INK, Bars, Chart, Heat, Panel
+from svmcli.report.charts import INK, Bars, Chart, Heat, Panel, Plane
 from svmcli.workflow.notes import tell
 
 # Without dates, the same chart gives the same bytes.
@@ -90,17 +90,21 @@ def _figure(chart: Chart) -> Any:
         above = offset_copy(figure.transFigure, figure, y=rise, units="points")
         figure.text(0.01, 1, text, transform=above, va="bottom", size=size, weight=weight)
     if entries:
-        _legend(figure, entries, beside=not isinstance(chart.panels[0], Bars))
+        first = chart.panels[0]
+        _legend(
+            figure, entries, isinstance(first, Bars) or (isinstance(first, Plane) and first.square)
+        )
     return figure
 
 
-def _legend(figure: Any, entries: dict[tuple[str, Any], Any], beside: bool) -> None:
+def _legend(figure: Any, entries: dict[tuple[str, Any], Any], below: bool) -> None:
+    short = all(len(label) < 28 for label, _ in entries)
     legend = figure.legend(
         list(entries.values()),
         ["-"] * len(entries),
-        loc="upper left" if beside else "upper right",
-        bbox_to_anchor=(1, 1) if beside else (1, 0),
-        ncols=ceil(len(entries) / _LEGEND_ROWS),
+        loc="upper center" if below else "upper left",
+        bbox_to_anchor=(0.55, 0) if below else (1, 1),
+        ncols=1 + short if below else ceil(len(entries) / _LEGEND_ROWS),
     )
     # Set afterwards, since matplotlib hides a label that starts with an underscore.
     for text, (label, _) in zip(legend.get_texts(), entries, strict=True):

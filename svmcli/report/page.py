@@ -1,9 +1,11 @@
 """A model as one HTML page that needs no other file and no network."""
 
+import shlex
 from base64 import b64encode
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -11,17 +13,18 @@ import pandas as pd
 from svmcli import __version__
 from svmcli.errors import SvmError
 from svmcli.explain import Evidence, weights
-from svmcli.explain.profile import class_sizes, column_profile
+from svmcli.explain.profile import MOST_DESCRIBED, class_sizes, column_profile
 from svmcli.explain.weights import has_words
 from svmcli.files.writing import printable
 from svmcli.metrics import METRICS
 from svmcli.report.figures import image_bytes
 from svmcli.report.kinds import KINDS
-from svmcli.steps import STEPS
 from svmcli.workflow.model import Model
 
 MOST_TABLE_ROWS = 40
 _MOST_LISTED = 30
+_FEW_CLASSES = 10
+_BY_CLASS = ["class", "n", "precision", "recall", "specificity", "f1", "roc_auc", "pr_auc"]
 _SECTIONS = {
     "scores": ("confusion", "roc", "pr", "calibration", "observed", "residuals"),
     "effects": ("importance", "dependence", "boundary", "fit"),
@@ -39,48 +42,61 @@ class _Grid:
     more: int
 
 
-def report_html(evidence: Evidence, title: str | None = None, command: str | None = None) -> str:
-    """The page of `svm report`. `command` is the one that wrote it, shown after the model's."""
+def report_html(evidence: Evidence, path: str = "model.svm", arguments: Sequence[str] = ()) -> str:
+    """The page of `svm report PATH ARGUMENTS`; those two only fill its title and last section."""
     from jinja2 import Environment, StrictUndefined
 
-    model, assessment = evidence.model, evidence.assessment
-    summary, scores = model.summary(), assessment.table("metrics").drop(columns=["rows", "n"])
-    scores["meaning"] = [METRICS[name].summary for name in scores["metric"]]
-    classifies, tuned = model.target.task == "classification", model.record.tuning is not None
-    classes = assessment.table("classes") if classifies else None
-    flattering = assessment.selection.name == "train" or assessment.selection.flattering
-    omitted: list[str] = []
-    template = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True
-    ).from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
-    return template.render(
-        title=printable(title or "Model report"),
+    model, tuned = evidence.model, evidence.model.record.tuning is not None
+    summary, omitted = model.summary(), list[str]()
+    commands = [
+        f"{summary.pop('command')} -o {shlex.quote(path)}",
+        shlex.join(["svm", "report", path, *arguments, "-o", "report.html"]),
+    ]
+    jinja = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    return jinja.from_string(files(__package__).joinpath("page.html").read_text("utf-8")).render(
+        title=printable(Path(path).name),
         version=__version__,
-        commands=[summary.pop("command"), *filter(None, [command])],
+        commands=map(printable, commands),
         summary={name: _cell(value) for name, value in summary.items() if value is not None},
         converged=model.converged,
-        refitted=evidence.table is None and "refit_all" in model.record.config and not flattering,
-        source=_cell(model.record.config.get("data")),
-        rows=evidence.scored_rows,
-        flattering=flattering,
-        headline=scores.set_index("metric").map(_cell).head(1).to_dict("index"),
-        scores=_grid(scores),
-        classes=_grid(classes),
-        sizes=_grid(class_sizes(model) if classifies else None),
-        columns=_grid(column_profile(evidence)),
-        profiled=str(evidence.shown),
-        steps=[
-            (step.name, STEPS[step.name].summary(), _cell(step.columns))
-            for step in model.recipe.steps
-        ],
-        learned=_grid(model.recipe.tidy()),
-        weights=_grid(_weights(model)),
+        **_scores(evidence),
+        **_data(evidence),
+        weights=_grid(_weights(model), 20),
         tuning=_grid(model.tuning() if tuned else None, 10),
-        figures={
-            part: list(_figures(evidence, names, omitted)) for part, names in _SECTIONS.items()
-        },
+        figures={key: list(_figures(evidence, kinds, omitted)) for key, kinds in _SECTIONS.items()},
         omitted=omitted,
     )
+
+
+def _scores(evidence: Evidence) -> dict[str, Any]:
+    model, assessment = evidence.model, evidence.assessment
+    scores = assessment.table("metrics").drop(columns=["rows", "n"])
+    scores["meaning"] = [METRICS[name].summary for name in scores["metric"]]
+    leading = scores[scores["metric"] == evidence.own_metric.name]
+    classes = assessment.table("classes") if model.target.task == "classification" else None
+    flattering = assessment.selection.name == "train" or assessment.selection.flattering
+    return {
+        "rows": evidence.scored_rows,
+        "flattering": flattering,
+        "refitted": evidence.table is None
+        and "refit_all" in model.record.config
+        and not flattering,
+        "score": leading.iloc[0].map(_cell).to_dict(),
+        "scores": _grid(scores),
+        "classes": _grid(None if classes is None else classes.filter(_BY_CLASS)),
+    }
+
+
+def _data(evidence: Evidence) -> dict[str, Any]:
+    model = evidence.model
+    return {
+        "source": _cell(model.record.config.get("data")),
+        "profiled": str(evidence.shown),
+        "columns": _grid(column_profile(evidence), MOST_DESCRIBED),
+        "sizes": _grid(class_sizes(model) if model.target.task == "classification" else None),
+        "steps": [(step.name, step.summary(), _cell(step.columns)) for step in model.recipe.steps],
+        "learned": _grid(model.recipe.tidy(), 4 * MOST_DESCRIBED),
+    }
 
 
 def _figures(
@@ -88,6 +104,7 @@ def _figures(
 ) -> Iterator[dict[str, Any]]:
     """Each as an image of its own, so that nothing in it can act on the page."""
     model = evidence.model
+    many = len(model.target.labels) > _FEW_CLASSES
     absent = {"tuning": model.record.tuning is None, "calibration": model.rule.calibration is None}
     for name in names:
         kind = KINDS[name]
@@ -102,13 +119,13 @@ def _figures(
             "image": b64encode(image_bytes(chart, "svg")).decode(),
             "title": f"{chart.title}: {chart.subtitle}",
             "caption": kind.caption,
-            "wide": name not in _SECTIONS["scores"] or len(model.target.labels) > 10,
+            "wide": name not in _SECTIONS["scores"] or (name == "confusion" and many),
         }
 
 
 def _weights(model: Model) -> pd.DataFrame | None:
     """The largest first. Many pairs of classes have too many to read."""
-    if model.machine.spec.kernel.name != "linear" or len(model.target.labels) > 10:
+    if model.machine.spec.kernel.name != "linear" or len(model.target.labels) > _FEW_CLASSES:
         return None
     table = weights(model)
     if has_words(model):

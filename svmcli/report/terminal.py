@@ -29,9 +29,8 @@ def chart_text(chart: Chart, width: int, coloured: bool) -> str:
         else:
             lines = _bars(panel, width) if isinstance(panel, Bars) else _heat(panel, width)
         for line in lines:
-            line.rstrip()
             console.print(line, soft_wrap=True)
-    return page.getvalue()
+    return "".join(f"{line.rstrip()}\n" for line in page.getvalue().splitlines())
 
 
 def _right(text: str, width: int) -> str:
@@ -95,19 +94,19 @@ def _heat(heat: Heat, width: int) -> Iterator[Text]:
         1 + max(cell_len(name), *map(len, cells))
         for name, cells in zip(heat.x.ticks, heat.texts.T, strict=True)
     ]
-    gap = int(margin + 2 + sum(sizes) + len(sizes) <= width)
+    gap = int(margin + 1 + sum(sizes) + len(sizes) <= width)
     blocks = (np.cumsum(sizes) + gap * np.arange(1, len(sizes) + 1) - 1) // max(
-        width - margin - 2, 20
+        width - margin - 1, 20
     )
     shading = "" if heat.limits else f"{heat.label}; "
     yield Text(f"{shading}rows: {heat.y.label}; columns: {heat.x.label}")
     for block in np.unique(blocks):
         columns = np.flatnonzero(blocks == block).tolist()
         names = "".join(_right(heat.x.ticks[at], sizes[at] + gap) for at in columns)
-        yield Text(f"{' ' * margin}  {names}\n{' ' * margin} ┌{'─' * cell_len(names)}")
+        yield Text(f"{' ' * margin} {names}\n{' ' * margin}┌{'─' * cell_len(names)}")
         for name, texts, bold in zip(heat.y.ticks, heat.texts, strong, strict=True):
             cells = (
                 (_right(texts[at] or "·", sizes[at] + gap), f"bold {COLOURS[5]}" * int(bold[at]))
                 for at in columns
             )
-            yield Text.assemble(f"{_right(name, margin)} │", *cells)
+            yield Text.assemble(f"{_right(name, margin)}│", *cells)

@@ -55,7 +55,7 @@ def tuning(evidence: Evidence, columns: str | Sequence[str] = ()) -> Chart:
     panels += _maps(search, [name for name in names if name != "kernel"])
     subtitle = f"{len(scored)} candidates; mean over folds ± standard error"
     if len(settings) > 1:
-        subtitle += "; a line joins the best candidate at each value"
+        subtitle += "; at each value, the best over the other settings"
     return Chart("Tuning", subtitle, panels)
 
 
@@ -80,7 +80,8 @@ def _profile(search: _Search, name: str, settings: list[str]) -> Plane:
     kernels = sorted(search.table["kernel"].unique()) if "kernel" in settings else []
     for group, kernel in enumerate(kernels or [""]):
         part = table[whole & (table["kernel"] == kernel)] if kernel else table[whole]
-        scattered = len(settings) > 1 + bool(kernel) and part["x"].nunique() > len(part) / 2
+        others = part[settings].drop(columns=name).nunique().gt(1).any()
+        scattered = others and part["x"].nunique() > len(part) / 2
         if len(part):
             marks += _scores(search, part, f"{kernel} ", group, bool(axis.ticks) or scattered)
     if search.chosen in table.index:

@@ -1,0 +1,113 @@
+"""`svm inspect`, `svm plot` and `svm report`, on every sort of model."""
+
+import html
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import dump_svmlight_file
+
+
+@pytest.fixture
+def fitted(svm):
+    svm("fit penguins.csv -t sex -k linear --holdout 0.25 -o m.svm")
+
+
+def test_inspect_prints_the_tables(svm, fitted):
+    support = svm("inspect m.svm --show support").table
+    sexes = pd.read_csv("penguins.csv")["sex"]
+    assert support["class"].tolist() == sexes[support["row"] - 1].tolist()
+    assert len(support) == svm("inspect m.svm --format json").json["n_support"]
+    assert svm("inspect m.svm --show weights").lines[0] == "feature,weight,weight_original,favours"
+    stored = svm("inspect m.svm --show importance")
+    assert stored.table["feature"][0] == "body_mass_g" and "83 held-out rows" in stored.err
+    assert svm("inspect m.svm penguins.csv --show importance").out == stored.out
+    assert len(svm("inspect m.svm --show dependence --columns island --format value").lines) == 3
+
+
+def test_plot_goes_to_the_terminal_or_to_a_file(svm, fitted, folder):
+    line = "plot boundary m.svm --columns bill_depth_mm,body_mass_g --slice species=Gentoo"
+    assert "species=Gentoo" in svm(line).out
+    assert svm(f"{line} -o a.svg").out == "" and "species=Gentoo" in (folder / "a.svg").read_text()
+    assert "333 rows, partly used in training" in svm("plot roc m.svm penguins.csv --rows all").out
+
+
+def test_data_can_come_from_a_pipe(shell, fitted):
+    assert "83 held-out rows" in shell("cat penguins.csv | svm plot importance m.svm -").out
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("plot rock m.svm", "did you mean roc"),
+        ("plot fit m.svm", "a classification model has no fit plot"),
+        ("plot roc m.svm -o a.jpg", ".png, .svg or .pdf"),
+        ("plot roc m.svm -o m.svm", "overwrite an input"),
+        ("plot roc m.svm --slice year=2008", "--slice: this does not apply"),
+        ("plot roc m.svm --rows all", "give DATA"),
+        ("plot calibration m.svm", "fit with --probability"),
+        ("plot tuning m.svm", "no tuning table"),
+        ("plot importance m.svm --repeats 0", "--repeats"),
+        ("plot importance m.svm --metric rmse", "metric for regression"),
+        ("plot dependence m.svm --columns iland", "did you mean island"),
+        ("plot roc m.svm diabetes.csv", "sex"),
+        ("inspect m.svm --show support --columns year", "--columns: this does not apply"),
+        ("report m.svm", "Missing --output"),
+        ("report m.svm -o diabetes.csv", "end the name in .html"),
+    ],
+)
+def test_mistakes_are_refused_and_write_nothing(svm, fitted, folder, line, message):
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    assert message in svm(line, status=2).err
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+def test_the_report_s_commands_make_it_again(svm, folder):
+    svm("fit diabetes.csv --features bmi,s5 --holdout 0.2 --refit-all -o 'my model.svm'")
+    svm("report 'my model.svm' --seed 3 -o first.html")
+    page = (folder / "first.html").read_text()
+    (folder / "my model.svm").unlink()
+    for line in html.unescape(re.search("<pre>(.*)</pre>", page, re.DOTALL)[1]).splitlines():
+        svm(line.removeprefix("svm"))
+    assert (folder / "report.html").read_text() == page and "before the model was trained" in page
+
+
+@pytest.fixture
+def special(folder):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(40, 3)).clip(0).round(2)
+    y = np.where(X[:, 0] > 0.2, "yes", "no")
+    dump_svmlight_file(X, y == "yes", "sparse.libsvm")
+    pd.DataFrame(X @ X.T).add_prefix("k").assign(y=y).to_csv("gram.csv", index=False)
+    chains = ["C" * (1 + n % 9) + "NO"[label == "yes"] for n, label in enumerate(y)]
+    pd.DataFrame({"s": chains, "y": y}).to_csv("chains.csv", index=False)
+    pd.DataFrame({"x": X[:, 0], "gap": None, "y": X[:, 1]}).to_csv("flat.csv", index=False)
+
+
+@pytest.mark.parametrize(
+    ("options", "refused"),
+    [
+        ("sparse.libsvm -k linear", {}),
+        ("flat.csv -k linear --epsilon 9", {}),
+        ("penguins.csv --features bill* --approximate 30", {"support": "landmarks"}),
+        ("chains.csv --text s", {"dependence": "no range of values"}),
+        ("chains.csv --text s -k spectrum", {"dependence": "no range of values"}),
+        ("chains.csv --smiles s", {"dependence": "no range of values"}),
+        ("gram.csv -k precomputed", dict.fromkeys(["importance", "dependence"], "precomputed")),
+    ],
+)
+def test_every_sort_of_model_is_explained_or_refused_by_name(svm, special, options, refused):
+    kernel = svm(f"fit {options} -o m.svm --format json").json["kernel"]
+    if kernel != "linear":
+        refused = refused | {"weights": f"the kernel is {kernel}"}
+    for show, first in {
+        "support": "row",
+        "weights": "feature",
+        "importance": "feature",
+        "dependence": "feature",
+    }.items():
+        result = svm(f"inspect m.svm --show {show}", status=2 * (show in refused))
+        assert refused[show] in result.err if show in refused else result.out.startswith(first)
+    page = svm("report m.svm -o -").out
+    assert "<figure" in page and ("Not drawn" in page) == ("dependence" in refused)
