@@ -127,7 +127,7 @@ def _compare(cases: dict[str, Case], floor: bool = False, limit: float = 900) ->
         X, y = arrays(*case[:2])
         setup, keep = partial(_fit, case, X, y), partial(_answers, X)
         ours = measure(partial(setup, "svmcli", float), keep=keep)
-        timings = race(peers.for_each(setup), keep, limit)
+        timings = race(peers.for_each(setup, kind=case[2]), keep, limit)
         peer, (support, answers) = fastest(timings), ours.result
         least = _seconds_a_value(X) * support * len(X) if floor else 0
         table.row(

@@ -23,9 +23,10 @@ def estimator(module: str, kind: str, **settings: Any) -> Any:
     return getattr(import_module(module), kind)(**{"cache_size": CACHE_MB, **settings})
 
 
-def for_each(setup: Callable[[str, Any], Callable[[], Any]], first: str = "") -> dict[str, Setup]:
-    """`setup(module, dtype)` for every peer, that named `first` before the others."""
-    names = sorted(PEERS, key=lambda name: name != first)
+def for_each(setup: Callable[..., Any], first: str = "", kind: str = "SVC") -> dict[str, Setup]:
+    """`setup(module, dtype)` for every peer that has the class, that named `first` first."""
+    names = [name for name in PEERS if hasattr(import_module(PEERS[name][0]), kind)]
+    names.sort(key=lambda name: name != first)
     return {name: partial(setup, *PEERS[name]) for name in names}
 
 

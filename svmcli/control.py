@@ -29,12 +29,15 @@ class Stopped(BaseException):
 
 @dataclass(frozen=True)
 class Control:
-    """Limits for one computation. None of them but `deadline` changes a result.
+    """Limits for one computation. Threads and memory never change a result.
 
     jobs: threads; None is every usable core.
     memory: bytes for caches and working arrays; None is a quarter of what is available.
     deadline: the `time.monotonic()` at which to return the best answer so far.
     progress: called with a short description and the share done, from 0 to 1.
+    compiled: whether predictions use compiled code or numpy, which differ in the last digits;
+        None goes by the size of the work.
+    task_bytes: what one task of the next `map` needs, which limits how many run at once.
     spread: like `map`, on other machines; results come as they are ready, in order.
     """
 
@@ -43,6 +46,8 @@ class Control:
     deadline: float | None = None
     progress: Callable[[str, float], None] | None = None
     spread: Callable[[Callable[..., Any], Sequence[Any]], Iterable[Any]] | None = None
+    task_bytes: int = 0
+    compiled: bool | None = None
     stops: tuple[threading.Event, ...] = field(default=(), repr=False)
 
     @property
@@ -76,7 +81,8 @@ class Control:
         """
         if len(items) == 1:
             return [task(items[0], self)]
-        workers = max(1, min(self.threads, len(items)))
+        fitting = self.budget // self.task_bytes if self.task_bytes else len(items)
+        workers = max(1, min(self.threads, len(items), fitting))
         stop = threading.Event()
         share = replace(
             self,
@@ -84,6 +90,7 @@ class Control:
             memory=self.budget // workers,
             progress=None,
             spread=None,
+            task_bytes=0,
             stops=(*self.stops, stop),
         )
         results: dict[int, Result] = {}

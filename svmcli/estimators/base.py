@@ -163,7 +163,7 @@ class BaseSVM(BaseEstimator):
 
     @property
     def n_iter_(self) -> Any:
-        steps = np.maximum(self.machine_.iterations, 1)
+        steps = np.maximum(np.asarray(self.machine_.iterations), 1)
         return steps if self.machine_.n_classes else int(steps[0])
 
     def __sklearn_tags__(self) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from svmcli.errors import SvmError
-from svmcli.files.writing import _libsvm_lines
+from svmcli.files.writing import libsvm_lines
 from svmcli.kernels import Kernel, shapes
 from svmcli.kernels.vectors import Distance, Dot
 from svmcli.svm import Machine, class_pairs
@@ -51,7 +51,7 @@ def to_libsvm(model: Model) -> str:
     header |= {"nr_class": max(machine.n_classes, 2), "total_sv": len(machine.support)}
     header |= {"rho": -machine.intercept, **classes}
     lines = [f"{key} {_words(value)}\n" for key, value in header.items()]
-    vectors = b"".join(_libsvm_lines(map(_words, machine.coef.T), machine.vectors))
+    vectors = b"".join(libsvm_lines(map(_words, machine.coef.T), machine.vectors))
     return "".join(lines) + "SV\n" + vectors.decode()
 
 

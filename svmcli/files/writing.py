@@ -61,7 +61,7 @@ def write_table(
 def write_libsvm(labels: Iterable[object], matrix: Any, path: str | Path = "-") -> None:
     """A dense or sparse matrix as `label index:value` lines, with indices from 1."""
     with _output(path) as stream:
-        stream.writelines(_libsvm_lines(labels, matrix))
+        stream.writelines(libsvm_lines(labels, matrix))
 
 
 def json_text(value: Any) -> str:
@@ -218,10 +218,10 @@ def _write_libsvm(frames: Frames, stream: BinaryIO) -> None:
         if text:
             what = f"a LIBSVM file holds only numbers, unlike {listed(text)}"
             raise SvmError(what, cure="write .csv, or convert the table with svm prep")
-        stream.writelines(_libsvm_lines(block.iloc[:, 0], block.iloc[:, 1:].to_numpy(float)))
+        stream.writelines(libsvm_lines(block.iloc[:, 0], block.iloc[:, 1:].to_numpy(float)))
 
 
-def _libsvm_lines(labels: Iterable[object], matrix: Any) -> Iterator[bytes]:
+def libsvm_lines(labels: Iterable[object], matrix: Any) -> Iterator[bytes]:
     """scikit-learn's writer keeps 16 digits, one too few to read the same float back."""
     from scipy.sparse import csr_array
 

@@ -1,24 +1,30 @@
 """The one way in which this package asks numba to compile a function."""
 
 import logging
+import sys
 import zlib
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numba
 from numba.core import event
 
-# numba's cache notices edits to a function's own file only. These two files are compiled into
-# functions elsewhere, so their checksum becomes part of every cached function's name.
-_INLINED = zlib.crc32(
-    b"".join(Path(__file__).with_name(name).read_bytes() for name in ("simd.py", "shapes.py"))
-)
+
+@cache
+def _checksum(module: str) -> int:
+    """Of a module and of those in this package whose functions it may compile into its own."""
+    home = sys.modules[module]
+    found = (getattr(value, "__module__", "") for value in vars(home).values())
+    others = {name for name in found if str(name).startswith("svmcli.")} - {module, __name__}
+    return zlib.crc32(Path(str(home.__file__)).read_bytes(), sum(map(_checksum, others)) % 2**32)
 
 
 def compiled(function: Callable[..., Any], release_gil: bool = True) -> Any:
     """Compile on first use, and keep the machine code on disk where a folder is writable."""
-    function.__qualname__ += f"_{_INLINED:08x}"
+    # numba's cache notices edits to a function's own file only; a new name makes it see the rest.
+    function.__qualname__ += f"_{_checksum(function.__module__):08x}"
     options = {"nogil": release_gil, "error_model": "numpy", "no_cfunc_wrapper": True}
     try:
         return numba.njit(function, cache=True, **options)

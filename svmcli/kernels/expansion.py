@@ -13,10 +13,20 @@ from svmcli.kernels.shapes import shape
 # Which vectors (count,), their weights (m, count), and the outputs (m,) that the sums go to.
 Term: TypeAlias = tuple[np.ndarray, np.ndarray, np.ndarray]
 
-# Up to this many multiply-adds, numpy is done before numba would have loaded.
+# Work is counted in multiply-adds.
 _NUMPY_WORK = 5e7
 _VALUES_IN_A_CHUNK = 1 << 19
 _WORK_IN_A_CHUNK = 2e9
+
+
+def _width(X: Rows) -> int:
+    return X.shape[1] if isinstance(X, np.ndarray) and X.ndim == 2 else 32
+
+
+def rows_for_numpy(vectors: Rows, outputs: int) -> int:
+    """How many rows numpy can expand before numba would have loaded."""
+    work = vectors.shape[0] * (_width(vectors) + min(outputs, 32)) + 1
+    return 0 if "numba" in sys.modules else int(_NUMPY_WORK / work)
 
 
 def expand(
@@ -24,9 +34,10 @@ def expand(
 ) -> np.ndarray:
     """The sums (rows of X, outputs). `vectors` and X are embedded, and both dense or both not."""
     n, count = X.shape[0], vectors.shape[0]
-    width = X.shape[1] if isinstance(X, np.ndarray) and X.ndim == 2 else 32
-    small = n * count * (width + outputs) < _NUMPY_WORK and "numba" not in sys.modules
-    summer = (_in_numpy if small else _in_tiles)(kernel, vectors, X)
+    width, compiled = _width(X), control.compiled
+    if compiled is None:
+        compiled = n > rows_for_numpy(vectors, outputs)
+    summer = (_in_tiles if compiled else _in_numpy)(kernel, vectors, X)
     sums = np.zeros((n, outputs))
 
     def add_chunk(start: int, share: Control) -> None:

@@ -12,15 +12,15 @@ import numpy as np
 
 from svmcli.kernels import KERNELS
 from svmcli.kernels.blocks import Columns
-from svmcli.solver import smo
+from svmcli.solver import conditions, selection, smo
 from svmcli.solver.gram import Gram
 from svmcli.solver.newton import solve_dense
 from svmcli.solver.problem import Problem, Solution
 
 Array = np.ndarray
 
-# Problems up to this size are one block; so are shrunken ones and series up to twice this size.
-WHOLE_BLOCK = 1024
+# No working set is larger, and a shrunken problem of this size is one block.
+LARGEST_SET = 2048
 # A working set is thrice the variables that moved last time, within these sizes. Wide data can
 # afford more rounds, and has less to spare for kernel values of variables that do not move.
 _LEAST_SET, _LEAST_SET_IF_WIDE, _WIDE = 768, 256, 200
@@ -61,7 +61,7 @@ class _Descent:
         self.all = _Part(gram.everything, problem, b.copy(), G.copy())
         self.noise = warm.noise.copy() if warm else np.zeros(len(b))
         if not warm:
-            gram.dtype = np.float64 if gram.needs_double or tolerance < 1e-5 else np.float32
+            gram.dtype = gram.precision_for(tolerance)
             if b.any():
                 self._recompute(gram.everything, gram.dtype)
 
@@ -73,7 +73,7 @@ class _Descent:
             self.gram.dtype = np.float64
             self._recompute(self.gram.everything, np.float64)
             converged = self._converge()
-        levels = smo.levels(self.all.b, self.all.G, self.all.problem.limits)
+        levels = self.all.problem.judge(self.all.b, self.all.G)[1]
         return Solution(self.all.b, self.all.G, levels, converged, self.noise, self.used)
 
     def _converge(self) -> bool:
@@ -105,7 +105,7 @@ class _Descent:
     def _descend(self, part: _Part) -> bool:
         """Bring the gap within the part to the tolerance, or say that it could not be done."""
         count, shrunken = len(part.b), part is not self.all
-        if count <= WHOLE_BLOCK * (2 if shrunken or self.gram.repeated else 1):
+        if self.gram.one_block or (shrunken and count <= LARGEST_SET):
             return self._solve_whole(part)
         columns = self.gram.columns(part.variables) if shrunken else self.gram.all_columns
         least = min(
@@ -122,16 +122,21 @@ class _Descent:
                     return False
                 continue
             # Of the free variables, those that have been in the set for the fewest rounds stay.
-            free = chosen[(sides[:, chosen].min(axis=0) > -smo.BLOCKED / 2) & (part.b[chosen] != 0)]
+            free = chosen[
+                (sides[:, chosen].min(axis=0) > -conditions.BLOCKED / 2) & (part.b[chosen] != 0)
+            ]
             kept = free[np.argsort(age[free], kind="stable")[: size // 2]]
-            chosen, ages = smo.working_set(sides, part.problem.group, gap, kept, size), age[kept]
+            chosen, ages = (
+                selection.working_set(sides, part.problem.group, gap, kept, size),
+                age[kept],
+            )
             age[chosen], age[kept] = 0, ages + 1
             block = part.take(chosen)
             self._smo(block, self.gram.block(block.variables), max(self.tolerance, gap / 6))
             moved = self._adopt(part, chosen, block.b, slice(None), columns)
             if not moved:
                 return False
-            size = min(max(3 * moved, least), 2 * WHOLE_BLOCK, count // 2)
+            size = min(max(3 * moved, least), LARGEST_SET, count // 2)
         return gap <= self.tolerance
 
     def _shrink(self, part: _Part, active: Array) -> bool:
@@ -181,11 +186,13 @@ class _Descent:
         return used
 
     def _gap(self, part: _Part) -> float:
-        return smo.gap(part.b, part.G, part.problem.limits, self.ends)
+        return conditions.gap(part.b, part.G, part.problem.limits, self.ends)
 
     def _violations(self, part: _Part) -> Array:
         """Against the ends that the last `_gap` found."""
-        return smo.violations(part.b, part.G, part.problem.limits, self.ends)
+        sides = np.empty((2, len(part.b)))
+        conditions.violations(part.b, part.G, part.problem.limits, self.ends, sides)
+        return sides
 
     def _squared(self, moved: Array, steps: Array) -> float:
         return float(np.square(steps * self.gram.size[moved]).sum())

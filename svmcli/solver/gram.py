@@ -17,10 +17,10 @@ from svmcli.kernels.simd import PAD, aligned, padded
 
 Array = np.ndarray
 
-# Costs in multiply-adds: reading a cached value, and the widths from which a cache pays for
-# itself in one fit and in a series of them.
-_READ_COST = 12
-_CACHE_FROM_WIDTH, _CACHE_FROM_WIDTH_IN_SERIES = 150, 32
+# A matrix up to this order is computed whole. An argmax in `smo` can name 4,096 variables.
+WHOLE_BLOCK, WHOLE_BLOCK_IF_REPEATED = 1024, 4096
+# Costs in multiply-adds: reading a cached value, and the width from which a cache pays.
+_READ_COST, _CACHE_FROM_WIDTH = 12, 150
 
 
 class RowCache:
@@ -61,7 +61,7 @@ class RowCache:
 class Gram:
     """K between the variables of a problem, where variable i stands for points[rows[i]].
 
-    `series` says that many problems will follow on these rows, which makes caching pay sooner.
+    `series` says that several kernels will follow on these rows, so even a whole block is cached.
     """
 
     def __init__(self, points: Points, rows: Array, control: Control, series: bool = False) -> None:
@@ -73,7 +73,8 @@ class Gram:
 
     def use(self, kernel: Kernel, repeated: bool = False) -> None:
         """Take a kernel of the points' measure, and say whether several problems will share it."""
-        self.kernel, self.repeated, self._whole = kernel, repeated, None
+        self.kernel, self._whole = kernel, None
+        self.one_block = len(self.rows) <= (WHOLE_BLOCK_IF_REPEATED if repeated else WHOLE_BLOCK)
         code, gamma, coef0, degree = kernel.form
         raw, radii = self.points.diagonal[self.rows], self.points.radii[self.rows]
         with np.errstate(over="ignore", invalid="ignore"):
@@ -91,9 +92,12 @@ class Gram:
         reach = {shapes.GAUSSIAN: gamma**0.5, shapes.EXPONENTIAL: gamma}.get(code, 0)
         self.roughness = (roundings * max(degree / 2, 1) + (reach and reach * radii)) * self.size
         self.typical_roughness = float(self.roughness.mean())
-        self.needs_double = not (
+        self._needs_double = not (
             1e-10 < self.size.max() < 1e10 and max(radii.max(), raw.max() ** 0.5) < 1e15
         )
+
+    def precision_for(self, tolerance: float) -> type:
+        return np.float64 if self._needs_double or tolerance < 1e-5 else np.float32
 
     @property
     def dtype(self) -> Any:
@@ -105,9 +109,8 @@ class Gram:
             self._dtype, self._whole, self._cache = dtype, None, None
             self.rounding = float(np.finfo(dtype).eps)
             self.all_columns = self.columns(self.everything)
-            least = _CACHE_FROM_WIDTH_IN_SERIES if self.series else _CACHE_FROM_WIDTH
             row_bytes = self.all_columns.size * np.dtype(dtype).itemsize
-            if self.points.width >= least:
+            if self.points.width >= _CACHE_FROM_WIDTH:
                 slots = min(self.control.budget * 3 // 4 // row_bytes, padded(len(self.rows)))
                 if slots >= PAD:
                     self._cache = RowCache(self.all_columns, slots // PAD * PAD)
@@ -167,5 +170,5 @@ class Gram:
         """Buffers are kept, because fresh memory costs more than filling it does."""
         size = rows * width * np.dtype(self.dtype).itemsize
         if size > len(self._buffers[which]):
-            self._buffers[which] = aligned((size * 3 // 2,), np.uint8)
+            self._buffers[which] = aligned((size if self.one_block else size * 3 // 2,), np.uint8)
         return self._buffers[which][:size].view(self.dtype).reshape(rows, width)

@@ -17,7 +17,8 @@ from dataclasses import replace
 import numpy as np
 
 from svmcli.control import Control, serial_blas
-from svmcli.solver import huber, smo
+from svmcli.solver import huber
+from svmcli.solver.conditions import BLOCKED
 from svmcli.solver.designs import Design, Matrix
 from svmcli.solver.problem import Problem, Solution
 
@@ -25,7 +26,7 @@ Array = np.ndarray
 
 MOST_STEPS = 2000
 _MOST_STAGES = 40
-STATS = {}
+STATS: dict = {}
 Q = {
     "warm": 16,
     "from": 1e9,
@@ -95,7 +96,7 @@ class _Newton:
         return max(Q["first"] * float(spread), 100 * self.tolerance)
 
     def start_at(self, w: Array, levels: Array, centre: Array) -> None:
-        self.w, self.levels = w, np.where(np.abs(levels) < smo.BLOCKED / 2, levels, 0)
+        self.w, self.levels = w, np.where(np.abs(levels) < BLOCKED / 2, levels, 0)
         self.b, self.combined = centre, self.design.combine(centre)
         self.residual = self.problem.target - self.design.times(w) - self.levels[self.problem.group]
 
@@ -190,9 +191,8 @@ class _Newton:
         b = problem.balanced(self.b, self.free)
         G = problem.target - self.design.times(self.design.combine(b))
         self.combined = self.design.combine(self.b)
-        converged = smo.gap(b, G, problem.limits, np.empty((2, 2))) <= self.tolerance
-        levels = smo.levels(b, G, problem.limits)
-        return Solution(b, G, levels, converged, np.zeros(len(G)), self.used)
+        gap, levels = problem.judge(b, G)
+        return Solution(b, G, levels, gap <= self.tolerance, np.zeros(len(G)), self.used)
 
 
 def _solve_symmetric(matrix: Array, right: Array) -> Array:

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from svmcli.solver import conditions
+
 Array = np.ndarray
 
 
@@ -29,7 +31,7 @@ class Problem:
     group: Array
     epsilon: float = 0.0
 
-    def take(self, index: Array) -> "Problem":
+    def take(self, index: Array | slice) -> "Problem":
         arrays = self.target, self.lower, self.upper, self.start, self.group
         target, lower, upper, start, group = (array[index] for array in arrays)
         return Problem(target, lower, upper, start, group, self.epsilon)
@@ -44,6 +46,13 @@ class Problem:
             return np.array([b.sum(), 0.0])
         return np.array([b[self.group == 0].sum(), b[self.group == 1].sum()])
 
+    def judge(self, b: Array, G: Array) -> tuple[float, Array]:
+        """The gap at b, and the levels (2,)."""
+        ends, levels = np.empty((2, 2)), np.empty(2)
+        gap = conditions.gap(b, G, self.limits, ends)
+        conditions.levels(b, G, self.limits, ends, levels)
+        return gap, levels
+
     def balanced(self, b: Array, free: Array) -> Array:
         """b with the right sums, moving only its free variables if they have the room."""
         b = b.copy()
@@ -56,7 +65,7 @@ class Problem:
         return b
 
     @property
-    def limits(self) -> tuple[Array, Array, Array, float]:
+    def limits(self) -> conditions.Limits:
         """What compiled code needs to know which way a variable can move."""
         return self.lower, self.upper, self.group, self.epsilon
 
@@ -76,7 +85,39 @@ class Solution:
     noise: Array
     iterations: int = 0
 
-    def objective(self, problem: Problem) -> float:
-        """With LIBSVM's sign: b'Kb / 2 - t'b + epsilon |b|_1."""
-        gain = (self.coef * (problem.target + self.gradient)).sum() / 2
-        return float(problem.epsilon * np.abs(self.coef).sum() - gain)
+
+@dataclass(frozen=True)
+class Stack:
+    """Problems laid end to end in one: number s has the variables edges[s] to edges[s + 1].
+
+    index: for each variable, its row of the kernel matrix. A lone problem has them all, in order.
+    """
+
+    problem: Problem
+    edges: Array
+    index: Array
+
+
+@dataclass(frozen=True)
+class Path:
+    """Solutions of a stack, with its bounds multiplied by each of several scales.
+
+    coef, gradient: (scales, variables). levels: (scales, problems, 2).
+    converged, iterations: (scales, problems).
+    """
+
+    coef: Array
+    gradient: Array
+    levels: Array
+    converged: Array
+    iterations: Array
+
+    @classmethod
+    def empty(cls, scales: int, stack: Stack) -> "Path":
+        shape, (coef, gradient) = (
+            (scales, len(stack.edges) - 1),
+            np.empty((2, scales, len(stack.index))),
+        )
+        return cls(
+            coef, gradient, np.zeros((*shape, 2)), np.zeros(shape, bool), np.zeros(shape, np.intp)
+        )

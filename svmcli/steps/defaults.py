@@ -35,7 +35,8 @@ def default_recipe(
         (True, step_spec("impute_median")),
         (True, step_spec("unknown")),
         (True, step_spec("zv")),
-        (scale, step_spec("normalize")),
+        # Splines start at 0, and are no kernel for negative numbers.
+        (scale, step_spec("range" if kernel == "spline" else "normalize")),
         (True, step_spec("dummy", one_hot=True)),
         (text, step_spec("tfidf", columns=list(text))),
         (smiles, step_spec("fingerprint", columns=list(smiles), features=features)),

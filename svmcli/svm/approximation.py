@@ -14,8 +14,8 @@ from svmcli.svm.spec import Spec
 Array = np.ndarray
 
 LARGEST_RANK = 10_000
-# Matrices of rank x rank float64 values that one Newton solver holds at its peak.
-_SQUARES = 16
+# For each entry of a rank x rank matrix, of which a Newton solver holds many at its peak.
+BYTES_A_SQUARE = 128
 
 
 def check_approximable(spec: Spec) -> None:
@@ -30,12 +30,12 @@ def check_approximable(spec: Spec) -> None:
 
 def choose_rank(asked: int, rows: int, control: Control) -> int:
     """As asked; or, for 0, what the rows call for and the memory holds."""
-    fitting = min(int((control.budget / (8 * _SQUARES)) ** 0.5), LARGEST_RANK)
+    fitting = min(int((control.budget / BYTES_A_SQUARE) ** 0.5), LARGEST_RANK)
     if not asked:
         return max(1, min(rows, fitting, int(np.clip(2 * rows**0.5, 200, 1000))))
     if min(asked, rows) > fitting:
         raise SvmError(
-            f"rank {asked:,} needs about {8 * _SQUARES * asked**2 / 1e9:.2g} GB of memory, "
+            f"rank {asked:,} needs about {BYTES_A_SQUARE * asked**2 / 1e9:.2g} GB of memory, "
             f"and the limit is {control.budget / 1e9:.2g} GB, or rank {LARGEST_RANK:,}",
             cure=f"use --approximate {fitting} or less, or raise --memory",
         )
@@ -45,10 +45,11 @@ def choose_rank(asked: int, rows: int, control: Control) -> int:
 class LandmarkSource:
     """Landmarks for each kernel, made once and shared by class pairs and costs."""
 
-    def __init__(self, points: Points, rows: Array, rank: int | None, control: Control) -> None:
+    def __init__(self, points: Points, weights: Array, rank: int | None, control: Control) -> None:
         self.points, self.chosen = points, None
         self._made: dict[Kernel, Landmarks] = {}
         if rank is not None:
+            rows = np.flatnonzero(weights)
             rank = choose_rank(rank, len(rows), control)
             self.chosen = np.sort(np.random.default_rng(0).choice(rows, rank, replace=False))
 

@@ -5,26 +5,28 @@ from dataclasses import dataclass
 import numpy as np
 
 from svmcli.errors import SvmError
-from svmcli.solver.problem import Problem, Solution
+from svmcli.solver.problem import Path, Problem, Stack
+from svmcli.svm.batches import Batch
 from svmcli.svm.spec import DEFAULT_NOVELTY_NU, Spec
 
 Array = np.ndarray
 
 
 @dataclass(frozen=True)
-class Fit:
-    """One decision function over the rows of its problem. `fitted` is its value on them.
+class Fits:
+    """The decision functions of a batch's pairs, for several specs.
 
-    margin: what the solver's values were divided by to put the margins at +1 and -1.
+    coef: (specs, pairs, rows of the batch), or of the landmarks.
+    intercept, objective, converged, iterations: (specs, pairs).
+    fitted: (specs, rows), the decision values on the training rows, for a batch of one pair.
     """
 
     coef: Array
-    intercept: float
-    objective: float
-    converged: bool
-    fitted: Array
-    margin: float = 1.0
-    iterations: int = 0
+    intercept: Array
+    objective: Array
+    converged: Array
+    iterations: Array
+    fitted: Array | None
 
 
 def copies(spec: Spec) -> int:
@@ -32,54 +34,73 @@ def copies(spec: Spec) -> int:
     return 2 if spec.task == "regression" and spec.nu is not None else 1
 
 
-def formulate(spec: Spec, y: Array, weights: Array) -> Problem:
-    """The problem for targets y (+1 and -1 in classification) and positive row weights."""
-    zeros, one_group = np.zeros(len(weights)), np.zeros(len(weights), np.uint8)
+def scale_of(spec: Spec) -> float:
+    """What multiplies the bounds that `formulate` gives."""
+    has_cost = spec.task == "regression" or (spec.task == "classification" and spec.nu is None)
+    return spec.cost if has_cost else 1.0
+
+
+def formulate(spec: Spec, batch: Batch) -> Stack:
+    """The batch's problems at cost 1."""
+    y, weights, edges = batch.y, batch.weights_for(spec), batch.edges
+    zeros, one_group = np.zeros(len(y)), np.zeros(len(y), np.uint8)
     if spec.task == "novelty":
-        total = (spec.nu or DEFAULT_NOVELTY_NU) * weights.sum()
-        return Problem(zeros, zeros, weights, _filled(weights, total), one_group)
+        start = _filled(weights, edges, (spec.nu or DEFAULT_NOVELTY_NU) * weights.sum())
+        return Stack(Problem(zeros, zeros, weights, start, one_group), edges, batch.index)
+    if spec.task == "regression" and spec.nu is not None:
+        start = _filled(weights, edges, spec.nu * weights.sum() / 2)
+        sides = (
+            (y, y),
+            (zeros, -weights),
+            (weights, zeros),
+            (start, -start),
+            (one_group, one_group + 1),
+        )
+        target, lower, upper, start, group = map(np.concatenate, sides)
+        return Stack(Problem(target, lower, upper, start, group), 2 * edges, np.arange(2 * len(y)))
     if spec.task == "regression":
-        bound = spec.cost * weights
-        if spec.nu is None:
-            return Problem(y, -bound, bound, zeros, one_group, float(spec.epsilon))
-        start = _filled(bound, spec.nu * bound.sum() / 2)
-        parts = (y, y), (zeros, -bound), (bound, zeros), (start, -start), (one_group, one_group + 1)
-        target, lower, upper, start, group = map(np.concatenate, parts)
-        return Problem(target, lower, upper, start, group)
-    bound = y * weights * (spec.cost if spec.nu is None else 1)
-    lower, upper = np.minimum(bound, 0), np.maximum(bound, 0)
+        problem = Problem(y, -weights, weights, zeros, one_group, float(spec.epsilon))
+        return Stack(problem, edges, batch.index)
+    lower, upper = np.minimum(y * weights, 0), np.maximum(y * weights, 0)
     if spec.nu is None:
-        return Problem(y, lower, upper, zeros, one_group)
-    half = spec.nu * weights.sum() / 2
-    start = _filled(upper, half) - _filled(-lower, half)
-    return Problem(zeros, lower, upper, start, (y < 0).astype(np.uint8))
+        return Stack(Problem(y, lower, upper, zeros, one_group), edges, batch.index)
+    halves = spec.nu * np.add.reduceat(weights, edges[:-1]) / 2
+    start = _filled(upper, edges, halves) - _filled(-lower, edges, halves)
+    return Stack(Problem(zeros, lower, upper, start, (y < 0).astype(np.uint8)), edges, batch.index)
 
 
-def _filled(room: Array, total: float) -> Array:
-    """`total` poured into the rows in order."""
-    return np.clip(total - (np.cumsum(room) - room), 0, room)
+def _filled(room: Array, edges: Array, totals: Array | float) -> Array:
+    """Each problem's total, poured into its rows in order."""
+    before = np.cumsum(room) - room
+    return np.clip(np.repeat(totals + before[edges[:-1]], np.diff(edges)) - before, 0, room)
 
 
-def interpret(spec: Spec, problem: Problem, solution: Solution) -> Fit:
-    coef, objective = solution.coef, solution.objective(problem)
-    sums, (first, second) = problem.target - solution.gradient, solution.levels
-    intercept = (first + second) / 2 if problem.group.any() else first
-    margin = 1.0
-    if copies(spec) == 2:
-        coef, sums = coef.reshape(2, -1).sum(axis=0), sums[: len(sums) // 2]
-    elif spec.task == "classification" and spec.nu is not None and second > first:
-        # The margin is a result here; scaling it to 1 gives the equivalent C-classifier.
-        margin = (second - first) / 2
-        coef, sums, intercept = coef / margin, sums / margin, intercept / margin
-        objective /= margin**2
-    converged, fitted = solution.converged, sums + intercept
-    return Fit(coef, float(intercept), objective, converged, fitted, margin, solution.iterations)
-
-
-def check_nu(spec: Spec, class_totals: Array) -> None:
-    """Each class of a pair must be able to carry half of nu x the pair's weight."""
+def interpret(spec: Spec, batch: Batch, stack: Stack, path: Path) -> Fits:
+    """The objective has LIBSVM's sign: b'Kb / 2 - t'b + epsilon |b|_1."""
+    problem, b = stack.problem, path.coef
+    terms = problem.epsilon * np.abs(b) - b * (problem.target + path.gradient) / 2
+    objective = np.add.reduceat(terms, stack.edges[:-1], axis=1)
+    first, second = path.levels[..., 0], path.levels[..., 1]
+    intercept = first if spec.nu is None or spec.task == "novelty" else (first + second) / 2
+    if len(batch.pairs) == 1:
+        coef = b.reshape(len(b), copies(spec), -1).sum(axis=1, keepdims=True)
+        fitted = (problem.target - path.gradient)[:, : len(batch.rows)] + intercept
+    else:
+        coef, fitted = np.zeros((*intercept.shape, len(batch.rows))), None
+        coef[:, np.repeat(np.arange(len(batch.pairs)), np.diff(stack.edges)), stack.index] = b
     if spec.task == "classification" and spec.nu is not None:
-        totals = class_totals[class_totals > 0]
+        # The margin is a result here; scaling it to 1 gives the equivalent C-classifier.
+        margin = np.where(second > first, (second - first) / 2, 1)
+        coef, intercept = coef / margin[..., None], intercept / margin
+        objective, fitted = objective / margin**2, None if fitted is None else fitted / margin
+    return Fits(coef, intercept, objective, path.converged, path.iterations, fitted)
+
+
+def check_nu(spec: Spec, y: Array | None, weights: Array, n_classes: int) -> None:
+    """Each class of a pair must be able to carry half of nu x the pair's weight."""
+    if n_classes and y is not None and spec.nu is not None:
+        totals = np.bincount(y, weights, n_classes) * (spec.class_weight or 1)
+        totals = totals[totals > 0]
         largest = 2 * totals.min() / (totals.min() + totals.max())
         if spec.nu > largest * (1 + 1e-12):
             raise SvmError(

@@ -44,7 +44,7 @@ class Machine:
     objective: Array
     converged: bool
     training_decision: Array | None = field(default=None, repr=False)
-    iterations: tuple[int, ...] = ()
+    iterations: Array | None = field(default=None, repr=False)
 
     def decision(self, X: Rows, control: Control | None = None) -> Array:
         """(rows, pairs), each positive for the first class of its pair."""
@@ -70,7 +70,8 @@ class Machine:
     def _weights(self) -> Array:
         weights = np.zeros((len(self.intercept), self.vectors.shape[1]))
         vectors = self.vectors
-        if isinstance(vectors, np.ndarray) and len(vectors) and self.spec.task != "novelty":
+        balanced = self.spec.task != "novelty" and self.spec.rank is None
+        if balanced and isinstance(vectors, np.ndarray) and len(vectors):
             # Coefficients sum to 0, but their rounding must not be multiplied by a far origin.
             vectors = vectors - vectors.mean(axis=0)
         for rows, coef, pairs in self._terms:

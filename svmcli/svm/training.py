@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,9 +13,11 @@ from svmcli.kernels import Rows
 from svmcli.kernels.blocks import Points
 from svmcli.kernels.expansion import expand
 from svmcli.svm.approximation import LandmarkSource
-from svmcli.svm.formulations import Fit, check_nu, copies
+from svmcli.svm.batches import Batch, make_batches, walkovers
+from svmcli.svm.footprint import within_memory
+from svmcli.svm.formulations import Fits, check_nu, copies
 from svmcli.svm.machine import Machine, like
-from svmcli.svm.pairs import Pair, fit_pair, grouped, make_pairs
+from svmcli.svm.solving import grouped, solve_batch
 from svmcli.svm.spec import Spec
 
 Array = np.ndarray
@@ -27,8 +30,36 @@ class Outcome:
     decision: Array | None = None
     training_decision: Array | None = None
     converged: bool = False
-    n_support: int = 0
     error: str | None = None
+
+
+class _Work(NamedTuple):
+    """What all the batches of specs with one measure and one rank share."""
+
+    points: Points
+    specs: list[Spec]
+    landmarks: LandmarkSource
+
+    @classmethod
+    def of(cls, X: Rows, specs: list[Spec], weights: Array, control: Control) -> "_Work":
+        measure = specs[0].kernel.measure
+        points = Points(measure, measure.embed(X))
+        return cls(points, specs, LandmarkSource(points, weights, specs[0].rank, control))
+
+    def vectors(self, batch: Batch) -> Array:
+        """The rows that the coefficients of a batch belong to."""
+        return batch.rows if self.landmarks.chosen is None else self.landmarks.chosen
+
+
+def _weights_and_classes(
+    X: Rows, y: Array | None, spec: Spec, weights: Array | None, n_classes: int | None
+) -> tuple[Array, int]:
+    weights = np.ones(X.shape[0]) if weights is None else np.asarray(weights, float)
+    if not weights.any():
+        raise SvmError("there are no rows to train on: none has a weight above zero")
+    if spec.task != "classification" or y is None:
+        return weights, 0
+    return weights, n_classes or int(y.max()) + 1
 
 
 def train(
@@ -44,87 +75,61 @@ def train(
     weights, k = _weights_and_classes(X, y, spec, weights, n_classes)
     if k and spec.class_weight is not None:
         weights = weights * (np.array(spec.class_weight)[y] > 0)
-    _check(spec, y, weights, k)
-    points = Points(spec.kernel.measure, spec.kernel.measure.embed(X))
-    landmarks = LandmarkSource(points, np.flatnonzero(weights), spec.rank, control)
-    pairs, task = list(make_pairs(y, weights, k)), partial(_fit_one, points, spec, landmarks)
-    fits = control.distribute(task, pairs, "fitting class pairs")
-    if landmarks.chosen is None:
-        support, counts, coef = _libsvm_layout(pairs, fits, y, k)
-    else:
-        support, spec = landmarks.chosen, replace(spec, rank=len(landmarks.chosen))
-        counts, coef = np.array([len(support)]), _stacked(fits, len(support))
-    machine = Machine(
-        spec,
-        k,
-        support,
-        spec.kernel.measure.keep(X, support),
-        counts,
-        coef,
-        intercept=np.array([fit.intercept for fit in fits]),
-        objective=np.array([fit.objective for fit in fits]),
-        converged=all(fit.converged for fit in fits),
-        iterations=tuple(fit.iterations for fit in fits),
+    check_nu(spec, y, weights, k)
+    work, batches = (
+        _Work.of(X, [spec], weights, control),
+        make_batches(y, weights, k, spec.rank is None),
     )
-    if len(pairs) > 1 or not weights.all() or not machine.converged:
+    limits = within_memory(control, work.points, batches, work.landmarks, 1)
+    fits = limits.distribute(partial(_fit, work), batches, "fitting class pairs")
+    intercept = walkovers(y, weights, k)
+    objective, iterations = np.zeros(len(intercept)), np.zeros(len(intercept), int)
+    for batch, fit in zip(batches, fits, strict=True):
+        intercept[batch.pairs], objective[batch.pairs] = fit.intercept[0], fit.objective[0]
+        iterations[batch.pairs] = fit.iterations[0]
+    if (support := work.landmarks.chosen) is None:
+        support, counts, coef = _libsvm_layout(batches, fits, y, k)
+    else:
+        spec, counts = replace(spec, rank=len(support)), np.array([len(support)])
+        coef = np.zeros((len(intercept), len(support)))
+        for batch, fit in zip(batches, fits, strict=True):
+            coef[batch.pairs] = fit.coef[0]
+    vectors, converged = spec.kernel.measure.keep(X, support), all(f.converged.all() for f in fits)
+    machine = Machine(
+        spec, k, support, vectors, counts, coef, intercept, objective, converged, None, iterations
+    )
+    if k > 2 or not (fits and converged and weights.all()) or fits[0].fitted is None:
         return machine
     # The solver's own values are good to about the tolerance, so a close call is made afresh.
-    fitted = fits[0].fitted[:, None]
-    if spec.task != "regression" and len(close := np.flatnonzero(abs(fitted) < 10 * spec.tol)):
+    fitted = fits[0].fitted.T
+    if spec.task != "regression" and len(close := np.flatnonzero(abs(fitted) < spec.tol)):
         fitted[close] = machine.decision(X[close], control)
     return replace(machine, training_decision=fitted)
 
 
-def _fit_one(
-    points: Points,
-    spec: Spec,
-    landmarks: LandmarkSource,
-    pair: Pair,
-    control: Control,
-) -> Fit:
-    fit = next(fit_pair(points, pair, [spec], landmarks, control))[0]
-    if isinstance(fit, SvmError):
-        raise fit
-    return fit
-
-
-def _weights_and_classes(
-    X: Rows, y: Array | None, spec: Spec, weights: Array | None, n_classes: int | None
-) -> tuple[Array, int]:
-    weights = np.ones(X.shape[0]) if weights is None else np.asarray(weights, float)
-    if not weights.any():
-        raise SvmError("there are no rows to train on: none has a weight above zero")
-    if spec.task != "classification" or y is None:
-        return weights, 0
-    return weights, n_classes or int(y.max()) + 1
-
-
-def _check(spec: Spec, y: Array | None, weights: Array, k: int) -> None:
-    if k and y is not None and spec.nu is not None:
-        check_nu(spec, np.bincount(y, weights, k) * (spec.class_weight or 1))
+def _fit(work: _Work, batch: Batch, control: Control) -> Fits:
+    _, fits = next(solve_batch(work.points, batch, work.specs, work.landmarks, control))
+    if isinstance(fits, SvmError):
+        raise fits
+    return fits
 
 
 def _libsvm_layout(
-    pairs: list[Pair], fits: list[Fit], y: Array | None, k: int
+    batches: list[Batch], fits: list[Fits], y: Array | None, k: int
 ) -> tuple[Array, Array, Array]:
     """The support vectors grouped by class, their counts, and `Machine.coef`."""
-    nonzero = [np.flatnonzero(fit.coef) for fit in fits]
-    used = [pair.rows[places] for pair, places in zip(pairs, nonzero, strict=True)]
     if y is None or not k:
-        return used[0], np.array([len(used[0])]), fits[0].coef[nonzero[0]][None]
-    support = np.unique(np.concatenate(used))
+        used = np.flatnonzero(fits[0].coef)
+        return batches[0].rows[used], np.array([len(used)]), fits[0].coef[0][:, used]
+    coef = np.zeros((k - 1, len(y)))
+    for batch, fit in zip(batches, fits, strict=True):
+        assert batch.classes is not None
+        pairs, places = np.nonzero(fit.coef[0])
+        rows, (first, second) = batch.rows[places], batch.classes[pairs].T
+        coef[np.where(y[rows] == first, second - 1, first), rows] = fit.coef[0, pairs, places]
+    support = np.flatnonzero(coef.any(axis=0))
     support = support[np.argsort(y[support], kind="stable")]
-    position = np.zeros(len(y), np.intp)
-    position[support] = np.arange(len(support))
-    coef = np.zeros((k - 1, len(support)))
-    for pair, fit, places, rows in zip(pairs, fits, nonzero, used, strict=True):
-        first, second = pair.classes or (0, 1)
-        coef[np.where(y[rows] == first, second - 1, first), position[rows]] = fit.coef[places]
-    return support, np.bincount(y[support], minlength=k), coef
-
-
-def _stacked(fits: Sequence[Fit], length: int) -> Array:
-    return np.array([fit.coef if len(fit.coef) else np.zeros(length) for fit in fits])
+    return support, np.bincount(y[support], minlength=k), coef.take(support, axis=1)
 
 
 def decide_many(
@@ -138,67 +143,52 @@ def decide_many(
 ) -> list[Outcome]:
     """Train on X for each spec of one task, and decide X_new.
 
-    Specs with one measure share its values, those with one kernel are scored by one product, and
-    those that differ only in cost start from each other's solutions.
+    Specs with one measure share its values, and those that differ only in cost start from each
+    other's solutions and are scored by one product.
     """
-    control = control or Control()
+    control, X_new = control or Control(), like(X, X_new)
     weights, k = _weights_and_classes(X, y, specs[0], weights, n_classes)
-    outcomes = [Outcome() for _ in specs]
-    for spec, outcome in zip(specs, outcomes, strict=True):
+    # Laid out by pair, because that is how it is filled and how votes are counted.
+    constants = walkovers(y, weights, k)
+    decisions = np.tile(constants[:, None], (len(specs), 1, X_new.shape[0]))
+    outcomes = [Outcome(decision.T, converged=True) for decision in decisions]
+    for number, spec in enumerate(specs):
         try:
-            _check(spec, y, weights, k)
+            check_nu(spec, y, weights, k)
         except SvmError as error:
-            outcome.error = str(error)
-    pairs, X_new = list(make_pairs(y, weights, k)), like(X, X_new)
+            outcomes[number] = Outcome(error=str(error))
     sound = [number for number, outcome in enumerate(outcomes) if outcome.error is None]
     for numbers in grouped(specs, sound, lambda s: (s.kernel.measure, copies(s), s.rank)):
-        family = [specs[number] for number in numbers]
-        measure = family[0].kernel.measure
-        points = Points(measure, measure.embed(X))
-        landmarks = LandmarkSource(points, np.flatnonzero(weights), family[0].rank, control)
-        task = partial(_decide_pair, points, family, landmarks, measure.embed(X_new))
-        parts = control.map(task, pairs)
-        for place, number in enumerate(numbers):
-            outcomes[number] = _joined([part[place] for part in parts], X.shape[0])
-    return outcomes
+        work = _Work.of(X, [specs[number] for number in numbers], weights, control)
+        batches, new = (
+            make_batches(y, weights, k, work.specs[0].rank is None),
+            work.points.measure.embed(X_new),
+        )
+        limits = within_memory(control, work.points, batches, work.landmarks, len(numbers))
+        limits.map(partial(_decide, work, new, [outcomes[number] for number in numbers]), batches)
+    return [Outcome(error=each.error) if each.error else each for each in outcomes]
 
 
-_Part = tuple[Fit, Array, Array] | SvmError
-
-
-def _decide_pair(
-    points: Points,
-    specs: list[Spec],
-    landmarks: LandmarkSource,
-    new: Rows,
-    pair: Pair,
-    control: Control,
-) -> dict[int, _Part]:
-    """For each spec: its fit, the rows of its support vectors, and its decisions on `new`."""
-    parts: dict[int, _Part] = {}
-    rows = pair.rows if landmarks.chosen is None else landmarks.chosen
-    for results in fit_pair(points, pair, specs, landmarks, control):
-        parts.update({n: error for n, error in results.items() if isinstance(error, SvmError)})
-        fits = {number: fit for number, fit in results.items() if isinstance(fit, Fit)}
-        if not fits:
+def _decide(
+    work: _Work, new: Rows, outcomes: list[Outcome], batch: Batch, control: Control
+) -> None:
+    """Write the batch's pairs into the outcome of each spec."""
+    points, specs = work.points, work.specs
+    for numbers, fits in solve_batch(points, batch, specs, work.landmarks, control):
+        if isinstance(fits, SvmError):
+            for number in numbers:
+                outcomes[number].error = str(fits)
             continue
-        coef, kernel = _stacked(list(fits.values()), len(rows)), specs[next(iter(fits))].kernel
-        used = np.flatnonzero(coef.any(axis=0))
-        terms = [(rows[used], coef[:, used], np.arange(len(fits)))]
-        sums = expand(kernel, points.rows, terms, len(fits), new, control)
-        for (number, fit), values, own in zip(fits.items(), sums.T, coef, strict=True):
-            parts[number] = fit, rows[own != 0], values + fit.intercept
-    return parts
-
-
-def _joined(parts: list[_Part], n: int) -> Outcome:
-    sound = [part for part in parts if not isinstance(part, SvmError)]
-    if len(sound) < len(parts):
-        return Outcome(error=str(next(part for part in parts if isinstance(part, SvmError))))
-    fits, supports, decisions = zip(*sound, strict=True)
-    converged = all(fit.converged for fit in fits)
-    if len(fits) == 1:
-        fitted = fits[0].fitted[:, None] if len(fits[0].fitted) == n else None
-        return Outcome(decisions[0][:, None], fitted, converged, len(supports[0]))
-    support = np.unique(np.concatenate(supports))
-    return Outcome(np.column_stack(decisions), None, converged, len(support))
+        coef = fits.coef.reshape(fits.intercept.size, -1)
+        used, kernel = np.flatnonzero(coef.any(axis=0)), specs[numbers[0]].kernel
+        terms = [(work.vectors(batch)[used], coef[:, used], np.arange(len(coef)))]
+        sums = expand(kernel, points.rows, terms, len(coef), new, control) + fits.intercept.ravel()
+        sums, converged = sums.reshape(len(sums), *fits.intercept.shape), fits.converged.all(axis=1)
+        whole = fits.fitted is not None and len(batch.rows) == points.rows.shape[0]
+        for step, outcome in enumerate(outcomes[number] for number in numbers):
+            assert outcome.decision is not None
+            outcome.decision[:, batch.pairs] = sums[:, step]
+            if not converged[step]:
+                outcome.converged = False
+            if whole and fits.fitted is not None and outcome.decision.shape[1] == 1:
+                outcome.training_decision = fits.fitted[step, :, None]

@@ -18,7 +18,7 @@ from svmcli.resampling import Folds
 from svmcli.tuning.journal import Journal, digest
 from svmcli.workflow.applicability import KERNEL_SETTINGS, RECIPE_SWITCHES
 from svmcli.workflow.dataset import Dataset
-from svmcli.workflow.folds import FoldResult, run_fold
+from svmcli.workflow.folds import FoldResult, fitting_folds, run_fold
 from svmcli.workflow.scoring import metrics_of
 from svmcli.workflow.settings import Settings
 from svmcli.workflow.shelf import Shelf
@@ -133,7 +133,7 @@ class Engine:
             if self.control.progress:
                 self.control.report(self._status([keys[at] for at in batch]), sum(done) / total)
 
-        self.control.stream(self._task, tasks, record)
+        fitting_folds(self.control, self.dataset, len(candidates)).stream(self._task, tasks, record)
 
     def _batches(self, candidates: Sequence[Settings], folds: int) -> list[list[int]]:
         families: dict[Hashable, dict[Hashable, list[int]]] = defaultdict(lambda: defaultdict(list))

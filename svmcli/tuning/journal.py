@@ -23,7 +23,7 @@ from svmcli.workflow.folds import FoldResult
 from svmcli.workflow.notes import tell
 
 _MARK = "svmcli search journal"
-_TYPES = {"test": np.intp, "converged": bool, "n_support": int}
+_TYPES = {"test": np.intp, "converged": bool}
 
 
 def digest(*parts: Any) -> str:

@@ -21,6 +21,9 @@ from svmcli.workflow.settings import Settings
 from svmcli.workflow.shelf import Shelf
 from svmcli.workflow.targets import Target
 
+_INDICATORS_A_CATEGORY = 10
+_TRAINING_ROWS_SCORED = 256
+
 
 class _Family(NamedTuple):
     """Candidates, by position, that share a recipe."""
@@ -55,7 +58,6 @@ class FoldResult:
     scores: np.ndarray
     training_scores: np.ndarray
     converged: np.ndarray
-    n_support: np.ndarray
     errors: list[str | None]
     decision: np.ndarray | None
 
@@ -110,7 +112,6 @@ def run_fold(
         np.full((count, len(trial.metrics)), np.nan),
         np.full((count, len(trial.metrics)), np.nan),
         np.zeros(count, bool),
-        np.zeros(count, int),
         [None] * count,
         np.full((count, *shape), np.nan) if trial.keep_decisions else None,
     )
@@ -137,11 +138,16 @@ def _run_family(
     specs = [training.spec(trial.candidates[member]) for member in family.members]
     if family.preparation.gives == "string":
         specs = _sharing_values(specs, [*training.matrix, *new], shelf)
+    # With one pair the solver has the training rows' decisions; with more, a sample is decided.
+    shown = np.arange(len(training.rows))
+    sampled = trial.score_training and pair_count(dataset.target) > 1
+    if sampled:
+        shown = shown[:: -(-len(shown) // _TRAINING_ROWS_SCORED)]
+        new = _stacked(new, training.matrix[shown])
     outcomes = decide_many(
         training.matrix, training.y, specs, new, training.weights, control, training.n_classes
     )
     result.converged[members] = [each.converged for each in outcomes]
-    result.n_support[members] = [each.n_support for each in outcomes]
     for member, outcome in zip(family.members, outcomes, strict=True):
         result.errors[member] = outcome.error
 
@@ -156,12 +162,17 @@ def _run_family(
             into[done] = score_forecast(forecast, dataset.target, dataset.y[rows], trial.metrics)
         return decision
 
-    decision = score([each.decision for each in outcomes], split.test[usable], result.scores)
+    def decided(rows: slice) -> list[np.ndarray | None]:
+        return [None if each.decision is None else each.decision[rows] for each in outcomes]
+
+    decision = score(decided(slice(len(usable))), split.test[usable], result.scores)
     if result.decision is not None:
         done = members[[each.decision is not None for each in outcomes]]
         result.decision[np.ix_(done, usable)] = decision
     if trial.score_training:
-        score([each.training_decision for each in outcomes], training.rows, result.training_scores)
+        own = [each.training_decision for each in outcomes]
+        own = decided(slice(len(usable), None)) if sampled else own
+        score(own, training.rows[shown], result.training_scores)
 
 
 def _prepare(
@@ -173,6 +184,14 @@ def _prepare(
     usable = np.flatnonzero(tested.usable)
     whole = len(usable) == len(split.test)
     return training, usable, tested.matrix if whole else tested.matrix[usable]
+
+
+def _stacked(top: Any, bottom: Any) -> Any:
+    if isinstance(top, np.ndarray):
+        return np.concatenate([top, bottom])
+    from scipy.sparse import vstack
+
+    return vstack([top, bottom], format="csr")
 
 
 def _bytes(matrix: Any) -> int:
@@ -210,5 +229,15 @@ def _run_numbered(trial: Trial, folds: Folds, number: int, control: Control) -> 
 
 def run_folds(trial: Trial, folds: Folds, control: Control, what: str) -> list[FoldResult]:
     """`run_fold` for every fold, on threads or on the cluster. `what` labels the progress."""
-    task = partial(_run_numbered, trial, folds)
-    return control.distribute(task, range(len(folds)), what)
+    limits = fitting_folds(control, trial.dataset, len(trial.candidates))
+    return limits.distribute(partial(_run_numbered, trial, folds), range(len(folds)), what)
+
+
+def fitting_folds(control: Control, dataset: Dataset, candidates: int) -> Control:
+    """With no more folds at once than the memory holds, each with its matrix and its solver."""
+    from svmcli.svm.footprint import task_bytes
+
+    columns = dataset.columns
+    width = len(columns.number_names) + _INDICATORS_A_CATEGORY * len(columns.categories)
+    need = task_bytes(len(dataset), width, candidates) + 24 * len(dataset) * width
+    return replace(control, task_bytes=need)

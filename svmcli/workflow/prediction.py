@@ -1,7 +1,8 @@
 """Predictions as tables, a chunk of input at a time."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from svmcli.errors import SvmError
 from svmcli.files.selectors import select_columns
 from svmcli.files.table import Table
 from svmcli.svm import class_pairs
+from svmcli.kernels.expansion import rows_for_numpy
 from svmcli.workflow.deciding import Forecast
 from svmcli.workflow.model import Model
 from svmcli.workflow.notes import counted, tell
@@ -57,8 +59,8 @@ def predict_chunks(
     wanted.check(model)
     settings, hints = model.reading(data, options)
     control, told, empty = control_for(settings), set[str](), 0
-    for table in _bounded(open_chunks(data, settings, hints), model):
-        forecast, notes = model.forecast(table, control)
+    for table, compiled in _pieces(open_chunks(data, settings, hints), model):
+        forecast, notes = model.forecast(table, replace(control, compiled=compiled))
         if notes and len(table) and table.rows[0]:
             span = f"rows {table.rows[0] + 1} to {table.rows[-1] + 1}"
             notes = [f"{span}: {note}" for note in notes]
@@ -73,14 +75,19 @@ def predict_chunks(
         tell(f"the prediction is empty for {counted(empty)}")
 
 
-def _bounded(tables: Iterator[Table], model: Model) -> Iterator[Table]:
-    """Many classes have so many pairs that a chunk's decision values would not fit."""
-    step = max(1, _DECISIONS_AT_ONCE // len(model.machine.intercept))
+def _pieces(tables: Iterator[Table], model: Model) -> Iterator[tuple[Table, bool]]:
+    """Chunks whose decision values fit in memory, and whether each is for compiled code.
+
+    That goes by a row's place in the input, so that no digit depends on how a pipe delivered it.
+    """
+    pairs = len(model.machine.intercept)
+    step, early = max(1, _DECISIONS_AT_ONCE // pairs), rows_for_numpy(model.machine.vectors, pairs)
     for table in tables:
-        if len(table) <= step:
-            yield table
-        else:
-            yield from (table.take(slice(at, at + step)) for at in range(0, len(table), step))
+        n = len(table)
+        cuts = sorted({*range(0, n, step), min(max(early, 0), n), n})
+        for start, stop in pairwise(cuts) if n else [(0, 0)]:
+            yield table if stop - start == n else table.take(np.arange(start, stop)), start >= early
+        early -= n
 
 
 def _copied(model: Model, table: Table, wanted: Wanted, taken: Mapping[str, Any]) -> dict[str, Any]:

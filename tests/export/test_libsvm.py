@@ -14,8 +14,6 @@ from svmcli.errors import SvmError
 from svmcli.export import export, label_map, to_libsvm
 from tests.conftest import ROOT
 
-CENTRED = pytest.mark.xfail(reason="Machine.weights centres landmarks, whose sum is not 0")
-
 
 @pytest.fixture
 def run(svm):
@@ -49,11 +47,11 @@ def run(svm):
         "-t sex --positive male",
         "-t sex --positive female",
         "-t sex --approximate 20",
-        pytest.param("-t sex --positive male --approximate 5 -k linear", marks=CENTRED),
+        "-t sex --positive male --approximate 5 -k linear",
         "-t species",
         "-t species --nu 0.2",
         "-t species --approximate 20",
-        pytest.param("-t species --approximate 5 -k linear", marks=CENTRED),
+        "-t species --approximate 5 -k linear",
         "-t island --class-weight balanced",
         "-t year -C 50",
         "--task novelty --nu 0.2",

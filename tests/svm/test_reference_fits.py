@@ -100,9 +100,7 @@ def test_support_vectors(fit):
     assert abs(summary["n_support"] - expected) <= max(2, 0.01 * expected)
 
 
-def test_objective(fit, request):
-    if fit.reference["settings"].get("type") == "nu-classification":
-        request.applymarker(pytest.mark.xfail(reason="off by 2.15e-4 at the default tolerance"))
+def test_objective(fit):
     places = [place for place, _ in pair_places(fit)] or [0]
     found = np.atleast_1d(fit.model.summary()["objective"])[places]
     tolerance = 2e-4 if "nu" in fit.reference["settings"] else 1e-5

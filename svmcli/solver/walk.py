@@ -1,0 +1,75 @@
+"""Many small problems and costs on one dense kernel matrix, in a single compiled call.
+
+A small solve takes less time than the Python around it would. This loop does the easy ones, and
+leaves each problem's path, from the first that is not easy, to `series`.
+"""
+
+import numpy as np
+
+from svmcli.kernels.compiling import compiled
+from svmcli.kernels.simd import PAD
+from svmcli.solver.conditions import Limits, gap, levels, widen
+from svmcli.solver.smo import solve_block
+
+Array = np.ndarray
+
+# The call returns within about a second.
+_ITERATIONS_IN_A_CALL = 1_500_000
+
+
+@compiled
+def walk(
+    K: Array,
+    stack: tuple[Array, Array, Array, Array],
+    limits: Limits,
+    scales: Array,
+    rounding: tuple[Array, Array],
+    tolerance: float,
+    patience: int,
+    scratch: tuple[Array, Array],
+    path: tuple[Array, Array, Array, Array, Array],
+) -> None:
+    """Fill the arrays of a `Path` up to and including each problem's first unconverged entry.
+
+    stack: (edges, index, target, start).
+    rounding: for each row of K, its size, and the error in its gradient for a step of size 1.
+    scratch: room for a problem's own block, and for `solve_block`.
+    """
+    (edges, index, targets, starts), (sizes, errors) = stack, rounding
+    coef, gradient, found, converged, iterations = path
+    ends, left = np.empty((2, 2)), _ITERATIONS_IN_A_CALL
+    for s in range(len(edges) - 1):
+        first, last = edges[s], edges[s + 1]
+        rows, target, m, block = index[first:last], targets[first:last], last - first, K
+        if len(edges) > 2:
+            width = -(-m // PAD) * PAD
+            block = scratch[0][: m * width].reshape(m, width)
+            for i in range(m):
+                for j in range(width):
+                    column = np.uintp(rows[np.uintp(min(j, m - 1))])
+                    block[np.uintp(i), np.uintp(j)] = K[np.uintp(rows[i]), column]
+        lower, upper, sums = np.empty(m), np.empty(m), False
+        own = lower, upper, limits[2][first:last], limits[3]
+        for step in range(len(scales)):
+            b, G = coef[step, first:last], gradient[step, first:last]
+            for i in range(m):
+                lower[i] = limits[0][first + i] * scales[step]
+                upper[i] = limits[1][first + i] * scales[step]
+                b[i] = coef[step - 1, first + i] if step else starts[first + i] * scales[0]
+                G[i] = gradient[step - 1, first + i] if step else target[i]
+            if step:
+                widen(b, G, target, own, scales[step] / scales[step - 1], sums)
+            for i in range(0 if step else m):
+                if b[i] != 0:
+                    sums, value = True, b[i]
+                    for j in range(m):
+                        G[np.uintp(j)] -= value * block[np.uintp(i), np.uintp(j)]
+            used = solve_block(block, b, G, own, tolerance, min(patience, left), scratch[1])
+            iterations[step, s], left = used, left - used
+            squares = worst = 0.0
+            for i in range(m):
+                squares, worst = squares + (b[i] * sizes[rows[i]]) ** 2, max(worst, errors[rows[i]])
+            if not (gap(b, G, own, ends) <= tolerance and worst * squares**0.5 <= tolerance / 2):
+                break
+            levels(b, G, own, ends, found[step, s])
+            converged[step, s] = True

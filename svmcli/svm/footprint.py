@@ -1,0 +1,42 @@
+"""The memory that training needs beyond the data and the row cache, which takes what is left."""
+
+from dataclasses import replace
+
+from svmcli.control import Control, available_memory
+from svmcli.errors import SvmError
+from svmcli.kernels.blocks import Points
+from svmcli.solver.decomposition import LARGEST_SET
+from svmcli.solver.gram import WHOLE_BLOCK_IF_REPEATED
+from svmcli.svm.approximation import BYTES_A_SQUARE, LandmarkSource
+from svmcli.svm.batches import Batch
+
+# The solver's vectors, of the problem and of its shrunken forms, and those of each cost.
+_BYTES_A_ROW, _BYTES_A_ROW_AND_COST = 300, 48
+# Below this, a task runs whatever the budget is.
+LEAST_BUDGET = 200_000_000
+
+
+def task_bytes(rows: int, width: int, specs: int, rank: int | None = None) -> int:
+    """For one binary problem; `width` is that of dense rows, of which it holds two copies."""
+    whole = specs > 2 and rows <= WHOLE_BLOCK_IF_REPEATED
+    blocks = 7 * (rows if whole else min(rows, LARGEST_SET)) ** 2
+    fixed = BYTES_A_SQUARE * rank**2 if rank else blocks
+    return fixed + rows * (_BYTES_A_ROW + _BYTES_A_ROW_AND_COST * min(specs, 30) + 12 * width)
+
+
+def within_memory(
+    control: Control, points: Points, batches: list[Batch], landmarks: LandmarkSource, specs: int
+) -> Control:
+    """With no more batches at once than the memory holds. Refuses if one is too many."""
+    rows = max((len(batch.rows) for batch in batches), default=0)
+    rank = None if landmarks.chosen is None else len(landmarks.chosen)
+    need = task_bytes(rows, points.width if points.tiled else 0, specs, rank)
+    if need > LEAST_BUDGET and need > max(
+        control.budget, 0 if control.memory else available_memory()
+    ):
+        raise SvmError(
+            f"training on {rows:,} rows needs about {need / 1e9:.2g} GB of working memory, "
+            f"and the limit is {control.budget / 1e9:.2g} GB",
+            cure="raise --memory, or use fewer rows or columns",
+        )
+    return control if len(batches) == 1 else replace(control, task_bytes=need)

@@ -1,0 +1,61 @@
+"""One batch solved for many specs, with shared kernel values and warm starts."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from svmcli.control import Control
+from svmcli.errors import SvmError
+from svmcli.kernels.blocks import Points
+from svmcli.solver.series import Series
+from svmcli.svm.approximation import LandmarkSource
+from svmcli.svm.batches import Batch
+from svmcli.svm.formulations import Fits, copies, formulate, interpret, scale_of
+from svmcli.svm.spec import Spec
+
+
+def grouped(
+    specs: Sequence[Spec], among: Iterable[int], key: Callable[[Spec], Hashable]
+) -> list[list[int]]:
+    """The numbers in `among`, in groups whose specs share a key."""
+    groups = defaultdict(list)
+    for number in among:
+        groups[key(specs[number])].append(number)
+    return list(groups.values())
+
+
+def solve_batch(
+    points: Points, batch: Batch, specs: Sequence[Spec], landmarks: LandmarkSource, control: Control
+) -> Iterator[tuple[list[int], Fits | SvmError]]:
+    """Paths of specs that differ only in cost, by their numbers, each with its fits.
+
+    The specs share a measure, a count of variables and a rank.
+    """
+    kernels = grouped(specs, range(len(specs)), lambda spec: spec.kernel)
+    series = Series(points, np.tile(batch.rows, copies(specs[0])), control, len(kernels))
+    for numbers in kernels:
+        first = specs[numbers[0]]
+        try:
+            series.use(first.kernel, landmarks(first), len(numbers))
+        except SvmError as error:
+            yield numbers, error
+            continue
+        for path in grouped(specs, numbers, lambda s: (s.epsilon, s.nu, s.class_weight, s.tol)):
+            path.sort(key=lambda number: specs[number].cost)
+            yield path, _solve_path(series, batch, [specs[number] for number in path])
+
+
+def _solve_path(series: Series, batch: Batch, specs: list[Spec]) -> Fits:
+    spec, scales = specs[0], np.array([scale_of(each) for each in specs], float)
+    stack = formulate(spec, batch)
+    # Nu-classification is divided by its margin afterwards, which magnifies what is left undone.
+    tolerance = spec.tol / 2 if spec.nu and spec.task == "classification" else spec.tol
+    fits = interpret(spec, batch, stack, series.solve(stack, scales, tolerance, spec.max_iter))
+    if series.landmarks is None:
+        return fits
+    # Variables that stand for one row have the same features, so the first can carry their sum.
+    padding = 0, len(series.rows) - len(batch.rows)
+    coef = [[series.landmark_coef(np.pad(each[0], padding))] for each in fits.coef]
+    return replace(fits, coef=np.array(coef))
