@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -14,7 +13,7 @@ from benchmarks.datasets import arrays
 from benchmarks.timing import Table, chosen, fastest, measure, race
 from svmcli.control import Control
 from svmcli.kernels import make_kernel
-from svmcli.kernels.blocks import Columns, Points
+from svmcli.svm.estimate import seconds_a_value
 
 Case = tuple[str, int | None, str, dict[str, Any]]
 
@@ -105,18 +104,6 @@ def _agreement(ours: np.ndarray, theirs: np.ndarray) -> str:
     return f"{np.mean(ours == theirs):.2%}"
 
 
-def _seconds_a_value(X: np.ndarray) -> float:
-    """The cost of one float32 kernel value, on all cores."""
-    kernel, index = make_kernel("rbf", gamma=1 / X.shape[1]), np.arange(len(X))
-    points, rows, times = Points(kernel.measure, X), index[:1024], []
-    columns = Columns(points, index, np.float32, Control())
-    for _ in range(5):
-        start = time.perf_counter()
-        columns.weighted_sums(points, rows, kernel.form, np.ones((1, len(rows))))
-        times.append(time.perf_counter() - start)
-    return min(times) / len(X) / len(rows)
-
-
 def _compare(cases: dict[str, Case], floor: bool = False, limit: float = 900) -> None:
     table = Table(
         *("case", "rows x columns", "svmcli s", "scikit-learn s", "intelex s", "ratio"),
@@ -129,7 +116,9 @@ def _compare(cases: dict[str, Case], floor: bool = False, limit: float = 900) ->
         ours = measure(partial(setup, "svmcli", float), keep=keep)
         timings = race(peers.for_each(setup, kind=case[2]), keep, limit)
         peer, (support, answers) = fastest(timings), ours.result
-        least = _seconds_a_value(X) * support * len(X) if floor else 0
+        least = (
+            seconds_a_value(make_kernel("rbf", X), X, Control()) * support * len(X) if floor else 0
+        )
         table.row(
             *(name, f"{len(X):,} x {X.shape[1]}", ours, *peers.columns(timings)),
             table.ratio(ours, peer),

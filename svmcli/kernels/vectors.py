@@ -63,7 +63,14 @@ class Distance(Measure):
         if isinstance(Z, np.ndarray):
             return _by_feature(Z, lambda x, z: np.square(x - z).sum(axis=-1))
         dots, norms = _overlap(Z), squared_norms(Z)
-        return lambda X: np.maximum(np.add.outer(squared_norms(X), norms) - 2 * dots(X), 0)
+
+        def block(X: Rows) -> np.ndarray:
+            sizes = np.add.outer(squared_norms(X), norms)
+            values = sizes - 2 * dots(X)
+            # What is left between equal rows is rounding, which a square root would magnify.
+            return values * (values > 1e-14 * sizes)
+
+        return block
 
     def diagonal(self, X: Rows) -> np.ndarray:
         return np.zeros(X.shape[0])
