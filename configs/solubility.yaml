@@ -1,0 +1,5 @@
+# Log solubility from 228 descriptors. Give it the table: see docs/examples-classic.md.
+target: solubility
+gamma: sigest
+cost: {from: 0.25, to: 2048, steps: 14, scale: log}
+metric: [rmse, rsq]
