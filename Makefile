@@ -1,13 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint docs bench
 
 demo: .venv/.with-all
-	mkdir -p build
-	$(BIN)/svm tune data/penguins.csv --holdout 0.2 -o build/penguins.svm
-	$(BIN)/svm evaluate build/penguins.svm
-	head -n 6 data/penguins.csv | $(BIN)/svm predict build/penguins.svm -
+	$(BIN)/svm tune data/penguins.csv --holdout 0.2 -o penguins.svm
+	$(BIN)/svm evaluate penguins.svm --metric accuracy,roc_auc
+	head -n 3 data/penguins.csv | $(BIN)/svm predict penguins.svm - --keep island,body_mass_g
 
 test: .venv/.with-dev
 	$(BIN)/pytest -q -n auto
@@ -17,6 +16,10 @@ lint: .venv/.with-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Rewrites the reference, and the manual's output and pictures, from real runs.
+docs: .venv/.with-dev
+	$(BIN)/python -m tests.docs.refresh $(PAGES)
 
 bench: .venv/.with-bench
 	$(BIN)/python -m benchmarks $(SUITES)

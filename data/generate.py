@@ -7,9 +7,9 @@ import pandas as pd
 
 
 def clouds(random: np.random.Generator, centre: float) -> pd.DataFrame:
-    red, blue = random.normal(0.2, 0.12, (40, 2)), random.normal(centre, 0.12, (40, 2))
-    x1, x2 = np.vstack([red, blue]).T
-    return pd.DataFrame({"x1": x1, "x2": x2, "class": np.repeat(["red", "blue"], 40)})
+    low, high = random.normal(0.2, 0.12, (40, 2)), random.normal(centre, 0.12, (40, 2))
+    x1, x2 = np.vstack([low, high]).T
+    return pd.DataFrame({"x1": x1, "x2": x2, "class": np.repeat(["low", "high"], 40)})
 
 
 def rings(random: np.random.Generator) -> pd.DataFrame:
