@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TextIO
 
-from svmcli.workflow.notes import LOGGER
+from svmcli.workflow.notes import LOGGER, is_heard
 
 SECONDS_BEFORE_PROGRESS = 0.3
 
@@ -104,7 +104,7 @@ def progress() -> Iterator[Callable[[str, float], None] | None]:
     """What `Control.progress` takes: a bar on a terminal, and None elsewhere or when quiet."""
     bar = _Bar()
     try:
-        yield bar.update if sys.stderr.isatty() and LOGGER.isEnabledFor(logging.INFO) else None
+        yield bar.update if sys.stderr.isatty() and is_heard() else None
     finally:
         if bar.display:
             bar.display.stop()

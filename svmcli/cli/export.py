@@ -1,7 +1,6 @@
 from typing import Annotated, Any
 
 from svmcli.cli.options import ModelFile, option, with_settings
-from svmcli.files.atomic import check_output
 from svmcli.workflow.notes import tell
 
 
@@ -23,5 +22,4 @@ def command(
     from svmcli.export import export
     from svmcli.workflow.storage import load
 
-    check_output(output, [model])
     tell("wrote " + " and ".join(export(load(model), output, to, [model])))

@@ -9,7 +9,8 @@ from typing import Any
 import pandas as pd
 
 from svmcli.cli import console
-from svmcli.files.atomic import atomic_write, check_output
+from svmcli.files.archive import check_result_path
+from svmcli.files.atomic import atomic_write
 from svmcli.files.writing import format_of, json_text, printable, write_table
 from svmcli.workflow.settings import SETTINGS
 
@@ -29,7 +30,7 @@ class Output:
     ) -> "Output":
         """Checked at once, so that a bad place is refused before the work."""
         path = path or "-"
-        check_output(path, inputs)
+        check_result_path(path, inputs)
         if format is not None:
             return cls(path, SETTINGS["format"].read(format, "--format"))
         return cls(path, "table" if path == "-" and sys.stdout.isatty() else format_of(path))

@@ -27,6 +27,7 @@ MOST_CLASSES = 40
 _GRID_POINTS = {1: 300, 2: 160}
 _PADDING = 0.04
 _HELD_IN_WORDS = 6
+_MOST_HELD_SPARSE = 300
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,10 +112,8 @@ def _gap(scores: np.ndarray) -> np.ndarray:
 def _axes(
     evidence: Evidence, count: int, columns: str | Sequence[str], fixed: Mapping[str, float]
 ) -> list[str]:
-    names, choices = (
-        variable_columns(evidence, columns),
-        evidence.shown.columns.named(NUMBER, SPARSE),
-    )
+    names = variable_columns(evidence, columns)
+    choices = evidence.shown.columns.named(NUMBER, SPARSE)
     numeric = set(choices)
     wanted = "two numeric columns" if count == 2 else "one numeric column"
     if not columns:
@@ -141,12 +140,19 @@ def _typical_row(data: Columns) -> Columns:
     """Middle values and commonest levels; means for sparse columns, whose middle is mostly 0."""
     row = data.take(np.zeros(1, np.intp))
     medians = pd.DataFrame(data.numbers.T).quantile(interpolation="lower").to_numpy(float)[:, None]
-    sparse = None if data.sparse is None else type(data.sparse)(data.sparse.mean(axis=0)[None])
+    sparse = None if data.sparse is None else _largest_means(data.sparse)
     modes = {
         name: column.take(np.array([np.bincount(column.codes + 1)[column.codes + 1].argmax()]))
         for name, column in data.categories.items()
     }
     return replace(row, numbers=medians, sparse=sparse, categories=modes)
+
+
+def _largest_means(matrix: Any) -> Any:
+    """One row that is itself sparse, since a copy is made for every point of the grid."""
+    means = matrix.mean(axis=0)
+    means[np.argsort(-np.abs(means), kind="stable")[_MOST_HELD_SPARSE:]] = 0
+    return type(matrix)(means[None])
 
 
 def _slice(evidence: Evidence, held: Slice) -> dict[str, float]:

@@ -8,6 +8,7 @@ import numpy as np
 from svmcli.export.graph import Graph, Tensor
 from svmcli.files.numbers import read_number
 from svmcli.files.options import Format
+from svmcli.files.spellings import respellings
 from svmcli.steps.columns import CATEGORY, TEXT
 from svmcli.workflow.model import Model
 
@@ -62,9 +63,8 @@ class GraphColumns:
 
 
 def _read_text(column: Tensor, form: Format) -> Tensor:
-    """As the reader does: markers are gaps, and `true` and `false` take any usual letter case."""
-    cases = (str.lower, str.upper, str.title)
-    meant = {case(text): text for text in form.get("truth", ()) for case in cases}
+    """As the reader does: markers are gaps, and the usual respellings of a level are undone."""
+    meant = {other: text for text in form.get("spellings", ()) for other in respellings(text)}
     meant |= dict.fromkeys(form.get("na", ()), GAP)
     if not meant:
         return column

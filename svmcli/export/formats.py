@@ -7,7 +7,8 @@ from contextlib import ExitStack
 from svmcli.errors import SvmError, suggestion
 from svmcli.export.libsvm_model import label_map, to_libsvm
 from svmcli.export.onnx_model import to_onnx
-from svmcli.files.atomic import atomic_write, check_output
+from svmcli.files.archive import check_result_path
+from svmcli.files.atomic import atomic_write
 from svmcli.files.writing import json_text
 from svmcli.workflow.model import Model
 from svmcli.workflow.notes import tell
@@ -44,6 +45,6 @@ def export(
     files, protected = FORMATS[to](model, os.fspath(path)), list(inputs)
     with ExitStack() as drafts:
         for name, content in files.items():
-            check_output(name, protected)
+            check_result_path(name, protected)
             drafts.enter_context(atomic_write(name)).write(content)
     return list(files)

@@ -2,22 +2,24 @@
 
 `model.json` is `{"format": 1, "content": ...}`. In the content, an object with the key `$`
 stands for something that JSON lacks: an array, a sparse matrix, a float that is not finite,
-or a mapping that itself has the key `$`.
+or a mapping that itself has the key `$`. The last member, `seal`, lists the checksums of the
+others, which binds them together: parts of two models, or an edited one, are not taken for a model.
 """
 
 import io
 import json
 import math
+import os
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from svmcli.errors import SvmError
-from svmcli.files.atomic import atomic_write
+from svmcli.files.atomic import atomic_write, check_output, is_stream
 from svmcli.files.streams import open_input
 
 FORMAT = 1
@@ -25,7 +27,7 @@ MOST_UNPACKED_BYTES = 8 * 2**30
 MOST_EXPANSION = 100
 """Members are written uncompressed, so no model unpacks to far more than its file's size."""
 
-_DOCUMENT = "model.json"
+_DOCUMENT, _SEAL = "model.json", "seal"
 _ZIP_START = b"PK\x03\x04"
 _NAME_OFFSET = 30
 _START_BYTES = _NAME_OFFSET + len(_DOCUMENT)
@@ -51,6 +53,7 @@ def write_archive(path: str | Path, content: Mapping[str, Any]) -> None:
         for number, array in enumerate(arrays):
             with archive.open(_member(f"{number}.npy"), "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, version=(1, 0), allow_pickle=False)
+        archive.writestr(_member(_SEAL), _seal(archive))
     with atomic_write(path) as stream:
         stream.write(packed.getbuffer())
 
@@ -76,8 +79,18 @@ def read_archive(path: str | Path) -> dict[str, Any]:
 def is_archive(path: str | Path) -> bool:
     """Whether a file starts as a model does, and so may be replaced by another model."""
     with open_input(path) as stream:
-        start = stream.read(_START_BYTES)
-    return start.startswith(_ZIP_START) and start[_NAME_OFFSET:] == _DOCUMENT.encode()
+        return starts_archive(stream.read(_START_BYTES))
+
+
+def starts_archive(data: bytes) -> bool:
+    return data.startswith(_ZIP_START) and data.startswith(_DOCUMENT.encode(), _NAME_OFFSET)
+
+
+def check_result_path(path: str | Path, inputs: Iterable[str | Path | None] = ()) -> None:
+    """`check_output` for anything but a model, which must not take a model's place."""
+    check_output(path, inputs)
+    if not is_stream(path) and os.path.isfile(path) and is_archive(path):
+        raise SvmError("writing here would overwrite a model", str(path), "choose another name")
 
 
 def _read_content(archive: zipfile.ZipFile, size: int, path: str | Path) -> dict[str, Any]:
@@ -91,11 +104,19 @@ def _read_content(archive: zipfile.ZipFile, size: int, path: str | Path) -> dict
     if document["format"] > FORMAT:
         what = f"the model has the newer format {document['format']}; this release reads {FORMAT}"
         raise SvmError(what, str(path), "upgrade svmcli")
-    return dict(_unpack(document["content"], archive, set()))
+    content = dict(_unpack(document["content"], archive, set()))
+    if _read_member(archive, _SEAL) != _seal(archive):
+        raise ValueError("its parts were changed after it was written")
+    return content
+
+
+def _seal(archive: zipfile.ZipFile) -> bytes:
+    checksums = {each.filename: each.CRC for each in archive.infolist() if each.filename != _SEAL}
+    return json.dumps(checksums, sort_keys=True).encode()
 
 
 def _not_a_model(path: str | Path) -> SvmError:
-    return SvmError("this is not a model file", str(path), "give a file that svm fit wrote")
+    return SvmError("this is not a model file", str(path), "give the .svm file that svm fit wrote")
 
 
 def _check_size(size: int, most: int, path: str | Path) -> None:

@@ -15,7 +15,7 @@ _STANDARD_OUTPUT = ("-", "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1")
 
 def check_output(path: str | Path, inputs: Iterable[str | Path | None] = ()) -> None:
     """Refuse, before any long work, an output that cannot be written or that is an input."""
-    if _is_stream(path):
+    if is_stream(path):
         return
     target = Path(os.path.realpath(path))
     if os.path.isdir(target):
@@ -43,7 +43,7 @@ def atomic_write(path: str | Path) -> Iterator[BinaryIO]:
             sys.stdout.flush()
             yield sys.stdout.buffer
             sys.stdout.buffer.flush()
-        elif _is_stream(path):
+        elif is_stream(path):
             with open(path, "ab") as stream:
                 yield stream
         else:
@@ -72,7 +72,7 @@ def _replacing(target: Path) -> Iterator[BinaryIO]:
         draft.unlink(missing_ok=True)
 
 
-def _is_stream(path: str | Path) -> bool:
+def is_stream(path: str | Path) -> bool:
     if str(path) in _STANDARD_OUTPUT or str(path).startswith(("/dev/stderr", "/dev/fd/")):
         return True
     return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))

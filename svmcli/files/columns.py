@@ -18,6 +18,7 @@ from svmcli.files.distinct import TEXT_MARKERS, Distinct
 from svmcli.files.numbers import CURRENCIES, Number, decimal_mark, is_known_unit, read_number
 from svmcli.files.options import Format, Hints, ReadOptions
 from svmcli.files.selectors import select_columns
+from svmcli.files.spellings import open_to_respelling, respelled
 from svmcli.files.text_cells import relabel
 
 _REGION_CODE = re.compile(r"[A-Z]{2}|APAC|EMEA|LATAM")
@@ -84,7 +85,12 @@ class ColumnReader:
         unit_codes = not all(map(is_known_unit, filter(None, units))) and len(units) > 1
         counted = [one is not None and not (unit_codes and one.unit) for one in numbers]
         if 2 * column.counts[counted].sum() > filled or not filled:
-            return "number"
+            if words := column.words_among_codes():
+                self.notes.append(
+                    f"{column.name} is read as categories, as {listed(words)} stands among a few "
+                    "whole numbers (--na makes a word mean missing)"
+                )
+            return "text" if words else "number"
         if (
             2 * column.counts[[date_parts(text) is not None for text in column.texts]].sum()
             > filled
@@ -96,7 +102,9 @@ class ColumnReader:
 
     def _text(self, column: Distinct) -> pd.Categorical:
         markers = column.markers
-        cells = self._truth_values(column)
+        cells = respelled(column.cells, column.trained.get("spellings", ()))
+        if self.hints.formats is None and (spellings := open_to_respelling(column.texts)):
+            self.formats[column.name]["spellings"] = spellings
         levels = cells.categories
         if self.hints.formats is None and self.options.na is None:
             markers = list(TEXT_MARKERS)
@@ -112,18 +120,6 @@ class ColumnReader:
                     f"{column.name} has categories alike but for case: {listed(twins)}"
                 )
         return relabel(cells, levels.where(~missing)) if missing.any() else cells
-
-    def _truth_values(self, column: Distinct) -> pd.Categorical:
-        """Spreadsheets save `true` as `TRUE`, so new rows get the spelling of the training rows."""
-        if spellings := {text.lower(): text for text in column.trained.get("truth", ())}:
-            return relabel(
-                column.cells, [spellings.get(text.lower(), text) for text in column.texts]
-            )
-        if not column.trained and len(column.texts) < 10:
-            truth = [text for text in column.texts if text.lower() in ("true", "false")]
-            if truth and len(truth) == len({text.lower() for text in truth}):
-                self.formats[column.name]["truth"] = truth
-        return column.cells
 
     def _numbers(self, column: Distinct) -> np.ndarray:
         numbers, missing = column.numbers(), column.missing()

@@ -1,14 +1,17 @@
 """A column's distinct values, and the ways of writing that a value is missing."""
 
+from itertools import compress
+
 import numpy as np
 import pandas as pd
 
-from svmcli.files.numbers import Number, read_number
+from svmcli.files.numbers import Number, is_known_unit, read_number
 from svmcli.files.options import Format
 
 TEXT_MARKERS = ("NA", "?", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "\\N")
 NUMBER_MARKERS = ("", *TEXT_MARKERS, "None", "-", "--", ".", "\u2013", "\u2014")
 _FOLDED_MARKERS = {text.lower() for text in NUMBER_MARKERS} | {"n.a.", "nat", "nil", "missing"}
+_MOST_CODES = 10
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
@@ -61,3 +64,22 @@ class Distinct:
 
     def bare_values(self) -> np.ndarray:
         return np.array([one.point for one in self.numbers() if one and not one.unit])
+
+    def words_among_codes(self) -> list[str]:
+        """The other levels of a column such as `0, 1, 2, 3+`, if too common to be slips."""
+        if len(self.texts) > 2 * _MOST_CODES:
+            return []
+        filled = ~self.missing()
+        codes = np.array([text.lstrip("+-").isdigit() for text in self.texts], bool)
+        words = filled & ~codes
+        numbers = list(compress(self.numbers(), words))
+        counts = self.counts[words]
+        if (
+            filled.sum() > _MOST_CODES
+            or not codes.any()
+            or any(one and (not one.unit or is_known_unit(one.unit)) for one in numbers)
+            or (counts < 2).any()
+            or 20 * counts.sum() < self.counts[filled].sum()
+        ):
+            return []
+        return list(compress(self.texts, words))

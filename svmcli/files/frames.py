@@ -35,7 +35,7 @@ class _Frame:
 def frame_table(
     frame: pd.DataFrame, source: str, options: ReadOptions, hints: Hints, first: int = 0
 ) -> Table:
-    names = clean_names(frame.columns, hints.formats or (), source)
+    names = clean_names(frame.columns, hints.trained_names, source)
     frame = frame.set_axis(names, axis=1)
     text = text_columns(names, hints)
     if hints.formats is None:

@@ -110,8 +110,9 @@ def find_layout(data: bytes, source: str, options: ReadOptions, hints: Hints) ->
     header = _numbered(body) if options.no_header else _header(top, body)
     named = options.no_header or _has_names(header, wanted)
     if not named and _is_data(top.cells, body):
-        raise SvmError("the first row looks like data, not column names", where, _NO_HEADER)
-    names = clean_names(header, hints.formats or (), where)
+        cure = _NO_HEADER if hints.formats is None else "add the header that training had"
+        raise SvmError("the first row looks like data, not column names", where, cure)
+    names = clean_names(header, hints.trained_names, where)
     decimal = options.decimal or _decimal(body, sep)
     notes = [f"the table starts at line {top.line}; the lines above are skipped"] if first else []
     if decimal == "," and not options.decimal:

@@ -1,6 +1,7 @@
 """LIBSVM's sparse format: `label index:value ...`, where an absent value is 0."""
 
 import io
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,7 +15,8 @@ from svmcli.files.options import Hints, ReadOptions
 from svmcli.files.streams import Block
 from svmcli.files.table import Table
 
-MOST_INDEX = 5_000_000
+ALWAYS_COLUMNS = 10_000
+_LABEL = re.compile(rb"[^\s:]*+(?!:)|")
 
 
 @dataclass
@@ -35,8 +37,8 @@ class _Lines:
 def libsvm_tables(
     blocks: Iterable[Block], source: str, options: ReadOptions, hints: Hints
 ) -> Iterator[Table]:
-    """The column `label`, and sparse columns named by index, up to the largest one expected."""
-    indices = [
+    """The column `label`, and sparse columns named by their index."""
+    expected = [
         int(name) for name in hints.names if name.isascii() and name.isdigit() and len(name) < 8
     ]
     line = row = 0
@@ -46,20 +48,32 @@ def libsvm_tables(
         line += data.count(b"\n")
         if not rows:
             continue
-        matrix = _matrix(rows, source)
-        start = 0 if 0 in indices or (matrix.indices == 0).any() else 1
-        matrix.resize(len(rows), max(matrix.shape[1], max(indices, default=0) + 1))
-        labels = pd.DataFrame(
-            {"label": [text.split(None, 1)[0].decode() for text in rows.values()]}
-        )
-        table = frame_table(labels, source, options, hints, row)
+        labels = [_LABEL.match(text)[0] for text in rows.values()]  # type: ignore[index]
+        if hints.sparse:
+            pairs = zip(rows.items(), labels, strict=True)
+            rows = {at: b"0 " + text[len(label) :] for (at, text), label in pairs}
+        sparse, indices = _columns(_matrix(rows, source), expected)
+        cells = pd.DataFrame({"label": [label.decode() for label in labels]})
+        table = frame_table(cells, source, options, hints, row)
         yield replace(
             table,
-            sparse=matrix[:, start:],
-            sparse_names=[str(index) for index in range(start, matrix.shape[1])],
+            sparse=sparse,
+            sparse_names=list(map(str, indices.tolist())),
             origin=_Lines(table.written("label"), np.array(list(rows)), row),
         )
         row += len(rows)
+
+
+def _columns(matrix: Any, expected: list[int]) -> tuple[Any, np.ndarray]:
+    """The matrix with a column for each index that has one, and those indices.
+
+    Far indices that never occur get none, so the work follows the values and not the largest index.
+    """
+    near = np.arange(1, min(max(matrix.shape[1], *expected, 2), ALWAYS_COLUMNS + 1))
+    indices = np.unique(np.concatenate([near, matrix.indices, np.array(expected, int)]))
+    places = np.searchsorted(indices, matrix.indices).astype(matrix.indices.dtype)
+    shape = matrix.shape[0], len(indices)
+    return type(matrix)((matrix.data, places, matrix.indptr), shape=shape), indices
 
 
 def _matrix(rows: dict[int, bytes], source: str) -> Any:
@@ -78,7 +92,7 @@ def _matrix(rows: dict[int, bytes], source: str) -> Any:
         except (ValueError, OverflowError) as error:
             problem, end = error, middle
     where = f"{source}, line {list(rows)[start]}"
-    cure = "write a numeric label, then index:value pairs with rising indices"
+    cure = "write a numeric label, then index:value pairs with rising indices below 2**31"
     raise SvmError(f"not valid LIBSVM data: {str(problem).rstrip('.')}", where, cure)
 
 
@@ -87,8 +101,6 @@ def _parse(texts: list[bytes]) -> Any:
     from sklearn.datasets import load_svmlight_file
 
     matrix, _ = load_svmlight_file(io.BytesIO(b"\n".join(texts)), zero_based=True)
-    if matrix.shape[1] > MOST_INDEX + 1:
-        raise ValueError(f"an index passes the limit of {MOST_INDEX:,}")
     if not np.isfinite(matrix.data).all():
         raise ValueError("a value is infinite or missing")
     return csr_array(matrix)

@@ -61,12 +61,19 @@ class Hints:
     text: selectors of columns to read as text whatever they hold (--categorical, --text, --id).
     formats: `Table.formats` from training. Those columns take the training names and types,
         and all others are read as text, so that no row's reading depends on another row.
+    sparse: training read LIBSVM's format, in which new rows may then have any label or none.
     """
 
     expected: Sequence[str] = ()
     text: Sequence[str] = ()
     formats: Mapping[str, Format] | None = None
+    sparse: bool = False
 
     @property
     def names(self) -> list[str]:
         return list(dict.fromkeys([*self.expected, *(self.formats or ())]))
+
+    @property
+    def trained_names(self) -> list[str]:
+        """The names that a model knows, which a header may spell in another case or spacing."""
+        return [] if self.formats is None else self.names

@@ -6,6 +6,7 @@ from itertools import chain
 from pathlib import Path
 
 from svmcli.errors import SvmError
+from svmcli.files.archive import starts_archive
 from svmcli.files.delimited import delimited_tables
 from svmcli.files.options import Hints, ReadOptions
 from svmcli.files.streams import Block, read_blocks, source_name, text_blocks
@@ -21,6 +22,8 @@ _LIBSVM = re.compile(
     + rb"[-+.,\deE]++(?:[ \t]++qid:\d++)?[ \t]++\d++:[-+.\deE]++"
     + rb"(?:[ \t]++\d++:|[ \t]*+(?:[#\n]|\Z))"
 )
+# New rows for a model of such data may lack their labels, or hold nothing but zeros.
+_NEW_LIBSVM = re.compile(_COMMENTS % b"#" + rb"(?:[-+.\deE]++ *+(?:\n|\Z)|(?:\S++[ \t]++)??\d++:)")
 _JSON = re.compile(rb'\s*+(?:\[\s*+)?\{\s*+"')
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 
@@ -54,6 +57,8 @@ def _tables(
     blocks = read_blocks(source, size)
     first = next(blocks)
     blocks = chain([first], blocks)
+    if starts_archive(first.data):
+        raise SvmError("this is a model, not a table", name, "give the data here")
     if first.data.startswith(b"PK\x03\x04"):
         from svmcli.files.excel import excel_table
 
@@ -81,7 +86,9 @@ def _text_tables(
         from svmcli.files.frames import arff_table
 
         yield arff_table(b"".join(block.data for block in blocks).decode(), name, options, hints)
-    elif options.sep is None and _LIBSVM.match(first.data):
+    elif options.sep is None and (
+        _LIBSVM.match(first.data) or (hints.sparse and _NEW_LIBSVM.match(first.data))
+    ):
         from svmcli.files.libsvm import libsvm_tables
 
         yield from libsvm_tables(blocks, name, options, hints)

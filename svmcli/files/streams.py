@@ -8,7 +8,8 @@ import sys
 import time
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from difflib import get_close_matches
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -53,7 +54,16 @@ def open_input(source: str | Path) -> Iterator[Any]:
             yield stdin if hasattr(stdin, "peek") else io.BufferedReader(io.BytesIO(stdin.read()))
     except OSError as error:
         what = f"cannot read: {error.strerror or error}"
-        raise SvmError(what, source_name(source), "check the name and the file") from error
+        raise SvmError(what, source_name(source), _cure_for(source, error)) from error
+
+
+def _cure_for(source: str | Path, error: OSError) -> str:
+    folder, name = os.path.split(source)
+    with suppress(OSError):
+        others = os.listdir(folder or ".") if isinstance(error, FileNotFoundError) else []
+        for close in get_close_matches(name, others, n=1, cutoff=0.85):
+            return f"did you mean {os.path.join(folder, close)}?"
+    return "check the name and the file"
 
 
 def read_blocks(source: str | Path, size: int | None) -> Iterator[Block]:

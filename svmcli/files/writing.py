@@ -4,7 +4,7 @@ import gzip
 import io
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import pairwise
@@ -58,10 +58,12 @@ def write_table(
         write([frames] if isinstance(frames, pd.DataFrame) else frames, stream)
 
 
-def write_libsvm(labels: Iterable[object], matrix: Any, path: str | Path = "-") -> None:
-    """A dense or sparse matrix as `label index:value` lines, with indices from 1."""
+def write_libsvm(
+    labels: Iterable[object], matrix: Any, path: str | Path = "-", names: Sequence[str] = ()
+) -> None:
+    """A dense or sparse matrix as `label index:value` lines; indices are `names`, or from 1."""
     with _output(path) as stream:
-        stream.writelines(libsvm_lines(labels, matrix))
+        stream.writelines(libsvm_lines(labels, matrix, names))
 
 
 def json_text(value: Any) -> str:
@@ -221,15 +223,18 @@ def _write_libsvm(frames: Frames, stream: BinaryIO) -> None:
         stream.writelines(libsvm_lines(block.iloc[:, 0], block.iloc[:, 1:].to_numpy(float)))
 
 
-def libsvm_lines(labels: Iterable[object], matrix: Any) -> Iterator[bytes]:
+def libsvm_lines(
+    labels: Iterable[object], matrix: Any, names: Sequence[str] = ()
+) -> Iterator[bytes]:
     """scikit-learn's writer keeps 16 digits, one too few to read the same float back."""
     from scipy.sparse import csr_array
 
     matrix = csr_array(matrix, dtype=float).sorted_indices()
     if not np.isfinite(matrix.data).all():
         raise SvmError("a LIBSVM file cannot hold missing values", cure="fill them, or write .csv")
+    numbering = np.array(names, object) if names else np.arange(1, matrix.shape[1] + 1)
     for label, (start, end) in zip(labels, pairwise(matrix.indptr), strict=True):
-        indices, values = matrix.indices[start:end] + 1, matrix.data[start:end]
+        indices, values = numbering[matrix.indices[start:end]], matrix.data[start:end]
         pairs = map("{}:{!r}".format, indices.tolist(), values.tolist())
         yield (" ".join([str(label), *pairs]) + "\n").encode()
 

@@ -123,7 +123,15 @@ def _stratified(units: Units, wanted: int | None, repeats: int, seed: int, or_fe
     free = np.ones(len(units), bool)
     free[first[first == last]] = False
     spare = int(free.sum())
-    count = _fold_count(count, spare, f"{spare} {units.noun} share a class with another", True)
+    if spare < 2:
+        whole = np.flatnonzero(np.bincount(units.design.classes, free[units.of_row]) == 0)
+        raise SvmError(
+            f"too few {units.noun} ({len(units)}) to test some and still train on every class: "
+            f"only one of them has {units.design.names(whole)}",
+            "--cv",
+            "add data, or leave out --group" if units.noun == "groups" else "add data",
+        )
+    count = min(count, spare)
     assignment = np.empty((repeats, units.design.rows), np.int32)
     for repeat in range(repeats):
         shuffled = units.shuffled(seed, _FOLD_STREAM, repeat)

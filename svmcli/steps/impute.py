@@ -6,10 +6,13 @@ from typing import Any, Self
 import numpy as np
 
 from svmcli.control import Control
+from svmcli.errors import listed
 from svmcli.steps.columns import CATEGORY, NUMBER, Columns
 from svmcli.steps.relabel import with_gaps_named
 from svmcli.steps.rescale import mean_and_sd
 from svmcli.steps.step import Finding, Step
+
+_FEWEST_TO_REMARK = 10  # rows; in fewer, a column may well be empty by chance
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +28,11 @@ class ImputeNumber(Step):
         gaps = np.isnan(block)
         if not gaps.any():
             return data
-        return data.with_numbers(self.columns, np.where(gaps, self.fills[:, None], block))
+        filled = data.with_numbers(self.columns, np.where(gaps, self.fills[:, None], block))
+        empty = [self.columns[at] for at in np.flatnonzero(gaps.all(1) & ~np.isnan(self.fills))]
+        if empty and len(data) >= _FEWEST_TO_REMARK:
+            return filled.noting([f"empty in every row, and filled from training: {listed(empty)}"])
+        return filled
 
     def tidy(self) -> list[Finding]:
         return [(n, "fill", x) for n, x in zip(self.columns, self.fills.tolist(), strict=True)]

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 
 from svmcli.control import Control
 from svmcli.errors import listed
+from svmcli.files.selectors import fold
 from svmcli.steps.category import Category
 from svmcli.steps.columns import CATEGORY, Columns
 from svmcli.steps.setting import Setting
@@ -107,8 +108,9 @@ def unseen_notes(data: Columns, name: str, seen: Collection[str], outcome: str) 
         return []
     found = column.take(data.usable).seen()
     new = {text: count for text, count in found.items() if text not in known}
+    alike = {fold(text): f"; training had {text}" for text in seen} if new else {}
     counted = [
-        f"{text} ({new[text]} {'row' if new[text] == 1 else 'rows'})"
+        f"{text} ({new[text]} {'row' if new[text] == 1 else 'rows'}{alike.get(fold(text), '')})"
         for text in sorted(new, key=new.__getitem__, reverse=True)
     ]
     return [f"column {name}: not seen in training, so {outcome}: {listed(counted)}"] if new else []

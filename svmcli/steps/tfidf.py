@@ -15,7 +15,10 @@ from svmcli.steps.columns import CATEGORY, TEXT, Columns
 from svmcli.steps.setting import Setting
 from svmcli.steps.step import Expansion, Finding
 
-_WORD = re.compile(r"\w+")
+_ASCII_WORD = re.compile(r"\w+")
+_UNSPACED = r"\u3041-\u30fa\u3400-\u9fff"  # kana and Chinese characters
+_MARKS = r"\u0300-\u036f\u064b-\u065f\u0900-\u0963\u0966-\u0dff"  # which \w leaves out
+_WORD = re.compile(rf"[{_UNSPACED}]|(?:[^\W{_UNSPACED}]|[{_MARKS}])+")
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,14 +78,20 @@ class Tfidf(Expansion):
 
 
 def count_words(levels: Levels, ngrams: int) -> Bag:
-    """A word is a run of letters, digits and underscores, in any letter case."""
-    texts = [_WORD.findall(unicodedata.normalize("NFKC", text).lower()) for text in levels.texts]
+    texts = list(map(_words, levels.texts))
     if ngrams > 1:
         texts = [_with_phrases(words, ngrams) for words in texts]
     words = list(chain.from_iterable(texts))
     terms = sorted(set(words))
     owners = np.repeat(np.arange(len(texts)), np.fromiter(map(len, texts), np.intp))
     return Bag.count(owners, positions(words, terms), len(texts), terms)
+
+
+def _words(text: str) -> list[str]:
+    """Runs of letters, digits and underscores, or single characters of a script with no spaces."""
+    if text.isascii():
+        return _ASCII_WORD.findall(text.lower())
+    return _WORD.findall(unicodedata.normalize("NFKC", text).lower())
 
 
 def _with_phrases(words: list[str], longest: int) -> list[str]:

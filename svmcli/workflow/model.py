@@ -14,6 +14,7 @@ from svmcli.errors import SvmError
 from svmcli.files.options import Format, Hints
 from svmcli.files.table import Table
 from svmcli.steps import Columns, Recipe
+from svmcli.steps.columns import SPARSE
 from svmcli.svm import Machine
 from svmcli.workflow.deciding import Forecast, Rule
 from svmcli.workflow.notes import tell
@@ -121,7 +122,8 @@ class Model:
         name = self.target.name
         formats = {key: form for key, form in self.formats.items() if with_target or key != name}
         expected = [*self.roles.id, *([name] if name else [])]
-        return read_options(options), Hints(expected, formats=formats)
+        sparse = SPARSE in self.recipe.inputs.values()
+        return read_options(options), Hints(expected, formats=formats, sparse=sparse)
 
     def predict(
         self,

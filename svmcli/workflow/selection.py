@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from svmcli.errors import SvmError, listed
-from svmcli.files.options import Hints
 from svmcli.files.table import Table
 from svmcli.steps import Columns
 from svmcli.steps.inputs import conformed
@@ -57,7 +56,7 @@ def read_labelled(
     """The rows of `data` that have a target, with every column typed as the models need it."""
     settings, hints = models[0].reading(data, options, with_target=True)
     formats = {name: form for model in models[::-1] for name, form in model.formats.items()}
-    table = open_table(data, settings, Hints(hints.expected, formats=formats))
+    table = open_table(data, settings, replace(hints, formats=formats))
     tell(*table.notes)
     name = models[0].target.name
     if name is not None and name not in table.names:

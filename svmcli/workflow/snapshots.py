@@ -59,7 +59,8 @@ def restore_table(state: dict[str, Any], source: str) -> Table:
 
 def sample_size(table: Table, names: list[str]) -> int:
     """How many rows of these columns a snapshot may hold."""
-    kinds = table.frame.dtypes[table.frame.columns.isin(names)]
+    wanted = set(names)
+    kinds = {name: kind for name, kind in table.frame.dtypes.items() if name in wanted}
     texts = (table.frame[name].array.categories for name, kind in kinds.items() if kind.kind == "O")
     shared = sum(levels.str.len().to_numpy().sum() for levels in texts)
     shared += 0 if table.sparse is None else 12 * table.sparse.nnz

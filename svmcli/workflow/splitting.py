@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from svmcli.errors import SvmError
-from svmcli.files.atomic import check_output
+from svmcli.files.archive import check_result_path
 from svmcli.files.table import Table
 from svmcli.files.writing import format_of, write_libsvm, write_table
 from svmcli.resampling import make_holdout
@@ -32,16 +32,14 @@ def split(
 
     Every row goes to one side, with its cells as written; one with no target goes to training.
     """
-    settings, paths = (
-        read_options(options),
-        [os.fspath(path) if path else None for path in (train, test)],
-    )
+    settings = read_options(options)
+    paths = [os.fspath(path) if path else None for path in (train, test)]
     source = os.fspath(data) if isinstance(data, str | os.PathLike) else None
     if paths[0] and paths[1] and os.path.realpath(paths[0]) == os.path.realpath(paths[1]):
         raise SvmError("the training and the test file are the same", "--test", "name another")
     for path in filter(None, paths):
         format_of(path)
-        check_output(path, [source])
+        check_result_path(path, [source])
     table = open_table(data, settings, reading_hints(settings))
     tell(*table.notes)
     dataset = _dataset(table, settings)
@@ -73,7 +71,7 @@ def _dataset(table: Table, settings: Settings) -> Dataset:
 
 def _write(table: Table, path: str, settings: Settings) -> None:
     if table.sparse is not None:
-        write_libsvm(table.written(table.frame.columns[0]), table.sparse, path)
+        write_libsvm(table.written(table.frame.columns[0]), table.sparse, path, table.sparse_names)
         return
     delimited = format_of(path) in ("csv", "tsv")
     frame = pd.DataFrame({name: _cells(table, name, delimited) for name in table.frame})

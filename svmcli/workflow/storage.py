@@ -1,4 +1,4 @@
-"""A model as the content of an archive, and the checks on what comes back."""
+"""A model as the content of an archive, and where that is written."""
 
 import os
 from collections.abc import Iterable
@@ -6,15 +6,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from svmcli import __version__
 from svmcli.errors import SvmError
 from svmcli.files.archive import is_archive, read_archive, write_archive
 from svmcli.files.atomic import check_output
-from svmcli.kernels import KERNELS
 from svmcli.steps import Recipe
 from svmcli.svm import Machine
+from svmcli.workflow.consistency import check_parts
 from svmcli.workflow.deciding import Forecast, Rule
 from svmcli.workflow.model import Model, Record, Scored
 from svmcli.workflow.roles import Roles
@@ -64,10 +62,10 @@ def load(path: str | os.PathLike[str]) -> Model:
     content = read_archive(os.fspath(path))
     try:
         model = _assemble(content)
-        _validate(model)
+        check_parts(model)
     except SvmError as error:
         raise SvmError(error.what, os.fspath(path), error.cure) from error
-    except (LookupError, TypeError, ValueError, AttributeError) as error:
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
         what = f"the model file is damaged ({type(error).__name__}: {error})"
         raise SvmError(what, os.fspath(path), "copy it again, or fit it again") from error
     return model
@@ -87,50 +85,3 @@ def _assemble(content: dict[str, Any]) -> Model:
         Rule.from_state(target, content["rule"]),
         Record(**record | {"holdout": holdout}),
     )
-
-
-def _validate(model: Model) -> None:
-    """Checksums have ruled out accidents; this rules out parts that do not belong together."""
-    machine, target, rule, record = model.machine, model.target, model.rule, model.record
-    pairs, width, k = len(machine.intercept), len(model.recipe.features), len(target.labels)
-    takes = KERNELS[machine.spec.kernel.name].takes
-    if takes == "precomputed":
-        vectors_fit = bool(((machine.vectors >= 0) & (machine.vectors < width)).all())
-    else:
-        vectors_fit = machine.vectors.shape[1:] == (() if takes == "string" else (width,))
-    held, calibration = record.holdout, rule.calibration
-    checks = {
-        "task": target.task == machine.spec.task,
-        "classes": (target.task != "classification" or machine.n_classes == k > 1)
-        and all(isinstance(label, str) for label in target.labels)
-        and target.positive in ((0, 1) if machine.n_classes == 2 else (None,)),
-        "columns": model.recipe.inputs.keys() <= {*model.roles.predictors}
-        and model.recipe.strings == (takes == "string"),
-        "support vectors": vectors_fit and record.support_rows.shape == machine.support.shape,
-        "weights": record.weights is None
-        or (
-            record.weights["support"].shape == machine.support.shape
-            and record.weights["classes"].shape == (machine.n_classes or 1,)
-        ),
-        "coefficients": np.isfinite(machine.coef).all() and np.isfinite(machine.intercept).all(),
-        "calibration": calibration is None
-        or (
-            (calibration.slopes.shape == calibration.offsets.shape == (pairs,))
-            and calibration.n_classes == k
-            and len(rule.class_weight or target.labels) == k
-        ),
-        "holdout": held is None
-        or (
-            held.forecast.decision.shape == (len(held.rows), pairs)
-            and held.rows.shape
-            == held.hashes.shape
-            == held.truth.shape
-            == held.forecast.predicted.shape
-        ),
-        "record": record.hashes.dtype == np.uint64
-        and isinstance(record.config, dict)
-        and {"rows", "converged"} <= record.figures.keys(),
-    }
-    for part, sound in checks.items():
-        if not sound:
-            raise ValueError(f"the {part} and the rest do not match")

@@ -9,19 +9,22 @@ import pandas as pd
 from svmcli.control import Control
 from svmcli.errors import SvmError, listed
 from svmcli.resampling import make_folds, subsample
-from svmcli.svm import Machine
+from svmcli.svm import Machine, Spec
+from svmcli.workflow.applicability import obstacle
 from svmcli.workflow.dataset import Dataset
 from svmcli.workflow.deciding import Rule, learn_rule
-from svmcli.workflow.folds import pair_count, plan_trial, run_folds
+from svmcli.workflow.fold_tasks import run_folds
+from svmcli.workflow.folds import pair_count, plan_trial
 from svmcli.workflow.learning import Training, learn, preparation_for
 from svmcli.workflow.model import Model, Record
-from svmcli.workflow.notes import counted, tell
+from svmcli.workflow.notes import counted, duration, is_heard, tell
 from svmcli.workflow.scoring import threshold_of
 from svmcli.workflow.settings import Settings
 from svmcli.workflow.snapshots import sample_size, table_state
 from svmcli.workflow.validation import out_of_fold
 
 CALIBRATION_FOLDS = 5
+LONG_SECONDS = 20
 _DECISIONS_AT_ONCE = 2**22
 
 
@@ -38,6 +41,8 @@ def train_model(
             tell(f"left out of training by the recipe: {counted(left_out)}")
     spec = training.spec(settings)
     _require_two_classes(training, spec.class_weight)
+    if not quietly:
+        _warn_if_long(training, spec, settings, control)
     machine = train(
         training.matrix, training.y, spec, training.weights, control, training.n_classes
     )
@@ -66,6 +71,26 @@ def train_model(
     scaling = training.centre, training.scale
     lean = replace(machine, training_decision=None)
     return Model(dataset.roles, formats, training.recipe, lean, *scaling, rule, record)
+
+
+def _warn_if_long(training: Training, spec: Spec, settings: Settings, control: Control) -> None:
+    """The estimate takes a few seconds, so it is made only if someone may hear of it."""
+    from svmcli.svm.estimate import seconds_to_train
+
+    if not is_heard() or (settings.time_limit or np.inf) <= LONG_SECONDS:
+        return
+    seconds = seconds_to_train(
+        training.matrix, training.y, spec, training.weights, control, training.n_classes
+    )
+    if seconds is None or seconds <= LONG_SECONDS:
+        return
+    possible = obstacle("approximate", settings) is None
+    cure = "--approximate is much faster" if possible else "--time-limit cuts it short"
+    again = settings.calibrated or settings.intervals or settings.validated or settings.refit_all
+    tell(
+        f"an exact fit on {len(training.rows):,} rows will take roughly {duration(seconds)}"
+        f"{', and each further fold or refit nearly as long' if again else ''} ({cure})"
+    )
 
 
 def _require_two_classes(training: Training, class_weight: tuple[float, ...] | None) -> None:
@@ -101,7 +126,7 @@ def _calibrate(
         decision = np.full((len(dataset), pair_count(dataset.target)), np.nan)
     else:
         trial = plan_trial(dataset, [settings], keep_decisions=True)
-        results = run_folds(trial, folds, control, "calibrating")
+        results = run_folds(dataset, trial, folds, control, "calibrating")
         failures = [result.errors[0] for result in results if result.errors[0]]
         if len(failures) == len(results):
             raise SvmError(failures[0], "in the folds of the calibration")

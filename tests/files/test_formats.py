@@ -103,7 +103,7 @@ def test_libsvm_has_the_columns_that_a_model_expects(read):
 
 
 @pytest.mark.parametrize(
-    "line", ["1 3:1 2:1", "1 2:x", "1 2", "a 1:1", "1 1:inf", "1 99999999:1", "1 99999999999999:1"]
+    "line", ["1 3:1 2:1", "1 2:x", "1 2", "a 1:1", "1 1:inf", "1 99999999999999:1"]
 )
 def test_a_bad_libsvm_line_is_named(read, line):
     with pytest.raises(SvmError, match="line 6: not valid LIBSVM data"):
