@@ -21,7 +21,7 @@ def _write(text: str) -> None:
         # Looked up each time, since a live progress bar redirects it to print above itself.
         print(printable(text), file=sys.stderr)
     except OSError:  # that nobody reads the notes is no reason to stop the work
-        discard(sys.stderr)
+        _discard(sys.stderr)
 
 
 def error(message: str) -> None:
@@ -57,9 +57,18 @@ def set_quiet(quiet: bool) -> None:
     LOGGER.setLevel(logging.ERROR if quiet else logging.INFO)
 
 
-def discard(stream: TextIO) -> None:
+def _discard(stream: TextIO) -> None:
     """After the reader has gone, so that Python's last flush does not complain."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+@contextmanager
+def despite_closed_pipe() -> Iterator[None]:
+    """What follows goes on to its exit status, which `| head` must not turn into success."""
+    try:
+        yield
+    except BrokenPipeError:
+        _discard(sys.stdout)
 
 
 class _Bar:

@@ -2,7 +2,6 @@
 
 import gc
 import os
-import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -12,7 +11,8 @@ import typer
 
 from svmcli import __version__
 from svmcli.cli import console
-from svmcli.cli.parsing import Command, Group, with_optional_values
+from svmcli.cli.parsing import Command, Group, finish_with, with_optional_values
+from svmcli.cli.signals import as_interrupted, unwinding_on_signals
 from svmcli.errors import SvmError
 
 # Each name is a module of this package with a function `command`. Its docstring is the help: a
@@ -35,8 +35,7 @@ BAD_INPUT, INTERRUPTED = 2, 130
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        print(f"svm {__version__}")
-        raise typer.Exit
+        finish_with(f"svm {__version__}")
 
 
 def _root(
@@ -73,7 +72,7 @@ def run(arguments: Sequence[str]) -> int:
     """Run one command line and return its exit status."""
     invoked = [name for name in arguments[:1] if name in COMMANDS]
     try:
-        with console.session():
+        with console.session(), as_interrupted():
             status = build(invoked or COMMANDS).main(
                 with_optional_values(arguments or ["--help"]), "svm", standalone_mode=False
             )
@@ -96,13 +95,11 @@ def run(arguments: Sequence[str]) -> int:
 def main() -> None:
     # Imports make many objects and no garbage, so frequent collections only slow the start.
     gc.set_threshold(200_000)
-    # Unwinding, unlike the default action, removes a half-written temporary file.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    for stream in (sys.stdout, sys.stderr):
-        if stream is not None:
-            stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
-    status = run(sys.argv[1:])
-    if status == INTERRUPTED:
-        os._exit(status)  # without waiting for a thread that is inside compiled code
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name) or open(os.devnull, "w")  # noqa: SIM115
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+        setattr(sys, name, stream)
+    with unwinding_on_signals():
+        status = run(sys.argv[1:])
     gc.freeze()
     sys.exit(status)

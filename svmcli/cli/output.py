@@ -1,8 +1,7 @@
 """Results out: a table on a terminal, CSV in a pipe, or the format that was asked for."""
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,7 +46,7 @@ class Output:
 
     def table(self, frame: pd.DataFrame, value: str | None = None) -> None:
         """`value` names the column that `--format value` prints; by default it prints all."""
-        with _despite_closed_pipe():
+        with console.despite_closed_pipe():
             self.stream([frame[[value]] if value and self.format == "value" else frame])
 
     def summary(self, entries: Mapping[str, Any]) -> None:
@@ -60,17 +59,8 @@ class Output:
         self.table(pd.DataFrame({"name": list(entries), "value": values}), "value")
 
     def text(self, text: str) -> None:
-        with _despite_closed_pipe(), atomic_write(self.path) as stream:
+        with console.despite_closed_pipe(), atomic_write(self.path) as stream:
             stream.write(text.encode(errors="backslashreplace"))
-
-
-@contextmanager
-def _despite_closed_pipe() -> Iterator[None]:
-    """The command goes on to its exit status, which `| head` must not turn into success."""
-    try:
-        yield
-    except BrokenPipeError:
-        console.discard(sys.stdout)
 
 
 def _cell(value: Any) -> Any:

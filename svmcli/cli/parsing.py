@@ -1,7 +1,6 @@
 """How typer parses and documents our commands: help that opens with an example, values as text."""
 
 import re
-import sys
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -10,6 +9,7 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from svmcli.cli import console
+from svmcli.files.atomic import atomic_write
 
 
 def with_optional_values(arguments: Sequence[str]) -> list[str]:
@@ -45,11 +45,23 @@ def _as_typed(parameter: Any, context: Any, value: Any) -> Any:
     return value
 
 
+def finish_with(text: str) -> None:
+    """Print the help or the version, with a result's manners on a closed pipe or a full disk."""
+    with console.despite_closed_pipe(), atomic_write("-") as stream:
+        stream.write(f"{text}\n".encode())
+    raise typer.Exit
+
+
+def _show_help(ctx: Any, parameter: Any, wanted: bool) -> None:
+    if wanted and not ctx.resilient_parsing:
+        finish_with(ctx.get_help())
+
+
 def _help_option(self: Any, ctx: Any) -> Any:
     """With a default of False rather than None, typer passes the flag on unconverted."""
     option = TyperCommand.get_help_option(self, ctx)
     if option is not None:
-        option.default = False
+        option.default, option.callback = False, _show_help
     return option
 
 
@@ -73,11 +85,8 @@ class Command(TyperCommand):
             parameter.process_value = partial(_as_typed, parameter)  # type: ignore[method-assign]
 
     def invoke(self, ctx: Any) -> Any:
-        try:
+        with console.despite_closed_pipe():
             return super().invoke(ctx)
-        except BrokenPipeError:
-            console.discard(sys.stdout)
-            raise typer.Exit from None
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
         groups: dict[str, list[tuple[str, str]]] = {"Arguments": [], "Options": []}

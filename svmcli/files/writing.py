@@ -53,17 +53,19 @@ def write_table(
     Each chunk of a text format is flushed before the next one is asked for. `value` writes
     the cells alone, one a line. `libsvm` takes the first column as the label.
     """
-    write = _WRITERS[format or format_of(path)]
-    with _output(path) as stream:
-        write([frames] if isinstance(frames, pd.DataFrame) else frames, stream)
+    format = format or format_of(path)
+    with open_output(path) as stream:
+        write_frames(frames, stream, format)
 
 
-def write_libsvm(
-    labels: Iterable[object], matrix: Any, path: str | Path = "-", names: Sequence[str] = ()
-) -> None:
-    """A dense or sparse matrix as `label index:value` lines; indices are `names`, or from 1."""
-    with _output(path) as stream:
-        stream.writelines(libsvm_lines(labels, matrix, names))
+def write_frames(frames: pd.DataFrame | Frames, stream: BinaryIO, format: str) -> None:
+    _WRITERS[format]([frames] if isinstance(frames, pd.DataFrame) else frames, stream)
+
+
+def write_libsvm(labels: Iterable[object], matrix: Any, path: str | Path = "-") -> None:
+    """A dense or sparse matrix as `label index:value` lines, with indices from 1."""
+    with open_output(path) as stream:
+        stream.writelines(libsvm_lines(labels, matrix))
 
 
 def json_text(value: Any) -> str:
@@ -77,7 +79,8 @@ def printable(text: str) -> str:
 
 
 @contextmanager
-def _output(path: str | Path) -> Iterator[Any]:
+def open_output(path: str | Path) -> Iterator[Any]:
+    """`atomic_write`, compressed if the name ends in .gz."""
     with atomic_write(path) as stream:
         if str(path).lower().endswith(".gz"):
             with gzip.GzipFile("", "wb", 6, stream, mtime=0) as packed:
@@ -226,7 +229,10 @@ def _write_libsvm(frames: Frames, stream: BinaryIO) -> None:
 def libsvm_lines(
     labels: Iterable[object], matrix: Any, names: Sequence[str] = ()
 ) -> Iterator[bytes]:
-    """scikit-learn's writer keeps 16 digits, one too few to read the same float back."""
+    """Indices are the columns' `names`, or count from 1.
+
+    scikit-learn's writer keeps 16 digits, one too few to read the same float back.
+    """
     from scipy.sparse import csr_array
 
     matrix = csr_array(matrix, dtype=float).sorted_indices()

@@ -37,6 +37,13 @@ class Dummy(Expansion):
     levels: list[list[str]]
     slots: list[list[int]]
 
+    def __post_init__(self) -> None:
+        """A saved step is checked here, since a trial row meets only one level of each column."""
+        for _, outputs, levels, slots in self._by_column():
+            for level, slot in zip(levels, slots, strict=True):
+                if not isinstance(level, str) or slot not in range(-1, len(outputs)):
+                    raise ValueError("a level and its indicator do not match")
+
     @classmethod
     def learn(cls, data: Columns, columns: list[str], control: Control, settings: Any) -> Self:
         counts = [data.categories[name].seen() for name in columns]

@@ -46,6 +46,8 @@ def _columns(model: Model) -> bool:
 def _recipe(model: Model) -> bool:
     """A stored row must pass through it, unless that would need an optional library."""
     recipe, rows = model.recipe, model.sample("train")
+    if not _texts(getattr(step, "level", "") for step in recipe.steps):
+        return False
     if rows is None or any(step.name == "fingerprint" for step in recipe.steps):
         return True
     columns = recipe.transform(rows.take([0]))

@@ -1,8 +1,9 @@
 """One table into a training file and a test file, by the rules of `--holdout`."""
 
 import os
+from contextlib import ExitStack
 from dataclasses import replace
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ import pandas as pd
 from svmcli.errors import SvmError
 from svmcli.files.archive import check_result_path
 from svmcli.files.table import Table
-from svmcli.files.writing import format_of, write_libsvm, write_table
+from svmcli.files.writing import format_of, libsvm_lines, open_output, write_frames
 from svmcli.resampling import make_holdout
 from svmcli.workflow.dataset import Dataset, make_dataset
 from svmcli.workflow.notes import counted, tell
@@ -42,15 +43,23 @@ def split(
         check_result_path(path, [source])
     table = open_table(data, settings, reading_hints(settings))
     tell(*table.notes)
+    for path in filter(None, paths):
+        if table.sparse is not None and format_of(path, "libsvm") != "libsvm":
+            raise SvmError(
+                "sparse data is split into LIBSVM files", path, "end the name in .libsvm"
+            )
     dataset = _dataset(table, settings)
     _, held, notes = make_holdout(
         dataset.design, settings.holdout or DEFAULT_HOLDOUT, settings.seed
     )
     sides = np.delete(np.arange(len(table)), dataset.rows[held]), dataset.rows[held]
     tell(*notes, f"{counted(len(sides[0]))} to train on, and {len(sides[1])} to test on")
-    for destination, rows in zip(paths, sides, strict=True):
-        if destination:
-            _write(table.take(rows), destination, settings)
+    with ExitStack() as drafts:  # a new side beside an old one would share rows with it
+        for destination, rows in zip(paths, sides, strict=True):
+            if destination:
+                stream = drafts.enter_context(open_output(destination))
+                _write(table.take(rows), stream, format_of(destination), settings)
+                stream.flush()
     return sides
 
 
@@ -69,15 +78,16 @@ def _dataset(table: Table, settings: Settings) -> Dataset:
     return make_dataset(table, replace(settings, features=("*",), id=(), ignore=()))
 
 
-def _write(table: Table, path: str, settings: Settings) -> None:
+def _write(table: Table, stream: BinaryIO, format: str, settings: Settings) -> None:
     if table.sparse is not None:
-        write_libsvm(table.written(table.frame.columns[0]), table.sparse, path, table.sparse_names)
+        labels = table.written(table.frame.columns[0])
+        stream.writelines(libsvm_lines(labels, table.sparse, table.sparse_names))
         return
-    delimited = format_of(path) in ("csv", "tsv")
+    delimited = format in ("csv", "tsv")
     frame = pd.DataFrame({name: _cells(table, name, delimited) for name in table.frame})
     if settings.no_header and delimited:
         frame = frame.iloc[1:].set_axis(frame.iloc[0].fillna(""), axis=1)
-    write_table(frame, path)
+    write_frames(frame, stream, format)
 
 
 def _cells(table: Table, name: str, delimited: bool) -> Any:

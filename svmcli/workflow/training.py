@@ -34,6 +34,8 @@ def train_model(
     """`quietly` keeps back the notes that an earlier fit on most of these rows has given."""
     from svmcli.svm.training import train
 
+    if settings.approximate:  # landmarks are drawn by position, so the file's order must go
+        dataset = dataset.take(np.argsort(dataset.hashes))
     training = learn(dataset, np.arange(len(dataset)), preparation_for(dataset, settings), control)
     if not quietly:
         tell(*training.notes)
