@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -38,14 +39,17 @@ class Control:
     compiled: whether predictions use compiled code or numpy, which differ in the last digits;
         None goes by the size of the work.
     task_bytes: what one task of the next `map` needs, which limits how many run at once.
-    spread: like `map`, on other machines; results come as they are ready, in order.
+    spread: like `map`, on other machines; results come as they are ready, in order. The task is
+        a `partial`, whose arguments are the data that the items share.
+    remote_threads: how many tasks those machines run at once.
     """
 
     jobs: int | None = None
     memory: int | None = None
     deadline: float | None = None
     progress: Callable[[str, float], None] | None = None
-    spread: Callable[[Callable[..., Any], Sequence[Any]], Iterable[Any]] | None = None
+    spread: Callable[["partial[Any]", Iterable[Any]], Iterable[Any]] | None = None
+    remote_threads: int = 0
     task_bytes: int = 0
     compiled: bool | None = None
     stops: tuple[threading.Event, ...] = field(default=(), repr=False)
@@ -80,7 +84,7 @@ class Control:
         With `what`, the share of finished items is reported as progress.
         """
         if len(items) == 1:
-            return [task(items[0], self)]
+            return [task(items[0], replace(self, task_bytes=0))]
         fitting = self.budget // self.task_bytes if self.task_bytes else len(items)
         workers = max(1, min(self.threads, len(items), fitting))
         stop = threading.Event()
@@ -111,23 +115,18 @@ class Control:
         self.expired()
         return [results[index] for index in range(len(items))]
 
-    def distribute(
-        self, task: Callable[[Item, "Control"], Result], items: Sequence[Item], what: str
-    ) -> list[Result]:
+    def distribute(self, task: "partial[Result]", items: Sequence[Any], what: str) -> list[Result]:
         """`map`, on the cluster if there is one. The task and the items must be picklable."""
         if self.spread is None or len(items) == 1:
             return self.map(task, items, what)
         results = []
-        for result in self.spread(partial(_within, task, self._deadline_by_clock()), items):
+        for result in self.spread(self._timed(task), items):
             results.append(result)
             self.report(what, len(results) / len(items))
         return results
 
     def stream(
-        self,
-        task: Callable[[Item, "Control"], Result],
-        items: Sequence[Item],
-        take: Callable[[int, Result], None],
+        self, task: "partial[Result]", items: Sequence[Any], take: Callable[[int, Result], None]
     ) -> None:
         """Hand each result to `take` with its number, and start no task once time is up."""
 
@@ -137,34 +136,37 @@ class Control:
 
         if self.spread is None:
             self.map(run, range(len(items)))
-        elif items and not self.expired():
-            for number, result in enumerate(self.spread(task, items)):
+        elif items:
+            in_time = takewhile(lambda _: not self.expired(), items)
+            for number, result in enumerate(self.spread(self._timed(task), in_time)):
                 take(number, result)
-                if self.expired():
-                    break
 
-    def _deadline_by_clock(self) -> float | None:
-        return self.deadline and time.time() + self.deadline - time.monotonic()
+    def _timed(self, task: "partial[Result]") -> "partial[Result]":
+        """With the deadline as a time of day, since machines share no monotonic clock."""
+        until = self.deadline and time.time() + self.deadline - time.monotonic()
+        return partial(_within, until, task.func, *task.args)
 
 
-def _within(
-    task: Callable[[Item, Control], Result], until: float | None, item: Item, control: Control
-) -> Result:
-    """Machines share the time of day, and not the monotonic clock."""
-    return task(item, replace(control, deadline=until and time.monotonic() + until - time.time()))
+def _within(until: float | None, task: Callable[..., Result], *arguments: Any) -> Result:
+    *leading, control = arguments
+    deadline = until and time.monotonic() + until - time.time()
+    return task(*leading, replace(control, deadline=deadline))
 
 
 def _run_together(work: Callable[[], None], workers: int, stop: threading.Event) -> None:
-    """Run `work` here and on pool threads; wait for all, and raise the first real failure."""
-    helpers = [_pool(os.getpid()).submit(work) for _ in range(workers - 1)]
+    """Run `work` here and on pool threads; wait for all, and raise the first real failure.
+
+    An interrupt waits for nobody: the other threads end when they next ask `expired`.
+    """
     failures: list[BaseException | None] = []
     try:
-        work()
-    except BaseException as failure:
-        failures.append(failure)
-    try:
+        helpers = [_pool(os.getpid()).submit(work) for _ in range(workers - 1)]
+        try:
+            work()
+        except (Exception, Stopped) as failure:
+            failures.append(failure)
         failures += [helper.exception() for helper in helpers if not helper.cancel()]
-    except KeyboardInterrupt:
+    except BaseException:
         stop.set()
         raise
     for raised in failures:

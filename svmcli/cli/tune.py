@@ -21,6 +21,7 @@ def command(data: OptionalData = None, config: GridFile = None, **options: Any) 
     """
     from svmcli.cli.output import Output
     from svmcli.cli.release import exit_unless, judged
+    from svmcli.tuning.choosing import NoWinnerError
     from svmcli.tuning.search import tune_config
     from svmcli.workflow.config import configure
     from svmcli.workflow.storage import default_path
@@ -34,8 +35,13 @@ def command(data: OptionalData = None, config: GridFile = None, **options: Any) 
     def show(table: Any) -> None:
         output.table(table, next(name[:-3] for name in table if name.endswith("_se")))
 
-    with judged(lambda error: show(error.table)), console.progress() as progress:
-        model = tune_config(checked, output=path, progress=progress)
+    try:
+        with judged(lambda error: show(error.table)), console.progress() as progress:
+            model = tune_config(checked, output=path, progress=progress)
+    except NoWinnerError as error:
+        if error.table is not None:
+            show(error.table)
+        raise
     show(model.tuning())
     tell(f"wrote {path}")
     exit_unless(model.converged, path)

@@ -83,9 +83,9 @@ def yaml_text(data: Any) -> str:
     return stream.getvalue()
 
 
-def write_yaml(path: str | Path, data: Any) -> None:
+def write_yaml(path: str | Path, data: Any, heading: str = "") -> None:
     with atomic_write(path) as stream:
-        stream.write(yaml_text(data).encode())
+        stream.write((heading + yaml_text(data)).encode())
 
 
 def _check_size(events: Iterable[Any], source: str) -> None:

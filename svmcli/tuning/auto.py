@@ -71,6 +71,7 @@ def auto(engine: Engine, config: Config) -> list[Result]:
             points += climb.near(rungs, map(tuple, np.eye(len(rungs), dtype=int).tolist()))
         scored = _score(judge, list(dict.fromkeys(points)))
         if not scored:
+            tell("time ran out, so the scores are from a sample")
             break
         note = f"scored on a sample, and dropped before {len(judge.dataset):,} rows"
         for point in running.keys() - scored.keys():

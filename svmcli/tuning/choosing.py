@@ -1,34 +1,58 @@
 """Ranking the candidates, and choosing the winner."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from svmcli.errors import SvmError
 from svmcli.kernels import KERNELS
 from svmcli.tuning.engine import Engine, Result
+from svmcli.workflow.notes import counted
 from svmcli.workflow.settings import Settings
+
+
+class NoWinnerError(SvmError):
+    """Every candidate failed. `table` shows how."""
+
+    table: object = None
 
 
 def ranked(engine: Engine, results: Sequence[Result]) -> list[Result]:
     """Best first, and a tie to the earlier. Those that cannot win come last."""
 
     def key(result: Result) -> tuple[float, float]:
-        merit, score = engine.merit(result), engine.metrics[0].direction * result.mean[0]
-        return -merit, 0 if np.isfinite(merit) else np.nan_to_num(-score, nan=np.inf)
+        merit, score = engine.merit(result), engine.metrics[0].direction * float(result.mean[0])
+        return -merit, 0 if merit > -np.inf else np.inf if np.isnan(score) else -score
 
-    return sorted(results, key=key)
+    return sorted(_without_flukes(engine, results), key=key)
+
+
+def _without_flukes(engine: Engine, results: Sequence[Result]) -> list[Result]:
+    """A mean skips undefined folds, which must not let a candidate win on its few good ones."""
+    gaps = [int(np.isnan(result.scores[:, 0]).sum()) for result in results]
+    if not any(gaps) or engine.settings.cv == "loo":
+        return list(results)
+    shares = [1 - gap / len(result.scores) for result, gap in zip(results, gaps, strict=True)]
+    least, name = max(shares) / 2, engine.metrics[0].name
+    return [
+        replace(result, note=f"{name} is undefined in {counted(gap, 'fold')}")
+        if share < least and not result.note
+        else result
+        for result, gap, share in zip(results, gaps, shares, strict=True)
+    ]
 
 
 def choose(engine: Engine, order: Sequence[Result]) -> Result:
     """The first of the ranked results, or the simplest within one standard error of it."""
-    if not order:
-        raise SvmError("no candidate finished in time", "--time-limit", "allow more time")
     best, metric = order[0], engine.metrics[0]
     if np.isinf(engine.merit(best)):
-        undefined = f"{metric.name} is undefined: {metric.undefined}"
-        reason = best.note or (undefined if best.converged else "the solver did not converge")
-        raise SvmError(f"no candidate can win, the first because {reason}")
+        reason, cure = best.note, None
+        if not reason and best.converged:
+            reason, cure = f"{metric.name} is undefined: {metric.undefined}", "change --metric"
+        elif not reason:
+            reason, cure = "the solver did not converge", "lower --cost, or scale the predictors"
+        raise NoWinnerError(f"no candidate can win, the first because {reason}", cure=cure)
     if engine.settings.select == "best":
         return best
     floor = engine.merit(best) - np.nan_to_num(best.se[0])

@@ -1,34 +1,43 @@
 """The one engine under every search: candidates in, their cross-validated scores out.
 
-A task is one fold for a batch of candidates. The costs of one kernel always share a batch, since
-each starts from the one before; beyond that, how tasks are cut changes no result.
+A task is one fold for a batch of candidates. The costs of one kernel share a batch, since each
+starts from the one before; beyond that, how tasks are cut changes no result.
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
+from math import isnan
+from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 
 from svmcli.control import Control
-from svmcli.metrics import Metric
+from svmcli.errors import SvmError
 from svmcli.metrics.predictions import mean_of_defined
-from svmcli.resampling import Folds
-from svmcli.tuning.journal import Journal, digest
-from svmcli.workflow.applicability import KERNEL_SETTINGS, RECIPE_SWITCHES
+from svmcli.tuning.journal import Journal, Keys, digest
+from svmcli.tuning.progress import Tally
+from svmcli.workflow.applicability import KERNEL_SETTINGS
 from svmcli.workflow.dataset import Dataset
-from svmcli.workflow.folds import FoldResult, fitting_folds, run_fold
+from svmcli.workflow.fold_tasks import Scope, fitting_folds, run_task, with_shelf
+from svmcli.workflow.folds import FoldResult, Trial, pair_count, recipe_key
 from svmcli.workflow.scoring import metrics_of
-from svmcli.workflow.settings import Settings
-from svmcli.workflow.shelf import Shelf
+from svmcli.workflow.settings import Settings, settings_in
 from svmcli.workflow.validation import gather, plan_validation
+
+# Candidates times folds.
+MOST_FITS = 10_000_000
+# The settings in which the candidates of one search can differ.
+VARIED = settings_in("Kernel", "Loss", "Recipe")
 
 # Above this many rows, gammas share a task only if distances are costly enough to be worth keeping.
 _MANY_ROWS, _WIDE = 5000, 100
 _TASKS_A_THREAD = 4
 # Under a time limit, batches are short, so that some candidates finish all their folds early.
 _BATCH_AGAINST_TIME = 4
+_varied, _kernel_settings = attrgetter(*VARIED), attrgetter(*KERNEL_SETTINGS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,121 +57,167 @@ class Result:
     note: str | None = None
 
 
-Task = tuple[list[Settings], int]
+class _Batch(NamedTuple):
+    """Candidates that are fitted together: their positions, their keys and their plan."""
+
+    at: np.ndarray
+    keys: Keys
+    trial: Trial
 
 
-def _run(
-    dataset: Dataset,
-    folds: Folds,
-    metrics: Sequence[Metric],
-    shelf: Shelf,
-    task: Task,
-    control: Control,
-) -> FoldResult:
-    trial = plan_validation(dataset, task[0], metrics, score_training=True)
-    return run_fold(trial, folds[task[1]], control, shelf)
+def identity(candidate: Settings) -> str:
+    """Equal for two candidates of one search if they make the same model."""
+    return repr(_varied(candidate))
 
 
 class Engine:
-    """Cross-validates candidates on one dataset, and never fits one on a fold twice."""
+    """Cross-validates candidates on a dataset, or on its `rows`, and fits none on a fold twice."""
 
     def __init__(
-        self, dataset: Dataset, settings: Settings, control: Control, journal: Journal
+        self,
+        whole: Dataset,
+        settings: Settings,
+        control: Control,
+        journal: Journal,
+        rows: np.ndarray | None = None,
+        stage: str = "",
     ) -> None:
-        self.dataset, self.settings, self.journal = dataset, settings, journal
-        self.folds, self.metrics = dataset.folds(settings), metrics_of(settings)
-        self._limits, shelved = control, control.budget // 4
-        self.control = replace(control, memory=control.budget - shelved)
-        self._task = partial(_run, dataset, self.folds, self.metrics, Shelf(shelved))
-        self._scope, self._best = digest(dataset.rows), -np.inf
+        self.dataset = whole if rows is None else whole.take(rows)
+        self.settings, self.journal = settings, journal
+        self.folds, self.metrics = self.dataset.folds(settings), metrics_of(settings)
+        self.control, shelf = with_shelf(control)
+        self._whole, self._rows, self._limits, self._stage = whole, rows, control, stage
+        self._task = partial(run_task, whole, Scope(self.folds, shelf, rows, self.dataset))
+        self._name = digest(self.dataset.rows)
+        self._tally = Tally(self.metrics[0], f"{stage}searching {len(self.dataset):,} rows")
 
-    def on(self, rows: np.ndarray) -> "Engine":
-        """An engine for some of the rows."""
-        return Engine(self.dataset.take(rows), self.settings, self._limits, self.journal)
+    def on(self, rows: np.ndarray, stage: str = "") -> "Engine":
+        """An engine for some of the rows. `stage` goes before its progress."""
+        rows, stage = rows if self._rows is None else self._rows[rows], self._stage + stage
+        return Engine(self._whole, self.settings, self._limits, self.journal, rows, stage)
 
     def merit(self, result: Result) -> float:
         """Larger is better. A candidate that cannot win has minus infinity."""
-        value = self.metrics[0].direction * result.mean[0]
-        sound = result.converged and result.note is None and not np.isnan(value)
+        value = self.metrics[0].direction * float(result.mean[0])
+        sound = result.converged and result.note is None and not isnan(value)
         # Means of the same fold scores in another order differ by rounding, and must tie.
         return float(f"{value:.12g}") if sound else -np.inf
 
-    def evaluate(self, candidates: Sequence[Settings], folds: int | None = None) -> list[Result]:
-        """Scores on the first `folds` folds, or all. Those that time cut short are left out."""
-        count = len(self.folds) if folds is None else folds
-        keys = [digest(self._scope, settings.changed() | {"data": ""}) for settings in candidates]
-        self._fit_missing(candidates, keys, count)
-        found = self.journal.found
-        done = [at for at, key in enumerate(keys) if all((key, f) in found for f in range(count))]
-        if not done:
-            return []
-        finished = [candidates[at] for at in done]
-        results = [FoldResult.of([found[keys[at], fold] for at in done]) for fold in range(count)]
-        trial = plan_validation(self.dataset, finished, self.metrics)
-        validation = gather(trial, results, self.folds.count)
-        training = mean_of_defined(np.array([each.training_scores[:, 0] for each in results]).T)
-        return [
-            Result(
-                settings,
-                validation.scores[:, at],
-                validation.mean[at],
-                validation.se[at],
-                float(training[at]),
-                bool(validation.converged[at]),
-                validation.errors[at],
-            )
-            for at, settings in enumerate(finished)
-        ]
+    def evaluate(
+        self,
+        candidates: Sequence[Settings],
+        folds: int | None = None,
+        stretch: tuple[float, float] = (0, 1),
+    ) -> list[Result]:
+        """Scores on the first `folds` folds, or all; none for a repeat or one that time cut short.
 
-    def _fit_missing(self, candidates: Sequence[Settings], keys: list[str], count: int) -> None:
-        pending = [
-            (missing, fold)
-            for batch in self._batches(candidates, count)
-            for fold in range(count)
-            if (missing := [at for at in batch if (keys[at], fold) not in self.journal.found])
-        ]
-        tasks = [([candidates[at] for at in batch], fold) for batch, fold in pending]
-        total, done = sum(len(batch) for batch, _ in pending), []
+        stretch: the part of the progress bar that this work fills.
+        """
+        count, unique = len(self.folds) if folds is None else folds, dict[str, Settings]()
+        self._check_size(len(candidates))
+        for each in candidates:
+            unique.setdefault(digest(self._name, identity(each)), each)
+        self._fit_missing(list(unique), list(unique.values()), count, stretch)
+        finished = map(all, self._fitted(list(unique), count).tolist())
+        done = {key: each for (key, each), ok in zip(unique.items(), finished, strict=True) if ok}
+        results = self._results(list(done), list(done.values()), count) if done else []
+        if self.control.progress and count == len(self.folds):
+            self._tally.finish(map(self.merit, results))
+        return results
+
+    def _check_size(self, candidates: int) -> None:
+        from svmcli.svm.footprint import LEAST_BUDGET
+
+        settings, folds = self.settings, len(self.folds)
+        if candidates * folds > MOST_FITS:
+            what = f"{candidates:,} candidates on {folds:,} folds make too many fits"
+            raise SvmError(f"{what}: the limit is {MOST_FITS:,}", cure="use fewer of either")
+        values = candidates * self.folds.assignment.size * pair_count(self.dataset.target)
+        need = 16 * values if settings.calibrated or settings.cv == "loo" else 0
+        if need > max(LEAST_BUDGET, self._limits.budget):
+            raise SvmError(
+                f"keeping the decision values of {candidates:,} candidates needs about "
+                f"{need / 1e9:.2g} GB, and the limit is {self._limits.budget / 1e9:.2g} GB",
+                cure="raise --memory, try fewer, or leave out --probability and --cv loo",
+            )
+
+    def _fitted(self, keys: list[str], count: int) -> np.ndarray:
+        """(candidates, folds): whether the journal has that fit."""
+        fitted = np.zeros((len(keys), len(self.folds)), bool)
+        for by_fold, at, _ in self.journal.holding(keys):
+            fitted[np.ix_(at, np.fromiter(by_fold, int))] = True
+        return fitted[:, :count]
+
+    def _results(self, keys: list[str], candidates: list[Settings], count: int) -> list[Result]:
+        trial = plan_validation(self.dataset, candidates, self.metrics)
+        pairs, merged = pair_count(self.dataset.target), dict[int, FoldResult]()
+        for by_fold, at, places in self.journal.holding(keys):
+            for fold, result in by_fold.items():
+                if fold not in merged:
+                    merged[fold] = FoldResult.blank(trial, result.test, pairs)
+                merged[fold].fill(at, result, places)
+        results = [merged[fold] for fold in range(count)]
+        found = gather(self.dataset, trial, results, self.folds.count, self.control)
+        training = mean_of_defined(np.array([each.training_scores[:, 0] for each in results]).T)
+        scores, converged = found.scores.swapaxes(0, 1), found.converged.tolist()
+        columns = scores, found.mean, found.se, training.tolist(), converged, found.errors
+        return list(map(Result, candidates, *columns))
+
+    def _fit_missing(
+        self, keys: list[str], candidates: list[Settings], count: int, stretch: tuple[float, float]
+    ) -> None:
+        control, missing = self.control, ~self._fitted(keys, count)
+        if control.expired() or not (pending := list(self._pending(keys, candidates, missing))):
+            return
+        needs = (fitting_folds(control, self.dataset, t) for t in {b.trial for b, _ in pending})
+        limits, tally = max(needs, key=attrgetter("task_bytes")), self._tally
+        if control.progress:
+            tally.begin(self.journal.holding(keys), missing, len(self.folds), stretch)
+            control.report(*tally.status())
 
         def record(number: int, result: FoldResult) -> None:
             batch, fold = pending[number]
-            if self.control.expired() and not result.converged.all():
+            # A solver that the deadline stopped has not failed, and runs again on resuming.
+            if control.expired() and not (result.converged | result.errors.astype(bool)).all():
                 return
-            self.journal.add([keys[at] for at in batch], fold, result)
-            done.append(len(batch))
-            if self.control.progress:
-                self.control.report(self._status([keys[at] for at in batch]), sum(done) / total)
+            self.journal.add(batch.keys, fold, result)
+            if control.progress:
+                control.report(*tally.add(batch.at, result))
 
-        fitting_folds(self.control, self.dataset, len(candidates)).stream(self._task, tasks, record)
+        limits.stream(self._task, [(batch.trial, fold) for batch, fold in pending], record)
+
+    def _pending(
+        self, keys: list[str], candidates: list[Settings], missing: np.ndarray
+    ) -> Iterator[tuple[_Batch, int]]:
+        """The tasks, with all folds of a batch together and one plan for them."""
+        for whole in map(np.array, self._batches(candidates, int(missing.any(axis=0).sum()))):
+            planned: dict[bytes, _Batch] = {}
+            for fold in np.flatnonzero(missing[whole].any(axis=0)).tolist():
+                at = whole[missing[whole, fold]]
+                if at.tobytes() not in planned:
+                    chosen = [candidates[each] for each in at]
+                    trial = plan_validation(self.dataset, chosen, self.metrics, score_training=True)
+                    planned[at.tobytes()] = _Batch(at, tuple(keys[each] for each in at), trial)
+                yield planned[at.tobytes()], fold
 
     def _batches(self, candidates: Sequence[Settings], folds: int) -> list[list[int]]:
         families: dict[Hashable, dict[Hashable, list[int]]] = defaultdict(lambda: defaultdict(list))
         for at, each in enumerate(candidates):
-            family = each.kernel, repr(each.recipe), *(getattr(each, n) for n in RECIPE_SWITCHES)
-            families[family][tuple(getattr(each, name) for name in KERNEL_SETTINGS)].append(at)
+            families[recipe_key(each)][_kernel_settings(each)].append(at)
         paths = [list(family.values()) for family in families.values()]
+        apart = [path for family in paths for path in family]
         if self.control.deadline is not None:
-            step = _BATCH_AGAINST_TIME
-            return [p[at : at + step] for f in paths for p in f for at in range(0, len(p), step)]
+            # The low costs of every kernel come first: they are the quickest.
+            apart = [sorted(path, key=lambda at: candidates[at].cost) for path in apart]
+            step, longest = _BATCH_AGAINST_TIME, max(map(len, apart), default=0)
+            return [p[at : at + step] for at in range(0, longest, step) for p in apart if p[at:]]
         columns = self.dataset.columns
         if len(columns) > _MANY_ROWS and len(columns.kinds) < _WIDE and not self.dataset.roles.text:
-            return [path for family in paths for path in family]
-        parts = -(-_TASKS_A_THREAD * self.control.threads // (folds * len(paths)))
+            return apart
+        threads = self.control.remote_threads or self.control.threads
+        parts = -(-_TASKS_A_THREAD * threads // max(1, folds * len(paths)))
         return [
             [at for path in family[part::parts] for at in path]
             for family in paths
             for part in range(min(parts, len(family)))
         ]
-
-    def _status(self, keys: list[str]) -> str:
-        """The best score so far; until some candidate has finished, that on its folds so far."""
-        metric, found, count = self.metrics[0], self.journal.found, len(self.folds)
-        leading = -np.inf
-        for key in keys:
-            places = [found[key, fold] for fold in range(count) if (key, fold) in found]
-            value = metric.direction * np.mean([result.scores[at, 0] for result, at in places])
-            leading = max(leading, value)
-            self._best = max(self._best, value) if len(places) == count else self._best
-        best = self._best if np.isfinite(self._best) else leading
-        shown = f", best {metric.name} {metric.direction * best:.4g}" if np.isfinite(best) else ""
-        return f"searching {len(self.dataset):,} rows{shown}"

@@ -8,10 +8,10 @@ import hashlib
 import json
 import os
 import threading
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import fields
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
@@ -20,10 +20,13 @@ from svmcli.errors import SvmError
 from svmcli.files.atomic import atomic_write
 from svmcli.workflow.dataset import Parts
 from svmcli.workflow.folds import FoldResult
-from svmcli.workflow.notes import tell
+from svmcli.workflow.notes import counted, tell
 
 _MARK = "svmcli search journal"
-_TYPES = {"test": np.intp, "converged": bool}
+_TYPES = {"test": np.intp, "converged": bool, "errors": object}
+_NOTHING = "there is nothing to resume, so the search starts at the beginning"
+
+Keys = tuple[str, ...]
 
 
 def digest(*parts: Any) -> str:
@@ -33,63 +36,101 @@ def digest(*parts: Any) -> str:
     return summary.hexdigest()
 
 
+class Holding(NamedTuple):
+    """Results of one group of candidates by fold; the wanted ones `at` stand at `places` there."""
+
+    by_fold: dict[int, FoldResult]
+    at: np.ndarray
+    places: np.ndarray
+
+
 class Journal:
-    """(candidate's key, fold) -> the result that holds it, and its position there."""
+    """The results of tasks, by their candidates' keys and their fold.
+
+    spent: the search has run to its end, so that its file is of no further use.
+    """
 
     def __init__(self) -> None:
-        self.found: dict[tuple[str, int], tuple[FoldResult, int]] = {}
-        self.file: IO[bytes] | None = None
+        self.fits, self.spent = 0, False
+        self._groups: dict[Keys, int] = {}
+        self._results: list[dict[int, FoldResult]] = []
+        self._places: dict[str, list[tuple[int, int]]] = defaultdict(list)
+        self._file: IO[bytes] | None = None
         self._lock = threading.Lock()
 
-    def add(self, keys: Sequence[str], fold: int, result: FoldResult) -> None:
-        self.found.update({(key, fold): (result, place) for place, key in enumerate(keys)})
-        if self.file is not None:
-            line = json.dumps([keys, fold, vars(result)], default=np.ndarray.tolist)
-            # A full disk costs the means to resume, and not the search.
-            with self._lock, suppress(OSError):
-                self.file.write(f"\n{line}".encode())
+    def add(self, keys: Keys, fold: int, result: FoldResult) -> None:
+        line = self._file and json.dumps([keys, fold, vars(result)], default=np.ndarray.tolist)
+        with self._lock:
+            group = self._groups.setdefault(keys, len(self._results))
+            if group == len(self._results):
+                self._results.append({})
+                for place, key in enumerate(keys):
+                    self._places[key].append((group, place))
+            self._results[group][fold] = result
+            self.fits += len(keys)
+            if self._file:
+                # A full disk costs the means to resume, and not the search.
+                with suppress(OSError):
+                    self._file.write(f"\n{line}".encode())
+
+    def holding(self, keys: Sequence[str]) -> list[Holding]:
+        pairs = defaultdict(list)
+        for at, key in enumerate(keys):
+            for group, place in self._places.get(key, ()):
+                pairs[group].append((at, place))
+        return [Holding(self._results[group], *np.transpose(each)) for group, each in pairs.items()]
 
     def replay(self, line: bytes) -> None:
         with suppress(ValueError, TypeError, KeyError):
             keys, fold, saved = json.loads(line)
-            for name in (field.name for field in fields(FoldResult)):
-                if name != "errors" and saved[name] is not None:
-                    saved[name] = np.array(saved[name], _TYPES.get(name, float))
-            self.add(keys, fold, FoldResult(**saved))
+            arrays = {
+                name: None if values is None else np.array(values, _TYPES.get(name, float))
+                for name, values in dict(saved).items()
+            }
+            self.add(tuple(keys), fold, FoldResult(**arrays))  # type: ignore[arg-type]
+
+    @contextmanager
+    def appending(self, path: str) -> Iterator[None]:
+        with open(path, "ab", buffering=0) as self._file:
+            try:
+                yield
+            finally:
+                with self._lock:
+                    self._file = None
+
+
+def journal_path(model_path: str | None) -> str | None:
+    return None if model_path is None or model_path.startswith("/dev/") else f"{model_path}.resume"
 
 
 @contextmanager
-def journal_beside(model_path: str | None, parts: Parts) -> Iterator[Journal]:
+def journal_at(path: str | None, parts: Parts) -> Iterator[Journal]:
     """The journal of a search. Its file outlives only a search that was cut short."""
     journal, resume = Journal(), parts.config.settings.resume
-    if model_path is None or model_path.startswith("/dev/"):
+    if path is None:
         if resume:
-            raise SvmError(
-                "there is no model file to resume beside", "--resume", "name one with -o"
-            )
+            raise SvmError("there is no model file to resume beside", "--resume", "give -o")
         yield journal
         return
-    path, heading = model_path + ".resume", _heading(parts)
-    earlier = _earlier_lines(path, heading if resume else None)
-    for line in earlier:
-        journal.replay(line)
+    heading = _heading(parts)
+    earlier = _earlier_lines(path, heading, resume)
     if resume:
-        tell(f"resuming with {len(journal.found)} fits done" if earlier else "nothing to resume")
+        for line in earlier:
+            journal.replay(line)
+        tell(f"resuming with {counted(journal.fits, 'fit')} done" if earlier else _NOTHING)
+    elif earlier:
+        tell(f"starting again, though {path} holds part of this search (--resume continues it)")
     with atomic_write(path) as stream:
         stream.write(b"\n".join([json.dumps(heading).encode(), *earlier]))
-    keep = False
-    with open(path, "ab", buffering=0) as journal.file:
-        try:
+    try:
+        with journal.appending(path):
             yield journal
-        except (KeyboardInterrupt, SystemExit):
-            keep = True
+    finally:
+        if (journal.fits or earlier) and not journal.spent:
             tell(f"the finished fits are in {path}; add --resume to continue")
-            raise
-        finally:
-            journal.file = None
-            if not keep:
-                with suppress(FileNotFoundError):
-                    os.remove(path)
+        else:
+            with suppress(FileNotFoundError):
+                os.remove(path)
 
 
 def _heading(parts: Parts) -> dict[str, str]:
@@ -106,21 +147,23 @@ def _heading(parts: Parts) -> dict[str, str]:
     }
 
 
-def _earlier_lines(path: str, heading: dict[str, str] | None) -> list[bytes]:
-    """The results of the search with this heading; none if no search is to be resumed."""
+def _earlier_lines(path: str, heading: dict[str, str], resume: bool) -> list[bytes]:
+    """The results of the search with this heading. Another search cannot be resumed."""
     try:
         with open(path, "rb") as stream:
             first = stream.readline(1000)
             earlier = json.loads(first) if _MARK.encode() in first else None
-            lines = stream.read().splitlines() if heading and earlier else []
+            if earlier == heading:
+                return stream.read().splitlines()
     except FileNotFoundError:
         return []
     except (OSError, ValueError):
         earlier = None
     if not isinstance(earlier, dict):
         raise SvmError("this file is in the way of the search's journal", path, "move it away")
-    for name in ("data", "settings", "version") if heading else ():
-        if heading and earlier.get(name) != heading[name]:
-            what = f"the {name} changed since the search was interrupted"
-            raise SvmError(what, path, "leave out --resume to start again")
-    return lines
+    if resume:
+        changed = " and the ".join(name for name in heading if earlier.get(name) != heading[name])
+        what = f"the {changed} changed since the search was interrupted"
+        raise SvmError(what, path, "leave out --resume to start again")
+    tell(f"replacing {path}, which is from a search with other data or settings")
+    return []

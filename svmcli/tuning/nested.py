@@ -6,29 +6,65 @@ from dataclasses import replace
 import numpy as np
 
 from svmcli.errors import SvmError
-from svmcli.resampling import make_folds
-from svmcli.tuning.engine import Engine
-from svmcli.workflow.fitting import score_holdout
-from svmcli.workflow.settings import Settings
+from svmcli.resampling import Folds, make_folds
+from svmcli.tuning.choosing import choose
+from svmcli.tuning.engine import Engine, Result
+from svmcli.workflow.folds import score_forecast
+from svmcli.workflow.notes import tell
 from svmcli.workflow.training import train_model
 from svmcli.workflow.validation import mean_and_error
 
 
-def nested_figures(engine: Engine, winner_of: Callable[[Engine], Settings]) -> dict[str, float]:
-    """`METRIC` and `METRIC_se` over the outer folds, each with its own search, and `folds`."""
-    dataset, settings = engine.dataset, engine.settings
-    outer = make_folds(dataset.design, settings.nested or 2, seed=settings.seed)
-    control, scores = replace(engine.control, deadline=None), []
+def outer_folds(engine: Engine) -> Folds | None:
+    """Made before the search, so that a wrong count is refused at once."""
+    if (count := engine.settings.nested) is None:
+        return None
+    try:
+        outer = make_folds(engine.dataset.design, count, seed=engine.settings.seed)
+    except SvmError as error:
+        cure = error.cure and error.cure.replace("--cv", "--nested")
+        raise SvmError(error.what, "--nested", cure) from None
+    if (column := engine.dataset.roles.fold_column) and (outer.count != count or count < 3):
+        what = f"the outer folds are the {outer.count} that the column {column} gives"
+        cure = f"use --nested {outer.count}" if outer.count > 2 else "give 3 or more"
+        raise SvmError(what, "--nested", cure)
+    return outer
+
+
+def nested_figures(
+    engine: Engine, outer: Folds, search: Callable[[Engine], list[Result]]
+) -> dict[str, float]:
+    """`METRIC` and `METRIC_se` over the outer folds, each with its own search, and `folds`.
+
+    There are none if time runs out, since a shorter search is not the one to be scored.
+    """
+    # The winners are refitted here, since a cluster would need each outer fold's rows anew.
+    control, scores = replace(engine.control, deadline=None, progress=None, spread=None), []
     for split in outer:
         try:
-            inner = engine.on(split.train)
-            winner = winner_of(inner)
+            inner = engine.on(split.train, f"outer fold {split.fold + 1} of {len(outer)}: ")
+            order = search(inner)
+            if engine.control.expired():
+                return _out_of_time(engine)
+            model = train_model(inner.dataset, choose(inner, order).settings, control, quietly=True)
         except SvmError as error:
-            raise SvmError(error.what, f"outer fold {split.fold + 1}", error.cure) from None
-        model = train_model(inner.dataset, winner, control, quietly=True)
-        scores.append(score_holdout(model, dataset.take(split.test), winner, control)[1])
+            where = ", ".join(filter(None, [f"outer fold {split.fold + 1}", error.where]))
+            raise SvmError(error.what, where, error.cure) from None
+        tested = engine.dataset.take(split.test)
+        forecast = model.forecast(tested.columns, control)[0]
+        truth, forecast = tested.y[forecast.usable], forecast.take(forecast.usable)
+        scores.append(score_forecast(forecast, model.target, truth, engine.metrics))
     figures: dict[str, float] = {"folds": len(outer)}
-    for name in scores[0]:
-        mean, error = mean_and_error(np.array([fold[name] for fold in scores]))
-        figures |= {name: float(mean), f"{name}_se": float(error)}
+    for metric, mean, se in zip(engine.metrics, *mean_and_error(np.transpose(scores)), strict=True):
+        figures |= {metric.name: float(mean), f"{metric.name}_se": float(se)}
+        if np.isnan(mean):
+            tell(f"nested {metric.name} is undefined: {metric.undefined}")
     return figures
+
+
+def _out_of_time(engine: Engine) -> dict[str, float]:
+    what = "time ran out before the nested cross-validation ended"
+    if engine.settings.require and engine.settings.holdout is None:
+        raise SvmError(f"{what}, and --require depends on it", "--time-limit", "allow more time")
+    tell(f"{what}, so there is no nested score")
+    return {}

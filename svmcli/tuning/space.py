@@ -1,13 +1,14 @@
 """The candidates that a config allows: its variants, and space-filling draws from them."""
 
 from collections.abc import Iterator, Sequence
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from svmcli.tuning.engine import Engine
 from svmcli.tuning.ranges import Ladder, default_ranges
-from svmcli.workflow.axes import Axis
+from svmcli.workflow.axes import Axis, crossed
 from svmcli.workflow.config import Config
 from svmcli.workflow.settings import Settings
 
@@ -27,9 +28,12 @@ class Variant(NamedTuple):
 
     def at(self, axes: Sequence[Axis], shares: Sequence[float]) -> Settings:
         """The candidate that lies these shares of the way along the axes."""
+        return self.assigned(axes, tuple(map(_along, axes, shares)))
+
+    def assigned(self, axes: Sequence[Axis], values: Sequence[Any]) -> Settings:
         settings = self.settings
-        for axis, share in zip(axes, shares, strict=True):
-            settings = axis.assign(settings, _along(axis, share))
+        for axis, value in zip(axes, values, strict=True):
+            settings = axis.assign(settings, value)
         return settings
 
 
@@ -59,18 +63,32 @@ def _along(axis: Axis, share: float) -> Any:
     return round(value) if whole else min(max(float(f"{value:.4g}"), low), high)
 
 
+def whole_if_at_most(choices: Sequence[Variant], count: int) -> list[Settings]:
+    """Every candidate, if the axes are lists that make no more than `count`; else none."""
+    axes = [variant.every_axis() for variant in choices]
+    size = sum(prod(len(axis.values) for axis in each) for each in axes)
+    if size > count or any(axis.span for each in axes for axis in each):
+        return []
+    pairs = zip(choices, axes, strict=True)
+    return [settings for variant, each in pairs for settings in crossed(variant.settings, each)]
+
+
 def space_filling(choices: Sequence[Variant], count: int, seed: int) -> list[Settings]:
     """`count` distinct candidates if there are so many, shared evenly between the variants."""
-    random, found = np.random.default_rng(seed), dict[str, Settings]()
-    for _ in range(_DRAWS):
-        shares = np.array_split(np.arange(count - len(found)), len(choices))
-        for variant, share in zip(choices, shares, strict=True):
-            axes = variant.every_axis()
-            for point in _hypercube(len(share), len(axes), random):
-                settings = variant.at(axes, point.tolist())
-                found[repr(settings)] = settings
-        choices = [*choices[1:], choices[0]]
-    return list(found.values())
+    if whole := whole_if_at_most(choices, count):
+        return whole
+    random, found = np.random.default_rng(seed), dict[tuple[int, tuple[Any, ...]], None]()
+    axes = [variant.every_axis() for variant in choices]
+    # On lists draws coincide, so further designs make up the shortfall.
+    for draw in range(_DRAWS):
+        wanted = count - len(found) if draw < _DRAWS // 2 else count
+        for turn, share in enumerate(np.array_split(np.arange(wanted), len(choices))):
+            number = (turn + draw) % len(choices)
+            for point in _hypercube(len(share), len(axes[number]), random).tolist():
+                found[number, tuple(map(_along, axes[number], point))] = None
+        if len(found) >= count:
+            break
+    return [choices[number].assigned(axes[number], values) for number, values in [*found][:count]]
 
 
 def _hypercube(count: int, dimensions: int, random: np.random.Generator) -> np.ndarray:

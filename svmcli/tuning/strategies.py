@@ -1,4 +1,4 @@
-"""The searches. Each takes an engine and a config, and returns the candidates in the order tried."""
+"""The searches. Each takes an engine and a config, and gives the candidates in the order tried."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,8 +8,15 @@ import numpy as np
 
 from svmcli.errors import import_extra
 from svmcli.tuning.auto import auto
-from svmcli.tuning.engine import Engine, Result
-from svmcli.tuning.space import DEFAULT_CANDIDATES, Variant, has_axes, space_filling, variants
+from svmcli.tuning.engine import Engine, Result, identity
+from svmcli.tuning.space import (
+    DEFAULT_CANDIDATES,
+    Variant,
+    has_axes,
+    space_filling,
+    variants,
+    whole_if_at_most,
+)
 from svmcli.workflow.config import Config
 from svmcli.workflow.settings import Settings
 
@@ -35,18 +42,21 @@ def _drawn(engine: Engine, config: Config) -> list[Settings]:
     return space_filling(_choices(engine, config), count, config.settings.seed)
 
 
+def races_a_grid(config: Config) -> bool:
+    return has_axes(config) and config.settings.candidates is None
+
+
 def race(engine: Engine, config: Config) -> list[Result]:
-    """After a few folds, and after each further lap, drop the candidates that are clearly beaten."""
-    whole_grid = has_axes(config) and config.settings.candidates is None
-    running = config.candidates() if whole_grid else _drawn(engine, config)
+    """After a few folds, and after each further lap, drop the candidates clearly beaten."""
+    running = config.candidates() if races_a_grid(config) else _drawn(engine, config)
     latest: dict[int, Result | None] = dict.fromkeys(map(id, running))
     total, settings = len(engine.folds), config.settings
     # A calibrated or pooled score needs every fold of a repeat.
     pooled = settings.calibrated or settings.cv == "loo"
     lap = engine.folds.count if pooled else max(1, total // 10)
-    folds = min(total, lap * -(-_FIRST_LAP // lap))
+    run, folds = 0, min(total, lap * -(-_FIRST_LAP // lap))
     while running:
-        results = engine.evaluate(running, folds)
+        results = engine.evaluate(running, folds, (run / total, folds / total))
         if len(results) < len(running) and any(latest.values()):
             break
         beaten = _beaten(engine, results) if folds < total else [False] * len(results)
@@ -56,7 +66,7 @@ def race(engine: Engine, config: Config) -> list[Result]:
         running = [each.settings for each, lost in zip(results, beaten, strict=True) if not lost]
         if folds == total:
             break
-        folds = min(total, folds + lap)
+        run, folds = folds, min(total, folds + lap)
     return [result for result in latest.values() if result]
 
 
@@ -82,18 +92,20 @@ def bayes(engine: Engine, config: Config) -> list[Result]:
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     choices, settings = _choices(engine, config), config.settings
     count = settings.candidates or DEFAULT_CANDIDATES
+    if whole := whole_if_at_most(choices, count):
+        return engine.evaluate(whole)
     sampler = optuna.samplers.TPESampler(seed=settings.seed, n_startup_trials=max(4, count // 3))
     study = optuna.create_study(direction="maximize", sampler=sampler)
     found: dict[str, Result] = {}
     for _ in range(count):
         trials = [study.ask() for _ in range(min(_BAYES_BATCH, count - len(found)))]
         asked = [_suggested(trial, choices) for trial in trials]
-        results = engine.evaluate(list({repr(each): each for each in asked}.values()))
-        found.update({repr(result.settings): result for result in results})
+        stretch = len(found) / count, (len(found) + len(asked)) / count
+        found |= {identity(each.settings): each for each in engine.evaluate(asked, None, stretch)}
         if len(found) >= count or engine.control.expired():
             break
         for trial, candidate in zip(trials, asked, strict=True):
-            study.tell(trial, engine.merit(found[repr(candidate)]))
+            study.tell(trial, engine.merit(found[identity(candidate)]))
     return list(found.values())
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from svmcli.control import Control
 from svmcli.errors import SvmError
 from svmcli.kernels.remembered import Remembered
 from svmcli.metrics import Metric
-from svmcli.resampling import Folds, Split
+from svmcli.resampling import Split
 from svmcli.svm import Spec
 from svmcli.workflow.applicability import RECIPE_SWITCHES
 from svmcli.workflow.dataset import Dataset
@@ -21,8 +22,11 @@ from svmcli.workflow.settings import Settings
 from svmcli.workflow.shelf import Shelf
 from svmcli.workflow.targets import Target
 
-_INDICATORS_A_CATEGORY = 10
+if TYPE_CHECKING:
+    from svmcli.svm.training import Outcome
+
 _TRAINING_ROWS_SCORED = 256
+_switches = attrgetter(*RECIPE_SWITCHES)
 
 
 class _Family(NamedTuple):
@@ -36,7 +40,6 @@ class _Family(NamedTuple):
 class Trial:
     """What every fold needs, worked out once by `plan_trial`. It can be pickled."""
 
-    dataset: Dataset
     candidates: Sequence[Settings]
     metrics: Sequence[Metric]
     families: list[_Family]
@@ -51,6 +54,7 @@ class FoldResult:
     test: the positions of the fold's test rows in the dataset.
     scores, training_scores: (candidates, metrics) by the SVM's own vote; NaN for a metric that
         needs probabilities. `cross_validate` scores calibrated candidates by their own rule.
+    errors: why each failed, or None.
     decision: (candidates, test rows, pairs) as in `Forecast`, if the trial keeps them.
     """
 
@@ -58,19 +62,31 @@ class FoldResult:
     scores: np.ndarray
     training_scores: np.ndarray
     converged: np.ndarray
-    errors: list[str | None]
+    errors: np.ndarray
     decision: np.ndarray | None
 
     @classmethod
-    def of(cls, places: Sequence[tuple["FoldResult", int]]) -> "FoldResult":
-        """Candidates picked, by position, from results of one fold."""
-        first = places[0][0]
-        arrays = {
-            name: np.array([getattr(result, name)[at] for result, at in places])
-            for name, value in vars(first).items()
-            if isinstance(value, np.ndarray) and name != "test"
-        }
-        return replace(first, **arrays, errors=[result.errors[at] for result, at in places])  # type: ignore[arg-type]
+    def blank(cls, trial: Trial, test: np.ndarray, pairs: int) -> "FoldResult":
+        count = len(trial.candidates)
+        return cls(
+            test,
+            np.full((count, len(trial.metrics)), np.nan),
+            np.full((count, len(trial.metrics)), np.nan),
+            np.zeros(count, bool),
+            np.full(count, None),
+            np.full((count, len(test), pairs), np.nan) if trial.keep_decisions else None,
+        )
+
+    def fill(self, at: np.ndarray, other: "FoldResult", places: np.ndarray) -> None:
+        """Copy the candidates at `places` of another result on this fold to the positions `at`."""
+        for name, values in vars(self).items():
+            if name != "test" and values is not None:
+                values[at] = getattr(other, name)[places]
+
+
+def recipe_key(settings: Settings) -> tuple[object, ...]:
+    """Equal for candidates with one kernel and one recipe."""
+    return settings.kernel, repr(settings.recipe), _switches(settings)
 
 
 def plan_trial(
@@ -84,14 +100,13 @@ def plan_trial(
     families: dict[str, _Family] = {}
     known: dict[tuple[object, ...], _Family] = {}
     for position, settings in enumerate(candidates):
-        switches = (getattr(settings, name) for name in RECIPE_SWITCHES)
-        key = settings.kernel, settings.class_weight, repr(settings.recipe), *switches
+        key = settings.class_weight, recipe_key(settings)
         if key not in known:
             class_weights(settings, dataset.target, dataset.y, dataset.weights)
             preparation = preparation_for(dataset, settings)
             known[key] = families.setdefault(repr(preparation), _Family(preparation, []))
         known[key].members.append(position)
-    return Trial(dataset, candidates, metrics, [*families.values()], keep_decisions, score_training)
+    return Trial(candidates, metrics, [*families.values()], keep_decisions, score_training)
 
 
 def pair_count(target: Target) -> int:
@@ -100,79 +115,86 @@ def pair_count(target: Target) -> int:
 
 
 def run_fold(
-    trial: Trial, split: Split, control: Control, shelf: Shelf | None = None
+    dataset: Dataset, trial: Trial, split: Split, control: Control, shelf: Shelf | None = None
 ) -> FoldResult:
     """Train every candidate on the split's training rows and score it on its test rows.
 
     A shelf, which must serve one set of folds only, keeps the recipe's work for later trials.
     """
-    count, shape = len(trial.candidates), (len(split.test), pair_count(trial.dataset.target))
-    result = FoldResult(
-        split.test,
-        np.full((count, len(trial.metrics)), np.nan),
-        np.full((count, len(trial.metrics)), np.nan),
-        np.zeros(count, bool),
-        [None] * count,
-        np.full((count, *shape), np.nan) if trial.keep_decisions else None,
-    )
+    result = FoldResult.blank(trial, split.test, pair_count(dataset.target))
+    fold = _Fold(dataset, trial, split, control, shelf or Shelf(0), result)
     for family in trial.families:
         try:
-            _run_family(trial, family, split, control, shelf or Shelf(0), result)
+            fold.run(family)
         except SvmError as error:
-            for member in family.members:
-                result.errors[member] = str(error)
+            result.errors[family.members] = str(error)
     return result
 
 
-def _run_family(
-    trial: Trial, family: _Family, split: Split, control: Control, shelf: Shelf, result: FoldResult
-) -> None:
-    from svmcli.svm.training import decide_many
+@dataclass(frozen=True, eq=False)
+class _Fold:
+    """One fold at work. Each family writes its own rows of `result`."""
 
-    dataset, members = trial.dataset, np.array(family.members)
-    training, usable, new = shelf.get(
-        (split.repeat, split.fold, repr(family.preparation)),
-        partial(_prepare, dataset, split, family.preparation, control),
-        lambda made: _bytes(made[0].matrix) + _bytes(made[2]),
-    )
-    specs = [training.spec(trial.candidates[member]) for member in family.members]
-    if family.preparation.gives == "string":
-        specs = _sharing_values(specs, [*training.matrix, *new], shelf)
-    # With one pair the solver has the training rows' decisions; with more, a sample is decided.
-    shown = np.arange(len(training.rows))
-    sampled = trial.score_training and pair_count(dataset.target) > 1
-    if sampled:
-        shown = shown[:: -(-len(shown) // _TRAINING_ROWS_SCORED)]
-        new = _stacked(new, training.matrix[shown])
-    outcomes = decide_many(
-        training.matrix, training.y, specs, new, training.weights, control, training.n_classes
-    )
-    result.converged[members] = [each.converged for each in outcomes]
-    for member, outcome in zip(family.members, outcomes, strict=True):
-        result.errors[member] = outcome.error
+    dataset: Dataset
+    trial: Trial
+    split: Split
+    control: Control
+    shelf: Shelf
+    result: FoldResult
 
-    def score(found: list[np.ndarray | None], rows: np.ndarray, into: np.ndarray) -> np.ndarray:
-        done = members[[each is not None for each in found]]
-        decision = np.array([each for each in found if each is not None], float)
-        decision = decision.reshape(len(done), len(rows), pair_count(dataset.target))
-        if dataset.target.task == "regression":
-            decision = decision * training.scale + training.centre
-        if trial.metrics and decision.size:
-            forecast = Rule(dataset.target).apply(decision)
-            into[done] = score_forecast(forecast, dataset.target, dataset.y[rows], trial.metrics)
-        return decision
+    def run(self, family: _Family) -> None:
+        split, members, result = self.split, np.array(family.members), self.result
+        training, usable, new = self.shelf.get(
+            (split.repeat, split.fold, repr(family.preparation)),
+            partial(_prepare, self.dataset, split, family.preparation, self.control),
+            lambda made: _bytes(made[0].matrix) + _bytes(made[2]),
+        )
+        # With one pair the solver has the training rows' decisions; with more, a sample is decided.
+        sampled = self.trial.score_training and pair_count(self.dataset.target) > 1
+        shown = slice(None, None, -(-len(training.rows) // _TRAINING_ROWS_SCORED) if sampled else 1)
+        outcomes = self._decide(
+            family, training, _stacked(new, training.matrix[shown]) if sampled else new
+        )
+        result.converged[members] = [each.converged for each in outcomes]
+        result.errors[members] = [each.error for each in outcomes]
+        done, decision = _gathered(members, [each.decision for each in outcomes], training)
+        if not len(done):
+            return
+        tested, own = np.split(decision, [len(usable)], axis=1)
+        result.scores[done] = self._score(tested, split.test[usable])
+        if result.decision is not None:
+            result.decision[np.ix_(done, usable)] = tested
+        if self.trial.score_training and not sampled:
+            done, own = _gathered(members, [each.training_decision for each in outcomes], training)
+        if self.trial.score_training and len(done):
+            result.training_scores[done] = self._score(own, training.rows[shown])
 
-    def decided(rows: slice) -> list[np.ndarray | None]:
-        return [None if each.decision is None else each.decision[rows] for each in outcomes]
+    def _decide(self, family: _Family, training: Training, new: Any) -> "list[Outcome]":
+        from svmcli.svm.training import decide_many
 
-    decision = score(decided(slice(len(usable))), split.test[usable], result.scores)
-    if result.decision is not None:
-        done = members[[each.decision is not None for each in outcomes]]
-        result.decision[np.ix_(done, usable)] = decision
-    if trial.score_training:
-        own = [each.training_decision for each in outcomes]
-        own = decided(slice(len(usable), None)) if sampled else own
-        score(own, training.rows[shown], result.training_scores)
+        specs = [training.spec(self.trial.candidates[member]) for member in family.members]
+        if family.preparation.gives == "string":
+            specs = _sharing_values(specs, [*training.matrix, *new], self.shelf)
+        matrix, weights = training.matrix, training.weights
+        return decide_many(
+            matrix, training.y, specs, new, weights, self.control, training.n_classes
+        )
+
+    def _score(self, decision: np.ndarray, rows: np.ndarray) -> np.ndarray | float:
+        if not (self.trial.metrics and len(rows)):
+            return np.nan
+        target, truth = self.dataset.target, self.dataset.y[rows]
+        return score_forecast(Rule(target).apply(decision), target, truth, self.trial.metrics)
+
+
+def _gathered(
+    members: np.ndarray, decisions: list[np.ndarray | None], training: Training
+) -> tuple[np.ndarray, np.ndarray]:
+    """The members that have decision values, and those as one array in the target's units."""
+    stack = np.array([each for each in decisions if each is not None], float)
+    if training.target.task == "regression":
+        stack = stack * training.scale + training.centre
+    return members[[each is not None for each in decisions]], stack
 
 
 def _prepare(
@@ -201,14 +223,12 @@ def _bytes(matrix: Any) -> int:
 def _sharing_values(specs: list[Spec], texts: list[str], shelf: Shelf) -> list[Spec]:
     """With string kernels that remember their values for the other folds, if there is room."""
     distinct = tuple(sorted(set(texts)))
-    shared = []
-    for spec in specs:
-        plain = spec.kernel.measure
-        kept = shelf.get_if_room(
-            (plain, distinct), partial(Remembered, plain, distinct), 8 * len(distinct) ** 2
-        )
-        shared.append(replace(spec, kernel=replace(spec.kernel, measure=kept or plain)))
-    return shared
+    size, kernels = 8 * len(distinct) ** 2, {}
+    for kernel in dict.fromkeys(spec.kernel for spec in specs):
+        plain = kernel.measure
+        kept = shelf.get_if_room((plain, distinct), partial(Remembered, plain, distinct), size)
+        kernels[kernel] = replace(kernel, measure=kept or plain)
+    return [replace(spec, kernel=kernels[spec.kernel]) for spec in specs]
 
 
 def score_forecast(
@@ -221,23 +241,3 @@ def score_forecast(
         if len(truth) and (metric.needs != "probabilities" or rows.probabilities is not None):
             scores[..., column] = metric(rows)
     return scores
-
-
-def _run_numbered(trial: Trial, folds: Folds, number: int, control: Control) -> FoldResult:
-    return run_fold(trial, folds[number], control)
-
-
-def run_folds(trial: Trial, folds: Folds, control: Control, what: str) -> list[FoldResult]:
-    """`run_fold` for every fold, on threads or on the cluster. `what` labels the progress."""
-    limits = fitting_folds(control, trial.dataset, len(trial.candidates))
-    return limits.distribute(partial(_run_numbered, trial, folds), range(len(folds)), what)
-
-
-def fitting_folds(control: Control, dataset: Dataset, candidates: int) -> Control:
-    """With no more folds at once than the memory holds, each with its matrix and its solver."""
-    from svmcli.svm.footprint import task_bytes
-
-    columns = dataset.columns
-    width = len(columns.number_names) + _INDICATORS_A_CATEGORY * len(columns.categories)
-    need = task_bytes(len(dataset), width, candidates) + 24 * len(dataset) * width
-    return replace(control, task_bytes=need)

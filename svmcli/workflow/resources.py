@@ -28,4 +28,4 @@ def training_control(
     from svmcli.workflow.cluster import spreader
 
     with spreader(settings.cluster, settings.memory) as spread:
-        yield replace(control_for(settings, progress), spread=spread)
+        yield replace(control_for(settings, progress), spread=spread, remote_threads=spread.threads)

@@ -1,7 +1,8 @@
 """Cross-validation: candidates' scores on every fold, with their means and standard errors."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,12 +12,16 @@ from svmcli.metrics.predictions import mean_of_defined, ratio
 from svmcli.resampling import Folds
 from svmcli.workflow.dataset import Dataset
 from svmcli.workflow.deciding import Forecast, Rule, learn_rule
-from svmcli.workflow.folds import FoldResult, Trial, plan_trial, run_folds, score_forecast
+from svmcli.workflow.fold_tasks import run_folds
+from svmcli.workflow.folds import FoldResult, Trial, plan_trial, score_forecast
 from svmcli.workflow.learning import class_weights
 from svmcli.workflow.scoring import threshold_of
 from svmcli.workflow.settings import Settings
+from svmcli.workflow.targets import Target
 
-JACKKNIFE_GROUPS = 20
+FOLD_GROUPS = 20
+# On fewer rows, threads that calibrate only wait for each other.
+_ROWS_FOR_THREADS = 5000
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,23 +68,33 @@ def cross_validate(
     control: Control,
 ) -> Validation:
     trial = plan_validation(dataset, candidates, metrics)
-    return gather(trial, run_folds(trial, folds, control, "cross-validating"), folds.count)
+    results = run_folds(dataset, trial, folds, control, "cross-validating")
+    return gather(dataset, trial, results, folds.count, control)
 
 
-def gather(trial: Trial, results: Sequence[FoldResult], per_repeat: int) -> Validation:
+def gather(
+    dataset: Dataset, trial: Trial, results: Sequence[FoldResult], per_repeat: int, control: Control
+) -> Validation:
     """Summarise the results of the first folds, or of all, in their order."""
     scores = np.array([result.scores for result in results])
-    failures = zip(*(result.errors for result in results), strict=True)
+    failures = np.array([result.errors for result in results]).T.tolist()
     errors = [next(filter(None, found), None) for found in failures]
-    sound = [position for position, error in enumerate(errors) if error is None]
     pooled = {}
-    for position in sound if trial.keep_decisions else []:
+
+    def rescore(position: int, _: Control) -> None:
+        settings = trial.candidates[position]
         for start in range(0, len(results), per_repeat):
             repeat = results[start : start + per_repeat]
-            tested = _forecasts(trial, position, repeat)
-            scores[start : start + len(repeat), position] = [_score(trial, *f) for f in tested]
-            if trial.candidates[position].cv == "loo":
-                pooled[position] = _pooled(trial, tested)
+            tested = _tested(dataset, settings, position, repeat)
+            for fold in range(len(repeat)) if settings.calibrated else ():
+                scores[start + fold, position] = tested.score(trial.metrics, tested.folds == fold)
+            if settings.cv == "loo":
+                pooled[position] = _pooled(tested, trial.metrics, len(repeat))
+
+    if trial.keep_decisions:
+        sound = [position for position, error in enumerate(errors) if error is None]
+        threads = control if len(dataset) >= _ROWS_FOR_THREADS else replace(control, jobs=1)
+        threads.map(rescore, sound, "scoring")
     mean, se = mean_and_error(np.moveaxis(scores, 0, -1))
     for position, (value, error) in pooled.items():
         mean[position], se[position] = value, error
@@ -104,39 +119,46 @@ def out_of_fold(results: Sequence[FoldResult], position: int, rows: int) -> np.n
     return decision
 
 
-def _forecasts(
-    trial: Trial, position: int, repeat: Sequence[FoldResult]
-) -> list[tuple[Forecast, np.ndarray]]:
-    """Each fold's forecast and its rows. A fold's calibration comes from the other folds."""
-    dataset, settings = trial.dataset, trial.candidates[position]
-    decision = out_of_fold(repeat, position, len(dataset))
+class _Tested(NamedTuple):
+    """One candidate's forecast for the rows that one repeat tested, and the fold of each."""
+
+    target: Target
+    forecast: Forecast
+    truth: np.ndarray
+    folds: np.ndarray
+
+    def score(self, metrics: Sequence[Metric], mask: np.ndarray) -> np.ndarray:
+        return score_forecast(self.forecast.take(mask), self.target, self.truth[mask], metrics)
+
+
+def _tested(
+    dataset: Dataset, settings: Settings, position: int, repeat: Sequence[FoldResult]
+) -> _Tested:
+    """A fold's calibration comes from the other folds; very many folds share one by groups."""
+    decision, folds = out_of_fold(repeat, position, len(dataset)), np.full(len(dataset), -1)
+    for number, result in enumerate(repeat):
+        folds[result.test] = number
     weight = class_weights(settings, dataset.target, dataset.y, dataset.weights)
     rule = plain = Rule(dataset.target, class_weight=weight)
-    found = []
-    for result in repeat:
+    count = min(FOLD_GROUPS, len(repeat)) if settings.calibrated else 1
+    forecasts, tested = [], []
+    for own in ((folds >= 0) & (folds % count == group) for group in range(count)):
         if settings.calibrated:
-            others = np.delete(np.arange(len(dataset)), result.test)
-            weights = None if dataset.weights is None else dataset.weights[others]
+            weights = None if dataset.weights is None else dataset.weights[~own]
             threshold = threshold_of(settings)
-            rule = learn_rule(plain, decision[others], dataset.y[others], weights, threshold)
-        rows = result.test[~np.isnan(decision[result.test, 0])]
-        found.append((rule.apply(decision[rows]), rows))
-    return found
-
-
-def _score(trial: Trial, forecast: Forecast, rows: np.ndarray) -> np.ndarray:
-    return score_forecast(forecast, trial.dataset.target, trial.dataset.y[rows], trial.metrics)
+            rule = learn_rule(plain, decision[~own], dataset.y[~own], weights, threshold)
+        tested.append(np.flatnonzero(own & ~np.isnan(decision[:, 0])))
+        forecasts.append(vars(rule.apply(decision[tested[-1]])).values())
+    fields = zip(*forecasts, strict=True)
+    whole = Forecast(*(None if each[0] is None else np.concatenate(each) for each in fields))  # type: ignore[arg-type]
+    rows = np.concatenate(tested)
+    return _Tested(dataset.target, whole, dataset.y[rows], folds[rows])
 
 
 def _pooled(
-    trial: Trial, tested: list[tuple[Forecast, np.ndarray]]
+    tested: _Tested, metrics: Sequence[Metric], folds: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The scores of all folds' predictions together, and a delete-a-group jackknife's errors."""
-    fields = zip(*(vars(forecast).values() for forecast, _ in tested), strict=True)
-    whole = Forecast(*(None if each[0] is None else np.concatenate(each) for each in fields))  # type: ignore[arg-type]
-    rows = np.concatenate([rows for _, rows in tested])
-    count = min(JACKKNIFE_GROUPS, len(tested))
-    groups = np.repeat(np.arange(len(tested)) % count, [len(rows) for _, rows in tested])
-    kept = (groups != group for group in range(count))
-    partial = np.array([_score(trial, whole.take(mask), rows[mask]) for mask in kept])
-    return _score(trial, whole, rows), np.sqrt((count - 1) * partial.var(axis=0))
+    count = min(FOLD_GROUPS, folds)
+    without = np.array([tested.score(metrics, tested.folds % count != at) for at in range(count)])
+    return tested.score(metrics, tested.folds >= 0), np.sqrt((count - 1) * without.var(axis=0))

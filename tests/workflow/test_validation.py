@@ -72,9 +72,8 @@ def test_each_distinct_recipe_is_learned_once(monkeypatch):
     calls, original = [], learning.learn_recipe
     monkeypatch.setattr(learning, "learn_recipe", lambda *a: calls.append(a) or original(*a))
     dataset, candidates, folds, metrics = search(kernel="linear,rbf", cost="1,2,3", corr="0.8,0.9")
-    result = run_fold(
-        plan_trial(dataset, candidates, metrics, score_training=True), folds[0], Control()
-    )
+    trial = plan_trial(dataset, candidates, metrics, score_training=True)
+    result = run_fold(dataset, trial, folds[0], Control())
     assert len(calls) == 2 and result.converged.all() and len(result.scores) == 12
     assert (result.training_scores > 0.6).all()
 

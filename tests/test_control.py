@@ -1,0 +1,124 @@
+"""Threads, shares of memory, deadlines and stopping."""
+
+import pickle
+import threading
+import time
+from functools import partial
+
+import pytest
+from threadpoolctl import threadpool_info
+
+from svmcli import control as module
+from svmcli.control import Control, Stopped, serial_blas
+
+
+def until_stopped(control, ended):
+    try:
+        while not control.expired():
+            time.sleep(0.001)
+    except Stopped:
+        ended.set()
+        raise
+
+
+def test_results_keep_their_order_and_progress_ends_at_one():
+    shares = []
+    control = Control(jobs=4, progress=lambda what, share: shares.append(share))
+    assert control.map(lambda item, _: item**2, range(50), "work") == [n**2 for n in range(50)]
+    assert len(shares) == 50 and max(shares) == 1
+    assert control.map(lambda item, _: item, []) == []
+
+
+@pytest.mark.parametrize(
+    ("task_bytes", "items", "expected"),
+    [(0, 8, (1, 300)), (0, 2, (2, 600)), (500, 8, (2, 600)), (5000, 8, (4, 1200))],
+)
+def test_tasks_share_the_threads_and_the_memory(task_bytes, items, expected):
+    control = Control(jobs=4, memory=1200, task_bytes=task_bytes)
+    assert {*control.map(lambda _, own: (own.threads, own.budget), range(items))} == {expected}
+
+
+def test_tasks_run_at_the_same_time_and_can_nest():
+    meeting = threading.Barrier(4, timeout=30)
+
+    def outer(_, share):
+        return share.map(lambda *_: meeting.wait(), range(2))
+
+    assert sorted(n for pair in Control(jobs=4).map(outer, range(2)) for n in pair) == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("failure", [ValueError, KeyboardInterrupt, SystemExit])
+@pytest.mark.parametrize("in_caller", [True, False])
+def test_a_failure_stops_the_other_tasks(failure, in_caller):
+    meeting, ended, caller = (
+        threading.Barrier(2, timeout=30),
+        threading.Event(),
+        threading.get_ident(),
+    )
+
+    def task(_, share):
+        meeting.wait()
+        if (threading.get_ident() == caller) == in_caller:
+            raise failure
+        until_stopped(share, ended)
+
+    with pytest.raises(failure):
+        Control(jobs=2).map(task, range(9))
+    assert ended.wait(30)
+
+
+def test_an_interrupt_does_not_wait_for_a_busy_thread():
+    meeting, release, caller = threading.Barrier(2), threading.Event(), threading.get_ident()
+    waited = []
+
+    def task(*_):
+        meeting.wait(30)
+        if threading.get_ident() == caller:
+            raise KeyboardInterrupt
+        waited.append(release.wait(30))
+
+    with pytest.raises(KeyboardInterrupt):
+        Control(jobs=2).map(task, range(2))
+    assert not waited
+    release.set()
+
+
+def left(offset, item, control):
+    return offset + item, control.deadline and control.deadline - time.monotonic()
+
+
+def elsewhere(task, items):
+    return (pickle.loads(pickle.dumps(task))(item, Control()) for item in items)
+
+
+@pytest.mark.parametrize("spread", [None, elsewhere])
+def test_the_deadline_reaches_each_task_and_none_starts_after_it(spread):
+    taken, task = {}, partial(left, 10)
+    Control(deadline=time.monotonic() - 1, spread=spread).stream(task, [1, 2], taken.__setitem__)
+    assert not taken
+    control = Control(deadline=time.monotonic() + 1000, spread=spread)
+    control.stream(task, [1, 2], taken.__setitem__)
+    for found in ([taken[0], taken[1]], control.distribute(task, [1, 2], "work")):
+        assert found == [(11, pytest.approx(1000, abs=60)), (12, pytest.approx(1000, abs=60))]
+
+
+def test_the_default_budget_respects_the_containers_limit(tmp_path, monkeypatch):
+    (tmp_path / "v1").write_text("4000\n")
+    (tmp_path / "v2").write_text("max\n")
+    monkeypatch.setattr(module, "_CGROUP_LIMITS", [tmp_path / n for n in ("v1", "v2", "absent")])
+    monkeypatch.setattr(module, "available_memory", module.available_memory.__wrapped__)
+    assert Control().budget == 1000
+
+
+def test_blas_stays_serial_until_the_last_holder_leaves():
+    import scipy.linalg  # noqa: F401
+
+    def threads():
+        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+    before = threads()
+    with serial_blas():
+        with serial_blas():
+            assert threads() == {1}
+        assert threads() == {1}
+    assert threads() == before

@@ -1,0 +1,148 @@
+"""A real scheduler and two worker processes, all on the loopback interface."""
+
+import socket
+import subprocess
+import sys
+from collections import Counter
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+distributed = pytest.importorskip("distributed")
+
+DASK = Path(sys.executable).with_name("dask")
+LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+
+
+class Cluster:
+    def __init__(self, stack, folder):
+        self.stack, self.folder, self.workers = stack, folder, []
+        file = folder / "scheduler.json"
+        self.scheduler = self.start("scheduler", "--port", "0", "--scheduler-file", file)
+        self.client = distributed.Client(scheduler_file=file, set_as_default=False, timeout=60)
+        stack.enter_context(self.client)
+        self.address = self.client.scheduler.address
+        self.option = f"--cluster {self.address}"
+
+    def start(self, *arguments):
+        command = [DASK, *arguments, *LOOPBACK]
+        process = subprocess.Popen(command, cwd=self.folder, stderr=subprocess.DEVNULL)
+        self.stack.enter_context(process)
+        self.stack.callback(process.kill)
+        return process
+
+    def with_workers(self, count):
+        self.workers = [worker for worker in self.workers if worker.poll() is None]
+        options = "--nthreads", "1", "--no-nanny", "--local-directory", self.folder
+        for _ in range(count - len(self.workers)):
+            self.workers.append(self.start("worker", self.address, *options))
+        self.client.wait_for_workers(count, timeout=60)
+        return self
+
+    def executed(self):
+        return Counter(self.client.run(lambda dask_worker: dask_worker.state.executed_count))
+
+
+@contextmanager
+def started(folder):
+    with ExitStack() as stack:
+        yield Cluster(stack, folder)
+
+
+@pytest.fixture(scope="module")
+def scheduler(tmp_path_factory):
+    with started(tmp_path_factory.mktemp("dask")) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def cluster(scheduler):
+    return scheduler.with_workers(2)
+
+
+@pytest.fixture
+def same_as_here(svm, folder, cluster):
+    def compare(line):
+        there = svm(f"{line} -o there.svm {cluster.option}")
+        assert there.out == svm(f"{line} -o here.svm").out
+        assert (folder / "there.svm").read_bytes() == (folder / "here.svm").read_bytes()
+        return there
+
+    return compare
+
+
+def test_both_workers_search_and_the_table_is_the_same(same_as_here, cluster, waves):
+    before = cluster.executed()
+    same_as_here(waves)
+    assert len(cluster.executed() - before) == 2
+    same_as_here("tune penguins.csv --nu 0.2,0.99 --probability --metric brier --cv 3")
+
+
+def test_the_data_is_sent_once_for_all_rounds_and_outer_folds(same_as_here, monkeypatch):
+    sent, scatter = Counter(), distributed.Client.scatter
+
+    def counting(client, values, **options):
+        sent.update(type(value).__name__ for value in values)
+        return scatter(client, values, **options)
+
+    monkeypatch.setattr(distributed.Client, "scatter", counting)
+    same_as_here("tune diabetes.csv --cv 3 --nested 2 --intervals")
+    assert sent["Dataset"] == 1
+
+
+def test_fit_spreads_class_pairs_and_calibration_folds(same_as_here, cluster, folder):
+    y = np.arange(4500) % 3
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(4500, 2)) + 3 * y[:, None])
+    frame.add_prefix("x").assign(y=y).to_csv("three.csv", index=False)
+    before = cluster.executed()
+    same_as_here("fit three.csv --probability")
+    assert (cluster.executed() - before).total() == 3 + 5
+
+
+def test_an_error_on_a_worker_is_the_users_message(svm, cluster, folder):
+    rows = "".join(f"{row % 97},{row % 3}\n" for row in range(4500))
+    (folder / "three.csv").write_text(f"x,y\n{rows}")
+    line = f"fit three.csv -k poly --degree 600 --gamma 100 {cluster.option}"
+    assert "overflows" in svm(line, status=2).err
+
+
+def test_workers_with_another_release_are_refused(svm, cluster, monkeypatch):
+    monkeypatch.setattr("svmcli.workflow.cluster.__version__", "99")
+    assert "install svmcli 99" in svm(f"tune penguins.csv {cluster.option}", status=2).err
+
+
+def test_the_time_limit_and_an_interrupt(svm, cluster, waves, expire_after, interrupt_after):
+    expire_after(20)
+    assert 3 <= len(svm(f"{waves} {cluster.option} --time-limit 1000").table) < 12
+    interrupt_after(1)
+    assert "--resume" in svm(f"{waves} {cluster.option}", status=130).err
+
+
+def test_a_worker_killed_midway(same_as_here, cluster, waves, tasks):
+    tasks.after, tasks.then = 3, cluster.workers[0].kill
+    same_as_here(waves)
+    assert cluster.workers[0].wait(10) == -9
+
+
+@pytest.mark.parametrize("lost", ["workers", "scheduler"])
+def test_a_cluster_that_is_empty_or_lost(svm, waves, tasks, tmp_path, monkeypatch, lost):
+    monkeypatch.setattr("svmcli.workflow.cluster.SECONDS_FOR_A_WORKER", 0.2)
+    with started(tmp_path) as cluster:
+        assert "has no workers" in svm(f"{waves} {cluster.option}", status=2).err
+        (worker,) = cluster.with_workers(1).workers
+        tasks.after, tasks.then = 2, (worker if lost == "workers" else cluster.scheduler).kill
+        done = svm(f"{waves} {cluster.option}", status=2)
+    assert "the cluster stopped working" in done.err and "--resume" in done.err
+    assert "resuming with" in svm(f"{waves} --resume").err
+
+
+def test_a_closed_port(svm, folder, monkeypatch):
+    monkeypatch.setattr("svmcli.workflow.cluster.SECONDS_TO_CONNECT", 0.3)
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{unheard.getsockname()[1]}"
+        done = svm(f"tune penguins.csv --cluster {address}", status=2)
+    assert "no Dask scheduler answers" in done.err and not list(folder.glob("*.svm*"))
