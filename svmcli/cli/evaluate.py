@@ -11,6 +11,7 @@ from svmcli.cli.options import (
     option,
     with_settings,
 )
+from svmcli.errors import SvmError
 from svmcli.workflow.evaluation import TABLES, assess
 
 
@@ -47,6 +48,8 @@ def command(
         table = table.pivot(index="truth", columns="prediction", values="count").loc[labels, labels]
         table = table.reset_index(names="truth \\ prediction", allow_duplicates=True)
     value = {"metrics": "estimate", "confusion": "count", "predictions": "prediction"}.get(show)
+    if value is None and destination.format == "value":
+        raise SvmError(f"the {show} table has several columns of values", "--format", "use csv")
     destination.table(table, value)
     with judged():
         assessment.check()

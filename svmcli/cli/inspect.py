@@ -20,6 +20,7 @@ from svmcli.cli.options import (
 from svmcli.cli.output import Output
 from svmcli.errors import SvmError, listed, suggestion
 from svmcli.files.yaml import yaml_text
+from svmcli.workflow.config import relocated
 from svmcli.workflow.model import Model
 from svmcli.workflow.notes import tell
 from svmcli.workflow.storage import load
@@ -88,6 +89,6 @@ def command(
     if isinstance(found, pd.DataFrame):
         destination.table(found, _VALUES.get(show))
     elif show == "config" and "format" not in options and destination.format in ("csv", "table"):
-        destination.text(yaml_text(found))
+        destination.text(yaml_text(relocated(found, destination.path)))
     else:
         destination.summary(found)

@@ -8,9 +8,9 @@ from typing import Any
 import pandas as pd
 
 from svmcli.cli import console
+from svmcli.errors import SvmError
 from svmcli.files.archive import check_result_path
-from svmcli.files.atomic import atomic_write
-from svmcli.files.writing import format_of, json_text, printable, write_table
+from svmcli.files.writing import format_of, json_text, open_output, printable, write_table
 from svmcli.workflow.settings import SETTINGS
 
 SHOWN_DIGITS = 7
@@ -31,6 +31,8 @@ class Output:
         path = path or "-"
         check_result_path(path, inputs)
         if format is not None:
+            if path.lower().endswith((".xlsx", ".parquet")):
+                raise SvmError(f"{path} cannot hold {format}", "--format", "leave it out")
             return cls(path, SETTINGS["format"].read(format, "--format"))
         return cls(path, "table" if path == "-" and sys.stdout.isatty() else format_of(path))
 
@@ -39,7 +41,7 @@ class Output:
         if self.format != "table":
             write_table(frames, self.path, self.format)
             return
-        with atomic_write(self.path) as stream:
+        with open_output(self.path) as stream:
             for number, frame in enumerate(frames):
                 stream.write(_aligned(frame, header=not number).encode(errors="backslashreplace"))
                 stream.flush()
@@ -59,7 +61,7 @@ class Output:
         self.table(pd.DataFrame({"name": list(entries), "value": values}), "value")
 
     def text(self, text: str) -> None:
-        with console.despite_closed_pipe(), atomic_write(self.path) as stream:
+        with console.despite_closed_pipe(), open_output(self.path) as stream:
             stream.write(text.encode(errors="backslashreplace"))
 
 

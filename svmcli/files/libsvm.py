@@ -11,11 +11,10 @@ import pandas as pd
 
 from svmcli.errors import SvmError
 from svmcli.files.frames import frame_table
-from svmcli.files.options import Hints, ReadOptions
+from svmcli.files.options import ALWAYS_COLUMNS, Hints, ReadOptions
 from svmcli.files.streams import Block
 from svmcli.files.table import Table
 
-ALWAYS_COLUMNS = 10_000
 _LABEL = re.compile(rb"[^\s:]*+(?!:)|")
 
 

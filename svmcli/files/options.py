@@ -9,6 +9,9 @@ from svmcli.errors import SvmError
 Format = dict[str, Any]
 """How a column was typed, as JSON: `kind` (number, text or date) and what settled its reading."""
 
+ALWAYS_COLUMNS = 10_000
+"""In a LIBSVM file, an index up to this is a column even if it never occurs."""
+
 SPACE = " "
 _SEPARATOR_WORDS = {
     "tab": "\t",

@@ -14,15 +14,14 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from svmcli.control import available_memory
 from svmcli.errors import SvmError
+from svmcli.files.room import require_room
 
 MOST_ROW_BYTES = 64 * 2**20
 MEMORY_PER_BYTE = 4
 """A table read whole needs about this many times the size of its text."""
 
 _READ_BYTES = 2**20
-_ALWAYS_FITS = 128 * 2**20
 _PAUSE_SECONDS = 0.02
 _LONGEST_WAIT_SECONDS = 0.5
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
@@ -104,10 +103,8 @@ def _gather(stream: Any, raw: Any, size: int | None, name: str) -> Block:
 
 def check_room(size: int, name: str) -> None:
     """Refuse a table of `size` unpacked bytes if reading it would exhaust the memory."""
-    if size > _ALWAYS_FITS and size * MEMORY_PER_BYTE > available_memory():
-        needed, free = size * MEMORY_PER_BYTE / 1e9, available_memory() / 1e9
-        what = f"reading this needs at least {needed:.1f} GB of memory, and {free:.1f} GB is free"
-        raise SvmError(what, name, "use fewer rows or columns, or a larger machine")
+    cure = "use fewer rows or columns, or a larger machine"
+    require_room(size * MEMORY_PER_BYTE, "reading this", cure, name)
 
 
 def check_row(size: int, where: str) -> None:

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from svmcli.files.options import Format, Hints, ReadOptions
-from svmcli.files.selectors import find_column
 from svmcli.files.text_cells import as_text, relabel
 
 
@@ -76,10 +75,6 @@ class Table:
         ]
         return kinds + ["number"] * len(self.sparse_names)
 
-    def find(self, name: str) -> str:
-        """The column that a user means by `name`, whatever the letter case and spaces."""
-        return find_column(name, self.names, self.source)
-
     def take(self, rows: Any) -> "Table":
         """The rows at these positions, or where this mask is true, or in this slice."""
         positions = np.arange(len(self))[rows]
@@ -117,11 +112,6 @@ class Table:
         """A column's cells as the source has them, trimmed: `007`, `$3,400`, `NA`, or empty."""
         cells = self.origin.cells(name, self.rows) if self.origin else None
         return as_text(self._column(name)) if cells is None else cells
-
-    def written_frame(self, names: Sequence[str] | None = None) -> pd.DataFrame:
-        """`written` for several columns; by default for all of `frame`."""
-        chosen = self.frame.columns if names is None else names
-        return pd.DataFrame({name: self.written(name) for name in chosen}, index=self.frame.index)
 
     def labels(self, name: str) -> pd.Categorical:
         """A column as labels: as written, NaN where missing, with only the categories in use.

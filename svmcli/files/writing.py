@@ -27,6 +27,10 @@ EXTENSIONS = {
     ".xlsx": "xlsx",
     ".libsvm": "libsvm",
 }
+_NOT_WRITTEN = {
+    *(".xls", ".ods", ".arff", ".feather", ".jsonl", ".ndjson", ".html"),
+    *(".png", ".svg", ".pdf", ".onnx", ".zip", ".bz2", ".xz"),
+}
 MOST_SHEET_ROWS = 1_048_576
 MOST_SHEET_COLUMNS = 16_384
 MOST_SHEET_CHARACTERS = 32_767
@@ -40,8 +44,8 @@ Frames = Iterable[pd.DataFrame]
 def format_of(path: str | Path, default: str = "csv") -> str:
     """The format that a file's extension asks for; a final `.gz` is looked through."""
     suffix = Path(str(path).lower().removesuffix(".gz")).suffix
-    if suffix in (".xls", ".ods", ".arff"):
-        raise SvmError(f"cannot write {suffix} files", str(path), f"use {listed(EXTENSIONS)}")
+    if suffix in _NOT_WRITTEN:
+        raise SvmError(f"cannot write a table as {suffix}", str(path), f"use {listed(EXTENSIONS)}")
     return EXTENSIONS.get(suffix, default)
 
 

@@ -124,7 +124,8 @@ def _stratified(units: Units, wanted: int | None, repeats: int, seed: int, or_fe
     free[first[first == last]] = False
     spare = int(free.sum())
     if spare < 2:
-        whole = np.flatnonzero(np.bincount(units.design.classes, free[units.of_row]) == 0)
+        classes = np.asarray(units.design.classes)
+        whole = np.setdiff1d(classes[~free[units.of_row]], classes[free[units.of_row]])
         raise SvmError(
             f"too few {units.noun} ({len(units)}) to test some and still train on every class: "
             f"only one of them has {units.design.names(whole)}",

@@ -5,14 +5,12 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from svmcli.control import Control, available_memory
-from svmcli.errors import SvmError
+from svmcli.control import Control
+from svmcli.files.room import require_room
 from svmcli.steps.columns import CATEGORY, Columns
 from svmcli.steps.relabel import unseen_notes
 from svmcli.steps.setting import Setting
 from svmcli.steps.step import Expansion, Finding
-
-_SURELY_FITS = 1 << 28  # bytes; below this, asking for the free memory is not worth an import
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +51,11 @@ class Dummy(Expansion):
 
     def apply(self, data: Columns, control: Control) -> Columns:
         names = [name for outputs in self.outputs for name in outputs]
-        _require_room(len(names), len(data))
+        require_room(
+            2 * 8 * len(names) * len(data),  # the block, and the matrix that is made from it
+            f"making {len(names):,} indicators for {len(data):,} rows",
+            "leave columns out with --ignore, or lower max_levels of the step dummy",
+        )
         block, start, notes = np.zeros((len(names), len(data))), 0, []
         for name, outputs, levels, slots in self._by_column():
             column, own = data.categories[name], block[start : start + len(outputs)]
@@ -95,12 +97,3 @@ def _plan(seen: dict[str, int], most: int, one_hot: bool) -> tuple[list[str], li
     slot = {label: place for place, label in enumerate(labels)}
     first = 0 if one_hot else 1
     return (labels + pool)[first:], [slot.get(level, len(labels)) - first for level in seen]
-
-
-def _require_room(indicators: int, rows: int) -> None:
-    needed = 2 * 8 * indicators * rows  # the block, and the matrix that is made from it
-    if needed > _SURELY_FITS and needed > available_memory():
-        raise SvmError(
-            f"{indicators:,} indicators for {rows:,} rows need {needed / 1e9:.1f} GB of memory",
-            cure="leave columns out with --ignore, or lower max_levels of the step dummy",
-        )

@@ -45,11 +45,6 @@ class Axis:
         steps[position] = steps[position].changed(**{key: value})
         return replace(settings, recipe=tuple(steps))
 
-    def value_in(self, settings: Settings) -> Any:
-        if self.step is None:
-            return getattr(settings, self.name)
-        return (settings.recipe or ())[self.step[0]].resolved()[self.step[1]]
-
 
 def crossed(settings: Settings, axes: Iterable[Axis]) -> list[Settings]:
     """Every combination, with the first axis changing slowest."""

@@ -111,6 +111,16 @@ def configure(
     return Config(top.settings, blocks, file).checked()
 
 
+def relocated(entries: Mapping[str, Any], path: str) -> dict[str, Any]:
+    """Entries for a config at `path`, whose `data` is relative to it wherever links have put it."""
+    data = entries.get("data", "-")
+    if "-" in (data, path) or os.path.isabs(data):
+        return dict(entries)
+    folder, name = os.path.split(data)
+    start = os.path.realpath(os.path.dirname(path))
+    return {**entries, "data": os.path.relpath(os.path.join(os.path.realpath(folder), name), start)}
+
+
 def _setting_name(key: str, where: str | None) -> str:
     name = _NAMES.get("_".join(key.casefold().replace("-", " ").split()))
     if name is None:

@@ -10,6 +10,7 @@ from svmcli.files.table import Table
 from svmcli.resampling import Design, Folds, make_folds, make_holdout
 from svmcli.steps import Columns
 from svmcli.workflow.config import Config
+from svmcli.workflow.deciding import require_room_to_decide
 from svmcli.workflow.hashing import row_hashes
 from svmcli.workflow.notes import counted, tell
 from svmcli.workflow.roles import Roles, find_predictors, find_target, reading_hints
@@ -84,6 +85,8 @@ def prepare(data: Source | None, config: Config) -> Parts:
             "name free text with --text, molecules with --smiles, or others with --features",
         )
     config = config.resolved(target=dataset.target.name, task=dataset.target.task)
+    scored = 1 if settings.calibrated else settings.holdout or 0
+    require_room_to_decide(dataset.target, int(scored * len(dataset)))
     if settings.holdout is None:
         return Parts(config, dataset, dataset, None)
     training, held, notes = make_holdout(dataset.design, settings.holdout, settings.seed)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from svmcli.files.room import require_room
 from svmcli.svm import class_scores, vote
 from svmcli.svm.calibration import Calibration, calibrate, choose_threshold
 from svmcli.svm.conformal import Conformal
@@ -94,6 +95,16 @@ class Rule:
             state["threshold"] and float(state["threshold"]),
             state["conformal"] and Conformal.from_state(state["conformal"]),
         )
+
+
+def require_room_to_decide(target: Target, rows: int) -> None:
+    """Scoring and calibrating hold a value for each row and pair of classes, and copies of it."""
+    k = len(target.labels)
+    require_room(
+        3 * 8 * rows * (k * (k - 1) // 2),
+        f"deciding between each two of {k} classes for {rows:,} rows",
+        "use fewer classes, or fewer rows to score or to calibrate on",
+    )
 
 
 def learn_rule(

@@ -11,12 +11,12 @@ import pandas as pd
 
 from svmcli.control import Control
 from svmcli.errors import SvmError
-from svmcli.files.options import Format, Hints
+from svmcli.files.options import ALWAYS_COLUMNS, Format, Hints
 from svmcli.files.table import Table
 from svmcli.steps import Columns, Recipe
 from svmcli.steps.columns import SPARSE
 from svmcli.svm import Machine
-from svmcli.workflow.deciding import Forecast, Rule
+from svmcli.workflow.deciding import Forecast, Rule, require_room_to_decide
 from svmcli.workflow.notes import tell
 from svmcli.workflow.roles import Roles
 from svmcli.workflow.settings import Settings, read_options
@@ -102,6 +102,7 @@ class Model:
     ) -> tuple[Forecast, list[str]]:
         """One forecast for each row, and the recipe's notes."""
         control = control or Control()
+        require_room_to_decide(self.target, len(table))
         prepared = self.recipe.apply(table, control)
         pairs, usable = len(self.machine.intercept), np.flatnonzero(prepared.usable)
         decision = np.full((len(prepared.usable), pairs), np.nan)
@@ -122,8 +123,10 @@ class Model:
         name = self.target.name
         formats = {key: form for key, form in self.formats.items() if with_target or key != name}
         expected = [*self.roles.id, *([name] if name else [])]
-        sparse = SPARSE in self.recipe.inputs.values()
-        return read_options(options), Hints(expected, formats=formats, sparse=sparse)
+        sparse = [name for name, kind in self.recipe.inputs.items() if kind == SPARSE]
+        if len(sparse) <= ALWAYS_COLUMNS:  # few enough to come as a dense table too
+            formats |= {name: {"kind": "number"} for name in sparse}
+        return read_options(options), Hints(expected, formats=formats, sparse=bool(sparse))
 
     def predict(
         self,

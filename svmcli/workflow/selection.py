@@ -43,7 +43,7 @@ def holdout_rows(models: list[Model], rows: str | None) -> Selection:
     if not np.array_equal(scored[0].rows, scored[-1].rows) or not np.array_equal(
         scored[0].truth, scored[-1].truth
     ):
-        cure = "give DATA, or fit both with the same columns, --holdout and --seed"
+        cure = "fit both with the same columns, --holdout and --seed, or on a file from svm split"
         raise SvmError("the two models have different holdouts", "--against", cure)
     before = ", as scored before the refit" if models[0].record.config.get("refit_all") else ""
     tell(f"figures for the holdout: {counted(len(scored[0].rows))}{before}")
@@ -55,7 +55,7 @@ def read_labelled(
 ) -> tuple[Table, Settings]:
     """The rows of `data` that have a target, with every column typed as the models need it."""
     settings, hints = models[0].reading(data, options, with_target=True)
-    formats = {name: form for model in models[::-1] for name, form in model.formats.items()}
+    formats = {**models[-1].formats, **(hints.formats or {})}
     table = open_table(data, settings, replace(hints, formats=formats))
     tell(*table.notes)
     name = models[0].target.name

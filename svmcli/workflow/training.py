@@ -8,7 +8,7 @@ import pandas as pd
 
 from svmcli.control import Control
 from svmcli.errors import SvmError, listed
-from svmcli.resampling import make_folds, subsample
+from svmcli.resampling import Design, Folds, make_folds, subsample
 from svmcli.svm import Machine, Spec
 from svmcli.workflow.applicability import obstacle
 from svmcli.workflow.dataset import Dataset
@@ -120,7 +120,7 @@ def _calibrate(
 ) -> tuple[Rule, bool]:
     """The rule learned from out-of-fold decision values, and whether their solves converged."""
     try:
-        folds = make_folds(dataset.design, CALIBRATION_FOLDS, seed=settings.seed, or_fewer=True)
+        folds = _calibration_folds(dataset.design, settings.seed)
     except SvmError as error:
         if settings.intervals:
             raise SvmError(error.what, "--intervals", error.cure) from None
@@ -142,6 +142,17 @@ def _calibrate(
     if threshold is not None and not isinstance(threshold, float):
         tell(f"threshold: {rule.threshold:.4g}, best for {threshold.name} (--metric changes it)")
     return rule, converged
+
+
+def _calibration_folds(design: Design, seed: int) -> Folds:
+    """Where groups or times allow none, folds of rows are better than no calibration at all."""
+    try:
+        return make_folds(design, CALIBRATION_FOLDS, seed=seed, or_fewer=True)
+    except SvmError as error:
+        plain = replace(design, groups=None, times=None, folds=None)
+        folds = make_folds(plain, CALIBRATION_FOLDS, seed=seed, or_fewer=True)
+        note = f"{error.what}; it uses folds of rows, and so may be too sure of itself"
+        return replace(folds, notes=[note, *folds.notes])
 
 
 def _training_error(machine: Machine, rule: Rule, training: Training, control: Control) -> float:

@@ -194,3 +194,41 @@ def test_a_long_exact_fit_is_announced(svm, monkeypatch, seconds, options, line)
     monkeypatch.setattr(estimate, "seconds_to_train", lambda *_: seconds)
     notes = svm(f"fit penguins.csv {options}").err
     assert line in notes if line else "roughly" not in notes
+
+
+def test_too_few_groups_to_calibrate_on_still_give_a_useful_model(svm):
+    result = svm("fit penguins.csv --group island --probability --format json")
+    assert "folds of rows" in result.err and result.json["training_error"] < 0.05
+
+
+def test_a_written_config_finds_its_data_from_another_folder(svm, folder):
+    (folder / "configs").mkdir()
+    first = svm("fit penguins.csv --cost 3 --format json").json
+    svm("inspect penguins.svm --show config -o configs/again.yaml")
+    assert svm("fit -c configs/again.yaml --format json").json["objective"] == first["objective"]
+
+
+def test_a_file_holds_what_its_name_says(svm):
+    svm("fit penguins.csv")
+    svm("inspect penguins.svm -o summary.json.gz")
+    assert pd.read_json("summary.json.gz", typ="series")["rows"] == 344
+    for output in ("-o p.png", "-o p.jsonl", "-o p.xlsx --format json"):
+        assert "cannot" in svm(f"predict penguins.svm penguins.csv {output}", status=2).err
+
+
+def test_a_model_of_sparse_rows_takes_them_as_a_table_too(svm, folder):
+    (folder / "t.libsvm").write_text("+1 1:1 3:2\n-1 2:1 3:1\n+1 1:2\n-1 2:3\n")
+    svm("fit t.libsvm")
+    svm("prep t.libsvm -o t.csv")
+    assert svm("predict t.svm t.csv --decision") == svm("predict t.svm t.libsvm --decision")
+
+
+def test_a_column_that_is_constant_in_one_fold_leaves_the_others_scaled(svm):
+    x = normal(60)
+    save(x=1e6 * x, rare=[1] + [0] * 59, y=np.where(x > 0, "a", "b"))
+    assert svm("fit t.csv --cv 5 --gamma 1 --format json").json["cv_accuracy"] > 0.9
+
+
+def test_bare_values_are_refused_where_they_would_mix_columns(svm):
+    svm("fit penguins.csv --holdout 0.2")
+    assert "several columns" in svm("evaluate penguins.svm --show roc --format value", 2).err

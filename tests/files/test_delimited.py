@@ -7,7 +7,7 @@ import lzma
 import pytest
 
 from svmcli.errors import SvmError
-from svmcli.files import layout, streams
+from svmcli.files import layout, room
 from svmcli.files.options import ReadOptions
 from svmcli.files.reading import read_table
 
@@ -154,7 +154,7 @@ def test_limits(read, monkeypatch):
     monkeypatch.setattr(layout, "MOST_COLUMNS", 2)
     with pytest.raises(SvmError, match="3 columns pass the limit of 2"):
         read(CLEAN)
-    monkeypatch.setattr(streams, "_ALWAYS_FITS", 0)
-    monkeypatch.setattr(streams, "available_memory", lambda: 2**20)
+    monkeypatch.setattr(room, "_SURELY_FITS", 0)
+    monkeypatch.setattr(room, "available_memory", lambda: 2**20)
     with pytest.raises(SvmError, match="GB of memory"):
         read(gzip.compress(b"1\n" * 2**21))

@@ -109,10 +109,10 @@ def test_any_dialect_whole_and_in_chunks(read, save, values, file, size):
 def test_any_text_gives_a_table_or_a_clear_error(read, start, pieces, no_header):
     with suppress(SvmError):
         table = read(start + "".join(pieces), no_header=no_header)
-        assert len(table.written_frame()) == len(table)
+        assert all(len(table.written(name)) == len(table) for name in table.names)
         assert not len(table) or "t.csv, " in table.where(len(table) - 1)
         again = read(start + "".join(pieces), formats=table.formats, no_header=no_header)
-        assert len(again.written_frame()) == len(again)
+        assert all(len(again.written(name)) == len(again) for name in again.names)
 
 
 @settings(max_examples=100)

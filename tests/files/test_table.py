@@ -3,7 +3,6 @@ import pickle
 import pandas as pd
 import pytest
 
-from svmcli.errors import SvmError
 from svmcli.files.table import Table
 
 TEXT = (
@@ -14,7 +13,7 @@ TEXT = (
 
 def test_cells_keep_their_spelling_and_their_line(read):
     table = pickle.loads(pickle.dumps(read(TEXT).take([1, 0])))
-    assert table.written_frame().to_dict("list") == {
+    assert {name: table.written(name).tolist() for name in table.names} == {
         "id": ["12345678901234567891", "007"],
         "cost": ["NA", "$1.50"],
         "kind": ["NA", "a"],
@@ -44,12 +43,6 @@ def test_take_and_select(read):
     assert part.written("id").tolist() == ["10", "11"]
     assert part.labels("kind").categories.tolist() == ["b"]
     assert len(table.select([])) == 5
-
-
-def test_find(read):
-    assert read(TEXT).find(" COST") == "cost"
-    with pytest.raises(SvmError, match="no column is named cots; did you mean cost"):
-        read(TEXT).find("cots")
 
 
 def test_a_table_without_an_origin():

@@ -99,5 +99,5 @@ def test_format_of():
         "csv",
         "csv",
     ]
-    with pytest.raises(SvmError, match=r"cannot write \.xls"):
+    with pytest.raises(SvmError, match=r"cannot write a table as \.xls"):
         format_of("a.xls")

@@ -66,8 +66,8 @@ def test_an_axis_multiplies_only_the_kernels_it_applies_to(read):
         0.25 * 2**power for each in found for power in range(14)
     }
     assert {each.gamma for each in found if each.kernel == "linear"} == {None}
-    axis = config.blocks[0].axes["corr.threshold"]
-    assert [axis.value_in(each) for each in found[:2]] == [0.8, 0.9]
+    position, key = config.blocks[0].axes["corr.threshold"].step
+    assert [each.recipe[position].resolved()[key] for each in found[:2]] == [0.8, 0.9]
 
 
 def test_grid_blocks_and_options(read):
