@@ -38,6 +38,7 @@ class Control:
     progress: called with a short description and the share done, from 0 to 1.
     compiled: whether predictions use compiled code or numpy, which differ in the last digits;
         None goes by the size of the work.
+    whole_memory: in a task, the memory of the work that it is a share of.
     task_bytes: what one task of the next `map` needs, which limits how many run at once.
     spread: like `map`, on other machines; results come as they are ready, in order. The task is
         a `partial`, whose arguments are the data that the items share.
@@ -51,6 +52,7 @@ class Control:
     spread: Callable[["partial[Any]", Iterable[Any]], Iterable[Any]] | None = None
     remote_threads: int = 0
     task_bytes: int = 0
+    whole_memory: int | None = None
     compiled: bool | None = None
     stops: tuple[threading.Event, ...] = field(default=(), repr=False)
 
@@ -61,6 +63,11 @@ class Control:
     @property
     def budget(self) -> int:
         return self.memory or available_memory() // 4
+
+    @property
+    def whole_budget(self) -> int:
+        """For choices and refusals, which must not depend on how many tasks share the budget."""
+        return self.whole_memory or self.budget
 
     def expired(self) -> bool:
         """Whether time is up. Long loops ask often, because this also ends a stopped task."""
@@ -92,6 +99,7 @@ class Control:
             self,
             jobs=self.threads // workers,
             memory=self.budget // workers,
+            whole_memory=self.whole_budget,
             progress=None,
             spread=None,
             task_bytes=0,
@@ -211,12 +219,25 @@ def _blas(with_scipy: bool) -> Any:
 
 
 @contextmanager
+def _in_charge_of_blas() -> Iterator[None]:
+    """threadpoolctl obeys only the first thread that set a limit, unless it is told to forget."""
+    from threadpoolctl import OpenBLASController
+
+    with _blas_lock:
+        OpenBLASController.clear_controlling_thread(force=True)
+        try:
+            yield
+        finally:
+            OpenBLASController.clear_controlling_thread()
+
+
+@contextmanager
 def serial_blas() -> Iterator[None]:
     """Hold BLAS to one thread, so that pools do not nest and sums keep their order.
 
     The limit is process-wide: the first thread in sets it, and the last one out lifts it.
     """
-    with _blas_lock:
+    with _in_charge_of_blas():
         key = "scipy.linalg" in sys.modules
         if key not in _blas_limits:
             _blas_limits[key] = _blas(key).limit(limits=1)
@@ -224,7 +245,7 @@ def serial_blas() -> Iterator[None]:
     try:
         yield
     finally:
-        with _blas_lock:
+        with _in_charge_of_blas():
             _blas_holders.pop()
             while _blas_limits and not _blas_holders:
                 _blas_limits.popitem()[1].restore_original_limits()

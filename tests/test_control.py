@@ -3,10 +3,11 @@
 import pickle
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from svmcli import control as module
 from svmcli.control import Control, Stopped, serial_blas
@@ -110,15 +111,30 @@ def test_the_default_budget_respects_the_containers_limit(tmp_path, monkeypatch)
     assert Control().budget == 1000
 
 
-def test_blas_stays_serial_until_the_last_holder_leaves():
+@pytest.fixture
+def threads():
+    """What the BLAS libraries may use, which starts as two threads."""
     import scipy.linalg  # noqa: F401
 
-    def threads():
-        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+    with threadpool_limits(2, "blas"):
+        yield lambda: {e["num_threads"] for e in threadpool_info() if e["user_api"] == "blas"}
 
-    before = threads()
+
+def test_any_thread_can_set_the_blas_limit_and_any_can_lift_it(threads):
+    with ThreadPoolExecutor(1) as other:
+        first = serial_blas()
+        other.submit(first.__enter__).result()
+        assert threads() == {1}
+        with serial_blas():
+            other.submit(first.__exit__, None, None, None).result()
+        assert threads() == {2}
+        with threadpool_limits(1, "blas"):
+            assert threads() == {1}
+
+
+def test_blas_stays_serial_until_the_last_holder_leaves(threads):
     with serial_blas():
         with serial_blas():
             assert threads() == {1}
         assert threads() == {1}
-    assert threads() == before
+    assert threads() == {2}

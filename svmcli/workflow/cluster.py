@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -31,9 +32,9 @@ def _run(task: Callable[..., Any], memory: int | None, item: tuple[Any], *shared
     """On a worker, whose threads each take one task and share its memory."""
     from distributed import get_worker
 
-    worker = get_worker()
-    budget = Control(memory=memory).budget // worker.state.nthreads
-    return task(*shared, *item, Control(jobs=1, memory=budget, stops=(_Abandoned(worker),)))
+    worker, whole = get_worker(), Control(memory=memory).budget
+    share = Control(1, whole // worker.state.nthreads, whole_memory=whole)
+    return task(*shared, *item, replace(share, stops=(_Abandoned(worker),)))
 
 
 class _Spreader:
@@ -94,6 +95,8 @@ def _backend(client: Any, threads: int) -> Any:
 def spreader(address: str, memory: int | None) -> Iterator[_Spreader]:
     distributed, where = import_extra("distributed", "cluster", "--cluster"), f"--cluster {address}"
     try:
+        # A client made with a malformed address hangs when it is collected.
+        distributed.comm.get_address_host_port(address)
         client = distributed.Client(address, timeout=SECONDS_TO_CONNECT, set_as_default=False)
     except (OSError, ValueError):
         cure = "start one with 'dask scheduler', and give its address as tcp://HOST:8786"

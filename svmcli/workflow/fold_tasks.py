@@ -12,7 +12,8 @@ from svmcli.workflow.dataset import Dataset
 from svmcli.workflow.folds import FoldResult, Trial, run_fold
 from svmcli.workflow.shelf import Shelf
 
-_INDICATORS_A_CATEGORY = 10
+# Estimates, made before the recipe and the solver have run.
+_INDICATORS_A_CATEGORY, _RANK_IF_CHOSEN = 10, 1000
 
 
 @dataclass(eq=False)
@@ -45,8 +46,8 @@ def run_task(
 
 def with_shelf(control: Control) -> tuple[Control, Shelf]:
     """A quarter of the memory goes to the shelf."""
-    shelved = control.budget // 4
-    return replace(control, memory=control.budget - shelved), Shelf(shelved)
+    shelved, whole = control.budget // 4, control.whole_budget
+    return replace(control, memory=control.budget - shelved, whole_memory=whole), Shelf(shelved)
 
 
 def run_folds(
@@ -62,15 +63,11 @@ def run_folds(
 
 
 def fitting_folds(control: Control, dataset: Dataset, trial: Trial) -> Control:
-    """With no more folds at once than the memory holds, each with its matrix and its solver.
-
-    An approximate model's rank then does not depend on how many threads share the memory.
-    """
-    from svmcli.svm.approximation import choose_rank
+    """With no more folds at once than the memory holds, each with its matrix and its solver."""
     from svmcli.svm.footprint import task_bytes
 
     columns, rows, asked = dataset.columns, len(dataset), trial.candidates[0].approximate
-    rank = asked and choose_rank(0 if isinstance(asked, str) else asked, rows, control)
+    rank = min(rows, _RANK_IF_CHOSEN if isinstance(asked, str) else asked or 0)
     width = len(columns.number_names) + _INDICATORS_A_CATEGORY * len(columns.categories)
-    need = task_bytes(rows, width, len(trial.candidates), int(rank or 0)) + 24 * rows * width
+    need = task_bytes(rows, width, len(trial.candidates), rank) + 24 * rows * width
     return replace(control, task_bytes=need)

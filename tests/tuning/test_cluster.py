@@ -3,13 +3,17 @@
 import socket
 import subprocess
 import sys
+import time
 from collections import Counter
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+
+from svmcli.workflow.cluster import spreader
 
 distributed = pytest.importorskip("distributed")
 
@@ -121,6 +125,26 @@ def test_the_time_limit_and_an_interrupt(svm, cluster, waves, expire_after, inte
     assert "--resume" in svm(f"{waves} {cluster.option}", status=130).err
 
 
+def test_workers_drop_the_tasks_of_a_search_that_has_ended(cluster):
+    def task(endless, control):
+        while endless and not control.expired():
+            time.sleep(0.01)
+
+    def await_busy(wanted):
+        for _ in range(600):
+            running = cluster.client.run(lambda dask_worker: len(dask_worker.active_threads))
+            if any(running.values()) == wanted:
+                return True
+            time.sleep(0.05)
+
+    with spreader(cluster.address, None) as spread:
+        results = spread(partial(task), [False, True])
+        next(results)
+        assert await_busy(True)
+        results.close()
+    assert await_busy(False)
+
+
 def test_a_worker_killed_midway(same_as_here, cluster, waves, tasks):
     tasks.after, tasks.then = 3, cluster.workers[0].kill
     same_as_here(waves)
@@ -137,6 +161,11 @@ def test_a_cluster_that_is_empty_or_lost(svm, waves, tasks, tmp_path, monkeypatc
         done = svm(f"{waves} {cluster.option}", status=2)
     assert "the cluster stopped working" in done.err and "--resume" in done.err
     assert "resuming with" in svm(f"{waves} --resume").err
+
+
+def test_a_malformed_address_is_one_line(shell):
+    done = shell("svm tune penguins.csv --quiet --cluster 127.0.0.1:port", status=2)
+    assert done.err.count("\n") == 1 and "tcp://HOST:8786" in done.err
 
 
 def test_a_closed_port(svm, folder, monkeypatch):

@@ -96,6 +96,9 @@ def test_jobs_and_memory_change_no_byte(svm, folder, search):
 def test_a_rank_that_the_memory_sets_is_the_same_for_any_jobs(svm):
     line = "tune diabetes.csv --approximate --memory 2MB --gamma 0.1,1 --cv 3 --jobs"
     assert svm(f"{line} 1").out == svm(f"{line} 4").out
+    line = "diabetes.csv --approximate 120 --memory 2MB --cv 3 --gamma 0.1"
+    alone = svm(f"fit {line} --format json").json["cv_rmse"]
+    assert svm(f"tune {line} --search grid").table["rmse"][0] == pytest.approx(alone)
 
 
 def test_from_python_nothing_is_written(rings, folder):
