@@ -165,18 +165,20 @@ class _Descent:
         count = len(start)
         # SMO gets about the time that Newton's method would take on this block.
         patience = self.used + min(count * count * (count + 200) / 300, _MOST_PATIENCE)
-        while True:
-            used = self._smo(part, K, self.tolerance)
-            self.steps_squared = earlier + self._squared(part.variables, part.b - start)
-            gap = self._gap(part)
-            if not (gap > self.tolerance and used and self._worth_going_on(gap)):
-                return gap <= self.tolerance
+        while (gap := self._gap(part)) > self.tolerance:
+            if not self._worth_going_on(gap):
+                return False
             if self.used > patience and KERNELS[self.gram.kernel.name].definite:
                 if K.dtype == np.float32 and self._rounding() > self.tolerance:
                     return False
                 patience, square = math.inf, K[:, :count].astype(float)
                 solve_dense(square, part.problem, part.b, part.G, self.tolerance, self.gram.control)
                 self.allowed = min(self.allowed, 10 * self.used)
+            used = self._smo(part, K, self.tolerance)
+            self.steps_squared = earlier + self._squared(part.variables, part.b - start)
+            if not used:
+                break
+        return self._gap(part) <= self.tolerance
 
     def _smo(self, part: _Part, K: Array, tolerance: float) -> int:
         budget = min(self.allowed - self.used, _ITERATIONS_AT_ONCE)

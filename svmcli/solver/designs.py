@@ -19,8 +19,7 @@ Array = np.ndarray
 
 _VALUES_IN_A_RANGE = 1 << 19
 _RANGES_AT_ONCE = 8
-# Directions of the landmarks' kernel matrix this much weaker than the strongest are rounding.
-_WEAKEST_DIRECTION = 1e-10
+_STRIP = 192
 
 
 class Design:
@@ -58,7 +57,7 @@ class Design:
         return self._total(of_range, len(variables), np.zeros((self.width + 2,) * 2))
 
     def _ranges(self, count: int) -> list[slice]:
-        step = max(_VALUES_IN_A_RANGE // self.width, 1024)
+        step = max(_VALUES_IN_A_RANGE // self.width, 512)
         return [slice(start, start + step) for start in range(0, count, step)]
 
     def _total(self, task: Callable[[slice, Control], Array], count: int, total: Array) -> Array:
@@ -96,20 +95,24 @@ class Matrix(Design):
 
 
 class Landmarks:
-    """Nystrom's features: kernel values with some chosen rows, whitened by their own matrix."""
+    """Nystrom's features: kernel values with the chosen rows, times the inverse of R.
 
-    def __init__(self, points: Points, chosen: Array, kernel: Kernel, control: Control) -> None:
+    R is upper triangular, and R'R is the kernel matrix of the chosen rows.
+    """
+
+    def __init__(self, points: Points, chosen: Array, kernel: Kernel, R: Array) -> None:
         self.points, self.chosen, self.kernel = points, chosen, kernel
-        self.columns = Columns(points, chosen, np.float64, control)
-        values, vectors = np.linalg.eigh(self.values(chosen))
-        strong = values > _WEAKEST_DIRECTION * values[-1]
-        strong[-1] = True
-        self.whiten = vectors[:, strong] / np.sqrt(np.maximum(values[strong], 1e-300))
+        self.columns = Columns(points, chosen, np.float64, Control(jobs=1))
+        self.whiten = np.linalg.inv(R)
 
-    def values(self, rows: Array) -> Array:
-        block = aligned((len(rows), self.columns.size), np.float64)
-        self.columns.fill(self.points, rows, self.kernel.form, block, np.arange(len(rows)))
-        return block[:, : len(self.chosen)]
+    def features(self, rows: Array) -> Array:
+        values = aligned((len(rows), self.columns.size), np.float64)
+        self.columns.fill(self.points, rows, self.kernel.form, values, np.arange(len(rows)))
+        # Strip by strip from the right, in place, which skips the zeros of the triangle.
+        for stop in range(len(self.chosen), 0, -_STRIP):
+            strip = slice(max(stop - _STRIP, 0), stop)
+            values[:, strip] = values[:, :stop] @ self.whiten[:stop, strip]
+        return values[:, : len(self.chosen)]
 
 
 class Nystrom(Design):
@@ -130,7 +133,7 @@ class Nystrom(Design):
         return self._sums(columns, self.rows[used], b[used]) @ marks.whiten
 
     def features(self, variables: Array) -> Array:
-        return self.landmarks.values(self.rows[variables]) @ self.landmarks.whiten
+        return self.landmarks.features(self.rows[variables])
 
     def take(self, variables: Array) -> "Nystrom":
         return Nystrom(self.landmarks, self.rows[variables], self.control)

@@ -1,4 +1,4 @@
-"""Compiled passes over the variables of the smoothed problem in `newton`.
+"""Compiled passes over the variables of a smoothed problem.
 
 A variable is a piecewise linear function of its argument u: b = clip(slope * soft(u)), where
 soft moves u towards 0 by epsilon. `box` is (slope, lower, upper, epsilon).

@@ -7,6 +7,8 @@ from svmcli.kernels.compiling import compiled, inner
 Array = np.ndarray
 
 _BINS = 256
+# After the bins of the four ends comes one for the variables that stay.
+_KEPT = 4 * _BINS
 # This much of each share is spread over the third of the bins with the largest violations.
 _SPREAD = 0.7
 
@@ -20,24 +22,22 @@ def working_set(sides: Array, group: Array, width: float, kept: Array, size: int
     of each share is spread evenly over the lesser violators.
     """
     n, scale = len(group), (_BINS - 2) / (1.5 * width)
-    bins, table = np.empty(n, np.uint16), np.empty((2, 4 * _BINS))
+    bins, table = np.empty(n, np.uint16), np.empty((2, _KEPT + 1))
     counts, rates = table[0], table[1]
-    for k in range(4 * _BINS):
+    for k in range(_KEPT):
         counts[k] = rates[k] = 0
     for i in range(n):
         rising, falling = sides[0, i], sides[1, i]
         depth = min(max((width - max(rising, falling)) * scale + 0.999999, 0), _BINS - 1)
         bins[i] = (2 * group[i] + (falling > rising)) * _BINS + np.int32(depth)
     for i in kept:
-        bins[i] = _BINS - 1
+        bins[i] = _KEPT
+    counts[_KEPT], rates[_KEPT] = 0, 1
     for i in range(n):
         counts[bins[i]] += 1
     _share_out(counts, rates, size - len(kept) - 4)
-    for i in kept:
-        bins[i] = 4 * _BINS - 1
-    rates[4 * _BINS - 1] = 1
     chosen, count = np.empty(size + 1, np.intp), 0
-    for k in range(4):
+    for k in range(5):
         counts[k] = 0.999
     for i in range(n):
         k = bins[i]

@@ -7,7 +7,7 @@ from svmcli.errors import SvmError
 from svmcli.kernels.blocks import Points
 from svmcli.solver.decomposition import LARGEST_SET
 from svmcli.solver.gram import WHOLE_BLOCK_IF_REPEATED
-from svmcli.svm.approximation import BYTES_A_SQUARE, LandmarkSource
+from svmcli.svm.approximation import BYTES_A_SQUARE
 from svmcli.svm.batches import Batch
 
 # The solver's vectors, of the problem and of its shrunken forms, and those of each cost.
@@ -25,18 +25,17 @@ def task_bytes(rows: int, width: int, specs: int, rank: int | None = None) -> in
 
 
 def within_memory(
-    control: Control, points: Points, batches: list[Batch], landmarks: LandmarkSource, specs: int
+    control: Control, points: Points, batches: list[Batch], rank: int | None, specs: int
 ) -> Control:
     """With no more batches at once than the memory holds. Refuses if one is too many."""
     rows = max((len(batch.rows) for batch in batches), default=0)
-    rank = None if landmarks.chosen is None else len(landmarks.chosen)
     need = task_bytes(rows, points.width if points.tiled else 0, specs, rank)
     if need > LEAST_BUDGET and need > max(
-        control.budget, 0 if control.memory else available_memory()
+        control.whole_budget, 0 if control.memory else available_memory()
     ):
         raise SvmError(
             f"training on {rows:,} rows needs about {need / 1e9:.2g} GB of working memory, "
-            f"and the limit is {control.budget / 1e9:.2g} GB",
+            f"and the limit is {control.whole_budget / 1e9:.2g} GB",
             cure="raise --memory, or use fewer rows or columns",
         )
     return control if len(batches) == 1 else replace(control, task_bytes=need)

@@ -9,8 +9,8 @@ import numpy as np
 from svmcli.control import Control
 from svmcli.errors import SvmError
 from svmcli.kernels.blocks import Points
+from svmcli.solver.designs import Landmarks
 from svmcli.solver.series import Series
-from svmcli.svm.approximation import LandmarkSource
 from svmcli.svm.batches import Batch
 from svmcli.svm.formulations import Fits, copies, formulate, interpret, scale_of
 from svmcli.svm.spec import Spec
@@ -27,18 +27,22 @@ def grouped(
 
 
 def solve_batch(
-    points: Points, batch: Batch, specs: Sequence[Spec], landmarks: LandmarkSource, control: Control
+    points: Points,
+    batch: Batch,
+    specs: Sequence[Spec],
+    landmarks: Landmarks | None,
+    control: Control,
 ) -> Iterator[tuple[list[int], Fits | SvmError]]:
     """Paths of specs that differ only in cost, by their numbers, each with its fits.
 
-    The specs share a measure, a count of variables and a rank.
+    The specs share a measure, a count of variables, and with landmarks a kernel.
     """
     kernels = grouped(specs, range(len(specs)), lambda spec: spec.kernel)
     series = Series(points, np.tile(batch.rows, copies(specs[0])), control, len(kernels))
     for numbers in kernels:
         first = specs[numbers[0]]
         try:
-            series.use(first.kernel, landmarks(first), len(numbers))
+            series.use(first.kernel, landmarks, len(numbers))
         except SvmError as error:
             yield numbers, error
             continue

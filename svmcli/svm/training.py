@@ -1,6 +1,6 @@
 """Training one machine, or many at once for their decisions on other rows."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -12,7 +12,8 @@ from svmcli.errors import SvmError
 from svmcli.kernels import Rows
 from svmcli.kernels.blocks import Points
 from svmcli.kernels.expansion import expand
-from svmcli.svm.approximation import LandmarkSource
+from svmcli.solver.designs import Landmarks
+from svmcli.svm.approximation import choose_rank, find_landmarks, guide_rows, guide_spec
 from svmcli.svm.batches import Batch, make_batches, walkovers
 from svmcli.svm.footprint import within_memory
 from svmcli.svm.formulations import Fits, check_nu, copies
@@ -34,21 +35,26 @@ class Outcome:
 
 
 class _Work(NamedTuple):
-    """What all the batches of specs with one measure and one rank share."""
+    """The batches of specs that share a measure, and if they are approximate a kernel and rank."""
 
     points: Points
     specs: list[Spec]
-    landmarks: LandmarkSource
+    landmarks: Landmarks | None
 
-    @classmethod
-    def of(cls, X: Rows, specs: list[Spec], weights: Array, control: Control) -> "_Work":
-        measure = specs[0].kernel.measure
-        points = Points(measure, measure.embed(X))
-        return cls(points, specs, LandmarkSource(points, weights, specs[0].rank, control))
 
-    def vectors(self, batch: Batch) -> Array:
-        """The rows that the coefficients of a batch belong to."""
-        return batch.rows if self.landmarks.chosen is None else self.landmarks.chosen
+def _plan(
+    X: Rows, y: Array | None, specs: list[Spec], weights: Array, k: int, control: Control
+) -> tuple[_Work, list[Batch], Control]:
+    spec = specs[0]
+    points = Points(spec.kernel.measure, spec.kernel.measure.embed(X))
+    rank = None if spec.rank is None else choose_rank(spec, np.count_nonzero(weights), control)
+    batches, landmarks = make_batches(y, weights, k, together=rank is None), None
+    limits = within_memory(control, points, batches, rank, len(specs))
+    if rank is not None:
+        rows, local = guide_rows(weights, rank), replace(control, spread=None)
+        guide = train(X[rows], None if y is None else y[rows], guide_spec(spec), None, local, k)
+        landmarks = find_landmarks(points, rows, guide, X, rank, local)
+    return _Work(points, specs, landmarks), batches, limits
 
 
 def _weights_and_classes(
@@ -76,20 +82,17 @@ def train(
     if k and spec.class_weight is not None:
         weights = weights * (np.array(spec.class_weight)[y] > 0)
     check_nu(spec, y, weights, k)
-    work, batches = (
-        _Work.of(X, [spec], weights, control),
-        make_batches(y, weights, k, spec.rank is None),
-    )
-    limits = within_memory(control, work.points, batches, work.landmarks, 1)
+    work, batches, limits = _plan(X, y, [spec], weights, k, control)
     fits = limits.distribute(partial(_fit, work), batches, "fitting class pairs")
     intercept = walkovers(y, weights, k)
     objective, iterations = np.zeros(len(intercept)), np.zeros(len(intercept), int)
     for batch, fit in zip(batches, fits, strict=True):
         intercept[batch.pairs], objective[batch.pairs] = fit.intercept[0], fit.objective[0]
         iterations[batch.pairs] = fit.iterations[0]
-    if (support := work.landmarks.chosen) is None:
+    if work.landmarks is None:
         support, counts, coef = _libsvm_layout(batches, fits, y, k)
     else:
+        support = work.landmarks.chosen
         spec, counts = replace(spec, rank=len(support)), np.array([len(support)])
         coef = np.zeros((len(intercept), len(support)))
         for batch, fit in zip(batches, fits, strict=True):
@@ -158,15 +161,19 @@ def decide_many(
         except SvmError as error:
             outcomes[number] = Outcome(error=str(error))
     sound = [number for number, outcome in enumerate(outcomes) if outcome.error is None]
-    for numbers in grouped(specs, sound, lambda s: (s.kernel.measure, copies(s), s.rank)):
-        work = _Work.of(X, [specs[number] for number in numbers], weights, control)
-        batches, new = (
-            make_batches(y, weights, k, work.specs[0].rank is None),
-            work.points.measure.embed(X_new),
-        )
-        limits = within_memory(control, work.points, batches, work.landmarks, len(numbers))
-        limits.map(partial(_decide, work, new, [outcomes[number] for number in numbers]), batches)
+    for numbers in grouped(specs, sound, _shared_by):
+        family, own = [specs[number] for number in numbers], [outcomes[n] for n in numbers]
+        try:
+            work, batches, limits = _plan(X, y, family, weights, k, control)
+            limits.map(partial(_decide, work, work.points.measure.embed(X_new), own), batches)
+        except SvmError as error:
+            for outcome in own:
+                outcome.error = str(error)
     return [Outcome(error=each.error) if each.error else each for each in outcomes]
+
+
+def _shared_by(spec: Spec) -> Hashable:
+    return spec.kernel.measure if spec.rank is None else spec.kernel, copies(spec), spec.rank
 
 
 def _decide(
@@ -174,6 +181,7 @@ def _decide(
 ) -> None:
     """Write the batch's pairs into the outcome of each spec."""
     points, specs = work.points, work.specs
+    vectors = batch.rows if work.landmarks is None else work.landmarks.chosen
     for numbers, fits in solve_batch(points, batch, specs, work.landmarks, control):
         if isinstance(fits, SvmError):
             for number in numbers:
@@ -181,7 +189,7 @@ def _decide(
             continue
         coef = fits.coef.reshape(fits.intercept.size, -1)
         used, kernel = np.flatnonzero(coef.any(axis=0)), specs[numbers[0]].kernel
-        terms = [(work.vectors(batch)[used], coef[:, used], np.arange(len(coef)))]
+        terms = [(vectors[used], coef[:, used], np.arange(len(coef)))]
         sums = expand(kernel, points.rows, terms, len(coef), new, control) + fits.intercept.ravel()
         sums, converged = sums.reshape(len(sums), *fits.intercept.shape), fits.converged.all(axis=1)
         whole = fits.fitted is not None and len(batch.rows) == points.rows.shape[0]

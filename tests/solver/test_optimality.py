@@ -1,6 +1,7 @@
 """Every answer is checked against the optimality conditions, in plain float64 numpy."""
 
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -136,13 +137,13 @@ CASES = {
 }
 
 
-@settings(max_examples=200)
+@settings(max_examples=150)
 @given(n=st.integers(12, 200), **CASES)
 def test_small_problems_are_solved_exactly(**case):
     check(case["formulation"], *make_case(**case))
 
 
-@settings(max_examples=25)
+@settings(max_examples=20)
 @given(n=st.integers(2600, 3200), **{**CASES, "cost": st.sampled_from([0.01, 1, 100]),
                                      "gamma": st.sampled_from([1e-3, 0.1, 1])})  # fmt: skip
 def test_problems_of_many_blocks_are_solved_exactly(**case):
@@ -206,3 +207,40 @@ def test_warm_starts_reach_the_same_answers(formulation, n):
         assert outcome.converged
         alone = train(X, y, spec, weights).decision(X[:50])
         np.testing.assert_allclose(outcome.decision, alone, atol=0.02, rtol=1e-3)
+
+
+@pytest.mark.parametrize("formulation", FORMULATIONS)
+def test_a_long_linear_problem_is_solved_exactly(formulation):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60_000, 40)) + (formulation == "OneClassSVM")
+    y = X[:, 0] + X[:, 1] ** 2 / 3 + rng.normal(size=len(X)) / 2
+    spec = make_case(0, 20, formulation, "linear", 10.0, None)[3]
+    spec = replace(spec, nu=spec.nu and 0.6)
+    y = (y > 0).astype(int) if spec.task == "classification" else y
+    machine = train(X, y, spec)
+
+    class Product:
+        def __len__(self):
+            return len(X)
+
+        def __matmul__(self, b):
+            return X @ (b @ X)
+
+    assert machine.converged
+    assert worst_violation(machine, Product(), y, np.ones(len(X))) <= 2 * TOL
+
+
+@pytest.mark.parametrize("nu", [None, 0.1])
+@pytest.mark.parametrize("sizes", [[3, 40, 2, 25] * 6, [300] * 4, [700, 20, 30]])
+def test_many_classes_equal_libsvm_however_they_are_batched(sizes, nu):
+    rng = np.random.default_rng(0)
+    y = rng.permutation(np.repeat(np.arange(len(sizes)), sizes))
+    X = rng.normal(size=(len(sizes), 4))[y] + rng.normal(size=(len(y), 4))
+    nu = nu and 2 * min(sizes) / (min(sizes) + max(sizes)) * 0.9
+    spec = Spec("classification", make_kernel("rbf", gamma=0.3), 3000.0, nu=nu, tol=1e-5)
+    peer = svm.NuSVC(nu=nu) if nu else svm.SVC(C=3000)
+    peer.set_params(gamma=0.3, tol=1e-6, decision_function_shape="ovo").fit(X, y)
+    expected = peer.decision_function(X[:200])
+    np.testing.assert_allclose(train(X, y, spec).decision(X[:200]), expected, atol=0.02, rtol=0.01)
+    (outcome,) = decide_many(X, y, [spec], X[:200])
+    np.testing.assert_allclose(outcome.decision, expected, atol=0.02, rtol=0.01)

@@ -1,0 +1,165 @@
+"""One smoothed problem of `newton`, minimised over the weights and the levels."""
+
+import math
+from copy import copy
+
+import numpy as np
+
+from svmcli.control import serial_blas
+from svmcli.solver import huber
+from svmcli.solver.designs import Design
+from svmcli.solver.problem import Problem
+
+Array = np.ndarray
+
+# Leaps pay when there are this many values, and this many rows for each column.
+_LEAP_VALUES, _LEAP_ROWS_A_COLUMN = 2_000_000, 50
+_CHOLESKY_FROM = 200
+
+
+class Smoothed:
+    """The point (w, levels), and what Newton's method needs to know there.
+
+    b, free: each variable's response, and whether it is on a sloping piece.
+    combined: F'b. moments: the design's, over the free variables, weighted by their bounds.
+    """
+
+    def __init__(self, design: Design, problem: Problem, steps: int) -> None:
+        self.design, self.problem, self.allowed, self.used = design, problem, steps, 0
+        self.bound, self.sums = (
+            np.maximum(problem.upper, -problem.lower),
+            problem.sums(problem.start),
+        )
+        self.w, self.levels, self.combined = (
+            np.zeros(design.width),
+            np.zeros(2),
+            np.zeros(design.width),
+        )
+        self.residual, self.centre = problem.target, np.zeros(len(self.bound))
+        self.b, self.free = np.zeros(len(self.bound)), np.zeros(len(self.bound), bool)
+        self.moments = np.zeros((design.width + 2,) * 2)
+
+    def move_to(self, w: Array, levels: Array, centre: Array) -> None:
+        self.w, self.levels, self.centre = w, levels, centre
+        self.residual = self.problem.target - self.design.times(w) - levels[self.problem.group]
+
+    def may_go_on(self) -> bool:
+        return self.used < self.allowed and not self.design.control.expired()
+
+    def minimise(self, smoothing: float, exactly: bool = False) -> float:
+        """Then b becomes the centre. Returns how far the free variables' residuals are from 0."""
+        self.smoothing, self.exactly = smoothing, exactly
+        offset = self.centre / self.bound * smoothing
+        u = offset + self.residual
+        self._respond(u)
+        self._descend(u)
+        drift = smoothing * np.abs((self.b - self.centre) / self.bound).max()
+        self.residual, self.centre = u - offset, self.b
+        return float(drift)
+
+    def _descend(self, u: Array, trust: float = math.inf) -> bool:
+        """Move u in place; say whether it reached the minimum before it had moved by `trust`."""
+        box, start = self._box(), u.copy() if trust < math.inf else None
+        while self.may_go_on():
+            b, excess = self.b, self.sums - self.problem.sums(self.b)
+            gradient = np.concatenate([self.w - self.combined, excess])
+            leap = self._leap(u) if start is None else None
+            direction, whole = leap or (self._direction(gradient), True)
+            dw, descent = direction[:-2], float(direction @ gradient)
+            if not descent < 0:
+                self._respond(u)
+                return True
+            q = self.design.times(dw) + direction[-2:][self.problem.group]
+            length = huber.line_search(u, q, b, box, descent, float(dw @ dw))
+            self.w, self.levels = self.w + length * dw, self.levels + length * direction[-2:]
+            u -= length * q
+            changed = self._respond(u)
+            if (whole and not changed and abs(length - 1) < 0.02) or self._near_enough(q):
+                return True
+            if whole and leap and not self.exactly and changed < self.free.sum() / 20:
+                return True
+            if start is not None and np.abs(u - start).mean() > trust:
+                break
+        return False
+
+    def _near_enough(self, q: Array) -> bool:
+        """Whether a full step moves nine in ten free variables little, beside the smoothing."""
+        far = np.count_nonzero(np.abs(q[self.free]) > 0.3 * self.smoothing)
+        return not self.exactly and 10 * far < np.count_nonzero(self.free)
+
+    def _leap(self, u: Array) -> tuple[Array, bool] | None:
+        """With many rows: the sum of several steps that see only the variables nearly free.
+
+        The others are held on their bounds, which is right so long as they move little. Also says
+        whether those steps reached their minimum.
+        """
+        n, width = len(u), self.design.width
+        if n * width < _LEAP_VALUES or n < _LEAP_ROWS_A_COLUMN * width:
+            return None
+        box, reach = self._box(), 2 * self.smoothing + 0.02
+        near = np.flatnonzero(_responses(u + reach, box)[0] != _responses(u - reach, box)[0])
+        if not 0 < len(near) < n / 2:
+            return None
+        few = copy(self)
+        few.design, few.problem = self.design.take(near), self.problem.take(near)
+        few.bound, few.b, few.free = self.bound[near], self.b[near], self.free[near]
+        few.sums = self.sums - self.problem.sums(self.b) + few.problem.sums(few.b)
+        whole = few._descend(u[near], reach / 2)
+        self.b, self.used = self.b.copy(), few.used
+        self.b[near], self.free[near] = few.b, few.free
+        self.combined, self.moments = few.combined, few.moments
+        return np.concatenate([few.w - self.w, few.levels - self.levels]), whole
+
+    def _box(self) -> huber.Box:
+        problem = self.problem
+        return self.bound / self.smoothing, problem.lower, problem.upper, problem.epsilon
+
+    def _respond(self, u: Array) -> int:
+        """Set b from u, keep F'b and the moments in step, and count the changes of freedom."""
+        b, free = _responses(u, self._box())
+        self.combined = self.combined + self.design.combine(b - self.b)
+        changed = np.flatnonzero(free != self.free)
+        if len(changed) >= np.count_nonzero(free):
+            self.moments = self._moments(np.flatnonzero(free))
+        elif len(changed):
+            self.moments += self._moments(changed[free[changed]])
+            self.moments -= self._moments(changed[~free[changed]])
+        self.b, self.free = b, free
+        return len(changed)
+
+    def _moments(self, variables: Array) -> Array:
+        return self.design.moments(variables, self.bound[variables], self.problem.group[variables])
+
+    def _direction(self, gradient: Array) -> Array:
+        self.used += 1
+        hessian = self.moments / self.smoothing
+        diagonal = np.einsum("ii->i", hessian)
+        # The small terms keep the matrix regular when too few variables are free.
+        diagonal[:] = np.abs(diagonal) * (1 + 1e-14)
+        diagonal[:-2] += 1
+        diagonal[-2:] += 1e-10 * self.bound.min() / self.smoothing
+        return -_solve_symmetric(hessian, gradient)
+
+
+def _responses(u: Array, box: huber.Box) -> tuple[Array, Array]:
+    b, free = np.empty_like(u), np.empty(len(u), bool)
+    huber.respond(u, box, b, free)
+    return b, free
+
+
+def _solve_symmetric(matrix: Array, right: Array) -> Array:
+    """Solve a positive definite system that rounding may have spoilt; `matrix` is overwritten."""
+    if len(matrix) > _CHOLESKY_FROM:
+        from scipy.linalg.lapack import dposv
+
+        with serial_blas():
+            *_, solution, failed = dposv(matrix.T, right, lower=True)
+        if not failed:
+            return solution
+    scale = 1 / np.sqrt(np.diagonal(matrix))
+    matrix *= scale
+    matrix *= scale[:, None]
+    try:
+        return scale * np.linalg.solve(matrix, scale * right)
+    except np.linalg.LinAlgError:
+        return scale * np.linalg.lstsq(matrix, scale * right)[0]
