@@ -60,7 +60,7 @@ def table(name: str) -> pd.DataFrame:
         return generated(source.rows, source.columns, source.classes)
     frame = pd.read_csv(SHARED / source.file).drop(columns=["Name", "ID"], errors="ignore")
     y = frame.pop(source.target)
-    frame = pd.concat([frame, y.rename("y")], axis=1)
+    frame = pd.concat([frame.rename(columns={"y": "y_"}), y.rename("y")], axis=1)
     return frame if name == "flights" else frame.sample(frac=1, random_state=0, ignore_index=True)
 
 

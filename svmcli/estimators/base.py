@@ -55,7 +55,8 @@ class BaseSVM(BaseEstimator):
 
     def _remember(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's arguments under their own names."""
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        for name in arguments.keys() - {"self"}:
+            setattr(self, name, arguments[name])
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         self._validate_params()

@@ -31,7 +31,9 @@ class _Classifier(ClassifierMixin, BaseSVM):
     break_ties: bool
 
     def _train(self, X: Rows, y: Any, weights: Array) -> None:
-        check_classification_targets(y)
+        # Whole numbers and text always pass, and the check takes as long as a small fit.
+        if y.dtype.kind not in "iubU":
+            check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
         self.class_weight_ = np.ones(len(self.classes_))
         if self.class_weight is not None:

@@ -25,10 +25,15 @@ def compiled(function: Callable[..., Any], release_gil: bool = True) -> Any:
     """Compile on first use, and keep the machine code on disk where a folder is writable."""
     # numba's cache notices edits to a function's own file only; a new name makes it see the rest.
     function.__qualname__ += f"_{_checksum(function.__module__):08x}"
-    options = {"nogil": release_gil, "error_model": "numpy", "no_cfunc_wrapper": True}
+    options: dict[str, Any] = {
+        "nogil": release_gil,
+        "error_model": "numpy",
+        "no_cfunc_wrapper": True,
+    }
     try:
         return numba.njit(function, cache=True, **options)
     except RuntimeError:
+        ANNOUNCER.kept = False
         return numba.njit(function, **options)
 
 
@@ -39,25 +44,29 @@ def brief(function: Callable[..., Any]) -> Any:
 
 def inner(function: Callable[..., Any]) -> Any:
     """Compile a function that only other compiled functions call, and that allocates nothing."""
-    return numba.njit(
-        function, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False
-    )
+    options: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    return numba.njit(function, error_model="numpy", **options)
 
 
 class _Announcer(event.Listener):
-    """Explains the pause, once, when a function of this package is not in the cache."""
+    """Explains the pause, once, when a function of this package is not in the cache.
 
-    said = False
+    kept: whether compiled code can be stored. primed: whether all of it has been compiled.
+    """
+
+    said, kept, primed = False, True, False
 
     def on_start(self, started: Any) -> None:
         if not self.said and started.data["dispatcher"].__module__.startswith("svmcli."):
             self.said = True
             logging.getLogger("svmcli").info(
-                "compiling the solver for this processor; this takes some seconds, once"
+                "compiling the solver for this processor; this takes some seconds, %s",
+                "once" if self.kept else "every time until NUMBA_CACHE_DIR names a writable folder",
             )
 
     def on_end(self, ended: Any) -> None:
         """Nothing to add: the work simply goes on."""
 
 
-event.register("numba:compile", _Announcer())
+ANNOUNCER = _Announcer()
+event.register("numba:compile", ANNOUNCER)

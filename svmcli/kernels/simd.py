@@ -19,7 +19,7 @@ from numba.core.codegen import get_host_cpu_features
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 # Four registers of AVX-512, two of AVX2 or four of NEON: four such sums fill half the registers.
-_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_FEATURES = get_host_cpu_features() if (_set := vars(config)["CPU_FEATURES"]) is None else _set
 VECTOR_BYTES = 256 if "+avx512f" in _FEATURES else 64
 # Arrays are padded to this many elements on every processor and in both precisions.
 PAD = 64
@@ -49,6 +49,14 @@ class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
         element = manager.lookup(vector.dtype).get_value_type()
         super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
+
+
+def _exp_coefficients(degree: int) -> list[float]:
+    """Of a polynomial near e^r for |r| <= ln(2)/2. Fitting (e^r - 1) / r keeps e^0 at exactly 1."""
+    series: Any = np.polynomial.Polynomial([1 / math.factorial(k + 1) for k in range(20)])
+    half = math.log(2) / 2
+    fitted = np.polynomial.Chebyshev.interpolate(series, degree - 1, domain=[-half, half])
+    return [1.0, *np.array(fitted.convert(kind=np.polynomial.Polynomial).coef, float).tolist()]
 
 
 class _Emitter:
@@ -104,14 +112,7 @@ class _Emitter:
         x = self.pick(">", x, self.constant(floor))
         shifted = self.call("fmuladd", x, self.constant(1 / math.log(2)), rounder)
         r = self.call("fmuladd", self.b.fsub(shifted, rounder), self.constant(-math.log(2)), x)
-        # Interpolating (e^r - 1) / r keeps e^0 at exactly 1.
-        half = math.log(2) / 2
-        fitted = np.polynomial.Chebyshev.interpolate(
-            lambda r: sum(r**k / math.factorial(k + 1) for k in range(20, -1, -1)),
-            degree - 1,
-            domain=[-half, half],
-        )
-        *lower, top = 1.0, *fitted.convert(kind=np.polynomial.Polynomial).coef
+        *lower, top = _exp_coefficients(degree)
         value = self.constant(top)
         for coefficient in reversed(lower):
             value = self.call("fmuladd", value, r, self.constant(coefficient))
@@ -140,7 +141,11 @@ def _define(function: Any, result: Callable[[Vector], Any], *kinds: Any) -> Call
         fits = len(given) == len(kinds) and all(map(isinstance, given, kinds))
         return result(vector_of(given)) if fits else None
 
-    typers = [lambda a: typer(a), lambda a, b: typer(a, b), lambda a, b, c: typer(a, b, c)]
+    typers: list[Any] = [
+        lambda a: typer(a),
+        lambda a, b: typer(a, b),
+        lambda a, b, c: typer(a, b, c),
+    ]
     type_callable(function)(lambda context: typers[len(kinds) - 1])
 
     def register(emit: Callable[..., Any]) -> Callable[..., Any]:

@@ -49,7 +49,7 @@ def gap(b: Array, G: Array, limits: Limits, ends: Array) -> float:
 
 @brief
 def violations(b: Array, G: Array, limits: Limits, ends: Array, sides: Array) -> None:
-    """Fill sides (2, n) with each variable's gap with its best partner, by rising and by falling."""
+    """Fill sides (2, n) with each variable's gap to its best partner, by rising and by falling."""
     top0, bottom0, top1, bottom1 = ends[0, 0], ends[0, 1], ends[1, 0], ends[1, 1]
     for i in range(len(b)):
         gain, loss = _slopes(b, G, limits, i)

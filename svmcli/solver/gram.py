@@ -19,6 +19,8 @@ Array = np.ndarray
 
 # A matrix up to this order is computed whole. An argmax in `smo` can name 4,096 variables.
 WHOLE_BLOCK, WHOLE_BLOCK_IF_REPEATED = 1024, 4096
+# So is one that takes fewer multiply-adds than the rounds of working sets would.
+_WHOLE_BLOCK_WORK = 1e8
 # Costs in multiply-adds: reading a cached value, and the width from which a cache pays.
 _READ_COST, _CACHE_FROM_WIDTH = 12, 150
 
@@ -74,7 +76,9 @@ class Gram:
     def use(self, kernel: Kernel, repeated: bool = False) -> None:
         """Take a kernel of the points' measure, and say whether several problems will share it."""
         self.kernel, self._whole = kernel, None
-        self.one_block = len(self.rows) <= (WHOLE_BLOCK_IF_REPEATED if repeated else WHOLE_BLOCK)
+        count = len(self.rows)
+        cheap = count**2 * (self.points.width + 16) <= _WHOLE_BLOCK_WORK
+        self.one_block = cheap or count <= (WHOLE_BLOCK_IF_REPEATED if repeated else WHOLE_BLOCK)
         code, gamma, coef0, degree = kernel.form
         raw, radii = self.points.diagonal[self.rows], self.points.radii[self.rows]
         with np.errstate(over="ignore", invalid="ignore"):
@@ -157,7 +161,7 @@ class Gram:
 
         A row that finds a free slot counts as free, since a support vector needs it anyway.
         """
-        missing = np.count_nonzero(cache.slot_of[moved] < 0)
+        missing = int(np.count_nonzero(cache.slot_of[moved] < 0))
         evicting = max(0, missing - (len(cache.values) - cache.filled))
         whole_rows = len(self.rows) * (len(moved) * _READ_COST + evicting * self.points.width)
         return bool(whole_rows < len(moved) * len(variables) * self.points.width)

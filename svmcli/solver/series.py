@@ -57,9 +57,9 @@ class Series:
         path, walked = Path.empty(len(scales), stack), self._gram.one_block and not self._by_weights
         if walked:
             self._walk(stack, scales, tolerance, most, path)
-        for number in np.flatnonzero(~path.converged[-1]):
+        for number in np.flatnonzero(~path.converged[-1]).tolist():
             own, first = slice(*stack.edges[number : number + 2]), path.converged[:, number].sum()
-            series = self if len(stack.edges) == 2 else self._of(stack.index[own], tolerance)
+            series = self if len(stack.edges) == 2 else self._of(stack.index[own])
             start = series._resumed(path, first, own, number) if walked else None
             solutions = series._climb(
                 stack.problem.take(own), scales[first:], tolerance, most, start
@@ -96,7 +96,7 @@ class Series:
             tuple(vars(path).values()),
         )
 
-    def _of(self, index: Array, tolerance: float) -> "Series":
+    def _of(self, index: Array) -> "Series":
         """For one problem of a stack, in the precision in which it was begun."""
         series = Series(self.points, self.rows[index], self.control)
         series.use(self.kernel, None, 1)

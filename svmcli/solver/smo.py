@@ -70,6 +70,33 @@ def _row(K: Array, active: Array, ready: Array, i: int, spare: Array) -> tuple[A
 
 
 @inner
+def _lay_out(
+    K: Array, b: Array, G: Array, limits: Limits, ends: Array, active: Array, spare: Array
+) -> int:
+    """Write the active variables' padded vectors into `spare`, and return their last group.
+
+    Gradients are held relative to the level that they approach, where floating point is finest.
+    """
+    lower, upper, group, epsilon = limits
+    size, last_group = -(-len(active) // PAD) * PAD, 0
+    gradient, diagonal = _GRADIENT * size, _DIAGONAL * size
+    for k in range(size):
+        spare[_RISE * size + k] = spare[(_RISE + 1) * size + k] = -BLOCKED
+        spare[_FALL * size + k] = spare[(_FALL + 1) * size + k] = BLOCKED
+        spare[gradient + k] = spare[diagonal + k] = 0
+    for k in range(len(active)):
+        v = active[k]
+        g = 1 if group[v] else 0
+        last_group = max(last_group, g)
+        rise, fall = offsets(b[v], lower[v], upper[v], epsilon)
+        spare[(_RISE + g) * size + k], spare[(_FALL + g) * size + k] = rise, fall
+        if ends[g, 0] > ends[g, 1]:
+            spare[gradient + k] = G[v] - (ends[g, 0] + ends[g, 1]) / 2
+        spare[diagonal + k] = K[v, v]
+    return last_group
+
+
+@inner
 def _smo(
     K: Array,
     b: Array,
@@ -85,25 +112,15 @@ def _smo(
     """SMO with second-order selection (Fan, Chen and Lin 2005), in the precision of K.
 
     i gains most from a rise. j maximises (gain_i - loss_j)^2 / (K_ii + K_jj - 2 K_ij) in i's
-    group. Two groups take turns. Gradients are held relative to the level that they approach,
-    where floating point is finest.
+    group. Two groups take turns.
     """
-    lower, upper, group, epsilon = limits
-    m, width, turn = len(active), lanes(K), 0
+    lower, upper, _, epsilon = limits
+    m, width = len(active), lanes(K)
     size = -(-m // PAD) * PAD
     gradient, diagonal = _GRADIENT * size, _DIAGONAL * size
-    for k in range(size):
-        spare[_RISE * size + k] = spare[(_RISE + 1) * size + k] = -BLOCKED
-        spare[_FALL * size + k] = spare[(_FALL + 1) * size + k] = BLOCKED
-        spare[gradient + k] = spare[diagonal + k] = 0
+    turn = _lay_out(K, b, G, limits, ends, active, spare)
     for k in range(m):
-        v, ready[k] = active[k], 0
-        g, turn = np.intp(group[v]), max(turn, np.intp(group[v]))
-        rise, fall = offsets(b[v], lower[v], upper[v], epsilon)
-        spare[(_RISE + g) * size + k], spare[(_FALL + g) * size + k] = rise, fall
-        if ends[g, 0] > ends[g, 1]:
-            spare[gradient + k] = G[v] - (ends[g, 0] + ends[g, 1]) / 2
-        spare[diagonal + k] = K[v, v]
+        ready[k] = 0
     row_i = row_j = spare
     at_i = at_j = diagonal
     step, g, idle, done = 0.0, 0, 0, 0

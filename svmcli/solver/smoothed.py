@@ -85,7 +85,7 @@ class Smoothed:
     def _near_enough(self, q: Array) -> bool:
         """Whether a full step moves nine in ten free variables little, beside the smoothing."""
         far = np.count_nonzero(np.abs(q[self.free]) > 0.3 * self.smoothing)
-        return not self.exactly and 10 * far < np.count_nonzero(self.free)
+        return not self.exactly and bool(10 * far < np.count_nonzero(self.free))
 
     def _leap(self, u: Array) -> tuple[Array, bool] | None:
         """With many rows: the sum of several steps that see only the variables nearly free.

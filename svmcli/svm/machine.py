@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -55,13 +56,6 @@ class Machine:
         sums = expand(kernel, vectors, self._terms, len(self.intercept), rows, control or Control())
         return sums + self.intercept
 
-    def pair_coef(self) -> Array:
-        """(n_sv, pairs), with 0 where a vector has no part in a pair."""
-        coef = np.zeros((len(self.support), len(self.intercept)))
-        for rows, weights, pairs in self._terms:
-            coef[np.ix_(rows, pairs)] = weights.T
-        return coef
-
     def weights(self) -> Array:
         """(pairs, features), for the linear kernel."""
         return self._weights
@@ -89,7 +83,7 @@ class Machine:
         pairs, edges = np.array(class_pairs(self.n_classes)), np.cumsum([0, *self.counts])
         return [
             (np.arange(start, stop), self.coef[:, start:stop], np.nonzero(pairs == code)[0])
-            for code, (start, stop) in enumerate(zip(edges, edges[1:], strict=False))
+            for code, (start, stop) in enumerate(pairwise(edges))
         ]
 
     def state(self) -> dict[str, Any]:

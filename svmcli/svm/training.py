@@ -18,6 +18,7 @@ from svmcli.svm.batches import Batch, make_batches, walkovers
 from svmcli.svm.footprint import within_memory
 from svmcli.svm.formulations import Fits, check_nu, copies
 from svmcli.svm.machine import Machine, like
+from svmcli.svm.priming import compile_the_rest
 from svmcli.svm.solving import grouped, solve_batch
 from svmcli.svm.spec import Spec
 
@@ -47,7 +48,7 @@ def _plan(
 ) -> tuple[_Work, list[Batch], Control]:
     spec = specs[0]
     points = Points(spec.kernel.measure, spec.kernel.measure.embed(X))
-    rank = None if spec.rank is None else choose_rank(spec, np.count_nonzero(weights), control)
+    rank = None if spec.rank is None else choose_rank(spec, int((weights > 0).sum()), control)
     batches, landmarks = make_batches(y, weights, k, together=rank is None), None
     limits = within_memory(control, points, batches, rank, len(specs))
     if rank is not None:
@@ -84,6 +85,7 @@ def train(
     check_nu(spec, y, weights, k)
     work, batches, limits = _plan(X, y, [spec], weights, k, control)
     fits = limits.distribute(partial(_fit, work), batches, "fitting class pairs")
+    compile_the_rest(train)
     intercept = walkovers(y, weights, k)
     objective, iterations = np.zeros(len(intercept)), np.zeros(len(intercept), int)
     for batch, fit in zip(batches, fits, strict=True):
@@ -191,7 +193,7 @@ def _decide(
         used, kernel = np.flatnonzero(coef.any(axis=0)), specs[numbers[0]].kernel
         terms = [(vectors[used], coef[:, used], np.arange(len(coef)))]
         sums = expand(kernel, points.rows, terms, len(coef), new, control) + fits.intercept.ravel()
-        sums, converged = sums.reshape(len(sums), *fits.intercept.shape), fits.converged.all(axis=1)
+        sums, converged = sums.reshape(len(sums), *fits.intercept.shape), fits.converged.min(axis=1)
         whole = fits.fitted is not None and len(batch.rows) == points.rows.shape[0]
         for step, outcome in enumerate(outcomes[number] for number in numbers):
             assert outcome.decision is not None

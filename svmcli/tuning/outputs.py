@@ -9,6 +9,7 @@ from svmcli.files.atomic import check_output
 from svmcli.files.writing import format_of
 from svmcli.files.yaml import write_yaml
 from svmcli.tuning.journal import journal_path
+from svmcli.workflow.config import relocated
 from svmcli.workflow.settings import Settings
 from svmcli.workflow.storage import check_model_path
 
@@ -45,10 +46,4 @@ def _check_config_path(path: str) -> None:
 
 
 def save_config(winner: Settings, path: str) -> None:
-    """`data` is relative to the file, wherever links have put that."""
-    entries = winner.changed()
-    if entries.get("data", "-") != "-" and not os.path.isabs(data := entries["data"]):
-        folder, name = os.path.split(data)
-        start = os.path.realpath(os.path.dirname(path))
-        entries["data"] = os.path.relpath(os.path.join(os.path.realpath(folder), name), start)
-    write_yaml(path, entries, f"{_MARK}\n")
+    write_yaml(path, relocated(winner.changed(), path), f"{_MARK}\n")

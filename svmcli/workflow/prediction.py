@@ -11,8 +11,8 @@ import pandas as pd
 from svmcli.errors import SvmError
 from svmcli.files.selectors import select_columns
 from svmcli.files.table import Table
-from svmcli.svm import class_pairs
 from svmcli.kernels.expansion import rows_for_numpy
+from svmcli.svm import class_pairs
 from svmcli.workflow.deciding import Forecast
 from svmcli.workflow.model import Model
 from svmcli.workflow.notes import counted, tell

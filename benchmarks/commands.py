@@ -1,0 +1,88 @@
+"""Whole processes: beside the equivalent scripts, and every command at two sizes."""
+
+import sys
+import tempfile
+from contextlib import chdir
+from pathlib import Path
+
+from benchmarks.datasets import ROOT, generated, table
+from benchmarks.timing import SVM, Table, chosen, command_seconds
+
+FIT_SCRIPT = """
+import sys, joblib, pandas as pd
+from sklearn.compose import make_column_selector as of_type, make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.model_selection import train_test_split
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.svm import SVC
+
+data = pd.read_csv(sys.argv[1])
+held = float(sys.argv[2])
+data, test = train_test_split(data, test_size=held) if held else (data, data)
+recipe = make_column_transformer(
+    (make_pipeline(SimpleImputer(strategy="median"), StandardScaler()), of_type(dtype_include="number")),
+    (OneHotEncoder(handle_unknown="ignore"), of_type(dtype_exclude="number")),
+    sparse_threshold=0,
+)
+model = make_pipeline(recipe, SVC(cache_size=4000)).fit(data.iloc[:, :-1], data.iloc[:, -1])
+print(model.score(test.iloc[:, :-1], test.iloc[:, -1]))
+joblib.dump(model, "peer.joblib")
+"""  # noqa: E501
+PREDICT_SCRIPT = """
+import sys, joblib, pandas as pd
+predicted = joblib.load("peer.joblib").predict(pd.read_csv(sys.argv[1]))
+pd.DataFrame({"prediction": predicted}).to_csv(sys.stdout, index=False)
+"""
+# In order, since the later ones use the model.
+COMMANDS = {
+    "fit": "fit data.csv --holdout 0.2 -o m.svm",
+    "fit --probability": "fit data.csv --holdout 0.2 --probability -o p.svm",
+    "tune": "tune data.csv -o t.svm",
+    "predict": "predict p.svm data.csv --proba",
+    "evaluate": "evaluate p.svm data.csv --rows all",
+    "inspect": "inspect m.svm",
+    "inspect --show importance": "inspect m.svm --show importance",
+    "plot boundary": "plot boundary m.svm --columns x1,x2 -o b.png",
+    "report": "report p.svm -o r.html",
+    "split": "split data.csv --train a.csv --test b.csv",
+    "prep": "prep data.csv -o prepared.csv",
+    "export": "export p.svm --to onnx -o m.onnx",
+}
+SIZES = 500, 50_000
+
+
+def against_scripts() -> None:
+    report = Table("work", "svm s", "pandas and scikit-learn s", "share of its time")
+    penguins, python = str(ROOT / "data" / "penguins.csv"), [sys.executable, "-c"]
+    cases = {
+        "fit, penguins": (["fit", penguins], [FIT_SCRIPT, penguins, "0"], 7),
+        "predict, penguins": (["predict", "penguins.svm", penguins], [PREDICT_SCRIPT, penguins], 7),
+        "fit, adult, 20% held out": (
+            ["fit", "adult.csv.gz", "--holdout", "0.2"],
+            [FIT_SCRIPT, "adult.csv.gz", "0.2"],
+            0,
+        ),
+    }
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        table("adult").to_csv("adult.csv.gz", index=False)
+        for name, (ours, theirs, repeats) in chosen(cases):
+            first, second = command_seconds([SVM, *ours], [*python, *theirs], repeats=repeats)
+            report.row(name, f"{first:.2f}", f"{second:.2f}", f"{first / second:.2f}")
+
+
+def breadth() -> None:
+    """Generated data: three classes, 12 numbers with gaps, two categories."""
+    times: dict[str, list[str]] = {name: [] for name, _ in chosen(COMMANDS)}
+    for rows in SIZES:
+        frame = generated(rows, 14, 3, seed=7)
+        frame["x13"], frame["x14"] = "a" + frame["x13"].round().astype(str), frame["x14"] > 0
+        frame.loc[::50, "x3"] = None
+        with tempfile.TemporaryDirectory() as folder, chdir(folder):
+            frame.to_csv(Path("data.csv"), index=False, float_format="%.5g")
+            for name, line in chosen(COMMANDS):
+                (seconds,) = command_seconds([SVM, *line.split()], repeats=int(rows < 10_000))
+                times[name].append(f"{seconds:.2f}")
+    report = Table("command", *(f"{rows:,} rows, s" for rows in SIZES))
+    for name, cells in times.items():
+        report.row(name, *cells)
