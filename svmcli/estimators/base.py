@@ -123,10 +123,11 @@ class BaseSVM(BaseEstimator):
             X.sum_duplicates()
         return X
 
-    def _decision(self, X: Any) -> Array:
+    def _decision(self, X: Any, signs_only: bool = False) -> Array:
         check_is_fitted(self)
         X = validate_data(self, X, reset=False, dtype=np.float64, order="C", accept_sparse="csr")
-        return self.machine_.decision(self._matrix(X), self._control())
+        decide = self.machine_.signs if signs_only else self.machine_.decision
+        return decide(self._matrix(X), self._control())
 
     @property
     def _sign(self) -> int:

@@ -64,7 +64,7 @@ class _Classifier(ClassifierMixin, BaseSVM):
 
     def predict(self, X: Any) -> Array:
         """The class with the most votes; a tie goes to the first, unless `break_ties`."""
-        decision, k = self._decision(X), len(self.classes_)
+        decision, k = self._decision(X, signs_only=not self.break_ties), len(self.classes_)
         if self.break_ties or k == 2:
             return self.classes_[vote(decision, k)]
         return self.classes_[np.rint(class_scores(decision, k)).argmax(axis=1)]

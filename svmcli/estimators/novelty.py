@@ -43,4 +43,4 @@ class OneClassSVM(OutlierMixin, BaseSVM):
 
     def predict(self, X: Any) -> Array:
         """+1 for inliers and -1 for outliers."""
-        return np.where(self.decision_function(X) >= 0, 1, -1)
+        return np.where(self._decision(X, signs_only=True)[:, 0] >= 0, 1, -1)

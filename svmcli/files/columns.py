@@ -113,7 +113,8 @@ class ColumnReader:
                 self.notes.append(f"NA is a category of {column.name}; --na NA makes it missing")
             self.formats[column.name]["na"] = markers
         missing = levels.isin(["", *markers])
-        if self.hints.formats is None and len(levels) <= _PROBES:
+        # Case matters in SMILES and sequences, which are named as text and seldom repeat.
+        if self.hints.formats is None and len(levels) <= min(_PROBES, len(cells) / 2):
             twins = levels[~missing][levels[~missing].str.lower().duplicated(keep=False)]
             if len(twins):
                 self.notes.append(

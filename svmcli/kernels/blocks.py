@@ -31,10 +31,13 @@ _RAW_VALUES_AT_ONCE = 1 << 21
 
 
 class Points:
-    """Rows embedded for one measure. Threads may share them."""
+    """Rows embedded for one measure. Threads may share them.
 
-    def __init__(self, measure: Measure, rows: Rows) -> None:
-        self.measure, self.rows = measure, rows
+    Two sets of points can meet in float32 only if one has been given the other's `origin`.
+    """
+
+    def __init__(self, measure: Measure, rows: Rows, origin: Array | None = None) -> None:
+        self.measure, self.rows, self._origin = measure, rows, origin
         plain = isinstance(rows, np.ndarray) and type(measure) in (Distance, Dot)
         self.tiled = (tiles.DOT if measure == Dot() else tiles.DISTANCE) if plain else tiles.STORED
 
@@ -46,11 +49,16 @@ class Points:
         return np.require(self.rows, np.float64, ["C", "W"])
 
     @cached_property
-    def _single(self) -> Array:
+    def origin(self) -> Array:
         """Distances do not change with the origin, and are rounded least around the mean."""
-        origin = self.rows.mean(axis=0) if self.tiled == tiles.DISTANCE else 0.0
+        if self.tiled != tiles.DISTANCE:
+            return np.zeros(1)
+        return self.rows.mean(axis=0) if self._origin is None else self._origin
+
+    @cached_property
+    def _single(self) -> Array:
         with np.errstate(over="ignore"):
-            return np.subtract(self.rows, origin, out=np.empty(self.rows.shape, np.float32))
+            return np.subtract(self.rows, self.origin, out=np.empty(self.rows.shape, np.float32))
 
     @cached_property
     def diagonal(self) -> Array:

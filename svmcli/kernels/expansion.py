@@ -1,4 +1,4 @@
-"""Kernel expansions: weighted sums of kernel values with fixed vectors, in float64."""
+"""Kernel expansions: weighted sums of kernel values with fixed vectors."""
 
 import sys
 from collections.abc import Callable
@@ -30,14 +30,20 @@ def rows_for_numpy(vectors: Rows, outputs: int) -> int:
 
 
 def expand(
-    kernel: Kernel, vectors: Rows, terms: list[Term], outputs: int, X: Rows, control: Control
+    kernel: Kernel,
+    vectors: Rows,
+    terms: list[Term],
+    outputs: int,
+    X: Rows,
+    control: Control,
+    dtype: type = np.float64,
 ) -> np.ndarray:
     """The sums (rows of X, outputs). `vectors` and X are embedded, and both dense or both not."""
     n, count = X.shape[0], vectors.shape[0]
     width, compiled = _width(X), control.compiled
     if compiled is None:
         compiled = n > rows_for_numpy(vectors, outputs)
-    summer = (_in_tiles if compiled else _in_numpy)(kernel, vectors, X)
+    summer = _in_tiles(kernel, vectors, X, dtype) if compiled else _in_numpy(kernel, vectors, X)
     sums = np.zeros((n, outputs))
 
     def add_chunk(start: int, share: Control) -> None:
@@ -67,13 +73,15 @@ def _in_numpy(kernel: Kernel, vectors: Rows, X: Rows) -> _Summer:
     return summer
 
 
-def _in_tiles(kernel: Kernel, vectors: Rows, X: Rows) -> _Summer:
+def _in_tiles(kernel: Kernel, vectors: Rows, X: Rows, dtype: type = np.float64) -> _Summer:
     from svmcli.kernels.blocks import Columns, Points
 
-    source, points = Points(kernel.measure, vectors), Points(kernel.measure, X)
+    source = Points(kernel.measure, vectors)
+    origin = source.origin if dtype == np.float32 else None
 
     def summer(chunk: slice, control: Control) -> Callable[..., np.ndarray]:
-        columns = Columns(points, np.arange(chunk.start, chunk.stop), np.float64, control)
+        points = Points(kernel.measure, X[chunk], origin)
+        columns = Columns(points, np.arange(chunk.stop - chunk.start), dtype, control)
         return lambda rows, weights: columns.weighted_sums(source, rows, kernel.form, weights)
 
     return summer

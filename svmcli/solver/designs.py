@@ -5,7 +5,6 @@ the caller, so that they do not depend on the number of threads.
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -23,9 +22,8 @@ _STRIP = 192
 
 
 class Design:
-    """The features of a problem's variables; variable i stands for row rows[i] of the data."""
+    """The features of a problem's variables, `width` for each."""
 
-    rows: Array
     width: int
     control: Control
 
@@ -73,7 +71,7 @@ class Matrix(Design):
 
     def __init__(self, X: Rows, control: Control) -> None:
         self.X, self.control = X, control
-        self.rows, self.width = np.arange(X.shape[0]), X.shape[1]
+        self.width = X.shape[1]
 
     def times(self, w: Array) -> Array:
         if not isinstance(self.X, np.ndarray):
@@ -95,49 +93,51 @@ class Matrix(Design):
 
 
 class Landmarks:
-    """Nystrom's features: kernel values with the chosen rows, times the inverse of R.
+    """The vectors of a Nystrom approximation, and the training rows that they came from.
 
-    R is upper triangular, and R'R is the kernel matrix of the chosen rows.
+    R is upper triangular, and R'R is their kernel matrix.
     """
 
-    def __init__(self, points: Points, chosen: Array, kernel: Kernel, R: Array) -> None:
-        self.points, self.chosen, self.kernel = points, chosen, kernel
-        self.columns = Columns(points, chosen, np.float64, Control(jobs=1))
+    def __init__(self, vectors: Rows, origins: Array, kernel: Kernel, R: Array) -> None:
+        self.vectors, self.origins, self.form = vectors, origins, kernel.form
+        self.points = Points(kernel.measure, kernel.measure.embed(vectors))
+        self.columns = Columns(self.points, np.arange(len(R)), np.float64, Control(jobs=1))
         self.whiten = np.linalg.inv(R)
-
-    def features(self, rows: Array) -> Array:
-        values = aligned((len(rows), self.columns.size), np.float64)
-        self.columns.fill(self.points, rows, self.kernel.form, values, np.arange(len(rows)))
-        # Strip by strip from the right, in place, which skips the zeros of the triangle.
-        for stop in range(len(self.chosen), 0, -_STRIP):
-            strip = slice(max(stop - _STRIP, 0), stop)
-            values[:, strip] = values[:, :stop] @ self.whiten[:stop, strip]
-        return values[:, : len(self.chosen)]
 
 
 class Nystrom(Design):
-    """The features are never stored: a product computes its kernel values as it goes."""
+    """Kernel values with the landmarks, times the inverse of R.
 
-    def __init__(self, landmarks: Landmarks, rows: Array, control: Control) -> None:
-        self.landmarks, self.rows, self.control = landmarks, rows, control
-        self.width = landmarks.whiten.shape[1]
-        self._columns = Columns(landmarks.points, rows, np.float64, control)
+    The features are never stored: a product computes its kernel values as it goes.
+    """
+
+    def __init__(self, points: Points, rows: Array, landmarks: Landmarks, control: Control) -> None:
+        self.points, self.rows, self.landmarks, self.control = points, rows, landmarks, control
+        self.width = len(landmarks.whiten)
+        self._columns = Columns(points, rows, np.float64, control)
 
     def times(self, w: Array) -> Array:
         marks = self.landmarks
-        return self._sums(self._columns, marks.chosen, marks.whiten @ w)
+        weights = (marks.whiten @ w)[None]
+        return self._columns.weighted_sums(marks.points, marks.columns.index, marks.form, weights)[
+            0
+        ]
 
     def combine(self, b: Array) -> Array:
         marks, used = self.landmarks, np.flatnonzero(b != 0)
         columns = marks.columns.under(self.control)
-        return self._sums(columns, self.rows[used], b[used]) @ marks.whiten
+        sums = columns.weighted_sums(self.points, self.rows[used], marks.form, b[None, used])
+        return sums[0] @ marks.whiten
 
     def features(self, variables: Array) -> Array:
-        return self.landmarks.features(self.rows[variables])
+        marks, rows = self.landmarks, self.rows[variables]
+        values = aligned((len(rows), marks.columns.size), np.float64)
+        marks.columns.fill(self.points, rows, marks.form, values, np.arange(len(rows)))
+        # Strip by strip from the right, in place, which skips the zeros of the triangle.
+        for stop in range(self.width, 0, -_STRIP):
+            strip = slice(max(stop - _STRIP, 0), stop)
+            values[:, strip] = values[:, :stop] @ marks.whiten[:stop, strip]
+        return values[:, : self.width]
 
     def take(self, variables: Array) -> "Nystrom":
-        return Nystrom(self.landmarks, self.rows[variables], self.control)
-
-    def _sums(self, columns: Columns, rows: Array, weights: Array) -> Any:
-        marks = self.landmarks
-        return columns.weighted_sums(marks.points, rows, marks.kernel.form, weights[None])[0]
+        return Nystrom(self.points, self.rows[variables], self.landmarks, self.control)

@@ -140,7 +140,7 @@ class Series:
 
     def _make_design(self, problem: Problem) -> Design:
         if self.landmarks is not None:
-            return Nystrom(self.landmarks, self.rows, self.control)
+            return Nystrom(self.points, self.rows, self.landmarks, self.control)
         X = self.points.rows
         X = X if np.array_equal(self.rows, np.arange(X.shape[0])) else X[self.rows]
         # When the variables sum to 0, moving the origin changes only the level.

@@ -1,7 +1,7 @@
 """The rank and the landmarks of an approximate SVM.
 
 Landmarks are picked to reproduce a guide: an exact SVM on a sample. On a hard boundary that needs
-about half the rank that random landmarks do.
+about half the rank that random landmarks do. They are rows, or rows moved a little.
 """
 
 from dataclasses import replace
@@ -10,8 +10,9 @@ import numpy as np
 
 from svmcli.control import Control, serial_blas
 from svmcli.errors import SvmError
-from svmcli.kernels import KERNELS, shapes
+from svmcli.kernels import KERNELS, Rows, shapes
 from svmcli.kernels.blocks import Columns, Points
+from svmcli.kernels.kernel import Form
 from svmcli.kernels.simd import aligned
 from svmcli.solver.designs import Landmarks
 from svmcli.svm.machine import Machine
@@ -24,6 +25,7 @@ LARGEST_RANK = 5000
 BYTES_A_SQUARE = 128
 _GUIDE_ROWS_A_LANDMARK, _CANDIDATES_A_LANDMARK = 50, 4
 _MOST_GUIDING_PAIRS = 32
+_WIDEST_SQUEEZED, _PROBES = 128, 200
 # A candidate with less than this share of its own norm left is in the landmarks' span.
 _IN_SPAN = 1e-8
 
@@ -39,7 +41,7 @@ def choose_rank(spec: Spec, rows: int, control: Control) -> int:
         )
     fitting = min(int((control.whole_budget / BYTES_A_SQUARE) ** 0.5), LARGEST_RANK)
     if not asked:
-        return max(1, min(rows, fitting, int(np.clip(4 * rows**0.5, 200, 1000))))
+        return max(1, min(rows, fitting, 200 + int(2 * rows**0.5), 1500))
     if min(asked, rows) > fitting:
         raise SvmError(
             f"rank {asked:,} needs about {BYTES_A_SQUARE * asked**2 / 1e9:.2g} GB of memory, and "
@@ -60,32 +62,54 @@ def guide_rows(weights: Array, rank: int) -> Array:
     return np.sort(rows[: _GUIDE_ROWS_A_LANDMARK * rank])
 
 
-def find_landmarks(
-    points: Points, rows: Array, guide: Machine, X: Array, rank: int, control: Control
-) -> Landmarks:
-    """Among `rows`, on which the guide was trained, and its support vectors before the others."""
-    random = np.random.default_rng(0)
+def find_landmarks(X: Rows, rows: Array, guide: Machine, rank: int, control: Control) -> Landmarks:
+    """Among X[rows], on which the guide was trained, and its support vectors before the others."""
+    random, kernel = np.random.default_rng(0), guide.spec.kernel
+    control = replace(control, compiled=True)
     others = np.delete(np.arange(len(rows)), guide.support)
     order = np.concatenate([random.permutation(guide.support), random.permutation(others)])
-    candidates = rows[order[: _CANDIDATES_A_LANDMARK * rank]]
-    values = guide.decision(X[candidates], replace(control, compiled=True)) - guide.intercept
-    if values.shape[1] > _MOST_GUIDING_PAIRS:
-        values = np.einsum("np,pm->nm", values, random.normal(size=(values.shape[1], 32)))
+    origins = rows[order[: _CANDIDATES_A_LANDMARK * rank]]
+    candidates = X[origins]
     with serial_blas():
-        chosen, factor = _greedy(points, candidates, guide.spec, values, rank, control)
-        return Landmarks(points, candidates[chosen], guide.spec.kernel, factor)
+        if kernel.name == "rbf" and len(origins) < len(rows) and _is_narrow(X):
+            candidates[1::2] = _squeezed(candidates[1::2], guide, control)
+        values = guide.decision(candidates, control) - guide.intercept
+        if values.shape[1] > _MOST_GUIDING_PAIRS:
+            values = values @ random.normal(size=(values.shape[1], _MOST_GUIDING_PAIRS))
+        points = Points(kernel.measure, kernel.measure.embed(candidates))
+        chosen, factor = _greedy(points, kernel.form, values, rank, control)
+        return Landmarks(candidates[chosen], origins[chosen], kernel, factor)
+
+
+def _is_narrow(X: Rows) -> bool:
+    return isinstance(X, np.ndarray) and X.shape[1] <= _WIDEST_SQUEEZED
+
+
+def _squeezed(Z: Array, guide: Machine, control: Control) -> Array:
+    """Rows drawn towards their mean along the directions in which the guide hardly changes.
+
+    Landmarks that differ only where it matters describe the boundary with far fewer of them.
+    """
+    probes, p = Z[:_PROBES], Z.shape[1]
+    steps = 0.01 * guide.spec.kernel.settings["gamma"] ** -0.5 * np.eye(p + 1, p, k=-1)
+    values = guide.decision((probes + steps[:, None]).reshape(-1, p), control).reshape(p + 1, -1)
+    slopes = values[1:] - values[0]
+    strengths, directions = np.linalg.eigh(slopes @ slopes.T)
+    kept = np.clip(strengths / max(strengths.mean(), 1e-300), 0, 1)
+    return Z.mean(axis=0) + (Z - Z.mean(axis=0)) @ (directions * kept) @ directions.T
 
 
 def _greedy(
-    points: Points, candidates: Array, spec: Spec, values: Array, rank: int, control: Control
+    points: Points, form: Form, values: Array, rank: int, control: Control
 ) -> tuple[list[int], Array]:
     """Pivoted Cholesky, where the pivot explains most of the functions with these `values`.
 
     A candidate's gain in the kernel's norm is (unexplained value)^2 / (its own unexplained norm).
     Returns the pivots, and the upper triangular R with R'R their kernel matrix.
     """
-    columns, form = Columns(points, candidates, np.float64, control), spec.kernel.form
-    norms = np.maximum(shapes.shape(points.diagonal[candidates], *form), 1e-300)
+    candidates = np.arange(len(values))
+    columns = Columns(points, candidates, np.float64, control)
+    norms = np.maximum(shapes.shape(points.diagonal, *form), 1e-300)
     left, chosen = norms.copy(), list[int]()
     factor, row = np.empty((rank, len(candidates))), aligned((1, columns.size), np.float64)
     for step in range(rank):

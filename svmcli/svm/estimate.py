@@ -18,7 +18,7 @@ _SHORT_WORK = 4e11
 _SAMPLES = 1500, 6000
 _SECONDS_FOR_SAMPLES = 2
 # Kernel values that the solver computes for each one that it needs, as measured on large sets.
-_PASSES = 2.0
+_PASSES = 2.5
 
 
 def seconds_to_train(

@@ -10,11 +10,12 @@ import numpy as np
 from svmcli.control import Control
 from svmcli.kernels import Rows
 from svmcli.kernels.expansion import Term, expand
-from svmcli.kernels.vectors import dense
+from svmcli.kernels.vectors import dense, squared_norms
 from svmcli.svm.spec import Spec
 from svmcli.svm.voting import class_pairs
 
 Array = np.ndarray
+_WORTH_TWO_PASSES = 1e8
 _SAVED = (
     *("n_classes", "support", "vectors", "counts", "coef"),
     *("intercept", "objective", "converged"),
@@ -55,6 +56,25 @@ class Machine:
         vectors, rows = self._embedded, kernel.measure.embed(like(self.vectors, X))
         sums = expand(kernel, vectors, self._terms, len(self.intercept), rows, control or Control())
         return sums + self.intercept
+
+    def signs(self, X: Rows, control: Control) -> Array:
+        """Values with the signs of `decision`, sooner: in float32 but for the close calls."""
+        kernel, vectors = self.spec.kernel, self.vectors
+        plain = kernel.name == "rbf" and type(X) is type(vectors) is np.ndarray
+        if not plain or len(X) * vectors.size < _WORTH_TWO_PASSES:
+            return self.decision(X, control)
+        pairs = len(self.intercept)
+        values = (
+            expand(kernel, vectors, self._terms, pairs, X, control, np.float32) + self.intercept
+        )
+        # A kernel value is off by some roundings, more of them far from the vectors' mean.
+        sizes = np.sqrt(squared_norms(X)) + np.linalg.norm(vectors.mean(axis=0))
+        roundings = 50 + X.shape[1] ** 0.5 + 10 * kernel.settings["gamma"] ** 0.5 * sizes
+        norm = np.sqrt(2 * max(np.square(coef).sum(axis=1).max() for _, coef, _ in self._terms))
+        error = roundings * norm * np.finfo(np.float32).eps
+        close = np.flatnonzero(~(np.abs(values).min(axis=1) > error))
+        values[close] = self.decision(X[close], control)
+        return values
 
     def weights(self) -> Array:
         """(pairs, features), for the linear kernel."""

@@ -54,7 +54,7 @@ def _plan(
     if rank is not None:
         rows, local = guide_rows(weights, rank), replace(control, spread=None)
         guide = train(X[rows], None if y is None else y[rows], guide_spec(spec), None, local, k)
-        landmarks = find_landmarks(points, rows, guide, X, rank, local)
+        landmarks = find_landmarks(X, rows, guide, rank, local)
     return _Work(points, specs, landmarks), batches, limits
 
 
@@ -93,13 +93,14 @@ def train(
         iterations[batch.pairs] = fit.iterations[0]
     if work.landmarks is None:
         support, counts, coef = _libsvm_layout(batches, fits, y, k)
+        vectors = spec.kernel.measure.keep(X, support)
     else:
-        support = work.landmarks.chosen
+        support, vectors = work.landmarks.origins, work.landmarks.vectors
         spec, counts = replace(spec, rank=len(support)), np.array([len(support)])
         coef = np.zeros((len(intercept), len(support)))
         for batch, fit in zip(batches, fits, strict=True):
             coef[batch.pairs] = fit.coef[0]
-    vectors, converged = spec.kernel.measure.keep(X, support), all(f.converged.all() for f in fits)
+    converged = all(f.converged.all() for f in fits)
     machine = Machine(
         spec, k, support, vectors, counts, coef, intercept, objective, converged, None, iterations
     )
@@ -183,7 +184,8 @@ def _decide(
 ) -> None:
     """Write the batch's pairs into the outcome of each spec."""
     points, specs = work.points, work.specs
-    vectors = batch.rows if work.landmarks is None else work.landmarks.chosen
+    marks = work.landmarks
+    source, vectors = (points, batch.rows) if marks is None else (marks.points, marks.columns.index)
     for numbers, fits in solve_batch(points, batch, specs, work.landmarks, control):
         if isinstance(fits, SvmError):
             for number in numbers:
@@ -192,7 +194,7 @@ def _decide(
         coef = fits.coef.reshape(fits.intercept.size, -1)
         used, kernel = np.flatnonzero(coef.any(axis=0)), specs[numbers[0]].kernel
         terms = [(vectors[used], coef[:, used], np.arange(len(coef)))]
-        sums = expand(kernel, points.rows, terms, len(coef), new, control) + fits.intercept.ravel()
+        sums = expand(kernel, source.rows, terms, len(coef), new, control) + fits.intercept.ravel()
         sums, converged = sums.reshape(len(sums), *fits.intercept.shape), fits.converged.min(axis=1)
         whole = fits.fitted is not None and len(batch.rows) == points.rows.shape[0]
         for step, outcome in enumerate(outcomes[number] for number in numbers):

@@ -134,7 +134,10 @@ class _Tested(NamedTuple):
 def _tested(
     dataset: Dataset, settings: Settings, position: int, repeat: Sequence[FoldResult]
 ) -> _Tested:
-    """A fold's calibration comes from the other folds; very many folds share one by groups."""
+    """A fold's calibration comes from the other folds; very many folds share one by groups.
+
+    Forward in time it comes from the earlier folds alone, so the first has none and no score.
+    """
     decision, folds = out_of_fold(repeat, position, len(dataset)), np.full(len(dataset), -1)
     for number, result in enumerate(repeat):
         folds[result.test] = number
@@ -142,11 +145,15 @@ def _tested(
     rule = plain = Rule(dataset.target, class_weight=weight)
     count = min(FOLD_GROUPS, len(repeat)) if settings.calibrated else 1
     forecasts, tested = [], []
-    for own in ((folds >= 0) & (folds % count == group) for group in range(count)):
+    forward = settings.calibrated and dataset.design.times is not None and count > 1
+    groups = np.where(folds < 0, -1, folds * count // len(repeat) if forward else folds % count)
+    for group in range(int(forward), count):
+        own = groups == group
         if settings.calibrated:
-            weights = None if dataset.weights is None else dataset.weights[~own]
+            known = groups < group if forward else ~own
+            weights = None if dataset.weights is None else dataset.weights[known]
             threshold = threshold_of(settings)
-            rule = learn_rule(plain, decision[~own], dataset.y[~own], weights, threshold)
+            rule = learn_rule(plain, decision[known], dataset.y[known], weights, threshold)
         tested.append(np.flatnonzero(own & ~np.isnan(decision[:, 0])))
         forecasts.append(vars(rule.apply(decision[tested[-1]])).values())
     fields = zip(*forecasts, strict=True)

@@ -31,7 +31,7 @@ def test_an_approximate_machine_is_the_exact_svm_of_its_landmarks_kernel(classes
     spec = Spec("classification" if classes else "regression", RBF, 5.0, nu=nu, rank=30, tol=1e-5)
     machine = train(X, y, spec)
     cross = rbf_kernel(X, machine.vectors, gamma=0.5)
-    K = cross @ np.linalg.solve(cross[machine.support], cross.T)
+    K = cross @ np.linalg.solve(rbf_kernel(machine.vectors, gamma=0.5), cross.T)
     kind = ("Nu" if nu else "") + ("SVC" if classes else "SVR")
     peer = getattr(svm, kind)(kernel="precomputed", tol=1e-6)
     given = {"C": 5.0, "nu": nu, "decision_function_shape": "ovo"}
@@ -98,3 +98,20 @@ def test_only_a_large_kernel_fit_gets_an_estimate():
     assert estimate.seconds_to_train(X[:5000], y[:5000], spec) is None
     assert estimate.seconds_to_train(X, y, replace(spec, rank=0)) is None
     assert estimate.seconds_to_train(X, y, spec) > 0
+
+
+@pytest.mark.parametrize("shift", [0, 1e4])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_quick_signs_are_those_of_the_decision_even_on_the_boundary(classes, shift):
+    X, y = rings(3000, classes)
+    X = np.pad(X, ((0, 0), (0, 30))) + shift
+    machine = train(X, y, Spec("classification", RBF, 1000.0))
+    inside, outside = X[y == 0][:500], X[y == 1][:500]
+    for _ in range(25):
+        middle = (inside + outside) / 2
+        first = machine.decision(middle)[:, :1] > 0
+        inside, outside = np.where(first, middle, inside), np.where(first, outside, middle)
+    rows = np.concatenate([inside, outside, *[X] * 8])
+    quick, exact = machine.signs(rows, Control()), machine.decision(rows)
+    assert (quick != exact).any()
+    np.testing.assert_array_equal(np.sign(quick), np.sign(exact))

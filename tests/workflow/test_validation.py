@@ -96,3 +96,17 @@ def test_tasks_survive_the_trip_to_a_cluster(folder):
         for control in (Control(), replace(Control(), spread=spread))
     )
     assert np.array_equal(local.scores, remote.scores) and (local.mean < 0.3).all()
+
+
+def test_a_calibration_forward_in_time_never_sees_later_rows():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"when": np.arange(600) + 0.5, "x": rng.normal(size=600)})
+    frame["y"] = np.where(frame["x"] + rng.normal(size=600) > 0, "yes", "no")
+    changed = frame.assign(y=np.where(frame["when"] > 520, "no", frame["y"]))
+    options = {"time": "when", "cv": 5, "probability": True, "metric": "log_loss"}
+    first, second = (
+        cross_validate(*search(each, **options), Control()).scores.ravel()
+        for each in (frame, changed)
+    )
+    assert np.isnan(first[0]) and first[-1] != second[-1]
+    np.testing.assert_array_equal(first[1:-1], second[1:-1])
