@@ -73,7 +73,7 @@ def _in_numpy(kernel: Kernel, vectors: Rows, X: Rows) -> _Summer:
     return summer
 
 
-def _in_tiles(kernel: Kernel, vectors: Rows, X: Rows, dtype: type = np.float64) -> _Summer:
+def _in_tiles(kernel: Kernel, vectors: Rows, X: Rows, dtype: type) -> _Summer:
     from svmcli.kernels.blocks import Columns, Points
 
     source = Points(kernel.measure, vectors)

@@ -12,7 +12,7 @@ import numpy as np
 
 from svmcli.kernels import KERNELS
 from svmcli.kernels.blocks import Columns
-from svmcli.solver import conditions, selection, smo
+from svmcli.solver import conditions, faces, selection, smo
 from svmcli.solver.gram import Gram
 from svmcli.solver.newton import solve_dense
 from svmcli.solver.problem import Problem, Solution
@@ -162,26 +162,31 @@ class _Descent:
 
     def _solve_whole(self, part: _Part) -> bool:
         K, start, earlier = self.gram.block(part.variables), part.b.copy(), self.steps_squared
-        count = len(start)
+        count, last_face, definite = len(start), self.used, KERNELS[self.gram.kernel.name].definite
         # SMO gets about the time that Newton's method would take on this block.
         patience = self.used + min(count * count * (count + 200) / 300, _MOST_PATIENCE)
         while (gap := self._gap(part)) > self.tolerance:
             if not self._worth_going_on(gap):
                 return False
-            if self.used > patience and KERNELS[self.gram.kernel.name].definite:
+            if self.used > patience and definite:
                 if K.dtype == np.float32 and self._rounding() > self.tolerance:
                     return False
                 patience, square = math.inf, K[:, :count].astype(float)
                 solve_dense(square, part.problem, part.b, part.G, self.tolerance, self.gram.control)
                 self.allowed = min(self.allowed, 10 * self.used)
-            used = self._smo(part, K, self.tolerance)
+            free = faces.free_variables(part.problem, part.b)
+            due = faces.iterations_worth(len(free))
+            if definite and 2 < len(free) <= faces.MOST_FREE and self.used - last_face >= due:
+                faces.descend_on_face(K, part.problem, part.b, part.G, free)
+                last_face = self.used
+            used = self._smo(part, K, self.tolerance, due)
             self.steps_squared = earlier + self._squared(part.variables, part.b - start)
             if not used:
                 break
         return self._gap(part) <= self.tolerance
 
-    def _smo(self, part: _Part, K: Array, tolerance: float) -> int:
-        budget = min(self.allowed - self.used, _ITERATIONS_AT_ONCE)
+    def _smo(self, part: _Part, K: Array, tolerance: float, most: int = _ITERATIONS_AT_ONCE) -> int:
+        budget = min(self.allowed - self.used, most, _ITERATIONS_AT_ONCE)
         limits, spare = part.problem.limits, self.gram.spare(len(K))
         used = smo.solve_block(K, part.b, part.G, limits, tolerance, budget, spare)
         self.used += used

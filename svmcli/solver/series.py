@@ -21,7 +21,7 @@ Array = np.ndarray
 # A linear problem's Newton steps factorise a matrix of this order at most.
 WIDEST_DESIGN = 2500
 _MOST_ITERATIONS, _MOST_ITERATIONS_A_ROW = 20_000_000, 2000
-_PATIENCE_IN_A_WALK = 200_000
+_PATIENCE_IN_A_WALK = 25_000
 
 
 class Series:

@@ -23,7 +23,7 @@ def solve_block(
     float64. It returns early when `budget` iterations are spent.
     """
     n, used = len(b), 0
-    ends, active, start = np.empty((2, 2)), np.empty(n, np.intp), np.empty(n)
+    ends, active, steps = np.empty((2, 2)), np.empty(n, np.intp), np.empty(n)
     ready, sides = np.empty(n, np.uint8), np.empty((2, n))
     while used < budget:
         width = gap(b, G, limits, ends)
@@ -32,24 +32,38 @@ def solve_block(
         violations(b, G, limits, ends, sides)
         m = 0
         for i in range(n):
-            active[m], start[i] = i, b[i]
+            active[m], steps[i] = i, b[i]
             m += max(sides[0, i], sides[1, i]) > 0
         if m > 0.7 * n:
             m = n
             for i in range(n):
                 active[i] = i
-        target = max(0.9 * tolerance, width / 8)
+        target = max(0.9 * tolerance, width / (8 if m < n / 3 else 32))
         cap = min(budget - used, 10 * n + 1000)
         done = _smo(K, b, G, limits, ends, active[:m], ready, target, cap, spare)
         for i in range(n):
-            step = b[i] - start[i]
-            if step != 0:
-                for j in range(n):
-                    G[np.uintp(j)] -= step * K[np.uintp(i), np.uintp(j)]
+            steps[i] = b[i] - steps[i]
+        subtract_product(K, steps, G, active)
         used += done
         if done == 0:
             break
     return used
+
+
+@inner
+def subtract_product(K: Array, steps: Array, G: Array, moved: Array) -> None:
+    """G -= K steps, in float64, four rows to a pass over G. `moved` is scratch."""
+    count = 0
+    for i in range(len(steps)):
+        moved[count] = i
+        count += steps[i] != 0
+    for first in range(0, count, 4):
+        a, b = moved[first], moved[min(first + 1, count - 1)]
+        c, d = moved[min(first + 2, count - 1)], moved[min(first + 3, count - 1)]
+        sb, sc = steps[b] * (b != a), steps[c] * (c != b)
+        sa, sd, ka, kb, kc, kd = steps[a], steps[d] * (d != c), K[a], K[b], K[c], K[d]
+        for j in range(np.uintp(len(G))):
+            G[j] -= (sa * ka[j] + sb * kb[j]) + (sc * kc[j] + sd * kd[j])
 
 
 @inner

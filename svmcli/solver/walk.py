@@ -6,15 +6,24 @@ leaves each problem's path, from the first that is not easy, to `series`.
 
 import numpy as np
 
-from svmcli.kernels.compiling import compiled
+from svmcli.kernels.compiling import compiled, inner
 from svmcli.kernels.simd import PAD
 from svmcli.solver.conditions import Limits, gap, levels, widen
-from svmcli.solver.smo import solve_block
+from svmcli.solver.smo import solve_block, subtract_product
 
 Array = np.ndarray
 
 # The call returns within about a second.
 _ITERATIONS_IN_A_CALL = 1_500_000
+
+
+@inner
+def _copy_block(K: Array, rows: Array, block: Array) -> None:
+    """K among `rows`, with the last column repeated as padding."""
+    for i in range(len(rows)):
+        for j in range(block.shape[1]):
+            column = np.uintp(rows[np.uintp(min(j, len(rows) - 1))])
+            block[np.uintp(i), np.uintp(j)] = K[np.uintp(rows[i]), column]
 
 
 @compiled
@@ -44,10 +53,7 @@ def walk(
         if len(edges) > 2:
             width = -(-m // PAD) * PAD
             block = scratch[0][: m * width].reshape(m, width)
-            for i in range(m):
-                for j in range(width):
-                    column = np.uintp(rows[np.uintp(min(j, m - 1))])
-                    block[np.uintp(i), np.uintp(j)] = K[np.uintp(rows[i]), column]
+            _copy_block(K, rows, block)
         lower, upper, sums = np.empty(m), np.empty(m), False
         own = lower, upper, limits[2][first:last], limits[3]
         for step in range(len(scales)):
@@ -59,11 +65,10 @@ def walk(
                 G[i] = gradient[step - 1, first + i] if step else target[i]
             if step:
                 widen(b, G, target, own, scales[step] / scales[step - 1], sums)
-            for i in range(0 if step else m):
-                if b[i] != 0:
-                    sums, value = True, b[i]
-                    for j in range(m):
-                        G[np.uintp(j)] -= value * block[np.uintp(i), np.uintp(j)]
+            else:
+                subtract_product(block, b, G, np.empty(m, np.intp))
+                for value in b:
+                    sums |= value != 0
             used = solve_block(block, b, G, own, tolerance, min(patience, left), scratch[1])
             iterations[step, s], left = used, left - used
             squares = worst = 0.0

@@ -8,6 +8,7 @@ import numpy as np
 from svmcli.control import Control
 from svmcli.kernels import make_kernel
 from svmcli.kernels.compiling import ANNOUNCER
+from svmcli.solver.faces import follow
 from svmcli.svm.spec import Spec
 
 
@@ -23,6 +24,7 @@ def compile_the_rest(train: Callable[..., Any]) -> None:
     )
     toys = [(numbers, "rbf"), (numbers[:50], "rbf"), (numbers[:, :2].copy(), "linear")]
     toys += [(texts, name) for name in ("spectrum", "subsequence", "weighted-degree")]
+    follow(np.eye(1), np.zeros(1), np.zeros(1), np.ones(1), np.zeros(1))
     for X, name in toys:
         for tol in (1e-3, 1e-6):
             spec = Spec("classification", make_kernel(name, X), tol=tol)

@@ -31,7 +31,7 @@ COUNTS = st.integers(0, 3).map(float)
 TEXTS = (
     st.text("ab", max_size=7) | st.text("aA \0é漢😀\U0010ffff", max_size=7) | st.text(max_size=4)
 )
-PATHS = ("_in_numpy", "_in_tiles")
+PATHS = ("numpy", "compiled")
 CLOSE = {"rtol": 1e-9, "atol": 1e-9}
 
 
@@ -49,12 +49,11 @@ def cases(draw, name):
     return kernel, rows, csr_array(rows) if draw(st.booleans()) else rows
 
 
-def block(kernel, vectors, X, path, control=None):
+def block(kernel, vectors, X, path, jobs=None):
     """(rows of X, vectors), as the expansion that has one vector for each output."""
     each = np.arange(vectors.shape[0])
-    terms, summer = [(each, np.eye(len(each)), each)], getattr(expansion, path)
-    with patch.multiple(expansion, **dict.fromkeys(PATHS, summer)):
-        return expansion.expand(kernel, vectors, terms, len(each), X, control or Control())
+    terms, control = [(each, np.eye(len(each)), each)], Control(jobs, compiled=path == "compiled")
+    return expansion.expand(kernel, vectors, terms, len(each), X, control)
 
 
 def defined(kernel, X, Z):
@@ -83,7 +82,7 @@ def test_the_diagonal_agrees_with_the_blocks(name, data):
     kernel, _, rows = data.draw(cases(name))
     X = kernel.measure.embed(rows)
     diagonal = shape(kernel.measure.diagonal(X), *kernel.form)
-    np.testing.assert_allclose(diagonal, block(kernel, X, X, "_in_tiles").diagonal(), **CLOSE)
+    np.testing.assert_allclose(diagonal, block(kernel, X, X, "compiled").diagonal(), **CLOSE)
 
 
 @pytest.mark.parametrize("name", DEFINITIONS)
@@ -94,9 +93,9 @@ def test_blocks_that_span_several_panels(name):
         rows = np.array(["".join(rng.choice(list("ab"), rng.integers(8))) for _ in rows], object)
     kernel = make_kernel(name, rows)
     X, sample = kernel.measure.embed(rows), np.arange(0, 150, 29)
-    found = block(kernel, X, X, "_in_tiles", Control(jobs=2))
+    found = block(kernel, X, X, "compiled", jobs=2)
     np.testing.assert_allclose(found[sample], defined(kernel, rows[sample], rows), **CLOSE)
-    np.testing.assert_allclose(found, block(kernel, X, X, "_in_numpy").T, **CLOSE)
+    np.testing.assert_allclose(found, block(kernel, X, X, "numpy").T, **CLOSE)
     if KERNELS[name].definite:
         assert np.linalg.eigvalsh(found)[0] > -1e-9 * np.abs(found).max()
 
