@@ -81,7 +81,7 @@ PREDICTED = _cases(
     ("diamonds", 30_000, "SVR", {"C": 1}),
     ("fashion/2", None, "SVC", {"C": 10}),
 )
-# Only a lower bound on the ratio is reported for a peer that takes longer than this.
+# Only a lower bound on the ratio is reported for a peer that takes this long, or 30 times ours.
 LINEAR_PATIENCE = 15
 
 
@@ -104,7 +104,9 @@ def _agreement(ours: np.ndarray, theirs: np.ndarray) -> str:
     return f"{np.mean(ours == theirs):.2%}"
 
 
-def _compare(cases: dict[str, Case], floor: bool = False, limit: float = 900) -> None:
+def _compare(
+    cases: dict[str, Case], floor: bool = False, limit: Callable[[float], float] = lambda _: 900
+) -> None:
     table = Table(
         *("case", "rows x columns", "svmcli s", "scikit-learn s", "intelex s", "ratio"),
         *(["of the floor"] if floor else []),
@@ -114,7 +116,7 @@ def _compare(cases: dict[str, Case], floor: bool = False, limit: float = 900) ->
         X, y = arrays(*case[:2])
         setup, keep = partial(_fit, case, X, y), partial(_answers, X)
         ours = measure(partial(setup, "svmcli", float), keep=keep)
-        timings = race(peers.for_each(setup, kind=case[2]), keep, limit)
+        timings = race(peers.for_each(setup, kind=case[2]), keep, limit(ours.seconds))
         peer, (support, answers) = fastest(timings), ours.result
         least = (
             seconds_a_value(make_kernel("rbf", X), X, Control()) * support * len(X) if floor else 0
@@ -139,7 +141,7 @@ def small() -> None:
 
 
 def linear() -> None:
-    _compare(LINEAR, limit=LINEAR_PATIENCE)
+    _compare(LINEAR, limit=lambda ours: min(30 * ours + 0.5, LINEAR_PATIENCE))
 
 
 def busy() -> None:

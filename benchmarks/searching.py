@@ -63,9 +63,12 @@ WITHOUT_GRID = {
     for name, rows in [
         *(("bodyfat", None), ("college", None), ("homes", None), ("solubility", None)),
         *(("wine", None), ("spam", 2000), ("satellite", 2000)),
+        *(("adult", 1500), ("letter", 1000)),
     ]
 }
 SPLITS = 5
+# A peer is stopped after this many times the automatic search, which bounds the ratio below.
+PATIENCE = 60
 
 
 def _folded(grid: Grid) -> pd.DataFrame:
@@ -73,7 +76,8 @@ def _folded(grid: Grid) -> pd.DataFrame:
     frame = table(grid.data).iloc[: grid.rows]
     y = frame["y"]
     y = y if SOURCES[grid.data].classes else (y - y.mean()) / y.std()
-    return pd.concat([numeric(frame), y], axis=1).assign(fold=np.arange(len(y)) % grid.folds)
+    folds = pd.Series(np.arange(len(y)) % grid.folds, name="fold")
+    return pd.concat([numeric(frame), y, folds], axis=1).copy()
 
 
 def _ours(frame: pd.DataFrame, axes: dict[str, list[Any]]) -> Callable[[], Any]:
@@ -94,13 +98,13 @@ def _theirs(frame: pd.DataFrame, grid: Grid, module: str, dtype: Any) -> Callabl
     return lambda: search.set_params(cv=PredefinedSplit(frame["fold"])).fit(X, y)
 
 
-def _race(frame: pd.DataFrame, grid: Grid) -> dict[str, Timing]:
+def _race(frame: pd.DataFrame, grid: Grid, limit: float = 900) -> dict[str, Timing]:
     def scores(search: Any) -> np.ndarray:
         found = pd.DataFrame(search.cv_results_)
         convex = [point.get("svc__kernel") != "sigmoid" for point in found["params"]]
         return np.sort(found["mean_test_score"][convex].abs())
 
-    return race(peers.for_each(partial(_theirs, frame, grid), grid.likely), scores)
+    return race(peers.for_each(partial(_theirs, frame, grid), grid.likely), scores, limit)
 
 
 def _our_scores(model: Any) -> np.ndarray:
@@ -152,7 +156,8 @@ def without_grid() -> None:
     for name, grid in chosen(WITHOUT_GRID):
         frame = _folded(grid)
         found, full = _holdout_scores(frame, {}), _holdout_scores(frame, grid.axes)
-        ours, peer = measure(partial(_ours, frame, {})), fastest(_race(frame, grid))
+        ours = measure(partial(_ours, frame, {}))
+        peer = fastest(_race(frame, grid, PATIENCE * ours.seconds))
         report.row(
             name + (f" ({grid.rows:,} rows)" if grid.rows else ""),
             "accuracy" if SOURCES[name].classes else "rmse",

@@ -89,6 +89,9 @@ class _Descent:
                 return True
             self._gap(self.all)
             close = np.maximum(*self._violations(self.all)) + error > -self.tolerance
+            if np.count_nonzero(self.all.b) <= LARGEST_SET:
+                # The objective is taken from these gradients, and so few cost little.
+                close |= self.all.b != 0
             doubtful = np.flatnonzero(close & (error > self.tolerance / 2))
             if not len(doubtful):
                 return True

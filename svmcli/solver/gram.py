@@ -91,8 +91,6 @@ class Gram:
         # |K_ij| <= size_i size_j. A value is off by at most roughness_i size_j roundings.
         self.size = np.sqrt(bound)
         roundings = 4 + (self.points.width**0.5 / 4 if self.points.tiled else 0)
-        # The products of a whole block are summed in float64.
-        roundings /= 2 if self.one_block else 1
         if code == shapes.TANH:
             self.size = np.sqrt(np.maximum(gamma * raw + abs(coef0), 1))
         reach = {shapes.GAUSSIAN: gamma**0.5, shapes.EXPONENTIAL: gamma}.get(code, 0)

@@ -17,7 +17,7 @@ _MOST_CLASSES_TOGETHER = 16
 class Batch:
     """Binary problems laid end to end. Regression and novelty detection are one such problem.
 
-    rows: the training rows in any of them.
+    rows: the training rows in any of them; `codes` are their classes.
     pairs: (problems,) their numbers among all pairs. classes: (problems, 2), or None.
     edges: problem s has the entries edges[s] to edges[s + 1] of the next three.
     index: positions in `rows`. y: +1 for a pair's first class and -1 for its second, or targets.
@@ -30,6 +30,7 @@ class Batch:
     index: Array
     y: Array
     weights: Array
+    codes: Array | None = None
 
     def weights_for(self, spec: Spec) -> Array:
         if self.classes is None or spec.class_weight is None:
@@ -82,7 +83,9 @@ def _batch(rows: Array, y: Array, weights: Array, classes: Array, k: int) -> Bat
     edges = np.searchsorted(owner, np.arange(len(classes) + 1))
     numbers = first * (2 * k - first - 3) // 2 + second - 1
     signs = np.where(y[index] == first[owner], 1.0, -1.0)
-    return Batch(rows, numbers, classes, edges, np.ascontiguousarray(index), signs, weights[index])
+    return Batch(
+        rows, numbers, classes, edges, np.ascontiguousarray(index), signs, weights[index], y
+    )
 
 
 def walkovers(y: Array | None, weights: Array, n_classes: int) -> Array:

@@ -68,7 +68,8 @@ class Machine:
             expand(kernel, vectors, self._terms, pairs, X, control, np.float32) + self.intercept
         )
         # A kernel value is off by some roundings, more of them far from the vectors' mean.
-        sizes = np.sqrt(squared_norms(X)) + np.linalg.norm(vectors.mean(axis=0))
+        mean = vectors.mean(axis=0)
+        sizes = np.abs(squared_norms(X) - 2 * linear_sums(X, mean[None])[:, 0] + mean @ mean) ** 0.5
         roundings = 50 + X.shape[1] ** 0.5 + 10 * kernel.settings["gamma"] ** 0.5 * sizes
         norm = np.sqrt(2 * max(np.square(coef).sum(axis=1).max() for _, coef, _ in self._terms))
         error = roundings * norm * np.finfo(np.float32).eps

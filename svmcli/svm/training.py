@@ -1,6 +1,6 @@
 """Training one machine, or many at once for their decisions on other rows."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from svmcli.control import Control
 from svmcli.errors import SvmError
 from svmcli.kernels import Rows
 from svmcli.kernels.blocks import Points
-from svmcli.kernels.expansion import expand
+from svmcli.kernels.expansion import Term, expand
 from svmcli.solver.designs import Landmarks
 from svmcli.svm.approximation import choose_rank, find_landmarks, guide_rows, guide_spec
 from svmcli.svm.batches import Batch, make_batches, walkovers
@@ -23,6 +23,8 @@ from svmcli.svm.solving import grouped, solve_batch
 from svmcli.svm.spec import Spec
 
 Array = np.ndarray
+
+_FEW_PAIRS = 16
 
 
 @dataclass
@@ -191,10 +193,9 @@ def _decide(
             for number in numbers:
                 outcomes[number].error = str(fits)
             continue
-        coef = fits.coef.reshape(fits.intercept.size, -1)
-        used, kernel = np.flatnonzero(coef.any(axis=0)), specs[numbers[0]].kernel
-        terms = [(vectors[used], coef[:, used], np.arange(len(coef)))]
-        sums = expand(kernel, source.rows, terms, len(coef), new, control) + fits.intercept.ravel()
+        terms, kernel = list(_terms(batch, fits.coef, vectors)), specs[numbers[0]].kernel
+        sums = expand(kernel, source.rows, terms, fits.intercept.size, new, control)
+        sums += fits.intercept.ravel()
         sums, converged = sums.reshape(len(sums), *fits.intercept.shape), fits.converged.min(axis=1)
         whole = fits.fitted is not None and len(batch.rows) == points.rows.shape[0]
         for step, outcome in enumerate(outcomes[number] for number in numbers):
@@ -204,3 +205,16 @@ def _decide(
                 outcome.converged = False
             if whole and fits.fitted is not None and outcome.decision.shape[1] == 1:
                 outcome.training_decision = fits.fitted[step, :, None]
+
+
+def _terms(batch: Batch, coef: Array, vectors: Array) -> Iterator[Term]:
+    """Expansions with an output for each spec and pair. A class has a part in few of many pairs."""
+    specs, pairs, _ = coef.shape
+    outputs, used = np.arange(specs * pairs).reshape(specs, pairs), coef.any(axis=(0, 1))
+    if batch.classes is None or batch.codes is None or pairs <= _FEW_PAIRS:
+        yield vectors[used], coef.reshape(specs * pairs, -1)[:, used], outputs.ravel()
+        return
+    for code in np.unique(batch.classes):
+        own, rows = (batch.classes == code).any(axis=1), used & (batch.codes == code)
+        weights = coef[:, own.nonzero()[0][:, None], rows.nonzero()[0]]
+        yield vectors[rows], weights.reshape(specs * own.sum(), -1), outputs[:, own].ravel()

@@ -20,13 +20,14 @@ def class_scores(decision: np.ndarray, n_classes: int) -> np.ndarray:
         return np.concatenate([decision, -decision], axis=-1)
     votes = np.zeros((n_classes, *decision.shape[:-1]))
     lean = np.zeros_like(votes)
-    for values, (first, second) in zip(
-        np.moveaxis(decision, -1, 0), class_pairs(n_classes), strict=True
-    ):
-        votes[first] += values > 0
-        votes[second] += values < 0
-        lean[first] += values
-        lean[second] -= values
+    by_pair, start = np.moveaxis(decision, -1, 0), 0
+    for first in range(n_classes - 1):
+        later = slice(first + 1, None)
+        values = by_pair[start : (start := start + n_classes - 1 - first)]
+        votes[first] += (values > 0).sum(axis=0)
+        votes[later] += values < 0
+        lean[first] += values.sum(axis=0)
+        lean[later] -= values
     return np.moveaxis(votes + lean / (3 * (np.abs(lean) + 1)), 0, -1)
 
 

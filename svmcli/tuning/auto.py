@@ -1,8 +1,8 @@
 """The search that needs no grid.
 
-It scores a small grid around what the data suggests, then the winner's neighbours, until the
-winner has none left untried. On large data it does that on a sample, and carries ever fewer
-candidates to ever larger samples.
+It scores a small grid around what the data suggests, then the winner's neighbours until the winner
+has none left untried, and last the points halfway to its diagonal neighbours. On large data it does
+that on a sample, and carries ever fewer candidates to ever larger samples.
 """
 
 from collections.abc import Iterable, Iterator
@@ -26,7 +26,7 @@ _CARRIED, _FINALISTS = 4, 3
 # A winner that gains less than this many standard errors on the last is not worth pursuing.
 _WORTHWHILE = 0.05
 
-Rungs = tuple[int, ...]
+Rungs = tuple[float, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +46,7 @@ class _Climb:
     def near(self, rungs: Rungs, moves: Iterable[Rungs]) -> Iterator["_Point"]:
         for move in moves:
             there = tuple(rung + step for rung, step in zip(rungs, move, strict=True))
-            if all(rung in each.rungs for rung, each in zip(there, self.ladders, strict=True)):
+            if all(each.reaches(rung) for rung, each in zip(there, self.ladders, strict=True)):
                 yield self, there
 
 
@@ -104,7 +104,9 @@ def _score(engine: Engine, points: list[_Point]) -> dict[_Point, Result]:
 def _climb(engine: Engine, climbs: list[_Climb]) -> dict[_Point, Result]:
     found: dict[_Point, Result] = {}
     records = dict.fromkeys(climbs, -np.inf)
-    points = [(c, rungs) for c in climbs for rungs in product(*(each.first for each in c.ladders))]
+    points: list[_Point] = [
+        (c, rungs) for c in climbs for rungs in product(*(each.first for each in c.ladders))
+    ]
     while points and not engine.control.expired():
         found |= _score(engine, points)
         points = []
@@ -118,4 +120,8 @@ def _climb(engine: Engine, climbs: list[_Climb]) -> dict[_Point, Result]:
                 records[climb] = merit
                 around = climb.near(best[1], product((-1, 0, 1), repeat=len(climb.ladders)))
                 points += [point for point in around if point not in found]
+    if found and not engine.control.expired():
+        climb, rungs = max(found, key=lambda point: engine.merit(found[point]))
+        between = climb.near(rungs, product((-0.5, 0.5), repeat=len(rungs)))
+        found |= _score(engine, [point for point in between if point not in found])
     return found

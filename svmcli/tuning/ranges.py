@@ -26,7 +26,10 @@ class Ladder:
     rungs: range
     unit: float = 1.0
 
-    def value(self, rung: int) -> float:
+    def reaches(self, rung: float) -> bool:
+        return self.rungs[0] <= rung <= self.rungs[-1]
+
+    def value(self, rung: float) -> float:
         exact = self.unit * float(STEP) ** rung
         return exact if self.name == "cost" else float(f"{exact:.3g}")
 

@@ -1,7 +1,5 @@
 """Each kernel in the table against its definition, by every way in which it is computed."""
 
-from unittest.mock import patch
-
 import numpy as np
 import pytest
 from hypothesis import given
