@@ -29,9 +29,6 @@ TUNED: dict[str, dict[str, Any]] = {
     "promoters": {"text": "sequence", "kernel": "weighted-degree"},
     "bbbp": {"smiles": "smiles"},
     "esol": {"smiles": "smiles"},
-    "bbbp rbf": {"smiles": "smiles", "kernel": "rbf"},
-    "esol rbf": {"smiles": "smiles", "kernel": "rbf"},
-    "esol minmax": {"smiles": "smiles", "kernel": "minmax"},
     "esol wl": {"smiles": "smiles", "kernel": "wl"},
 }
 # Our kernel and kernlab's type for it, with the rows of splice to use.

@@ -34,4 +34,4 @@ class Remembered(Measure):
         return block
 
     def diagonal(self, X: Rows) -> np.ndarray:
-        return self._diagonal[np.asarray(X)]
+        return np.asarray(self._diagonal[X])

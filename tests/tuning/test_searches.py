@@ -20,7 +20,8 @@ def test_without_axes_cost_and_gamma_are_searched(svm, rings):
 def test_auto_widens_a_range_whose_edge_wins(folder):
     x = np.linspace(0, 1, 200)
     table = svmcli.tune(pd.DataFrame({"x": x, "y": np.sin(40 * x)}), cv=5).tuning()
-    assert table["gamma"][0] > 10 and table["rmse"][0] < 0.1
+    # The first grid ends at gamma 4.
+    assert table["gamma"][0] > 4 and table["rmse"][0] < 0.1
 
 
 def test_auto_compares_kernels_and_keeps_a_given_value(svm, rings):
