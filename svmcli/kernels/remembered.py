@@ -29,9 +29,9 @@ class Remembered(Measure):
             if len(missing := X[~self._known[X]]):
                 self._values[missing] = self._block(self._rows[missing])
                 self._known[missing] = True
-            return self._values[X].take(Z, axis=1)
+            return self._values[X].take(np.asarray(Z), axis=1)
 
         return block
 
     def diagonal(self, X: Rows) -> np.ndarray:
-        return np.asarray(self._diagonal[X])
+        return self._diagonal[X]
