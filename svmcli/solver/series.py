@@ -21,7 +21,7 @@ Array = np.ndarray
 # A linear problem's Newton steps factorise a matrix of this order at most.
 WIDEST_DESIGN = 2500
 # Up to this many rows, SMO is often done before Newton's method would be.
-_SMO_FIRST = 2560
+SMO_FIRST = 2560
 _MOST_ITERATIONS, _MOST_ITERATIONS_A_ROW = 20_000_000, 2000
 _PATIENCE_IN_A_WALK = 25_000
 
@@ -44,7 +44,7 @@ class Series:
         self._origin: Array | None = None
         linear = kernel.name == "linear"
         self._narrow = linear and self.points.rows.shape[1] <= min(count, WIDEST_DESIGN)
-        self._by_weights = landmarks is not None or (self._narrow and count > _SMO_FIRST)
+        self._by_weights = landmarks is not None or (self._narrow and count > SMO_FIRST)
         # SMO gets about the time that Newton's method would take.
         self._patience = 10_000 + count * self.points.width**2 // 50 if self._narrow else None
         self._gram.use(kernel, problems > 2)

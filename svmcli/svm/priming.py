@@ -9,6 +9,7 @@ from svmcli.control import Control
 from svmcli.kernels import make_kernel
 from svmcli.kernels.compiling import ANNOUNCER
 from svmcli.solver.faces import follow
+from svmcli.solver.series import SMO_FIRST
 from svmcli.svm.spec import Spec
 
 
@@ -22,7 +23,8 @@ def compile_the_rest(train: Callable[..., Any]) -> None:
         rng.normal(size=(1100, 150)),
         np.array(["abcab", "bcab", "cabc", "abc"], object),
     )
-    toys = [(numbers, "rbf"), (numbers[:50], "rbf"), (numbers[:, :2].copy(), "linear")]
+    long = rng.normal(size=(SMO_FIRST + 1, 2))
+    toys = [(numbers, "rbf"), (numbers[:50], "rbf"), (long, "linear")]
     toys += [(texts, name) for name in ("spectrum", "subsequence", "weighted-degree")]
     follow(np.eye(1), np.zeros(1), np.zeros(1), np.ones(1), np.zeros(1))
     for X, name in toys:
