@@ -103,6 +103,15 @@ class Columns:
         """block[places] = K(source[rows], these columns), with finite values in the padding."""
         self._compute(source, rows, form, self._nothing, _NO_SUMS, block, places)
 
+    def fill_square(self, form: Form, block: Array) -> None:
+        """block = K among these columns themselves, for half the work."""
+        points, places = self.points, np.arange(len(self.index))
+        if not points.tiled:
+            return self.fill(points, self.index, form, block, places)
+        X, uses = points.matrix(self.dtype), (self._nothing, _NO_SUMS, block, places)
+        self._sweep(X, self.index, points.tiled, form, *uses, square=True)
+        block[: len(places), len(places) :] = 0
+
     def add_stored(self, raw: Array, rows: Array, form: Form, weights: Array, sums: Array) -> None:
         """Add to `sums` what `weighted_sums` would, from raw values that are known already."""
         self._sweep(raw, rows, tiles.STORED, form, weights, sums, self._nothing, _NO_PLACES)
@@ -145,14 +154,16 @@ class Columns:
         self.control.map(measure, range(0, len(rows), step))
         return raw
 
-    def _sweep(self, X: Array, rows: Array, measure: int, form: Form, *uses: Array) -> None:
+    def _sweep(
+        self, X: Array, rows: Array, measure: int, form: Form, *uses: Array, square: bool = False
+    ) -> None:
         weights, sums, block, places = uses
         weights = np.ascontiguousarray(weights, self.dtype)
         panels = self._panels if measure else self._nothing[None]
         work = len(rows) * ((X.shape[1] if measure else 0) + _SHAPE_WORK + len(weights))
         self.control.map(
             lambda span, _: tiles.sweep(
-                X, rows, panels, *span, measure, form, weights, sums, block, places
+                X, rows, panels, *span, measure, form, weights, sums, block, places, square
             ),
             self._spans(work),
         )

@@ -24,6 +24,7 @@ VECTOR_BYTES = 256 if "+avx512f" in _FEATURES else 64
 # Arrays are padded to this many elements on every processor and in both precisions.
 PAD = 64
 TAG_BITS = 12
+SQUARE = 8
 
 
 def padded(count: int) -> int:
@@ -241,6 +242,28 @@ def add_to(e: _Emitter, kinds: Any, array: Any, offset: Any, value: Any) -> Any:
     place = e.pointer(array, kinds[0], offset)
     wide = value if e.bits == 64 else e.b.fpext(value, doubles)
     e.b.store(e.b.fadd(e.b.load(place, align=1, typ=doubles), wide), place, align=1)
+    return e.context.get_dummy_value()
+
+
+@_primitive(lambda vector: types.none, types.Array, types.Array, types.UniTuple)
+def transpose(e: _Emitter, kinds: Any, source: Any, target: Any, places: Any) -> Any:
+    """transpose(source, target, (offset, stride, offset, stride)), of a square of side SQUARE.
+
+    Interleaving the first half of the rows with the second, log2(SQUARE) times, transposes them.
+    """
+    numbers, row = cgutils.unpack_tuple(e.b, places), ir.VectorType(e.floats.element, SQUARE)
+
+    def starts(array: Any, kind: Any, offset: Any, stride: Any) -> list[Any]:
+        offsets = (e.b.add(offset, e.b.mul(stride, stride.type(r))) for r in range(SQUARE))
+        return [e.b.bitcast(e.pointer(array, kind, at), row.as_pointer()) for at in offsets]
+
+    rows = [e.b.load(at, align=1, typ=row) for at in starts(source, kinds[0], *numbers[:2])]
+    half, mask = SQUARE // 2, ir.VectorType(ir.IntType(32), SQUARE)
+    masks = [mask([k + i // 2 + i % 2 * SQUARE for i in range(SQUARE)]) for k in (0, half)]
+    for _ in range(half.bit_length()):
+        rows = [e.b.shuffle_vector(rows[r], rows[r + half], m) for r in range(half) for m in masks]
+    for value, at in zip(rows, starts(target, kinds[1], *numbers[2:]), strict=True):
+        e.b.store(value, at, align=1)
     return e.context.get_dummy_value()
 
 

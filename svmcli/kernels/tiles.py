@@ -11,7 +11,7 @@ import numpy as np
 from svmcli.kernels import shapes
 from svmcli.kernels.compiling import compiled, inner
 from svmcli.kernels.kernel import Form
-from svmcli.kernels.simd import add_to, broadcast, fma, lanes, load, splat, store
+from svmcli.kernels.simd import SQUARE, add_to, broadcast, fma, lanes, load, splat, store, transpose
 
 Array = np.ndarray
 
@@ -82,6 +82,16 @@ def _tile(
             store(tile, r * width, _shape(load(tile, r * width), code, gamma, coef0, degree))
 
 
+@inner
+def _mirror(tile: Array, start: int, count: int, column: int, block: Array) -> None:
+    """Copy above the diagonal what lies below it of the tile at (start, column) of the block."""
+    width, stride = lanes(tile), block.shape[1]
+    for c in range(0, width, SQUARE):
+        for r in range(max(column + width - start, 0), count, SQUARE):
+            corner = (column + c) * stride + start + r
+            transpose(tile, block, (r * width + c, width, corner, stride))
+
+
 @compiled
 def sweep(
     X: Array,
@@ -95,11 +105,14 @@ def sweep(
     sums: Array,
     block: Array,
     places: Array,
+    square: bool,
 ) -> None:
     """Compute K, the kernel values of X[rows] with the panels first..last, and use it at once.
 
     weights (m, len(rows)) @ K is added to the float64 sums (m, padded columns), and, if there are
     `places`, row r of K is written to block[places[r]]. Either use may be empty.
+    `square` says that the rows are the columns: each value is then computed once, and written to
+    both sides of the diagonal.
     """
     width = lanes(X)
     spare = np.empty((TILE_ROWS + 1) * width, X.dtype)
@@ -107,7 +120,7 @@ def sweep(
     # A panel stays in cache while rows pass by; stored rows are best read from end to end.
     stride = max(last - first, 1) if measure == STORED else 1
     for group in range(first, last, stride):
-        for start in range(0, len(rows), TILE_ROWS):
+        for start in range(group * width if square else 0, len(rows), TILE_ROWS):
             count = min(TILE_ROWS, len(rows) - start)
             for panel in range(group, group + stride):
                 _tile(X, rows, start, count, panels, panel, measure, form, tile)
@@ -121,6 +134,8 @@ def sweep(
                     for r in range(count):
                         place = places[start + r] * block.shape[1] + panel * width
                         store(block, place, load(tile, r * width))
+                if square:
+                    _mirror(tile, start, count, panel * width, block)
 
 
 @compiled

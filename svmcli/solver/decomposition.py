@@ -1,8 +1,6 @@
-"""The outer level of the kernel solver: working sets, shrinking, and the float64 guarantee.
+"""The outer level of the kernel solver: working sets and shrinking, in the matrix's precision.
 
-Work is done in float32 while a bound on the rounding in each gradient allows it. Gradients that
-are too rough to certify optimality are computed again in float64, and if that keeps undoing the
-solution, or rounding outgrows the gap, the rest of the work is done in float64.
+It keeps a bound on the rounding that its steps add to the gradients, which `precision` judges.
 """
 
 import math
@@ -26,15 +24,22 @@ LARGEST_SET = 2048
 _LEAST_SET, _LEAST_SET_IF_WIDE, _WIDE = 768, 256, 200
 _SHRINK_BELOW = 0.6
 _ITERATIONS_AT_ONCE, _MOST_PATIENCE = 100_000, 4_000_000
-_CHECKS = 3
+# Steps are no use once the bound on their rounding is this many times the gap.
+DROWNING = 20
 _NONE = np.empty(0, np.intp)
 
 
-def solve_by_blocks(
-    gram: Gram, problem: Problem, tolerance: float, warm: Solution | None, iterations: int
-) -> Solution:
-    """Solve from `warm`, or from the problem's start, in at most so many SMO iterations."""
-    return _Descent(gram, problem, tolerance, warm, iterations).run()
+def descend(gram: Gram, problem: Problem, tolerance: float, start: Solution, most: int) -> Solution:
+    """Go on from `start` until the gap, as its gradient has it, is within the tolerance.
+
+    It stops short after `most` iterations in all, at the deadline, or if rounding drowns the gap.
+    """
+    descent = _Descent(gram, tolerance, start.iterations, most)
+    whole = _Part(gram.everything, problem, start.coef.copy(), start.gradient.copy())
+    reached = descent.run(whole)
+    noise = start.noise + descent.steps_squared * gram.rounding**2
+    levels = problem.judge(whole.b, whole.G)[1]
+    return Solution(whole.b, whole.G, levels, reached, noise, descent.used)
 
 
 @dataclass(frozen=True)
@@ -51,63 +56,14 @@ class _Part:
 
 
 class _Descent:
-    def __init__(
-        self, gram: Gram, problem: Problem, tolerance: float, warm: Solution | None, iterations: int
-    ) -> None:
-        self.gram, self.tolerance, self.allowed = gram, tolerance, iterations
-        self.used, self.ends = 0, np.empty((2, 2))
+    def __init__(self, gram: Gram, tolerance: float, used: int, allowed: int) -> None:
+        self.gram, self.tolerance, self.used, self.allowed = gram, tolerance, used, allowed
         self.first_gap = self.share = self.steps_squared = 0.0
-        b, G = (warm.coef, warm.gradient) if warm else (problem.start, problem.target)
-        self.all = _Part(gram.everything, problem, b.copy(), G.copy())
-        self.noise = warm.noise.copy() if warm else np.zeros(len(b))
-        if not warm:
-            gram.dtype = gram.precision_for(tolerance)
-            if b.any():
-                self._recompute(gram.everything, gram.dtype)
+        self.ends = np.empty((2, 2))
 
-    def run(self) -> Solution:
-        converged = self._converge()
-        for _ in range(_CHECKS):
-            if converged or not self._may_go_on():
-                break
-            self.gram.dtype = np.float64
-            self._recompute(self.gram.everything, np.float64)
-            converged = self._converge()
-        levels = self.all.problem.judge(self.all.b, self.all.G)[1]
-        return Solution(self.all.b, self.all.G, levels, converged, self.noise, self.used)
-
-    def _converge(self) -> bool:
-        """Descend until no gradient is rough enough to hide a gap of twice the tolerance."""
-        for _ in range(_CHECKS):
-            self.steps_squared = 0.0
-            reached = self._descend(self.all)
-            self.noise += self.steps_squared * self.gram.rounding**2
-            if not reached:
-                return False
-            error = self.gram.roughness * np.sqrt(self.noise)
-            if error.max() <= self.tolerance / 2:
-                return True
-            self._gap(self.all)
-            close = np.maximum(*self._violations(self.all)) + error > -self.tolerance
-            if np.count_nonzero(self.all.b) <= LARGEST_SET:
-                # The objective is taken from these gradients, and so few cost little.
-                close |= self.all.b != 0
-            doubtful = np.flatnonzero(close & (error > self.tolerance / 2))
-            if not len(doubtful):
-                return True
-            self._recompute(doubtful, np.float64)
-        return False
-
-    def _recompute(self, variables: Array, dtype: type) -> None:
-        support = np.flatnonzero(self.all.b)
-        coef, columns = self.all.b[support], self.gram.columns(variables, dtype)
-        product = self.gram.product(support, coef, variables, columns)
-        self.all.G[variables] = self.all.problem.target[variables] - product
-        self.noise[variables] = self._squared(support, coef) * float(np.finfo(dtype).eps) ** 2
-
-    def _descend(self, part: _Part) -> bool:
+    def run(self, part: _Part) -> bool:
         """Bring the gap within the part to the tolerance, or say that it could not be done."""
-        count, shrunken = len(part.b), part is not self.all
+        count, shrunken = len(part.b), part.variables is not self.gram.everything
         if self.gram.one_block or (shrunken and count <= LARGEST_SET):
             return self._solve_whole(part)
         columns = self.gram.columns(part.variables) if shrunken else self.gram.all_columns
@@ -146,7 +102,7 @@ class _Descent:
         """Solve for the variables that can violate, then update the rest once."""
         inside, rest = np.flatnonzero(active), np.flatnonzero(~active)
         smaller = part.take(inside)
-        reached = self._descend(smaller)
+        reached = self.run(smaller)
         part.G[inside] = smaller.G
         self._adopt(part, inside, smaller.b, rest, self.gram.columns(part.variables[rest]))
         return reached
@@ -159,8 +115,8 @@ class _Descent:
         part.b[index] = values
         changed = np.flatnonzero(steps)
         moved, steps = part.variables[index[changed]], steps[changed]
-        part.G[stale] -= self.gram.product(moved, steps, part.variables[stale], columns)
-        self.steps_squared += self._squared(moved, steps)
+        part.G[stale] -= self.gram.product(moved, steps[None], part.variables[stale], columns)[0]
+        self.steps_squared += self.gram.squared(moved, steps)
         return len(moved)
 
     def _solve_whole(self, part: _Part) -> bool:
@@ -183,7 +139,7 @@ class _Descent:
                 faces.descend_on_face(K, part.problem, part.b, part.G, free)
                 last_face = self.used
             used = self._smo(part, K, self.tolerance, due)
-            self.steps_squared = earlier + self._squared(part.variables, part.b - start)
+            self.steps_squared = earlier + self.gram.squared(part.variables, part.b - start)
             if not used:
                 break
         return self._gap(part) <= self.tolerance
@@ -204,20 +160,15 @@ class _Descent:
         conditions.violations(part.b, part.G, part.problem.limits, self.ends, sides)
         return sides
 
-    def _squared(self, moved: Array, steps: Array) -> float:
-        return float(np.square(steps * self.gram.size[moved]).sum())
-
-    def _may_go_on(self) -> bool:
-        return self.used < self.allowed and not self.gram.control.expired()
-
     def _worth_going_on(self, gap: float) -> bool:
         """Report progress, and see that there is time and that rounding has not drowned the gap."""
         self.first_gap = max(self.first_gap, gap)
         share = math.log(self.first_gap / gap) / math.log(self.first_gap / self.tolerance)
         self.share = max(self.share, share)
         self.gram.control.report("solving", self.share)
-        return self._may_go_on() and self._rounding() < 20 * gap
+        in_time = self.used < self.allowed and not self.gram.control.expired()
+        return in_time and self._rounding() < DROWNING * gap
 
     def _rounding(self) -> float:
-        """What the steps since the last check have added to a typical gradient's error."""
+        """What the steps have added to a typical gradient's error."""
         return self.gram.typical_roughness * self.gram.rounding * self.steps_squared**0.5

@@ -23,6 +23,9 @@ WHOLE_BLOCK, WHOLE_BLOCK_IF_REPEATED = 1024, 4096
 _WHOLE_BLOCK_WORK = 1e8
 # Costs in multiply-adds: reading a cached value, and the width from which a cache pays.
 _READ_COST, _CACHE_FROM_WIDTH = 12, 150
+# Rows of a block that lay a power of two apart would all compete for a few sets of the cache.
+_SKEW = 16
+_NONE = np.empty(0, np.intp)
 
 
 class RowCache:
@@ -48,6 +51,13 @@ class RowCache:
             self.slot_of[missing], self._owner[places] = places, missing
             self._used[places] = self._clock
         return self.slot_of[variables]
+
+    def fetch_all(self) -> None:
+        """Fill an empty cache with every row, if it has the room."""
+        count = len(self.slot_of)
+        if not self.filled and count <= len(self.values):
+            self.columns.fill_square(RAW, self.values)
+            self.slot_of[:] = self._owner[:count] = self._vacate(count)
 
     def _vacate(self, count: int) -> Array:
         if self.filled + count <= len(self.values):
@@ -128,33 +138,36 @@ class Gram:
         if whole and self._whole is not None:
             return self._whole
         columns = self.all_columns if whole else self.columns(variables)
-        block, places = self._scratch(0, count, padded(count)), np.arange(count)
-        if self._cache is not None:
-            if whole and self.series and count <= len(self._cache.values):
-                self._cache.fetch(variables)
-            slots = self._cache.slot_of[variables]
-            known, places = places[slots >= 0], places[slots < 0]
+        block, cache = self._scratch(0, count, padded(count) + _SKEW), self._cache
+        if cache is not None and whole and self.series:
+            cache.fetch_all()
+        known = _NONE if cache is None else np.flatnonzero(cache.slot_of[variables] >= 0)
+        if cache is None or (self.points.tiled and len(known) < count / 2):
+            columns.fill_square(self.kernel.form, block)
+        else:
             block[:, count:] = 0
-            tiles.gather(self._cache.values, slots[known], variables, block, known)
+            tiles.gather(cache.values, cache.slot_of[variables[known]], variables, block, known)
             columns.reshape(block, known, self.kernel.form)
-        if len(places):
-            columns.fill(self.points, columns.index[places], self.kernel.form, block, places)
+            if len(rest := np.delete(np.arange(count), known)):
+                columns.fill(self.points, columns.index[rest], self.kernel.form, block, rest)
         self._whole = block if whole else None
         return block
 
-    def product(self, moved: Array, steps: Array, variables: Array, columns: Columns) -> Array:
-        """K[variables, moved] @ steps, where `columns` stands for `variables`."""
-        cache, weights = self._cache, steps[None]
+    def product(self, moved: Array, weights: Array, variables: Array, columns: Columns) -> Array:
+        """weights (m, moved) @ K[moved, variables], where `columns` stands for `variables`."""
+        cache = self._cache
         if cache is None or columns.dtype != self.dtype or not self._pays(cache, moved, variables):
-            return columns.weighted_sums(self.points, self.rows[moved], self.kernel.form, weights)[
-                0
-            ]
-        sums = np.zeros((1, cache.columns.size))
+            return columns.weighted_sums(self.points, self.rows[moved], self.kernel.form, weights)
+        sums = np.zeros((len(weights), cache.columns.size))
         for start in range(0, len(moved), len(cache.values)):
             part = slice(start, start + len(cache.values))
             slots = cache.fetch(moved[part])
             cache.columns.add_stored(cache.values, slots, self.kernel.form, weights[:, part], sums)
-        return sums[0, variables]
+        return sums[:, variables]
+
+    def squared(self, moved: Array, steps: Array) -> float:
+        """What these steps add to the noise of a gradient, in squared roundings."""
+        return float(np.square(steps * self.size[moved]).sum())
 
     def _pays(self, cache: RowCache, moved: Array, variables: Array) -> bool:
         """Whether whole cached rows cost less than the wanted columns computed afresh.

@@ -53,6 +53,13 @@ class Problem:
         conditions.levels(b, G, self.limits, ends, levels)
         return gap, levels
 
+    def violations(self, b: Array, G: Array) -> Array:
+        """(2, n): each variable's gap to its best partner, by rising and by falling."""
+        ends, sides = np.empty((2, 2)), np.empty((2, len(b)))
+        conditions.gap(b, G, self.limits, ends)
+        conditions.violations(b, G, self.limits, ends, sides)
+        return sides
+
     def balanced(self, b: Array, free: Array) -> Array:
         """b with the right sums, moving only its free variables if they have the room."""
         b = b.copy()
@@ -103,21 +110,31 @@ class Path:
     """Solutions of a stack, with its bounds multiplied by each of several scales.
 
     coef, gradient: (scales, variables). levels: (scales, problems, 2).
-    converged, iterations: (scales, problems).
+    converged, iterations: (scales, problems). noise: the same, for a problem's roughest gradient.
     """
 
     coef: Array
     gradient: Array
     levels: Array
     converged: Array
+    noise: Array
     iterations: Array
 
     @classmethod
     def empty(cls, scales: int, stack: Stack) -> "Path":
-        shape, (coef, gradient) = (
-            (scales, len(stack.edges) - 1),
-            np.empty((2, scales, len(stack.index))),
-        )
-        return cls(
-            coef, gradient, np.zeros((*shape, 2)), np.zeros(shape, bool), np.zeros(shape, np.intp)
-        )
+        shape = scales, len(stack.edges) - 1
+        coef, gradient = np.empty((2, scales, len(stack.index)))
+        levels, converged = np.zeros((*shape, 2)), np.zeros(shape, bool)
+        return cls(coef, gradient, levels, converged, np.zeros(shape), np.zeros(shape, np.intp))
+
+    def get(self, step: int, number: int, own: slice) -> Solution:
+        """Of the problem with this number, whose variables are `own`."""
+        b, G, at = self.coef[step, own], self.gradient[step, own], (step, number)
+        noise = np.full(len(b), self.noise[at])
+        return Solution(b, G, self.levels[at], self.converged[at], noise, int(self.iterations[at]))
+
+    def put(self, step: int, number: int, own: slice, found: Solution) -> None:
+        at = step, number
+        self.coef[step, own], self.gradient[step, own] = found.coef, found.gradient
+        self.levels[at], self.converged[at] = found.levels, found.converged
+        self.noise[at], self.iterations[at] = found.noise.max(), found.iterations

@@ -1,7 +1,7 @@
 """Problems on the same rows: which solver takes each, and what it starts from."""
 
-from collections.abc import Iterator
 from dataclasses import replace
+from itertools import zip_longest
 
 import numpy as np
 
@@ -9,10 +9,11 @@ from svmcli.control import Control, serial_blas
 from svmcli.kernels import Kernel
 from svmcli.kernels.blocks import Points
 from svmcli.solver.conditions import widen
-from svmcli.solver.decomposition import solve_by_blocks
+from svmcli.solver.decomposition import DROWNING
 from svmcli.solver.designs import Design, Landmarks, Matrix, Nystrom
 from svmcli.solver.gram import Gram
 from svmcli.solver.newton import solve_by_weights
+from svmcli.solver.precision import BlockSolver, too_rough
 from svmcli.solver.problem import Path, Problem, Solution, Stack
 from svmcli.solver.walk import walk
 
@@ -57,22 +58,17 @@ class Series:
         if most is None:
             most = _MOST_ITERATIONS + _MOST_ITERATIONS_A_ROW * len(self.rows)
         path, walked = Path.empty(len(scales), stack), self._gram.one_block and not self._by_weights
-        if walked:
-            self._walk(stack, scales, tolerance, most, path)
-        for number in np.flatnonzero(~path.converged[-1]).tolist():
-            own, first = slice(*stack.edges[number : number + 2]), path.converged[:, number].sum()
+        settled = self._walk(stack, scales, tolerance, most, path) if walked else path.converged
+        for number in np.flatnonzero(~settled.all(axis=0)).tolist():
+            own = slice(*stack.edges[number : number + 2])
             series = self if len(stack.edges) == 2 else self._of(stack.index[own])
-            start = series._resumed(path, first, own, number) if walked else None
-            solutions = series._climb(
-                stack.problem.take(own), scales[first:], tolerance, most, start
-            )
-            for step, found in enumerate(solutions, first):
-                path.coef[step, own], path.gradient[step, own] = found.coef, found.gradient
-                path.levels[step, number], path.converged[step, number] = (
-                    found.levels,
-                    found.converged,
-                )
-                path.iterations[step, number] += found.iterations
+            steps = range(int(settled[:, number].argmin()), len(scales))
+            tried = range(steps[0], path.converged[:, number].sum() + walked)
+            begun = [path.get(step, number, own) for step in steps if step in tried]
+            base = stack.problem.take(own)
+            solutions = series._finish(base, scales[steps[0] :], begun, tolerance, most)
+            for step, found in zip(steps, solutions, strict=True):
+                path.put(step, number, own, found)
         return path
 
     def landmark_coef(self, coef: Array) -> Array:
@@ -81,7 +77,8 @@ class Series:
         with serial_blas():
             return self.landmarks.whiten @ self._design.combine(coef)
 
-    def _walk(self, stack: Stack, scales: Array, tolerance: float, most: int, path: Path) -> None:
+    def _walk(self, stack: Stack, scales: Array, tolerance: float, most: int, path: Path) -> Array:
+        """Begin the path, and say which of its entries (scales, problems) need nothing more."""
         gram, problem = self._gram, stack.problem
         gram.dtype = gram.precision_for(tolerance)
         largest = len(self.rows) if len(stack.edges) == 2 else int(np.diff(stack.edges).max())
@@ -91,12 +88,14 @@ class Series:
             (stack.edges, stack.index, problem.target, problem.start),
             problem.limits,
             scales,
-            (gram.size, gram.roughness * gram.rounding),
+            (gram.size * gram.rounding, (DROWNING * tolerance / gram.typical_roughness) ** 2),
             tolerance,
             0 if self.control.expired() else min(self._patience or _PATIENCE_IN_A_WALK, most),
             (spare if len(stack.edges) == 2 else np.empty_like(spare), spare),
             tuple(vars(path).values()),
         )
+        roughness = np.maximum.reduceat(gram.roughness[stack.index], stack.edges[:-1])
+        return path.converged & ~too_rough(roughness, path.noise, tolerance)
 
     def _of(self, index: Array) -> "Series":
         """For one problem of a stack, in the precision in which it was begun."""
@@ -105,29 +104,33 @@ class Series:
         series._gram.dtype = self._gram.dtype
         return series
 
-    def _resumed(self, path: Path, step: int, own: slice, number: int) -> Solution:
-        b, gram = path.coef[step, own], self._gram
-        noise = np.full(len(b), np.square(b * gram.size).sum() * gram.rounding**2)
-        used = path.iterations[step, number]
-        return Solution(b, path.gradient[step, own], np.zeros(2), False, noise, used)
+    def _finish(
+        self, base: Problem, scales: Array, begun: list[Solution], tolerance: float, most: int
+    ) -> list[Solution]:
+        """One problem at each scale. The first few have been `begun`."""
+        problems, growths = [base.widened(scale) for scale in scales], scales / np.roll(scales, 1)
+        found: list[Solution] = []
+        if not self._by_weights:
+            solver = BlockSolver(self._gram, tolerance, min(self._patience or most, most))
+            for problem, growth, start in zip_longest(problems, growths, begun):
+                if start is None and found and found[-1].converged:
+                    start = _widened(found[-1], problem, growth)
+                found.append(start if start and start.converged else solver.solve(problem, start))
+                if self._hands_over(found[-1], most):
+                    break
+            found = solver.certify(problems, found)
+            self._by_weights = any(self._hands_over(each, most) for each in found)
+        for step in range(len(problems)) if self._by_weights else ():
+            if step == len(found) or not found[step].converged:
+                warm = found[step - 1] if step and found[step - 1].converged else None
+                solution = self._newton(problems[step], tolerance, warm, growths[step], most)
+                found[step : step + 1] = [solution]
+        return found
 
-    def _climb(
-        self, base: Problem, scales: Array, tolerance: float, most: int, start: Solution | None
-    ) -> Iterator[Solution]:
-        """One problem at each scale, from `start` and then from the solution before."""
-        last = None
-        for step, scale in enumerate(scales):
-            problem, growth = base.widened(scale), scale / scales[step - 1]
-            warm = last if last and last.converged else None
-            if not self._by_weights:
-                start = start if not step else warm and _widened(warm, problem, growth)
-                spent, limit = start.iterations if start else 0, min(self._patience or most, most)
-                last = solve_by_blocks(self._gram, problem, tolerance, start, limit - spent)
-                self._by_weights = not (last.converged or limit == most or self.control.expired())
-            if self._by_weights:
-                last = self._newton(problem, tolerance, warm, growth, most)
-            assert last is not None
-            yield last
+    def _hands_over(self, found: Solution, most: int) -> bool:
+        """Whether SMO has had its turn at a problem that Newton's method can take."""
+        impatient = self._patience is not None and self._patience < most
+        return impatient and not found.converged and not self.control.expired()
 
     def _newton(
         self, problem: Problem, tolerance: float, warm: Solution | None, growth: float, most: int

@@ -10,6 +10,7 @@ Array = np.ndarray
 
 # Where the vectors lie in the scratch array: offsets for each group, then gathered rows.
 _RISE, _FALL, _GRADIENT, _DIAGONAL, _VECTORS = 0, 2, 4, 5, 6
+_OVERSHOOT = 1.25
 
 
 @compiled
@@ -19,7 +20,7 @@ def solve_block(
     """Improve b and G in place until the gap is within tolerance; return the iterations used.
 
     K is (n, padded n), and `spare` is flat scratch of its type, with (n + 8) * padded n elements.
-    Each stage runs SMO on the variables that can still violate, then brings G up to date in
+    Each stage runs SMO on the variables that are likely to move, then brings G up to date in
     float64. It returns early when `budget` iterations are spent.
     """
     n, used = len(b), 0
@@ -33,12 +34,12 @@ def solve_block(
         m = 0
         for i in range(n):
             active[m], steps[i] = i, b[i]
-            m += max(sides[0, i], sides[1, i]) > 0
-        if m > 0.7 * n:
+            m += max(sides[0, i], sides[1, i]) > 0.3 * width
+        if m > 0.55 * n:
             m = n
             for i in range(n):
                 active[i] = i
-        target = max(0.9 * tolerance, width / (8 if m < n / 3 else 32))
+        target = max(0.9 * tolerance, width / (16 if m < n else 32))
         cap = min(budget - used, 10 * n + 1000)
         done = _smo(K, b, G, limits, ends, active[:m], ready, target, cap, spare)
         for i in range(n):
@@ -166,7 +167,9 @@ def _smo(
         # With epsilon the slope changes at 0, so a step stops there.
         ceiling, floor = 0.0 if b[u] < 0 else upper[u], 0.0 if b[v] > 0 else lower[v]
         curve_j = max(np.float64(own) + spare[diagonal + j] - 2.0 * row_i[at_i + j], flat)
-        step = min(lead_j / curve_j, ceiling - b[u], b[v] - floor)
+        # Once most variables have had their first move, overshooting shortens the zigzag.
+        ideal = lead_j / curve_j * (_OVERSHOOT if 2 * done > m else 1.0)
+        step = min(ideal, ceiling - b[u], b[v] - floor)
         # A remainder that is only rounding would leave a variable a hair inside its bound.
         reach = step * (1 + 1e-12)
         b[u] = ceiling if reach >= ceiling - b[u] else b[u] + step

@@ -32,20 +32,20 @@ def walk(
     stack: tuple[Array, Array, Array, Array],
     limits: Limits,
     scales: Array,
-    rounding: tuple[Array, Array],
+    rounding: tuple[Array, float],
     tolerance: float,
     patience: int,
     scratch: tuple[Array, Array],
-    path: tuple[Array, Array, Array, Array, Array],
+    path: tuple[Array, Array, Array, Array, Array, Array],
 ) -> None:
     """Fill the arrays of a `Path` up to and including each problem's first unconverged entry.
 
     stack: (edges, index, target, start).
-    rounding: for each row of K, its size, and the error in its gradient for a step of size 1.
+    rounding: for each row of K, its size times the precision; and the noise at which to give up.
     scratch: room for a problem's own block, and for `solve_block`.
     """
-    (edges, index, targets, starts), (sizes, errors) = stack, rounding
-    coef, gradient, found, converged, iterations = path
+    (edges, index, targets, starts), (sizes, loudest) = stack, rounding
+    coef, gradient, found, converged, noise, iterations = path
     ends, left = np.empty((2, 2)), _ITERATIONS_IN_A_CALL
     for s in range(len(edges) - 1):
         first, last = edges[s], edges[s + 1]
@@ -71,10 +71,9 @@ def walk(
                     sums |= value != 0
             used = solve_block(block, b, G, own, tolerance, min(patience, left), scratch[1])
             iterations[step, s], left = used, left - used
-            squares = worst = 0.0
             for i in range(m):
-                squares, worst = squares + (b[i] * sizes[rows[i]]) ** 2, max(worst, errors[rows[i]])
-            if not (gap(b, G, own, ends) <= tolerance and worst * squares**0.5 <= tolerance / 2):
+                noise[step, s] += (b[i] * sizes[rows[i]]) ** 2
+            if not (gap(b, G, own, ends) <= tolerance and noise[step, s] <= loudest):
                 break
             levels(b, G, own, ends, found[step, s])
             converged[step, s] = True
