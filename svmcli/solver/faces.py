@@ -5,8 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from svmcli.control import serial_blas
-from svmcli.kernels.compiling import compiled
+from svmcli.kernels.compiling import compiled, inner
+from svmcli.solver.conditions import Limits
 from svmcli.solver.problem import Problem
+from svmcli.solver.smo import subtract_product
 
 Array = np.ndarray
 
@@ -24,50 +26,52 @@ def iterations_worth(free: int) -> int:
 
 def descend_on_face(K: Array, problem: Problem, b: Array, G: Array, free: Array) -> None:
     """Improve b and G in place, moving only the `free` variables, within their pieces."""
-    rows, start = K[free, : len(b)].astype(float), b[free]
-    square, slope = rows[:, free], G[free] - problem.epsilon * np.sign(start)
-    # The ridge outweighs the rounding of K, and the border keeps the sums.
-    ridge = max(np.finfo(K.dtype).eps * len(free) ** 0.5, 1e-9) * np.diagonal(square)
-    border = (problem.group[free, None] == np.unique(problem.group[free])) * np.mean(
-        square.diagonal()
-    )
-    bordered = np.block(
-        [[square + np.diag(ridge), border], [border.T, np.zeros((border.shape[1],) * 2)]]
-    )
-    with serial_blas():
-        try:
-            inverse = np.ascontiguousarray(np.linalg.inv(bordered)[: len(free), : len(free)])
-        except np.linalg.LinAlgError:
-            return
-        lower = np.where(start > 0, 0, problem.lower[free])
-        upper = np.where(start < 0, 0, problem.upper[free])
-        values = start.copy()
-        follow(inverse, inverse @ (slope - slope.mean()), lower, upper, values)
-        moved = b.copy()
-        moved[free] = values
-        inside = np.zeros(len(b), bool)
-        inside[free] = (lower < values) & (values < upper)
-        moved = replace(problem, start=b).balanced(moved, inside)
-        step = moved[free] - start
-        change = step @ rows
-        if (
-            np.count_nonzero(moved != b) == np.count_nonzero(step)
-            and step @ (slope - change[free] / 2) > 0
-        ):
-            b[:] = moved
-            G -= change
+    face, start = problem.take(free), b[free]
+    square = K.take(free, axis=0).take(free, axis=1).astype(float)
+    # The ridge outweighs the rounding of K.
+    np.einsum("ii->i", square)[:] *= 1 + max(np.finfo(K.dtype).eps * len(free) ** 0.5, 1e-9)
+    try:
+        with serial_blas():
+            factor = np.linalg.cholesky(square)
+    except np.linalg.LinAlgError:
+        return
+    lower, upper = np.where(start > 0, 0, face.lower), np.where(start < 0, 0, face.upper)
+    slope, values = G[free] - problem.epsilon * np.sign(start), start.copy()
+    follow(factor, slope - slope.mean(), (lower, upper, face.group, 0.0), values)
+    within = replace(face, lower=lower, upper=upper, start=start)
+    moved, after = b.copy(), G.copy()
+    moved[free] = within.balanced(values, (lower < values) & (values < upper))
+    subtract(K, moved - b, after)
+    if (moved[free] - start) @ (slope + (after - G)[free] / 2) > 0:
+        b[:], G[:] = moved, after
 
 
 @compiled
-def follow(inverse: Array, direction: Array, lower: Array, upper: Array, values: Array) -> None:
+def subtract(K: Array, steps: Array, G: Array) -> None:
+    subtract_product(K, steps, G, np.empty(len(steps), np.intp))
+
+
+@compiled
+def follow(factor: Array, direction: Array, limits: Limits, values: Array) -> None:
     """Take Newton's step as far as the first bound, fix that variable, and go on with the rest.
 
-    Fixing one is a rank-one change of the inverse, of which only the columns that are needed are
-    formed: each from its original and the earlier ones, which `fixed` holds.
+    factor: L with LL' the Hessian. direction: the slope, which becomes the step. Holding a sum or
+    a variable still is a rank-one change of the inverse Hessian; `held` has those terms.
     """
-    n = len(values)
-    fixed, done = np.empty((n, n)), np.zeros(n, np.uint8)
-    for count in range(n - 1):
+    (lower, upper, group, _), n = limits, len(values)
+    for i in range(n):
+        for j in range(i):
+            factor[j, i] = factor[i, j]
+    held, done, count = np.empty((n + 2, n)), np.zeros(n, np.uint8), np.intp(0)
+    _solve(factor, direction, 0)
+    members = np.empty(n, np.intp)
+    for g in range(2):
+        size = 0
+        for i in range(n):
+            members[size] = i
+            size += group[i] == g
+        count += _hold(factor, members[:size], held[: count + 1], direction)
+    while count < n:
         length, k = 1.0, -1
         for i in range(n):
             room = (upper[i] if direction[i] > 0 else lower[i]) - values[i]
@@ -79,16 +83,55 @@ def follow(inverse: Array, direction: Array, lower: Array, upper: Array, values:
         if k < 0:
             return
         values[k], done[k] = upper[k] if direction[k] > 0 else lower[k], 1
-        column = fixed[count]
         for i in range(n):
-            column[i] = inverse[k, i]
-        for earlier in range(count):
-            weight, other = fixed[earlier, k], fixed[earlier]
-            for i in range(n):
-                column[i] -= weight * other[i]
-        if not column[k] > 0:
+            direction[i] *= 1 - length
+        members[0] = k
+        if not _hold(factor, members[:1], held[: count + 1], direction):
             return
-        share, root = direction[k] / column[k], column[k] ** 0.5
+        count += 1
+
+
+@inner
+def _hold(factor: Array, members: Array, held: Array, direction: Array) -> bool:
+    """Keep the sum of these variables still: fill the last row of `held`, and turn the step."""
+    column, n = held[-1], np.uintp(len(direction))
+    for i in range(n):
+        column[i] = 0
+    for m in range(len(members)):
+        column[members[m]] = 1
+    _solve(factor, column, members[0] if len(members) else len(column))
+    for earlier in range(len(held) - 1):
+        other = held[earlier]
+        weight = _total(other, members)
         for i in range(n):
-            direction[i] = (1 - length) * (direction[i] - share * column[i])
-            column[i] /= root
+            column[i] -= weight * other[i]
+    own = _total(column, members)
+    if not own > 0:
+        return False
+    share, scale = _total(direction, members) / own, own**-0.5
+    for i in range(n):
+        direction[i] -= share * column[i]
+        column[i] *= scale
+    return True
+
+
+@inner
+def _total(values: Array, members: Array) -> float:
+    total = 0.0
+    for m in range(len(members)):
+        total += values[members[m]]
+    return total
+
+
+@inner
+def _solve(factor: Array, x: Array, first: int) -> None:
+    """Solve LL' in place, with L below the diagonal and L' above. x is 0 before `first`."""
+    n = len(x)
+    for j in range(first, n):
+        x[j] = own = x[j] / factor[j, j]
+        for i in range(np.uintp(j + 1), np.uintp(n)):
+            x[i] -= own * factor[np.uintp(j), i]
+    for j in range(n - 1, -1, -1):
+        x[j] = own = x[j] / factor[j, j]
+        for i in range(np.uintp(j)):
+            x[i] -= own * factor[np.uintp(j), i]

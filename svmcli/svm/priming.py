@@ -8,7 +8,8 @@ import numpy as np
 from svmcli.control import Control
 from svmcli.kernels import make_kernel
 from svmcli.kernels.compiling import ANNOUNCER
-from svmcli.solver.faces import follow
+from svmcli.solver.faces import descend_on_face
+from svmcli.solver.problem import Problem
 from svmcli.solver.series import SMO_FIRST
 from svmcli.svm.spec import Spec
 
@@ -26,7 +27,10 @@ def compile_the_rest(train: Callable[..., Any]) -> None:
     long = rng.normal(size=(SMO_FIRST + 1, 2))
     toys = [(numbers, "rbf"), (numbers[:50], "rbf"), (long, "linear")]
     toys += [(texts, name) for name in ("spectrum", "subsequence", "weighted-degree")]
-    follow(np.eye(1), np.zeros(1), np.zeros(1), np.ones(1), np.zeros(1))
+    ones = np.ones(2)
+    face = Problem(ones, -ones, ones, ones / 2, np.zeros(2, np.uint8))
+    for dtype in (np.float32, np.float64):
+        descend_on_face(np.eye(2, dtype=dtype), face, ones / 2, ones / 2, np.arange(2))
     for X, name in toys:
         for tol in (1e-3, 1e-6):
             spec = Spec("classification", make_kernel(name, X), tol=tol)
