@@ -1,18 +1,18 @@
 """What the five estimators share: validation, the spec, and scikit-learn's fitted attributes."""
 
 import warnings
-from numbers import Integral, Real
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy.sparse import csr_array, issparse
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from svmcli.control import Control
 from svmcli.errors import SvmError
+from svmcli.estimators.arguments import check_parameters, row_weights
 from svmcli.kernels import KERNELS, Kernel, Rows, make_kernel
 from svmcli.kernels.gamma import total_squares
 from svmcli.svm import Machine, Spec
@@ -20,24 +20,11 @@ from svmcli.svm.training import train
 
 Array = np.ndarray
 
-_KERNELS = {name for name, kind in KERNELS.items() if kind.takes != "string"} - {"wl"}
-_CONSTRAINTS = {
-    "C": [Interval(Real, 0, None, closed="neither")],
-    "nu": [Interval(Real, 0, 1, closed="right")],
-    "epsilon": [Interval(Real, 0, None, closed="left")],
-    "kernel": [StrOptions(_KERNELS), callable],
-    "degree": [Interval(Integral, 0, None, closed="left")],
-    "gamma": [StrOptions({"scale", "auto"}), Interval(Real, 0, None, closed="left")],
-    "coef0": [Interval(Real, None, None, closed="neither")],
-    "tol": [Interval(Real, 0, None, closed="neither")],
-    "cache_size": [Interval(Real, 0, None, closed="neither")],
-    "max_iter": [Interval(Integral, -1, None, closed="left")],
-    "class_weight": [StrOptions({"balanced"}), dict, None],
-    "decision_function_shape": [StrOptions({"ovr", "ovo"})],
-    "n_jobs": [Integral, None],
-}
+# Stands for an infinite C, since the solver needs finite bounds.
+_HARD_MARGIN = 1e12
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class BaseSVM(BaseEstimator):
     """`cache_size` is the memory budget in MB, and `n_jobs` the threads (None is every core).
 
@@ -45,27 +32,25 @@ class BaseSVM(BaseEstimator):
     """
 
     _task: ClassVar[str]
-    _parameter_constraints: ClassVar[dict[str, Any]] = _CONSTRAINTS
-    kernel: Any
-    gamma: float | str
-    tol: float
-    cache_size: float
-    max_iter: int
-    n_jobs: int | None
-
-    def _remember(self, arguments: dict[str, Any]) -> None:
-        """Store a constructor's arguments under their own names."""
-        for name in arguments.keys() - {"self"}:
-            setattr(self, name, arguments[name])
+    kernel: Any = "rbf"
+    degree: int = 3
+    gamma: float | str = "scale"
+    coef0: float = 0.0
+    tol: float = 1e-3
+    shrinking: bool = True
+    cache_size: float = 200
+    verbose: bool = False
+    max_iter: int = -1
+    n_jobs: int | None = None
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
-        self._validate_params()
+        check_parameters(type(self).__name__, vars(self))
         checks = {"dtype": np.float64, "order": "C", "accept_sparse": "csr"}
         if self._task == "novelty":
             X, y = validate_data(self, X, **checks), None
         else:
             X, y = validate_data(self, X, y, y_numeric=self._task == "regression", **checks)
-        weights = np.maximum(_check_sample_weight(sample_weight, X, dtype=np.float64), 0)
+        weights = row_weights(sample_weight, X.shape[0])
         self.shape_fit_, self._sparse = X.shape, type(X) if issparse(X) else None
         self._training_rows = X if callable(self.kernel) else None
         X = self._matrix(X)
@@ -82,10 +67,11 @@ class BaseSVM(BaseEstimator):
 
     def _spec(self, X: Rows, class_weight: tuple[float, ...] | None = None) -> Spec:
         given = vars(self)
+        cost = given.get("C", 1.0)
         return Spec(
             self._task,
             self._kernel(X),
-            cost=given.get("C", 1.0),
+            cost=_HARD_MARGIN if cost == np.inf else cost,
             epsilon=given.get("epsilon", 0.0),
             nu=given.get("nu"),
             class_weight=class_weight,
@@ -102,7 +88,6 @@ class BaseSVM(BaseEstimator):
             # scikit-learn's rule takes the variance of all entries together.
             squares = total_squares(X, np.full(X.shape[1], X.mean()))
             settings["gamma"] = X.shape[0] / squares if squares > 0 else 1.0
-        self._gamma = settings.get("gamma", 0.0)
         return make_kernel(name, **settings)
 
     def _control(self) -> Control:

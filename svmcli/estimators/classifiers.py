@@ -1,5 +1,6 @@
 """SVC and NuSVC."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -20,15 +21,18 @@ _CALIBRATION_FOLDS = 5
 
 
 def _has_probabilities(estimator: "_Classifier") -> bool:
-    return estimator.probability is True
+    """Not by truth value, since scikit-learn's own default is the word "deprecated"."""
+    return estimator.probability == 1
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class _Classifier(ClassifierMixin, BaseSVM):
     _task = "classification"
-    class_weight: Any
-    probability: bool
-    decision_function_shape: str
-    break_ties: bool
+    class_weight: Any = None
+    probability: bool = False
+    decision_function_shape: str = "ovr"
+    break_ties: bool = False
+    random_state: Any = None
 
     def _train(self, X: Rows, y: Any, weights: Array) -> None:
         # Whole numbers and text always pass, and the check takes as long as a small fit.
@@ -79,53 +83,15 @@ class _Classifier(ClassifierMixin, BaseSVM):
         return np.log(self.predict_proba(X))
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class SVC(_Classifier):
     """C-support vector classification, with the parameters of `sklearn.svm.SVC`."""
 
-    def __init__(
-        self,
-        *,
-        C: float = 1.0,
-        kernel: Any = "rbf",
-        degree: int = 3,
-        gamma: float | str = "scale",
-        coef0: float = 0.0,
-        tol: float = 1e-3,
-        shrinking: bool = True,
-        cache_size: float = 200,
-        verbose: bool = False,
-        max_iter: int = -1,
-        class_weight: Any = None,
-        probability: bool = False,
-        decision_function_shape: str = "ovr",
-        break_ties: bool = False,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self._remember(locals())
+    C: float = 1.0
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class NuSVC(_Classifier):
     """Nu-support vector classification, with the parameters of `sklearn.svm.NuSVC`."""
 
-    def __init__(
-        self,
-        *,
-        nu: float = 0.5,
-        kernel: Any = "rbf",
-        degree: int = 3,
-        gamma: float | str = "scale",
-        coef0: float = 0.0,
-        tol: float = 1e-3,
-        shrinking: bool = True,
-        cache_size: float = 200,
-        verbose: bool = False,
-        max_iter: int = -1,
-        class_weight: Any = None,
-        probability: bool = False,
-        decision_function_shape: str = "ovr",
-        break_ties: bool = False,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self._remember(locals())
+    nu: float = 0.5

@@ -1,5 +1,6 @@
 """OneClassSVM."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,27 +9,12 @@ from sklearn.base import OutlierMixin
 from svmcli.estimators.base import Array, BaseSVM
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class OneClassSVM(OutlierMixin, BaseSVM):
     """Novelty detection, with the parameters of `sklearn.svm.OneClassSVM`."""
 
     _task = "novelty"
-
-    def __init__(
-        self,
-        *,
-        nu: float = 0.5,
-        kernel: Any = "rbf",
-        degree: int = 3,
-        gamma: float | str = "scale",
-        coef0: float = 0.0,
-        tol: float = 1e-3,
-        shrinking: bool = True,
-        cache_size: float = 200,
-        verbose: bool = False,
-        max_iter: int = -1,
-        n_jobs: int | None = None,
-    ) -> None:
-        self._remember(locals())
+    nu: float = 0.5
 
     @property
     def offset_(self) -> Array:

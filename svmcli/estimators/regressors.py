@@ -1,5 +1,6 @@
 """SVR and NuSVR."""
 
+from dataclasses import dataclass
 from typing import Any
 
 from sklearn.base import RegressorMixin
@@ -14,45 +15,17 @@ class _Regressor(RegressorMixin, BaseSVM):
         return self._decision(X)[:, 0]
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class SVR(_Regressor):
     """Epsilon-support vector regression, with the parameters of `sklearn.svm.SVR`."""
 
-    def __init__(
-        self,
-        *,
-        C: float = 1.0,
-        epsilon: float = 0.1,
-        kernel: Any = "rbf",
-        degree: int = 3,
-        gamma: float | str = "scale",
-        coef0: float = 0.0,
-        tol: float = 1e-3,
-        shrinking: bool = True,
-        cache_size: float = 200,
-        verbose: bool = False,
-        max_iter: int = -1,
-        n_jobs: int | None = None,
-    ) -> None:
-        self._remember(locals())
+    C: float = 1.0
+    epsilon: float = 0.1
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class NuSVR(_Regressor):
     """Nu-support vector regression, with the parameters of `sklearn.svm.NuSVR`."""
 
-    def __init__(
-        self,
-        *,
-        nu: float = 0.5,
-        C: float = 1.0,
-        kernel: Any = "rbf",
-        degree: int = 3,
-        gamma: float | str = "scale",
-        coef0: float = 0.0,
-        tol: float = 1e-3,
-        shrinking: bool = True,
-        cache_size: float = 200,
-        verbose: bool = False,
-        max_iter: int = -1,
-        n_jobs: int | None = None,
-    ) -> None:
-        self._remember(locals())
+    nu: float = 0.5
+    C: float = 1.0

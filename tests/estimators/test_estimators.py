@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, scale
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils import estimator_checks
 
 import svmcli
 
@@ -18,7 +18,7 @@ NAMES = ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"]
 
 
 def expected_failures(estimator):
-    """Checks that scikit-learn's own classes fail too."""
+    """Checks that scikit-learn's own classes fail too, with the defaults that ours share."""
     reason = "gamma='scale' ignores weights, and tol is 1e-3"
     failing = {f"check_sample_weight_equivalence_on_{x}_data": reason for x in ("dense", "sparse")}
     if isinstance(estimator, svmcli.NuSVC):
@@ -26,11 +26,68 @@ def expected_failures(estimator):
     return failing
 
 
-@parametrize_with_checks(
+@estimator_checks.parametrize_with_checks(
     [getattr(svmcli, name)() for name in NAMES], expected_failed_checks=expected_failures
 )
 def test_estimator_checks(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize("storage", ["dense", "sparse"])
+@pytest.mark.parametrize("name", ["SVC", "NuSVC", "SVR", "NuSVR"])
+def test_weight_equivalence_checks_pass_with_a_fixed_gamma_and_a_tight_tol(name, storage):
+    feasible = {"nu": 0.2} if name == "NuSVC" else {}
+    check = getattr(estimator_checks, f"check_sample_weight_equivalence_on_{storage}_data")
+    check(name, getattr(svmcli, name)(gamma=0.5, tol=1e-10, **feasible))
+
+
+def test_a_weight_equals_repeated_rows_in_novelty_detection():
+    """scikit-learn's check also compares the labels of rows exactly on the boundary."""
+    X, _ = data_for("OneClassSVM")
+    copies = np.random.default_rng(0).integers(4, size=len(X))
+    model = svmcli.OneClassSVM(gamma=0.1, tol=1e-10)
+    weighted = model.fit(X, sample_weight=copies).decision_function(X)
+    repeated = model.fit(X.repeat(copies, axis=0)).decision_function(X)
+    np.testing.assert_allclose(weighted, repeated, atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("name", "parameter", "value"),
+    [
+        *(("SVC", "C", value) for value in (0, np.nan, "1", None)),
+        *(("SVC", "gamma", value) for value in (-1, np.inf, "sigest")),
+        *(("SVC", "kernel", value) for value in ("spectrum", 3)),
+        ("SVC", "degree", 2.5),
+        ("SVC", "class_weight", [1, 2]),
+        ("SVC", "decision_function_shape", None),
+        ("NuSVC", "nu", 1.1),
+        ("SVR", "epsilon", -0.1),
+        ("SVR", "coef0", np.nan),
+        ("NuSVR", "tol", 0),
+        ("OneClassSVM", "cache_size", 0),
+        ("OneClassSVM", "max_iter", -2),
+        ("OneClassSVM", "n_jobs", 1.5),
+    ],
+)
+def test_a_bad_parameter_is_named_when_fitting(name, parameter, value):
+    model = getattr(svmcli, name)(**{parameter: value})
+    with pytest.raises(ValueError, match=f"the {parameter} parameter of {name} must be "):
+        model.fit(*data_for(name))
+
+
+def test_one_weight_for_all_rows_multiplies_the_cost():
+    X, y = data_for("SVR")
+    weighted, dearer = svmcli.SVR().fit(X, y, 3), svmcli.SVR(C=np.int64(3)).fit(X, y)
+    np.testing.assert_allclose(weighted.predict(X), dearer.predict(X), atol=2e-3)
+    with pytest.raises(ValueError, match="sample_weight"):
+        weighted.fit(X, y, np.full(len(y), np.nan))
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_an_infinite_cost_is_a_hard_margin(kernel):
+    X, y = (each[:100] for each in load_iris(return_X_y=True))
+    ours, theirs = (m.SVC(kernel=kernel, C=np.inf, tol=1e-6).fit(X, y) for m in (svmcli, svm))
+    np.testing.assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-3)
 
 
 def data_for(name, classes=3):
@@ -95,7 +152,7 @@ def test_a_search_over_a_pipeline_scores_the_same():
 
 def test_probabilities_survive_pickling_and_follow_the_labels():
     X, y = data_for("SVC")
-    model = pickle.loads(pickle.dumps(svmcli.SVC(probability=True).fit(X, y)))
+    model = pickle.loads(pickle.dumps(svmcli.SVC(probability=np.True_).fit(X, y)))
     np.testing.assert_allclose(model.predict_proba(X).sum(axis=1), 1)
     assert (model.predict_proba(X).argmax(axis=1) == y).mean() > 0.98
     assert not hasattr(clone(model).set_params(probability=False), "predict_proba")
