@@ -11,6 +11,7 @@ from typing import BinaryIO
 from svmcli.errors import SvmError
 
 _STANDARD_OUTPUT = ("-", "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1")
+_OPEN_FILES = "/proc/self/fd"
 
 
 def check_output(path: str | Path, inputs: Iterable[str | Path | None] = ()) -> None:
@@ -58,18 +59,33 @@ def atomic_write(path: str | Path) -> Iterator[BinaryIO]:
 
 @contextmanager
 def _replacing(target: Path) -> Iterator[BinaryIO]:
+    """The draft is named only once it is whole, if the system allows, so a kill leaves nothing."""
     # A name of its own for each writer: of two at once, the later one wins whole.
     draft = target.with_name(f".{target.name[:40]}.{os.urandom(6).hex()}.part")
     try:
-        with open(draft, "xb") as stream:
+        nameless = _nameless_file(target.parent)
+        with nameless or open(draft, "xb") as stream:
+            descriptor = stream.fileno()
+            path = f"{_OPEN_FILES}/{descriptor}" if nameless else draft
             with suppress(FileNotFoundError, PermissionError):
-                draft.chmod(stat.S_IMODE(target.stat().st_mode))
+                os.chmod(path, stat.S_IMODE(target.stat().st_mode))
             yield stream
             stream.flush()
-            os.fsync(stream.fileno())
+            os.fsync(descriptor)
+            if nameless:
+                # Only with a src_dir_fd, which an absolute path ignores, is the link followed.
+                os.link(path, draft, src_dir_fd=descriptor)
         os.replace(draft, target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _nameless_file(folder: Path) -> BinaryIO | None:
+    """A new file that vanishes with its process. Only Linux has them, on most file systems."""
+    if hasattr(os, "O_TMPFILE") and os.path.isdir(_OPEN_FILES):
+        with suppress(OSError):
+            return open(os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o666), "wb")
+    return None
 
 
 def is_stream(path: str | Path) -> bool:

@@ -10,8 +10,10 @@ from svmcli.files.atomic import atomic_write, check_output
 posix = pytest.mark.skipif(os.name != "posix", reason="needs links, signals and pipes")
 
 
-@pytest.fixture
-def old(tmp_path):
+@pytest.fixture(params=["nameless", "named"])
+def old(request, tmp_path, monkeypatch):
+    if request.param == "named":
+        monkeypatch.delattr(os, "O_TMPFILE", raising=False)
     path = tmp_path / "file"
     path.write_bytes(b"old")
     return path
@@ -19,8 +21,17 @@ def old(tmp_path):
 
 def writer(path, body):
     code = "import os, sys\nfrom svmcli.files.atomic import atomic_write\n"
+    code += "" if hasattr(os, "O_TMPFILE") else "vars(os).pop('O_TMPFILE', None)\n"
     code += f"with atomic_write(sys.argv[1]) as f:\n {body}"
     return [sys.executable, "-c", code, str(path)]
+
+
+def has_nameless_files(folder):
+    try:
+        os.close(os.open(folder, os.O_TMPFILE | os.O_WRONLY))
+    except (AttributeError, OSError):
+        return False
+    return True
 
 
 def test_an_interrupt_leaves_only_the_old_file(old):
@@ -41,6 +52,14 @@ def test_of_two_writers_one_wins_whole(old):
 def test_a_kill_leaves_the_old_file(old):
     done = subprocess.run(writer(old, "f.write(b'new'); f.flush(); os.kill(os.getpid(), 9)"))
     assert (done.returncode, old.read_bytes()) == (-9, b"old")
+    if has_nameless_files(old.parent):
+        assert list(old.parent.iterdir()) == [old]
+
+
+def test_a_new_file_gets_the_usual_permissions(old):
+    with atomic_write(new := old.with_name("new")) as stream:
+        stream.write(b"new")
+    assert (new.stat().st_mode, new.stat().st_nlink) == (old.stat().st_mode, 1)
 
 
 @posix
