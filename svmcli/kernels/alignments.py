@@ -4,6 +4,7 @@ A string is an array of positive codes. A panel (positions, lanes) holds one str
 padded with zeros, which match nothing.
 """
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -17,7 +18,12 @@ Array = np.ndarray
 _LANES = VECTOR_BYTES // 8
 
 
-def in_lanes(Z: Rows, compare: Callable[..., None], *settings: Any) -> Block:
+def in_lanes(
+    Z: Rows,
+    compare: Callable[..., None],
+    settings: tuple[Any, ...],
+    rows_in_a_call: int = sys.maxsize,
+) -> Block:
     """Blocks from `compare`. Strings of like length share a panel, to waste little on padding."""
     lengths = np.diff(Z.indptr)
     order = np.argsort(lengths, kind="stable")
@@ -31,7 +37,8 @@ def in_lanes(Z: Rows, compare: Callable[..., None], *settings: Any) -> Block:
         values, part = np.empty((X.shape[0], len(order))), np.empty((X.shape[0], _LANES))
         starts = X.indptr.astype(np.int64)
         for panel, rows in zip(panels, members, strict=True):
-            compare(X.data, starts, panel, part, *settings)
+            for first in range(0, len(part), rows_in_a_call):
+                compare(X.data, starts[first:], panel, part[first:][:rows_in_a_call], *settings)
             values[:, rows] = part[:, : len(rows)]
         return values
 

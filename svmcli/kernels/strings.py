@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from svmcli.control import available_memory
 from svmcli.errors import SvmError
 from svmcli.kernels.kernel import Block, Measure, Rows
 from svmcli.kernels.vectors import Dot
@@ -12,12 +13,16 @@ from svmcli.kernels.vectors import Dot
 # The subsequence kernel takes time in proportion to the product of two lengths.
 LONGEST_SUBSEQUENCE_INPUT = 20_000
 _HASH_BITS = 62
+# At the peak of counting substrings; below the second number, the free memory is not asked for.
+_BYTES_A_SUBSTRING, _SURELY_FITS = 64, 2**28
+# Of the subsequence recursion in one compiled call, which an interrupt must wait for.
+_STEPS_IN_A_CALL = 20_000_000
 
 
-def _sparse(*parts: Any, **options: Any) -> Rows:
+def _sparse(parts: Any, shape: tuple[int, int]) -> Rows:
     from scipy.sparse import csr_array
 
-    return csr_array(*parts, **options)
+    return csr_array(parts, shape=shape)
 
 
 def _letters(texts: Rows) -> Rows:
@@ -42,6 +47,7 @@ class Spectrum(Dot):
     def embed(self, X: Rows) -> Rows:
         letters = _letters(X)
         codes, lengths = letters.data.astype(np.uint64), np.diff(letters.indptr)
+        self._require_room(lengths)
         owners = np.repeat(np.arange(len(X)), lengths)
         room = lengths[owners] - letters.indices
         hashes = np.zeros(len(codes), np.uint64)
@@ -54,6 +60,19 @@ class Spectrum(Dot):
                 columns.append((hashes[room >= size] >> np.uint64(64 - _HASH_BITS)).view(np.int64))
         places = np.concatenate(rows), np.concatenate(columns)
         return _sparse((np.ones(len(places[0])), places), shape=(len(X), 1 << _HASH_BITS))
+
+    def _require_room(self, lengths: np.ndarray) -> None:
+        """A text of n letters has n - k + 1 substrings of each length k <= n."""
+        shortest, longest = 1 if self.up_to else self.length, np.minimum(lengths, self.length)
+        sizes = np.maximum(longest - shortest + 1, 0)
+        count = float((sizes * (lengths + 1 - (shortest + longest) / 2)).sum())
+        needed = _BYTES_A_SUBSTRING * count
+        if needed > _SURELY_FITS and needed > (free := available_memory()):
+            raise SvmError(
+                f"counting {count:,.0f} substrings needs {needed / 1e9:.1f} GB of memory, and "
+                f"{free / 1e9:.1f} GB is free",
+                cure="lower --length, or leave out --up-to" if self.up_to else "use less text",
+            )
 
 
 @dataclass(frozen=True)
@@ -79,7 +98,18 @@ class Subsequence(Measure):
     def against(self, Z: Rows) -> Block:
         from svmcli.kernels.alignments import in_lanes, subsequences
 
-        return in_lanes(Z, subsequences, self.length, self.decay)
+        rows = max(1, _STEPS_IN_A_CALL // (self.length * Z.shape[1] ** 2))
+        return in_lanes(Z, subsequences, (self.length, self.decay), rows)
+
+    def diagonal(self, X: Rows) -> np.ndarray:
+        """Refuses values outside the range of a float, which would give a constant model."""
+        values = super().diagonal(X)
+        if not np.isfinite(values).all():
+            raise SvmError("the subsequence kernel overflows", cure="lower --length or --decay")
+        if (values[np.diff(X.indptr) >= self.length] < np.finfo(float).tiny).any():
+            cure = "lower --length, or raise --decay"
+            raise SvmError("the subsequence kernel underflows to 0", cure=cure)
+        return values
 
 
 @dataclass(frozen=True)
@@ -98,7 +128,7 @@ class WeightedDegree(Measure):
     def against(self, Z: Rows) -> Block:
         from svmcli.kernels.alignments import aligned_runs, in_lanes
 
-        return in_lanes(Z, aligned_runs, self.degree)
+        return in_lanes(Z, aligned_runs, (self.degree,))
 
     def diagonal(self, X: Rows) -> np.ndarray:
         d, k = self.degree, np.arange(1, self.degree + 1)

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from svmcli.control import Control
 from svmcli.errors import SvmError
-from svmcli.kernels import KERNELS, expansion, kernel_name, make_kernel
+from svmcli.kernels import KERNELS, expansion, kernel_name, make_kernel, strings
 from svmcli.kernels.shapes import shape
 from svmcli.kernels.strings import LONGEST_SUBSEQUENCE_INPUT
 from tests.kernels.definitions import DEFINITIONS, value
@@ -129,3 +129,33 @@ def test_mistakes_are_refused():
     long = np.array(["a" * (LONGEST_SUBSEQUENCE_INPUT + 1)], object)
     with pytest.raises(SvmError, match="spectrum"):
         make_kernel("subsequence").measure.embed(long)
+
+
+@pytest.mark.parametrize(
+    ("text", "settings", "message"),
+    [
+        ("ab" * 40, {"length": 60, "decay": 0.001}, "underflows"),
+        # Each of these letters can match any other, in more ways than a float can count.
+        ("a" * 540, {"length": 270, "decay": 1.0}, "overflows"),
+    ],
+    ids=["small", "large"],
+)
+def test_subsequence_values_beyond_a_float_are_refused(text, settings, message):
+    with pytest.raises(SvmError, match=message):
+        make_kernel("subsequence", **settings).measure.embed(np.array(["a", text], object))
+
+
+def test_subsequences_do_not_depend_on_how_the_calls_are_cut(monkeypatch):
+    rows = np.array(["abcab", "", "bca", "ccabcaab", "ab"], object)
+    kernel = make_kernel("subsequence", length=2)
+    monkeypatch.setattr(strings, "_STEPS_IN_A_CALL", 2 * 2 * 8**2)
+    X = kernel.measure.embed(rows)
+    np.testing.assert_allclose(block(kernel, X, X, "numpy"), defined(kernel, rows, rows), **CLOSE)
+
+
+def test_substrings_that_exceed_the_memory_are_refused(monkeypatch):
+    monkeypatch.setattr(strings, "available_memory", lambda: 10**9)
+    texts = np.array(["acgt" * 25_000, "ac", ""], object)
+    count = sum(max(len(text) - size + 1, 0) for text in texts for size in range(1, 1001))
+    with pytest.raises(SvmError, match=f"counting {count:,} substrings.*--up-to"):
+        make_kernel("spectrum", length=1000, up_to=True).measure.embed(texts)
