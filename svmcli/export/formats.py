@@ -8,7 +8,7 @@ from svmcli.errors import SvmError, suggestion
 from svmcli.export.libsvm_model import label_map, to_libsvm
 from svmcli.export.onnx_model import to_onnx
 from svmcli.files.archive import check_result_path
-from svmcli.files.atomic import atomic_write
+from svmcli.files.atomic import atomic_write, is_stream
 from svmcli.files.writing import json_text
 from svmcli.workflow.model import Model
 from svmcli.workflow.notes import tell
@@ -25,7 +25,7 @@ def _libsvm_files(model: Model, path: str) -> dict[str, bytes]:
     if labels := label_map(model):
         tell("labels: " + ", ".join(f"{code} is {label}" for label, code in labels.items()))
         # Standard output and devices have no place beside them.
-        if path != "-" and not os.path.abspath(path).startswith(("/dev/", "/proc/")):
+        if not is_stream(path):
             files[path + LABELS_SUFFIX] = (json_text(labels) + "\n").encode()
     return files
 
@@ -43,8 +43,10 @@ def export(
     if to not in FORMATS:
         raise SvmError(f"there is no format {to}", "--to", suggestion(to, FORMATS))
     files, protected = FORMATS[to](model, os.fspath(path)), list(inputs)
-    with ExitStack() as drafts:
+    with ExitStack() as drafts:  # new labels beside an old model would misname its classes
         for name, content in files.items():
             check_result_path(name, protected)
-            drafts.enter_context(atomic_write(name)).write(content)
+            stream = drafts.enter_context(atomic_write(name))
+            stream.write(content)
+            stream.flush()
     return list(files)

@@ -1,10 +1,12 @@
+import os
 import sys
+import tempfile
 
 import onnx
 import pytest
 
 import svmcli
-from svmcli.export import FORMATS, to_libsvm, to_onnx
+from svmcli.export import FORMATS, export, to_libsvm, to_onnx
 
 
 @pytest.fixture
@@ -28,6 +30,17 @@ def test_standard_output_gets_no_file_beside_it(svm, model, folder):
     before = set(folder.iterdir())
     assert svm("export m.svm --to libsvm -o -").out == to_libsvm(model)
     assert set(folder.iterdir()) == before
+
+
+def test_a_device_gets_no_file_beside_it(model):
+    assert export(model, os.devnull, "libsvm") == [os.devnull]
+
+
+@pytest.mark.skipif(not os.access("/dev/shm", os.W_OK), reason="needs /dev/shm")
+def test_a_folder_in_memory_gets_the_labels(model):
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        export(model, f"{folder}/m", "libsvm")
+        assert sorted(os.listdir(folder)) == ["m", "m.labels.json"]
 
 
 def test_help_lists_the_formats(svm):
