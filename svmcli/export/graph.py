@@ -17,7 +17,7 @@ MOST_BYTES = 2_000_000_000
 ROWS = "rows"
 
 
-def require_room(size: int) -> None:
+def check_size(size: int) -> None:
     if size > MOST_BYTES:
         raise SvmError(
             f"the model needs over {MOST_BYTES / 1e9:g} GB, which is the limit of an ONNX file",
@@ -128,7 +128,7 @@ class Graph:
         array = np.asarray(value)
         array = np.array(value, object) if array.dtype.kind == "U" else array
         self._size += array.nbytes
-        require_room(self._size)
+        check_size(self._size)
         return self._onnx.numpy_helper.from_array(array, name)
 
     def constant(self, value: Any) -> Tensor:

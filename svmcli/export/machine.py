@@ -7,7 +7,7 @@ from operator import add, mul
 import numpy as np
 
 from svmcli.errors import SvmError
-from svmcli.export.graph import Tensor, require_room
+from svmcli.export.graph import Tensor, check_size
 from svmcli.kernels import Kernel
 from svmcli.kernels.vectors import dense, squared_norms
 from svmcli.svm import Machine, class_pairs
@@ -30,7 +30,7 @@ def decisions(machine: Machine, X: Tensor) -> Tensor:
         return X.spoiled() + machine.intercept
     if kernel.name == "linear":
         return X @ machine.weights().T + machine.intercept
-    require_room(8 * vectors.shape[0] * vectors.shape[1])
+    check_size(8 * vectors.shape[0] * vectors.shape[1])
     values = KERNEL_VALUES[kernel.name](X, dense(vectors), **kernel.settings)
     if len(machine.counts) < 3:
         return values @ machine.coef.T + machine.intercept

@@ -11,7 +11,6 @@ import numpy as np
 from svmcli.export.columns import GraphColumns
 from svmcli.export.graph import Tensor
 from svmcli.steps.impute_knn import ImputeKnn
-from svmcli.steps.rescale import extremes
 
 
 def impute_knn(step: ImputeKnn, data: GraphColumns) -> None:
@@ -42,8 +41,7 @@ def impute_knn(step: ImputeKnn, data: GraphColumns) -> None:
 
 def _distances(step: ImputeKnn, data: GraphColumns) -> Tensor:
     """(rows, donors), infinite where the two have no column in common."""
-    low, high = extremes(step.donors)
-    ranges = np.where(high > low, high - low, np.inf)
+    ranges = step.ranges()
     nothing = data.gaps(step.columns[0]).cast(float) * np.zeros(step.donors.shape[1])
     terms, counts = [nothing], [nothing]
     for place, name in enumerate(step.impute_with):

@@ -1,6 +1,6 @@
 """Predictions without leading axes, as tidy tables. Counts are sums of the row weights."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -98,65 +98,48 @@ def class_table(rows: Predictions) -> pd.DataFrame:
 def average_table(rows: Predictions) -> pd.DataFrame:
     """The columns of `class_table` averaged: plainly, by class size, and from pooled counts."""
     pooled = _rates(Counts(*(cell.sum() for cell in rows.counts)))
-    averages = {
-        name: np.array(
-            [
-                mean_of_defined(values),
-                mean_of_defined(values, rows.counts.actual),
-                pooled.get(name, np.nan),
-            ]
-        )
-        for name, values in _by_class(rows).items()
-    }
+    averages = {}
+    for name, values in _by_class(rows).items():
+        macro, weighted = mean_of_defined(values), mean_of_defined(values, rows.counts.actual)
+        averages[name] = np.array([macro, weighted, pooled.get(name, np.nan)])
     return pd.DataFrame({"average": ["macro", "weighted", "micro"], **averages})
 
 
-def _curves(rows: Predictions) -> Iterator[tuple[str, np.ndarray, np.ndarray, np.ndarray]]:
-    """For each class: falling thresholds from infinity, and the events and others that pass."""
-    rows = rows.take(rows.row_weights > 0)
+def _curve_table(
+    rows: Predictions, rates: Callable[[np.ndarray, np.ndarray], dict[str, np.ndarray]]
+) -> pd.DataFrame:
+    """For each class, falling thresholds and the `rates` of the events and others that pass.
+
+    An infinite threshold is left empty, as neither JSON nor a spreadsheet can hold it.
+    """
+    rows, parts = rows.take(rows.row_weights > 0), []
     for code, label in enumerate(rows.labels):
         sweep = Sweep(rows, code)
         events, others = sweep.passed(np.flatnonzero(np.r_[True, sweep.ends_run]))
-        yield label, np.r_[np.inf, sweep.scores[sweep.ends_run]], events, others
-
-
-def _curve_table(curves: Iterator[tuple[str, np.ndarray, dict[str, np.ndarray]]]) -> pd.DataFrame:
-    """An infinite threshold is left empty, as neither JSON nor a spreadsheet can hold it."""
-    parts = [
-        pd.DataFrame({"class": label, "threshold": np.where(np.isinf(at), np.nan, at), **columns})
-        for label, at, columns in curves
-    ]
+        at = np.r_[np.inf, sweep.scores[sweep.ends_run]]
+        at[np.isinf(at)] = np.nan
+        parts.append(pd.DataFrame({"class": label, "threshold": at, **rates(events, others)}))
     return pd.concat(parts, ignore_index=True)
 
 
 def roc_table(rows: Predictions) -> pd.DataFrame:
     """class, threshold, specificity, sensitivity. A row is an event at score >= threshold."""
-    return _curve_table(
-        (
-            label,
-            at,
-            {
-                "specificity": 1 - ratio(others, others[-1]),
-                "sensitivity": ratio(events, events[-1]),
-            },
-        )
-        for label, at, events, others in _curves(rows)
-    )
+
+    def rates(events: np.ndarray, others: np.ndarray) -> dict[str, np.ndarray]:
+        specificity = 1 - ratio(others, others[-1])
+        return {"specificity": specificity, "sensitivity": ratio(events, events[-1])}
+
+    return _curve_table(rows, rates)
 
 
 def pr_table(rows: Predictions) -> pd.DataFrame:
     """class, threshold, recall, precision. Each curve starts at recall 0 and precision 1."""
-    return _curve_table(
-        (
-            label,
-            at,
-            {
-                "recall": ratio(events, events[-1]),
-                "precision": np.r_[1, ratio(events, events + others)[1:]],
-            },
-        )
-        for label, at, events, others in _curves(rows)
-    )
+
+    def rates(events: np.ndarray, others: np.ndarray) -> dict[str, np.ndarray]:
+        precision = np.r_[1, ratio(events, events + others)[1:]]
+        return {"recall": ratio(events, events[-1]), "precision": precision}
+
+    return _curve_table(rows, rates)
 
 
 def calibration_table(rows: Predictions) -> pd.DataFrame:

@@ -67,9 +67,8 @@ def _interleaved(units: Units, shuffled: np.ndarray) -> np.ndarray:
     order = sorted_by(shuffled, units.strata)
     strata, sizes = units.strata[order], units.sizes[order]
     middle = np.empty(len(units))
-    middle[order] = (before_in_stratum(strata, sizes) + sizes / 2) / np.bincount(strata, sizes)[
-        strata
-    ]
+    totals = np.bincount(strata, sizes)[strata]
+    middle[order] = (before_in_stratum(strata, sizes) + sizes / 2) / totals
     return shuffled[np.argsort(middle[shuffled], kind="stable")]
 
 

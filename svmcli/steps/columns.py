@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from svmcli.errors import SvmError
 from svmcli.files.table import Table
 from svmcli.steps.category import Category, Levels, positions
 
@@ -132,6 +133,13 @@ class Columns:
             cells = self.matrix(sparse).tocoo()
             whole[cells.row[~np.isfinite(cells.data)]] = False
         return whole
+
+    def complete_matrix(self, names: list[str]) -> Any:
+        """`matrix` of the rows that have no gap in these columns."""
+        whole = self.complete(names)
+        if not whole.any():
+            raise SvmError("every row has a gap", self.source, "put an imputation step before it")
+        return (self if whole.all() else self.take(whole)).matrix(names)
 
     def by_storage(self, names: list[str]) -> tuple[list[str], list[str]]:
         """The names of the dense columns, and those of the sparse ones."""

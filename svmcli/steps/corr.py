@@ -8,8 +8,8 @@ import numpy as np
 
 from svmcli.control import Control, serial_blas
 from svmcli.steps.columns import NUMBER, SPARSE, Columns, spans
-from svmcli.steps.rescale import mean_and_sd
 from svmcli.steps.setting import Setting
+from svmcli.steps.statistics import mean_and_sd
 from svmcli.steps.step import Filter
 
 _ROUNDING = 1e-11  # closer values are equal, so that the size of the blocks decides nothing

@@ -90,10 +90,8 @@ def _plan(seen: dict[str, int], most: int, one_hot: bool) -> tuple[list[str], li
     """The labels of a column's indicators, and the one that each level sets."""
     labels, pool = list(seen), []
     if len(seen) > most:
-        labels, pool = (
-            sorted(sorted(seen, key=seen.__getitem__, reverse=True)[: most - 1]),
-            ["other"],
-        )
+        commonest = sorted(seen, key=seen.__getitem__, reverse=True)[: most - 1]
+        labels, pool = sorted(commonest), ["other"]
     slot = {label: place for place, label in enumerate(labels)}
     first = 0 if one_hot else 1
     return (labels + pool)[first:], [slot.get(level, len(labels)) - first for level in seen]

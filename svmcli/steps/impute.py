@@ -9,7 +9,7 @@ from svmcli.control import Control
 from svmcli.errors import listed
 from svmcli.steps.columns import CATEGORY, NUMBER, Columns
 from svmcli.steps.relabel import with_gaps_named
-from svmcli.steps.rescale import mean_and_sd
+from svmcli.steps.statistics import mean_and_sd, medians
 from svmcli.steps.step import Finding, Step
 
 _FEWEST_TO_REMARK = 10  # rows; in fewer, a column may well be empty by chance
@@ -45,7 +45,7 @@ class ImputeMedian(ImputeNumber):
 
     @classmethod
     def learn(cls, data: Columns, columns: list[str], control: Control, settings: Any) -> Self:
-        return cls(columns, np.concatenate([_medians(piece) for piece in data.pieces(columns)]))
+        return cls(columns, np.concatenate([medians(piece) for piece in data.pieces(columns)]))
 
 
 class ImputeMean(ImputeNumber):
@@ -77,13 +77,3 @@ class ImputeMode(Step):
 
     def tidy(self) -> list[Finding]:
         return [(name, "fill", fill) for name, fill in zip(self.columns, self.fills, strict=True)]
-
-
-def _medians(block: np.ndarray) -> np.ndarray:
-    """numpy's vectorised sort beats its selection of two middle values, and puts gaps last."""
-    ordered = np.sort(block, axis=1)
-    count = np.full(len(block), block.shape[1])
-    gappy = np.isnan(ordered[:, -1])
-    count[gappy] -= np.isnan(ordered[gappy]).sum(axis=1)
-    each = np.arange(len(block))
-    return ordered[each, (count - 1) // 2] / 2 + ordered[each, count // 2] / 2

@@ -9,8 +9,8 @@ from svmcli.control import Control
 from svmcli.steps.category import Category, positions
 from svmcli.steps.columns import CACHED_CELLS, CATEGORY, NUMBER, Columns, spans
 from svmcli.steps.inputs import selected
-from svmcli.steps.rescale import extremes
 from svmcli.steps.setting import Setting
+from svmcli.steps.statistics import extremes
 from svmcli.steps.step import Finding, Origin, Step, joint_columns
 
 _BYTES_PER_PAIR = 64
@@ -54,9 +54,7 @@ class ImputeKnn(Step):
         rows = np.flatnonzero(~data.complete(self.columns))
         if not len(rows):
             return data
-        queries = _coded(data.take(rows), self.stored, self.levels)
-        low, high = extremes(self.donors)
-        ranges = np.where(high > low, high - low, np.inf)
+        queries, ranges = _coded(data.take(rows), self.stored, self.levels), self.ranges()
         pairs = min(CACHED_CELLS, control.budget // (control.threads * _BYTES_PER_PAIR))
         parts = spans(len(rows), pairs // self.donors.shape[1])
         filled = np.hstack(control.map(lambda p, _: self._filled(queries[:, p], ranges), parts))
@@ -70,13 +68,15 @@ class ImputeKnn(Step):
         }
         return data.with_numbers(numbers, block).with_categories(categories)
 
+    def ranges(self) -> np.ndarray:
+        """(stored,) what a difference is divided by; a constant column then adds no distance."""
+        low, high = extremes(self.donors)
+        return np.where(high > low, high - low, np.inf)
+
     def _filled(self, queries: np.ndarray, ranges: np.ndarray) -> np.ndarray:
         """`queries` (stored, rows) with their gaps filled; no fill is used for another."""
-        distances, filled, targets = (
-            self._distances(queries, ranges),
-            queries.copy(),
-            set(self.columns),
-        )
+        distances = self._distances(queries, ranges)
+        filled, targets = queries.copy(), set(self.columns)
         for place in np.flatnonzero(np.isnan(queries).any(axis=1)):
             has = ~np.isnan(self.donors[place])
             if self.stored[place] not in targets or not has.any():

@@ -25,7 +25,7 @@ class Lincomb(Filter):
 
     @classmethod
     def learn(cls, data: Columns, columns: list[str], control: Control, settings: Any) -> Self:
-        matrix = complete_matrix(data, columns)
+        matrix = data.complete_matrix(columns)
         if not isinstance(matrix, np.ndarray):
             matrix = matrix.tocsc()
             if (needed := 8 * matrix.shape[0] * min(matrix.shape)) > control.budget:
@@ -37,14 +37,6 @@ class Lincomb(Filter):
             kept = _independent(matrix, control)
         why = "a linear combination of earlier columns"
         return cls.dropping({columns[place]: why for place in np.flatnonzero(~kept)})
-
-
-def complete_matrix(data: Columns, columns: list[str]) -> Any:
-    """(rows, columns) of the rows that have no gap in these columns."""
-    whole = data.complete(columns)
-    if not whole.any():
-        raise SvmError("every row has a gap", data.source, "put an imputation step before it")
-    return (data if whole.all() else data.take(whole)).matrix(columns)
 
 
 def _independent(matrix: Any, control: Control) -> np.ndarray:

@@ -7,7 +7,6 @@ import numpy as np
 
 from svmcli.control import Control, serial_blas
 from svmcli.steps.columns import NUMBER, SPARSE, Columns
-from svmcli.steps.lincomb import complete_matrix
 from svmcli.steps.setting import Setting
 from svmcli.steps.step import Finding, Origin, Step, joint_columns
 
@@ -30,7 +29,7 @@ class Pca(Step):
 
     @classmethod
     def learn(cls, data: Columns, columns: list[str], control: Control, settings: Any) -> Self:
-        matrix = complete_matrix(data, columns)
+        matrix = data.complete_matrix(columns)
         count = min(settings.num_comp, *matrix.shape)
         singular, vectors = _right_singular(matrix, count)
         order = np.argsort(-singular, kind="stable")[:count]

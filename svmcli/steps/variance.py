@@ -6,8 +6,8 @@ import numpy as np
 
 from svmcli.control import Control
 from svmcli.steps.columns import CATEGORY, DATE, NUMBER, SPARSE, Columns
-from svmcli.steps.rescale import extremes
 from svmcli.steps.setting import Setting
+from svmcli.steps.statistics import extremes
 from svmcli.steps.step import Filter
 
 _CONSTANT = "under two distinct values"
