@@ -13,8 +13,9 @@ from svmcli.kernels.vectors import Dot
 # The subsequence kernel takes time in proportion to the product of two lengths.
 LONGEST_SUBSEQUENCE_INPUT = 20_000
 _HASH_BITS = 62
-# At the peak of counting substrings; below the second number, the free memory is not asked for.
-_BYTES_A_SUBSTRING, _SURELY_FITS = 64, 2**28
+# Counting takes this much for each substring, and as much for each letter.
+_BYTES_A_SUBSTRING = 60
+_SURELY_FITS = 2**28  # bytes; below this, asking for the free memory is not worth an import
 # Of the subsequence recursion in one compiled call, which an interrupt must wait for.
 _STEPS_IN_A_CALL = 20_000_000
 
@@ -66,7 +67,7 @@ class Spectrum(Dot):
         shortest, longest = 1 if self.up_to else self.length, np.minimum(lengths, self.length)
         sizes = np.maximum(longest - shortest + 1, 0)
         count = float((sizes * (lengths + 1 - (shortest + longest) / 2)).sum())
-        needed = _BYTES_A_SUBSTRING * count
+        needed = _BYTES_A_SUBSTRING * (count + lengths.sum())
         if needed > _SURELY_FITS and needed > (free := available_memory()):
             raise SvmError(
                 f"counting {count:,.0f} substrings needs {needed / 1e9:.1f} GB of memory, and "
