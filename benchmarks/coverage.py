@@ -1,6 +1,6 @@
 """How often the metrics' 95% intervals hold the true value, in simulation.
 
-Run as `python -m benchmarks.coverage [TRIALS]`. The true value is the metric on a large
+Run as `python -m benchmarks.coverage [TRIALS [ROWS]]`. The true value is the metric on a large
 population, and each trial draws a test set from it.
 """
 
@@ -88,11 +88,12 @@ def coverage(
     return pd.Series(np.mean(held, axis=0), [metric.name for metric in metrics])
 
 
-def run(trials: int = 1000) -> None:
+def run(trials: int = 1000, size: int | None = None) -> None:
     """Print, for each case, the mean coverage over its metrics and the lowest."""
     print("| Case | Rows | Interval of | Trials | Mean coverage | Lowest | Metric |")
     print("|---|---|---|---|---|---|---|")
-    for name, (simulate, rows) in CASES.items():
+    for name, (simulate, usual) in CASES.items():
+        rows = size or usual
         for paired in (False, True):
             shares = coverage(simulate, rows, trials, paired)
             print(
@@ -103,4 +104,4 @@ def run(trials: int = 1000) -> None:
 
 
 if __name__ == "__main__":
-    run(*map(int, sys.argv[1:2]))
+    run(*map(int, sys.argv[1:3]))
