@@ -4,7 +4,7 @@ import argparse
 import warnings
 from importlib import import_module
 
-from benchmarks import timing
+from benchmarks import datasets, timing
 
 # Each suite is a function in a module of this package.
 SUITES = {
@@ -33,6 +33,8 @@ if unknown := set(arguments.suites) - SUITES.keys():
     parser.error(f"no suite named {', '.join(unknown)}")
 timing.ONLY = arguments.only
 warnings.simplefilter("ignore")
+if not datasets.SHARED.exists():
+    print("The public data sets are absent: each name below stands for a generated table.")
 timing.compile_solver()
 for suite in arguments.suites or SUITES:
     print(f"\n## {suite}\n", flush=True)

@@ -40,6 +40,9 @@ def _peer(jobs: int) -> Callable[[], Any]:
     model = SVC().fit(scaler.fit_transform(train.iloc[:, :-1]), train.iloc[:, -1])
     X, y = scaler.transform(test.iloc[:, :-1]), test.iloc[:, -1].to_numpy()
 
+    # Start the worker processes, as the other suites do for their searches.
+    permutation_importance(model, X[:5], y[:5], n_repeats=1, n_jobs=jobs)
+
     def work() -> pd.Series:
         found = permutation_importance(model, X, y, n_repeats=SHUFFLES, n_jobs=jobs, random_state=0)
         return pd.Series(found.importances_mean, test.columns[:-1])

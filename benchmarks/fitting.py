@@ -90,7 +90,7 @@ def _fit(case: Case, X: np.ndarray, y: np.ndarray, module: str, dtype: Any) -> C
     model, X = peers.estimator(module, case[2], **settings), X.astype(dtype)
     if case[2].endswith("SVR"):
         y = y.astype(dtype)
-    peers.estimator(module, case[2]).fit(X[:100], np.arange(100) % 2)
+    peers.estimator(module, case[2], kernel=model.kernel).fit(X[:100], np.arange(100) % 2)
     return lambda: model.fit(X, y)
 
 

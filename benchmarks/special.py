@@ -13,15 +13,16 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.model_selection import GridSearchCV, KFold, train_test_split
 from sklearn.pipeline import make_pipeline
-from sklearn.svm import SVC, SVR
+from sklearn.svm import SVC, SVR, LinearSVC
 
 import svmcli
 from benchmarks import peers
 from benchmarks.datasets import SHARED
-from benchmarks.timing import Table, Timing, chosen, fastest, measure, race
+from benchmarks.timing import Table, Timing, chosen, fastest, measure, race, warmed
 
 SPLITS = 5
 COSTS = [0.25, 1, 4, 16, 64]
+FOLDS = KFold(5, shuffle=True, random_state=0)
 TUNED: dict[str, dict[str, Any]] = {
     "sms_spam": {"text": "text"},
     "reuters": {"text": "text"},
@@ -87,19 +88,35 @@ def _peer_search(frame: pd.DataFrame, module: str, dtype: Any) -> Callable[[], A
     GridSearchCV(peers.estimator(module, "SVC"), {"C": [1, 2]}, n_jobs=-1).fit(
         np.eye(20), [0, 1] * 10
     )
-    folds = KFold(5, shuffle=True, random_state=0)
     if "smiles" in frame:
-        search = GridSearchCV(peers.estimator(module, "SVR"), {"C": COSTS}, cv=folds, n_jobs=-1)
+        search = GridSearchCV(peers.estimator(module, "SVR"), {"C": COSTS}, cv=FOLDS, n_jobs=-1)
         return lambda: search.fit(_fingerprints(frame["smiles"]).astype(dtype), frame.iloc[:, -1])
     machine = peers.estimator(module, "SVC", kernel="linear")
     pipeline = make_pipeline(TfidfVectorizer(dtype=np.dtype(dtype).type), machine)
-    search = GridSearchCV(pipeline, {"svc__C": COSTS}, cv=folds, n_jobs=-1)
+    search = GridSearchCV(pipeline, {"svc__C": COSTS}, cv=FOLDS, n_jobs=-1)
     return lambda: search.fit(frame["text"], pd.factorize(frame["label"])[0])
 
 
-def _our_work(work: Callable[..., Any], frame: pd.DataFrame, **options: Any) -> Callable[[], Any]:
-    work(frame.iloc[:100], **options)
-    return lambda: work(frame, **options)
+def _liblinear_search(frame: pd.DataFrame) -> Any:
+    """LIBLINEAR, the usual choice for text. It also penalises the intercept."""
+    pipeline = make_pipeline(TfidfVectorizer(), LinearSVC(loss="hinge"))
+    search = GridSearchCV(pipeline, {"linearsvc__C": COSTS}, cv=FOLDS, n_jobs=-1)
+    return search.fit(frame["text"], frame["label"])
+
+
+def _tanimoto_search(frame: pd.DataFrame) -> Any:
+    """Our own model, from one kernel matrix for all folds."""
+    X = _fingerprints(frame["smiles"]).astype(np.float32)
+    shared, sizes = X @ X.T, X.sum(axis=1)
+    search = GridSearchCV(SVR(kernel="precomputed"), {"C": COSTS}, cv=FOLDS, n_jobs=-1)
+    return search.fit(shared / (sizes[:, None] + sizes - shared), frame.iloc[:, -1])
+
+
+# What someone who knows the data would run in place of the plain SVC or SVR.
+SHORTCUTS = {
+    "sms_spam": ("LinearSVC", _liblinear_search),
+    "esol": ("a precomputed Tanimoto matrix", _tanimoto_search),
+}
 
 
 def _kernlab(frame: pd.DataFrame, kind: str) -> Timing:
@@ -114,16 +131,16 @@ def run() -> None:
         print("This suite needs the public data sets.")
         return
     report = Table("work", "svmcli s", "fastest peer s", "ratio")
-    for name, options in chosen({name: TUNED[name] for name in ("sms_spam", "esol")}):
-        frame = _read(name)
-        ours = measure(partial(_our_work, svmcli.tune, frame, cost=COSTS, cv=5, **options))
+    for name, (shortcut, search) in chosen(SHORTCUTS):
+        frame, options = _read(name), TUNED[name]
+        ours = measure(partial(warmed, svmcli.tune, frame, cost=COSTS, cv=5, **options))
         peer = fastest(race(peers.for_each(partial(_peer_search, frame))))
         report.row(f"{name}, 5 costs x 5 folds", ours, peer, report.ratio(ours, peer))
+        peer = measure(partial(warmed, search, frame))
+        report.row(f"{name}, the same beside {shortcut}", ours, peer, report.ratio(ours, peer))
     for name, (kind, rows) in chosen(STRING_KERNELS) if shutil.which("Rscript") else ():
         frame = _read("splice").iloc[:rows]
-        ours = measure(
-            partial(_our_work, svmcli.fit, frame, text="sequence", kernel=name, length=4)
-        )
+        ours = measure(partial(warmed, svmcli.fit, frame, text="sequence", kernel=name, length=4))
         peer = _kernlab(frame, kind)
         report.row(f"{name} fit, {rows:,} rows of splice", ours, peer, report.ratio(ours, peer))
     print()

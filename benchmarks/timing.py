@@ -17,13 +17,16 @@ import numpy as np
 import psutil
 
 import svmcli
+from svmcli.solver.series import SMO_FIRST
 
 Case = TypeVar("Case")
+Work = Callable[[], Any]
 # Called untimed in the new process; it warms up, and returns the work to be timed.
-Setup = Callable[[], Callable[[], Any]]
+Setup = Callable[[], Work]
 
 ONLY = ""
 SECONDS_OF_REPEATS, MOST_REPEATS = 1.0, 7
+WARM_UP_ROWS = 400
 SVM = str(Path(sys.executable).with_name("svm"))
 
 
@@ -45,9 +48,17 @@ def chosen(cases: Mapping[str, Case]) -> Iterable[tuple[str, Case]]:
 
 
 def compile_solver() -> None:
-    X = np.random.default_rng(0).normal(size=(1500, 3))
-    for kernel, tol in ("rbf", 1e-3), ("rbf", 1e-6), ("linear", 1e-3):
-        svmcli.SVC(kernel=kernel, tol=tol, n_jobs=1).fit(X, X[:, 0] > 0).predict(X)
+    """Load the compiled code before forking: SMO on one block and on several, and Newton's."""
+    X = np.random.default_rng(0).normal(size=(SMO_FIRST + 1, 3))
+    for rows in (X[:100], X):
+        for kernel, tol in ("rbf", 1e-3), ("rbf", 1e-6), ("linear", 1e-3):
+            svmcli.SVC(kernel=kernel, tol=tol, n_jobs=1).fit(rows, rows[:, 0] > 0).predict(rows)
+
+
+def warmed(work: Callable[..., Any], frame: Any, *arguments: Any, **options: Any) -> Work:
+    """With its arguments bound, a `Setup`: the work on `frame`, after a run on its first rows."""
+    work(frame.iloc[:WARM_UP_ROWS], *arguments, **options)
+    return lambda: work(frame, *arguments, **options)
 
 
 def measure(setup: Setup, limit: float = 900, keep: Callable[[Any], Any] | None = None) -> Timing:
@@ -118,6 +129,7 @@ class Table:
 
     def __init__(self, *columns: str) -> None:
         self.ratios: list[float] = []
+        self.bounded = False
         self.row(*columns)
         self.row(*["---"] * len(columns))
 
@@ -127,9 +139,10 @@ class Table:
 
     def ratio(self, ours: Timing, peer: Timing) -> str:
         self.ratios.append(peer.seconds / ours.seconds)
+        self.bounded |= peer.cut
         return f"{'>' if peer.cut else ''}{self.ratios[-1]:.1f}x"
 
     def close(self) -> None:
         if self.ratios:
-            mean = statistics.geometric_mean(self.ratios)
-            print(f"\nGeometric mean {mean:.1f}x; least {min(self.ratios):.1f}x.", flush=True)
+            mean = f"{'at least ' * self.bounded}{statistics.geometric_mean(self.ratios):.1f}x"
+            print(f"\nGeometric mean {mean}; least {min(self.ratios):.1f}x.", flush=True)

@@ -1,6 +1,5 @@
 """Probabilities beside CalibratedClassifierCV, and the coverage of prediction intervals."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -13,7 +12,7 @@ from sklearn.model_selection import train_test_split
 import svmcli
 from benchmarks import peers
 from benchmarks.datasets import numeric, table
-from benchmarks.timing import Table, chosen, fastest, measure, race
+from benchmarks.timing import Table, chosen, fastest, measure, race, warmed
 
 SPLITS = 10
 CLASSIFIED = {"college": None, "homes": None, "wine": None, "spam": None, "satellite": None}
@@ -38,11 +37,6 @@ def _theirs(frame: pd.DataFrame, module: str, dtype: Any, jobs: int = -1) -> Any
     return CalibratedClassifierCV(machine, ensemble=False, n_jobs=jobs).fit(X, y)
 
 
-def _warmed(fit: Callable[..., Any], frame: pd.DataFrame, *options: Any) -> Callable[[], Any]:
-    fit(frame.iloc[:400], *options)
-    return lambda: fit(frame, *options)
-
-
 def _losses(frame: pd.DataFrame, seed: int) -> tuple[float, float]:
     train, test = train_test_split(frame, test_size=0.2, random_state=seed, stratify=frame["y"])
     columns = [f"prob_{label}" for label in sorted(set(frame["y"]))]
@@ -64,8 +58,8 @@ def run() -> None:
     for name, rows in chosen(CLASSIFIED):
         frame = _prepared(name, rows)
         losses = np.mean([_losses(frame, seed) for seed in range(SPLITS)], axis=0)
-        ours = measure(partial(_warmed, _ours, frame))
-        peer = fastest(race(peers.for_each(partial(_warmed, _theirs, frame))))
+        ours = measure(partial(warmed, _ours, frame))
+        peer = fastest(race(peers.for_each(partial(warmed, _theirs, frame))))
         report.row(f"{name} ({len(frame):,} rows)", *losses, ours, peer, report.ratio(ours, peer))
     report.close()
     print()
