@@ -21,7 +21,8 @@ def start(folder, monkeypatch):
                 resource.setrlimit(getattr(resource, name), (most, most))
 
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **streams}
-        command = [sys.executable, "-m", "svmcli", *line.split()]
+        # Without -B, a cap on file size cuts cached bytecode short, and later imports fail.
+        command = [sys.executable, "-B", "-m", "svmcli", *line.split()]
         started.append(subprocess.Popen(command, preexec_fn=prepare, text=True, **streams))
         return started[-1]
 
