@@ -12,7 +12,7 @@ from svmcli.solver.smo import subtract_product
 
 Array = np.ndarray
 
-MOST_FREE = 1200
+MOST_FREE = 2500
 
 
 def free_variables(problem: Problem, b: Array) -> Array:
@@ -21,7 +21,7 @@ def free_variables(problem: Problem, b: Array) -> Array:
 
 def iterations_worth(free: int) -> int:
     """About how many SMO iterations take as long as `descend_on_face`."""
-    return 1500 + free**2 // 20 + free**3 // 5000
+    return 1000 + free**2 // 80 + free**3 // 300_000
 
 
 def descend_on_face(K: Array, problem: Problem, b: Array, G: Array, free: Array) -> None:
