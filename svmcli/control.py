@@ -38,6 +38,8 @@ class Control:
     progress: called with a short description and the share done, from 0 to 1.
     compiled: whether predictions use compiled code or numpy, which differ in the last digits;
         None goes by the size of the work.
+    rough: whether large predictions may use float32 where that errs less than the solver does.
+        It is for decisions that are only scored or drawn.
     whole_memory: in a task, the memory of the work that it is a share of.
     task_bytes: what one task of the next `map` needs, which limits how many run at once.
     spread: like `map`, on other machines; results come as they are ready, in order. The task is
@@ -54,6 +56,7 @@ class Control:
     task_bytes: int = 0
     whole_memory: int | None = None
     compiled: bool | None = None
+    rough: bool = False
     stops: tuple[threading.Event, ...] = field(default=(), repr=False)
 
     @property

@@ -86,6 +86,7 @@ def forecasts(
 
 def forecast_in_pieces(model: Model, data: Columns, control: Control) -> Forecast:
     room = batch_rows(model, data, control) if len(data) else 1
+    control = replace(control, rough=True)
     if len(data) <= room:
         return model.forecast(data, control)[0]
     pieces = (data.take(np.arange(span.start, span.stop)) for span in spans(len(data), room))

@@ -17,6 +17,8 @@ Term: TypeAlias = tuple[np.ndarray, np.ndarray, np.ndarray]
 _NUMPY_WORK = 5e7
 _VALUES_IN_A_CHUNK = 1 << 19
 _WORK_IN_A_CHUNK = 2e9
+# Rough sums pay from this much work a row. The bound is ten times the largest error, or more.
+_ROUGH_FROM, _ROUGH_BOUND = 20_000, 0.01
 
 
 def _width(X: Rows) -> int:
@@ -27,6 +29,22 @@ def rows_for_numpy(vectors: Rows, outputs: int) -> int:
     """How many rows numpy can expand before numba would have loaded."""
     work = vectors.shape[0] * (_width(vectors) + min(outputs, 32)) + 1
     return 0 if "numba" in sys.modules else int(_NUMPY_WORK / work)
+
+
+def single_error(kernel: Kernel, vectors: Rows, terms: list[Term]) -> float:
+    """A bound on the error of sums in float32; infinite unless the kernel is a dense `rbf`.
+
+    A kernel value is off by some roundings, more of them far from the vectors' mean. It is large
+    only for a row near its vector, so the bound holds for any row.
+    """
+    if kernel.name != "rbf" or not isinstance(vectors, np.ndarray) or not len(vectors):
+        return np.inf
+    radii = np.linalg.norm(vectors - vectors.mean(axis=0), axis=1)
+    if not 1e-15 < radii.max() < 1e15:
+        return np.inf
+    roundings = 50 + vectors.shape[1] ** 0.5 + 10 * kernel.settings["gamma"] ** 0.5 * radii
+    squares = (np.square(weights * roundings[rows]).sum(axis=1).max() for rows, weights, _ in terms)
+    return float(np.sqrt(2 * max(squares)) * np.finfo(np.float32).eps)
 
 
 def expand(
@@ -41,6 +59,9 @@ def expand(
     """The sums (rows of X, outputs). `vectors` and X are embedded, and both dense or both not."""
     n, count = X.shape[0], vectors.shape[0]
     width, compiled = _width(X), control.compiled
+    if control.rough and sum(len(rows) for rows, _, _ in terms) * (width + 16) >= _ROUGH_FROM:
+        compiled = True
+        dtype = np.float32 if single_error(kernel, vectors, terms) <= _ROUGH_BOUND else dtype
     if compiled is None:
         compiled = n > rows_for_numpy(vectors, outputs)
     summer = _in_tiles(kernel, vectors, X, dtype) if compiled else _in_numpy(kernel, vectors, X)

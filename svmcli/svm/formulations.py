@@ -18,7 +18,7 @@ class Fits:
 
     coef: (specs, pairs, rows of the batch), or of the landmarks.
     intercept, objective, converged, iterations: (specs, pairs).
-    fitted: (specs, rows), the decision values on the training rows, for a batch of one pair.
+    fitted: (specs, entries of the batch), each pair's decision values on its own rows.
     """
 
     coef: Array
@@ -26,7 +26,7 @@ class Fits:
     objective: Array
     converged: Array
     iterations: Array
-    fitted: Array | None
+    fitted: Array
 
 
 def copies(spec: Spec) -> int:
@@ -82,17 +82,18 @@ def interpret(spec: Spec, batch: Batch, stack: Stack, path: Path) -> Fits:
     objective = np.add.reduceat(terms, stack.edges[:-1], axis=1)
     first, second = path.levels[..., 0], path.levels[..., 1]
     intercept = first if spec.nu is None or spec.task == "novelty" else (first + second) / 2
+    owner = np.repeat(np.arange(len(batch.pairs)), np.diff(batch.edges))
+    fitted = (problem.target - path.gradient)[:, : len(owner)] + intercept[:, owner]
     if len(batch.pairs) == 1:
         coef = b.reshape(len(b), copies(spec), -1).sum(axis=1, keepdims=True)
-        fitted = (problem.target - path.gradient)[:, : len(batch.rows)] + intercept
     else:
-        coef, fitted = np.zeros((*intercept.shape, len(batch.rows))), None
-        coef[:, np.repeat(np.arange(len(batch.pairs)), np.diff(stack.edges)), stack.index] = b
+        coef = np.zeros((*intercept.shape, len(batch.rows)))
+        coef[:, owner, stack.index] = b
     if spec.task == "classification" and spec.nu is not None:
         # The margin is a result here; scaling it to 1 gives the equivalent C-classifier.
         margin = np.where(second > first, (second - first) / 2, 1)
         coef, intercept = coef / margin[..., None], intercept / margin
-        objective, fitted = objective / margin**2, None if fitted is None else fitted / margin
+        objective, fitted = objective / margin**2, fitted / margin[:, owner]
     return Fits(coef, intercept, objective, path.converged, path.iterations, fitted)
 
 

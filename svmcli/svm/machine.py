@@ -9,8 +9,8 @@ import numpy as np
 
 from svmcli.control import Control
 from svmcli.kernels import Rows
-from svmcli.kernels.expansion import Term, expand
-from svmcli.kernels.vectors import dense, squared_norms
+from svmcli.kernels.expansion import Term, expand, single_error
+from svmcli.kernels.vectors import dense
 from svmcli.svm.spec import Spec
 from svmcli.svm.voting import class_pairs
 
@@ -32,8 +32,10 @@ class Machine:
         class d in row d if d < c, else in row d - 1. An approximate machine's vectors are its
         landmarks, which serve every pair, so it has one row for each pair and one count.
     objective: (pairs,) with LIBSVM's sign.
-    training_decision: (rows, pairs), where training gave it for nothing. Neither it nor
-        `iterations`, the solver steps for each pair, is saved.
+
+    The rest are by-products of training, where it gave them, and are not saved.
+    training_decision: (rows, 1). iterations: (pairs,) the solver's steps.
+    unbeaten: (rows,) whether a training row's class surely wins all its pairs.
     """
 
     spec: Spec
@@ -47,6 +49,7 @@ class Machine:
     converged: bool
     training_decision: Array | None = field(default=None, repr=False)
     iterations: Array | None = field(default=None, repr=False)
+    unbeaten: Array | None = field(default=None, repr=False)
 
     def decision(self, X: Rows, control: Control | None = None) -> Array:
         """(rows, pairs), each positive for the first class of its pair."""
@@ -60,19 +63,11 @@ class Machine:
     def signs(self, X: Rows, control: Control) -> Array:
         """Values with the signs of `decision`, sooner: in float32 but for the close calls."""
         kernel, vectors = self.spec.kernel, self.vectors
-        plain = kernel.name == "rbf" and type(X) is type(vectors) is np.ndarray
-        if not plain or len(X) * vectors.size < _WORTH_TWO_PASSES:
+        large = type(X) is np.ndarray and len(X) * vectors.size >= _WORTH_TWO_PASSES
+        if not large or (error := single_error(kernel, vectors, self._terms)) == np.inf:
             return self.decision(X, control)
-        pairs = len(self.intercept)
-        values = (
-            expand(kernel, vectors, self._terms, pairs, X, control, np.float32) + self.intercept
-        )
-        # A kernel value is off by some roundings, more of them far from the vectors' mean.
-        mean = vectors.mean(axis=0)
-        sizes = np.abs(squared_norms(X) - 2 * linear_sums(X, mean[None])[:, 0] + mean @ mean) ** 0.5
-        roundings = 50 + X.shape[1] ** 0.5 + 10 * kernel.settings["gamma"] ** 0.5 * sizes
-        norm = np.sqrt(2 * max(np.square(coef).sum(axis=1).max() for _, coef, _ in self._terms))
-        error = roundings * norm * np.finfo(np.float32).eps
+        sums = expand(kernel, vectors, self._terms, len(self.intercept), X, control, np.float32)
+        values = sums + self.intercept
         close = np.flatnonzero(~(np.abs(values).min(axis=1) > error))
         values[close] = self.decision(X[close], control)
         return values

@@ -24,7 +24,7 @@ from svmcli.svm.spec import Spec
 
 Array = np.ndarray
 
-_FEW_PAIRS = 16
+_FEW_PAIRS, _SURE_MARGIN = 16, 0.1
 
 
 @dataclass
@@ -106,9 +106,14 @@ def train(
     machine = Machine(
         spec, k, support, vectors, counts, coef, intercept, objective, converged, None, iterations
     )
-    if k > 2 or not (fits and converged and weights.all()) or fits[0].fitted is None:
+    if not (fits and converged and weights.all()):
         return machine
     # The solver's own values are good to about the tolerance, so a close call is made afresh.
+    if k > 2:
+        unbeaten = np.ones(len(weights), bool)
+        for batch, fit in zip(batches, fits, strict=True):
+            unbeaten[batch.rows[batch.index[batch.y * fit.fitted[0] < _SURE_MARGIN]]] = False
+        return replace(machine, unbeaten=unbeaten)
     fitted = fits[0].fitted.T
     if spec.task != "regression" and len(close := np.flatnonzero(abs(fitted) < spec.tol)):
         fitted[close] = machine.decision(X[close], control)
@@ -186,7 +191,7 @@ def _decide(
 ) -> None:
     """Write the batch's pairs into the outcome of each spec."""
     points, specs = work.points, work.specs
-    marks = work.landmarks
+    marks, rough = work.landmarks, replace(control, rough=True)
     source, vectors = (points, batch.rows) if marks is None else (marks.points, marks.columns.index)
     for numbers, fits in solve_batch(points, batch, specs, work.landmarks, control):
         if isinstance(fits, SvmError):
@@ -194,16 +199,16 @@ def _decide(
                 outcomes[number].error = str(fits)
             continue
         terms, kernel = list(_terms(batch, fits.coef, vectors)), specs[numbers[0]].kernel
-        sums = expand(kernel, source.rows, terms, fits.intercept.size, new, control)
+        sums = expand(kernel, source.rows, terms, fits.intercept.size, new, rough)
         sums += fits.intercept.ravel()
         sums, converged = sums.reshape(len(sums), *fits.intercept.shape), fits.converged.min(axis=1)
-        whole = fits.fitted is not None and len(batch.rows) == points.rows.shape[0]
+        whole = len(batch.rows) == points.rows.shape[0]
         for step, outcome in enumerate(outcomes[number] for number in numbers):
             assert outcome.decision is not None
             outcome.decision[:, batch.pairs] = sums[:, step]
             if not converged[step]:
                 outcome.converged = False
-            if whole and fits.fitted is not None and outcome.decision.shape[1] == 1:
+            if whole and outcome.decision.shape[1] == 1:
                 outcome.training_decision = fits.fitted[step, :, None]
 
 

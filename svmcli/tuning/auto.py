@@ -5,8 +5,9 @@ has none left untried, and last the points halfway to its diagonal neighbours. O
 that on a sample, and carries ever fewer candidates to ever larger samples.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -14,6 +15,7 @@ import numpy as np
 from svmcli.errors import SvmError
 from svmcli.resampling import subsample
 from svmcli.tuning.engine import Engine, Result
+from svmcli.tuning.racing import first_lap, raced
 from svmcli.tuning.ranges import Ladder
 from svmcli.tuning.space import variants
 from svmcli.workflow.axes import crossed
@@ -23,6 +25,7 @@ from svmcli.workflow.settings import Settings
 
 _FIRST_SAMPLE, _GROWTH = 4000, 4
 _CARRIED, _FINALISTS = 4, 3
+_ROWS_TO_TELL_APART = 15_000
 # A winner that gains less than this many standard errors on the last is not worth pursuing.
 _WORTHWHILE = 0.05
 
@@ -69,7 +72,7 @@ def auto(engine: Engine, config: Config) -> list[Result]:
             # More rows support a more flexible model.
             climb, rungs = points[0]
             points += climb.near(rungs, map(tuple, np.eye(len(rungs), dtype=int).tolist()))
-        scored = _score(judge, list(dict.fromkeys(points)))
+        scored = _score(list(dict.fromkeys(points)), partial(_on_enough_folds, judge, engine))
         if not scored:
             tell("time ran out, so the scores are from a sample")
             break
@@ -95,9 +98,21 @@ def _on_growing_samples(engine: Engine) -> Iterator[Engine]:
     yield engine
 
 
-def _score(engine: Engine, points: list[_Point]) -> dict[_Point, Result]:
+def _on_enough_folds(judge: Engine, engine: Engine, candidates: list[Settings]) -> list[Result]:
+    """With many rows a few folds tell candidates apart, and only the winner needs the rest."""
+    folds = -(-_ROWS_TO_TELL_APART * judge.folds.count // len(judge.dataset))
+    if judge is not engine:
+        return judge.evaluate(candidates, first_lap(judge, folds))
+    if engine.settings.select != "best":
+        return engine.evaluate(candidates)
+    return raced(engine, candidates, 0.5, folds)
+
+
+def _score(
+    points: list[_Point], evaluate: Callable[[list[Settings]], list[Result]]
+) -> dict[_Point, Result]:
     by_identity = {id(climb.at(rungs)): (climb, rungs) for climb, rungs in points}
-    results = engine.evaluate([climb.at(rungs) for climb, rungs in points])
+    results = evaluate([climb.at(rungs) for climb, rungs in points])
     return {by_identity[id(result.settings)]: result for result in results}
 
 
@@ -108,7 +123,7 @@ def _climb(engine: Engine, climbs: list[_Climb]) -> dict[_Point, Result]:
         (c, rungs) for c in climbs for rungs in product(*(each.first for each in c.ladders))
     ]
     while points and not engine.control.expired():
-        found |= _score(engine, points)
+        found |= _score(points, engine.evaluate)
         points = []
         for climb in climbs:
             own = [point for point in found if point[0] is climb]
@@ -123,5 +138,5 @@ def _climb(engine: Engine, climbs: list[_Climb]) -> dict[_Point, Result]:
     if found and not engine.control.expired():
         climb, rungs = max(found, key=lambda point: engine.merit(found[point]))
         between = climb.near(rungs, product((-0.5, 0.5), repeat=len(rungs)))
-        found |= _score(engine, [point for point in between if point not in found])
+        found |= _score([point for point in between if point not in found], engine.evaluate)
     return found

@@ -1,14 +1,12 @@
 """The searches. Each takes an engine and a config, and gives the candidates in the order tried."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
-
-import numpy as np
 
 from svmcli.errors import import_extra
 from svmcli.tuning.auto import auto
 from svmcli.tuning.engine import Engine, Result, identity
+from svmcli.tuning.racing import raced
 from svmcli.tuning.space import (
     DEFAULT_CANDIDATES,
     Variant,
@@ -20,7 +18,7 @@ from svmcli.tuning.space import (
 from svmcli.workflow.config import Config
 from svmcli.workflow.settings import Settings
 
-_FIRST_LAP, _CONFIDENCE = 3, 0.975
+_CONFIDENCE = 0.975
 # Asked for in fixed batches, so that the suggestions do not depend on the number of threads.
 _BAYES_BATCH = 4
 
@@ -49,41 +47,7 @@ def races_a_grid(config: Config) -> bool:
 def race(engine: Engine, config: Config) -> list[Result]:
     """After a few folds, and after each further lap, drop the candidates clearly beaten."""
     running = config.candidates() if races_a_grid(config) else _drawn(engine, config)
-    latest: dict[int, Result | None] = dict.fromkeys(map(id, running))
-    total, settings = len(engine.folds), config.settings
-    # A calibrated or pooled score needs every fold of a repeat.
-    pooled = settings.calibrated or settings.cv == "loo"
-    lap = engine.folds.count if pooled else max(1, total // 10)
-    run, folds = 0, min(total, lap * -(-_FIRST_LAP // lap))
-    while running:
-        results = engine.evaluate(running, folds, (run / total, folds / total))
-        if len(results) < len(running) and any(latest.values()):
-            break
-        beaten = _beaten(engine, results) if folds < total else [False] * len(results)
-        for result, lost in zip(results, beaten, strict=True):
-            note = result.note or (f"dropped after {folds} folds" if lost else None)
-            latest[id(result.settings)] = replace(result, note=note)
-        running = [each.settings for each, lost in zip(results, beaten, strict=True) if not lost]
-        if folds == total:
-            break
-        run, folds = folds, min(total, folds + lap)
-    return [result for result in latest.values() if result]
-
-
-def _beaten(engine: Engine, results: list[Result]) -> list[bool]:
-    """Those that a paired, one-sided t-test puts behind the leader, or that cannot win."""
-    from scipy.special import stdtrit
-
-    merits = np.array([engine.merit(result) for result in results])
-    if not np.isfinite(merits).any():
-        return [result.note is not None for result in results]
-    scores = engine.metrics[0].direction * np.array([result.scores[:, 0] for result in results])
-    scores = scores[:, ~np.isnan(scores[merits.argmax()])]
-    behind, folds = scores[merits.argmax()] - scores, scores.shape[1]
-    if folds < 2:
-        return np.isinf(merits).tolist()
-    margin = stdtrit(folds - 1, _CONFIDENCE) * behind.std(axis=1, ddof=1) / np.sqrt(folds)
-    return (np.isinf(merits) | (behind.mean(axis=1) > margin + 1e-12)).tolist()
+    return raced(engine, running, _CONFIDENCE)
 
 
 def bayes(engine: Engine, config: Config) -> list[Result]:

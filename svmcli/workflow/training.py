@@ -48,7 +48,7 @@ def train_model(
     machine = train(
         training.matrix, training.y, spec, training.weights, control, training.n_classes
     )
-    if not len(machine.support):
+    if spec.task == "regression" and not len(machine.support):
         tell("every target lies within epsilon: no support vectors, and a constant prediction")
     rule, converged = Rule(dataset.target, class_weight=spec.class_weight), machine.converged
     if settings.calibrated or settings.intervals:
@@ -57,7 +57,7 @@ def train_model(
     figures = {
         "rows": len(training.rows),
         "converged": bool(converged),
-        "training_error": _training_error(machine, rule, training, replace(control, deadline=None)),
+        "training_error": _training_error(machine, rule, training, control),
     }
     y, names = dataset.y[training.rows], {*dataset.roles.predictors, dataset.target.name}
     record = Record(
@@ -71,7 +71,7 @@ def train_model(
     )
     formats = {name: form for name, form in dataset.table.formats.items() if name in names}
     scaling = training.centre, training.scale
-    lean = replace(machine, training_decision=None)
+    lean = replace(machine, training_decision=None, unbeaten=None)
     return Model(dataset.roles, formats, training.recipe, lean, *scaling, rule, record)
 
 
@@ -157,9 +157,11 @@ def _calibration_folds(design: Design, seed: int) -> Folds:
 
 def _training_error(machine: Machine, rule: Rule, training: Training, control: Control) -> float:
     """The share of wrong labels or of outliers, or the MSE of the standardised target."""
-    total, count = 0.0, len(training.rows)
+    total, count, control = 0.0, len(training.rows), replace(control, deadline=None, rough=True)
+    sure = machine.unbeaten if rule.calibration is None else None
+    doubtful = np.arange(count) if sure is None else np.flatnonzero(~sure)
     step = max(1, _DECISIONS_AT_ONCE // len(machine.intercept))
-    for rows in (slice(start, start + step) for start in range(0, count, step)):
+    for rows in (doubtful[start : start + step] for start in range(0, len(doubtful), step)):
         if machine.training_decision is None:
             decision = machine.decision(training.matrix[rows], control)
         else:
