@@ -15,7 +15,10 @@ FREE_TEXT_LEVELS = 20
 ROW_NUMBERS = "row numbers"
 
 _FIRST_ROWS = 100
+# With gaps, it takes more rows to tell row numbers from a measurement that happens not to repeat.
+_FEWEST_WITH_GAPS, _LATEST_START = 30, 10
 _ID = re.compile(r"(.*_)?id", re.IGNORECASE | re.DOTALL)
+_WORDED_ID = re.compile(r".*(?:[a-z]I[Dd]|[-. ](?i:id))", re.DOTALL)
 _ROW_NAMES = re.compile(r"row[._ ]?names?|__index_level_\d+__", re.IGNORECASE)
 
 
@@ -26,13 +29,14 @@ def identifiers(table: Table, names: list[str]) -> dict[str, str]:
     numbers = [name for name in dense if kinds[name] == "number"]
     # Row numbers start with distinct whole numbers; testing that spares sorting other columns.
     first = np.sort(table.frame[:_FIRST_ROWS][numbers].to_numpy(float), axis=0)
-    likely = ((first % 1 == 0) & (first >= 0) & (first <= n)).all(0) & np.diff(first, axis=0).all(0)
+    possible = np.isnan(first) | ((first % 1 == 0) & (first >= 0) & (first <= 3 * n))
+    likely = possible.all(0) & np.diff(first, axis=0).all(0)
     counting = {name for name, maybe in zip(numbers, likely, strict=True) if maybe and n > 2}
     found = {}
     for name in dense:
         if is_unnamed(name) or _ROW_NAMES.fullmatch(name):
             found[name] = "row names"
-        elif _ID.fullmatch(name) and _distinct(table.frame[name], DISTINCT_IDS):
+        elif _is_named_id(table, name) and _distinct(table.frame[name], DISTINCT_IDS):
             found[name] = "named as one"
         elif kinds[name] == "text" and _distinct(table.frame[name], DISTINCT_TEXT):
             found[name] = "text that is nearly all distinct"
@@ -41,9 +45,28 @@ def identifiers(table: Table, names: list[str]) -> dict[str, str]:
     return found
 
 
+def _is_named_id(table: Table, name: str) -> bool:
+    """`Pipe ID` may be an inner diameter, so such a name counts only over whole numbers or text."""
+    if not _WORDED_ID.fullmatch(name):
+        return _ID.fullmatch(name) is not None
+    column = table.frame[name]
+    return column.dtype.kind != "f" or not (column.dropna() % 1).any()
+
+
 def _counts_rows(values: np.ndarray) -> bool:
-    ordered = np.sort(values)
-    return ordered[0] in (0, 1) and bool((np.diff(ordered) == 1).all())
+    """0 or 1 up to n; or what a split or a filter has left of that, where most still follow on."""
+    ordered = np.sort(values[~np.isnan(values)])
+    steps = np.diff(ordered)
+    if len(ordered) <= DISTINCT_TEXT * len(values) or not steps.all() or (ordered % 1).any():
+        return False
+    if (steps == 1).all():
+        return ordered[0] in (0, 1)
+    return bool(
+        len(ordered) >= _FEWEST_WITH_GAPS
+        and 0 <= ordered[0] <= _LATEST_START
+        and ordered[-1] <= 3 * len(values)
+        and (steps == 1).mean() > 0.4
+    )
 
 
 def _distinct(column: pd.Series, share: float) -> bool:

@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pytest
 from sklearn.datasets import load_svmlight_file
 
 
@@ -65,3 +66,11 @@ def test_prep_takes_the_config_of_a_search(svm, folder):
     (folder / "a.yaml").write_text("data: penguins.csv\ngroup: year\ncost: [1, 2]\nno_scale: true")
     table = svm("prep -c a.yaml").table
     assert "year" not in table and table["body_mass_g"][0] == 3750
+
+
+@pytest.mark.parametrize("share", [0.25, 0.5])
+def test_row_numbers_stay_identifiers_after_a_split(svm, share):
+    pd.read_csv("penguins.csv").rename_axis("No").to_csv("numbered.csv")
+    svm(f"split numbered.csv --train a.csv --test b.csv --holdout {share}")
+    assert "identifier: No, row numbers" in svm("fit a.csv").err
+    assert "No" not in svm("inspect a.svm --show features --format value").lines

@@ -93,3 +93,25 @@ def test_hashes_tell_rows_apart():
     assert (
         dataset(dict(reversed(columns.items())), target="y", categorical="c").hashes == hashes
     ).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "identifies"),
+    [
+        ("No", np.delete(np.arange(1, 55), slice(0, None, 4)), True),
+        ("No", [np.nan, *range(1, N)], True),
+        ("CustomerID", 5000 + 37 * np.arange(N), True),
+        ("Customer Id", 5000 + 37 * np.arange(N), True),
+        ("order.id", 5000 + 37 * np.arange(N), True),
+        ("Pipe ID", 2 + np.arange(N) / 7, False),
+        ("PAID", 5000 + 37 * np.arange(N), False),
+        ("StoreID", cycled(1, 2, 3), False),
+        ("dose", 2 * np.arange(N), False),
+        ("age", 5 + np.arange(N), False),
+        ("year", np.delete(np.arange(1950, 1991), 7), False),
+        ("rare", [1, 2, 3, *[np.nan] * (N - 3)], False),
+    ],
+)
+def test_identifiers_in_other_forms(name, values, identifies):
+    roles = dataset({name: values, "x": X, "y": cycled(0, 1)}).roles
+    assert (roles.id, name in roles.predictors) == ([name] * identifies, not identifies)
