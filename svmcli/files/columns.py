@@ -15,7 +15,7 @@ import pandas as pd
 from svmcli.errors import SvmError, listed
 from svmcli.files.dates import date_parts, read_dates, read_plain_dates
 from svmcli.files.distinct import TEXT_MARKERS, Distinct
-from svmcli.files.numbers import CURRENCIES, Number, decimal_mark, is_known_unit, read_number
+from svmcli.files.numbers import CURRENCIES, Number, decimal_mark, plain_unit, read_number
 from svmcli.files.options import Format, Hints, ReadOptions
 from svmcli.files.selectors import select_columns
 from svmcli.files.spellings import open_to_respelling, respelled
@@ -80,10 +80,7 @@ class ColumnReader:
             if 20 * (dates + sum(read_number(text) is not None for text in probes)) < len(probes):
                 return "text"
         filled = column.counts[~column.missing()].sum()
-        numbers = column.numbers()
-        units = column.units()
-        unit_codes = not all(map(is_known_unit, filter(None, units))) and len(units) > 1
-        counted = [one is not None and not (unit_codes and one.unit) for one in numbers]
+        counted = column.quantities()
         if 2 * column.counts[counted].sum() > filled or not filled:
             if words := column.words_among_codes():
                 self.notes.append(
@@ -233,7 +230,7 @@ def _unit_fits(number: Number, unit: str) -> bool:
     """A bare number takes the column's unit, except that 0.5 among percentages may be 50%."""
     if not number.unit:
         return unit != "%" or number.point == 0
-    return number.unit == unit or (len(unit) > 1 and number.unit.lower() == unit.lower())
+    return number.unit == unit or plain_unit(number.unit) == plain_unit(unit)
 
 
 def _are_region_codes(levels: pd.Index) -> bool:

@@ -1,17 +1,19 @@
 """A column's distinct values, and the ways of writing that a value is missing."""
 
+from collections import Counter
 from itertools import compress
 
 import numpy as np
 import pandas as pd
 
-from svmcli.files.numbers import Number, is_known_unit, read_number
+from svmcli.files.numbers import Number, is_known_unit, plain_unit, read_number
 from svmcli.files.options import Format
 
 TEXT_MARKERS = ("NA", "?", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "\\N")
 NUMBER_MARKERS = ("", *TEXT_MARKERS, "None", "-", "--", ".", "\u2013", "\u2014")
 _FOLDED_MARKERS = {text.lower() for text in NUMBER_MARKERS} | {"n.a.", "nat", "nil", "missing"}
 _MOST_CODES = 10
+_SHARE_OF_ONE_UNIT = 0.95
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
@@ -61,6 +63,18 @@ class Distinct:
             if one:
                 rows[one.unit] = rows.get(one.unit, 0) + count
         return rows
+
+    def quantities(self) -> list[bool]:
+        """Which texts are numbers, unlike the codes `1st, 2nd` or `12A, 12B`.
+
+        A unit must be a known one, or stand in nearly every row.
+        """
+        units, rows = self.units(), Counter[str]()
+        for unit, count in units.items():
+            rows[plain_unit(unit)] += count
+        least = _SHARE_OF_ONE_UNIT * rows.total()
+        real = {u for u in units if not u or is_known_unit(u) or rows[plain_unit(u)] >= least}
+        return [one is not None and one.unit in real for one in self.numbers()]
 
     def bare_values(self) -> np.ndarray:
         return np.array([one.point for one in self.numbers() if one and not one.unit])

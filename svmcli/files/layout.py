@@ -12,7 +12,7 @@ from typing import NamedTuple
 from svmcli.errors import SvmError
 from svmcli.files.dates import date_parts
 from svmcli.files.distinct import is_marker
-from svmcli.files.numbers import decimal_mark, read_number
+from svmcli.files.numbers import decimal_mark, is_known_unit, read_number
 from svmcli.files.options import SPACE, Hints, ReadOptions
 from svmcli.files.selectors import clean_names, fold
 
@@ -175,8 +175,10 @@ def _has_names(cells: Sequence[str], wanted: set[str]) -> bool:
 
 
 def _is_value(cell: str) -> bool:
-    number = read_number(cell.strip())
-    return number is not None or date_parts(cell.strip()) is not None
+    """A number or a date; not a name that starts with a number, such as `2024 Sales`."""
+    if number := read_number(cell.strip()):
+        return not number.unit or is_known_unit(number.unit)
+    return date_parts(cell.strip()) is not None
 
 
 def _first_row(rows: Sequence[Record], wanted: set[str], no_header: bool) -> int:

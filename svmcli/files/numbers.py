@@ -5,17 +5,24 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-_SIGNS = "$ € £ ¥ ₹ ₩ ₽ ₺ ₪ ₫ ₱ ₦ ฿ ￥ US$ R$ A$ C$ USD EUR GBP CHF JPY INR CAD AUD CNY kr zł Kč Rs"
-_MEASURES = (
-    "% ‰ ° °c °f k m mg g kg t lb lbs oz mm cm km in ft mi ml l ms s sec min h hr hrs day days "
-    "week weeks month months year years kb mb gb tb hz khz mhz ghz w kw v"
+_SIGNS = (
+    "$ € £ ¥ ₹ ₩ ₽ ₺ ₪ ₫ ₱ ₦ ฿ ￥ US$ R$ A$ C$ AU$ CA$ HK$ NZ$ S$ kr kr. zł Kč Rs Rs. Rp "
+    "USD EUR GBP CHF JPY INR CAD AUD CNY SEK NOK DKK PLN BRL MXN ZAR AED SGD HKD NZD"
 )
+_MEASURES = (
+    "% ‰ ° °c °f k m mg g kg t lb oz mm cm km in ft mi ml l ms s sec min h hr day "
+    "week month year kb mb gb tb hz khz mhz ghz w kw v"
+)
+_POWERS = {"k": 3, "thousand": 3, "m": 6, "mn": 6, "million": 6, "b": 9, "bn": 9, "billion": 9}
+_WORD = r"[A-Za-zµμΩ]{1,12}[²³23]?\.?"
 CURRENCIES = frozenset(_SIGNS.split())
 _CURRENCY = "|".join(map(re.escape, sorted(CURRENCIES, key=lambda sign: (-len(sign), sign))))
 _WRITTEN = re.compile(
     rf"""(?P<open>\()?(?P<sign>[-+])?(?:(?P<currency>{_CURRENCY})\ ?)?(?P<inner>[-+(])?
-    (?P<digits>[.,]?\d(?:[\d.,]|[ '](?=\d{{3}}))*+)(?P<exponent>[eE][-+]?\d+)?(?P<close>\))?
-    \ ?(?P<unit>{_CURRENCY}|[%‰]|°[CF]?|[A-Za-zµμΩ]{{1,7}}[²³]?(?:/[A-Za-z]{{1,4}}[²³]?)?)?
+    (?P<digits>[.,]?\d(?:[\d.,]|[ '](?=\d{{3}}))*+)
+    (?:(?<=[.,])--?+)?+  # the price 12,- has no cents, and is not negative
+    (?P<exponent>[eE][-+]?\d+)?(?P<close>\))?
+    \ ?(?P<unit>{_CURRENCY}|[%‰"]|°\ ?[CF]?|/?{_WORD}(?:[ /]{_WORD})?)?
     (?P<end>[-)])?""",
     re.VERBOSE | re.ASCII,
 )
@@ -48,8 +55,11 @@ def read_number(text: str) -> Number | None:
         return None
     opened, sign, currency, inner, digits, exponent, closed, unit, end = found.groups("")
     signs = opened + sign + inner + closed + end  # accounts write (5) and 5- for -5
-    if signs not in ("", "+", "-", "()") or (currency and unit):
+    if signs not in ("", "+", "-", "()"):
         return None
+    if currency and not exponent and unit.lower() in _POWERS:
+        exponent, unit = f"e{_POWERS[unit.lower()]}", ""
+    unit = f"{currency} {unit}" if currency and unit else currency or unit
     factor = -1.0 if signs in ("-", "()") else 1.0
     point = comma = math.nan
     bare = digits.replace(" ", "").replace("'", "")
@@ -57,14 +67,20 @@ def read_number(text: str) -> Number | None:
         point = factor * float(bare.replace(",", "") + exponent)
     if _COMMA.fullmatch(digits):
         comma = factor * float(bare.replace(".", "").replace(",", ".") + exponent)
-    return (
-        None if math.isnan(point) and math.isnan(comma) else Number(point, comma, currency or unit)
-    )
+    return None if math.isnan(point) and math.isnan(comma) else Number(point, comma, unit)
+
+
+def plain_unit(unit: str) -> str:
+    """One form for `Days`, `day`, `sq. ft.` and `sqft`. A lone letter keeps its case: m, M."""
+    if len(unit) < 2 or unit in CURRENCIES:
+        return unit
+    unit = unit.lower().replace(".", "").replace(" ", "")
+    return unit.removesuffix("s") if len(unit) > 2 else unit
 
 
 def is_known_unit(unit: str) -> bool:
     """Tells `5kg, 300g`, which are numbers in mixed units, from the codes `1st, 2nd`."""
-    return unit in CURRENCIES or unit.lower() in _MEASURES.split()
+    return unit in CURRENCIES or plain_unit(unit).lower() in _MEASURES.split()
 
 
 def decimal_mark(numbers: Iterable[Number | None]) -> str | None:

@@ -28,6 +28,15 @@ def column(*cells, sep=";"):
         (["1.37kg", "2 kg", "N/A"], [1.37, 2, None]),
         (["12%", "0", "-1.5 %"], [12, 0, -1.5]),
         (["($5)", "-$6", "$-7", "$8"], [-5, -6, -7, 8]),
+        (["950 sq ft", "1200 Sq. Ft.", "80 sqft"], [950, 1200, 80]),
+        (["1 kilometer", "2.5 kilometers"], [1, 2.5]),
+        (["1 day", "2 days", "3 Days"], [1, 2, 3]),
+        (["75 m2", "80m2"], [75, 80]),
+        (["21.5 ° C", "19°C"], [21.5, 19]),
+        (["$5/month", "$12.5/month"], [5, 12.5]),
+        (["€565K", "€1.1M", "€0", "€2 bn"], [565_000, 1_100_000, 0, 2e9]),
+        (["Rs. 250", "Rs. 1,200.5"], [250, 1200.5]),
+        (["€ 12,-", "€ 1.250,--", "€ 3,50", "€ 4,00-"], [12, 1250, 3.5, -4]),
         (["1,50 €", "2.000,00 €"], [1.5, 2000]),
         (["1e-3", "+2", ".5", "007", "None", "-"], [0.001, 2, 0.5, 7, None, None]),
         (["1" + "0" * 30, "1"], [1e30, 1]),
@@ -47,6 +56,8 @@ def test_numbers_as_people_write_them(read, values, cells, numbers):
         (["1", "2", "two"], "line 4, column x: 'two' is not a number.*--categorical x"),
         (["1", "2", "3a"], "line 4, column x: '3a' is not a number"),
         (["1kg", "2kg", "300g"], "'300g' is not a number in kg"),
+        (["1kg", "2kg", "3 kg approx"], "'3 kg approx' is not a number in kg"),
+        ([*["9 kmpl"] * 30, "8 km/kg"], "line 32, column x: '8 km/kg' is not a number in kmpl"),
         (["5%", "6%", "0.07"], "'0.07' is not a number in %"),
         (["$1", "$2", "€3"], "'€3' is not a number in \\$"),
         (["1,234", "5"], "line 2, column x: '1,234' could have.*--decimal"),
@@ -201,3 +212,21 @@ def test_a_frame_is_typed_like_a_file(values):
     assert values(Table.from_frame(pd.DataFrame({"Code": [1.0]}), hints=hints)) == {"code": ["1"]}
     with pytest.raises(SvmError, match="row 2, column x: a number is infinite"):
         Table.from_frame(pd.DataFrame({"x": [1, np.inf]}))
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["12 Main St", "40 Oak Ave", "7 Elm Road"],
+        ["12A", "14B", "3C", "7F", "9K"],
+        ["1st", "2nd", "3rd", "4th", "5th", "6th", "7th"],
+        ["1 Low", "2 Medium", "3 Very High"],
+    ],
+)
+def test_codes_that_start_with_a_number_are_text(read, values, cells):
+    assert values(read(column(*cells), ["y"]))["x"] == cells
+
+
+def test_names_that_start_with_a_number_are_a_header(read, values):
+    table = read("2023 Sales,2024 Net Sales,kind\n1,2,a\n3,4,b\n")
+    assert values(table) == {"2023 Sales": [1, 3], "2024 Net Sales": [2, 4], "kind": ["a", "b"]}
