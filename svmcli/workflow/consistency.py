@@ -96,9 +96,10 @@ def _holdout(model: Model) -> bool:
 
 
 def _record(model: Model) -> bool:
-    record = model.record
+    record, rounded = model.record, model.record.rounded_hashes
     return (
         record.hashes.dtype == np.uint64
+        and (rounded is None or (rounded.dtype, rounded.shape) == (np.uint64, record.hashes.shape))
         and isinstance(record.config.get("data", ""), str)
         and record.config.keys() <= SETTINGS.keys()
         and {"rows", "converged"} <= record.figures.keys()

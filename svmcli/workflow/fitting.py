@@ -13,6 +13,7 @@ from svmcli.resampling import Folds
 from svmcli.workflow.config import Config, configure
 from svmcli.workflow.dataset import Dataset, Parts, prepare
 from svmcli.workflow.folds import score_forecast
+from svmcli.workflow.hashing import row_hashes
 from svmcli.workflow.model import Model, Scored
 from svmcli.workflow.notes import counted, tell
 from svmcli.workflow.resources import training_control
@@ -90,7 +91,10 @@ def finish(
         samples = model.record.samples
     elif parts.holdout is not None:
         samples["holdout"] = sample_of(parts.holdout, settings.seed)
-    return model.noting(figures=model.record.figures | figures, holdout=held, samples=samples)
+    trained = parts.everything if settings.refit_all else parts.training
+    rounded = np.sort(row_hashes(trained.columns, trained.target, trained.y, rounded=True))
+    figures = model.record.figures | figures
+    return model.noting(figures=figures, holdout=held, samples=samples, rounded_hashes=rounded)
 
 
 def _validate(

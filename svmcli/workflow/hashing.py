@@ -8,24 +8,31 @@ from svmcli.steps.columns import CACHED_CELLS, spans
 from svmcli.workflow.targets import Target
 
 
-def row_hashes(columns: Columns, target: Target, y: np.ndarray) -> np.ndarray:
+# Leaves 30 of a float's 52 bits, or nine digits.
+_ROUNDED_BITS = 22
+
+
+def row_hashes(
+    columns: Columns, target: Target, y: np.ndarray, rounded: bool = False
+) -> np.ndarray:
     """(rows,) uint64: the sum of each cell's bits times an odd number from its column's name.
 
     A zero adds nothing, so a sparse row and its dense form agree.
+    rounded: also equal after Excel or R has saved the numbers with 15 digits.
     """
     if target.task == "classification":
         total = _of_text(list(target.labels))[y]
     else:
-        total = pd.util.hash_array(_bits(y))
+        total = pd.util.hash_array(_bits(y, rounded))
     salts = _salts(columns.number_names)
     for part in spans(len(salts), CACHED_CELLS // max(len(columns), 1)):
-        total += np.einsum("j,jn->n", salts[part], _bits(columns.numbers[part]))
+        total += np.einsum("j,jn->n", salts[part], _bits(columns.numbers[part], rounded))
     for salt, column in zip(
         _salts([*columns.categories]), columns.categories.values(), strict=True
     ):
         total += salt * _of_text([*column.levels.texts, ""])[column.codes]
     if (sparse := columns.sparse) is not None:
-        terms = _salts(columns.sparse_names)[sparse.indices] * _bits(sparse.data)
+        terms = _salts(columns.sparse_names)[sparse.indices] * _bits(sparse.data, rounded)
         total += np.diff(np.cumsum(np.insert(terms, 0, 0))[sparse.indptr])
     return pd.util.hash_array(total)
 
@@ -38,11 +45,14 @@ def _salts(names: list[str]) -> np.ndarray:
     return _of_text(names) | np.uint64(1)
 
 
-def _bits(values: np.ndarray) -> np.ndarray:
+def _bits(values: np.ndarray, rounded: bool) -> np.ndarray:
     """One pattern for both zeros and for every NaN, with the high bits folded into the low."""
     plain = values + 0.0
     plain[np.isnan(plain)] = np.inf
     bits = plain.view(np.uint64)
+    if rounded:
+        bits += np.uint64(1 << (_ROUNDED_BITS - 1))
+        bits &= ~np.uint64((1 << _ROUNDED_BITS) - 1)
     return bits ^ (bits >> np.uint64(26)) ^ (bits >> np.uint64(52))
 
 

@@ -48,6 +48,7 @@ class Record:
     figures: the summary's measured entries: rows, training error, holdout and fold scores.
     support_rows: each support vector's data row in the file, from 0.
     hashes: those of the training rows, sorted.
+    rounded_hashes: the same with rounded numbers, which `evaluate` prefers if they are there.
     prior: the training rows' class sizes, or their mean target, for the trivial baseline.
     weights: with row weights, those of the "support" vectors and the totals of the "classes".
     holdout: as it was scored; after `refit_all`, by the model before it.
@@ -65,6 +66,7 @@ class Record:
     samples: dict[str, Any] = field(default_factory=dict)
     tuning: dict[str, Any] | None = None
     search: dict[str, Any] = field(default_factory=dict)
+    rounded_hashes: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -77,8 +77,9 @@ def training_rows(model: Model, table: Table) -> tuple[np.ndarray, np.ndarray, b
         for n in model.roles.predictors
         if n not in inputs and n in columns.kinds
     }
-    hashes = row_hashes(conformed(columns, inputs | unused), *model.target.read(table))
-    return hashes, *find_rows(model.record.hashes, hashes)
+    rounded, (target, y) = model.record.rounded_hashes, model.target.read(table)
+    hashes = row_hashes(conformed(columns, inputs | unused), target, y, rounded is not None)
+    return hashes, *find_rows(model.record.hashes if rounded is None else rounded, hashes)
 
 
 def rows_of_data(

@@ -40,7 +40,7 @@ def check_model_path(path: str, inputs: Iterable[str | None] = ()) -> None:
 
 def save(model: Model, path: str, inputs: Iterable[str | None] = ()) -> None:
     check_model_path(path, inputs)
-    record, held = model.record, model.record.holdout
+    record, held = dict(vars(model.record)), model.record.holdout
     content = {
         "svmcli": __version__,
         "target": asdict(model.target),
@@ -51,8 +51,9 @@ def save(model: Model, path: str, inputs: Iterable[str | None] = ()) -> None:
         "centre": model.centre,
         "scale": model.scale,
         "rule": model.rule.state(),
-        "record": vars(record)
-        | {"holdout": held and vars(held) | {"forecast": vars(held.forecast)}},
+        # Optional parts stand at the top level, where a reader of format 1 passes over them.
+        "rounded_hashes": record.pop("rounded_hashes"),
+        "record": record | {"holdout": held and vars(held) | {"forecast": vars(held.forecast)}},
     }
     write_archive(path, content)
 
@@ -83,5 +84,5 @@ def _assemble(content: dict[str, Any]) -> Model:
         float(content["centre"]),
         float(content["scale"]),
         Rule.from_state(target, content["rule"]),
-        Record(**record | {"holdout": holdout}),
+        Record(**record | {"holdout": holdout, "rounded_hashes": content.get("rounded_hashes")}),
     )

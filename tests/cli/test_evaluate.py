@@ -103,3 +103,15 @@ def test_against(svm):
     size = svm("evaluate a.svm diabetes.csv --against c.svm").table["n"][0]
     assert 0 < size <= len(held[0] & held[1])
     assert "no confusion table" in svm("evaluate a.svm --show confusion", status=2).err
+
+
+@pytest.mark.parametrize("options", ["", "--holdout 0.2 --refit-all"])
+def test_training_rows_are_known_after_a_save_with_fewer_digits(svm, options):
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 9))).add_prefix("x")
+    rows.to_csv("long.csv", index=False)
+    rows.to_csv("short.csv", index=False, float_format="%.15g")
+    (rows * 1.000001).to_csv("other.csv", index=False)
+    svm(f"fit long.csv {options}")
+    result = svm("evaluate long.svm short.csv --require 'r2>0'", 3)
+    assert "trained on 100 of the 100 rows" in result.err
+    assert "trained on 0 of the 100 rows" in svm("evaluate long.svm other.csv").err
