@@ -59,7 +59,9 @@ def read_number(text: str) -> Number | None:
         return None
     if currency and not exponent and unit.lower() in _POWERS:
         exponent, unit = f"e{_POWERS[unit.lower()]}", ""
-    unit = f"{currency} {unit}" if currency and unit else currency or unit
+    if currency and unit and not unit.startswith("/"):
+        return None
+    unit = currency + unit
     factor = -1.0 if signs in ("-", "()") else 1.0
     point = comma = math.nan
     bare = digits.replace(" ", "").replace("'", "")
