@@ -11,10 +11,8 @@ from svmcli.cli.options import (
     with_settings,
 )
 from svmcli.errors import SvmError
-from svmcli.workflow.settings import Setting
-from svmcli.workflow.values import share
 
-_LEVEL = Setting("Options", share(), "Add lower and upper, or a set of classes, at this level.")
+_LEVEL = "Add lower and upper, or a set of classes, at this level."
 
 
 @with_settings(*READING, *RESOURCES, *PRINTING)
@@ -24,7 +22,7 @@ def command(
     output: OutputFile = None,
     proba: Annotated[bool, option("--proba", help="Add each class's probability.")] = False,
     decision: Annotated[bool, option("--decision", help="Add the decision values.")] = False,
-    interval: Annotated[str | None, option("--interval", metavar="LEVEL", help=_LEVEL.help)] = None,
+    interval: Annotated[str | None, option("--interval", metavar="LEVEL", help=_LEVEL)] = None,
     keep: Annotated[
         list[str] | None, option("--keep", metavar="COLUMNS", help="Copy these input columns.")
     ] = None,
@@ -39,8 +37,7 @@ def command(
     from svmcli.workflow.prediction import Wanted, predict_chunks
     from svmcli.workflow.storage import load
 
-    level = None if interval is None else _LEVEL.read(interval, "--interval")
-    wanted = Wanted(proba, decision, level, tuple(keep or ()))
+    wanted = Wanted.read(proba, decision, interval, keep)
     destination = Output.chosen(output, options.get("format"), [model, data])
     frames = predict_chunks(load(model), data, wanted, options)
     if destination.format == "value":

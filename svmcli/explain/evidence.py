@@ -20,7 +20,7 @@ from svmcli.workflow.model import Model
 from svmcli.workflow.notes import counted, tell
 from svmcli.workflow.resources import control_for
 from svmcli.workflow.selection import read_labelled
-from svmcli.workflow.settings import read_options
+from svmcli.workflow.settings import USE_SETTINGS, read_options
 from svmcli.workflow.sources import Source
 from svmcli.workflow.values import ROWS
 
@@ -62,7 +62,7 @@ class Evidence:
         self, model: Model, data: Source | None = None, rows: str | None = None, **options: Any
     ) -> None:
         self.model, self.options = model, options
-        self.settings = read_options(options)
+        self.settings = read_options(options, [*USE_SETTINGS, "metric", "repeats", "seed"])
         self.control: Control = control_for(self.settings)
         self.rows = None if rows is None else ROWS.read(rows)
         self.table = None if data is None else read_labelled([model], data, options)[0]

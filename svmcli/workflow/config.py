@@ -13,7 +13,7 @@ from svmcli.steps import STEPS, recipe_axes
 from svmcli.workflow.applicability import kernel_of, obstacle
 from svmcli.workflow.axes import Axis, crossed, is_axis, read_axis
 from svmcli.workflow.settings import MOST_CANDIDATES, SETTINGS, Settings, option_name, settings_in
-from svmcli.workflow.values import FLAG, PATH
+from svmcli.workflow.values import FLAG, PATH, refusal
 
 SEARCH_FOLDS = 10
 _NAMES = {key.casefold(): name for name, each in SETTINGS.items() for key in (name, *each.keys)}
@@ -97,6 +97,9 @@ def configure(
 
     search: allow axes, `grid:` and the settings of a search, and cross-validate by default.
     """
+    if not isinstance(path, str | os.PathLike | None):
+        cure = "give settings as keywords, and the target as a column of the data, with target="
+        raise SvmError(refusal(path, "a file name").what, "config", cure)
     file = None if path is None else os.fspath(path)
     shared, grid = ({}, []) if file is None else _file_entries(read_yaml(file))
     given = {}
@@ -123,6 +126,8 @@ def relocated(entries: Mapping[str, Any], path: str) -> dict[str, Any]:
 
 def _setting_name(key: str, where: str | None) -> str:
     name = _NAMES.get("_".join(key.casefold().replace("-", " ").split()))
+    if key == "grid":
+        raise SvmError("a grid stands only at the top level of a config file", where)
     if name is None:
         raise SvmError(f"there is no setting {key}", where, suggestion(key, [*SETTINGS, "grid"]))
     return name
@@ -189,8 +194,10 @@ def _block(entries: dict[str, _Entry], search: bool) -> Block:
             elif len(axis.values) > 1:
                 what = f"{axis.name} has several values"
                 raise SvmError(what, where, "give one, or compare them with svm tune")
-        # Switching off what is off anyway asks for nothing.
-        if not (setting.kind is FLAG and values[name] is setting.default):
+        # Switching off what is off anyway asks for nothing, and nor does an empty list.
+        if not (
+            (setting.kind is FLAG or setting.default == ()) and values[name] == setting.default
+        ):
             places[name] = where
     return Block(Settings(**values), axes, places)
 

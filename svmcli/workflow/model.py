@@ -19,7 +19,7 @@ from svmcli.svm import Machine
 from svmcli.workflow.deciding import Forecast, Rule, require_room_to_decide
 from svmcli.workflow.notes import tell
 from svmcli.workflow.roles import Roles
-from svmcli.workflow.settings import Settings, read_options
+from svmcli.workflow.settings import USE_SETTINGS, Settings, read_options
 from svmcli.workflow.snapshots import restore_frame, restore_table
 from svmcli.workflow.sources import Source, is_path
 from svmcli.workflow.targets import Target
@@ -142,7 +142,8 @@ class Model:
         """The table of `svm predict`, one row for each of the data's and with a frame's index."""
         from svmcli.workflow.prediction import Wanted, predict_chunks
 
-        wanted = Wanted(proba, decision, interval, keep)
+        read_options(options, USE_SETTINGS)
+        wanted = Wanted.read(proba, decision, interval, keep)
         table = pd.concat(predict_chunks(self, data, wanted, options), ignore_index=True)
         return table.set_axis(data.index) if isinstance(data, pd.DataFrame) else table
 
@@ -151,13 +152,16 @@ class Model:
         data: Source | None = None,
         show: str = "metrics",
         rows: str | None = None,
-        against: "Model | None" = None,
+        against: "Model | str | os.PathLike[str] | None" = None,
         **options: Any,
     ) -> pd.DataFrame:
         """A table of `svm evaluate`. Raises `RequirementError` if a rule in `require` fails."""
         from svmcli.workflow.evaluation import assess
+        from svmcli.workflow.storage import as_model
 
-        assessment = assess(self, data, rows, against, options)
+        read_options(options, [*USE_SETTINGS, "metric", "require"])
+        other = None if against is None else as_model(against)
+        assessment = assess(self, data, rows, other, options)
         table = assessment.table(show)
         assessment.check()
         return table

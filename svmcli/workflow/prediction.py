@@ -17,11 +17,14 @@ from svmcli.workflow.deciding import Forecast
 from svmcli.workflow.model import Model
 from svmcli.workflow.notes import counted, tell
 from svmcli.workflow.resources import control_for
+from svmcli.workflow.settings import Setting
 from svmcli.workflow.sources import Source, open_chunks
+from svmcli.workflow.values import COLUMNS, share
 
 MOST_NOTES = 50
 SET_SEPARATOR = "|"
 _DECISIONS_AT_ONCE = 2**22
+_LEVEL = Setting("Options", share(), "")
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,13 @@ class Wanted:
     proba: bool = False
     decision: bool = False
     interval: float | None = None
-    keep: str | Sequence[str] = ()
+    keep: tuple[str, ...] = ()
+
+    @classmethod
+    def read(cls, proba: bool, decision: bool, interval: Any, keep: Any) -> "Wanted":
+        """From options as they were typed, or from Python's values."""
+        level = None if interval is None else _LEVEL.read(interval, "--interval")
+        return cls(proba, decision, level, () if keep is None else COLUMNS.read(keep))
 
     def check(self, model: Model) -> None:
         task, rule = model.target.task, model.rule

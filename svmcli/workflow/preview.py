@@ -18,13 +18,13 @@ from svmcli.workflow.model import Model
 from svmcli.workflow.notes import tell
 from svmcli.workflow.prediction import as_labels
 from svmcli.workflow.resources import control_for
-from svmcli.workflow.settings import option_name, settings_in
+from svmcli.workflow.settings import USE_SETTINGS, option_name, settings_in
 from svmcli.workflow.sources import Source, is_path, open_table
+from svmcli.workflow.storage import as_model
 from svmcli.workflow.targets import Target, column_values
 
-WITH_MODEL = [*settings_in("Reading"), "jobs", "memory", "format", "quiet"]
 PREP_SETTINGS = ["data", *settings_in("Columns"), "task", "kernel", *settings_in("Recipe")]
-PREP_SETTINGS += WITH_MODEL
+PREP_SETTINGS += USE_SETTINGS
 _CELLS_AT_ONCE = 2**22
 
 
@@ -64,12 +64,13 @@ class Preview:
 
 def prep(
     data: Source | None = None,
-    model: Model | None = None,
+    model: Model | str | os.PathLike[str] | None = None,
     config: str | os.PathLike[str] | None = None,
     **options: Any,
 ) -> pd.DataFrame:
     """What `svm prep` writes."""
-    return pd.concat(preview(data, model, config, options).frames(), ignore_index=True)
+    found = preview(data, None if model is None else as_model(model), config, options)
+    return pd.concat(found.frames(), ignore_index=True)
 
 
 def preview(
@@ -79,7 +80,7 @@ def preview(
     options: Mapping[str, Any],
 ) -> Preview:
     if model is not None:
-        for name in [*(options.keys() - WITH_MODEL), *(["config"] if config else [])]:
+        for name in [*(options.keys() - USE_SETTINGS), *(["config"] if config else [])]:
             raise SvmError("a model brings its own recipe", option_name(name), "leave it out")
         return _by_model(data, model, options)
     named = {"data": data} if is_path(data) else {}

@@ -1,6 +1,6 @@
 """Every setting, declared once. Options, config keys, axes and the reference derive from here."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, fields
 from functools import partial
 from typing import Any
@@ -87,7 +87,7 @@ class Settings:
         tasks=_SUPERVISED,
     )
     features: tuple[str, ...] = _columns(
-        COLUMNS, "Use only these predictors: names, globs and first:last ranges.", ()
+        kinds.SOME_COLUMNS, "Use only these predictors: names, globs and first:last ranges.", ()
     )
     ignore: tuple[str, ...] = _columns(COLUMNS, "Columns to leave out.", ())
     id: tuple[str, ...] = _columns(COLUMNS, "Identifiers: no predictors, copied by predict.", ())
@@ -257,11 +257,15 @@ def option_name(name: str) -> str:
 
 TUNE_SETTINGS = list(SETTINGS)
 FIT_SETTINGS = [name for name in SETTINGS if name not in settings_in("Search")]
+# Those of every command that runs a fitted model on data.
+USE_SETTINGS = [*settings_in("Reading"), "jobs", "memory", "format", "quiet"]
 
 
-def read_options(options: Mapping[str, Any]) -> Settings:
-    """The settings of a command that has no config file and no axes."""
+def read_options(options: Mapping[str, Any], taken: Collection[str] = SETTINGS) -> Settings:
+    """The settings of a command that has no config file and no axes, and takes only some."""
     given = {name: value for name, value in options.items() if value is not None}
-    for name in given.keys() - SETTINGS.keys():
-        raise SvmError(f"there is no setting {name}", cure=suggestion(name, SETTINGS))
+    for name in (name for name in given if name not in taken):
+        if name in SETTINGS:
+            raise SvmError(f"{name} does not apply here", cure="leave it out")
+        raise SvmError(f"there is no setting {name}", cure=suggestion(name, taken))
     return Settings(**{n: SETTINGS[n].read(value, option_name(n)) for n, value in given.items()})

@@ -72,6 +72,10 @@ def load(path: str | os.PathLike[str]) -> Model:
     return model
 
 
+def as_model(model: Model | str | os.PathLike[str]) -> Model:
+    return model if isinstance(model, Model) else load(model)
+
+
 def _assemble(content: dict[str, Any]) -> Model:
     target = Target(**content["target"] | {"labels": tuple(content["target"]["labels"])})
     record, held = content["record"], content["record"]["holdout"]

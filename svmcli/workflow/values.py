@@ -23,7 +23,7 @@ _SIZE = re.compile(r"(\d+\.?\d*)\s*(?:([kmgt])i?)?b?", re.IGNORECASE)
 class Kind:
     """How a value is read, and what stands for it in the help.
 
-    many: the value is itself a list, so a list is no axis and the option can be repeated.
+    many: the value is itself a list, so the option can be repeated.
     textual: a config's `01` or `true` is taken as it is written.
     """
 
@@ -75,8 +75,10 @@ def is_list(value: Any) -> bool:
 
 
 def _read_names(value: Any) -> tuple[str, ...]:
-    names = tuple(name for name in map(read_text, split_list(value)) if name)
-    if not names:
+    """An empty list names nothing; empty text is more likely a variable that was never set."""
+    items = split_list(value)
+    names = tuple(name for name in map(read_text, items) if name)
+    if items and not names:
         raise SvmError("needs at least one name")
     return names
 
@@ -136,6 +138,8 @@ def _read_size(value: Any) -> int:
 
 
 def _read_class_weight(value: Any) -> str | tuple[tuple[str, float], ...] | None:
+    if value is None:
+        return None
     if isinstance(value, str) and value.strip().casefold() in ("balanced", "none"):
         return "balanced" if value.strip().casefold() == "balanced" else None
     if isinstance(value, str) and all("=" in part for part in value.split(",")):
@@ -176,6 +180,12 @@ def _read_patterns(value: Any) -> tuple[str, ...]:
     return _read_names([value] if isinstance(value, str) else value)
 
 
+def _read_some_patterns(value: Any) -> tuple[str, ...]:
+    if patterns := _read_patterns(value):
+        return patterns
+    raise SvmError("needs at least one name")
+
+
 def _read_entries(value: Any) -> Any:
     """An option gives a recipe as step names with commas between, or as a JSON list."""
     if not isinstance(value, str):
@@ -199,8 +209,9 @@ PATH = Kind(_read_path, "FILE", textual=True)
 LABEL = Kind(read_text, "LABEL", textual=True)
 COLUMN = Kind(read_text, "COLUMN", textual=True)
 COLUMNS = Kind(_read_patterns, "COLUMNS", many=True, textual=True)
+SOME_COLUMNS = Kind(_read_some_patterns, "COLUMNS", many=True, textual=True)
 SIZE = Kind(_read_size, "SIZE")
-CLASS_WEIGHT = Kind(_read_class_weight, "balanced|A=2,B=1", choices=("balanced",))
+CLASS_WEIGHT = Kind(_read_class_weight, "balanced|A=2,B=1", many=True, choices=("balanced",))
 RANK = Kind(_read_rank, "[RANK]", whole=True)
 KERNEL = Kind(_read_kernel, "KERNEL")
 METRICS = Kind(_read_metrics, "METRICS", many=True)

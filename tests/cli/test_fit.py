@@ -176,3 +176,8 @@ def test_molecules(svm, options):
     assert result.json["rows"] == 16 and "line 18" in result.err
     assert result.json["kernel"] == (options[3:] or "tanimoto")
     assert svm("predict a.svm a.csv --format value").lines == [*"ab" * 8, ""]
+
+
+def test_class_weights_add_up_over_repeated_options(svm):
+    line = "fit penguins.csv --class-weight Adelie=2 --class-weight Gentoo=3 --format json"
+    assert svm(line).json["class_weight"] == [2, 1, 3]

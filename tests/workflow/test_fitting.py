@@ -7,6 +7,8 @@ from sklearn import svm as peer
 from sklearn.metrics.pairwise import rbf_kernel
 
 import svmcli
+from svmcli.explain import Evidence
+from svmcli.workflow import prep
 
 
 @pytest.fixture
@@ -100,3 +102,31 @@ def test_python_writes_only_when_asked_and_keeps_the_index(classes, folder):
         svmcli.fit(classes, cots=1)
     with pytest.raises(svmcli.SvmError, match="not met"):
         svmcli.fit(classes, holdout=0.2, require="accuracy>0.99")
+
+
+def test_a_keyword_that_would_be_ignored_is_refused(diabetes):
+    model = svmcli.fit(diabetes, target="sex", holdout=0.2, probability=True)
+    for call, message in [
+        (lambda: model.predict(diabetes, probability=True), "probability does not apply"),
+        (lambda: model.predict(diabetes, output="a.csv"), "output does not apply"),
+        (lambda: model.evaluate(diabetes, threshold=0.3), "threshold does not apply"),
+        (lambda: model.evaluate(metrics="f1"), "did you mean metric"),
+        (lambda: Evidence(model, cost=2), "cost does not apply"),
+        (lambda: svmcli.fit(diabetes, diabetes["sex"]), "with target="),
+        (lambda: svmcli.tune(diabetes, grid=[{"cost": 1}]), "of a config file"),
+        (lambda: svmcli.fit(diabetes, features=[]), "at least one name"),
+        (lambda: svmcli.fit(diabetes, require=""), "at least one name"),
+    ]:
+        with pytest.raises(svmcli.SvmError, match=message):
+            call()
+
+
+def test_arguments_as_python_programs_have_them(diabetes):
+    model = svmcli.fit(diabetes, holdout=0.2, output="m.svm")
+    assert model.evaluate(against="m.svm", metric="rmse")["estimate"].tolist() == [0]
+    assert prep(diabetes, model="m.svm").equals(prep(diabetes, model=model))
+    assert list(model.predict(diabetes, keep=diabetes.columns[:2])) == ["age", "sex", "prediction"]
+    unlisted = svmcli.fit(diabetes, ignore=[], categorical=[], metric=[], require=[])
+    assert unlisted.summary() == svmcli.fit(diabetes).summary()
+    tuned = svmcli.tune(diabetes, target="sex", class_weight=[None, "balanced"], cv=2)
+    assert len(tuned.tuning()) == 2
