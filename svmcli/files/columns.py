@@ -109,6 +109,11 @@ class ColumnReader:
                 markers.remove("NA")
                 self.notes.append(f"NA is a category of {column.name}; --na NA makes it missing")
             self.formats[column.name]["na"] = markers
+        elif usual := [text for text in TEXT_MARKERS if text in levels and text not in markers]:
+            self._note(
+                f"{column.name} has the category {listed(usual)}, "
+                "which is missing only if --na names it"
+            )
         missing = levels.isin(["", *markers])
         # Case matters in SMILES and sequences, which are named as text and seldom repeat.
         if self.hints.formats is None and len(levels) <= min(_PROBES, len(cells) / 2):

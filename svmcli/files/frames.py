@@ -56,6 +56,10 @@ def frame_table(
 
 
 def _column(column: pd.Series, kind: str | None) -> np.ndarray | pd.Categorical:
+    if column.dtype.kind == "m" and kind in (None, "number"):
+        column = column.dt.total_seconds()
+    if isinstance(column.dtype, pd.PeriodDtype) and kind in (None, "date"):
+        column = column.dt.start_time
     if column.dtype.kind in "iuf" and kind in (None, "number"):
         return column.to_numpy(float, na_value=np.nan)
     if column.dtype.kind == "M" and kind in (None, "date"):

@@ -230,3 +230,22 @@ def test_codes_that_start_with_a_number_are_text(read, values, cells):
 def test_names_that_start_with_a_number_are_a_header(read, values):
     table = read("2023 Sales,2024 Net Sales,kind\n1,2,a\n3,4,b\n")
     assert values(table) == {"2023 Sales": [1, 3], "2024 Net Sales": [2, 4], "kind": ["a", "b"]}
+
+
+def test_durations_are_numbers_and_periods_are_dates(values):
+    frame = pd.DataFrame(
+        {
+            "wait": pd.to_timedelta(["90s", None]),
+            "month": pd.PeriodIndex(["2024-03", None], freq="M"),
+        }
+    )
+    typed = {"wait": [90, None], "month": [pd.Timestamp("2024-03-01"), None]}
+    assert values(Table.from_frame(frame)) == typed
+    as_trained = Hints(formats={"month": {"kind": "text"}})
+    assert values(Table.from_frame(frame, hints=as_trained))["month"] == ["2024-03", None]
+
+
+def test_a_usual_marker_that_na_makes_a_category_is_named(read):
+    (note,) = read(column("a", "NA", "b"), ["y"], na=["-999"]).notes
+    assert "x has the category NA" in note
+    assert not read(column("a", "NA", "b"), ["y"], na=["-999", "NA"]).notes
