@@ -20,7 +20,8 @@ from svmcli.workflow.settings import Settings, read_options
 from svmcli.workflow.sources import Source, open_table
 
 DEFAULT_HOLDOUT = 0.25
-_LABEL_LIKE = r"\+|0\d"
+# A sign, a leading zero, or more digits than a float holds.
+_LABEL_LIKE = r"\+|0\d|-?\d{16,}$"
 
 
 def split(

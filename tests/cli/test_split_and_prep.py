@@ -74,3 +74,23 @@ def test_row_numbers_stay_identifiers_after_a_split(svm, share):
     svm(f"split numbered.csv --train a.csv --test b.csv --holdout {share}")
     assert "identifier: No, row numbers" in svm("fit a.csv").err
     assert "No" not in svm("inspect a.svm --show features --format value").lines
+
+
+@pytest.mark.parametrize("kind", ["xlsx", "parquet"])
+def test_split_keeps_every_digit_of_a_long_identifier(svm, kind):
+    ids = [str(10**18 + number) for number in range(442)]
+    pd.read_csv("diabetes.csv").assign(key=ids).to_csv("keyed.csv", index=False)
+    svm(f"split keyed.csv -t progression --train a.{kind} --test b.{kind}")
+    svm("fit diabetes.csv")
+    sides = (svm(f"predict diabetes.svm {side}.{kind} --keep key").lines[1:] for side in "ab")
+    assert sorted(line.split(",")[0] for lines in sides for line in lines) == ids
+
+
+def test_an_ignored_number_still_stratifies_by_quartile(svm):
+    svm("split diabetes.csv --strata bmi --ignore bmi --train a.csv --test b.csv")
+    cuts = pd.read_csv("diabetes.csv")["bmi"].quantile([0, 0.25, 0.5, 0.75, 1])
+    shares = (
+        pd.cut(pd.read_csv(name)["bmi"], cuts, include_lowest=True).value_counts(sort=False)
+        for name in ("b.csv", "diabetes.csv")
+    )
+    assert (next(shares) - next(shares) / 4).abs().max() < 2
