@@ -39,7 +39,8 @@ def reading_hints(settings: Settings) -> Hints:
     expected = [name for key in _SINGLE if (name := getattr(settings, key))]
     text = [pattern for key in _SEVERAL[1:] for pattern in getattr(settings, key)]
     text += [name for name in [settings.group] if name]
-    typed = [name for name in (settings.target, settings.weights, settings.time) if name]
+    strata = None if settings.strata == settings.group else settings.strata
+    typed = filter(None, (settings.target, settings.weights, settings.time, strata))
     spared = [f"-{name}" for name in typed if not _names_outright(settings.categorical, name)]
     return Hints(expected, [*text, *spared] if text else [])
 
