@@ -19,6 +19,7 @@ from svmcli.cli.options import (
 )
 from svmcli.cli.output import Output
 from svmcli.errors import SvmError, listed, suggestion
+from svmcli.files.writing import format_of
 from svmcli.files.yaml import yaml_text
 from svmcli.workflow.config import relocated
 from svmcli.workflow.model import Model
@@ -88,7 +89,7 @@ def command(
     found = TABLES[show](load(model))
     if isinstance(found, pd.DataFrame):
         destination.table(found, _VALUES.get(show))
-    elif show == "config" and "format" not in options and destination.format in ("csv", "table"):
+    elif show == "config" and "format" not in options and not format_of(destination.path, ""):
         destination.text(yaml_text(relocated(found, destination.path)))
     else:
         destination.summary(found)

@@ -181,3 +181,11 @@ def test_molecules(svm, options):
 def test_class_weights_add_up_over_repeated_options(svm):
     line = "fit penguins.csv --class-weight Adelie=2 --class-weight Gentoo=3 --format json"
     assert svm(line).json["class_weight"] == [2, 1, 3]
+
+
+def test_a_config_goes_to_a_csv_file_as_rows(svm, folder):
+    svm("fit penguins.csv")
+    svm("inspect penguins.svm --show config -o c.csv")
+    svm("inspect penguins.svm --show config -o c.yaml")
+    assert (folder / "c.csv").read_text().startswith("name,value\ndata,penguins.csv\n")
+    assert (folder / "c.yaml").read_text().startswith("data: penguins.csv\n")
