@@ -7,7 +7,6 @@ from svmcli.steps import Columns
 from svmcli.steps.columns import CACHED_CELLS, spans
 from svmcli.workflow.targets import Target
 
-
 # Leaves 30 of a float's 52 bits, or nine digits.
 _ROUNDED_BITS = 22
 
