@@ -120,7 +120,7 @@ class Model:
     ) -> tuple[Settings, Hints]:
         """How to read new data: each column as it was in training."""
         if is_path(data) and self.record.config.get("no_header") and "no_header" not in options:
-            tell("the data is read with --no-header, as in training")
+            tell("the data is read with --no-header, as in training: each column in the same place")
             options = {**options, "no_header": True}
         name = self.target.name
         formats = {key: form for key, form in self.formats.items() if with_target or key != name}

@@ -7,6 +7,7 @@ import pytest
 from svmcli.errors import SvmError
 from svmcli.files.options import Hints, ReadOptions
 from svmcli.files.reading import read_table
+from svmcli.workflow.identifiers import identifiers
 
 DAMAGED = "Algerian_forest_fires.csv"
 
@@ -37,6 +38,9 @@ def test_each_file_matches_its_description(shared, number, with_target):
     assert gaps == about["missing_cells"]
     if about["classes"]:
         assert table.labels(target).value_counts().to_dict() == about["classes"]
+    if about["has_header"]:
+        found = identifiers(table, [name for name in table.names if name != target])
+        assert set(found) == set(map(column_name, about["id_columns"]))
     again = read_table(path, options, Hints(formats=table.formats))
     assert again.frame.equals(table.frame)
 
