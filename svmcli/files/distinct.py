@@ -67,12 +67,12 @@ class Distinct:
     def quantities(self) -> list[bool]:
         """Which texts are numbers, unlike the codes `1st, 2nd` or `12A, 12B`.
 
-        A unit must be a known one, or stand in nearly every row.
+        A unit must be a known one, or outnumber the bare numbers and have almost no rival.
         """
         units, rows = self.units(), Counter[str]()
         for unit, count in units.items():
             rows[plain_unit(unit)] += count
-        least = _SHARE_OF_ONE_UNIT * rows.total()
+        least = max(rows[""] + 1, _SHARE_OF_ONE_UNIT * (rows.total() - rows[""]))
         real = {u for u in units if not u or is_known_unit(u) or rows[plain_unit(u)] >= least}
         return [one is not None and one.unit in real for one in self.numbers()]
 
