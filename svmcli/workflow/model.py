@@ -19,7 +19,7 @@ from svmcli.svm import Machine
 from svmcli.workflow.deciding import Forecast, Rule, require_room_to_decide
 from svmcli.workflow.notes import tell
 from svmcli.workflow.roles import Roles
-from svmcli.workflow.settings import Settings, read_options
+from svmcli.workflow.settings import USE_SETTINGS, Settings, read_options
 from svmcli.workflow.snapshots import restore_frame, restore_table
 from svmcli.workflow.sources import Source, is_path
 from svmcli.workflow.targets import Target
@@ -48,6 +48,7 @@ class Record:
     figures: the summary's measured entries: rows, training error, holdout and fold scores.
     support_rows: each support vector's data row in the file, from 0.
     hashes: those of the training rows, sorted.
+    rounded_hashes: the same with rounded numbers, which `evaluate` prefers if they are there.
     prior: the training rows' class sizes, or their mean target, for the trivial baseline.
     weights: with row weights, those of the "support" vectors and the totals of the "classes".
     holdout: as it was scored; after `refit_all`, by the model before it.
@@ -65,6 +66,7 @@ class Record:
     samples: dict[str, Any] = field(default_factory=dict)
     tuning: dict[str, Any] | None = None
     search: dict[str, Any] = field(default_factory=dict)
+    rounded_hashes: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,7 +120,7 @@ class Model:
     ) -> tuple[Settings, Hints]:
         """How to read new data: each column as it was in training."""
         if is_path(data) and self.record.config.get("no_header") and "no_header" not in options:
-            tell("the data is read with --no-header, as in training")
+            tell("the data is read with --no-header, as in training: each column in the same place")
             options = {**options, "no_header": True}
         name = self.target.name
         formats = {key: form for key, form in self.formats.items() if with_target or key != name}
@@ -140,7 +142,8 @@ class Model:
         """The table of `svm predict`, one row for each of the data's and with a frame's index."""
         from svmcli.workflow.prediction import Wanted, predict_chunks
 
-        wanted = Wanted(proba, decision, interval, keep)
+        read_options(options, USE_SETTINGS)
+        wanted = Wanted.read(proba, decision, interval, keep)
         table = pd.concat(predict_chunks(self, data, wanted, options), ignore_index=True)
         return table.set_axis(data.index) if isinstance(data, pd.DataFrame) else table
 
@@ -149,13 +152,16 @@ class Model:
         data: Source | None = None,
         show: str = "metrics",
         rows: str | None = None,
-        against: "Model | None" = None,
+        against: "Model | str | os.PathLike[str] | None" = None,
         **options: Any,
     ) -> pd.DataFrame:
         """A table of `svm evaluate`. Raises `RequirementError` if a rule in `require` fails."""
         from svmcli.workflow.evaluation import assess
+        from svmcli.workflow.storage import as_model
 
-        assessment = assess(self, data, rows, against, options)
+        read_options(options, [*USE_SETTINGS, "metric", "require"])
+        other = None if against is None else as_model(against)
+        assessment = assess(self, data, rows, other, options)
         table = assessment.table(show)
         assessment.check()
         return table
