@@ -5,6 +5,9 @@ the caller, so that they do not depend on the number of threads.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -16,7 +19,7 @@ from svmcli.kernels.vectors import dense
 
 Array = np.ndarray
 
-_VALUES_IN_A_RANGE = 1 << 19
+_VALUES_IN_A_RANGE, _VALUES_AT_ONCE, _WORK_FOR_THREADS = 1 << 19, 1 << 21, 2e7
 _RANGES_AT_ONCE = 8
 _STRIP = 192
 
@@ -42,17 +45,32 @@ class Design:
         """F'b"""
         raise NotImplementedError
 
-    def moments(self, variables: Array, weights: Array, group: Array) -> Array:
-        """The weighted sum of outer products of (features, in group 0, in group 1)."""
+    def add_moments(self, total: Array, variables: Array, weights: Array, group: Array) -> None:
+        """Add the weighted outer products of (features, in group 0, in group 1) to `total`.
 
-        def of_range(part: slice, share: Control) -> Array:
-            roots = np.sqrt(weights[part])[:, None]
-            rows = np.empty((len(roots), self.width + 2))
-            np.multiply(self.features(variables[part]), roots, out=rows[:, :-2])
-            rows[:, -2:] = (group[part, None] == (0, 1)) * roots
-            return rows.T @ rows
+        Only its lower triangle is kept right.
+        """
+        size = self.width + 2
+        step = max(_VALUES_AT_ONCE // size, 256)
+        edges = np.linspace(size, 0, max(2, -(-size // _STRIP)) + 1).astype(int).tolist()
+        for start in range(0, len(variables), step):
+            part = slice(start, start + step)
+            rows = self._bordered(variables[part], group[part])
+            add = partial(_add_strip, total, rows, weights[part, None])
+            self._sharing(rows.size * size).map(add, list(pairwise(edges)))
 
-        return self._total(of_range, len(variables), np.zeros((self.width + 2,) * 2))
+    def _bordered(self, variables: Array, group: Array) -> Array:
+        rows, step = np.empty((len(variables), self.width + 2)), max(256, 2**16 // self.width)
+        rows[:, -2:] = group[:, None] == (0, 1)
+
+        def fill(start: int, share: Control) -> None:
+            rows[start : start + step, :-2] = self.features(variables[start : start + step])
+
+        self.control.map(fill, range(0, len(rows), step))
+        return rows
+
+    def _sharing(self, work: int) -> Control:
+        return self.control if work > _WORK_FOR_THREADS else replace(self.control, jobs=1)
 
     def _ranges(self, count: int) -> list[slice]:
         step = max(_VALUES_IN_A_RANGE // self.width, 512)
@@ -64,6 +82,13 @@ class Design:
             for part in self.control.map(task, ranges[start : start + _RANGES_AT_ONCE]):
                 total += part
         return total
+
+
+def _add_strip(
+    total: Array, rows: Array, weights: Array, edges: tuple[int, int], _: Control
+) -> None:
+    stop, start = edges
+    total[start:stop, :stop] += (rows[:, start:stop] * weights).T @ rows[:, :stop]
 
 
 class Matrix(Design):
@@ -118,10 +143,8 @@ class Nystrom(Design):
 
     def times(self, w: Array) -> Array:
         marks = self.landmarks
-        weights = (marks.whiten @ w)[None]
-        return self._columns.weighted_sums(marks.points, marks.columns.index, marks.form, weights)[
-            0
-        ]
+        every, weights = marks.columns.index, (marks.whiten @ w)[None]
+        return self._columns.weighted_sums(marks.points, every, marks.form, weights)[0]
 
     def combine(self, b: Array) -> Array:
         marks, used = self.landmarks, np.flatnonzero(b != 0)

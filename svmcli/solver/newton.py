@@ -25,8 +25,8 @@ Array = np.ndarray
 
 MOST_STEPS = 2000
 _MOST_STAGES, _NARROWING = 40, 4
-# From this many rows, and this many for each column, an eighth of them give the start.
-_SAMPLE_FROM, _SAMPLE_FROM_A_COLUMN, _SAMPLE_SHARE = 20_000, 30, 8
+# From this many rows, and this many for each column, an eighth to a sixteenth give the start.
+_SAMPLE_FROM, _SAMPLE_FROM_A_COLUMN, _SAMPLED_A_COLUMN = 20_000, 30, 12
 
 
 def solve_by_weights(
@@ -71,7 +71,8 @@ def _start_from_sample(point: Smoothed, first: float) -> float:
     problem, n = point.problem, len(point.b)
     if n < max(_SAMPLE_FROM, _SAMPLE_FROM_A_COLUMN * point.design.width):
         return first
-    rows = np.sort(np.random.default_rng(0).choice(n, n // _SAMPLE_SHARE, replace=False))
+    size = np.clip(_SAMPLED_A_COLUMN * point.design.width, n // 16, n // 8)
+    rows = np.sort(np.random.default_rng(0).choice(n, size, replace=False))
     part = problem.take(rows).widened(n / len(rows))
     rough = Smoothed(point.design.take(rows), part, point.allowed)
     smoothing = _start_from_sample(rough, first)

@@ -22,22 +22,18 @@ class Smoothed:
 
     b, free: each variable's response, and whether it is on a sloping piece.
     combined: F'b. moments: the design's, over the free variables, weighted by their bounds.
+    swing: how far the last few steps would have moved each residual at their full length.
     """
 
     def __init__(self, design: Design, problem: Problem, steps: int) -> None:
         self.design, self.problem, self.allowed, self.used = design, problem, steps, 0
-        self.bound, self.sums = (
-            np.maximum(problem.upper, -problem.lower),
-            problem.sums(problem.start),
-        )
-        self.w, self.levels, self.combined = (
-            np.zeros(design.width),
-            np.zeros(2),
-            np.zeros(design.width),
-        )
-        self.residual, self.centre = problem.target, np.zeros(len(self.bound))
-        self.b, self.free = np.zeros(len(self.bound)), np.zeros(len(self.bound), bool)
-        self.moments = np.zeros((design.width + 2,) * 2)
+        n, width = len(problem.target), design.width
+        self.bound = np.maximum(problem.upper, -problem.lower)
+        self.sums = problem.sums(problem.start)
+        self.w, self.levels, self.combined = np.zeros(width), np.zeros(2), np.zeros(width)
+        self.residual, self.centre, self.swing = problem.target, np.zeros(n), np.zeros(n)
+        self.b, self.free = np.zeros(n), np.zeros(n, bool)
+        self.moments = np.zeros((width + 2, width + 2))
 
     def move_to(self, w: Array, levels: Array, centre: Array) -> None:
         self.w, self.levels, self.centre = w, levels, centre
@@ -70,6 +66,8 @@ class Smoothed:
                 self._respond(u)
                 return True
             q = self.design.times(dw) + direction[-2:][self.problem.group]
+            if start is None:
+                self.swing = np.maximum(self.swing / 2, np.abs(q))
             length = huber.line_search(u, q, b, box, descent, float(dw @ dw))
             self.w, self.levels = self.w + length * dw, self.levels + length * direction[-2:]
             u -= length * q
@@ -90,13 +88,14 @@ class Smoothed:
     def _leap(self, u: Array) -> tuple[Array, bool] | None:
         """With many rows: the sum of several steps that see only the variables nearly free.
 
-        The others are held on their bounds, which is right so long as they move little. Also says
-        whether those steps reached their minimum.
+        The others are held on their bounds, which is right so long as they move little. Some rows,
+        like those of a rare category, swing far, and count as nearly free from further away.
+        Also says whether the steps reached their minimum.
         """
         n, width = len(u), self.design.width
-        if n * width < _LEAP_VALUES or n < _LEAP_ROWS_A_COLUMN * width:
+        if n * width < _LEAP_VALUES or n < _LEAP_ROWS_A_COLUMN * width or not self.swing.any():
             return None
-        box, reach = self._box(), 2 * self.smoothing + 0.02
+        box, reach = self._box(), 2 * self.smoothing + 0.02 + self.swing
         near = np.flatnonzero(_responses(u + reach, box)[0] != _responses(u - reach, box)[0])
         if not 0 < len(near) < n / 2:
             return None
@@ -104,7 +103,7 @@ class Smoothed:
         few.design, few.problem = self.design.take(near), self.problem.take(near)
         few.bound, few.b, few.free = self.bound[near], self.b[near], self.free[near]
         few.sums = self.sums - self.problem.sums(self.b) + few.problem.sums(few.b)
-        whole = few._descend(u[near], reach / 2)
+        whole = few._descend(u[near], reach[near].mean() / 2)
         self.b, self.used = self.b.copy(), few.used
         self.b[near], self.free[near] = few.b, few.free
         self.combined, self.moments = few.combined, few.moments
@@ -119,26 +118,21 @@ class Smoothed:
         b, free = _responses(u, self._box())
         self.combined = self.combined + self.design.combine(b - self.b)
         changed = np.flatnonzero(free != self.free)
+        entering = changed
         if len(changed) >= np.count_nonzero(free):
-            self.moments = self._moments(np.flatnonzero(free))
-        elif len(changed):
-            self.moments += self._moments(changed[free[changed]])
-            self.moments -= self._moments(changed[~free[changed]])
+            self.moments[:], entering = 0, np.flatnonzero(free)
+        weights = self.bound[entering] * np.where(free[entering], 1, -1)
+        self.design.add_moments(self.moments, entering, weights, self.problem.group[entering])
         self.b, self.free = b, free
         return len(changed)
 
-    def _moments(self, variables: Array) -> Array:
-        return self.design.moments(variables, self.bound[variables], self.problem.group[variables])
-
     def _direction(self, gradient: Array) -> Array:
         self.used += 1
-        hessian = self.moments / self.smoothing
-        diagonal = np.einsum("ii->i", hessian)
-        # The small terms keep the matrix regular when too few variables are free.
-        diagonal[:] = np.abs(diagonal) * (1 + 1e-14)
-        diagonal[:-2] += 1
-        diagonal[-2:] += 1e-10 * self.bound.min() / self.smoothing
-        return -_solve_symmetric(hessian, gradient)
+        # The Hessian times the smoothing. The small terms keep it regular when few are free.
+        diagonal = np.abs(self.moments.diagonal()) * (1 + 1e-14)
+        diagonal[:-2] += self.smoothing
+        diagonal[-2:] += 1e-10 * self.bound.min()
+        return _solve_symmetric(self.moments, diagonal, -self.smoothing * gradient)
 
 
 def _responses(u: Array, box: huber.Box) -> tuple[Array, Array]:
@@ -147,16 +141,19 @@ def _responses(u: Array, box: huber.Box) -> tuple[Array, Array]:
     return b, free
 
 
-def _solve_symmetric(matrix: Array, right: Array) -> Array:
-    """Solve a positive definite system that rounding may have spoilt; `matrix` is overwritten."""
-    if len(matrix) > _CHOLESKY_FROM:
+def _solve_symmetric(lower: Array, diagonal: Array, right: Array) -> Array:
+    """Solve a positive definite system that rounding may have spoilt, given its lower triangle."""
+    if len(lower) > _CHOLESKY_FROM:
         from scipy.linalg.lapack import dposv
 
+        matrix = lower.copy()
+        np.fill_diagonal(matrix, diagonal)
         with serial_blas():
-            *_, solution, failed = dposv(matrix.T, right, lower=True)
+            *_, solution, failed = dposv(matrix.T, right, overwrite_a=True)
         if not failed:
             return solution
-    scale = 1 / np.sqrt(np.diagonal(matrix))
+    matrix, scale = np.where(np.tri(len(lower), dtype=bool), lower, lower.T), diagonal**-0.5
+    np.fill_diagonal(matrix, diagonal)
     matrix *= scale
     matrix *= scale[:, None]
     try:
