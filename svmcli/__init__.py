@@ -19,10 +19,13 @@ _HOMES = {
     "NuSVR": "estimators",
     "OneClassSVM": "estimators",
 }
+_PACKAGES = "explain", "export", "metrics", "report", "workflow"
 __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name in _PACKAGES:
+        return import_module(f"svmcli.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'svmcli' has no attribute {name!r}")
     return getattr(import_module(f"svmcli.{_HOMES[name]}"), name)

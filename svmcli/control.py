@@ -5,23 +5,21 @@ claimed one at a time, so a busy core slows the work down by its share and no mo
 """
 
 import os
-import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from itertools import takewhile
-from pathlib import Path
 from typing import Any, TypeVar
+
+from svmcli.host import available_memory, usable_cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MOST_THREADS = 256
-_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 class Stopped(BaseException):
@@ -189,66 +187,3 @@ def _run_together(work: Callable[[], None], workers: int, stop: threading.Event)
 def _pool(process: int) -> ThreadPoolExecutor:
     """Keyed by process, because a forked child inherits the pool but not its threads."""
     return ThreadPoolExecutor(MOST_THREADS, thread_name_prefix="svmcli")
-
-
-@cache
-def usable_cores() -> int:
-    """Cores within the CPU affinity and the container's quota."""
-    from joblib import cpu_count
-
-    return int(cpu_count())
-
-
-@cache
-def available_memory() -> int:
-    """Bytes that were free when first asked, within the container's limit."""
-    import psutil
-
-    limits = [Path(path).read_text().strip() for path in _CGROUP_LIMITS if os.path.exists(path)]
-    return min([psutil.virtual_memory().available, *(int(x) for x in limits if x.isdigit())])
-
-
-_blas_lock = threading.Lock()
-_blas_holders: list[bool] = []
-_blas_limits: dict[bool, Any] = {}
-
-
-@cache
-def _blas(with_scipy: bool) -> Any:
-    """Keyed by whether scipy has brought its own copy of the library."""
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")
-
-
-@contextmanager
-def _in_charge_of_blas() -> Iterator[None]:
-    """threadpoolctl obeys only the first thread that set a limit, unless it is told to forget."""
-    from threadpoolctl import OpenBLASController
-
-    with _blas_lock:
-        OpenBLASController.clear_controlling_thread(force=True)
-        try:
-            yield
-        finally:
-            OpenBLASController.clear_controlling_thread()
-
-
-@contextmanager
-def serial_blas() -> Iterator[None]:
-    """Hold BLAS to one thread, so that pools do not nest and sums keep their order.
-
-    The limit is process-wide: the first thread in sets it, and the last one out lifts it.
-    """
-    with _in_charge_of_blas():
-        key = "scipy.linalg" in sys.modules
-        if key not in _blas_limits:
-            _blas_limits[key] = _blas(key).limit(limits=1)
-        _blas_holders.append(key)
-    try:
-        yield
-    finally:
-        with _in_charge_of_blas():
-            _blas_holders.pop()
-            while _blas_limits and not _blas_holders:
-                _blas_limits.popitem()[1].restore_original_limits()

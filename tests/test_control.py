@@ -10,7 +10,9 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from svmcli import control as module
-from svmcli.control import Control, Stopped, serial_blas
+from svmcli import host
+from svmcli.blas import serial_blas
+from svmcli.control import Control, Stopped
 
 
 def until_stopped(control, ended):
@@ -106,8 +108,8 @@ def test_the_deadline_reaches_each_task_and_none_starts_after_it(spread):
 def test_the_default_budget_respects_the_containers_limit(tmp_path, monkeypatch):
     (tmp_path / "v1").write_text("4000\n")
     (tmp_path / "v2").write_text("max\n")
-    monkeypatch.setattr(module, "_CGROUP_LIMITS", [tmp_path / n for n in ("v1", "v2", "absent")])
-    monkeypatch.setattr(module, "available_memory", module.available_memory.__wrapped__)
+    monkeypatch.setattr(host, "_CGROUP_LIMITS", [tmp_path / n for n in ("v1", "v2", "absent")])
+    monkeypatch.setattr(module, "available_memory", host.available_memory.__wrapped__)
     assert Control().budget == 1000
 
 

@@ -14,7 +14,7 @@ from svmcli.files.selectors import select_columns
 from svmcli.files.table import Table
 from svmcli.metrics import Metric, find_metric, ranking_metric
 from svmcli.steps import Columns
-from svmcli.steps.inputs import conformed
+from svmcli.steps.inputs import SELECTOR_KINDS, conformed
 from svmcli.workflow.evaluation import Assessment, assess
 from svmcli.workflow.model import Model
 from svmcli.workflow.notes import counted, tell
@@ -129,8 +129,7 @@ class Evidence:
         names = list(self.model.recipe.inputs)
         if not patterns:
             return names
-        words = {"categorical": "text", "text": "text", "date": "date"}
-        kinds = [words.get(kind, "number") for kind in self.model.recipe.inputs.values()]
+        kinds = [SELECTOR_KINDS[kind] for kind in self.model.recipe.inputs.values()]
         chosen = select_columns(patterns, names, kinds, "--columns")
         if not chosen:
             raise SvmError("no predictor matches", "--columns", f"choose from {listed(names)}")

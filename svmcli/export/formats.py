@@ -3,13 +3,14 @@
 import os
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
+from pathlib import Path
 
 from svmcli.errors import SvmError, suggestion
 from svmcli.export.libsvm_model import label_map, to_libsvm
 from svmcli.export.onnx_model import to_onnx
 from svmcli.files.archive import check_result_path
 from svmcli.files.atomic import atomic_write, is_stream
-from svmcli.files.writing import json_text
+from svmcli.files.writing import EXTENSIONS, json_text
 from svmcli.workflow.model import Model
 from svmcli.workflow.notes import tell
 
@@ -42,7 +43,10 @@ def export(
     """What `svm export` does. Returns the paths written, none of which may be among `inputs`."""
     if to not in FORMATS:
         raise SvmError(f"there is no format {to}", "--to", suggestion(to, FORMATS))
-    files, protected = FORMATS[to](model, os.fspath(path)), list(inputs)
+    if (suffix := Path(path).suffix.lower()) in EXTENSIONS and suffix != ".libsvm":
+        raise SvmError(f"{suffix} is for tables, not models", os.fspath(path), f"use .{to}")
+    files = FORMATS[to](model, os.fspath(path))
+    protected = [*inputs, model.record.config.get("data")]
     with ExitStack() as drafts:  # new labels beside an old model would misname its classes
         for name, content in files.items():
             check_result_path(name, protected)

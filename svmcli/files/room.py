@@ -1,7 +1,7 @@
 """Refusing, before it starts, work on a table that would exhaust the memory."""
 
-from svmcli.control import available_memory
 from svmcli.errors import SvmError
+from svmcli.host import available_memory
 
 _SURELY_FITS = 2**28  # bytes; below this, asking for the free memory is not worth an import
 

@@ -111,14 +111,14 @@ class Table:
     def written(self, name: str) -> pd.Categorical:
         """A column's cells as the source has them, trimmed: `007`, `$3,400`, `NA`, or empty."""
         cells = self.origin.cells(name, self.rows) if self.origin else None
-        return as_text(self._column(name)) if cells is None else cells
+        return as_text(self.column(name)) if cells is None else cells
 
     def labels(self, name: str) -> pd.Categorical:
         """A column as labels: as written, NaN where missing, with only the categories in use.
 
         In a column of numbers, `1`, `+1` and `1.0` are one label, spelled the commonest way.
         """
-        column = self._column(name)
+        column = self.column(name)
         if isinstance(column.dtype, pd.CategoricalDtype):
             return column.array.remove_unused_categories()
         cells = self.written(name).copy()
@@ -129,7 +129,7 @@ class Table:
         commonest = {keys[index]: spellings[index] for index in np.argsort(counts, kind="stable")}
         return relabel(cells, [commonest[key] for key in keys]).remove_unused_categories()
 
-    def _column(self, name: str) -> pd.Series:
+    def column(self, name: str) -> pd.Series:
         if name in self.frame:
             return self.frame[name]
         return pd.Series(self.sparse[:, [self.sparse_names.index(name)]].toarray()[:, 0])

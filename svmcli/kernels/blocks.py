@@ -78,7 +78,7 @@ class Points:
         return self.rows.shape[1] if self.tiled else 1024
 
 
-class Columns:
+class Panels:
     """Some of the points, ready to be the columns of many blocks."""
 
     def __init__(self, points: Points, index: Array, dtype: Any, control: Control) -> None:
@@ -87,7 +87,7 @@ class Columns:
         self._lanes = VECTOR_BYTES // np.dtype(dtype).itemsize
         self._nothing = np.empty((0, 0), dtype)
 
-    def under(self, control: Control) -> "Columns":
+    def under(self, control: Control) -> "Panels":
         """The same columns, and whatever is prepared of them, within other limits."""
         other = copy(self)
         other.control = control

@@ -95,14 +95,14 @@ def _in_numpy(kernel: Kernel, vectors: Rows, X: Rows) -> _Summer:
 
 
 def _in_tiles(kernel: Kernel, vectors: Rows, X: Rows, dtype: type) -> _Summer:
-    from svmcli.kernels.blocks import Columns, Points
+    from svmcli.kernels.blocks import Panels, Points
 
     source = Points(kernel.measure, vectors)
     origin = source.origin if dtype == np.float32 else None
 
     def summer(chunk: slice, control: Control) -> Callable[..., np.ndarray]:
         points = Points(kernel.measure, X[chunk], origin)
-        columns = Columns(points, np.arange(chunk.stop - chunk.start), dtype, control)
+        columns = Panels(points, np.arange(chunk.stop - chunk.start), dtype, control)
         return lambda rows, weights: columns.weighted_sums(source, rows, kernel.form, weights)
 
     return summer

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from svmcli.control import available_memory
 from svmcli.errors import SvmError
+from svmcli.host import available_memory
 from svmcli.kernels.kernel import Block, Measure, Rows
 from svmcli.kernels.vectors import Dot
 

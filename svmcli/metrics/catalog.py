@@ -119,6 +119,8 @@ METRICS: dict[str, Metric] = {metric.name: metric for metric in [
            "share of rows flagged as outliers"),
 ]}
 # fmt: on
+# Names from other tools, whose nearest spelling here is another metric.
+_OTHER_NAMES = {"auc": "roc_auc", "auroc": "roc_auc", "roc": "roc_auc"}
 
 
 def metrics_for(task: str, probabilities: bool = False) -> list[Metric]:
@@ -136,7 +138,10 @@ def find_metric(name: str, task: str | None = None, probabilities: bool = True) 
     if metric is None or task not in (None, metric.task):
         known = [other.name for other in METRICS.values() if task in (None, other.task)]
         if metric is None:
-            raise SvmError(f"unknown metric '{name}'", cure=suggestion(name, known))
+            raise SvmError(
+                f"unknown metric '{name}'",
+                cure=suggestion(_OTHER_NAMES.get(name.lower(), name), known),
+            )
         raise SvmError(
             f"{metric.name} is a metric for {metric.task}, and the task is {task}",
             cure=suggestion("", known),

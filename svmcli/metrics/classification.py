@@ -55,15 +55,11 @@ def over_classes(rate: Callable[[Counts], np.ndarray]) -> Callable[[Predictions]
 
 
 def accuracy(rows: Predictions) -> np.ndarray:
-    return _share_of_rows(rows, rows.counts.hits)
+    return rows.mean(rows.predicted == rows.truth)
 
 
 def error(rows: Predictions) -> np.ndarray:
-    return _share_of_rows(rows, rows.counts.misses)
-
-
-def _share_of_rows(rows: Predictions, by_class: np.ndarray) -> np.ndarray:
-    return ratio(by_class.sum(-1), rows.counts.actual.sum(-1))
+    return rows.mean(rows.predicted != rows.truth)
 
 
 def _chance_disagreement(first: np.ndarray, second: np.ndarray) -> np.ndarray:

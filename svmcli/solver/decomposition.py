@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from svmcli.kernels import KERNELS
-from svmcli.kernels.blocks import Columns
+from svmcli.kernels.blocks import Panels
 from svmcli.solver import conditions, faces, selection, smo
 from svmcli.solver.gram import Gram
 from svmcli.solver.newton import solve_dense
@@ -108,7 +108,7 @@ class _Descent:
         return reached
 
     def _adopt(
-        self, part: _Part, index: Array, values: Array, stale: Array | slice, columns: Columns
+        self, part: _Part, index: Array, values: Array, stale: Array | slice, columns: Panels
     ) -> int:
         """Set b[index], bring the `stale` gradients up to date, and count the moves."""
         steps = values - part.b[index]

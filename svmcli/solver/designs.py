@@ -13,7 +13,7 @@ import numpy as np
 
 from svmcli.control import Control
 from svmcli.kernels import Kernel, Rows
-from svmcli.kernels.blocks import Columns, Points
+from svmcli.kernels.blocks import Panels, Points
 from svmcli.kernels.simd import aligned
 from svmcli.kernels.vectors import dense
 
@@ -126,7 +126,7 @@ class Landmarks:
     def __init__(self, vectors: Rows, origins: Array, kernel: Kernel, R: Array) -> None:
         self.vectors, self.origins, self.form = vectors, origins, kernel.form
         self.points = Points(kernel.measure, kernel.measure.embed(vectors))
-        self.columns = Columns(self.points, np.arange(len(R)), np.float64, Control(jobs=1))
+        self.columns = Panels(self.points, np.arange(len(R)), np.float64, Control(jobs=1))
         self.whiten = np.linalg.inv(R)
 
 
@@ -139,7 +139,7 @@ class Nystrom(Design):
     def __init__(self, points: Points, rows: Array, landmarks: Landmarks, control: Control) -> None:
         self.points, self.rows, self.landmarks, self.control = points, rows, landmarks, control
         self.width = len(landmarks.whiten)
-        self._columns = Columns(points, rows, np.float64, control)
+        self._columns = Panels(points, rows, np.float64, control)
 
     def times(self, w: Array) -> Array:
         marks = self.landmarks

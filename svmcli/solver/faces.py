@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from svmcli.control import serial_blas
+from svmcli.blas import serial_blas
 from svmcli.kernels.compiling import compiled, inner
 from svmcli.solver.conditions import Limits
 from svmcli.solver.problem import Problem

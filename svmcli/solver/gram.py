@@ -12,7 +12,7 @@ import numpy as np
 from svmcli.control import Control
 from svmcli.errors import SvmError
 from svmcli.kernels import Kernel, shapes, tiles
-from svmcli.kernels.blocks import RAW, Columns, Points
+from svmcli.kernels.blocks import RAW, Panels, Points
 from svmcli.kernels.simd import PAD, aligned, padded
 
 Array = np.ndarray
@@ -31,7 +31,7 @@ _NONE = np.empty(0, np.intp)
 class RowCache:
     """Whole rows of raw values; the least recently used row makes way."""
 
-    def __init__(self, columns: Columns, slots: int) -> None:
+    def __init__(self, columns: Panels, slots: int) -> None:
         self.columns = columns
         self.values = aligned((slots, columns.size), columns.dtype)
         self.slot_of = np.full(len(columns.index), -1)
@@ -129,8 +129,8 @@ class Gram:
                 if slots >= PAD:
                     self._cache = RowCache(self.all_columns, slots // PAD * PAD)
 
-    def columns(self, variables: Array, dtype: Any = None) -> Columns:
-        return Columns(self.points, self.rows[variables], dtype or self.dtype, self.control)
+    def columns(self, variables: Array, dtype: Any = None) -> Panels:
+        return Panels(self.points, self.rows[variables], dtype or self.dtype, self.control)
 
     def block(self, variables: Array) -> Array:
         """K between these variables, with padded rows. The next call overwrites it."""
@@ -153,7 +153,7 @@ class Gram:
         self._whole = block if whole else None
         return block
 
-    def product(self, moved: Array, weights: Array, variables: Array, columns: Columns) -> Array:
+    def product(self, moved: Array, weights: Array, variables: Array, columns: Panels) -> Array:
         """weights (m, moved) @ K[moved, variables], where `columns` stands for `variables`."""
         cache = self._cache
         if cache is None or columns.dtype != self.dtype or not self._pays(cache, moved, variables):

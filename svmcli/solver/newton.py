@@ -16,7 +16,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from svmcli.control import Control, serial_blas
+from svmcli.blas import serial_blas
+from svmcli.control import Control
 from svmcli.solver.designs import Design, Matrix
 from svmcli.solver.problem import Problem, Solution
 from svmcli.solver.smoothed import Smoothed

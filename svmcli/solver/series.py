@@ -5,7 +5,8 @@ from itertools import zip_longest
 
 import numpy as np
 
-from svmcli.control import Control, serial_blas
+from svmcli.blas import serial_blas
+from svmcli.control import Control
 from svmcli.kernels import Kernel
 from svmcli.kernels.blocks import Points
 from svmcli.solver.conditions import widen

@@ -5,7 +5,7 @@ from copy import copy
 
 import numpy as np
 
-from svmcli.control import serial_blas
+from svmcli.blas import serial_blas
 from svmcli.solver import huber
 from svmcli.solver.designs import Design
 from svmcli.solver.problem import Problem

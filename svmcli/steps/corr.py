@@ -6,7 +6,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from svmcli.control import Control, serial_blas
+from svmcli.blas import serial_blas
+from svmcli.control import Control
 from svmcli.steps.columns import NUMBER, SPARSE, Columns, spans
 from svmcli.steps.setting import Setting
 from svmcli.steps.statistics import mean_and_sd

@@ -10,7 +10,7 @@ from svmcli.steps.category import Category, positions
 from svmcli.steps.columns import CATEGORY, DATE, NUMBER, SPARSE, TEXT, Columns
 from svmcli.steps.step import Step
 
-_SELECTOR_KINDS = {NUMBER: "number", SPARSE: "number", CATEGORY: "text", TEXT: "text", DATE: "date"}
+SELECTOR_KINDS = {NUMBER: "number", SPARSE: "number", CATEGORY: "text", TEXT: "text", DATE: "date"}
 _HOLDS = {
     NUMBER: "numbers",
     SPARSE: "sparse numbers",
@@ -33,7 +33,7 @@ def selected(
     if not patterns:
         return suitable if patterns is None else []
     known = known or data.kinds
-    kinds = [_SELECTOR_KINDS[kind] for kind in known.values()]
+    kinds = [SELECTOR_KINDS[kind] for kind in known.values()]
     matched, outright = select_columns(patterns, list(known), kinds), set(map(fold, patterns))
     for name in matched:
         if known[name] not in step.takes and fold(name) in outright:

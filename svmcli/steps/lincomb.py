@@ -4,7 +4,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from svmcli.control import Control, serial_blas
+from svmcli.blas import serial_blas
+from svmcli.control import Control
 from svmcli.errors import SvmError
 from svmcli.steps.columns import NUMBER, SPARSE, Columns, spans
 from svmcli.steps.step import Filter

@@ -5,7 +5,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from svmcli.control import Control, serial_blas
+from svmcli.blas import serial_blas
+from svmcli.control import Control
 from svmcli.steps.columns import NUMBER, SPARSE, Columns
 from svmcli.steps.setting import Setting
 from svmcli.steps.step import Finding, Origin, Step, joint_columns

@@ -14,7 +14,7 @@ from svmcli.steps.step import Finding
 
 LOG_WITHIN = 1e-3
 _LIMIT = 5.0
-_FEWEST_VALUES = 5
+_FEWEST_VALUES, _LEAST_SPREAD = 5, 1e-9
 _GOLDEN = (5**0.5 - 1) / 2
 _NARROWINGS = 30  # 10 x 0.618^30 = 5e-6
 
@@ -47,15 +47,15 @@ class Power(Curve):
                 skipped.append([name, f"under {_FEWEST_VALUES} distinct values"])
             elif abs(best := _likeliest_lambda(own[rows], shift[rows])) > _LIMIT - 1e-3:
                 skipped.append([name, "lambda is at its limit"])
+            elif _drowned(own[rows], best - shift[rows]):
+                skipped.append([name, "rounding would merge its values"])
             else:
                 lambdas[name] = best
         return cls(list(lambdas), np.array(list(lambdas.values())), skipped)
 
     def apply(self, data: Columns, control: Control) -> Columns:
         logs, shifts, notes = self.signed_logs(data)
-        powers = self.lambdas[:, None] - shifts
-        with np.errstate(all="ignore"):
-            block = np.where(np.abs(powers) < LOG_WITHIN, logs, np.expm1(powers * logs) / powers)
+        block = _transformed(logs, self.lambdas[:, None] - shifts)
         return data.with_numbers(self.columns, block).noting(notes)
 
     def tidy(self) -> list[Finding]:
@@ -82,6 +82,17 @@ class YeoJohnson(Power):
     def signed_logs(self, data: Columns) -> tuple[np.ndarray, Any, list[str]]:
         block = data.values(self.columns)
         return np.copysign(np.log1p(np.abs(block)), block), 2.0 * (block < 0), []
+
+
+def _transformed(logs: np.ndarray, powers: np.ndarray) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        return np.where(np.abs(powers) < LOG_WITHIN, logs, np.expm1(powers * logs) / powers)
+
+
+def _drowned(logs: np.ndarray, powers: np.ndarray) -> bool:
+    """Large values to a negative power all end next to -1 / p, where too few digits differ."""
+    values = _transformed(logs, powers)
+    return not np.ptp(values) > _LEAST_SPREAD * np.abs(values).max()
 
 
 def _likeliest_lambda(logs: np.ndarray, shifts: np.ndarray) -> float:

@@ -8,10 +8,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from svmcli.control import Control, serial_blas
+from svmcli.blas import serial_blas
+from svmcli.control import Control
 from svmcli.errors import SvmError
 from svmcli.kernels import KERNELS, Rows, shapes
-from svmcli.kernels.blocks import Columns, Points
+from svmcli.kernels.blocks import Panels, Points
 from svmcli.kernels.kernel import Form
 from svmcli.kernels.simd import aligned
 from svmcli.solver.designs import Landmarks
@@ -108,7 +109,7 @@ def _greedy(
     Returns the pivots, and the upper triangular R with R'R their kernel matrix.
     """
     candidates = np.arange(len(values))
-    columns = Columns(points, candidates, np.float64, control)
+    columns = Panels(points, candidates, np.float64, control)
     norms = np.maximum(shapes.shape(points.diagonal, *form), 1e-300)
     left, chosen = norms.copy(), list[int]()
     factor, row = np.empty((rank, len(candidates))), aligned((1, columns.size), np.float64)

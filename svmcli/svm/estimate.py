@@ -2,19 +2,22 @@
 
 import math
 import time
+import timeit
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from svmcli.control import Control
 from svmcli.errors import SvmError
 from svmcli.kernels import KERNELS, Kernel, Rows
-from svmcli.kernels.blocks import Columns, Points
+from svmcli.kernels.blocks import Panels, Points
 from svmcli.svm.spec import Spec
 from svmcli.svm.training import train
 
-# Below this many multiply-adds for the whole kernel matrix, a fit is over in seconds.
-_SHORT_WORK = 4e11
+# A fit is soon over if the whole kernel matrix takes fewer multiply-adds, or fewer seconds.
+_SHORT_WORK, _SHORT_SECONDS = 4e11, 15
+_SECONDS_TO_TIME = 0.01
 _SAMPLES = 1500, 6000
 _SECONDS_FOR_SAMPLES = 2
 # Kernel values that the solver computes for each one that it needs, as measured on large sets.
@@ -35,13 +38,18 @@ def seconds_to_train(
     fits on two samples, and the time for a value is measured.
     """
     n, kernel = X.shape[0], spec.kernel
-    width = X.shape[1] if isinstance(X, np.ndarray) and X.ndim == 2 else 300
     direct = kernel.name == "linear" or KERNELS[kernel.name].takes == "precomputed"
-    if direct or spec.rank is not None or n * n * (width + 16) < _SHORT_WORK:
+    if direct or spec.rank is not None:
         return None
     local = replace(control or Control(), progress=None, spread=None)
-    hurried = replace(local, deadline=time.monotonic() + _SECONDS_FOR_SAMPLES)
+    if _surely_short(kernel, X, local):
+        return None
     order, counts = np.random.default_rng(0).permutation(n), []
+    value = seconds_a_value(kernel, X[np.sort(order[: _SAMPLES[1]])], local)
+    if n <= _SAMPLES[1] or value * _SAMPLES[1] ** 2 > 2 * _SECONDS_FOR_SAMPLES:
+        # Values this costly are cached, so that each is computed about once.
+        return n * n * value
+    hurried = replace(local, deadline=time.monotonic() + _SECONDS_FOR_SAMPLES)
     for size in _SAMPLES:
         rows = np.sort(order[:size])
         part, shares = (None if each is None else each[rows] for each in (y, weights))
@@ -51,19 +59,27 @@ def seconds_to_train(
             return None
     power = math.log(counts[1] / counts[0]) / math.log(_SAMPLES[1] / _SAMPLES[0])
     support = counts[1] * (n / _SAMPLES[1]) ** min(max(power, 0.5), 1)
-    return _PASSES * min(support, n) * n * seconds_a_value(kernel, X[rows], local)
+    return _PASSES * min(support, n) * n * value
+
+
+def _surely_short(kernel: Kernel, X: Rows, control: Control) -> bool:
+    points, values = Points(kernel.measure, X), X.shape[0] ** 2
+    if points.tiled:
+        return values * (points.width + 16) < _SHORT_WORK
+    return values * seconds_a_value(kernel, X[:256], control) < _SHORT_SECONDS
 
 
 def seconds_a_value(kernel: Kernel, X: Rows, control: Control) -> float:
-    """The time for one float32 kernel value between rows of X, on all the control's threads."""
-    points, index = Points(kernel.measure, kernel.measure.embed(X)), np.arange(X.shape[0])
-    columns, rows = (
-        Columns(points, index, np.float32, control),
-        index[: 1024 if points.tiled else 16],
-    )
-    times = []
-    for _ in range(3):
-        start = time.perf_counter()
-        columns.weighted_sums(points, rows, kernel.form, np.ones((1, len(rows))))
-        times.append(time.perf_counter() - start)
-    return min(times) / len(index) / len(rows)
+    """The time for one float32 kernel value between rows of X, on all the control's threads.
+
+    It is taken on ever larger blocks, until one lasts long enough to time.
+    """
+    points, size = Points(kernel.measure, kernel.measure.embed(X)), 4
+    while True:
+        index = np.arange(min(size, X.shape[0]))
+        panels, rows = Panels(points, index, np.float32, control), index[:1024]
+        block = partial(panels.weighted_sums, points, rows, kernel.form, np.ones((1, len(rows))))
+        seconds = min(timeit.repeat(block, number=1, repeat=2))
+        if seconds > _SECONDS_TO_TIME or len(index) == X.shape[0]:
+            return seconds / len(index) / len(rows)
+        size *= 4

@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
-from svmcli.control import Control, available_memory
+from svmcli.control import Control
 from svmcli.errors import SvmError
+from svmcli.host import available_memory
 from svmcli.kernels.blocks import Points
 from svmcli.solver.decomposition import LARGEST_SET
 from svmcli.solver.gram import WHOLE_BLOCK_IF_REPEATED

@@ -12,7 +12,7 @@ from svmcli.kernels import Rows
 from svmcli.kernels.expansion import Term, expand, single_error
 from svmcli.kernels.vectors import dense
 from svmcli.svm.spec import Spec
-from svmcli.svm.voting import class_pairs
+from svmcli.svm.voting import class_pairs, pair_count
 
 Array = np.ndarray
 _WORTH_TWO_PASSES = 1e8
@@ -110,7 +110,7 @@ class Machine:
         """Raises ValueError if the parts do not fit, since compiled code trusts their shapes."""
         machine = cls(Spec.from_state(state["spec"]), *(state[name] for name in _SAVED))
         k, count = machine.n_classes, len(machine.support)
-        pairs = max(k * (k - 1) // 2, 1)
+        pairs = pair_count(k)
         fits = (
             machine.vectors.shape[0] == machine.counts.sum() == count
             and machine.counts.shape in ((1,), (k,))

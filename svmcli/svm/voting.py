@@ -10,6 +10,11 @@ def class_pairs(n_classes: int) -> list[tuple[int, int]]:
     return list(combinations(range(n_classes), 2))
 
 
+def pair_count(n_classes: int) -> int:
+    """The decisions for a row: one without classes."""
+    return max(n_classes * (n_classes - 1) // 2, 1)
+
+
 def class_scores(decision: np.ndarray, n_classes: int) -> np.ndarray:
     """Ranking scores (..., rows, classes) from decision values (..., rows, pairs).
 

@@ -22,7 +22,7 @@ from svmcli.tuning.progress import Tally
 from svmcli.workflow.applicability import KERNEL_SETTINGS
 from svmcli.workflow.dataset import Dataset
 from svmcli.workflow.fold_tasks import Scope, fitting_folds, run_task, with_shelf
-from svmcli.workflow.folds import FoldResult, Trial, pair_count, recipe_key
+from svmcli.workflow.folds import FoldResult, Trial, recipe_key
 from svmcli.workflow.scoring import metrics_of
 from svmcli.workflow.settings import Settings, settings_in
 from svmcli.workflow.validation import gather, plan_validation
@@ -132,7 +132,7 @@ class Engine:
         if candidates * folds > MOST_FITS:
             what = f"{candidates:,} candidates on {folds:,} folds make too many fits"
             raise SvmError(f"{what}: the limit is {MOST_FITS:,}", cure="use fewer of either")
-        values = candidates * self.folds.assignment.size * pair_count(self.dataset.target)
+        values = candidates * self.folds.assignment.size * self.dataset.target.pairs
         need = 16 * values if settings.calibrated or settings.cv == "loo" else 0
         if need > max(LEAST_BUDGET, self._limits.budget):
             raise SvmError(
@@ -150,7 +150,7 @@ class Engine:
 
     def _results(self, keys: list[str], candidates: list[Settings], count: int) -> list[Result]:
         trial = plan_validation(self.dataset, candidates, self.metrics)
-        pairs, merged = pair_count(self.dataset.target), dict[int, FoldResult]()
+        pairs, merged = self.dataset.target.pairs, dict[int, FoldResult]()
         for by_fold, at, places in self.journal.holding(keys):
             for fold, result in by_fold.items():
                 if fold not in merged:

@@ -17,7 +17,7 @@ import numpy as np
 
 from svmcli import __version__
 from svmcli.errors import SvmError
-from svmcli.files.atomic import atomic_write
+from svmcli.files.atomic import atomic_write, is_stream
 from svmcli.workflow.dataset import Parts
 from svmcli.workflow.folds import FoldResult
 from svmcli.workflow.notes import counted, tell
@@ -100,7 +100,7 @@ class Journal:
 
 
 def journal_path(model_path: str | None) -> str | None:
-    return None if model_path is None or model_path.startswith("/dev/") else f"{model_path}.resume"
+    return None if model_path is None or is_stream(model_path) else f"{model_path}.resume"
 
 
 @contextmanager

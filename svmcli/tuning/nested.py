@@ -12,7 +12,7 @@ from svmcli.tuning.engine import Engine, Result
 from svmcli.workflow.folds import score_forecast
 from svmcli.workflow.notes import tell
 from svmcli.workflow.training import train_model
-from svmcli.workflow.validation import mean_and_error
+from svmcli.workflow.validation import figures_of, mean_and_error
 
 
 def outer_folds(engine: Engine) -> Folds | None:
@@ -54,12 +54,11 @@ def nested_figures(
         forecast = model.forecast(tested.columns, control)[0]
         truth, forecast = tested.y[forecast.usable], forecast.take(forecast.usable)
         scores.append(score_forecast(forecast, model.target, truth, engine.metrics))
-    figures: dict[str, float] = {"folds": len(outer)}
-    for metric, mean, se in zip(engine.metrics, *mean_and_error(np.transpose(scores)), strict=True):
-        figures |= {metric.name: float(mean), f"{metric.name}_se": float(se)}
-        if np.isnan(mean):
+    figures = figures_of(engine.metrics, *mean_and_error(np.transpose(scores)))
+    for metric in engine.metrics:
+        if np.isnan(figures[metric.name]):
             tell(f"nested {metric.name} is undefined: {metric.undefined}")
-    return figures
+    return {"folds": len(outer), **figures}
 
 
 def _out_of_time(engine: Engine) -> dict[str, float]:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from itertools import combinations
 
 from svmcli.errors import SvmError
+from svmcli.files.archive import check_result_path
 from svmcli.files.atomic import check_output
 from svmcli.files.writing import format_of
 from svmcli.files.yaml import write_yaml
@@ -24,6 +25,7 @@ def check_outputs(settings: Settings, model: str | None, inputs: list[str | None
             raise SvmError("standard output holds the table", option, "name a file")
     if settings.results:
         format_of(settings.results)
+        check_result_path(settings.results)
     paths = [*filter(None, (model, journal_path(model), settings.results, settings.save_config))]
     for path in paths:
         check_output(path, inputs)

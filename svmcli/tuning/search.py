@@ -28,6 +28,7 @@ from svmcli.workflow.scoring import RequirementError
 from svmcli.workflow.settings import Settings
 from svmcli.workflow.snapshots import frame_state
 from svmcli.workflow.sources import Source, is_path
+from svmcli.workflow.validation import figures_of
 
 
 def tune(
@@ -139,8 +140,7 @@ class _Search:
     def _refit(self, winner: Result, optimistic: bool, nested: dict[str, float]) -> Model:
         """A requirement is judged on the holdout, else the nested figures, else the winner's."""
         own: dict[str, Any] = {"folds": len(winner.scores), "optimistic": optimistic}
-        for metric, mean, error in zip(self.engine.metrics, winner.mean, winner.se, strict=True):
-            own |= {metric.name: float(mean), f"{metric.name}_se": float(error)}
+        own |= figures_of(self.engine.metrics, winner.mean, winner.se)
         validated = {"cv": own, "nested": nested} if nested else {"cv": own}
         model = finish(self.parts, winner.settings, self.control, validated)
         announce_figures(self.engine, model.record.figures)

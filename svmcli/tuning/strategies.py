@@ -53,7 +53,15 @@ def race(engine: Engine, config: Config) -> list[Result]:
 def bayes(engine: Engine, config: Config) -> list[Result]:
     """Optuna's tree-structured Parzen estimator."""
     optuna = import_extra("optuna", "bayes", "--search bayes")
+    verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.ERROR)
+    try:
+        return _studied(optuna, engine, config)
+    finally:
+        optuna.logging.set_verbosity(verbosity)
+
+
+def _studied(optuna: Any, engine: Engine, config: Config) -> list[Result]:
     choices, settings = _choices(engine, config), config.settings
     count = settings.candidates or DEFAULT_CANDIDATES
     if whole := whole_if_at_most(choices, count):

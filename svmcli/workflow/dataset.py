@@ -16,7 +16,7 @@ from svmcli.workflow.notes import counted, tell
 from svmcli.workflow.roles import Roles, find_predictors, find_target, reading_hints
 from svmcli.workflow.settings import Settings
 from svmcli.workflow.sources import Source, open_table
-from svmcli.workflow.targets import Target, column_values, find_task
+from svmcli.workflow.targets import Target, find_task
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +115,7 @@ def make_dataset(table: Table, settings: Settings) -> Dataset:
 def rows_with_target(table: Table, name: str | None) -> np.ndarray:
     if name is None:
         return np.arange(len(table))
-    rows = np.flatnonzero(column_values(table, name).notna().to_numpy())
+    rows = np.flatnonzero(table.column(name).notna().to_numpy())
     if not len(rows):
         raise SvmError("no row has a target", table.where(column=name))
     if len(rows) < len(table):
@@ -124,7 +124,7 @@ def rows_with_target(table: Table, name: str | None) -> np.ndarray:
 
 
 def _row_weights(table: Table, rows: np.ndarray, name: str) -> np.ndarray:
-    column = column_values(table, name)
+    column = table.column(name)
     if column.dtype.kind != "f":
         raise SvmError("weights must be numbers", table.where(column=name), "name another column")
     weights = column.to_numpy()[rows]
@@ -144,16 +144,16 @@ def _design(
     def values(name: str | None) -> np.ndarray | None:
         if name is None:
             return None
-        column = column_values(table, name)
+        column = table.column(name)
         if column.dtype.kind != "O":
             return column.to_numpy()
         return np.where(column.array.codes < 0, np.nan, column.array.codes)
 
-    if roles.time and column_values(table, roles.time).dtype.kind == "O":
+    if roles.time and table.column(roles.time).dtype.kind == "O":
         cure = "name a column of dates or numbers"
         raise SvmError("text gives no order in time", table.where(column=roles.time), cure)
     strata = values(roles.strata) if roles.strata else y if target.task == "regression" else None
-    if roles.strata and (column := column_values(table, roles.strata)).dtype.kind != "f":
+    if roles.strata and (column := table.column(roles.strata)).dtype.kind != "f":
         strata = column.factorize(sort=True)[0]
     classes = y if target.task == "classification" else None
     splitters = (values(name) for name in (roles.group, roles.time, roles.fold_column))

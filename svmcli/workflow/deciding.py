@@ -9,10 +9,14 @@ from svmcli.files.room import require_room
 from svmcli.svm import class_scores, vote
 from svmcli.svm.calibration import Calibration, calibrate, choose_threshold
 from svmcli.svm.conformal import Conformal
+from svmcli.svm.voting import pair_count
 from svmcli.workflow.targets import Target
 
 if TYPE_CHECKING:
     from svmcli.metrics import Metric, Predictions
+
+# Rows x pairs of classes that one pass decides.
+DECISIONS_AT_ONCE = 2**22
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +105,7 @@ def require_room_to_decide(target: Target, rows: int) -> None:
     """Scoring and calibrating hold a value for each row and pair of classes, and copies of it."""
     k = len(target.labels)
     require_room(
-        3 * 8 * rows * (k * (k - 1) // 2),
+        3 * 8 * rows * pair_count(k),
         f"deciding between each two of {k} classes for {rows:,} rows",
         "use fewer classes, or fewer rows to score or to calibrate on",
     )

@@ -109,11 +109,6 @@ def plan_trial(
     return Trial(candidates, metrics, [*families.values()], keep_decisions, score_training)
 
 
-def pair_count(target: Target) -> int:
-    k = len(target.labels)
-    return k * (k - 1) // 2 if target.task == "classification" else 1
-
-
 def run_fold(
     dataset: Dataset, trial: Trial, split: Split, control: Control, shelf: Shelf | None = None
 ) -> FoldResult:
@@ -121,7 +116,7 @@ def run_fold(
 
     A shelf, which must serve one set of folds only, keeps the recipe's work for later trials.
     """
-    result = FoldResult.blank(trial, split.test, pair_count(dataset.target))
+    result = FoldResult.blank(trial, split.test, dataset.target.pairs)
     fold = _Fold(dataset, trial, split, control, shelf or Shelf(0), result)
     for family in trial.families:
         try:
@@ -150,7 +145,7 @@ class _Fold:
             lambda made: _bytes(made[0].matrix) + _bytes(made[2]),
         )
         # With one pair the solver has the training rows' decisions; with more, a sample is decided.
-        sampled = self.trial.score_training and pair_count(self.dataset.target) > 1
+        sampled = self.trial.score_training and self.dataset.target.pairs > 1
         shown = slice(None, None, -(-len(training.rows) // _TRAINING_ROWS_SCORED) if sampled else 1)
         outcomes = self._decide(
             family, training, _stacked(new, training.matrix[shown]) if sampled else new

@@ -13,7 +13,7 @@ from svmcli.files.selectors import select_columns
 from svmcli.files.table import Table
 from svmcli.kernels.expansion import rows_for_numpy
 from svmcli.svm import class_pairs
-from svmcli.workflow.deciding import Forecast
+from svmcli.workflow.deciding import DECISIONS_AT_ONCE, Forecast
 from svmcli.workflow.model import Model
 from svmcli.workflow.notes import counted, tell
 from svmcli.workflow.resources import control_for
@@ -23,7 +23,6 @@ from svmcli.workflow.values import COLUMNS, share
 
 MOST_NOTES = 50
 SET_SEPARATOR = "|"
-_DECISIONS_AT_ONCE = 2**22
 _LEVEL = Setting("Options", share(), "")
 
 
@@ -90,7 +89,7 @@ def _pieces(tables: Iterator[Table], model: Model) -> Iterator[tuple[Table, bool
     That goes by a row's place in the input, so that no digit depends on how a pipe delivered it.
     """
     pairs = len(model.machine.intercept)
-    step, early = max(1, _DECISIONS_AT_ONCE // pairs), rows_for_numpy(model.machine.vectors, pairs)
+    step, early = max(1, DECISIONS_AT_ONCE // pairs), rows_for_numpy(model.machine.vectors, pairs)
     for table in tables:
         n = len(table)
         cuts = sorted({*range(0, n, step), min(max(early, 0), n), n})

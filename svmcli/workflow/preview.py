@@ -21,7 +21,7 @@ from svmcli.workflow.resources import control_for
 from svmcli.workflow.settings import USE_SETTINGS, option_name, settings_in
 from svmcli.workflow.sources import Source, is_path, open_table
 from svmcli.workflow.storage import as_model
-from svmcli.workflow.targets import Target, column_values
+from svmcli.workflow.targets import Target
 
 PREP_SETTINGS = ["data", *settings_in("Columns"), "task", "kernel", *settings_in("Recipe")]
 PREP_SETTINGS += USE_SETTINGS
@@ -110,7 +110,7 @@ def _by_model(data: Any, model: Model, options: Mapping[str, Any]) -> Preview:
 def _truth(table: Table, target: Target) -> tuple[Target, np.ndarray | None]:
     if target.name is None or target.name not in table.names:
         return target, None
-    known = column_values(table, target.name).notna().to_numpy()
+    known = table.column(target.name).notna().to_numpy()
     target, values = target.read(table.take(known))
     truth = np.full(len(table), -1 if target.labels else np.nan)
     truth[known] = values

@@ -9,7 +9,7 @@ from typing import Any
 from svmcli import __version__
 from svmcli.errors import SvmError
 from svmcli.files.archive import is_archive, read_archive, write_archive
-from svmcli.files.atomic import check_output
+from svmcli.files.atomic import check_output, is_stream
 from svmcli.steps import Recipe
 from svmcli.svm import Machine
 from svmcli.workflow.consistency import check_parts
@@ -23,7 +23,7 @@ _PACKINGS = (".gz", ".bz2", ".xz", ".zip")
 
 def default_path(data: str | None) -> str:
     """The data's name with `.svm`, in the current folder."""
-    if data is None or data == "-" or data.startswith("/dev/"):
+    if data is None or data == "/dev/stdin" or is_stream(data):
         return "model.svm"
     name = Path(data)
     return Path(name.stem if name.suffix.lower() in _PACKINGS else name.name).stem + ".svm"

@@ -8,6 +8,7 @@ import pandas as pd
 
 from svmcli.errors import SvmError, listed, suggestion
 from svmcli.files.table import Table
+from svmcli.svm.voting import pair_count
 from svmcli.workflow.identifiers import DISTINCT_TEXT, identifiers
 from svmcli.workflow.notes import tell
 from svmcli.workflow.roles import Roles
@@ -33,6 +34,11 @@ class Target:
         """Turns a machine's decision value into one that is positive for the positive class."""
         return -1 if self.positive == 1 else 1
 
+    @property
+    def pairs(self) -> int:
+        """The decision values of a row."""
+        return pair_count(len(self.labels)) if self.task == "classification" else 1
+
     def code(self, typed: str, where: str) -> int:
         code = match_labels([typed], self.labels)[0]
         if code is None:
@@ -44,7 +50,7 @@ class Target:
         if self.name is None:
             return self, np.zeros(len(table))
         if self.task == "regression":
-            return self, column_values(table, self.name).to_numpy(float)
+            return self, table.column(self.name).to_numpy(float)
         cells = table.labels(self.name)
         seen, labels = cells.categories.tolist(), list(self.labels)
         codes = match_labels(seen, labels)
@@ -52,12 +58,6 @@ class Target:
             codes[place] = len(labels)
             labels.append(seen[place])
         return replace(self, labels=tuple(labels)), np.array(codes, np.intp)[cells.codes]
-
-
-def column_values(table: Table, name: str) -> pd.Series:
-    if name in table.frame:
-        return table.frame[name]
-    return pd.Series(table.select([name]).sparse.toarray()[:, 0])
 
 
 def _number(label: str) -> float | None:
@@ -86,7 +86,7 @@ def find_task(table: Table, roles: Roles, settings: Settings) -> Target:
     name = roles.target
     if name is None:
         return Target("novelty", labels=NOVELTY_LABELS)
-    column, where = column_values(table, name), table.where(column=name)
+    column, where = table.column(name), table.where(column=name)
     distinct = column.nunique()
     if column.dtype.kind == "M":
         raise SvmError("the target holds dates", where, "name another with --target")

@@ -12,9 +12,9 @@ from svmcli.resampling import Design, Folds, make_folds, subsample
 from svmcli.svm import Machine, Spec
 from svmcli.workflow.applicability import obstacle
 from svmcli.workflow.dataset import Dataset
-from svmcli.workflow.deciding import Rule, learn_rule
+from svmcli.workflow.deciding import DECISIONS_AT_ONCE, Rule, learn_rule
 from svmcli.workflow.fold_tasks import run_folds
-from svmcli.workflow.folds import pair_count, plan_trial
+from svmcli.workflow.folds import plan_trial
 from svmcli.workflow.learning import Training, learn, preparation_for
 from svmcli.workflow.model import Model, Record
 from svmcli.workflow.notes import counted, duration, is_heard, tell
@@ -25,7 +25,6 @@ from svmcli.workflow.validation import out_of_fold
 
 CALIBRATION_FOLDS = 5
 LONG_SECONDS = 20
-_DECISIONS_AT_ONCE = 2**22
 
 
 def train_model(
@@ -48,8 +47,7 @@ def train_model(
     machine = train(
         training.matrix, training.y, spec, training.weights, control, training.n_classes
     )
-    if spec.task == "regression" and not len(machine.support):
-        tell("every target lies within epsilon: no support vectors, and a constant prediction")
+    _note_if_degenerate(machine)
     rule, converged = Rule(dataset.target, class_weight=spec.class_weight), machine.converged
     if settings.calibrated or settings.intervals:
         rule, calibrated = _calibrate(rule, dataset, settings, control, quietly)
@@ -59,8 +57,23 @@ def train_model(
         "converged": bool(converged),
         "training_error": _training_error(machine, rule, training, control),
     }
-    y, names = dataset.y[training.rows], {*dataset.roles.predictors, dataset.target.name}
-    record = Record(
+    names = {*dataset.roles.predictors, dataset.target.name}
+    formats = {name: form for name, form in dataset.table.formats.items() if name in names}
+    record = _record(dataset, settings, training, machine, figures)
+    scaling = training.centre, training.scale
+    lean = replace(machine, training_decision=None, unbeaten=None)
+    return Model(dataset.roles, formats, training.recipe, lean, *scaling, rule, record)
+
+
+def _record(
+    dataset: Dataset,
+    settings: Settings,
+    training: Training,
+    machine: Machine,
+    figures: dict[str, Any],
+) -> Record:
+    y = dataset.y[training.rows]
+    return Record(
         settings.changed(),
         figures,
         dataset.table.rows[dataset.rows[training.rows[machine.support]]],
@@ -69,10 +82,15 @@ def train_model(
         _weights_record(training, machine),
         samples={"train": sample_of(dataset, settings.seed)},
     )
-    formats = {name: form for name, form in dataset.table.formats.items() if name in names}
-    scaling = training.centre, training.scale
-    lean = replace(machine, training_decision=None, unbeaten=None)
-    return Model(dataset.roles, formats, training.recipe, lean, *scaling, rule, record)
+
+
+def _note_if_degenerate(machine: Machine) -> None:
+    spec = machine.spec
+    if spec.task == "regression" and not len(machine.support):
+        tell("every target lies within epsilon: no support vectors, and a constant prediction")
+    flat = (np.abs(machine.objective) < 1e-9) & (np.abs(machine.intercept) < 1e-6)
+    if machine.n_classes and spec.nu and flat.any():
+        tell("this nu leaves two classes no margin, so rounding decides between them (raise --nu)")
 
 
 def _warn_if_long(training: Training, spec: Spec, settings: Settings, control: Control) -> None:
@@ -125,7 +143,7 @@ def _calibrate(
         if settings.intervals:
             raise SvmError(error.what, "--intervals", error.cure) from None
         notes, converged = [f"{error.what}; the probabilities are the base rates"], True
-        decision = np.full((len(dataset), pair_count(dataset.target)), np.nan)
+        decision = np.full((len(dataset), dataset.target.pairs), np.nan)
     else:
         trial = plan_trial(dataset, [settings], keep_decisions=True)
         results = run_folds(dataset, trial, folds, control, "calibrating")
@@ -160,7 +178,7 @@ def _training_error(machine: Machine, rule: Rule, training: Training, control: C
     total, count, control = 0.0, len(training.rows), replace(control, deadline=None, rough=True)
     sure = machine.unbeaten if rule.calibration is None else None
     doubtful = np.arange(count) if sure is None else np.flatnonzero(~sure)
-    step = max(1, _DECISIONS_AT_ONCE // len(machine.intercept))
+    step = max(1, DECISIONS_AT_ONCE // len(machine.intercept))
     for rows in (doubtful[start : start + step] for start in range(0, len(doubtful), step)):
         if machine.training_decision is None:
             decision = machine.decision(training.matrix[rows], control)

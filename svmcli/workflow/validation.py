@@ -41,12 +41,17 @@ class Validation:
     errors: list[str | None]
 
     def figures(self, candidate: int) -> dict[str, float]:
-        """`METRIC` and `METRIC_se` for each metric."""
-        return {
-            metric.name + suffix: float(values[candidate, column])
-            for column, metric in enumerate(self.metrics)
-            for suffix, values in (("", self.mean), ("_se", self.se))
-        }
+        return figures_of(self.metrics, self.mean[candidate], self.se[candidate])
+
+
+def figures_of(
+    metrics: Sequence[Metric], means: np.ndarray, errors: np.ndarray
+) -> dict[str, float]:
+    """`METRIC` and `METRIC_se` for each metric."""
+    figures: dict[str, float] = {}
+    for metric, mean, error in zip(metrics, means, errors, strict=True):
+        figures |= {metric.name: float(mean), f"{metric.name}_se": float(error)}
+    return figures
 
 
 def plan_validation(

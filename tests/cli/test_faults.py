@@ -1,6 +1,7 @@
 """Faults that users report in other SVM tools, each through the commands that would show it."""
 
 import json
+import re
 import subprocess
 import sys
 import time
@@ -10,6 +11,8 @@ import pandas as pd
 import pytest
 
 from svmcli.svm import estimate
+from svmcli.tuning.journal import journal_path
+from svmcli.workflow.storage import default_path
 
 
 def save(name="t.csv", **columns):
@@ -232,3 +235,67 @@ def test_a_column_that_is_constant_in_one_fold_leaves_the_others_scaled(svm):
 def test_bare_values_are_refused_where_they_would_mix_columns(svm):
     svm("fit penguins.csv --holdout 0.2")
     assert "several columns" in svm("evaluate penguins.svm --show roc --format value", 2).err
+
+
+def test_the_estimate_comes_from_real_fits_on_samples(svm, monkeypatch):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(size=(8000, 3)), columns=list("abc"))
+    rows.assign(y=rows["a"] * rows["b"] > 0).to_csv("many.csv", index=False)
+    monkeypatch.setattr(estimate, "_SHORT_WORK", 0)
+    monkeypatch.setattr(estimate, "seconds_a_value", lambda *_: 5e-8)
+    monkeypatch.setattr(estimate, "_PASSES", 1000)
+    fit = svm("fit many.csv --format json")
+    minutes = float(re.search(r"8,000 rows will take roughly ([\d.]+) minutes", fit.err)[1])
+    assert minutes == pytest.approx(1000 * 5e-8 * 8000 * fit.json["n_support"] / 60, rel=0.3)
+    assert "--approximate" in fit.err
+
+
+def test_a_costly_kernel_gets_an_estimate_on_few_rows(svm, monkeypatch):
+    monkeypatch.setattr(estimate, "seconds_a_value", lambda *_: 0.001)
+    assert "roughly 2 minutes" in svm("fit penguins.csv -k anova").err
+
+
+def test_the_results_of_a_search_do_not_replace_a_model(svm, folder):
+    svm("fit penguins.csv -o old.svm")
+    before = (folder / "old.svm").read_bytes()
+    assert "overwrite a model" in svm("tune penguins.csv -C 1,2 --results old.svm", status=2).err
+    assert (folder / "old.svm").read_bytes() == before
+
+
+@pytest.mark.parametrize("name", ["diabetes.csv", "rows.dat"])
+def test_an_export_replaces_neither_a_table_nor_the_training_data(svm, folder, name):
+    (folder / "rows.dat").write_bytes((folder / "penguins.csv").read_bytes())
+    svm("fit rows.dat -o m.svm")
+    before = (folder / name).read_bytes()
+    assert name in svm(f"export m.svm --to onnx -o {name}", status=2).err
+    assert (folder / name).read_bytes() == before
+
+
+@pytest.mark.parametrize("step", ["yeo_johnson", "box_cox"])
+def test_a_power_transformation_never_flattens_a_column(svm, step):
+    x = (1e5 * np.random.default_rng(0).uniform(0.2, 1, 200) ** -0.25).round()
+    pd.DataFrame({"x": x, "y": x > np.median(x)}).to_csv("skewed.csv", index=False)
+    fit = svm(f"fit skewed.csv --features x --recipe {step},normalize --format json")
+    assert fit.json["training_error"] < 0.05
+
+
+def test_a_nu_that_leaves_no_margin_is_named(svm):
+    pd.DataFrame({"x": [0, 1] * 40, "y": list("aabb") * 20}).to_csv("even.csv", index=False)
+    assert "no margin" in svm("fit even.csv --nu 0.2").err
+    assert "no margin" not in svm("fit penguins.csv --nu 0.2").err
+
+
+def test_auc_is_corrected_to_roc_auc(svm):
+    assert "did you mean roc_auc" in svm("fit penguins.csv --cv 3 --metric auc", status=2).err
+
+
+def test_only_streams_lack_a_name_for_the_model_and_the_journal():
+    assert default_path("/dev/shm/a.csv") == "a.svm"
+    assert default_path("/dev/stdin") == default_path("/dev/fd/63") == "model.svm"
+    assert journal_path("/dev/shm/m.svm") == "/dev/shm/m.svm.resume"
+    assert journal_path("/dev/null") is None
+
+
+def test_the_documented_packages_need_no_import_of_their_own(shell):
+    names = "svmcli.workflow.split, svmcli.export.export, svmcli.metrics.average_table"
+    assert shell(f"python -c 'import svmcli; print({names})'").out.count("<function") == 3

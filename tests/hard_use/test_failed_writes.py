@@ -13,7 +13,7 @@ WRITERS = [
     "prep penguins.csv -o old.csv.gz",
     "split penguins.csv --train old.csv --test new.csv",
     "split penguins.csv --train old.csv --test new.csv --holdout 0.95",
-    "export m.svm --to libsvm -o old.csv",
+    "export m.svm --to libsvm -o old.libsvm",
 ]
 
 
@@ -21,7 +21,7 @@ WRITERS = [
 def test_a_full_disk_loses_nothing(svm, start, folder, line):
     svm("fit penguins.csv -o m.svm")
     svm("fit diabetes.csv -o old.svm")
-    for suffix in ("csv", "xlsx", "parquet", "csv.gz"):
+    for suffix in ("csv", "xlsx", "parquet", "csv.gz", "libsvm"):
         (folder / f"old.{suffix}").write_text("earlier")
     before = {path: path.read_bytes() for path in folder.iterdir()}
     process = start(f"{line} --quiet", {"RLIMIT_FSIZE": 3000})

@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 from svmcli.control import Control
 from svmcli.errors import SvmError
 from svmcli.kernels import KERNELS, expansion, kernel_name, make_kernel, strings
+from svmcli.kernels.blocks import Panels, Points
 from svmcli.kernels.shapes import shape
 from svmcli.kernels.strings import LONGEST_SUBSEQUENCE_INPUT
 from tests.kernels.definitions import DEFINITIONS, value
@@ -159,3 +160,18 @@ def test_substrings_that_exceed_the_memory_are_refused(monkeypatch):
     count = sum(max(len(text) - size + 1, 0) for text in texts for size in range(1, 1001))
     with pytest.raises(SvmError, match=f"counting {count:,} substrings.*--up-to"):
         make_kernel("spectrum", length=1000, up_to=True).measure.embed(texts)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("name", ["rbf", "poly"])
+@pytest.mark.parametrize("count", [1, 7, 64, 65, 137, 1500])
+def test_a_mirrored_block_is_the_plain_one_to_the_last_bit(count, name, dtype):
+    X = np.random.default_rng(0).normal(size=(count + 3, 9))
+    kernel, index = make_kernel(name, X), np.arange(count) + 2
+    points = Points(kernel.measure, X)
+    panels = Panels(points, index, dtype, Control(jobs=2))
+    plain, mirrored = np.full((2, count, panels.size), np.nan, dtype)
+    panels.fill(points, index, kernel.form, plain, np.arange(count))
+    panels.fill_square(kernel.form, mirrored)
+    np.testing.assert_array_equal(mirrored[:, :count], plain[:, :count])
+    assert np.isfinite(mirrored).all()

@@ -115,3 +115,22 @@ def test_quick_signs_are_those_of_the_decision_even_on_the_boundary(classes, shi
     quick, exact = machine.signs(rows, Control()), machine.decision(rows)
     assert (quick != exact).any()
     np.testing.assert_array_equal(np.sign(quick), np.sign(exact))
+
+
+@pytest.mark.parametrize(("cost", "single"), [(1.0, True), (1e5, False)])
+def test_rough_decisions_use_float32_only_where_it_is_within_the_tolerance(cost, single):
+    X, y = rings(3000, 3)
+    X = np.pad(X, ((0, 0), (0, 30)))
+    machine = train(X, y, Spec("classification", RBF, cost))
+    rows = np.concatenate([X, X[:5] + 1e30])
+    error = np.abs(machine.decision(rows, Control(rough=True)) - machine.decision(rows)).max()
+    assert (0 < error < 1e-3) if single else error == 0
+
+
+@pytest.mark.parametrize("nu", [None, 0.3])
+@pytest.mark.parametrize("rows", [300, 3000])
+def test_unbeaten_rows_are_predicted_right_and_are_most_of_those(rows, nu):
+    X, y = rings(rows, 4)
+    machine = train(X, y, Spec("classification", RBF, 10.0, nu=nu))
+    right = vote(machine.decision(X), 4) == y
+    assert right[machine.unbeaten].all() and machine.unbeaten.sum() > 0.9 * right.sum()
