@@ -12,7 +12,7 @@ from svmcli.cli.options import (
     with_settings,
 )
 from svmcli.errors import SvmError
-from svmcli.workflow.evaluation import TABLES, assess
+from svmcli.workflow.fitted.evaluation import TABLES, assess
 
 
 @with_settings("metric", "require", *READING, *RESOURCES, *PRINTING)
@@ -38,7 +38,7 @@ def command(
     """
     from svmcli.cli.output import Output
     from svmcli.cli.release import judged
-    from svmcli.workflow.storage import load
+    from svmcli.workflow.fitted.storage import load
 
     destination = Output.chosen(output, options.get("format"), [model, data, against])
     assessment = assess(load(model), data, rows, load(against) if against else None, options)

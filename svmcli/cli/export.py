@@ -20,6 +20,6 @@ def command(
     $ svm export penguins.svm --to libsvm -o penguins.model
     """
     from svmcli.export import export
-    from svmcli.workflow.storage import load
+    from svmcli.workflow.fitted.storage import load
 
     tell("wrote " + " and ".join(export(load(model), output, to, [model])))

@@ -3,7 +3,7 @@ from typing import Any
 from svmcli.cli import console
 from svmcli.cli.options import ConfigFile, OptionalData, with_settings
 from svmcli.workflow.notes import tell
-from svmcli.workflow.settings import FIT_SETTINGS
+from svmcli.workflow.settings.declared import FIT_SETTINGS
 
 
 @with_settings(*FIT_SETTINGS)
@@ -15,9 +15,9 @@ def command(data: OptionalData = None, config: ConfigFile = None, **options: Any
     """
     from svmcli.cli.output import Output
     from svmcli.cli.release import exit_unless, judged
-    from svmcli.workflow.config import configure
+    from svmcli.workflow.fitted.storage import default_path
     from svmcli.workflow.fitting import fit_config
-    from svmcli.workflow.storage import default_path
+    from svmcli.workflow.settings.config import configure
 
     checked = configure({"data": data, **options}, config)
     settings = checked.settings

@@ -21,10 +21,10 @@ from svmcli.cli.output import Output
 from svmcli.errors import SvmError, listed, suggestion
 from svmcli.files.writing import format_of
 from svmcli.files.yaml import yaml_text
-from svmcli.workflow.config import relocated
-from svmcli.workflow.model import Model
+from svmcli.workflow.fitted.model import Model
+from svmcli.workflow.fitted.storage import load
 from svmcli.workflow.notes import tell
-from svmcli.workflow.storage import load
+from svmcli.workflow.settings.config import relocated
 
 
 def _features(model: Model) -> pd.DataFrame:

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 import typer
 
 from svmcli.cli import console
-from svmcli.workflow.settings import SETTINGS, Setting, option_name, settings_in
-from svmcli.workflow.values import FLAG, ROWS
+from svmcli.workflow.settings.declared import SETTINGS, Setting, option_name, settings_in
+from svmcli.workflow.settings.values import FLAG, ROWS
 
 READING = settings_in("Reading")
 RESOURCES = ["jobs", "memory"]

@@ -11,7 +11,7 @@ from svmcli.cli import console
 from svmcli.errors import SvmError
 from svmcli.files.archive import check_result_path
 from svmcli.files.writing import format_of, json_text, open_output, printable, write_table
-from svmcli.workflow.settings import SETTINGS
+from svmcli.workflow.settings.declared import SETTINGS
 
 SHOWN_DIGITS = 7
 

@@ -19,8 +19,8 @@ from svmcli.cli.output import Output
 from svmcli.explain import Evidence
 from svmcli.report.figures import image_format
 from svmcli.report.kinds import KINDS, find_kind, plot
+from svmcli.workflow.fitted.storage import load
 from svmcli.workflow.notes import tell
-from svmcli.workflow.storage import load
 
 
 @with_settings("metric", "seed", *READING, *RESOURCES, "quiet")

@@ -34,8 +34,8 @@ def command(
     $ cat data/penguins.csv | svm predict penguins.svm - --format value | sort | uniq -c
     """
     from svmcli.cli.output import Output
-    from svmcli.workflow.prediction import Wanted, predict_chunks
-    from svmcli.workflow.storage import load
+    from svmcli.workflow.fitted.prediction import Wanted, predict_chunks
+    from svmcli.workflow.fitted.storage import load
 
     wanted = Wanted.read(proba, decision, interval, keep)
     destination = Output.chosen(output, options.get("format"), [model, data])

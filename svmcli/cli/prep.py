@@ -3,8 +3,8 @@ from typing import Annotated, Any
 from svmcli.cli.options import ConfigFile, OptionalData, OutputFile, option, with_settings
 from svmcli.cli.output import Output
 from svmcli.files.atomic import check_output
+from svmcli.workflow.fitted.storage import load
 from svmcli.workflow.preview import PREP_SETTINGS, preview
-from svmcli.workflow.storage import load
 
 
 @with_settings(*PREP_SETTINGS)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import typer
 
 from svmcli.cli import console
-from svmcli.workflow.scoring import RequirementError
+from svmcli.workflow.settings.scoring import RequirementError
 
 FAILED_REQUIREMENT, NOT_CONVERGED = 3, 4
 

@@ -14,10 +14,10 @@ from svmcli.cli.output import Output
 from svmcli.errors import SvmError
 from svmcli.explain import Evidence
 from svmcli.report import report_html
+from svmcli.workflow.fitted.storage import load
+from svmcli.workflow.fitted.summary import option_words
 from svmcli.workflow.notes import tell
-from svmcli.workflow.settings import SETTINGS
-from svmcli.workflow.storage import load
-from svmcli.workflow.summary import option_words
+from svmcli.workflow.settings.declared import SETTINGS
 
 
 @with_settings("seed", *READING, *RESOURCES, "quiet")

@@ -3,7 +3,7 @@ from typing import Annotated, Any
 from svmcli.cli import console
 from svmcli.cli.options import OptionalData, option, with_settings
 from svmcli.workflow.notes import tell
-from svmcli.workflow.settings import TUNE_SETTINGS
+from svmcli.workflow.settings.declared import TUNE_SETTINGS
 
 GridFile = Annotated[
     str | None,
@@ -23,8 +23,8 @@ def command(data: OptionalData = None, config: GridFile = None, **options: Any) 
     from svmcli.cli.release import exit_unless, judged
     from svmcli.tuning.choosing import NoWinnerError
     from svmcli.tuning.search import tune_config
-    from svmcli.workflow.config import configure
-    from svmcli.workflow.storage import default_path
+    from svmcli.workflow.fitted.storage import default_path
+    from svmcli.workflow.settings.config import configure
 
     checked = configure({"data": data, **options}, config, search=True)
     settings = checked.settings

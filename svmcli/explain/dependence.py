@@ -12,8 +12,8 @@ from svmcli.explain.importance import importance
 from svmcli.explain.variants import Change, forecasts
 from svmcli.steps import Columns
 from svmcli.steps.columns import DATE, TEXT
-from svmcli.workflow.deciding import Forecast
-from svmcli.workflow.model import Model
+from svmcli.workflow.fitted.deciding import Forecast
+from svmcli.workflow.fitted.model import Model
 from svmcli.workflow.notes import tell
 
 MOST_ROWS = 300

@@ -15,14 +15,14 @@ from svmcli.files.table import Table
 from svmcli.metrics import Metric, find_metric, ranking_metric
 from svmcli.steps import Columns
 from svmcli.steps.inputs import SELECTOR_KINDS, conformed
-from svmcli.workflow.evaluation import Assessment, assess
-from svmcli.workflow.model import Model
+from svmcli.workflow.data.sources import Source
+from svmcli.workflow.fitted.evaluation import Assessment, assess
+from svmcli.workflow.fitted.model import Model
+from svmcli.workflow.fitted.selection import read_labelled
 from svmcli.workflow.notes import counted, tell
 from svmcli.workflow.resources import control_for
-from svmcli.workflow.selection import read_labelled
-from svmcli.workflow.settings import USE_SETTINGS, read_options
-from svmcli.workflow.sources import Source
-from svmcli.workflow.values import ROWS
+from svmcli.workflow.settings.declared import USE_SETTINGS, read_options
+from svmcli.workflow.settings.values import ROWS
 
 _MOST_DECISIONS = 2**25
 _ROW_NAMES = {"holdout": "held-out row", "train": "training row", "all": "row"}

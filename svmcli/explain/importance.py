@@ -12,7 +12,7 @@ from svmcli.explain.evidence import Evidence
 from svmcli.explain.variants import Change, forecast_in_pieces, forecasts
 from svmcli.metrics import METRICS, Metric, Predictions, find_metric
 from svmcli.steps import Columns
-from svmcli.workflow.deciding import Forecast
+from svmcli.workflow.fitted.deciding import Forecast
 from svmcli.workflow.notes import tell
 
 SHUFFLES = 5

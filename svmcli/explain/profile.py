@@ -7,7 +7,7 @@ from svmcli.explain.dependence import spelled
 from svmcli.explain.evidence import Evidence
 from svmcli.steps import Columns
 from svmcli.steps.columns import CATEGORY, DATE
-from svmcli.workflow.model import Model
+from svmcli.workflow.fitted.model import Model
 
 MOST_DESCRIBED = 100
 

@@ -16,8 +16,8 @@ from svmcli.files.selectors import find_column
 from svmcli.steps import Columns
 from svmcli.steps.columns import DATE, NUMBER, SPARSE
 from svmcli.svm import class_pairs, class_scores, vote
-from svmcli.workflow.deciding import Forecast
-from svmcli.workflow.model import Model
+from svmcli.workflow.fitted.deciding import Forecast
+from svmcli.workflow.fitted.model import Model
 from svmcli.workflow.notes import tell
 
 Slice: TypeAlias = str | Sequence[str] | Mapping[str, Any]

@@ -5,8 +5,8 @@ import pandas as pd
 
 from svmcli.errors import SvmError
 from svmcli.svm.machine import like, linear_sums
-from svmcli.workflow.model import Model
-from svmcli.workflow.prediction import as_labels
+from svmcli.workflow.fitted.model import Model
+from svmcli.workflow.fitted.prediction import as_labels
 
 # A coefficient strictly within its bounds puts its row on the margin; one at a bound, past it.
 _POSITIONS = {

@@ -10,8 +10,8 @@ from svmcli.control import Control
 from svmcli.steps import Columns
 from svmcli.steps.category import Category, positions
 from svmcli.steps.columns import SPARSE, spans
-from svmcli.workflow.deciding import Forecast
-from svmcli.workflow.model import Model
+from svmcli.workflow.fitted.deciding import Forecast
+from svmcli.workflow.fitted.model import Model
 
 # Copies of a row that a recipe holds at once, and the batch past which more is no faster.
 _COPIES = 6

@@ -5,8 +5,8 @@ import pandas as pd
 
 from svmcli.errors import SvmError
 from svmcli.svm import class_pairs
-from svmcli.workflow.model import Model
-from svmcli.workflow.prediction import as_labels
+from svmcli.workflow.fitted.model import Model
+from svmcli.workflow.fitted.prediction import as_labels
 
 MOST_WEIGHTS = 20_000_000
 INTERCEPT, MARGIN = "(intercept)", "(margin width)"

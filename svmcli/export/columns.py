@@ -6,11 +6,11 @@ from itertools import groupby
 import numpy as np
 
 from svmcli.export.graph import Graph, Tensor
-from svmcli.files.numbers import read_number
+from svmcli.files.cells.numbers import read_number
+from svmcli.files.cells.spellings import respellings
 from svmcli.files.options import Format
-from svmcli.files.spellings import respellings
 from svmcli.steps.columns import CATEGORY, TEXT
-from svmcli.workflow.model import Model
+from svmcli.workflow.fitted.model import Model
 
 GAP = ""
 

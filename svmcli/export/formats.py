@@ -11,7 +11,7 @@ from svmcli.export.onnx_model import to_onnx
 from svmcli.files.archive import check_result_path
 from svmcli.files.atomic import atomic_write, is_stream
 from svmcli.files.writing import EXTENSIONS, json_text
-from svmcli.workflow.model import Model
+from svmcli.workflow.fitted.model import Model
 from svmcli.workflow.notes import tell
 
 LABELS_SUFFIX = ".labels.json"

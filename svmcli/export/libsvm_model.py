@@ -11,8 +11,8 @@ from svmcli.files.writing import libsvm_lines
 from svmcli.kernels import Kernel, shapes
 from svmcli.kernels.vectors import Distance, Dot
 from svmcli.svm import Machine, class_pairs
-from svmcli.workflow.deciding import Rule
-from svmcli.workflow.model import Model
+from svmcli.workflow.fitted.deciding import Rule
+from svmcli.workflow.fitted.model import Model
 from svmcli.workflow.notes import tell
 
 # By measure and shape: LIBSVM's name for the kernel, and the settings that it reads.

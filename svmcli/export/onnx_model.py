@@ -11,7 +11,7 @@ from svmcli.export.machine import check_kernel, decisions
 from svmcli.export.rule import classify
 from svmcli.export.steps import apply_steps, check_steps
 from svmcli.files.writing import json_text
-from svmcli.workflow.model import Model
+from svmcli.workflow.fitted.model import Model
 
 MOST_INPUTS = 100_000
 

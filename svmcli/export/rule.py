@@ -5,7 +5,7 @@ import numpy as np
 from svmcli.export.graph import Tensor
 from svmcli.svm import class_pairs
 from svmcli.svm.calibration import SUREST, Calibration
-from svmcli.workflow.deciding import Rule
+from svmcli.workflow.fitted.deciding import Rule
 
 
 def classify(rule: Rule, decision: Tensor) -> tuple[Tensor, Tensor | None]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from svmcli.errors import SvmError
 from svmcli.files.archive import starts_archive
-from svmcli.files.delimited import delimited_tables
+from svmcli.files.formats.delimited import delimited_tables
 from svmcli.files.options import Hints, ReadOptions
 from svmcli.files.streams import Block, read_blocks, source_name, text_blocks
 from svmcli.files.table import Table
@@ -60,7 +60,7 @@ def _tables(
     if starts_archive(first.data):
         raise SvmError("this is a model, not a table", name, "give the data here")
     if first.data.startswith(b"PK\x03\x04"):
-        from svmcli.files.excel import excel_table
+        from svmcli.files.formats.excel import excel_table
 
         yield excel_table(b"".join(block.data for block in blocks), name, options, hints)
     elif first.data.startswith(_OLD_EXCEL):
@@ -69,7 +69,7 @@ def _tables(
     elif options.sheet is not None:
         raise SvmError("--sheet applies only to Excel files", name, "leave it out")
     elif first.data.startswith(b"PAR1\x15"):
-        from svmcli.files.frames import parquet_tables
+        from svmcli.files.formats.frames import parquet_tables
 
         data = b"".join(block.data for block in blocks)
         yield from parquet_tables(data, name, options, hints, size)
@@ -83,13 +83,13 @@ def _text_tables(
     first = next(blocks)
     blocks = chain([first], blocks)
     if _ARFF.match(first.data):
-        from svmcli.files.frames import arff_table
+        from svmcli.files.formats.frames import arff_table
 
         yield arff_table(b"".join(block.data for block in blocks).decode(), name, options, hints)
     elif options.sep is None and (
         _LIBSVM.match(first.data) or (hints.sparse and _NEW_LIBSVM.match(first.data))
     ):
-        from svmcli.files.libsvm import libsvm_tables
+        from svmcli.files.formats.libsvm import libsvm_tables
 
         yield from libsvm_tables(blocks, name, options, hints)
     elif _JSON.match(first.data):

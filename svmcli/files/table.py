@@ -8,8 +8,8 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
+from svmcli.files.cells.text_cells import as_text, relabel
 from svmcli.files.options import Format, Hints, ReadOptions
-from svmcli.files.text_cells import as_text, relabel
 
 
 class Origin(Protocol):
@@ -55,7 +55,7 @@ class Table:
         source: str = "the data",
     ) -> "Table":
         """Type a DataFrame by the rules for files. Categorical and boolean columns are text."""
-        from svmcli.files.frames import frame_table
+        from svmcli.files.formats.frames import frame_table
 
         return frame_table(frame, source, options or ReadOptions(), hints or Hints())
 

@@ -19,7 +19,7 @@ from svmcli.files.writing import printable
 from svmcli.metrics import METRICS
 from svmcli.report.figures import image_bytes
 from svmcli.report.kinds import KINDS
-from svmcli.workflow.model import Model
+from svmcli.workflow.fitted.model import Model
 
 MOST_TABLE_ROWS = 40
 _MOST_LISTED = 30

@@ -18,10 +18,10 @@ from svmcli.tuning.engine import Engine, Result
 from svmcli.tuning.racing import first_lap, raced
 from svmcli.tuning.ranges import Ladder
 from svmcli.tuning.space import variants
-from svmcli.workflow.axes import crossed
-from svmcli.workflow.config import Config
 from svmcli.workflow.notes import tell
-from svmcli.workflow.settings import Settings
+from svmcli.workflow.settings.axes import crossed
+from svmcli.workflow.settings.config import Config
+from svmcli.workflow.settings.declared import Settings
 
 _FIRST_SAMPLE, _GROWTH = 4000, 4
 _CARRIED, _FINALISTS = 4, 3

@@ -9,7 +9,7 @@ from svmcli.errors import SvmError
 from svmcli.kernels import KERNELS
 from svmcli.tuning.engine import Engine, Result
 from svmcli.workflow.notes import counted
-from svmcli.workflow.settings import Settings
+from svmcli.workflow.settings.declared import Settings
 
 
 class NoWinnerError(SvmError):

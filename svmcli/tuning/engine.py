@@ -19,13 +19,13 @@ from svmcli.errors import SvmError
 from svmcli.metrics.predictions import mean_of_defined
 from svmcli.tuning.journal import Journal, Keys, digest
 from svmcli.tuning.progress import Tally
-from svmcli.workflow.applicability import KERNEL_SETTINGS
-from svmcli.workflow.dataset import Dataset
-from svmcli.workflow.fold_tasks import Scope, fitting_folds, run_task, with_shelf
-from svmcli.workflow.folds import FoldResult, Trial, recipe_key
-from svmcli.workflow.scoring import metrics_of
-from svmcli.workflow.settings import Settings, settings_in
-from svmcli.workflow.validation import gather, plan_validation
+from svmcli.workflow.data.dataset import Dataset
+from svmcli.workflow.settings.applicability import KERNEL_SETTINGS
+from svmcli.workflow.settings.declared import Settings, settings_in
+from svmcli.workflow.settings.scoring import metrics_of
+from svmcli.workflow.training.fold_tasks import Scope, fitting_folds, run_task, with_shelf
+from svmcli.workflow.training.folds import FoldResult, Trial, recipe_key
+from svmcli.workflow.training.validation import gather, plan_validation
 
 # Candidates times folds.
 MOST_FITS = 10_000_000

@@ -18,9 +18,9 @@ import numpy as np
 from svmcli import __version__
 from svmcli.errors import SvmError
 from svmcli.files.atomic import atomic_write, is_stream
-from svmcli.workflow.dataset import Parts
-from svmcli.workflow.folds import FoldResult
+from svmcli.workflow.data.dataset import Parts
 from svmcli.workflow.notes import counted, tell
+from svmcli.workflow.training.folds import FoldResult
 
 _MARK = "svmcli search journal"
 _TYPES = {"test": np.intp, "converged": bool, "errors": object}

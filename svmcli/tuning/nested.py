@@ -9,10 +9,10 @@ from svmcli.errors import SvmError
 from svmcli.resampling import Folds, make_folds
 from svmcli.tuning.choosing import choose
 from svmcli.tuning.engine import Engine, Result
-from svmcli.workflow.folds import score_forecast
 from svmcli.workflow.notes import tell
-from svmcli.workflow.training import train_model
-from svmcli.workflow.validation import figures_of, mean_and_error
+from svmcli.workflow.training.folds import score_forecast
+from svmcli.workflow.training.one_model import train_model
+from svmcli.workflow.training.validation import figures_of, mean_and_error
 
 
 def outer_folds(engine: Engine) -> Folds | None:

@@ -10,9 +10,9 @@ from svmcli.files.atomic import check_output
 from svmcli.files.writing import format_of
 from svmcli.files.yaml import write_yaml
 from svmcli.tuning.journal import journal_path
-from svmcli.workflow.config import relocated
-from svmcli.workflow.settings import Settings
-from svmcli.workflow.storage import check_model_path
+from svmcli.workflow.fitted.storage import check_model_path
+from svmcli.workflow.settings.config import relocated
+from svmcli.workflow.settings.declared import Settings
 
 _MARK = "# Written by svm tune, and replaced by it while this line is here."
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from svmcli.metrics import Metric
 from svmcli.tuning.journal import Holding
-from svmcli.workflow.folds import FoldResult
+from svmcli.workflow.training.folds import FoldResult
 
 
 class Tally:

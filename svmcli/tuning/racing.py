@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from svmcli.tuning.engine import Engine, Result
-from svmcli.workflow.settings import Settings
+from svmcli.workflow.settings.declared import Settings
 
 _FIRST_LAP = 3
 

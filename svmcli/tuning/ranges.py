@@ -7,11 +7,11 @@ import numpy as np
 from svmcli.control import Control
 from svmcli.kernels import GAMMA_RULES
 from svmcli.resampling import subsample
-from svmcli.workflow.applicability import obstacle
-from svmcli.workflow.axes import Axis, Span
-from svmcli.workflow.dataset import Dataset
-from svmcli.workflow.learning import learn, preparation_for
-from svmcli.workflow.settings import Settings
+from svmcli.workflow.data.dataset import Dataset
+from svmcli.workflow.settings.applicability import obstacle
+from svmcli.workflow.settings.axes import Axis, Span
+from svmcli.workflow.settings.declared import Settings
+from svmcli.workflow.training.learning import learn, preparation_for
 
 STEP = 4
 _SAMPLED_ROWS = 5000

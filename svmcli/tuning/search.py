@@ -18,17 +18,17 @@ from svmcli.tuning.outputs import check_outputs, save_config
 from svmcli.tuning.space import has_axes
 from svmcli.tuning.strategies import STRATEGIES, races_a_grid
 from svmcli.tuning.tables import candidate_table, fold_table, settings_frame
-from svmcli.workflow.config import Config, configure
-from svmcli.workflow.dataset import Parts, prepare
+from svmcli.workflow.data.dataset import Parts, prepare
+from svmcli.workflow.data.sources import Source, is_path
+from svmcli.workflow.fitted.model import Model
+from svmcli.workflow.fitted.snapshots import frame_state
 from svmcli.workflow.fitting import finish
-from svmcli.workflow.model import Model
 from svmcli.workflow.notes import tell
 from svmcli.workflow.resources import training_control
-from svmcli.workflow.scoring import RequirementError
-from svmcli.workflow.settings import Settings
-from svmcli.workflow.snapshots import frame_state
-from svmcli.workflow.sources import Source, is_path
-from svmcli.workflow.validation import figures_of
+from svmcli.workflow.settings.config import Config, configure
+from svmcli.workflow.settings.declared import Settings
+from svmcli.workflow.settings.scoring import RequirementError
+from svmcli.workflow.training.validation import figures_of
 
 
 def tune(

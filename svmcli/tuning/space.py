@@ -8,9 +8,9 @@ import numpy as np
 
 from svmcli.tuning.engine import Engine
 from svmcli.tuning.ranges import Ladder, default_ranges
-from svmcli.workflow.axes import Axis, crossed
-from svmcli.workflow.config import Config
-from svmcli.workflow.settings import Settings
+from svmcli.workflow.settings.axes import Axis, crossed
+from svmcli.workflow.settings.config import Config
+from svmcli.workflow.settings.declared import Settings
 
 DEFAULT_CANDIDATES = 20
 _DESIGNS, _LARGEST_COMPARED, _DRAWS = 50, 200, 20

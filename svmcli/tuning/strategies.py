@@ -15,8 +15,8 @@ from svmcli.tuning.space import (
     variants,
     whole_if_at_most,
 )
-from svmcli.workflow.config import Config
-from svmcli.workflow.settings import Settings
+from svmcli.workflow.settings.config import Config
+from svmcli.workflow.settings.declared import Settings
 
 _CONFIDENCE = 0.975
 # Asked for in fixed batches, so that the suggestions do not depend on the number of threads.

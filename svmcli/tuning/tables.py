@@ -10,8 +10,8 @@ import pandas as pd
 
 from svmcli.kernels import KERNELS
 from svmcli.tuning.engine import VARIED, Engine, Result
-from svmcli.workflow.applicability import kernel_of, obstacle
-from svmcli.workflow.settings import Settings
+from svmcli.workflow.settings.applicability import kernel_of, obstacle
+from svmcli.workflow.settings.declared import Settings
 
 
 def varying(candidates: Sequence[Settings]) -> dict[str, list[Any]]:

@@ -10,19 +10,19 @@ import numpy as np
 from svmcli.control import Control
 from svmcli.errors import SvmError
 from svmcli.resampling import Folds
-from svmcli.workflow.config import Config, configure
-from svmcli.workflow.dataset import Dataset, Parts, prepare
-from svmcli.workflow.folds import score_forecast
-from svmcli.workflow.hashing import row_hashes
-from svmcli.workflow.model import Model, Scored
+from svmcli.workflow.data.dataset import Dataset, Parts, prepare
+from svmcli.workflow.data.hashing import row_hashes
+from svmcli.workflow.data.sources import Source, is_path
+from svmcli.workflow.fitted.model import Model, Scored
+from svmcli.workflow.fitted.storage import check_model_path
 from svmcli.workflow.notes import counted, tell
 from svmcli.workflow.resources import training_control
-from svmcli.workflow.scoring import RequirementError, check_requirements, metrics_of
-from svmcli.workflow.settings import Settings
-from svmcli.workflow.sources import Source, is_path
-from svmcli.workflow.storage import check_model_path
-from svmcli.workflow.training import sample_of, train_model
-from svmcli.workflow.validation import cross_validate
+from svmcli.workflow.settings.config import Config, configure
+from svmcli.workflow.settings.declared import Settings
+from svmcli.workflow.settings.scoring import RequirementError, check_requirements, metrics_of
+from svmcli.workflow.training.folds import score_forecast
+from svmcli.workflow.training.one_model import sample_of, train_model
+from svmcli.workflow.training.validation import cross_validate
 
 
 def fit(

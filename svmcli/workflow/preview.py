@@ -11,17 +11,17 @@ import pandas as pd
 from svmcli.errors import SvmError
 from svmcli.files.table import Table
 from svmcli.files.writing import write_libsvm
-from svmcli.workflow.config import configure
-from svmcli.workflow.dataset import prepare
-from svmcli.workflow.learning import learn, preparation_for
-from svmcli.workflow.model import Model
+from svmcli.workflow.data.dataset import prepare
+from svmcli.workflow.data.sources import Source, is_path, open_table
+from svmcli.workflow.data.targets import Target
+from svmcli.workflow.fitted.model import Model
+from svmcli.workflow.fitted.prediction import as_labels
+from svmcli.workflow.fitted.storage import as_model
 from svmcli.workflow.notes import tell
-from svmcli.workflow.prediction import as_labels
 from svmcli.workflow.resources import control_for
-from svmcli.workflow.settings import USE_SETTINGS, option_name, settings_in
-from svmcli.workflow.sources import Source, is_path, open_table
-from svmcli.workflow.storage import as_model
-from svmcli.workflow.targets import Target
+from svmcli.workflow.settings.config import configure
+from svmcli.workflow.settings.declared import USE_SETTINGS, option_name, settings_in
+from svmcli.workflow.training.learning import learn, preparation_for
 
 PREP_SETTINGS = ["data", *settings_in("Columns"), "task", "kernel", *settings_in("Recipe")]
 PREP_SETTINGS += USE_SETTINGS

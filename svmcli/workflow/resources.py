@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from svmcli.control import Control
-from svmcli.workflow.settings import Settings
+from svmcli.workflow.settings.declared import Settings
 
 
 def control_for(

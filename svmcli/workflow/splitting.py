@@ -13,11 +13,11 @@ from svmcli.files.archive import check_result_path
 from svmcli.files.table import Table
 from svmcli.files.writing import format_of, libsvm_lines, open_output, write_frames
 from svmcli.resampling import make_holdout
-from svmcli.workflow.dataset import Dataset, make_dataset
+from svmcli.workflow.data.dataset import Dataset, make_dataset
+from svmcli.workflow.data.roles import reading_hints
+from svmcli.workflow.data.sources import Source, open_table
 from svmcli.workflow.notes import counted, tell
-from svmcli.workflow.roles import reading_hints
-from svmcli.workflow.settings import Settings, read_options
-from svmcli.workflow.sources import Source, open_table
+from svmcli.workflow.settings.declared import Settings, read_options
 
 DEFAULT_HOLDOUT = 0.25
 # A sign, a leading zero, or more digits than a float holds.

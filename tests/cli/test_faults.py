@@ -12,7 +12,7 @@ import pytest
 
 from svmcli.svm import estimate
 from svmcli.tuning.journal import journal_path
-from svmcli.workflow.storage import default_path
+from svmcli.workflow.fitted.storage import default_path
 
 
 def save(name="t.csv", **columns):

@@ -9,7 +9,7 @@ from svmcli.kernels.table import ALIASES
 from svmcli.metrics.catalog import METRICS
 from svmcli.steps.catalog import STEPS
 from svmcli.steps.step import COLUMNS
-from svmcli.workflow.settings import SETTINGS, option_name
+from svmcli.workflow.settings.declared import SETTINGS, option_name
 
 PAGE = "docs/reference.md"
 

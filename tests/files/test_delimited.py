@@ -7,7 +7,8 @@ import lzma
 import pytest
 
 from svmcli.errors import SvmError
-from svmcli.files import layout, room
+from svmcli.files import room
+from svmcli.files.formats import layout
 from svmcli.files.options import ReadOptions
 from svmcli.files.reading import read_table
 

@@ -7,7 +7,7 @@ import pytest
 from svmcli.errors import SvmError
 from svmcli.files.options import Hints, ReadOptions
 from svmcli.files.reading import read_table
-from svmcli.workflow.identifiers import identifiers
+from svmcli.workflow.data.identifiers import identifiers
 
 DAMAGED = "Algerian_forest_fires.csv"
 

@@ -12,7 +12,7 @@ from svmcli.explain import Evidence
 from svmcli.report import KINDS, plot
 from svmcli.report.charts import Heat, Shaded
 from svmcli.report.figures import image_bytes
-from svmcli.workflow.snapshots import frame_state
+from svmcli.workflow.fitted.snapshots import frame_state
 
 CLASS_KINDS = ["confusion", "roc", "pr", "calibration", "importance", "dependence", "boundary"]
 CASES = [

@@ -159,7 +159,7 @@ def test_each_kind_of_model_scores_as_in_fit(svm, special, model):
 
 
 def test_string_kernel_values_are_computed_once_for_all_folds(svm, special, monkeypatch):
-    from svmcli.workflow import folds
+    from svmcli.workflow.training import folds
 
     made, remembered = [], folds.Remembered
     monkeypatch.setattr(folds, "Remembered", lambda *a: made.append(a) or remembered(*a))

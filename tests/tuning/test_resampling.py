@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import svmcli
-from svmcli.workflow import validation
+from svmcli.workflow.training import validation
 
 AXES = {"gamma": [0.03, 0.3], "cost": [0.3, 3]}
 

@@ -106,7 +106,7 @@ def stalling(monkeypatch):
     """The solver gives up early on gammas above 0.1."""
     from dataclasses import replace
 
-    from svmcli.workflow.learning import Training
+    from svmcli.workflow.training.learning import Training
 
     spec = Training.spec
     monkeypatch.setattr(

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from svmcli import SvmError
-from svmcli.workflow.config import configure
-from svmcli.workflow.dataset import prepare
+from svmcli.workflow.data.dataset import prepare
+from svmcli.workflow.settings.config import configure
 
 N = 40
 RANDOM = np.random.default_rng(0)

@@ -4,8 +4,8 @@ import pytest
 
 import svmcli
 from svmcli.files.archive import read_archive, write_archive
-from svmcli.workflow import snapshots
-from svmcli.workflow.storage import default_path
+from svmcli.workflow.fitted import snapshots
+from svmcli.workflow.fitted.storage import default_path
 
 
 @pytest.fixture

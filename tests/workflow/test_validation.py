@@ -10,12 +10,12 @@ from sklearn.metrics import roc_auc_score
 from sklearn.svm import SVC
 
 from svmcli.control import Control
-from svmcli.workflow import learning
-from svmcli.workflow.config import configure
-from svmcli.workflow.dataset import prepare
-from svmcli.workflow.folds import plan_trial, run_fold
-from svmcli.workflow.scoring import metrics_of
-from svmcli.workflow.validation import cross_validate
+from svmcli.workflow.data.dataset import prepare
+from svmcli.workflow.settings.config import configure
+from svmcli.workflow.settings.scoring import metrics_of
+from svmcli.workflow.training import learning
+from svmcli.workflow.training.folds import plan_trial, run_fold
+from svmcli.workflow.training.validation import cross_validate
 
 RANDOM = np.random.default_rng(0)
 FRAME = pd.DataFrame(RANDOM.normal(size=(60, 3)) * [1, 10, 100], columns=list("abc"))

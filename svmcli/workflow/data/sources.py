@@ -1,0 +1,43 @@
+"""Data as callers bring it: a file, standard input, a DataFrame or a table."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import fields
+from typing import TypeAlias
+
+import pandas as pd
+
+from svmcli.errors import SvmError
+from svmcli.files.options import Hints, ReadOptions
+from svmcli.files.reading import read_chunks, read_table
+from svmcli.files.table import Table
+from svmcli.workflow.settings.declared import Settings
+
+Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Table
+
+
+def is_path(data: object) -> bool:
+    return isinstance(data, str | os.PathLike)
+
+
+def _options(settings: Settings) -> ReadOptions:
+    return ReadOptions(**{each.name: getattr(settings, each.name) for each in fields(ReadOptions)})
+
+
+def open_table(data: Source | None, settings: Settings, hints: Hints) -> Table:
+    if isinstance(data, Table):
+        return data
+    if isinstance(data, pd.DataFrame):
+        return Table.from_frame(data, _options(settings), hints)
+    if data is None:
+        raise SvmError("no data is named", cure="give DATA, or data: in the config")
+    if not is_path(data):
+        raise SvmError(f"cannot read a {type(data).__name__}", cure="give a DataFrame or a path")
+    return read_table(os.fspath(data), _options(settings), hints)
+
+
+def open_chunks(data: Source, settings: Settings, hints: Hints) -> Iterator[Table]:
+    """A file in pieces of bounded size; anything else whole."""
+    if isinstance(data, str | os.PathLike):
+        return read_chunks(os.fspath(data), _options(settings), hints)
+    return iter([open_table(data, settings, hints)])

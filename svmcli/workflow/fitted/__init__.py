@@ -1,0 +1,1 @@
+"""A fitted model: its parts, its file, and predicting and evaluating with it."""

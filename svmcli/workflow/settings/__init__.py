@@ -1,0 +1,1 @@
+"""What can be set: each setting declared once, its values and axes, and config files."""

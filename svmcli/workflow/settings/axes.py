@@ -1,0 +1,103 @@
+"""Axes: the values that a search tries for a setting of the model or of a step."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from svmcli.errors import SvmError, suggestion
+from svmcli.workflow.settings.declared import MOST_CANDIDATES, Settings
+from svmcli.workflow.settings.values import (
+    CLASS_WEIGHT,
+    Kind,
+    choice,
+    count,
+    is_list,
+    number,
+    split_list,
+)
+
+DEFAULT_STEPS = 5
+_RANGE_KINDS = {
+    "from": number(),
+    "to": number(),
+    "steps": count(1, MOST_CANDIDATES),
+    "scale": choice("linear", "log"),
+}
+
+
+class Span(NamedTuple):
+    """A range, for searches that draw from all of it and not only from its steps."""
+
+    low: float
+    high: float
+    log: bool
+    whole: bool
+
+
+@dataclass(frozen=True)
+class Axis:
+    """name: the setting, or `step.setting`. step: (position in the recipe, setting) for those."""
+
+    name: str
+    values: tuple[Any, ...]
+    span: Span | None = None
+    step: tuple[int, str] | None = None
+
+    def assign(self, settings: Settings, value: Any) -> Settings:
+        if self.step is None:
+            return replace(settings, **{self.name: value})
+        position, key = self.step
+        steps = list(settings.recipe or ())
+        steps[position] = steps[position].changed(**{key: value})
+        return replace(settings, recipe=tuple(steps))
+
+
+def crossed(settings: Settings, axes: Iterable[Axis]) -> list[Settings]:
+    """Every combination, with the first axis changing slowest."""
+    grown = [settings]
+    for axis in axes:
+        grown = [axis.assign(each, value) for each in grown for value in axis.values]
+    return grown
+
+
+def is_axis(value: Any, kind: Kind) -> bool:
+    """A list, a range, or text with commas; but class weights (`a=2,b=1`) are one value."""
+    if isinstance(value, Mapping):
+        return kind is not CLASS_WEIGHT
+    if isinstance(value, str):
+        return "," in value and "=" not in value
+    return is_list(value)
+
+
+def read_axis(name: str, written: Any, read: Callable[[Any], Any], whole: bool, where: str) -> Axis:
+    """`read` checks one value; `whole` rounds the steps of a range."""
+    try:
+        span, found = _range(written, whole) if isinstance(written, Mapping) else (None, written)
+        values = tuple(dict.fromkeys(map(read, split_list(found))))
+    except SvmError as error:
+        raise SvmError(error.what, where, error.cure) from None
+    if not values:
+        raise SvmError("the list is empty", where, "give at least one value")
+    return Axis(name, values, span)
+
+
+def _range(written: Mapping[str, Any], whole: bool) -> tuple[Span, list[float]]:
+    given: dict[str, Any] = {"steps": DEFAULT_STEPS, "scale": "linear"}
+    for key, value in written.items():
+        if key not in _RANGE_KINDS:
+            raise SvmError(f"a range has no key {key}", cure=suggestion(str(key), _RANGE_KINDS))
+        try:
+            given[key] = _RANGE_KINDS[key].read(value)
+        except SvmError as error:
+            raise SvmError(f"{key} of the range: {error.what}", cure=error.cure) from None
+    if not {"from", "to"} <= given.keys():
+        raise SvmError("a range needs from and to", cure="write {from: 1, to: 100, steps: 5}")
+    start, stop, steps = (given[key] for key in ("from", "to", "steps"))
+    span = Span(min(start, stop), max(start, stop), given["scale"] == "log", whole)
+    if span.log and span.low <= 0:
+        raise SvmError("a range on the log scale must lie above 0")
+    values = (np.geomspace if span.log else np.linspace)(start, stop, steps).tolist()
+    # Twelve digits make 0.25 * 2**k come out exact.
+    return span, [round(value) if whole else float(f"{value:.12g}") for value in values]

@@ -1,0 +1,271 @@
+"""Every setting, declared once. Options, config keys, axes and the reference derive from here."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, fields
+from functools import partial
+from typing import Any
+
+from svmcli.errors import SvmError, suggestion
+from svmcli.workflow.settings import values as kinds
+from svmcli.workflow.settings.values import (
+    COLUMN,
+    COLUMNS,
+    FLAG,
+    PATH,
+    TEXT,
+    Kind,
+    above_zero,
+    choice,
+    count,
+    share,
+)
+
+MOST_CANDIDATES = 20_000
+MOST_FOLDS = 1_000_000
+FORMATS = ("table", "csv", "tsv", "json", "markdown", "value")
+
+
+@dataclass(frozen=True)
+class Setting:
+    """One declaration.
+
+    aliases, keys: further names as an option (`-C`) and as a config key (`C`).
+    axis: `tune` can search over it.
+    tasks: the tasks to which it applies; empty for all.
+    stored: it shapes the result, so a model records it.
+    """
+
+    group: str
+    kind: Kind
+    help: str
+    default: Any = None
+    aliases: tuple[str, ...] = ()
+    keys: tuple[str, ...] = ()
+    axis: bool = False
+    tasks: tuple[str, ...] = ()
+    stored: bool = True
+
+    def read(self, value: Any, where: str) -> Any:
+        try:
+            return self.kind.read(value)
+        except SvmError as error:
+            raise SvmError(error.what, where, error.cure) from None
+
+
+def _declare(group: str, kind: Kind, help: str, default: Any = None, **traits: Any) -> Any:
+    setting = Setting(group, kind, help, default, **traits)
+    return field(default=default, metadata={"setting": setting})
+
+
+_columns = partial(_declare, "Columns")
+_task = partial(_declare, "Task")
+_kernel = partial(_declare, "Kernel", axis=True)
+_loss = partial(_declare, "Loss", axis=True)
+_uncertainty = partial(_declare, "Uncertainty")
+_recipe = partial(_declare, "Recipe")
+_resampling = partial(_declare, "Resampling")
+_release = partial(_declare, "Release")
+_resources = partial(_declare, "Resources")
+_reading = partial(_declare, "Reading")
+_search = partial(_declare, "Search", stored=False)
+_output = partial(_declare, "Output", stored=False)
+
+_CLASSES, _NUMBERS = ("classification",), ("regression",)
+_SUPERVISED = _CLASSES + _NUMBERS
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The values for one fit. None leaves the choice to the data or the kernel."""
+
+    data: str | None = _declare("Data", PATH, "The table to train on, relative to the config.")
+
+    target: str | None = _columns(
+        COLUMN,
+        "What to predict. Default: a column named target, label, class or outcome, else the last.",
+        aliases=("-t",),
+        tasks=_SUPERVISED,
+    )
+    features: tuple[str, ...] = _columns(
+        kinds.SOME_COLUMNS, "Use only these predictors: names, globs and first:last ranges.", ()
+    )
+    ignore: tuple[str, ...] = _columns(COLUMNS, "Columns to leave out.", ())
+    id: tuple[str, ...] = _columns(COLUMNS, "Identifiers: no predictors, copied by predict.", ())
+    categorical: tuple[str, ...] = _columns(COLUMNS, "Numbers to treat as categories.", ())
+    text: tuple[str, ...] = _columns(COLUMNS, "Free text, or a string kernel's sequences.", ())
+    smiles: tuple[str, ...] = _columns(COLUMNS, "Molecules, written as SMILES.", ())
+    weights: str | None = _columns(COLUMN, "A weight for each row, which multiplies its cost.")
+
+    task: str | None = _task(
+        choice(*_SUPERVISED, "novelty"), "What to learn. Default: follows from the target."
+    )
+    positive: str | None = _task(
+        kinds.LABEL,
+        "The positive one of two classes. Default: yes, true, 1 or positive, else the rarer.",
+        tasks=_CLASSES,
+    )
+
+    kernel: str | None = _kernel(
+        kinds.KERNEL,
+        "linear, poly, rbf, sigmoid, laplace and more. "
+        "Default: rbf; linear with --text; tanimoto with --smiles.",
+        aliases=("-k",),
+    )
+    gamma: float | str | None = _kernel(
+        above_zero(("scale", "sigest")),
+        "Kernel width; larger bends more. Default: scale, 1 / the sum of the variances.",
+        aliases=("--sigma",),
+        keys=("sigma",),
+    )
+    degree: int | None = _kernel(count(1, 1000), "The kernel's power. Default: 3 for poly.")
+    coef0: float | None = _kernel(kinds.number(), "Offset. Default: 1 for poly, 0 for sigmoid.")
+    length: int | None = _kernel(count(1, 1000), "Substring length of a string kernel.")
+    decay: float | None = _kernel(kinds.UP_TO_ONE, "Gap weight of the subsequence kernel.")
+    up_to: bool | None = _kernel(FLAG, "Count shorter substrings too.")
+    order: int | None = _kernel(count(0, 100), "Order of the bessel kernel.")
+    normalize_kernel: bool | None = _kernel(FLAG, "Scale the kernel so that K(x, x) is 1.")
+
+    cost: float = _loss(
+        above_zero(), "Larger is a harder margin.", 1.0, aliases=("-C",), keys=("C",)
+    )
+    epsilon: float = _loss(
+        kinds.NON_NEGATIVE,
+        "Half-width of the regression tube, in standard deviations of the target.",
+        0.1,
+        tasks=_NUMBERS,
+    )
+    nu: float | None = _loss(
+        kinds.UP_TO_ONE,
+        "Use the nu formulation: at most this share of margin errors. Default for novelty: 0.5.",
+    )
+    class_weight: str | tuple[tuple[str, float], ...] | None = _loss(
+        kinds.CLASS_WEIGHT, "Multiply the cost of each class.", tasks=_CLASSES
+    )
+
+    probability: bool = _uncertainty(FLAG, "Calibrate probabilities.", False, tasks=_CLASSES)
+    threshold: float | str | None = _uncertainty(
+        share(("auto",)),
+        "Predict the positive class from this probability up; auto chooses it for the metric.",
+        tasks=_CLASSES,
+    )
+    intervals: bool = _uncertainty(FLAG, "Calibrate prediction intervals.", False, tasks=_NUMBERS)
+
+    recipe: tuple[Any, ...] | None = _recipe(
+        kinds.RECIPE, "Steps that replace the default recipe: names with commas, or a JSON list."
+    )
+    no_scale: bool = _recipe(FLAG, "Leave numeric predictors in their own units.", False)
+    nzv: bool = _recipe(FLAG, "Drop predictors that are nearly constant.", False)
+    corr: float | None = _recipe(
+        kinds.UP_TO_ONE, "Drop one of each pair of predictors correlated above this.", axis=True
+    )
+    lincomb: bool = _recipe(FLAG, "Drop linear combinations of other predictors.", False)
+    drop_missing: bool = _recipe(FLAG, "Leave out rows with gaps rather than fill them.", False)
+
+    holdout: float | None = _resampling(share(), "Share of the rows kept aside for scoring.")
+    cv: int | str | None = _resampling(
+        count(2, MOST_FOLDS, ("loo",)), "Cross-validation folds. Default: 10 in tune, none in fit."
+    )
+    repeats: int = _resampling(count(1, 1000), "Times to repeat the cross-validation.", 1)
+    strata: str | None = _resampling(COLUMN, "Stratify by this column. Default: the target.")
+    group: str | None = _resampling(COLUMN, "Keep the rows of each group on one side of a split.")
+    time: str | None = _resampling(COLUMN, "Train on earlier rows and test on later ones.")
+    fold_column: str | None = _resampling(COLUMN, "Use the folds that this column gives.")
+    seed: int = _resampling(count(0, 2**32 - 1), "Seed of every random choice.", 0)
+    metric: tuple[str, ...] = _resampling(
+        kinds.METRICS, "Metrics to report. In a search the first ranks: accuracy, or rmse.", ()
+    )
+
+    require: tuple[str, ...] = _release(
+        kinds.REQUIREMENTS, "Exit with status 3 unless a rule such as 'roc_auc>=0.9' holds.", ()
+    )
+    refit_all: bool = _release(FLAG, "Train on every row once the holdout is scored.", False)
+
+    jobs: int | None = _resources(count(1, 65_536), "Threads. Default: all cores.", stored=False)
+    memory: int | None = _resources(
+        kinds.SIZE, "Working memory, such as 2GB. Default: a quarter of the free.", stored=False
+    )
+    cluster: str | None = _resources(TEXT, "Address of a Dask scheduler.", stored=False)
+    tol: float = _resources(share(), "Stopping tolerance of the solver.", 1e-3)
+    time_limit: float | None = _resources(
+        above_zero(), "Seconds after which the best answer so far is taken.", stored=False
+    )
+    approximate: int | str | None = _resources(
+        kinds.RANK, "Train a low-rank model, for large data.", tasks=_SUPERVISED
+    )
+
+    sep: str | None = _reading(TEXT, "The field separator.")
+    decimal: str | None = _reading(TEXT, "The decimal mark.")
+    encoding: str | None = _reading(TEXT, "The text encoding.")
+    no_header: bool = _reading(FLAG, "There is no header: name the columns 1, 2, 3, ...", False)
+    na: tuple[str, ...] | None = _reading(kinds.TEXTS, "The cells that mean missing.")
+    sheet: str | None = _reading(TEXT, "The sheet of an Excel workbook.")
+    date_order: str | None = _reading(choice("dmy", "mdy"), "How to read dates like 01/02/2024.")
+
+    search: str | None = _search(
+        choice("grid", "random", "race", "bayes", "auto"),
+        "How to search. Default: grid if there are axes, else auto.",
+    )
+    candidates: int | None = _search(count(1, MOST_CANDIDATES), "How many candidates to try.")
+    select: str = _search(choice("best", "one-se"), "How to choose the winner.", "best")
+    nested: int | None = _search(count(2, 1000), "Outer folds that score the whole search.")
+    results: str | None = _search(PATH, "Write the score of every fold here.")
+    save_config: str | None = _search(PATH, "Write a config that reproduces the winner.")
+    resume: bool = _search(FLAG, "Continue an interrupted search.", False)
+
+    output: str | None = _output(
+        PATH, "Where to write the model. Default: the data's name with .svm.", aliases=("-o",)
+    )
+    format: str | None = _output(choice(*FORMATS), "Default: table on a terminal, csv in a pipe.")
+    quiet: bool = _output(FLAG, "Print no notes and no progress.", False, aliases=("-q",))
+
+    @property
+    def calibrated(self) -> bool:
+        """Whether the model gives probabilities, which a threshold needs too."""
+        return self.probability or self.threshold is not None
+
+    @property
+    def validated(self) -> bool:
+        return self.cv is not None or self.fold_column is not None
+
+    def changed(self) -> dict[str, Any]:
+        """The recorded settings that differ from their defaults, as a config holds them."""
+        return {
+            name: _plain(name, value)
+            for name, setting in SETTINGS.items()
+            if setting.stored and (value := getattr(self, name)) != setting.default
+        }
+
+
+def _plain(name: str, value: Any) -> Any:
+    if name == "recipe":
+        return [step.entry() for step in value]
+    if isinstance(value, tuple):
+        return dict(value) if name == "class_weight" else list(value)
+    return value
+
+
+SETTINGS: dict[str, Setting] = {item.name: item.metadata["setting"] for item in fields(Settings)}
+
+
+def settings_in(*groups: str) -> list[str]:
+    return [name for name, setting in SETTINGS.items() if setting.group in groups]
+
+
+def option_name(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+TUNE_SETTINGS = list(SETTINGS)
+FIT_SETTINGS = [name for name in SETTINGS if name not in settings_in("Search")]
+# Those of every command that runs a fitted model on data.
+USE_SETTINGS = [*settings_in("Reading"), "jobs", "memory", "format", "quiet"]
+
+
+def read_options(options: Mapping[str, Any], taken: Collection[str] = SETTINGS) -> Settings:
+    """The settings of a command that has no config file and no axes, and takes only some."""
+    given = {name: value for name, value in options.items() if value is not None}
+    for name in (name for name in given if name not in taken):
+        if name in SETTINGS:
+            raise SvmError(f"{name} does not apply here", cure="leave it out")
+        raise SvmError(f"there is no setting {name}", cure=suggestion(name, taken))
+    return Settings(**{n: SETTINGS[n].read(value, option_name(n)) for n, value in given.items()})

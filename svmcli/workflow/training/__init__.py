@@ -1,0 +1,1 @@
+"""From a dataset and settings to fitted models, on all rows or fold by fold."""
