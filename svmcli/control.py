@@ -92,7 +92,7 @@ class Control:
         With `what`, the share of finished items is reported as progress.
         """
         if len(items) == 1:
-            return [task(items[0], replace(self, task_bytes=0))]
+            return [task(items[0], replace(self, task_bytes=0) if self.task_bytes else self)]
         fitting = self.budget // self.task_bytes if self.task_bytes else len(items)
         workers = max(1, min(self.threads, len(items), fitting))
         stop = threading.Event()

@@ -1,10 +1,9 @@
-"""A real install, with only the base dependencies, does the main job from another folder."""
+"""A real install does the main job from another folder."""
 
 import io
 import os
 import shutil
 import subprocess
-import sys
 import tomllib
 from pathlib import Path
 
@@ -41,9 +40,20 @@ def source(tmp_path):
     return source
 
 
-def install(requirement, python, environment):
-    call(UV, "venv", "--python", python, environment)
-    call(UV, "pip", "install", "--python", environment, requirement)
+def python(version):
+    pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
+    found = [*pyenv.glob(f"versions/{version}.*/bin/python"), shutil.which(f"python{version}")]
+    return found[0] or pytest.skip(f"needs Python {version}")
+
+
+def install(origin, version, extra, source, environment):
+    call(UV, "venv", "--python", python(version), environment)
+    place = f"git+{source.as_uri()}"
+    if origin == "wheel":
+        call(UV, "build", "--wheel", "--out-dir", environment / "dist", source)
+        place = next(environment.glob("dist/*.whl")).as_uri()
+    call(UV, "pip", "install", "--python", environment, f"svmcli{extra} @ {place}")
+    shutil.rmtree(source)
 
 
 def check_the_main_job(environment, home):
@@ -56,30 +66,36 @@ def check_the_main_job(environment, home):
     predicted = pd.read_csv(io.StringIO(svm("predict penguins.svm penguins.csv").stdout))
     assert (predicted["prediction"] == pd.read_csv("penguins.csv")["species"]).mean() > 0.97
     assert "<img" in svm("report penguins.svm -o -").stdout
-    assert "pip install" in svm("export penguins.svm --to onnx -o m.onnx", status=2).stderr
+    return svm
 
 
-def test_the_wheel_runs_with_nowhere_to_keep_compiled_code(source, folder):
-    call(UV, "build", "--wheel", "--out-dir", folder / "dist", source)
-    install(*(folder / "dist").glob("*.whl"), sys.executable, folder / "env")
-    shutil.rmtree(source)
+@pytest.mark.parametrize(
+    ("origin", "version", "extra", "writable"),
+    [
+        ("wheel", "3.11", "", None),
+        ("wheel", "3.13", "[all]", "home"),
+        ("git", "3.11", "", "home"),
+        ("git", "3.13", "", "env"),
+    ],
+)
+def test_an_install_does_the_main_job(source, folder, origin, version, extra, writable):
+    """`writable` is the one place, if any, where the compiled solver can be kept."""
+    environment, home = folder / "env", folder / "home"
+    install(origin, version, extra, source, environment)
     # A file where a folder is wanted stops even root, whom permissions do not.
-    for module in (folder / "env").glob("lib/*/site-packages/svmcli/**/__init__.py"):
-        module.with_name("__pycache__").touch()
-    (folder / "home").touch()
-    check_the_main_job(folder / "env", folder / "home")
-    assert not list(folder.rglob("*.nbi"))
-
-
-def test_an_install_from_git_runs_on_python_3_13(source, folder):
-    pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
-    found = [*pyenv.glob("versions/3.13.*/bin/python"), shutil.which("python3.13")]
-    if not any(found):
-        pytest.skip("needs Python 3.13")
-    install(f"git+{source.as_uri()}", found[0], folder / "env")
-    shutil.rmtree(source)
-    check_the_main_job(folder / "env", folder)
-    assert list((folder / "env").rglob("*.nbi")), "the compiled solver should be kept"
+    if writable != "env":
+        for module in environment.glob("lib/*/site-packages/svmcli/**/__init__.py"):
+            module.with_name("__pycache__").touch()
+    home.mkdir() if writable == "home" else home.touch()
+    svm = check_the_main_job(environment, home)
+    kept = {path.relative_to(folder).parts[0] for path in folder.rglob("*.nbi")}
+    assert kept == {writable} - {None}
+    if extra:
+        svm("export penguins.svm --to onnx -o m.onnx")
+        svm("predict penguins.svm penguins.csv -o p.parquet")
+        assert "winner" in svm("tune penguins.csv --search bayes --candidates 4 --cv 3").stderr
+    else:
+        assert "pip install" in svm("export penguins.svm --to onnx -o m.onnx", status=2).stderr
 
 
 def test_the_extra_all_brings_every_optional_feature():
