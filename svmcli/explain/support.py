@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 
 from svmcli.errors import SvmError
-from svmcli.svm.machine import like, linear_sums
+from svmcli.kernels.expansion import linear_sums
+from svmcli.svm.machine import like
 from svmcli.workflow.fitted.model import Model
 from svmcli.workflow.fitted.prediction import as_labels
 

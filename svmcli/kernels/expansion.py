@@ -31,6 +31,22 @@ def rows_for_numpy(vectors: Rows, outputs: int) -> int:
     return 0 if "numba" in sys.modules else int(_NUMPY_WORK / work)
 
 
+def linear_sums(X: Rows, weights: np.ndarray) -> np.ndarray:
+    """X @ weights.T without BLAS, whose rounding varies with the batch and the threads."""
+    return np.einsum("nj,mj->nm", X, weights) if isinstance(X, np.ndarray) else X @ weights.T
+
+
+def linear_weights(vectors: Rows, terms: list[Term], outputs: int, balanced: bool) -> np.ndarray:
+    """The linear kernel's expansions as (outputs, features). `balanced` weights sum to 0."""
+    found = np.zeros((outputs, vectors.shape[1]))
+    if balanced and isinstance(vectors, np.ndarray) and len(vectors):
+        # The rounding in that sum must not be multiplied by a far origin.
+        vectors = vectors - vectors.mean(axis=0)
+    for rows, weights, places in terms:
+        found[places] += linear_sums(vectors[rows].T, weights).T
+    return found
+
+
 def single_error(kernel: Kernel, vectors: Rows, terms: list[Term]) -> float:
     """A bound on the error of sums in float32; infinite unless the kernel is a dense `rbf`.
 

@@ -34,6 +34,8 @@ class BlockSolver:
     def solve(self, problem: Problem, start: Solution | None) -> Solution:
         """As far as its own gradient can tell. `certify` has the last word."""
         gram = self.gram
+        if start is None or gram.dtype is None:
+            gram.dtype = gram.precision_for(self.tolerance)
         found = descend(gram, problem, self.tolerance, start or self._start(problem), self.most)
         for _ in range(_CHECKS):
             if found.converged or found.iterations >= self.most or gram.control.expired():
@@ -66,7 +68,6 @@ class BlockSolver:
 
     def _start(self, problem: Problem) -> Solution:
         gram, b = self.gram, problem.start
-        gram.dtype = gram.precision_for(self.tolerance)
         start = Solution(b, problem.target, np.zeros(2), False, np.zeros(len(b)))
         if not b.any():
             return start

@@ -1,18 +1,18 @@
-"""Problems on the same rows: which solver takes each, and what it starts from."""
+"""Problems on the same rows, and which solvers take them."""
 
 from dataclasses import replace
-from itertools import zip_longest
 
 import numpy as np
 
 from svmcli.blas import serial_blas
 from svmcli.control import Control
-from svmcli.kernels import Kernel
+from svmcli.kernels import Kernel, Rows
 from svmcli.kernels.blocks import Points
-from svmcli.solver.conditions import widen
+from svmcli.solver.ascent import Ascent
+from svmcli.solver.coordinates import Coordinates
 from svmcli.solver.decomposition import DROWNING
 from svmcli.solver.designs import Design, Landmarks, Matrix, Nystrom
-from svmcli.solver.gram import Gram
+from svmcli.solver.gram import WHOLE_BLOCK, Gram
 from svmcli.solver.newton import solve_by_weights
 from svmcli.solver.precision import BlockSolver, too_rough
 from svmcli.solver.problem import Path, Problem, Solution, Stack
@@ -24,6 +24,8 @@ Array = np.ndarray
 WIDEST_DESIGN = 2500
 # Up to this many rows, SMO is often done before Newton's method would be.
 SMO_FIRST = 2560
+# So is coordinate descent, from this many sparse columns.
+COORDINATES_FIRST = 200
 _MOST_ITERATIONS, _MOST_ITERATIONS_A_ROW = 20_000_000, 2000
 _PATIENCE_IN_A_WALK = 25_000
 
@@ -31,8 +33,9 @@ _PATIENCE_IN_A_WALK = 25_000
 class Series:
     """Solves problems on the rows points[rows], sharing what it can between them.
 
-    SMO on blocks suits kernels of high rank. Its time grows with the cost when the rank is low,
-    so linear problems go to Newton's method, small ones only once SMO has proved slow.
+    SMO on blocks suits kernels of high rank. A linear problem goes to coordinate descent if it is
+    sparse, and to Newton's method if it is narrow. Only the last is indifferent to the cost, so
+    each solver gets about the time that the next would take, and then hands over for good.
     """
 
     def __init__(self, points: Points, rows: Array, control: Control, kernels: int = 1) -> None:
@@ -44,12 +47,18 @@ class Series:
         self.kernel, self.landmarks, count = kernel, landmarks, len(self.rows)
         self._design: Design | None = None
         self._origin: Array | None = None
-        linear = kernel.name == "linear"
-        self._narrow = linear and self.points.rows.shape[1] <= min(count, WIDEST_DESIGN)
-        self._by_weights = landmarks is not None or (self._narrow and count > SMO_FIRST)
-        # SMO gets about the time that Newton's method would take.
-        self._patience = 10_000 + count * self.points.width**2 // 50 if self._narrow else None
+        self._coordinates: Coordinates | None = None
+        self._by_weights, self._patience = landmarks is not None, 0
         self._gram.use(kernel, problems > 2)
+        if kernel.name != "linear" or landmarks is not None:
+            return
+        width = self.points.rows.shape[1]
+        if narrow := width <= min(count, WIDEST_DESIGN):
+            self._by_weights = count > SMO_FIRST
+            self._patience = 10_000 + count * self.points.width**2 // 50
+        if not self.points.tiled and count > WHOLE_BLOCK and width >= COORDINATES_FIRST:
+            work = width**2 * (width + count / 20) if narrow else 3 * count**2
+            self._coordinates = Coordinates(self._own_rows(), work, self.control)
 
     def solve(self, stack: Stack, scales: Array, tolerance: float, most: int | None) -> Path:
         """For each of the rising scales of the bounds. Several problems must fit in one block.
@@ -58,17 +67,18 @@ class Series:
         """
         if most is None:
             most = _MOST_ITERATIONS + _MOST_ITERATIONS_A_ROW * len(self.rows)
-        path, walked = Path.empty(len(scales), stack), self._gram.one_block and not self._by_weights
+        path = Path.empty(len(scales), stack)
+        walked = self._gram.one_block and not (self._by_weights or self._coordinates)
         settled = self._walk(stack, scales, tolerance, most, path) if walked else path.converged
         for number in np.flatnonzero(~settled.all(axis=0)).tolist():
-            own = slice(*stack.edges[number : number + 2])
+            own, first = slice(*stack.edges[number : number + 2]), int(settled[:, number].argmin())
+            # A walk ends on the first step that it could not finish.
+            reached = min(path.converged[:, number].sum() + walked, len(scales))
+            begun = [path.get(step, number, own) for step in range(first, reached)]
+            ascent = Ascent(stack.problem.take(own), scales[first:], begun)
             series = self if len(stack.edges) == 2 else self._of(stack.index[own])
-            steps = range(int(settled[:, number].argmin()), len(scales))
-            tried = range(steps[0], path.converged[:, number].sum() + walked)
-            begun = [path.get(step, number, own) for step in steps if step in tried]
-            base = stack.problem.take(own)
-            solutions = series._finish(base, scales[steps[0] :], begun, tolerance, most)
-            for step, found in zip(steps, solutions, strict=True):
+            series._finish(ascent, tolerance, most)
+            for step, found in enumerate(ascent.tried(), first):
                 path.put(step, number, own, found)
         return path
 
@@ -105,33 +115,34 @@ class Series:
         series._gram.dtype = self._gram.dtype
         return series
 
-    def _finish(
-        self, base: Problem, scales: Array, begun: list[Solution], tolerance: float, most: int
-    ) -> list[Solution]:
-        """One problem at each scale. The first few have been `begun`."""
-        problems, growths = [base.widened(scale) for scale in scales], scales / np.roll(scales, 1)
-        found: list[Solution] = []
+    def _finish(self, ascent: Ascent, tolerance: float, most: int) -> None:
+        for step, problem in ascent.unsolved():
+            if not self._coordinates:
+                break
+            found = self._coordinates.solve(problem, tolerance, ascent.start(step), most)
+            ascent.found[step] = found
+            if not found.converged:
+                self._coordinates = None
         if not self._by_weights:
-            solver = BlockSolver(self._gram, tolerance, min(self._patience or most, most))
-            for problem, growth, start in zip_longest(problems, growths, begun):
-                if start is None and found and found[-1].converged:
-                    start = _widened(found[-1], problem, growth)
-                found.append(start if start and start.converged else solver.solve(problem, start))
-                if self._hands_over(found[-1], most):
-                    break
-            found = solver.certify(problems, found)
-            self._by_weights = any(self._hands_over(each, most) for each in found)
-        for step in range(len(problems)) if self._by_weights else ():
-            if step == len(found) or not found[step].converged:
-                warm = found[step - 1] if step and found[step - 1].converged else None
-                solution = self._newton(problems[step], tolerance, warm, growths[step], most)
-                found[step : step + 1] = [solution]
-        return found
+            self._by_weights = self._by_blocks(ascent, tolerance, most)
+        for step, problem in ascent.unsolved() if self._by_weights else ():
+            warm, growth = ascent.solution(step - 1), ascent.growths[step]
+            ascent.found[step] = self._newton(problem, tolerance, warm, growth, most)
 
-    def _hands_over(self, found: Solution, most: int) -> bool:
-        """Whether SMO has had its turn at a problem that Newton's method can take."""
-        impatient = self._patience is not None and self._patience < most
-        return impatient and not found.converged and not self.control.expired()
+    def _by_blocks(self, ascent: Ascent, tolerance: float, most: int) -> bool:
+        """Says whether it hands over to Newton's method."""
+        solver = BlockSolver(self._gram, tolerance, min(self._patience or most, most))
+        impatient = solver.most < most
+        for step, problem in ascent.unsolved():
+            found = ascent.found[step] = solver.solve(problem, ascent.start(step))
+            if impatient and not found.converged and not self.control.expired():
+                break
+        certified = solver.certify(ascent.problems, ascent.tried())
+        ascent.found[: len(certified)] = certified
+        in_time = not self.control.expired()
+        return len(certified) < len(ascent.found) or (
+            impatient and in_time and any(ascent.unsolved())
+        )
 
     def _newton(
         self, problem: Problem, tolerance: float, warm: Solution | None, growth: float, most: int
@@ -144,11 +155,14 @@ class Series:
             shift = self._origin @ design.combine(found.coef)
         return replace(found, gradient=found.gradient - shift, levels=found.levels - shift)
 
+    def _own_rows(self) -> Rows:
+        X = self.points.rows
+        return X if np.array_equal(self.rows, np.arange(X.shape[0])) else X[self.rows]
+
     def _make_design(self, problem: Problem) -> Design:
         if self.landmarks is not None:
             return Nystrom(self.points, self.rows, self.landmarks, self.control)
-        X = self.points.rows
-        X = X if np.array_equal(self.rows, np.arange(X.shape[0])) else X[self.rows]
+        X = self._own_rows()
         # When the variables sum to 0, moving the origin changes only the level.
         balanced = abs(problem.start.sum()) <= 1e-12 * np.abs(problem.start).sum()
         if balanced and isinstance(X, np.ndarray):
@@ -157,9 +171,3 @@ class Series:
                 self._origin = sample.mean(axis=0)
                 X = X - self._origin
         return Matrix(X, self.control)
-
-
-def _widened(last: Solution, problem: Problem, growth: float) -> Solution:
-    b, G = last.coef.copy(), last.gradient.copy()
-    factor = widen(b, G, problem.target, problem.limits, growth, bool(problem.start.any()))
-    return Solution(b, G, last.levels, False, last.noise * factor**2)

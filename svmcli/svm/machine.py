@@ -9,7 +9,7 @@ import numpy as np
 
 from svmcli.control import Control
 from svmcli.kernels import Rows
-from svmcli.kernels.expansion import Term, expand, single_error
+from svmcli.kernels.expansion import Term, expand, linear_sums, linear_weights, single_error
 from svmcli.kernels.vectors import dense
 from svmcli.svm.spec import Spec
 from svmcli.svm.voting import class_pairs, pair_count
@@ -78,15 +78,7 @@ class Machine:
 
     @cached_property
     def _weights(self) -> Array:
-        weights = np.zeros((len(self.intercept), self.vectors.shape[1]))
-        vectors = self.vectors
-        balanced = self.spec.task != "novelty" and self.spec.rank is None
-        if balanced and isinstance(vectors, np.ndarray) and len(vectors):
-            # Coefficients sum to 0, but their rounding must not be multiplied by a far origin.
-            vectors = vectors - vectors.mean(axis=0)
-        for rows, coef, pairs in self._terms:
-            weights[pairs] += linear_sums(vectors[rows].T, coef).T
-        return weights
+        return linear_weights(self.vectors, self._terms, len(self.intercept), self.spec.balanced)
 
     @cached_property
     def _embedded(self) -> Rows:
@@ -121,11 +113,6 @@ class Machine:
         if not fits:
             raise ValueError("the support vectors and their coefficients do not match")
         return machine
-
-
-def linear_sums(X: Rows, weights: Array) -> Array:
-    """X @ weights.T without BLAS, whose rounding varies with the batch and the threads."""
-    return np.einsum("nj,mj->nm", X, weights) if isinstance(X, np.ndarray) else X @ weights.T
 
 
 def like(vectors: Rows, X: Rows) -> Rows:

@@ -18,6 +18,8 @@ def compile_the_rest(train: Callable[..., Any]) -> None:
     """If this process has had to compile, run each other compiled path on a toy problem."""
     if not ANNOUNCER.said or ANNOUNCER.primed or not ANNOUNCER.kept:
         return
+    from scipy.sparse import csr_array
+
     ANNOUNCER.primed = True
     rng = np.random.default_rng(0)
     numbers, texts = (
@@ -26,6 +28,7 @@ def compile_the_rest(train: Callable[..., Any]) -> None:
     )
     long = rng.normal(size=(SMO_FIRST + 1, 2))
     toys = [(numbers, "rbf"), (numbers[:50], "rbf"), (long, "linear")]
+    toys += [(csr_array(np.eye(1100)), "linear")]
     toys += [(texts, name) for name in ("spectrum", "subsequence", "weighted-degree")]
     ones = np.ones(2)
     face = Problem(ones, -ones, ones, ones / 2, np.zeros(2, np.uint8))
@@ -34,4 +37,4 @@ def compile_the_rest(train: Callable[..., Any]) -> None:
     for X, name in toys:
         for tol in (1e-3, 1e-6):
             spec = Spec("classification", make_kernel(name, X), tol=tol)
-            train(X, np.arange(len(X)) % 2, spec, control=Control(jobs=1)).decision(X[:2])
+            train(X, np.arange(X.shape[0]) % 2, spec, control=Control(jobs=1)).decision(X[:2])

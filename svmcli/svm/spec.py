@@ -29,6 +29,11 @@ class Spec:
     rank: int | None = None
     max_iter: int | None = None
 
+    @property
+    def balanced(self) -> bool:
+        """Whether the coefficients of each decision sum to 0."""
+        return self.task != "novelty" and self.rank is None
+
     def state(self) -> dict[str, Any]:
         state = {field.name: getattr(self, field.name) for field in fields(self)}
         state["kernel"] = {"name": self.kernel.name, **self.kernel.settings}

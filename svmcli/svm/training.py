@@ -11,7 +11,7 @@ from svmcli.control import Control
 from svmcli.errors import SvmError
 from svmcli.kernels import Rows
 from svmcli.kernels.blocks import Points
-from svmcli.kernels.expansion import Term, expand
+from svmcli.kernels.expansion import Term, expand, linear_sums, linear_weights
 from svmcli.solver.designs import Landmarks
 from svmcli.svm.approximation import choose_rank, find_landmarks, guide_rows, guide_spec
 from svmcli.svm.batches import Batch, make_batches, walkovers
@@ -24,7 +24,7 @@ from svmcli.svm.spec import Spec
 
 Array = np.ndarray
 
-_FEW_PAIRS, _SURE_MARGIN = 16, 0.1
+_FEW_PAIRS, _SURE_MARGIN, _MOST_WEIGHTS = 16, 0.1, 2**26
 
 
 @dataclass
@@ -191,15 +191,15 @@ def _decide(
 ) -> None:
     """Write the batch's pairs into the outcome of each spec."""
     points, specs = work.points, work.specs
-    marks, rough = work.landmarks, replace(control, rough=True)
+    marks = work.landmarks
     source, vectors = (points, batch.rows) if marks is None else (marks.points, marks.columns.index)
     for numbers, fits in solve_batch(points, batch, specs, work.landmarks, control):
         if isinstance(fits, SvmError):
             for number in numbers:
                 outcomes[number].error = str(fits)
             continue
-        terms, kernel = list(_terms(batch, fits.coef, vectors)), specs[numbers[0]].kernel
-        sums = expand(kernel, source.rows, terms, fits.intercept.size, new, rough)
+        terms = list(_terms(batch, fits.coef, vectors))
+        sums = _expanded(specs[numbers[0]], source.rows, terms, fits.intercept.size, new, control)
         sums += fits.intercept.ravel()
         sums, converged = sums.reshape(len(sums), *fits.intercept.shape), fits.converged.min(axis=1)
         whole = len(batch.rows) == points.rows.shape[0]
@@ -210,6 +210,16 @@ def _decide(
                 outcome.converged = False
             if whole and outcome.decision.shape[1] == 1:
                 outcome.training_decision = fits.fitted[step, :, None]
+
+
+def _expanded(
+    spec: Spec, vectors: Rows, terms: list[Term], outputs: int, new: Rows, control: Control
+) -> Array:
+    """Through the linear kernel's weights, unless there are more of them than of kernel values."""
+    values = new.shape[0] * sum(len(rows) for rows, _, _ in terms)
+    if spec.kernel.name == "linear" and outputs * vectors.shape[1] < min(values, _MOST_WEIGHTS) / 4:
+        return linear_sums(new, linear_weights(vectors, terms, outputs, spec.balanced))
+    return expand(spec.kernel, vectors, terms, outputs, new, replace(control, rough=True))
 
 
 def _terms(batch: Batch, coef: Array, vectors: Array) -> Iterator[Term]:

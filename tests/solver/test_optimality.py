@@ -13,6 +13,7 @@ from sklearn import svm
 
 from svmcli.control import Control
 from svmcli.kernels import make_kernel
+from svmcli.solver.coordinates import Coordinates
 from svmcli.svm import Spec
 from svmcli.svm.training import decide_many, train
 
@@ -104,8 +105,8 @@ def libsvm_coef(formulation, spec, K, y, weights):
     return full_coef(len(K), model.support_, model.dual_coef_[0])
 
 
-def check(formulation, X, y, weights, spec):
-    machine = train(X, y, spec, weights)
+def check(formulation, X, y, weights, spec, given=np.asarray):
+    machine = train(given(X), y, spec, weights)
     K, b = plain_kernel(spec.kernel, X, X), full_coef(len(X), machine.support, machine.coef[0])
     size = np.sqrt(np.abs(np.diag(K)))
     scale = spec.cost if formulation in ("SVC", "SVR", "NuSVR") else 1
@@ -244,3 +245,32 @@ def test_many_classes_equal_libsvm_however_they_are_batched(sizes, nu):
     np.testing.assert_allclose(train(X, y, spec).decision(X[:200]), expected, atol=0.02, rtol=0.01)
     (outcome,) = decide_many(X, y, [spec], X[:200])
     np.testing.assert_allclose(outcome.decision, expected, atol=0.02, rtol=0.01)
+
+
+def words(X, width, seed):
+    """Rows of a few words each, of which the first columns say something about the target."""
+    rng = np.random.default_rng(seed)
+    counts = (rng.random((len(X), width)) < 3 / np.arange(3, width + 3)).astype(float)
+    counts[:, : X.shape[1]] = np.maximum(X - 0.5, 0)
+    counts[:3] = 0
+    return counts
+
+
+@settings(max_examples=25)
+@given(width=st.sampled_from([250, 1500]), **{**CASES, "kernel": st.just("linear")})
+def test_sparse_linear_problems_are_solved_exactly(width, **case):
+    X, y, weights, spec = make_case(n=1100, **{**case, "cost": min(case["cost"], 100)})
+    check(case["formulation"], words(X, width, case["seed"]), y, weights, spec, csr_array)
+
+
+@pytest.mark.parametrize("formulation", FORMULATIONS)
+def test_coordinate_descent_alone_solves_a_path_of_costs_on_text(formulation, monkeypatch):
+    X, y, _, spec = make_case(1, 1500, formulation, "linear", 1.0, None)
+    X, solve, solved = words(X, 3000, 0), Coordinates.solve, []
+    monkeypatch.setattr(Coordinates, "solve", lambda *a: solved.append(solve(*a)) or solved[-1])
+    specs = [replace(spec, cost=cost, nu=spec.nu and 0.6, tol=1e-5) for cost in (0.001, 0.03, 0.3)]
+    outcomes = decide_many(csr_array(X), y, specs, csr_array(X[:200]))
+    assert len(solved) == 3 and all(each.converged for each in solved)
+    for each, outcome in zip(specs, outcomes, strict=True):
+        dense = train(X, y, each).decision(X[:200])
+        np.testing.assert_allclose(outcome.decision, dense, atol=2e-3)
