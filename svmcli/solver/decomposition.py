@@ -123,7 +123,8 @@ class _Descent:
         K, start, earlier = self.gram.block(part.variables), part.b.copy(), self.steps_squared
         count, last_face, definite = len(start), self.used, KERNELS[self.gram.kernel.name].definite
         # SMO gets about the time that Newton's method would take on this block.
-        patience = self.used + min(count * count * (count + 200) / 300, _MOST_PATIENCE)
+        worth = min(count * count * (count + 200) // 300, _MOST_PATIENCE)
+        patience: float = self.used + worth
         while (gap := self._gap(part)) > self.tolerance:
             if not self._worth_going_on(gap):
                 return False
@@ -132,7 +133,7 @@ class _Descent:
                     return False
                 patience, square = math.inf, K[:, :count].astype(float)
                 solve_dense(square, part.problem, part.b, part.G, self.tolerance, self.gram.control)
-                self.allowed = min(self.allowed, 10 * self.used)
+                self.allowed = min(self.allowed, self.used + 10 * worth + _ITERATIONS_AT_ONCE)
             free = faces.free_variables(part.problem, part.b)
             due = faces.iterations_worth(len(free))
             if definite and 2 < len(free) <= faces.MOST_FREE and self.used - last_face >= due:

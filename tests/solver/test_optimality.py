@@ -268,7 +268,9 @@ def test_coordinate_descent_alone_solves_a_path_of_costs_on_text(formulation, mo
     X, y, _, spec = make_case(1, 1500, formulation, "linear", 1.0, None)
     X, solve, solved = words(X, 3000, 0), Coordinates.solve, []
     monkeypatch.setattr(Coordinates, "solve", lambda *a: solved.append(solve(*a)) or solved[-1])
-    specs = [replace(spec, cost=cost, nu=spec.nu and 0.6, tol=1e-5) for cost in (0.001, 0.03, 0.3)]
+    # With a small nu the two classes leave almost no margin, and it hands over.
+    nu = 0.6 if formulation == "NuSVC" else spec.nu
+    specs = [replace(spec, cost=cost, nu=nu, tol=1e-5) for cost in (0.001, 0.03, 0.3)]
     outcomes = decide_many(csr_array(X), y, specs, csr_array(X[:200]))
     assert len(solved) == 3 and all(each.converged for each in solved)
     for each, outcome in zip(specs, outcomes, strict=True):
