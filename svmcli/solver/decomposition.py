@@ -23,6 +23,8 @@ LARGEST_SET = 2048
 # afford more rounds, and has less to spare for kernel values of variables that do not move.
 _LEAST_SET, _LEAST_SET_IF_WIDE, _WIDE = 768, 256, 200
 _SHRINK_BELOW = 0.6
+# A problem that fits in one block, and still goes on after this many rounds, is ill-conditioned.
+_ROUNDS_BEFORE_WHOLE = 100
 _ITERATIONS_AT_ONCE, _MOST_PATIENCE = 100_000, 4_000_000
 # Steps are no use once the bound on their rounding is this many times the gap.
 DROWNING = 20
@@ -71,9 +73,12 @@ class _Descent:
             _LEAST_SET if self.gram.points.width < _WIDE else _LEAST_SET_IF_WIDE, count // 4
         )
         chosen, size, age = _NONE, least, np.zeros(count, np.intp)
+        rounds = 0
         while (gap := self._gap(part)) > self.tolerance:
             if not self._worth_going_on(gap):
                 return False
+            if (rounds := rounds + 1) > _ROUNDS_BEFORE_WHOLE and count <= LARGEST_SET:
+                return self._solve_whole(part)
             sides = self._violations(part)
             active = np.maximum(*sides) > 0
             if np.count_nonzero(active) < _SHRINK_BELOW * count:

@@ -263,6 +263,13 @@ def test_sparse_linear_problems_are_solved_exactly(width, **case):
     check(case["formulation"], words(X, width, case["seed"]), y, weights, spec, csr_array)
 
 
+def test_an_ill_conditioned_problem_leaves_its_working_sets_for_one_block():
+    X, y, weights, spec = make_case(187054, 1463, "SVR", "linear", 100.0, None, True, True)
+    machine = train(csr_array(words(X, 1500, 187054)), y, spec, weights)
+    # Working sets alone take several million steps.
+    assert machine.converged and machine.iterations.sum() < 2_000_000
+
+
 @pytest.mark.parametrize("formulation", FORMULATIONS)
 def test_coordinate_descent_alone_solves_a_path_of_costs_on_text(formulation, monkeypatch):
     X, y, _, spec = make_case(1, 1500, formulation, "linear", 1.0, None)
