@@ -12,6 +12,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
+from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.svm import LinearSVC
 
 import svmcli
@@ -85,10 +87,26 @@ def _curved(report: Table) -> None:
 def _linear(report: Table) -> None:
     frame = generated(1_000_000, 50, 2)
     X, y = np.ascontiguousarray(frame.iloc[:, :-1]), np.where(frame["y"] == "c1", 1, -1)
+    _beside_liblinear(report, "linear, 1,000,000 x 50", X, y)
 
+
+def _words(report: Table) -> None:
+    """Documents of 60 words with Zipf's frequencies, as TF-IDF."""
+    rng, (rows, width, length) = np.random.default_rng(0), (200_000, 100_000, 60)
+    words = (width ** rng.random(rows * length)).astype(np.int32) - 1
+    starts = np.arange(rows + 1, dtype=np.int32) * length
+    counts = csr_array((np.ones(len(words)), words, starts), (rows, width))
+    counts.sum_duplicates()
+    X = TfidfTransformer().fit_transform(counts)
+    score = X @ rng.normal(size=width) + rng.normal(size=rows) / 4
+    y = np.where(score > np.median(score), 1, -1)
+    _beside_liblinear(report, "linear, 200,000 x 100,000 sparse", X, y)
+
+
+def _beside_liblinear(report: Table, work: str, X: Any, y: np.ndarray) -> None:
     def objective(model: Any) -> float:
         hinge = np.maximum(0, 1 - y * model.decision_function(X)).sum()
-        return float(np.square(model.coef_).sum() / 2 + hinge)
+        return float((model.coef_ @ model.coef_.T).sum() / 2 + hinge)
 
     models = {
         "svmcli": svmcli.SVC(kernel="linear", cache_size=4000),
@@ -101,7 +119,7 @@ def _linear(report: Table) -> None:
             if timing.cut
             else (f"{timing.megabytes:.0f}", f"objective {timing.result:.2f}")
         )
-        report.row(f"linear, 1,000,000 x 50, {name}", timing, *result)
+        report.row(f"{work}, {name}", timing, *result)
 
 
 def _stream(report: Table) -> None:
@@ -115,7 +133,8 @@ def _stream(report: Table) -> None:
 
 def run() -> None:
     report = Table("work", "s", "peak MB", "result")
-    cases = {"flights": _flights, "curved": _curved, "linear": _linear, "stream": _stream}
+    each = _flights, _curved, _linear, _words, _stream
+    cases = {case.__name__: case for case in each}
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         for _, case in chosen(cases):
             case(report)

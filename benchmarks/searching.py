@@ -62,8 +62,9 @@ WITHOUT_GRID = {
     name: Grid(name, rows, 5, LIBSVM_GRID)
     for name, rows in [
         *(("bodyfat", None), ("college", None), ("homes", None), ("solubility", None)),
-        *(("wine", None), ("spam", 2000), ("satellite", 2000)),
-        *(("adult", 1500), ("letter", 1000)),
+        *(("wine", None), ("spam", 2000), ("satellite", 2000), ("shuttle", 2000)),
+        *(("flights", 2000), ("california", 2000), ("diamonds", 2000), ("adult", 1500)),
+        *(("ames", 1000), ("fashion", 1000), ("letter", 1000)),
     ]
 }
 SPLITS = 5

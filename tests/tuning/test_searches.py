@@ -41,6 +41,19 @@ def test_auto_narrows_the_field_on_samples(svm, waves, monkeypatch):
     assert done.table["note"].dropna().str.contains("scored on a sample").all()
 
 
+def test_on_large_data_only_the_leading_finalist_gets_every_fold(svm, waves, monkeypatch):
+    monkeypatch.setattr(auto, "_FIRST_SAMPLE", 200)
+    monkeypatch.setattr(auto, "_ROWS_TO_TELL_APART", 280)
+    table = svm("tune waves.csv").table
+    dropped = table[table["note"].fillna("").str.startswith("dropped after")]
+    assert table["folds"][0] == 10 and pd.isna(table["note"][0])
+    assert len(dropped) == 2 and dropped["folds"].between(4, 9).all()
+    alone = svm(f"tune waves.csv --cost {table['cost'][0]} --gamma {table['gamma'][0]}").table
+    assert alone["rmse"][0] == pytest.approx(table["rmse"][0], rel=1e-3)
+    table = svm("tune waves.csv --select one-se").table
+    assert table["folds"][table["note"].isna()].tolist() == [10] * 3
+
+
 def test_random_fills_the_ranges_evenly(svm, rings, folder):
     (folder / "grid.yaml").write_text(
         "cost: {from: 0.01, to: 100, scale: log}\ngamma: {from: 0.2, to: 1}\n"
