@@ -113,7 +113,7 @@ def _beside_liblinear(report: Table, work: str, X: Any, y: np.ndarray) -> None:
         "LinearSVC": LinearSVC(loss="hinge"),
     }
     for name, model in models.items():
-        timing = measure(lambda model=model: lambda: model.fit(X, y), PATIENCE, objective)
+        timing = measure(lambda model=model: lambda: model.fit(X, y), keep=objective)
         result = (
             ("", "")
             if timing.cut
