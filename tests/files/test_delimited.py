@@ -74,7 +74,7 @@ def test_a_file_equals_its_clean_form(read, values, form, expected):
         ("red,yes\nblue,no\nred,no\n", "--no-header"),
         ('[{"a": 1}]', "this is JSON"),
         ("a,b\n1,2\n".encode("utf-16-le"), "--encoding"),
-        (gzip.compress(CLEAN.encode())[:-12], "the compressed file is damaged"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "the compressed file is damaged"),
         (b"\xd0\xcf\x11\xe0" + bytes(20), "save it as .xlsx"),
     ],
 )
