@@ -1,4 +1,4 @@
-"""How long an exact fit will take, within a factor of two or three."""
+"""How long an exact fit will take, usually within a factor of two."""
 
 import math
 import time
@@ -20,8 +20,9 @@ _SHORT_WORK, _SHORT_SECONDS = 4e11, 15
 _SECONDS_TO_TIME = 0.01
 _SAMPLES = 1500, 6000
 _SECONDS_FOR_SAMPLES = 2
-# Kernel values that the solver computes for each one that it needs, as measured on large sets.
-_PASSES = 2.5
+# Kernel values that the solver computes for each one that it needs, as measured on large sets: at
+# least, and for each step that a support vector takes in a sample, which grows with the cost.
+_PASSES, _PASSES_A_STEP = 2, 0.75
 
 
 def seconds_to_train(
@@ -34,8 +35,8 @@ def seconds_to_train(
 ) -> float | None:
     """None when the fit is surely short, or is linear or approximate.
 
-    Each support vector needs its kernel value with every row. Their number is extrapolated from
-    fits on two samples, and the time for a value is measured.
+    Each support vector needs its kernel value with every row. Their number, and how often they
+    move, come from fits on two samples, and the time for a value is measured.
     """
     n, kernel = X.shape[0], spec.kernel
     direct = kernel.name == "linear" or KERNELS[kernel.name].takes == "precomputed"
@@ -54,12 +55,15 @@ def seconds_to_train(
         rows = np.sort(order[:size])
         part, shares = (None if each is None else each[rows] for each in (y, weights))
         try:
-            counts.append(len(train(X[rows], part, spec, shares, hurried, n_classes).support) + 1)
+            machine = train(X[rows], part, spec, shares, hurried, n_classes)
         except SvmError:
             return None
+        counts.append(len(machine.support) + 1)
+    assert machine.iterations is not None
+    steps = float(machine.iterations.sum()) / (np.count_nonzero(machine.coef) + 1)
     power = math.log(counts[1] / counts[0]) / math.log(_SAMPLES[1] / _SAMPLES[0])
     support = counts[1] * (n / _SAMPLES[1]) ** min(max(power, 0.5), 1)
-    return _PASSES * min(support, n) * n * value
+    return (_PASSES + _PASSES_A_STEP * steps) * min(support, n) * n * value
 
 
 def _surely_short(kernel: Kernel, X: Rows, control: Control) -> bool:

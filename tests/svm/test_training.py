@@ -100,6 +100,14 @@ def test_only_a_large_kernel_fit_gets_an_estimate():
     assert estimate.seconds_to_train(X, y, spec) > 0
 
 
+def test_the_estimate_grows_with_the_cost(monkeypatch):
+    monkeypatch.setattr(estimate, "seconds_a_value", lambda *_: 1e-9)
+    X = np.random.default_rng(0).normal(size=(200_000, 6))
+    y = (X[:, 0] + np.random.default_rng(1).normal(size=len(X)) > 0).astype(int)
+    low, high = (estimate.seconds_to_train(X, y, Spec("classification", RBF, c)) for c in (1, 100))
+    assert high > 4 * low
+
+
 @pytest.mark.parametrize("shift", [0, 1e4])
 @pytest.mark.parametrize("classes", [2, 3])
 def test_quick_signs_are_those_of_the_decision_even_on_the_boundary(classes, shift):
