@@ -49,10 +49,10 @@ class Coordinates:
         sums = np.array([start.levels if start else np.zeros(2), np.zeros(2)])
         width = np.mean(problem.upper - problem.lower)
         stiffness, w = _STIFFNESS * (self.norms.mean() + 1 / width), self.X.T @ b
+        data = self.rows, self.norms + stiffness, problem.target
         left, aim, rounds = self.steps, 0.8 * tolerance, 0
         while True:
             budget = int(min(left, self.steps_a_call)), most - rounds
-            data = self.rows, self.norms + stiffness, problem.target
             steps, used, gap = _descend(data, problem.limits, stiffness, (b, w, sums), aim, budget)
             left, rounds = left - steps, rounds + used
             last = left < 1 or rounds >= most or self.control.expired()
@@ -65,7 +65,7 @@ class Coordinates:
 
     def _judged(self, problem: Problem, b: Array, tolerance: float, rounds: int) -> Solution:
         """The variables with their sums made exact, and a gradient computed afresh."""
-        b = problem.balanced(b, (problem.lower < b) & (b < problem.upper) & (b != 0))
+        b = problem.balanced(b, problem.free(b))
         G = problem.target - self.X @ (self.X.T @ b)
         gap, levels = problem.judge(b, G)
         return Solution(b, G, levels, gap <= tolerance, np.zeros(len(b)), rounds)

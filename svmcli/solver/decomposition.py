@@ -139,7 +139,7 @@ class _Descent:
                 patience, square = math.inf, K[:, :count].astype(float)
                 solve_dense(square, part.problem, part.b, part.G, self.tolerance, self.gram.control)
                 self.allowed = min(self.allowed, self.used + 10 * worth + _ITERATIONS_AT_ONCE)
-            free = faces.free_variables(part.problem, part.b)
+            free = np.flatnonzero(part.problem.free(part.b))
             due = faces.iterations_worth(len(free))
             if definite and 2 < len(free) <= faces.MOST_FREE and self.used - last_face >= due:
                 faces.descend_on_face(K, part.problem, part.b, part.G, free)

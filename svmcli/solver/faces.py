@@ -15,10 +15,6 @@ Array = np.ndarray
 MOST_FREE = 2500
 
 
-def free_variables(problem: Problem, b: Array) -> Array:
-    return np.flatnonzero((problem.lower < b) & (b < problem.upper) & (b != 0))
-
-
 def iterations_worth(free: int) -> int:
     """About how many SMO iterations take as long as `descend_on_face`."""
     return 1000 + free**2 // 80 + free**3 // 300_000

@@ -60,6 +60,10 @@ class Problem:
         conditions.violations(b, G, self.limits, ends, sides)
         return sides
 
+    def free(self, b: Array) -> Array:
+        """(n,): whether each variable is off its bounds, and off the kink at 0."""
+        return (self.lower < b) & (b < self.upper) & (b != 0)
+
     def balanced(self, b: Array, free: Array) -> Array:
         """b with the right sums, moving only its free variables if they have the room."""
         b = b.copy()
