@@ -38,12 +38,13 @@ def linear_sums(X: Rows, weights: np.ndarray) -> np.ndarray:
 
 def linear_weights(vectors: Rows, terms: list[Term], outputs: int, balanced: bool) -> np.ndarray:
     """The linear kernel's expansions as (outputs, features). `balanced` weights sum to 0."""
-    found = np.zeros((outputs, vectors.shape[1]))
+    found, origin = np.zeros((outputs, vectors.shape[1])), None
     if balanced and isinstance(vectors, np.ndarray) and len(vectors):
         # The rounding in that sum must not be multiplied by a far origin.
-        vectors = vectors - vectors.mean(axis=0)
+        origin = vectors.mean(axis=0)
     for rows, weights, places in terms:
-        found[places] += linear_sums(vectors[rows].T, weights).T
+        own = vectors[rows] if origin is None else vectors[rows] - origin
+        found[places] += linear_sums(own.T, weights).T
     return found
 
 
