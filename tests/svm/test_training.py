@@ -102,6 +102,7 @@ def test_only_a_large_kernel_fit_gets_an_estimate():
 
 def test_the_estimate_grows_with_the_cost(monkeypatch):
     monkeypatch.setattr(estimate, "seconds_a_value", lambda *_: 1e-9)
+    monkeypatch.setattr(estimate, "_SECONDS_FOR_SAMPLES", 1000)
     X = np.random.default_rng(0).normal(size=(200_000, 6))
     y = (X[:, 0] + np.random.default_rng(1).normal(size=len(X)) > 0).astype(int)
     low, high = (estimate.seconds_to_train(X, y, Spec("classification", RBF, c)) for c in (1, 100))
