@@ -54,7 +54,8 @@ SIZES = 500, 50_000
 
 def against_scripts() -> None:
     report = Table("work", "svm s", "pandas and scikit-learn s", "share of its time")
-    penguins, python = str(ROOT / "data" / "penguins.csv"), [sys.executable, "-c"]
+    penguins = str(ROOT / "data" / "penguins.csv")
+    python = [sys.executable, "-c"]
     cases = {
         "fit, penguins": (["fit", penguins], [FIT_SCRIPT, penguins, "0"], 7),
         "predict, penguins": (["predict", "penguins.svm", penguins], [PREDICT_SCRIPT, penguins], 7),

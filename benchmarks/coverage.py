@@ -30,7 +30,8 @@ def classes(
     def model(evidence: np.ndarray) -> Predictions:
         odds = np.exp(gap * evidence) * shares
         chances = odds / odds.sum(axis=1, keepdims=True)
-        labels, positive = tuple("abcdefgh"[:k]), 0 if k == 2 else None
+        labels = tuple("abcdefgh"[:k])
+        positive = 0 if k == 2 else None
         return Predictions(
             "classification", truth, chances.argmax(axis=1), labels, positive, None, chances
         )

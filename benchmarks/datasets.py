@@ -67,7 +67,8 @@ def table(name: str) -> pd.DataFrame:
 def numeric(frame: pd.DataFrame) -> pd.DataFrame:
     """The predictors as standardised numbers and 0/1 indicators."""
     frame = frame.drop(columns="y")
-    numbers, others = frame.select_dtypes("number"), frame.select_dtypes(exclude="number")
+    numbers = frame.select_dtypes("number")
+    others = frame.select_dtypes(exclude="number")
     numbers = numbers.fillna(numbers.median()).loc[:, numbers.std() > 0]
     parts = [(numbers - numbers.mean()) / numbers.std()]
     if others.shape[1]:
@@ -79,7 +80,8 @@ def arrays(name: str, rows: int | None = None) -> tuple[np.ndarray, np.ndarray]:
     """X, and class codes or a standardised target. "letter/2" merges the classes into two."""
     name, _, groups = name.partition("/")
     frame = table(name).iloc[:rows]
-    X, y = np.ascontiguousarray(numeric(frame), float), frame["y"]
+    X = np.ascontiguousarray(numeric(frame), float)
+    y = frame["y"]
     if not SOURCES[name].classes:
         return X, ((y - y.mean()) / y.std()).to_numpy()
     codes = pd.factorize(y, sort=True)[0]

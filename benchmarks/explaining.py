@@ -38,7 +38,8 @@ def _peer(jobs: int) -> Callable[[], Any]:
     train, test = _parts()
     scaler = StandardScaler()
     model = SVC().fit(scaler.fit_transform(train.iloc[:, :-1]), train.iloc[:, -1])
-    X, y = scaler.transform(test.iloc[:, :-1]), test.iloc[:, -1].to_numpy()
+    X = scaler.transform(test.iloc[:, :-1])
+    y = test.iloc[:, -1].to_numpy()
 
     # Start the worker processes, as the other suites do for their searches.
     permutation_importance(model, X[:5], y[:5], n_repeats=1, n_jobs=jobs)

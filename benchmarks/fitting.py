@@ -87,7 +87,8 @@ LINEAR_PATIENCE = 15
 
 def _fit(case: Case, X: np.ndarray, y: np.ndarray, module: str, dtype: Any) -> Callable[[], Any]:
     settings = {"gamma": 1 / X.shape[1], **case[3]}
-    model, X = peers.estimator(module, case[2], **settings), X.astype(dtype)
+    model = peers.estimator(module, case[2], **settings)
+    X = X.astype(dtype)
     if case[2].endswith("SVR"):
         y = y.astype(dtype)
     peers.estimator(module, case[2], kernel=model.kernel).fit(X[:100], np.arange(100) % 2)
@@ -114,10 +115,12 @@ def _compare(
     )
     for name, case in chosen(cases):
         X, y = arrays(*case[:2])
-        setup, keep = partial(_fit, case, X, y), partial(_answers, X)
+        setup = partial(_fit, case, X, y)
+        keep = partial(_answers, X)
         ours = measure(partial(setup, "svmcli", float), keep=keep)
         timings = race(peers.for_each(setup, kind=case[2]), keep, limit(ours.seconds))
-        peer, (support, answers) = fastest(timings), ours.result
+        peer = fastest(timings)
+        (support, answers) = ours.result
         least = (
             seconds_a_value(make_kernel("rbf", X), X, Control()) * support * len(X) if floor else 0
         )
@@ -160,10 +163,12 @@ def prediction() -> None:
         X, y = arrays(*case[:2])
 
         def setup(module: str, dtype: Any, case: Case = case, X: Any = X, y: Any = y) -> Any:
-            model, rows = _fit(case, X[::2], y[::2], module, dtype)(), X.astype(dtype)
+            model = _fit(case, X[::2], y[::2], module, dtype)()
+            rows = X.astype(dtype)
             return lambda: model.predict(rows)
 
-        ours, timings = measure(partial(setup, "svmcli", float)), race(peers.for_each(setup))
+        ours = measure(partial(setup, "svmcli", float))
+        timings = race(peers.for_each(setup))
         ratio = table.ratio(ours, fastest(timings))
         table.row(name, f"{len(X):,} x {X.shape[1]}", ours, *peers.columns(timings), ratio)
     table.close()

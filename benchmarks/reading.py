@@ -18,7 +18,8 @@ from svmcli.files.reading import read_table
 from svmcli.files.table import Table as DataTable
 from svmcli.steps import STEPS, default_recipe, learn_recipe, step_spec
 
-ROWS, COLUMNS = 2000, 20
+ROWS = 2000
+COLUMNS = 20
 _ON_CATEGORIES = {"dummy", "unknown", "novel", "other", "impute_mode"}
 _WITH_GAPS = {
     "impute_median",

@@ -36,7 +36,8 @@ sys.exit(bool(status))
 
 def _shell(line: str) -> Timing:
     """The wall time of a pipeline, and the peak memory of its largest process."""
-    start, environment = time.perf_counter(), {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}
+    start = time.perf_counter()
+    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}
     command = [sys.executable, "-c", WATCHER, line.replace("svm ", f"{SVM} ", 1)]
     done = subprocess.run(command, env=environment, capture_output=True, check=True)
     return Timing(time.perf_counter() - start, float(done.stdout.split()[-1]))
@@ -44,22 +45,22 @@ def _shell(line: str) -> Timing:
 
 def _fit(report: Table, name: str, data: str, options: str) -> None:
     """The whole command, reading included; scored on test.csv."""
-    timing, model = _shell(f"svm fit {data} -o m.svm {options}"), svmcli.load("m.svm")
+    timing = _shell(f"svm fit {data} -o m.svm {options}")
+    model = svmcli.load("m.svm")
     test = pd.read_csv("test.csv")
     accuracy = np.mean(model.predict(test)["prediction"].to_numpy() == test["y"].to_numpy())
     report.row(name, timing, f"{timing.megabytes:.0f}", f"accuracy {accuracy:.4f}")
 
 
 def _peer(X: np.ndarray, y: np.ndarray, module: str, dtype: Any) -> Callable[[], Any]:
-    model, rows = (
-        peers.estimator(module, "SVC", C=10, gamma=1 / X.var(axis=0).sum()),
-        X.astype(dtype),
-    )
+    model = peers.estimator(module, "SVC", C=10, gamma=1 / X.var(axis=0).sum())
+    rows = X.astype(dtype)
     return lambda: model.fit(rows, y)
 
 
 def _flights(report: Table) -> None:
-    frame, (X, y) = table("flights"), arrays("flights")
+    frame = table("flights")
+    (X, y) = arrays("flights")
     frame.iloc[-TESTED:].to_csv("test.csv", index=False)
     name, peer = next(iter(peers.PEERS.items()))
     for rows in (100_000, 300_000):
@@ -86,13 +87,15 @@ def _curved(report: Table) -> None:
 
 def _linear(report: Table) -> None:
     frame = generated(1_000_000, 50, 2)
-    X, y = np.ascontiguousarray(frame.iloc[:, :-1]), np.where(frame["y"] == "c1", 1, -1)
+    X = np.ascontiguousarray(frame.iloc[:, :-1])
+    y = np.where(frame["y"] == "c1", 1, -1)
     _beside_liblinear(report, "linear, 1,000,000 x 50", X, y)
 
 
 def _words(report: Table) -> None:
     """Documents of 60 words with Zipf's frequencies, as TF-IDF."""
-    rng, (rows, width, length) = np.random.default_rng(0), (200_000, 100_000, 60)
+    rng = np.random.default_rng(0)
+    (rows, width, length) = (200_000, 100_000, 60)
     words = (width ** rng.random(rows * length)).astype(np.int32) - 1
     starts = np.arange(rows + 1, dtype=np.int32) * length
     counts = csr_array((np.ones(len(words)), words, starts), (rows, width))

@@ -88,7 +88,8 @@ def _ours(frame: pd.DataFrame, axes: dict[str, list[Any]]) -> Callable[[], Any]:
 
 def _theirs(frame: pd.DataFrame, grid: Grid, module: str, dtype: Any) -> Callable[[], Any]:
     classes = SOURCES[grid.data].classes
-    X, y = frame.iloc[:, :-2].to_numpy(dtype), frame["y"]
+    X = frame.iloc[:, :-2].to_numpy(dtype)
+    y = frame["y"]
     y = pd.factorize(y)[0] if classes else y.to_numpy(dtype)
     pipeline = make_pipeline(StandardScaler(), peers.estimator(module, "SVC" if classes else "SVR"))
     step = pipeline.steps[-1][0]
@@ -156,7 +157,8 @@ def without_grid() -> None:
     )
     for name, grid in chosen(WITHOUT_GRID):
         frame = _folded(grid)
-        found, full = _holdout_scores(frame, {}), _holdout_scores(frame, grid.axes)
+        found = _holdout_scores(frame, {})
+        full = _holdout_scores(frame, grid.axes)
         ours = measure(partial(_ours, frame, {}))
         peer = fastest(_race(frame, grid, PATIENCE * ours.seconds))
         report.row(

@@ -63,7 +63,8 @@ def _fingerprints(smiles: pd.Series) -> np.ndarray:
 
 def _scores(frame: pd.DataFrame, options: dict[str, Any], seed: int) -> tuple[float, float]:
     """Accuracy or R-squared: ours, and for molecules an RBF SVM's with its cost tuned."""
-    numbers, label = frame.iloc[:, -1].dtype.kind == "f", frame.columns[-1]
+    numbers = frame.iloc[:, -1].dtype.kind == "f"
+    label = frame.columns[-1]
     # Repeats of a text would be scored on what was learned.
     frame = frame.drop_duplicates(frame.columns[0])
     strata = None if numbers else frame[label]
@@ -107,7 +108,8 @@ def _liblinear_search(frame: pd.DataFrame) -> Any:
 def _tanimoto_search(frame: pd.DataFrame) -> Any:
     """Our own model, from one kernel matrix for all folds."""
     X = _fingerprints(frame["smiles"]).astype(np.float32)
-    shared, sizes = X @ X.T, X.sum(axis=1)
+    shared = X @ X.T
+    sizes = X.sum(axis=1)
     search = GridSearchCV(SVR(kernel="precomputed"), {"C": COSTS}, cv=FOLDS, n_jobs=-1)
     return search.fit(shared / (sizes[:, None] + sizes - shared), frame.iloc[:, -1])
 
@@ -132,7 +134,8 @@ def run() -> None:
         return
     report = Table("work", "svmcli s", "fastest peer s", "ratio")
     for name, (shortcut, search) in chosen(SHORTCUTS):
-        frame, options = _read(name), TUNED[name]
+        frame = _read(name)
+        options = TUNED[name]
         ours = measure(partial(warmed, svmcli.tune, frame, cost=COSTS, cv=5, **options))
         peer = fastest(race(peers.for_each(partial(_peer_search, frame))))
         report.row(f"{name}, 5 costs x 5 folds", ours, peer, report.ratio(ours, peer))

@@ -25,7 +25,8 @@ Work = Callable[[], Any]
 Setup = Callable[[], Work]
 
 ONLY = ""
-SECONDS_OF_REPEATS, MOST_REPEATS = 1.0, 7
+SECONDS_OF_REPEATS = 1.0
+MAX_REPEATS = 7
 WARM_UP_ROWS = 400
 SVM = str(Path(sys.executable).with_name("svm"))
 
@@ -84,9 +85,11 @@ def _timed(setup: Setup, keep: Callable[[Any], Any] | None, pipe: Any) -> None:
     import resource
 
     os.setpgrp()
-    work, times, before = setup(), list[float](), psutil.Process().memory_info().rss
+    work = setup()
+    times = list[float]()
+    before = psutil.Process().memory_info().rss
     pipe.send("started")
-    while sum(times) < SECONDS_OF_REPEATS and len(times) < MOST_REPEATS:
+    while sum(times) < SECONDS_OF_REPEATS and len(times) < MAX_REPEATS:
         start = time.perf_counter()
         result = work()
         times.append(time.perf_counter() - start)

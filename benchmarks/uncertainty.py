@@ -32,7 +32,8 @@ def _ours(frame: pd.DataFrame) -> Any:
 
 
 def _theirs(frame: pd.DataFrame, module: str, dtype: Any, jobs: int = -1) -> Any:
-    X, y = frame.iloc[:, :-1].to_numpy(dtype), pd.factorize(frame["y"], sort=True)[0]
+    X = frame.iloc[:, :-1].to_numpy(dtype)
+    y = pd.factorize(frame["y"], sort=True)[0]
     machine = peers.estimator(module, "SVC", gamma=1 / X.shape[1])
     return CalibratedClassifierCV(machine, ensemble=False, n_jobs=jobs).fit(X, y)
 

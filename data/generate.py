@@ -7,7 +7,8 @@ import pandas as pd
 
 
 def clouds(random: np.random.Generator, centre: float) -> pd.DataFrame:
-    low, high = random.normal(0.2, 0.12, (40, 2)), random.normal(centre, 0.12, (40, 2))
+    low = random.normal(0.2, 0.12, (40, 2))
+    high = random.normal(centre, 0.12, (40, 2))
     x1, x2 = np.vstack([low, high]).T
     return pd.DataFrame({"x1": x1, "x2": x2, "class": np.repeat(["low", "high"], 40)})
 
@@ -15,7 +16,8 @@ def clouds(random: np.random.Generator, centre: float) -> pd.DataFrame:
 def rings(random: np.random.Generator) -> pd.DataFrame:
     radius = np.repeat([1.0, 2.0], 100) + random.normal(0, 0.22, 200)
     angle = random.uniform(0, 2 * np.pi, 200)
-    x1, x2 = radius * np.cos(angle), radius * np.sin(angle)
+    x1 = radius * np.cos(angle)
+    x2 = radius * np.sin(angle)
     return pd.DataFrame({"x1": x1, "x2": x2, "class": np.repeat(["inner", "outer"], 100)})
 
 

@@ -19,7 +19,7 @@ from svmcli.host import available_memory, usable_cores
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-MOST_THREADS = 256
+MAX_THREADS = 256
 
 
 class Stopped(BaseException):
@@ -59,7 +59,7 @@ class Control:
 
     @property
     def threads(self) -> int:
-        return min(self.jobs or usable_cores(), MOST_THREADS)
+        return min(self.jobs or usable_cores(), MAX_THREADS)
 
     @property
     def budget(self) -> int:
@@ -186,4 +186,4 @@ def _run_together(work: Callable[[], None], workers: int, stop: threading.Event)
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """Keyed by process, because a forked child inherits the pool but not its threads."""
-    return ThreadPoolExecutor(MOST_THREADS, thread_name_prefix="svmcli")
+    return ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="svmcli")

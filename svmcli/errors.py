@@ -11,7 +11,9 @@ class SvmError(ValueError):
 
     def __init__(self, what: str, where: str | None = None, cure: str | None = None) -> None:
         super().__init__(what, where, cure)
-        self.what, self.where, self.cure = what, where, cure
+        self.what = what
+        self.where = where
+        self.cure = cure
 
     def __str__(self) -> str:
         text = f"{self.where}: {self.what}" if self.where else self.what

@@ -53,11 +53,9 @@ def test_tasks_run_at_the_same_time_and_can_nest():
 @pytest.mark.parametrize("failure", [ValueError, KeyboardInterrupt, SystemExit])
 @pytest.mark.parametrize("in_caller", [True, False])
 def test_a_failure_stops_the_other_tasks(failure, in_caller):
-    meeting, ended, caller = (
-        threading.Barrier(2, timeout=30),
-        threading.Event(),
-        threading.get_ident(),
-    )
+    meeting = threading.Barrier(2, timeout=30)
+    ended = threading.Event()
+    caller = threading.get_ident()
 
     def task(_, share):
         meeting.wait()
@@ -71,7 +69,9 @@ def test_a_failure_stops_the_other_tasks(failure, in_caller):
 
 
 def test_an_interrupt_does_not_wait_for_a_busy_thread():
-    meeting, release, caller = threading.Barrier(2), threading.Event(), threading.get_ident()
+    meeting = threading.Barrier(2)
+    release = threading.Event()
+    caller = threading.get_ident()
     waited = []
 
     def task(*_):
@@ -96,7 +96,8 @@ def elsewhere(task, items):
 
 @pytest.mark.parametrize("spread", [None, elsewhere])
 def test_the_deadline_reaches_each_task_and_none_starts_after_it(spread):
-    taken, task = {}, partial(left, 10)
+    taken = {}
+    task = partial(left, 10)
     Control(deadline=time.monotonic() - 1, spread=spread).stream(task, [1, 2], taken.__setitem__)
     assert not taken
     control = Control(deadline=time.monotonic() + 1000, spread=spread)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TextIO
 
-from svmcli.workflow.notes import LOGGER, is_heard
+from svmcli.workflow.notes import LOGGER, info_enabled
 
 SECONDS_BEFORE_PROGRESS = 0.3
 
@@ -44,7 +44,8 @@ class _Notes(logging.Handler):
 @contextmanager
 def session() -> Iterator[None]:
     """Send notes to standard error while a command runs."""
-    handler, level = _Notes(), LOGGER.level
+    handler = _Notes()
+    level = LOGGER.level
     LOGGER.addHandler(handler)
     try:
         yield
@@ -113,7 +114,7 @@ def progress() -> Iterator[Callable[[str, float], None] | None]:
     """What `Control.progress` takes: a bar on a terminal, and None elsewhere or when quiet."""
     bar = _Bar()
     try:
-        yield bar.update if sys.stderr.isatty() and is_heard() else None
+        yield bar.update if sys.stderr.isatty() and info_enabled() else None
     finally:
         if bar.display:
             bar.display.stop()

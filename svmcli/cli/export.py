@@ -1,7 +1,7 @@
 from typing import Annotated, Any
 
 from svmcli.cli.options import ModelFile, option, with_settings
-from svmcli.workflow.notes import tell
+from svmcli.workflow.notes import log_info
 
 
 @with_settings("quiet")
@@ -22,4 +22,4 @@ def command(
     from svmcli.export import export
     from svmcli.workflow.fitted.storage import load
 
-    tell("wrote " + " and ".join(export(load(model), output, to, [model])))
+    log_info("wrote " + " and ".join(export(load(model), output, to, [model])))

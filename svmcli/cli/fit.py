@@ -2,7 +2,7 @@ from typing import Any
 
 from svmcli.cli import console
 from svmcli.cli.options import ConfigFile, OptionalData, with_settings
-from svmcli.workflow.notes import tell
+from svmcli.workflow.notes import log_info
 from svmcli.workflow.settings.declared import FIT_SETTINGS
 
 
@@ -27,5 +27,5 @@ def command(data: OptionalData = None, config: ConfigFile = None, **options: Any
     with judged(lambda error: output.summary(error.summary)), console.progress() as progress:
         model = fit_config(checked, output=path, progress=progress)
     output.summary(model.summary())
-    tell(f"wrote {path}")
+    log_info(f"wrote {path}")
     exit_unless(model.converged, path)

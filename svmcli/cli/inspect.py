@@ -23,7 +23,7 @@ from svmcli.files.writing import format_of
 from svmcli.files.yaml import yaml_text
 from svmcli.workflow.fitted.model import Model
 from svmcli.workflow.fitted.storage import load
-from svmcli.workflow.notes import tell
+from svmcli.workflow.notes import log_info
 from svmcli.workflow.settings.config import relocated
 
 
@@ -85,7 +85,7 @@ def command(
         destination.table(measure(evidence, columns or ()), show)
         return
     if data is not None:
-        tell(f"{data} is not read: the model alone gives --show {show}")
+        log_info(f"{data} is not read: the model alone gives --show {show}")
     found = TABLES[show](load(model))
     if isinstance(found, pd.DataFrame):
         destination.table(found, _VALUES.get(show))

@@ -30,7 +30,8 @@ COMMANDS = (
     "export",
 )
 
-BAD_INPUT, INTERRUPTED = 2, 130
+BAD_INPUT = 2
+INTERRUPTED = 130
 
 
 def _print_version(wanted: bool) -> None:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from svmcli.cli import console
-from svmcli.workflow.settings.declared import SETTINGS, Setting, option_name, settings_in
+from svmcli.workflow.settings.declared import SETTINGS, Option, option_name, settings_in
 from svmcli.workflow.settings.values import FLAG, ROWS
 
 READING = settings_in("Reading")
@@ -55,8 +55,9 @@ Shuffles = Annotated[
 ]
 
 
-def _parameter(name: str, setting: Setting) -> inspect.Parameter:
-    flag, kind = option_name(name), setting.kind
+def _parameter(name: str, setting: Option) -> inspect.Parameter:
+    flag = option_name(name)
+    kind = setting.kind
     if kind is FLAG and setting.default is None:
         flag += f"/--no-{flag[2:]}"
     shown = f" Default: {setting.default}." if type(setting.default) in (int, float, str) else ""

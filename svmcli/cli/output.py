@@ -87,7 +87,8 @@ def _aligned(frame: pd.DataFrame, header: bool) -> str:
     for name, column in frame.items():
         cells = [printable(str(name)), *map(_shown, column.tolist())]
         sizes = [cell_len(cell) for cell in cells]
-        width, right = max(sizes), column.dtype.kind in "fiu"
+        width = max(sizes)
+        right = column.dtype.kind in "fiu"
         gaps = (" " * (width - size) for size in sizes)
         padded = [
             gap + cell if right else cell + gap for cell, gap in zip(cells, gaps, strict=True)

@@ -61,7 +61,8 @@ def _help_option(self: Any, ctx: Any) -> Any:
     """With a default of False rather than None, typer passes the flag on unconverted."""
     option = TyperCommand.get_help_option(self, ctx)
     if option is not None:
-        option.default, option.callback = False, _show_help
+        option.default = False
+        option.callback = _show_help
     return option
 
 

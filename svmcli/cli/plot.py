@@ -20,7 +20,7 @@ from svmcli.explain import Evidence
 from svmcli.report.figures import image_format
 from svmcli.report.kinds import KINDS, find_kind, plot
 from svmcli.workflow.fitted.storage import load
-from svmcli.workflow.notes import tell
+from svmcli.workflow.notes import log_info
 
 
 @with_settings("metric", "seed", *READING, *RESOURCES, "quiet")
@@ -58,7 +58,7 @@ def command(
     chart = plot(kind, evidence, columns or (), slice or ())
     if destination.path != "-":
         chart.save(destination.path)
-        tell(f"wrote {output}")
+        log_info(f"wrote {output}")
     elif sys.stdout.isatty():
         coloured = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
         destination.text(chart.text(shutil.get_terminal_size().columns, coloured))

@@ -8,7 +8,8 @@ import typer
 from svmcli.cli import console
 from svmcli.workflow.settings.scoring import RequirementError
 
-FAILED_REQUIREMENT, NOT_CONVERGED = 3, 4
+FAILED_REQUIREMENT = 3
+NOT_CONVERGED = 4
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from svmcli.explain import Evidence
 from svmcli.report import report_html
 from svmcli.workflow.fitted.storage import load
 from svmcli.workflow.fitted.summary import option_words
-from svmcli.workflow.notes import tell
+from svmcli.workflow.notes import log_info
 from svmcli.workflow.settings.declared import SETTINGS
 
 
@@ -43,4 +43,4 @@ def command(
     words = [*([data] if data else []), *(["--rows", rows] if rows else [])]
     destination.text(report_html(evidence, model, words + option_words(stored)))
     if output != "-":
-        tell(f"wrote {output}")
+        log_info(f"wrote {output}")

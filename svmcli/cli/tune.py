@@ -2,7 +2,7 @@ from typing import Annotated, Any
 
 from svmcli.cli import console
 from svmcli.cli.options import OptionalData, option, with_settings
-from svmcli.workflow.notes import tell
+from svmcli.workflow.notes import log_info
 from svmcli.workflow.settings.declared import TUNE_SETTINGS
 
 GridFile = Annotated[
@@ -43,5 +43,5 @@ def command(data: OptionalData = None, config: GridFile = None, **options: Any) 
             show(error.table)
         raise
     show(model.tuning())
-    tell(f"wrote {path}")
+    log_info(f"wrote {path}")
     exit_unless(model.converged, path)

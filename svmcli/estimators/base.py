@@ -15,7 +15,7 @@ from svmcli.errors import SvmError
 from svmcli.estimators.arguments import check_parameters, row_weights
 from svmcli.kernels import KERNELS, Kernel, Rows, make_kernel
 from svmcli.kernels.gamma import total_squares
-from svmcli.svm import Machine, Spec
+from svmcli.svm import FittedSVM, SVMParams
 from svmcli.svm.training import train
 
 Array = np.ndarray
@@ -47,11 +47,13 @@ class BaseSVM(BaseEstimator):
         check_parameters(type(self).__name__, vars(self))
         checks = {"dtype": np.float64, "order": "C", "accept_sparse": "csr"}
         if self._task == "novelty":
-            X, y = validate_data(self, X, **checks), None
+            X = validate_data(self, X, **checks)
+            y = None
         else:
             X, y = validate_data(self, X, y, y_numeric=self._task == "regression", **checks)
         weights = row_weights(sample_weight, X.shape[0])
-        self.shape_fit_, self._sparse = X.shape, type(X) if issparse(X) else None
+        self.shape_fit_ = X.shape
+        self._sparse = type(X) if issparse(X) else None
         self._training_rows = X if callable(self.kernel) else None
         X = self._matrix(X)
         if self._pairwise and X.shape[0] != X.shape[1]:
@@ -63,12 +65,12 @@ class BaseSVM(BaseEstimator):
         return self
 
     def _train(self, X: Rows, y: Any, weights: Array) -> None:
-        self.machine_: Machine = train(X, y, self._spec(X), weights, self._control())
+        self.machine_: FittedSVM = train(X, y, self._spec(X), weights, self._control())
 
-    def _spec(self, X: Rows, class_weight: tuple[float, ...] | None = None) -> Spec:
+    def _spec(self, X: Rows, class_weight: tuple[float, ...] | None = None) -> SVMParams:
         given = vars(self)
         cost = given.get("C", 1.0)
-        return Spec(
+        return SVMParams(
             self._task,
             self._kernel(X),
             cost=_HARD_MARGIN if cost == np.inf else cost,

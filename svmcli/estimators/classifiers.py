@@ -13,7 +13,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from svmcli.errors import SvmError
 from svmcli.estimators.base import Array, BaseSVM
 from svmcli.kernels import Rows
-from svmcli.svm import Spec, class_scores, vote
+from svmcli.svm import SVMParams, class_scores, vote
 from svmcli.svm.calibration import calibrate
 from svmcli.svm.training import train
 
@@ -50,7 +50,7 @@ class _Classifier(ClassifierMixin, BaseSVM):
             unseen = self._out_of_fold(X, codes, spec, weights)
             self._calibration = calibrate(unseen, codes, len(self.classes_), weights)
 
-    def _out_of_fold(self, X: Rows, codes: Array, spec: Spec, weights: Array) -> Array:
+    def _out_of_fold(self, X: Rows, codes: Array, spec: SVMParams, weights: Array) -> Array:
         decision = np.full((len(codes), len(self.machine_.intercept)), np.nan)
         folds = min(_CALIBRATION_FOLDS, np.bincount(codes).max())
         for _, test in StratifiedKFold(folds).split(codes, codes) if folds > 1 else ():
@@ -61,14 +61,16 @@ class _Classifier(ClassifierMixin, BaseSVM):
         return decision
 
     def decision_function(self, X: Any) -> Array:
-        decision, k = self._decision(X), len(self.classes_)
+        decision = self._decision(X)
+        k = len(self.classes_)
         if k == 2:
             return -decision[:, 0]
         return class_scores(decision, k) if self.decision_function_shape == "ovr" else decision
 
     def predict(self, X: Any) -> Array:
         """The class with the most votes; a tie goes to the first, unless `break_ties`."""
-        decision, k = self._decision(X, signs_only=not self.break_ties), len(self.classes_)
+        decision = self._decision(X, signs_only=not self.break_ties)
+        k = len(self.classes_)
         if self.break_ties or k == 2:
             return self.classes_[vote(decision, k)]
         return self.classes_[np.rint(class_scores(decision, k)).argmax(axis=1)]

@@ -12,29 +12,30 @@ from svmcli.explain.importance import importance
 from svmcli.explain.variants import Change, forecasts
 from svmcli.steps import Columns
 from svmcli.steps.columns import DATE, TEXT
-from svmcli.workflow.fitted.deciding import Forecast
+from svmcli.workflow.fitted.deciding import ModelOutput
 from svmcli.workflow.fitted.model import Model
-from svmcli.workflow.notes import tell
+from svmcli.workflow.notes import log_info
 
-MOST_ROWS = 300
-MOST_COLUMNS = 30
+MAX_ROWS = 300
+MAX_COLUMNS = 30
 GRID_POINTS = 20
 GRID_DATES = 8
 GRID_QUANTILES = (0.05, 0.95)
 
 
 def dependence(
-    evidence: Evidence, columns: str | Sequence[str] = (), most: int = MOST_COLUMNS
+    evidence: Evidence, columns: str | Sequence[str] = (), most: int = MAX_COLUMNS
 ) -> pd.DataFrame:
     """feature, value (a number) or level (a category or date), class, dependence.
 
     Without `columns`, it takes all that can be varied, or the `most` important of them.
     `attrs` has the `measure` and the `rows` in words.
     """
-    model, names = evidence.model, variable_columns(evidence, columns)
+    model = evidence.model
+    names = variable_columns(evidence, columns)
     if not columns:
         names = most_important(evidence, names, most)
-    sample = evidence.at_most(MOST_ROWS, evidence.shown)
+    sample = evidence.at_most(MAX_ROWS, evidence.shown)
     grid = pd.concat([_grid(evidence.shown.columns, name) for name in names], ignore_index=True)
     rows = np.arange(len(sample))
     settings = zip(grid["feature"], grid.pop("coded"), strict=True)
@@ -47,13 +48,14 @@ def dependence(
         table["class"] = np.tile(classes, len(grid))
     table["dependence"] = means.ravel()
     table.attrs = {"measure": measure, "rows": str(sample)}
-    tell(f"dependence: {measure}, over {sample}")
+    log_info(f"dependence: {measure}, over {sample}")
     return table
 
 
 def variable_columns(evidence: Evidence, patterns: str | Sequence[str]) -> list[str]:
     """The chosen predictors, or all, that have a range of values: not free text, not empty."""
-    recipe, data = evidence.model.recipe, evidence.shown.columns
+    recipe = evidence.model.recipe
+    data = evidence.shown.columns
     names = evidence.predictors(patterns)
     texts = [name for name in names if recipe.strings or recipe.inputs[name] == TEXT]
     if texts and (patterns or texts == names):
@@ -72,7 +74,7 @@ def most_important(evidence: Evidence, names: list[str], count: int) -> list[str
         return names
     ranked = importance(evidence)["feature"]
     chosen = ranked[ranked.isin(names)].tolist()[:count]
-    tell(f"columns: {listed(chosen)}, as the most important (--columns chooses)")
+    log_info(f"columns: {listed(chosen)}, as the most important (--columns chooses)")
     return chosen
 
 
@@ -119,8 +121,9 @@ def _response_names(model: Model) -> tuple[str, list[str]]:
     return ("share of rows predicted" if len(classes) > 1 else "mean decision value"), classes
 
 
-def _mean_response(model: Model, forecast: Forecast) -> np.ndarray:
-    target, chances = model.target, forecast.probabilities
+def _mean_response(model: Model, forecast: ModelOutput) -> np.ndarray:
+    target = model.target
+    chances = forecast.probabilities
     if chances is not None:
         values = chances if target.positive is None else chances[:, [target.positive]]
     elif len(target.labels) > 2:

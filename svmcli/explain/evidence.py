@@ -19,12 +19,12 @@ from svmcli.workflow.data.sources import Source
 from svmcli.workflow.fitted.evaluation import Assessment, assess
 from svmcli.workflow.fitted.model import Model
 from svmcli.workflow.fitted.selection import read_labelled
-from svmcli.workflow.notes import counted, tell
+from svmcli.workflow.notes import counted, log_info
 from svmcli.workflow.resources import control_for
 from svmcli.workflow.settings.declared import USE_SETTINGS, read_options
 from svmcli.workflow.settings.values import ROWS
 
-_MOST_DECISIONS = 2**25
+_MAX_DECISIONS = 2**25
 _ROW_NAMES = {"holdout": "held-out row", "train": "training row", "all": "row"}
 
 
@@ -61,7 +61,8 @@ class Evidence:
     def __init__(
         self, model: Model, data: Source | None = None, rows: str | None = None, **options: Any
     ) -> None:
-        self.model, self.options = model, options
+        self.model = model
+        self.options = options
         self.settings = read_options(options, [*USE_SETTINGS, "metric", "repeats", "seed"])
         self.control: Control = control_for(self.settings)
         self.rows = None if rows is None else ROWS.read(rows)
@@ -108,14 +109,15 @@ class Evidence:
     @property
     def own_metric(self) -> Metric:
         """The metric by which the model was ranked and scored."""
-        config, task = self.model.record.config, self.model.target.task
+        config = self.model.record.config
+        task = self.model.target.task
         if "metric" in config:
             return find_metric(config["metric"][0])
         return ranking_metric(task, "class_weight" in config)
 
     def at_most(self, count: int, sample: Sample) -> Sample:
         """A seeded draw, which is smaller still where the pairs of classes are very many."""
-        count = max(1, min(count, _MOST_DECISIONS // len(self.model.machine.intercept)))
+        count = max(1, min(count, _MAX_DECISIONS // len(self.model.machine.intercept)))
         if len(sample) <= count:
             return sample
         random = np.random.default_rng(self.settings.seed)
@@ -147,7 +149,8 @@ class Evidence:
         return table
 
     def _sample(self, table: Table, name: str) -> Sample:
-        target, recipe = self.model.target, self.model.recipe
+        target = self.model.target
+        recipe = self.model.recipe
         columns = conformed(Columns.of(table), recipe.inputs)
         sample = Sample(columns, target.read(table)[1], name)
         kept = recipe.apply(columns, self.control).usable
@@ -156,5 +159,5 @@ class Evidence:
         if not kept.any():
             raise SvmError("no row has a prediction and a known class", table.source)
         if not kept.all():
-            tell(f"left out for a gap or an unknown class: {counted(int((~kept).sum()))}")
+            log_info(f"left out for a gap or an unknown class: {counted(int((~kept).sum()))}")
         return sample.take(kept)

@@ -12,12 +12,12 @@ from svmcli.explain.evidence import Evidence
 from svmcli.explain.variants import Change, forecast_in_pieces, forecasts
 from svmcli.metrics import METRICS, Metric, Predictions, find_metric
 from svmcli.steps import Columns
-from svmcli.workflow.fitted.deciding import Forecast
-from svmcli.workflow.notes import tell
+from svmcli.workflow.fitted.deciding import ModelOutput
+from svmcli.workflow.notes import log_info
 
 SHUFFLES = 5
-MOST_ROWS = 5000
-MOST_COLUMNS = 5000
+MAX_ROWS = 5000
+MAX_COLUMNS = 5000
 
 
 def importance(evidence: Evidence, columns: str | Sequence[str] = ()) -> pd.DataFrame:
@@ -26,8 +26,8 @@ def importance(evidence: Evidence, columns: str | Sequence[str] = ()) -> pd.Data
     `attrs` has the `measure` and the `rows` in words.
     """
     names = tuple(evidence.predictors(columns))
-    if len(names) > MOST_COLUMNS:
-        what = f"importance takes up to {MOST_COLUMNS:,} columns, and there are {len(names):,}"
+    if len(names) > MAX_COLUMNS:
+        what = f"importance takes up to {MAX_COLUMNS:,} columns, and there are {len(names):,}"
         raise SvmError(what, cure="choose some with --columns, or see a linear model's weights")
     if names not in evidence.importances:
         evidence.importances[names] = _measured(evidence, list(names))
@@ -35,12 +35,13 @@ def importance(evidence: Evidence, columns: str | Sequence[str] = ()) -> pd.Data
 
 
 def _measured(evidence: Evidence, names: list[str]) -> pd.DataFrame:
-    model, settings = evidence.model, evidence.settings
+    model = evidence.model
+    settings = evidence.settings
     metric, measure = _metric(evidence)
-    sample = evidence.at_most(MOST_ROWS, evidence.judged)
-    tell(f"importance: {measure} when a column is shuffled, on {sample}")
+    sample = evidence.at_most(MAX_ROWS, evidence.judged)
+    log_info(f"importance: {measure} when a column is shuffled, on {sample}")
     if sample.name == "train":
-        tell("training rows overstate what a model has memorised: use --holdout or new data")
+        log_info("training rows overstate what a model has memorised: use --holdout or new data")
     plain = forecast_in_pieces(model, sample.columns, evidence.control)
     truth = plain.predicted if model.target.task == "novelty" else sample.truth
     before = plain.against(model.target, truth, metric.needs == "scores")
@@ -63,8 +64,10 @@ def _measured(evidence: Evidence, names: list[str]) -> pd.DataFrame:
 
 def _metric(evidence: Evidence) -> tuple[Metric, str]:
     """The metric that is asked for, or the model's first; and what its loss is called."""
-    model, named = evidence.model, evidence.settings.metric
-    task, calibrated = model.target.task, model.rule.calibration is not None
+    model = evidence.model
+    named = evidence.settings.metric
+    task = model.target.task
+    calibrated = model.rule.calibration is not None
     if len(named) > 1 or (named and task == "novelty"):
         what = "importance takes one metric, and none in novelty detection"
         raise SvmError(what, "--metric", "leave the others out")
@@ -88,10 +91,11 @@ def _shuffles(data: Columns, names: list[str], orders: list[np.ndarray]) -> Iter
 
 
 def _patched(
-    evidence: Evidence, before: Predictions, change: Change, forecast: Forecast
+    evidence: Evidence, before: Predictions, change: Change, forecast: ModelOutput
 ) -> Predictions:
     """The predictions with those of the changed rows replaced, where they still have one."""
-    rows, ranked = change.rows[forecast.usable], before.scores is not None
+    rows = change.rows[forecast.usable]
+    ranked = before.scores is not None
     new = forecast.take(forecast.usable).against(evidence.model.target, before.truth[rows], ranked)
     fields = {}
     for name in ("predicted", "scores", "probabilities"):

@@ -9,7 +9,7 @@ from svmcli.steps import Columns
 from svmcli.steps.columns import CATEGORY, DATE
 from svmcli.workflow.fitted.model import Model
 
-MOST_DESCRIBED = 100
+MAX_DESCRIBED = 100
 
 
 def column_profile(evidence: Evidence) -> pd.DataFrame:
@@ -18,7 +18,7 @@ def column_profile(evidence: Evidence) -> pd.DataFrame:
     names = list(data.kinds)
     table = pd.DataFrame({"column": names, "kind": list(data.kinds.values())})
     short = not evidence.model.recipe.strings
-    return table.join(pd.DataFrame([_described(data, n, short) for n in names[:MOST_DESCRIBED]]))
+    return table.join(pd.DataFrame([_described(data, n, short) for n in names[:MAX_DESCRIBED]]))
 
 
 def _described(data: Columns, name: str, short: bool) -> dict[str, object]:

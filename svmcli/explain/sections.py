@@ -16,18 +16,18 @@ from svmcli.files.selectors import find_column
 from svmcli.steps import Columns
 from svmcli.steps.columns import DATE, NUMBER, SPARSE
 from svmcli.svm import class_pairs, class_scores, vote
-from svmcli.workflow.fitted.deciding import Forecast
+from svmcli.workflow.fitted.deciding import ModelOutput
 from svmcli.workflow.fitted.model import Model
-from svmcli.workflow.notes import tell
+from svmcli.workflow.notes import log_info
 
 Slice: TypeAlias = str | Sequence[str] | Mapping[str, Any]
 
-MOST_POINTS = 3000
-MOST_CLASSES = 40
+MAX_POINTS = 3000
+MAX_CLASSES = 40
 _GRID_POINTS = {1: 300, 2: 160}
 _PADDING = 0.04
 _HELD_IN_WORDS = 6
-_MOST_HELD_SPARSE = 300
+_MAX_HELD_SPARSE = 300
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +41,7 @@ class Section:
 
     names: list[str]
     grid: list[np.ndarray]
-    forecast: Forecast
+    forecast: ModelOutput
     sample: Sample
     points: np.ndarray
     outcomes: np.ndarray
@@ -54,22 +54,24 @@ def section(
 ) -> Section:
     """Along `count` columns: those named, or the most important numeric ones that are not held."""
     model = evidence.model
-    if (classes := len(model.target.labels)) > MOST_CLASSES:
-        what = f"a boundary plot holds up to {MOST_CLASSES} classes, and the model has {classes}"
+    if (classes := len(model.target.labels)) > MAX_CLASSES:
+        what = f"a boundary plot holds up to {MAX_CLASSES} classes, and the model has {classes}"
         raise SvmError(what, cure="use svm plot confusion")
-    data, fixed = evidence.shown.columns, _slice(evidence, held)
+    data = evidence.shown.columns
+    fixed = _slice(evidence, held)
     names = _axes(evidence, count, columns, fixed)
     typical = _typical_row(data)
     for name, value in fixed.items():
         typical = changed(typical, [Change(name, np.zeros(1, np.intp), np.array([value]))])
-    sample = evidence.at_most(MOST_POINTS, evidence.shown)
+    sample = evidence.at_most(MAX_POINTS, evidence.shown)
     grid = [_span(values, _GRID_POINTS[count]) for values in data.values(names)]
     forecast = _over_grid(evidence, typical, names, grid)
     if not forecast.usable.any():
         raise SvmError("the model has no prediction at these values", "--slice", "choose others")
     support = is_support_vector(model, model.recipe.apply(sample.columns).matrix)
     words = _in_words(data, typical, names, fixed)
-    outcomes, points = sample.truth, sample.columns.values(names)
+    outcomes = sample.truth
+    points = sample.columns.values(names)
     if model.target.task == "novelty":
         outcomes = forecast_in_pieces(model, sample.columns, evidence.control).predicted
     return Section(names, grid, forecast, sample, points, outcomes, support, words)
@@ -77,7 +79,7 @@ def section(
 
 def _over_grid(
     evidence: Evidence, row: Columns, names: list[str], grid: list[np.ndarray]
-) -> Forecast:
+) -> ModelOutput:
     """Line by line, since the whole grid of a wide table would not fit in memory."""
     if len(names) == 2:
         row = changed(row, [Change(names[1], np.zeros(len(grid[1]), np.intp), grid[1])])
@@ -86,16 +88,19 @@ def _over_grid(
     return evidence.model.rule.apply(np.concatenate([each.decision for each in made]))
 
 
-def depths(model: Model, forecast: Forecast) -> tuple[np.ndarray, np.ndarray]:
+def depths(model: Model, forecast: ModelOutput) -> tuple[np.ndarray, np.ndarray]:
     """How far each row is from a change of label; and from losing a vote, which is 1 on a margin.
 
     Both are continuous and 0 at their boundary, so that a line can be placed between grid points.
     """
-    k, rule = len(model.target.labels), model.rule
-    winners, pairs = vote(forecast.decision, k)[:, None], np.array(class_pairs(k))
+    k = len(model.target.labels)
+    rule = model.rule
+    winners = vote(forecast.decision, k)[:, None]
+    pairs = np.array(class_pairs(k))
     sides = (pairs[:, 0] == winners).astype(np.int8) - (pairs[:, 1] == winners)
     leads = np.where(sides == 0, np.inf, sides * forecast.decision)
-    chances, lead = forecast.probabilities, leads.min(axis=1)
+    chances = forecast.probabilities
+    lead = leads.min(axis=1)
     if chances is None:
         tied = _gap(class_scores(forecast.decision, k))
         return np.minimum(np.abs(leads).min(axis=1), tied), lead
@@ -131,7 +136,8 @@ def _axes(
 
 
 def _span(values: np.ndarray, size: int) -> np.ndarray:
-    low, high = np.nanmin(values), np.nanmax(values)
+    low = np.nanmin(values)
+    high = np.nanmax(values)
     padding = _PADDING * ((high - low) or abs(high) or 1)
     return np.linspace(low - padding, high + padding, size)
 
@@ -151,7 +157,7 @@ def _typical_row(data: Columns) -> Columns:
 def _largest_means(matrix: Any) -> Any:
     """One row that is itself sparse, since a copy is made for every point of the grid."""
     means = matrix.mean(axis=0)
-    means[np.argsort(-np.abs(means), kind="stable")[_MOST_HELD_SPARSE:]] = 0
+    means[np.argsort(-np.abs(means), kind="stable")[_MAX_HELD_SPARSE:]] = 0
     return type(matrix)(means[None])
 
 
@@ -166,7 +172,8 @@ def _slice(evidence: Evidence, held: Slice) -> dict[str, float]:
         if bare := [part for part in parts if "=" not in part]:
             raise SvmError(f"{bare[0]} has no value", "--slice", "write COLUMN=VALUE")
         held = dict(part.split("=", 1) for part in parts)
-    data, known = evidence.shown.columns, evidence.predictors(())
+    data = evidence.shown.columns
+    known = evidence.predictors(())
     named = {find_column(key, known, "--slice"): str(value).strip() for key, value in held.items()}
     return {name: _coded(data, name, text) for name, text in named.items()}
 
@@ -198,7 +205,7 @@ def _in_words(data: Columns, row: Columns, axes: list[str], fixed: Mapping[str, 
     if rest := len(others) - len(words):
         words.append(f"{rest} more at typical values")
     if words:
-        tell(f"held: {', '.join(words)} (--slice changes it)")
+        log_info(f"held: {', '.join(words)} (--slice changes it)")
     return ", ".join(words)
 
 
@@ -207,7 +214,8 @@ def tube_half_width(evidence: Evidence) -> float | None:
 
     In nu-regression it is a result: the smallest residual that a support vector has.
     """
-    model, table = evidence.model, evidence.model.sample("train")
+    model = evidence.model
+    table = evidence.model.sample("train")
     if model.machine.spec.nu is None:
         return model.machine.spec.epsilon * model.scale
     if table is None or model.machine.spec.rank is not None:

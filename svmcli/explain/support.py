@@ -23,12 +23,14 @@ def support_vectors(model: Model) -> pd.DataFrame:
 
     With more than two classes, a vector has a line for each class that it is used `against`.
     """
-    machine, target = model.machine, model.target
+    machine = model.machine
+    target = model.target
     if machine.spec.rank is not None:
         what = "an approximate model has landmarks, and no support vectors"
         raise SvmError(what, cure="fit it without --approximate")
     vectors, slots = np.nonzero(machine.coef.T)
-    coef, given = machine.coef[slots, vectors], model.record.weights
+    coef = machine.coef[slots, vectors]
+    given = model.record.weights
     bounds = np.ones(len(coef)) if given is None else given["support"][vectors]
     columns = {"row": model.record.support_rows[vectors] + 1}
     if target.task == "classification":
@@ -48,7 +50,9 @@ def support_vectors(model: Model) -> pd.DataFrame:
 
 def _class_costs(model: Model, own: np.ndarray, other: np.ndarray, coef: np.ndarray) -> np.ndarray:
     """The bound on the coefficient of a row of weight 1, in each of these pairs of classes."""
-    spec, k, given = model.machine.spec, model.machine.n_classes, model.record.weights
+    spec = model.machine.spec
+    k = model.machine.n_classes
+    given = model.record.weights
     by_class = np.array(spec.class_weight or np.ones(k))
     if spec.nu is None:
         return spec.cost * by_class[own]

@@ -10,7 +10,7 @@ from svmcli.control import Control
 from svmcli.steps import Columns
 from svmcli.steps.category import Category, positions
 from svmcli.steps.columns import SPARSE, spans
-from svmcli.workflow.fitted.deciding import Forecast
+from svmcli.workflow.fitted.deciding import ModelOutput
 from svmcli.workflow.fitted.model import Model
 
 # Copies of a row that a recipe holds at once, and the batch past which more is no faster.
@@ -74,7 +74,7 @@ def batch_rows(model: Model, data: Columns, control: Control) -> int:
 
 def forecasts(
     model: Model, data: Columns, changes: Iterable[Change], control: Control
-) -> Iterator[Forecast]:
+) -> Iterator[ModelOutput]:
     """One forecast for each change. Many changes share a pass through the recipe and the SVM."""
     room = batch_rows(model, data, control)
     for batch in _batches(changes, room):
@@ -84,7 +84,7 @@ def forecasts(
             yield whole.take(np.arange(end - size, end))
 
 
-def forecast_in_pieces(model: Model, data: Columns, control: Control) -> Forecast:
+def forecast_in_pieces(model: Model, data: Columns, control: Control) -> ModelOutput:
     room = batch_rows(model, data, control) if len(data) else 1
     control = replace(control, rough=True)
     if len(data) <= room:
@@ -100,7 +100,8 @@ def _batches(changes: Iterable[Change], room: int) -> Iterator[list[Change]]:
     for change in changes:
         if batch and used + len(change.rows) > room:
             yield batch
-            batch, used = [], 0
+            batch = []
+            used = 0
         batch.append(change)
         used += len(change.rows)
     if batch:

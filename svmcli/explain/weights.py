@@ -8,8 +8,9 @@ from svmcli.svm import class_pairs
 from svmcli.workflow.fitted.model import Model
 from svmcli.workflow.fitted.prediction import as_labels
 
-MOST_WEIGHTS = 20_000_000
-INTERCEPT, MARGIN = "(intercept)", "(margin width)"
+MAX_WEIGHTS = 20_000_000
+INTERCEPT = "(intercept)"
+MARGIN = "(margin width)"
 
 
 def weights(model: Model) -> pd.DataFrame:
@@ -18,12 +19,14 @@ def weights(model: Model) -> pd.DataFrame:
     `weight_original` undoes the scaling of the predictors and of a regression's target. A text
     model's features come largest first, less those that have no weight.
     """
-    machine, target, features = model.machine, model.target, model.recipe.features
+    machine = model.machine
+    target = model.target
+    features = model.recipe.features
     if (kernel := machine.spec.kernel.name) != "linear":
         cure = "use --show importance, or fit with --kernel linear"
         raise SvmError(f"only a linear model has weights, and the kernel is {kernel}", cure=cure)
-    if (count := len(machine.intercept) * len(features)) > MOST_WEIGHTS:
-        what = f"the model has {count:,} weights, and a table holds up to {MOST_WEIGHTS:,}"
+    if (count := len(machine.intercept) * len(features)) > MAX_WEIGHTS:
+        what = f"the model has {count:,} weights, and a table holds up to {MAX_WEIGHTS:,}"
         raise SvmError(what, cure="read them in Python, from model.machine.weights()")
     scaled, original = _hyperplanes(model)
     names = [*features, INTERCEPT, MARGIN][: scaled.shape[1]]
@@ -49,8 +52,10 @@ def weights(model: Model) -> pd.DataFrame:
 
 def _hyperplanes(model: Model) -> tuple[np.ndarray, np.ndarray]:
     """Scaled and original (pairs, terms): the weights, the intercept, and 2 / |weights|."""
-    sign, origins = model.target.sign, model.recipe.origins()
-    slopes, intercept = sign * model.machine.weights(), sign * model.machine.intercept
+    sign = model.target.sign
+    origins = model.recipe.origins()
+    slopes = sign * model.machine.weights()
+    intercept = sign * model.machine.intercept
     centres, scales = np.array([(origin.centre, origin.scale) for origin in origins]).T
     unscaled = slopes / scales * model.scale
     terms = [

@@ -23,7 +23,8 @@ class GraphColumns:
     """
 
     def __init__(self, graph: Graph, model: Model) -> None:
-        self.graph, self.recipe = graph, model.recipe
+        self.graph = graph
+        self.recipe = model.recipe
         self.categories: dict[str, Tensor] = {}
         self.spoilers: list[Tensor] = []
         self._numbers: dict[str, tuple[Tensor, int]] = {}

@@ -5,7 +5,8 @@ from functools import cache
 
 from svmcli.export.graph import Tensor
 
-_DAY, _HOUR = 86_400.0, 3600.0
+_DAY = 86_400.0
+_HOUR = 3600.0
 _DAYS_BEFORE_1970 = 719_162.0  # since 1 January of the year 1
 _MEAN_YEAR = 365.2425
 
@@ -32,7 +33,8 @@ def _calendar(days: Tensor) -> dict[str, Tensor]:
     guess = days // _MEAN_YEAR  # right, or one too few
     years = (days < _days_in(guess + 1.0)).choose(guess, guess + 1.0)
     start = _days_in(years)
-    elapsed, length = days - start, _days_in(years + 1.0) - start
+    elapsed = days - start
+    length = _days_in(years + 1.0) - start
     # If February had 30 days, month m (from 0) would start on day floor((367 m + 5) / 12).
     stretched = (elapsed < length - 306.0).choose(elapsed, elapsed + (367.0 - length))
     month = (12.0 * stretched + 6.0) // 367.0

@@ -12,7 +12,7 @@ from svmcli.files.archive import check_result_path
 from svmcli.files.atomic import atomic_write, is_stream
 from svmcli.files.writing import EXTENSIONS, json_text
 from svmcli.workflow.fitted.model import Model
-from svmcli.workflow.notes import tell
+from svmcli.workflow.notes import log_info
 
 LABELS_SUFFIX = ".labels.json"
 
@@ -24,7 +24,7 @@ def _onnx_files(model: Model, path: str) -> dict[str, bytes]:
 def _libsvm_files(model: Model, path: str) -> dict[str, bytes]:
     files = {path: to_libsvm(model).encode()}
     if labels := label_map(model):
-        tell("labels: " + ", ".join(f"{code} is {label}" for label, code in labels.items()))
+        log_info("labels: " + ", ".join(f"{code} is {label}" for label, code in labels.items()))
         # Standard output and devices have no place beside them.
         if not is_stream(path):
             files[path + LABELS_SUFFIX] = (json_text(labels) + "\n").encode()

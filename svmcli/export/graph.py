@@ -11,16 +11,17 @@ from svmcli import __version__
 from svmcli.errors import SvmError, import_extra
 
 # The earliest versions that compare strings and look up doubles.
-OPSETS, IR_VERSION = {"": 19, "ai.onnx.ml": 4}, 9
+OPSETS = {"": 19, "ai.onnx.ml": 4}
+IR_VERSION = 9
 # An ONNX file is one protobuf message, which ends at 2 GiB.
-MOST_BYTES = 2_000_000_000
+MAX_BYTES = 2_000_000_000
 ROWS = "rows"
 
 
 def check_size(size: int) -> None:
-    if size > MOST_BYTES:
+    if size > MAX_BYTES:
         raise SvmError(
-            f"the model needs over {MOST_BYTES / 1e9:g} GB, which is the limit of an ONNX file",
+            f"the model needs over {MAX_BYTES / 1e9:g} GB, which is the limit of an ONNX file",
             cure="use --to libsvm, or fit with --approximate",
         )
 
@@ -117,7 +118,8 @@ class Graph:
 
     def __init__(self, reserved: Sequence[str]) -> None:
         self._onnx = import_extra("onnx", "onnx", "exporting to ONNX")
-        self._graph, self._size = self._onnx.GraphProto(name="svm"), 0
+        self._graph = self._onnx.GraphProto(name="svm")
+        self._size = 0
         taken = set(reserved)
         self._names = (name for number in count() if (name := f"v{number}") not in taken)
 

@@ -10,10 +10,10 @@ from svmcli.errors import SvmError
 from svmcli.files.writing import libsvm_lines
 from svmcli.kernels import Kernel, shapes
 from svmcli.kernels.vectors import Distance, Dot
-from svmcli.svm import Machine, class_pairs
-from svmcli.workflow.fitted.deciding import Rule
+from svmcli.svm import FittedSVM, class_pairs
+from svmcli.workflow.fitted.deciding import Postprocessor
 from svmcli.workflow.fitted.model import Model
-from svmcli.workflow.notes import tell
+from svmcli.workflow.notes import log_info
 
 # By measure and shape: LIBSVM's name for the kernel, and the settings that it reads.
 _KERNEL_TYPES = {
@@ -35,7 +35,8 @@ def label_map(model: Model) -> dict[str, int]:
 
 def to_libsvm(model: Model) -> str:
     """The text of the model file. A regression predicts in the target's own units."""
-    spec, target = model.machine.spec, model.target
+    spec = model.machine.spec
+    target = model.target
     header = {"svm_type": _SVM_TYPES[target.task], **_kernel(spec.kernel)}
     machine, sigmoid = _with_rule(model.machine, model.rule)
     machine = _transformed(machine, model.scale * target.sign, model.centre)
@@ -66,18 +67,19 @@ def _kernel(kernel: Kernel) -> dict[str, Any]:
     return {"kernel_type": kind[0], **{name: kernel.settings[name] for name in kind[1]}}
 
 
-def _transformed(machine: Machine, factor: float, shift: float) -> Machine:
+def _transformed(machine: FittedSVM, factor: float, shift: float) -> FittedSVM:
     """The machine whose decision is this one's times `factor`, plus `shift`."""
     intercept = machine.intercept * factor + shift
     return replace(machine, coef=machine.coef * factor, intercept=intercept)
 
 
-def _taken(machine: Machine, rows: np.ndarray, coef: np.ndarray, counts: np.ndarray) -> Machine:
-    vectors, support = machine.vectors[rows], machine.support[rows]
+def _taken(machine: FittedSVM, rows: np.ndarray, coef: np.ndarray, counts: np.ndarray) -> FittedSVM:
+    vectors = machine.vectors[rows]
+    support = machine.support[rows]
     return replace(machine, vectors=vectors, support=support, coef=coef, counts=counts)
 
 
-def _with_rule(machine: Machine, rule: Rule) -> tuple[Machine, dict[str, float]]:
+def _with_rule(machine: FittedSVM, rule: Postprocessor) -> tuple[FittedSVM, dict[str, float]]:
     """A machine whose sign follows the rule, and LIBSVM's sigmoid 1 / (1 + exp(A f + B)).
 
     With probabilities the decision f becomes the log odds, less those at which the label changes.
@@ -90,26 +92,30 @@ def _with_rule(machine: Machine, rule: Rule) -> tuple[Machine, dict[str, float]]
             f"{machine.n_classes} classes",
             cure="use --to onnx, or fit without --probability",
         )
-    sign, (first, second) = rule.target.sign, rule.class_weight or (1, 1)
+    sign = rule.target.sign
+    (first, second) = rule.class_weight or (1, 1)
     cut = math.log(second / first)
     if rule.threshold is not None:
         cut = sign * math.log(rule.threshold / (1 - rule.threshold))
     if cut:
-        tell("svm-predict -b 1 ignores the threshold and class weights; take labels without it")
-    slope, offset = rule.calibration.slopes[0], rule.calibration.offsets[0]
+        log_info("svm-predict -b 1 ignores the threshold and class weights; take labels without it")
+    slope = rule.calibration.slopes[0]
+    offset = rule.calibration.offsets[0]
     return _transformed(machine, slope, offset - cut), {"probA": -1.0, "probB": -sign * cut}
 
 
-def _by_class(machine: Machine) -> Machine:
+def _by_class(machine: FittedSVM) -> FittedSVM:
     """LIBSVM's vectors each belong to one class, whereas landmarks serve every pair.
 
     So each class but the last gets a copy of them, for the pairs in which it comes first.
     """
-    k, count = machine.n_classes, len(machine.support)
+    k = machine.n_classes
+    count = len(machine.support)
     if len(machine.counts) == k:
         return machine
     first, second = np.array(class_pairs(k)).T
     coef = np.zeros((k - 1, k - 1, count))
     coef[second - 1, first] = machine.coef
-    rows, counts = np.tile(np.arange(count), k - 1), np.array([count] * (k - 1) + [0])
+    rows = np.tile(np.arange(count), k - 1)
+    counts = np.array([count] * (k - 1) + [0])
     return _taken(machine, rows, coef.reshape(k - 1, -1), counts)

@@ -10,7 +10,7 @@ from svmcli.errors import SvmError
 from svmcli.export.graph import Tensor, check_size
 from svmcli.kernels import Kernel
 from svmcli.kernels.vectors import dense, squared_norms
-from svmcli.svm import Machine, class_pairs
+from svmcli.svm import FittedSVM, class_pairs
 
 Array = np.ndarray
 
@@ -23,9 +23,10 @@ def check_kernel(kernel: Kernel) -> None:
         )
 
 
-def decisions(machine: Machine, X: Tensor) -> Tensor:
-    """(rows, pairs), as `Machine.decision`."""
-    kernel, vectors = machine.spec.kernel, machine.vectors
+def decisions(machine: FittedSVM, X: Tensor) -> Tensor:
+    """(rows, pairs), as `FittedSVM.decision`."""
+    kernel = machine.spec.kernel
+    vectors = machine.vectors
     if not len(machine.support):
         return X.spoiled() + machine.intercept
     if kernel.name == "linear":
@@ -35,7 +36,8 @@ def decisions(machine: Machine, X: Tensor) -> Tensor:
     if len(machine.counts) < 3:
         return values @ machine.coef.T + machine.intercept
     # A class's vectors give its part in each of its k - 1 pairs; a pair then adds its two parts.
-    k, edges = machine.n_classes, np.cumsum(machine.counts)[:-1]
+    k = machine.n_classes
+    edges = np.cumsum(machine.counts)[:-1]
     members = np.split(np.arange(len(machine.support)), edges)
     parts = Tensor.beside(*(values.take(own) @ machine.coef[:, own].T for own in members))
     first, second = np.array(class_pairs(k)).T
@@ -54,7 +56,8 @@ def _sigmoid(X: Tensor, Z: Array, gamma: float, coef0: float) -> Tensor:
 
 def _rbf(X: Tensor, Z: Array, gamma: float) -> Tensor:
     """|x - z|^2 = x'x + z'z - 2 x'z, which cancels least around the mean of the vectors."""
-    X, Z = X - Z.mean(axis=0), Z - Z.mean(axis=0)
+    X = X - Z.mean(axis=0)
+    Z = Z - Z.mean(axis=0)
     exponent = X @ (2 * gamma * Z.T) - gamma * squared_norms(Z) - (X * X).sum() * float(gamma)
     return exponent.op("Min", 0.0).op("Exp")
 

@@ -21,11 +21,13 @@ def impute_knn(step: ImputeKnn, data: GraphColumns) -> None:
         donors = np.flatnonzero(~np.isnan(step.donors[place]))[::-1]
         if not len(donors):
             continue
-        count, levels = min(step.neighbors, len(donors)), step.levels[place]
+        count = min(step.neighbors, len(donors))
+        levels = step.levels[place]
         least, nearest = data.graph.node(
             "TopK", [distances.take(donors), [count]], {"largest": 0}, outputs=2
         )
-        comparable, values = (least < np.inf).cast(float), step.donors[place, donors]
+        comparable = (least < np.inf).cast(float)
+        values = step.donors[place, donors]
         found = comparable.sum()
         if levels is None:
             mean = (nearest.pick(values) * comparable).sum() / found
@@ -43,7 +45,8 @@ def _distances(step: ImputeKnn, data: GraphColumns) -> Tensor:
     """(rows, donors), infinite where the two have no column in common."""
     ranges = step.ranges()
     nothing = data.gaps(step.columns[0]).cast(float) * np.zeros(step.donors.shape[1])
-    terms, counts = [nothing], [nothing]
+    terms = [nothing]
+    counts = [nothing]
     for place, name in enumerate(step.impute_with):
         if (levels := step.levels[place]) is None:
             apart = (data.block([name]) - step.donors[place]).op("Abs") * (1 / ranges[place])

@@ -13,7 +13,7 @@ from svmcli.export.steps import apply_steps, check_steps
 from svmcli.files.writing import json_text
 from svmcli.workflow.fitted.model import Model
 
-MOST_INPUTS = 100_000
+MAX_INPUTS = 100_000
 
 
 def to_onnx(model: Model) -> Any:
@@ -22,7 +22,8 @@ def to_onnx(model: Model) -> Any:
     Its outputs are `prediction` (rows,) and, if they were fitted, `probabilities` (rows, classes).
     """
     _check(model)
-    graph, target = Graph(list(model.recipe.inputs)), model.target
+    graph = Graph(list(model.recipe.inputs))
+    target = model.target
     data = GraphColumns(graph, model)
     matrix = apply_steps(data)
     decision = decisions(model.machine, matrix)
@@ -44,6 +45,6 @@ def to_onnx(model: Model) -> Any:
 def _check(model: Model) -> None:
     check_kernel(model.machine.spec.kernel)
     check_steps(model.recipe)
-    if (count := len(model.recipe.inputs)) > MOST_INPUTS:
-        what = f"the model has {count:,} columns, and ONNX export takes at most {MOST_INPUTS:,}"
+    if (count := len(model.recipe.inputs)) > MAX_INPUTS:
+        what = f"the model has {count:,} columns, and ONNX export takes at most {MAX_INPUTS:,}"
         raise SvmError(what, cure="use --to libsvm")

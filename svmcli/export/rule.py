@@ -5,12 +5,13 @@ import numpy as np
 from svmcli.export.graph import Tensor
 from svmcli.svm import class_pairs
 from svmcli.svm.calibration import SUREST, Calibration
-from svmcli.workflow.fitted.deciding import Rule
+from svmcli.workflow.fitted.deciding import Postprocessor
 
 
-def classify(rule: Rule, decision: Tensor) -> tuple[Tensor, Tensor | None]:
-    """Class codes (rows, 1) and any probabilities (rows, classes), as `Rule.apply`."""
-    k, positive = len(rule.target.labels), rule.target.positive
+def classify(rule: Postprocessor, decision: Tensor) -> tuple[Tensor, Tensor | None]:
+    """Class codes (rows, 1) and any probabilities (rows, classes), as `Postprocessor.apply`."""
+    k = len(rule.target.labels)
+    positive = rule.target.positive
     if rule.calibration is None:
         return _vote(decision, k), None
     chances = _probabilities(rule.calibration, decision)
@@ -23,8 +24,10 @@ def classify(rule: Rule, decision: Tensor) -> tuple[Tensor, Tensor | None]:
 def _square(upper: Tensor, lower: Tensor, k: int) -> Tensor:
     """(rows, k, k) from (rows, pairs) for each side of a diagonal of zeros."""
     first, second = np.array(class_pairs(k)).T
-    places, pairs = np.full((k, k), -1), np.arange(len(first))
-    places[first, second], places[second, first] = pairs, pairs + len(pairs)
+    places = np.full((k, k), -1)
+    pairs = np.arange(len(first))
+    places[first, second] = pairs
+    places[second, first] = pairs + len(pairs)
     return upper.beside(lower, upper.spoiled()).take(places)
 
 
@@ -54,7 +57,8 @@ def _couple(first: Tensor, k: int) -> Tensor:
 
     ONNX has no solver. The matrix is positive definite, so no pivoting is needed.
     """
-    r, identity = _square(first, 1.0 - first, k), np.eye(k)
+    r = _square(first, 1.0 - first, k)
+    identity = np.eye(k)
     diagonal = (r * r).sum().op("Transpose", perm=[0, 2, 1])
     system = 1.0 - r * r.op("Transpose", perm=[0, 2, 1]) + diagonal * identity
     system = system.op("Pad", [0, 0, 0, 0, 0, 1], 1.0)

@@ -23,11 +23,12 @@ from svmcli.files.atomic import atomic_write, check_output, is_stream
 from svmcli.files.streams import open_input
 
 FORMAT = 1
-MOST_UNPACKED_BYTES = 8 * 2**30
-MOST_EXPANSION = 100
+MAX_UNPACKED_BYTES = 8 * 2**30
+MAX_EXPANSION = 100
 """Members are written uncompressed, so no model unpacks to far more than its file's size."""
 
-_DOCUMENT, _SEAL = "model.json", "seal"
+_DOCUMENT = "model.json"
+_SEAL = "seal"
 _ZIP_START = b"PK\x03\x04"
 _NAME_OFFSET = 30
 _START_BYTES = _NAME_OFFSET + len(_DOCUMENT)
@@ -46,7 +47,7 @@ def write_archive(path: str | Path, content: Mapping[str, Any]) -> None:
     """
     arrays: list[np.ndarray] = []
     document = json.dumps({"format": FORMAT, "content": _pack(content, arrays)}).encode()
-    _check_size(len(document) + sum(array.nbytes for array in arrays), MOST_UNPACKED_BYTES, path)
+    _check_size(len(document) + sum(array.nbytes for array in arrays), MAX_UNPACKED_BYTES, path)
     packed = io.BytesIO()  # zipfile writes other bytes to a stream that cannot seek
     with zipfile.ZipFile(packed, "w") as archive:
         archive.writestr(_member(_DOCUMENT), document)
@@ -97,7 +98,7 @@ def _read_content(archive: zipfile.ZipFile, size: int, path: str | Path) -> dict
     if _DOCUMENT not in archive.namelist():
         raise _not_a_model(path)
     unpacked = sum(member.file_size for member in archive.infolist())
-    _check_size(unpacked, min(MOST_UNPACKED_BYTES, MOST_EXPANSION * size), path)
+    _check_size(unpacked, min(MAX_UNPACKED_BYTES, MAX_EXPANSION * size), path)
     document = json.loads(_read_member(archive, _DOCUMENT))
     if not isinstance(document, dict) or "format" not in document:
         raise _not_a_model(path)
@@ -127,7 +128,8 @@ def _check_size(size: int, most: int, path: str | Path) -> None:
 
 def _member(name: str) -> zipfile.ZipInfo:
     member = zipfile.ZipInfo(name)  # dated 1980, whenever it is written
-    member.create_system, member.external_attr = 3, 0o644 << 16
+    member.create_system = 3
+    member.external_attr = 0o644 << 16
     return member
 
 

@@ -9,7 +9,7 @@ from svmcli.errors import SvmError
 from svmcli.files.archive import starts_archive
 from svmcli.files.formats.delimited import delimited_tables
 from svmcli.files.options import Hints, ReadOptions
-from svmcli.files.streams import Block, read_blocks, source_name, text_blocks
+from svmcli.files.streams import ByteChunk, read_blocks, source_name, text_blocks
 from svmcli.files.table import Table
 
 CHUNK_BYTES = 4 * 2**20
@@ -78,7 +78,7 @@ def _tables(
 
 
 def _text_tables(
-    blocks: Iterator[Block], name: str, options: ReadOptions, hints: Hints
+    blocks: Iterator[ByteChunk], name: str, options: ReadOptions, hints: Hints
 ) -> Iterator[Table]:
     first = next(blocks)
     blocks = chain([first], blocks)

@@ -100,7 +100,9 @@ class _Columns:
     def __init__(
         self, names: Sequence[str], kinds: Sequence[str] | None, where: str | None
     ) -> None:
-        self.names, self.kinds, self.where = names, kinds, where
+        self.names = names
+        self.kinds = kinds
+        self.where = where
         self.positions = {name: position for position, name in enumerate(names)}
         self.folded: dict[str, list[str]] | None = None
 

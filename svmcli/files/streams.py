@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from svmcli.errors import SvmError
 from svmcli.files.room import require_room
 
-MOST_ROW_BYTES = 64 * 2**20
+MAX_ROW_BYTES = 64 * 2**20
 MEMORY_PER_BYTE = 4
 """A table read whole needs about this many times the size of its text."""
 
@@ -30,7 +30,7 @@ _COMPRESSED = {b"\x1f\x8b": "gzip", b"\xfd7zXZ\x00": "lzma"} | {
 }
 
 
-class Block(NamedTuple):
+class ByteChunk(NamedTuple):
     data: bytes
     last: bool
 
@@ -65,7 +65,7 @@ def _cure_for(source: str | Path, error: OSError) -> str:
     return "check the name and the file"
 
 
-def read_blocks(source: str | Path, size: int | None) -> Iterator[Block]:
+def read_blocks(source: str | Path, size: int | None) -> Iterator[ByteChunk]:
     """Decompressed blocks of about `size` bytes, or fewer when a pipe pauses; None is all."""
     name = source_name(source)
     with open_input(source) as raw:
@@ -83,7 +83,7 @@ def read_blocks(source: str | Path, size: int | None) -> Iterator[Block]:
             raise SvmError("the compressed file is damaged", name, "copy it again") from error
 
 
-def _gather(stream: Any, raw: Any, size: int | None, name: str) -> Block:
+def _gather(stream: Any, raw: Any, size: int | None, name: str) -> ByteChunk:
     held = io.BytesIO()
     deadline = time.monotonic() + _LONGEST_WAIT_SECONDS
     can_pause = size is not None and os.name == "posix" and not raw.seekable()
@@ -93,12 +93,12 @@ def _gather(stream: Any, raw: Any, size: int | None, name: str) -> Block:
         if size is None:
             check_room(held.tell(), name)
         elif held.tell() >= size:
-            return Block(held.getvalue(), not can_pause and not stream.peek(1))
+            return ByteChunk(held.getvalue(), not can_pause and not stream.peek(1))
         elif can_pause and (
             time.monotonic() > deadline or not select.select([raw], [], [], _PAUSE_SECONDS)[0]
         ):
-            return Block(held.getvalue(), False)
-    return Block(held.getvalue(), True)
+            return ByteChunk(held.getvalue(), False)
+    return ByteChunk(held.getvalue(), True)
 
 
 def check_room(size: int, name: str) -> None:
@@ -108,17 +108,19 @@ def check_room(size: int, name: str) -> None:
 
 
 def check_row(size: int, where: str) -> None:
-    if size > MOST_ROW_BYTES:
-        what = f"a row passes the limit of {MOST_ROW_BYTES:,} bytes"
+    if size > MAX_ROW_BYTES:
+        what = f"a row passes the limit of {MAX_ROW_BYTES:,} bytes"
         raise SvmError(what, where, "check for a quote that is never closed")
 
 
 def to_utf8(data: bytes, encoding: str | None, name: str) -> bytes:
     """`text_blocks` for a whole file."""
-    return next(text_blocks([Block(data, True)], encoding, name)).data
+    return next(text_blocks([ByteChunk(data, True)], encoding, name)).data
 
 
-def text_blocks(blocks: Iterable[Block], encoding: str | None, name: str) -> Iterator[Block]:
+def text_blocks(
+    blocks: Iterable[ByteChunk], encoding: str | None, name: str
+) -> Iterator[ByteChunk]:
     """Whole lines in UTF-8, ended by a plain newline, without a byte-order mark.
 
     The first block that is not ASCII settles the encoding.
@@ -140,7 +142,7 @@ def text_blocks(blocks: Iterable[Block], encoding: str | None, name: str) -> Ite
         if b"\r" in data:
             data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         if data or last:
-            yield Block(data.removesuffix(b"\x1a"), last)
+            yield ByteChunk(data.removesuffix(b"\x1a"), last)
 
 
 def _whole_lines(data: bytes, last: bool, name: str) -> tuple[bytes, bytes]:

@@ -12,7 +12,7 @@ from svmcli.files.cells.text_cells import as_text, relabel
 from svmcli.files.options import Format, Hints, ReadOptions
 
 
-class Origin(Protocol):
+class RowSource(Protocol):
     """The source of a table. A `row` counts the source's data rows from 0."""
 
     def cells(self, name: str, rows: np.ndarray) -> pd.Categorical | None:
@@ -41,7 +41,7 @@ class Table:
     rows: np.ndarray = field(default_factory=lambda: np.empty(0, np.intp))
     formats: dict[str, Format] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    origin: Origin | None = None
+    origin: RowSource | None = None
 
     def __post_init__(self) -> None:
         if len(self.rows) != len(self.frame):

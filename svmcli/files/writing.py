@@ -31,9 +31,9 @@ _NOT_WRITTEN = {
     *(".xls", ".ods", ".arff", ".feather", ".jsonl", ".ndjson", ".html"),
     *(".png", ".svg", ".pdf", ".onnx", ".zip", ".bz2", ".xz"),
 }
-MOST_SHEET_ROWS = 1_048_576
-MOST_SHEET_COLUMNS = 16_384
-MOST_SHEET_CHARACTERS = 32_767
+MAX_SHEET_ROWS = 1_048_576
+MAX_SHEET_COLUMNS = 16_384
+MAX_SHEET_CHARACTERS = 32_767
 _BLOCK_CELLS = 500_000
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _MARKUP = re.compile(r"[\\`*\[\]<>|&$~]|(?<![^\W_])_|_(?![^\W_])")
@@ -185,12 +185,13 @@ def _arrow_table(frame: pd.DataFrame) -> Any:
 def _write_xlsx(frames: Frames, stream: BinaryIO) -> None:
     from openpyxl import Workbook
 
-    blocks, rows = [], 1
+    blocks = []
+    rows = 1
     for frame in frames:
         blocks.append(frame)
         rows += len(frame)
-        if rows > MOST_SHEET_ROWS or frame.shape[1] > MOST_SHEET_COLUMNS:
-            what = f"a sheet holds {MOST_SHEET_ROWS:,} rows and {MOST_SHEET_COLUMNS:,} columns"
+        if rows > MAX_SHEET_ROWS or frame.shape[1] > MAX_SHEET_COLUMNS:
+            what = f"a sheet holds {MAX_SHEET_ROWS:,} rows and {MAX_SHEET_COLUMNS:,} columns"
             raise SvmError(f"the table is too large: {what}", cure="write .csv or .parquet")
     book = Workbook(write_only=True)
     sheet = book.create_sheet("Sheet1")
@@ -212,8 +213,8 @@ def _sheet_cell(sheet: Any, value: Any) -> Any:
         return value
     number = isinstance(value, float) and value - value == 0
     text = ILLEGAL_CHARACTERS_RE.sub(lambda found: printable(found[0]), str(value))
-    if len(text) > MOST_SHEET_CHARACTERS:
-        what = f"a cell is longer than the {MOST_SHEET_CHARACTERS:,} characters that a sheet holds"
+    if len(text) > MAX_SHEET_CHARACTERS:
+        what = f"a cell is longer than the {MAX_SHEET_CHARACTERS:,} characters that a sheet holds"
         raise SvmError(what, cure="write .csv or .parquet")
     # Left to openpyxl, `=1+1` would become a formula and a float would lose its 17th digit.
     cell = WriteOnlyCell(sheet, text)
@@ -244,7 +245,8 @@ def libsvm_lines(
         raise SvmError("a LIBSVM file cannot hold missing values", cure="fill them, or write .csv")
     numbering = np.array(names, object) if names else np.arange(1, matrix.shape[1] + 1)
     for label, (start, end) in zip(labels, pairwise(matrix.indptr), strict=True):
-        indices, values = numbering[matrix.indices[start:end]], matrix.data[start:end]
+        indices = numbering[matrix.indices[start:end]]
+        values = matrix.data[start:end]
         pairs = map("{}:{!r}".format, indices.tolist(), values.tolist())
         yield (" ".join([str(label), *pairs]) + "\n").encode()
 

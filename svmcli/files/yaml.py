@@ -11,9 +11,9 @@ from svmcli.errors import SvmError
 from svmcli.files.atomic import atomic_write
 from svmcli.files.streams import open_input, source_name, to_utf8
 
-MOST_BYTES = 2**20
-MOST_NESTING = 32
-MOST_VALUES = 50_000
+MAX_BYTES = 2**20
+MAX_NESTING = 32
+MAX_VALUES = 50_000
 """Counted with aliases expanded, which bounds what a few nested aliases can multiply into."""
 
 Keys = tuple[str | int, ...]
@@ -49,9 +49,9 @@ def read_yaml(path: str | Path) -> Document:
 
     source = source_name(path)
     with open_input(path) as stream:
-        data = stream.read(MOST_BYTES + 1)
-    if len(data) > MOST_BYTES:
-        raise SvmError(f"a config may have at most {MOST_BYTES:,} bytes", source, "shorten it")
+        data = stream.read(MAX_BYTES + 1)
+    if len(data) > MAX_BYTES:
+        raise SvmError(f"a config may have at most {MAX_BYTES:,} bytes", source, "shorten it")
     text = to_utf8(data, None, source).decode().replace("\u00a0", " ")  # as copied from a web page
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -100,10 +100,10 @@ def _check_size(events: Iterable[Any], source: str) -> None:
 
 
 def _check_limits(depth: int, count: int, where: str) -> None:
-    if depth > MOST_NESTING:
-        raise SvmError(f"nesting passes the limit of {MOST_NESTING} levels", where, "flatten it")
-    if count > MOST_VALUES:
-        what = f"the config passes the limit of {MOST_VALUES:,} values, with aliases expanded"
+    if depth > MAX_NESTING:
+        raise SvmError(f"nesting passes the limit of {MAX_NESTING} levels", where, "flatten it")
+    if count > MAX_VALUES:
+        what = f"the config passes the limit of {MAX_VALUES:,} values, with aliases expanded"
         raise SvmError(what, where, "use ranges and globs")
 
 
@@ -123,7 +123,8 @@ class _Builder:
     """Nodes to plain values. Only standard scalars are constructed, so no tag can run code."""
 
     def __init__(self, source: str, constructor: Any) -> None:
-        self.source, self.constructor = source, constructor
+        self.source = source
+        self.constructor = constructor
         self.lines: dict[Keys, int] = {}
         self.written: dict[Keys, str] = {}
         self.count = 0

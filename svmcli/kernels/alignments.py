@@ -34,7 +34,8 @@ def in_lanes(
             panel[: lengths[row], lane] = Z.data[Z.indptr[row] : Z.indptr[row + 1]]
 
     def block(X: Rows) -> Array:
-        values, part = np.empty((X.shape[0], len(order))), np.empty((X.shape[0], _LANES))
+        values = np.empty((X.shape[0], len(order)))
+        part = np.empty((X.shape[0], _LANES))
         starts = X.indptr.astype(np.int64)
         for panel, rows in zip(panels, members, strict=True):
             for first in range(0, len(part), rows_in_a_call):
@@ -60,11 +61,14 @@ def subsequences(
 
     Longer subsequences are updated first, so that each reads the level below as it was.
     """
-    width, size = lanes(panel), len(panel)
+    width = lanes(panel)
+    size = len(panel)
     level = (size + 1) * width
-    prefix, match = np.empty(length * level), np.empty(level)
+    prefix = np.empty(length * level)
+    match = np.empty(level)
     for row in range(len(values)):
-        prefix[:level], prefix[level:] = 1.0, 0.0
+        prefix[:level] = 1.0
+        prefix[level:] = 0.0
         total = splat(panel, 0)
         for letter in range(starts[row], starts[row + 1]):
             for j in range(size):

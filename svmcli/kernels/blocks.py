@@ -25,7 +25,8 @@ _NO_PLACES = np.empty(0, np.intp)
 _NO_SUMS = np.empty((0, 0))
 # Work is counted in multiply-adds. A task is worth a thread from about 0.1 ms, and lasts 0.1 s
 # at most, so that an interrupt is prompt.
-_LEAST_TASK, _MOST_TASK = 8e6, 5e9
+_MIN_TASK = 8e6
+_MAX_TASK = 5e9
 _SHAPE_WORK = 16
 _RAW_VALUES_AT_ONCE = 1 << 21
 
@@ -37,7 +38,9 @@ class Points:
     """
 
     def __init__(self, measure: Measure, rows: Rows, origin: Array | None = None) -> None:
-        self.measure, self.rows, self._origin = measure, rows, origin
+        self.measure = measure
+        self.rows = rows
+        self._origin = origin
         plain = isinstance(rows, np.ndarray) and type(measure) in (Distance, Dot)
         self.tiled = (tiles.DOT if measure == Dot() else tiles.DISTANCE) if plain else tiles.STORED
 
@@ -78,16 +81,19 @@ class Points:
         return self.rows.shape[1] if self.tiled else 1024
 
 
-class Panels:
+class PackedColumns:
     """Some of the points, ready to be the columns of many blocks."""
 
     def __init__(self, points: Points, index: Array, dtype: Any, control: Control) -> None:
-        self.points, self.index, self.dtype, self.control = points, index, dtype, control
+        self.points = points
+        self.index = index
+        self.dtype = dtype
+        self.control = control
         self.size = padded(len(index))
         self._lanes = VECTOR_BYTES // np.dtype(dtype).itemsize
         self._nothing = np.empty((0, 0), dtype)
 
-    def under(self, control: Control) -> "Panels":
+    def under(self, control: Control) -> "PackedColumns":
         """The same columns, and whatever is prepared of them, within other limits."""
         other = copy(self)
         other.control = control
@@ -105,10 +111,12 @@ class Panels:
 
     def fill_square(self, form: Form, block: Array) -> None:
         """block = K among these columns themselves, for half the work."""
-        points, places = self.points, np.arange(len(self.index))
+        points = self.points
+        places = np.arange(len(self.index))
         if not points.tiled:
             return self.fill(points, self.index, form, block, places)
-        X, uses = points.matrix(self.dtype), (self._nothing, _NO_SUMS, block, places)
+        X = points.matrix(self.dtype)
+        uses = (self._nothing, _NO_SUMS, block, places)
         self._sweep(X, self.index, points.tiled, form, *uses, square=True)
         block[: len(places), len(places) :] = 0
 
@@ -143,7 +151,8 @@ class Panels:
 
     def _measured(self, source: Points, rows: Array) -> Array:
         """Raw values from the measure's own code."""
-        raw, block = np.zeros((len(rows), self.size), self.dtype), self._against
+        raw = np.zeros((len(rows), self.size), self.dtype)
+        block = self._against
         step = max(4, (1 << 17) // self.size)
 
         def measure(start: int, control: Control) -> None:
@@ -172,11 +181,11 @@ class Panels:
         """Ranges of panels, a few for each thread so that a slow thread can do less."""
         count = self.size // self._lanes
         work = work_per_column * self.size * np.dtype(self.dtype).itemsize / 4
-        if work < 2 * _LEAST_TASK:
+        if work < 2 * _MIN_TASK:
             return [(0, count)]
         threads = self.control.threads
-        wanted = min(work / _LEAST_TASK, 4 * threads) if threads > 1 else 1
-        tasks = min(count, int(max(wanted, work / _MOST_TASK)))
+        wanted = min(work / _MIN_TASK, 4 * threads) if threads > 1 else 1
+        tasks = min(count, int(max(wanted, work / _MAX_TASK)))
         return list(pairwise(count * task // tasks for task in range(tasks + 1)))
 
     @cached_property

@@ -54,7 +54,9 @@ class _Announcer(event.Listener):
     kept: whether compiled code can be stored. primed: whether all of it has been compiled.
     """
 
-    said, kept, primed = False, True, False
+    said = False
+    kept = True
+    primed = False
 
     def on_start(self, started: Any) -> None:
         if not self.said and started.data["dispatcher"].__module__.startswith("svmcli."):

@@ -18,7 +18,8 @@ _NUMPY_WORK = 5e7
 _VALUES_IN_A_CHUNK = 1 << 19
 _WORK_IN_A_CHUNK = 2e9
 # Rough sums pay from this much work a row. The bound is ten times the largest error, or more.
-_ROUGH_FROM, _ROUGH_BOUND = 20_000, 0.01
+_ROUGH_FROM = 20_000
+_ROUGH_BOUND = 0.01
 
 
 def _width(X: Rows) -> int:
@@ -38,7 +39,8 @@ def linear_sums(X: Rows, weights: np.ndarray) -> np.ndarray:
 
 def linear_weights(vectors: Rows, terms: list[Term], outputs: int, balanced: bool) -> np.ndarray:
     """The linear kernel's expansions as (outputs, features). `balanced` weights sum to 0."""
-    found, origin = np.zeros((outputs, vectors.shape[1])), None
+    found = np.zeros((outputs, vectors.shape[1]))
+    origin = None
     if balanced and isinstance(vectors, np.ndarray) and len(vectors):
         # The rounding in that sum must not be multiplied by a far origin.
         origin = vectors.mean(axis=0)
@@ -74,8 +76,10 @@ def expand(
     dtype: type = np.float64,
 ) -> np.ndarray:
     """The sums (rows of X, outputs). `vectors` and X are embedded, and both dense or both not."""
-    n, count = X.shape[0], vectors.shape[0]
-    width, compiled = _width(X), control.compiled
+    n = X.shape[0]
+    count = vectors.shape[0]
+    width = _width(X)
+    compiled = control.compiled
     if control.rough and sum(len(rows) for rows, _, _ in terms) * (width + 16) >= _ROUGH_FROM:
         compiled = True
         dtype = np.float32 if single_error(kernel, vectors, terms) <= _ROUGH_BOUND else dtype
@@ -86,7 +90,8 @@ def expand(
 
     def add_chunk(start: int, share: Control) -> None:
         chunk = slice(start, min(start + step, n))
-        add, part = summer(chunk, share), np.zeros((outputs, chunk.stop - start))
+        add = summer(chunk, share)
+        part = np.zeros((outputs, chunk.stop - start))
         for rows, weights, places in terms:
             part[places] += add(rows, weights)
         sums[chunk] = part.T
@@ -112,14 +117,14 @@ def _in_numpy(kernel: Kernel, vectors: Rows, X: Rows) -> _Summer:
 
 
 def _in_tiles(kernel: Kernel, vectors: Rows, X: Rows, dtype: type) -> _Summer:
-    from svmcli.kernels.blocks import Panels, Points
+    from svmcli.kernels.blocks import PackedColumns, Points
 
     source = Points(kernel.measure, vectors)
     origin = source.origin if dtype == np.float32 else None
 
     def summer(chunk: slice, control: Control) -> Callable[..., np.ndarray]:
         points = Points(kernel.measure, X[chunk], origin)
-        columns = Panels(points, np.arange(chunk.stop - chunk.start), dtype, control)
+        columns = PackedColumns(points, np.arange(chunk.stop - chunk.start), dtype, control)
         return lambda rows, weights: columns.weighted_sums(source, rows, kernel.form, weights)
 
     return summer

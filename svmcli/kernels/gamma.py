@@ -18,7 +18,8 @@ def scale(X: Rows, weights: np.ndarray | None = None) -> float:
 
 def total_squares(X: Rows, origin: np.ndarray) -> float:
     """The sum of the rows' squared distances from `origin`, with no copy of X."""
-    n, step = X.shape[0], max(1, _VALUES_AT_ONCE // X.shape[1])
+    n = X.shape[0]
+    step = max(1, _VALUES_AT_ONCE // X.shape[1])
     if isinstance(X, np.ndarray):
         return float(sum(squared_norms(X[i : i + step] - origin).sum() for i in range(0, n, step)))
     return float(squared_norms(X).sum() + (origin * (n * origin - 2 * X.sum(axis=0))).sum())

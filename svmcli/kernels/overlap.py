@@ -15,7 +15,8 @@ def overlap(Z: Rows, minimum: bool) -> Block:
     Z = csr_array(Z)
     features, renumbered = np.unique(Z.indices, return_inverse=True)
     by_feature = csr_array((Z.data, renumbered, Z.indptr), (Z.shape[0], len(features))).tocsc()
-    features, holders = features.astype(np.int64), _arrays(by_feature)
+    features = features.astype(np.int64)
+    holders = _arrays(by_feature)
 
     def block(X: Rows) -> Array:
         values = np.zeros((X.shape[0], Z.shape[0]))
@@ -33,10 +34,12 @@ def _arrays(matrix: Rows) -> Compressed:
 def _add_overlaps(
     rows: Compressed, features: Array, holders: Compressed, minimum: bool, values: Array
 ) -> None:
-    (starts, row_features, row_values), (firsts, columns, column_values) = rows, holders
+    (starts, row_features, row_values) = rows
+    (firsts, columns, column_values) = holders
     for row in range(len(values)):
         for entry in range(starts[row], starts[row + 1]):
-            feature, x = np.searchsorted(features, row_features[entry]), row_values[entry]
+            feature = np.searchsorted(features, row_features[entry])
+            x = row_values[entry]
             if feature < len(features) and features[feature] == row_features[entry]:
                 for held in range(np.uintp(firsts[feature]), np.uintp(firsts[feature + 1])):
                     z = column_values[held]

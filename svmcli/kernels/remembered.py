@@ -13,13 +13,16 @@ class Remembered(Measure):
     Rows are embedded as their numbers among `texts`. Threads that race write the same values.
     """
 
-    __eq__, __hash__ = object.__eq__, object.__hash__
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
 
     def __init__(self, plain: Measure, texts: Sequence[str]) -> None:
         self._numbers = {text: number for number, text in enumerate(texts)}
         self._rows = plain.embed(np.array(texts, object))
-        self._block, self._diagonal = plain.against(self._rows), plain.diagonal(self._rows)
-        self._values, self._known = np.empty((len(texts),) * 2), np.zeros(len(texts), bool)
+        self._block = plain.against(self._rows)
+        self._diagonal = plain.diagonal(self._rows)
+        self._values = np.empty((len(texts),) * 2)
+        self._known = np.zeros(len(texts), bool)
 
     def embed(self, X: Rows) -> Rows:
         return np.fromiter(map(self._numbers.__getitem__, X), np.intp, len(X))

@@ -41,7 +41,8 @@ def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
 
 class Vector(types.Type):
     def __init__(self, dtype: Any) -> None:
-        self.dtype, self.lanes = dtype, VECTOR_BYTES * 8 // dtype.bitwidth
+        self.dtype = dtype
+        self.lanes = VECTOR_BYTES * 8 // dtype.bitwidth
         super().__init__(f"Vector({dtype})")
 
 
@@ -64,7 +65,9 @@ class _Emitter:
     """Writes LLVM instructions for one vector type."""
 
     def __init__(self, context: Any, builder: Any, vector: Vector) -> None:
-        self.context, self.b, self.vector = context, builder, vector
+        self.context = context
+        self.b = builder
+        self.vector = vector
         self.bits = vector.dtype.bitwidth
         self.floats = context.get_value_type(vector)
         self.ints = ir.VectorType(ir.IntType(self.bits), vector.lanes)
@@ -251,14 +254,16 @@ def transpose(e: _Emitter, kinds: Any, source: Any, target: Any, places: Any) ->
 
     Interleaving the first half of the rows with the second, log2(SQUARE) times, transposes them.
     """
-    numbers, row = cgutils.unpack_tuple(e.b, places), ir.VectorType(e.floats.element, SQUARE)
+    numbers = cgutils.unpack_tuple(e.b, places)
+    row = ir.VectorType(e.floats.element, SQUARE)
 
     def starts(array: Any, kind: Any, offset: Any, stride: Any) -> list[Any]:
         offsets = (e.b.add(offset, e.b.mul(stride, stride.type(r))) for r in range(SQUARE))
         return [e.b.bitcast(e.pointer(array, kind, at), row.as_pointer()) for at in offsets]
 
     rows = [e.b.load(at, align=1, typ=row) for at in starts(source, kinds[0], *numbers[:2])]
-    half, mask = SQUARE // 2, ir.VectorType(ir.IntType(32), SQUARE)
+    half = SQUARE // 2
+    mask = ir.VectorType(ir.IntType(32), SQUARE)
     masks = [mask([k + i // 2 + i % 2 * SQUARE for i in range(SQUARE)]) for k in (0, half)]
     for _ in range(half.bit_length()):
         rows = [e.b.shuffle_vector(rows[r], rows[r + half], m) for r in range(half) for m in masks]

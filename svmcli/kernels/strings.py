@@ -47,12 +47,14 @@ class Spectrum(Dot):
 
     def embed(self, X: Rows) -> Rows:
         letters = _letters(X)
-        codes, lengths = letters.data.astype(np.uint64), np.diff(letters.indptr)
+        codes = letters.data.astype(np.uint64)
+        lengths = np.diff(letters.indptr)
         self._require_room(lengths)
         owners = np.repeat(np.arange(len(X)), lengths)
         room = lengths[owners] - letters.indices
         hashes = np.zeros(len(codes), np.uint64)
-        rows, columns = [], []
+        rows = []
+        columns = []
         for size in range(1, self.length + 1):
             hashes = (hashes + np.roll(codes, 1 - size)) * np.uint64(0x9E3779B97F4A7C15)
             hashes ^= hashes >> np.uint64(29)
@@ -64,7 +66,8 @@ class Spectrum(Dot):
 
     def _require_room(self, lengths: np.ndarray) -> None:
         """A text of n letters has n - k + 1 substrings of each length k <= n."""
-        shortest, longest = 1 if self.up_to else self.length, np.minimum(lengths, self.length)
+        shortest = 1 if self.up_to else self.length
+        longest = np.minimum(lengths, self.length)
         sizes = np.maximum(longest - shortest + 1, 0)
         count = float((sizes * (lengths + 1 - (shortest + longest) / 2)).sum())
         needed = _BYTES_A_SUBSTRING * (count + lengths.sum())
@@ -132,6 +135,7 @@ class WeightedDegree(Measure):
         return in_lanes(Z, aligned_runs, (self.degree,))
 
     def diagonal(self, X: Rows) -> np.ndarray:
-        d, k = self.degree, np.arange(1, self.degree + 1)
+        d = self.degree
+        k = np.arange(1, self.degree + 1)
         substrings = np.maximum(np.diff(X.indptr)[:, None] - k + 1, 0)
         return (substrings * (2 * (d - k + 1))).sum(axis=1) / (d * (d + 1))

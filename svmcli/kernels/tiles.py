@@ -50,28 +50,38 @@ def _tile(
 
     With the measure STORED, X holds the raw values already, a row of them for each of `rows`.
     """
-    width, p = lanes(X), X.shape[1]
-    base, final = panel * p * width, start + count - 1
+    width = lanes(X)
+    p = X.shape[1]
+    base = panel * p * width
+    final = start + count - 1
     if measure == STORED:
         for r in range(count):
             store(tile, r * width, load(X, rows[start + r] * p + panel * width))
     else:
         for r in range(0, count, 4):
-            x0, x1 = rows[start + r] * p, rows[min(start + r + 1, final)] * p
-            x2, x3 = rows[min(start + r + 2, final)] * p, rows[min(start + r + 3, final)] * p
+            x0 = rows[start + r] * p
+            x1 = rows[min(start + r + 1, final)] * p
+            x2 = rows[min(start + r + 2, final)] * p
+            x3 = rows[min(start + r + 3, final)] * p
             s0 = s1 = s2 = s3 = splat(X, 0)
             if measure == DISTANCE:
                 for k in range(p):
                     z = load(panels, base + k * width)
-                    d0, d1 = z - broadcast(X, x0 + k), z - broadcast(X, x1 + k)
-                    s0, s1 = fma(d0, d0, s0), fma(d1, d1, s1)
-                    d2, d3 = z - broadcast(X, x2 + k), z - broadcast(X, x3 + k)
-                    s2, s3 = fma(d2, d2, s2), fma(d3, d3, s3)
+                    d0 = z - broadcast(X, x0 + k)
+                    d1 = z - broadcast(X, x1 + k)
+                    s0 = fma(d0, d0, s0)
+                    s1 = fma(d1, d1, s1)
+                    d2 = z - broadcast(X, x2 + k)
+                    d3 = z - broadcast(X, x3 + k)
+                    s2 = fma(d2, d2, s2)
+                    s3 = fma(d3, d3, s3)
             else:
                 for k in range(p):
                     z = load(panels, base + k * width)
-                    s0, s1 = fma(z, broadcast(X, x0 + k), s0), fma(z, broadcast(X, x1 + k), s1)
-                    s2, s3 = fma(z, broadcast(X, x2 + k), s2), fma(z, broadcast(X, x3 + k), s3)
+                    s0 = fma(z, broadcast(X, x0 + k), s0)
+                    s1 = fma(z, broadcast(X, x1 + k), s1)
+                    s2 = fma(z, broadcast(X, x2 + k), s2)
+                    s3 = fma(z, broadcast(X, x3 + k), s3)
             store(tile, r * width, s0)
             store(tile, (r + 1) * width, s1)
             store(tile, (r + 2) * width, s2)
@@ -85,7 +95,8 @@ def _tile(
 @inner
 def _mirror(tile: Array, start: int, count: int, column: int, block: Array) -> None:
     """Copy above the diagonal what lies below it of the tile at (start, column) of the block."""
-    width, stride = lanes(tile), block.shape[1]
+    width = lanes(tile)
+    stride = block.shape[1]
     for c in range(0, width, SQUARE):
         for r in range(max(column + width - start, 0), count, SQUARE):
             corner = (column + c) * stride + start + r
@@ -142,6 +153,7 @@ def sweep(
 def gather(source: Array, rows: Array, columns: Array, block: Array, places: Array) -> None:
     """block[places] = source[rows][:, columns], with no temporary array."""
     for r in range(len(rows)):
-        row, place = np.uintp(rows[r]), np.uintp(places[r])
+        row = np.uintp(rows[r])
+        place = np.uintp(places[r])
         for c in range(len(columns)):
             block[place, np.uintp(c)] = source[row, np.uintp(columns[c])]

@@ -62,7 +62,8 @@ class Distance(Measure):
     def against(self, Z: Rows) -> Block:
         if isinstance(Z, np.ndarray):
             return _by_feature(Z, lambda x, z: np.square(x - z).sum(axis=-1))
-        dots, norms = _overlap(Z), squared_norms(Z)
+        dots = _overlap(Z)
+        norms = squared_norms(Z)
 
         def block(X: Rows) -> np.ndarray:
             sizes = np.add.outer(squared_norms(X), norms)
@@ -91,7 +92,8 @@ class Jaccard(Measure):
         return X
 
     def against(self, Z: Rows) -> Block:
-        overlap, sizes = _overlap(Z, self.minimum), self._sizes(Z)
+        overlap = _overlap(Z, self.minimum)
+        sizes = self._sizes(Z)
 
         def block(X: Rows) -> np.ndarray:
             shared = overlap(X)

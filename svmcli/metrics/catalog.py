@@ -42,7 +42,8 @@ class Metric:
 _ONE_CLASS = "the rows hold only one class"
 _NO_EVENT = "no row is of the positive class"
 _TOO_LARGE = "the errors are too large to compute with"
-_SIGNED, _UNBOUNDED = (-1.0, 1.0), (0.0, inf)
+_SIGNED = (-1.0, 1.0)
+_UNBOUNDED = (0.0, inf)
 
 # Rates of each class against the rest: (function, summary, when undefined).
 RATES: dict[str, tuple[Callable[[Counts], np.ndarray], str, str]] = {
@@ -82,7 +83,8 @@ AREAS: dict[str, tuple[Callable[[ranking.Sweep], np.ndarray], str, str]] = {
     "average_precision": (ranking.average_precision, "mean precision at the positives", _NO_EVENT),
 }
 
-_CLASSES, _NUMBERS = "classification", "regression"
+_CLASSES = "classification"
+_NUMBERS = "regression"
 
 # fmt: off
 METRICS: dict[str, Metric] = {metric.name: metric for metric in [

@@ -75,7 +75,8 @@ def kappa(rows: Predictions) -> np.ndarray:
 
 def mcc(rows: Predictions) -> np.ndarray:
     """Matthews' correlation, in Gorodkin's form for any number of classes."""
-    actual, called = rows.counts.actual, rows.counts.called
+    actual = rows.counts.actual
+    called = rows.counts.called
     spread = _chance_disagreement(actual, actual) * _chance_disagreement(called, called)
     return ratio(_chance_disagreement(actual, called) - error(rows), np.sqrt(spread))
 

@@ -98,7 +98,8 @@ def _with_classes(rows: Predictions) -> Predictions:
 
 def _with_numbers(rows: Predictions) -> Predictions:
     """Add rows past the largest error and relative error, and an exact row at the far target."""
-    truth, errors = rows.truth, rows.predicted - rows.truth
+    truth = rows.truth
+    errors = rows.predicted - rows.truth
     worst, stretch = _tail(errors)
     worst_relative, stretch_relative = _tail(np.nan_to_num(ratio(errors, truth)))
     added_truth = truth[[worst, worst_relative, np.abs(truth - truth.mean()).argmax()]]

@@ -103,7 +103,8 @@ def _sample(
     mistakes, large errors, large weights) are the likeliest to be taken, and the extremes are sure.
     """
     rows = models[0]
-    n, size = len(rows), max(SAMPLED_ROWS, SAMPLED_ROWS_PER_CLASS * rows.n_classes)
+    n = len(rows)
+    size = max(SAMPLED_ROWS, SAMPLED_ROWS_PER_CLASS * rows.n_classes)
     if n <= size:
         return np.arange(n), np.ones(n)
     appeals = [rows.row_weights, *(appeal for model in models for appeal in _appeals(model))]

@@ -89,7 +89,8 @@ class Predictions:
 
     @cached_property
     def counts(self) -> Counts:
-        weights, k = self.row_weights, self.n_classes
+        weights = self.row_weights
+        k = self.n_classes
         wrong = self.predicted != self.truth
         hits = class_sums(self.truth, weights * ~wrong, k)
         errors = weights * wrong

@@ -16,13 +16,15 @@ class Sweep:
 
     def __init__(self, rows: Predictions, code: int, weights: np.ndarray | None = None) -> None:
         assert rows.ranking is not None
-        scores, is_event = rows.ranking[..., code], rows.truth == code
+        scores = rows.ranking[..., code]
+        is_event = rows.truth == code
         order = np.argsort(-scores, axis=-1)
         self.scores = _gather(scores, order)
         ordered = _gather(rows.row_weights if weights is None else weights, order)
         events = np.nonzero(is_event[order])[-1].reshape(*order.shape[:-1], is_event.sum())
         self.event_weights = _gather(ordered, events)
-        self._called, self._hits = _running(ordered), _running(self.event_weights)
+        self._called = _running(ordered)
+        self._hits = _running(self.event_weights)
         self._events_within = _running(is_event[order]).astype(np.intp)
 
         # A threshold passes tied rows together: find where each event's run starts and stops.

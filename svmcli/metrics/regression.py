@@ -27,7 +27,8 @@ def r2(rows: Predictions) -> np.ndarray:
 
 
 def rsq(rows: Predictions) -> np.ndarray:
-    truth, predicted = _centred(rows, rows.truth), _centred(rows, rows.predicted)
+    truth = _centred(rows, rows.truth)
+    predicted = _centred(rows, rows.predicted)
     covariance = rows.mean(truth * predicted)
     slopes = (ratio(covariance, rows.mean(values**2)) for values in (truth, predicted))
     return np.minimum(np.multiply(*slopes), 1)

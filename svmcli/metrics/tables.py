@@ -100,7 +100,8 @@ def average_table(rows: Predictions) -> pd.DataFrame:
     pooled = _rates(Counts(*(cell.sum() for cell in rows.counts)))
     averages = {}
     for name, values in _by_class(rows).items():
-        macro, weighted = mean_of_defined(values), mean_of_defined(values, rows.counts.actual)
+        macro = mean_of_defined(values)
+        weighted = mean_of_defined(values, rows.counts.actual)
         averages[name] = np.array([macro, weighted, pooled.get(name, np.nan)])
     return pd.DataFrame({"average": ["macro", "weighted", "micro"], **averages})
 
@@ -112,7 +113,8 @@ def _curve_table(
 
     An infinite threshold is left empty, as neither JSON nor a spreadsheet can hold it.
     """
-    rows, parts = rows.take(rows.row_weights > 0), []
+    rows = rows.take(rows.row_weights > 0)
+    parts = []
     for code, label in enumerate(rows.labels):
         sweep = Sweep(rows, code)
         events, others = sweep.passed(np.flatnonzero(np.r_[True, sweep.ends_run]))

@@ -19,14 +19,17 @@ class Scale:
     """From values on an axis to cells, counted from the left or the bottom."""
 
     def __init__(self, axis: Axis, values: list[Any], cells: int) -> None:
-        self.axis, self.cells = axis, cells
+        self.axis = axis
+        self.cells = cells
         known = np.concatenate([np.zeros(0), *(self._linear(each) for each in values)])
         known = known[np.isfinite(known)]
         low, high = axis.limits or ((known.min(), known.max()) if len(known) else (0, 1))
         if axis.ticks:
-            low, high = -0.5, len(axis.ticks) - 0.5
+            low = -0.5
+            high = len(axis.ticks) - 0.5
         padding = 0 if high > low else abs(high) / 10 or 1
-        self.low, self.high = low - padding, high + padding
+        self.low = low - padding
+        self.high = high + padding
 
     def _linear(self, values: Any) -> np.ndarray:
         values = np.asarray(values, float)
@@ -82,12 +85,16 @@ class Canvas:
 
     def _put(self, x: Any, y: Any, symbol: str, ink: str, label: str | None = None) -> None:
         cells = self._cells(x, y)
-        self.symbols[cells], self.colours[cells] = symbol, ink
+        self.symbols[cells] = symbol
+        self.colours[cells] = ink
         if label is not None:
             self.key[symbol, label] = ink
 
     def _series(self, series: Series) -> None:
-        x, y, group, style = self.x(series.x), self.y(series.y), series.group, series.style
+        x = self.x(series.x)
+        y = self.y(series.y)
+        group = series.group
+        style = series.style
         ink = "" if group is None else colour(group)
         if style == "rings":
             self._rings(self._cells(x, y), series.label)
@@ -130,7 +137,8 @@ class Canvas:
         order = np.argsort(mark.direction * mark.values, kind="stable")
         for symbol, part in zip(_SHADES, np.array_split(order, len(_SHADES)), strict=True):
             if len(part):
-                low, high = mark.values[part].min(), mark.values[part].max()
+                low = mark.values[part].min()
+                high = mark.values[part].max()
                 label = f"{mark.label} {low:.3g} to {high:.3g}"
                 self._put(self.x(mark.x[part]), self.y(mark.y[part]), symbol, COLOURS[0], label)
 

@@ -12,7 +12,8 @@ from svmcli.files.writing import printable
 # Okabe and Ito's colour-blind-safe set, with its yellow darkened to show on white. Markers and
 # dashes differ too, so colour is never alone.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#6B5B00")
-INK, GREY = "#222222", "#A6A6A6"
+INK = "#222222"
+GREY = "#A6A6A6"
 LONGEST_NAME = 60
 
 

@@ -10,7 +10,7 @@ from svmcli.errors import SvmError
 from svmcli.explain import Evidence
 from svmcli.report.charts import COLOURS, Axis, Chart, Heat, Plane, Series, shown
 
-MOST_CONFUSED_CLASSES = 40
+MAX_CONFUSED_CLASSES = 40
 FEWEST_IN_A_BIN = 10
 _UNIT = (-0.02, 1.02)
 
@@ -20,14 +20,16 @@ def confusion(evidence: Evidence) -> Chart:
     counts = evidence.assessment.table("confusion")["count"].to_numpy().reshape(len(labels), -1)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     errors = counts.sum(axis=0) + counts.sum(axis=1) - 2 * counts.diagonal()
-    kept = np.sort(np.argsort(-errors, kind="stable")[:MOST_CONFUSED_CLASSES])
-    subtitle, cells = evidence.scored_rows, np.ix_(kept, kept)
+    kept = np.sort(np.argsort(-errors, kind="stable")[:MAX_CONFUSED_CLASSES])
+    subtitle = evidence.scored_rows
+    cells = np.ix_(kept, kept)
     if len(kept) < len(labels):
         subtitle += f"; the {len(kept)} most confused of {len(labels)} classes"
     texts = counts[cells].astype(str)
     if len(kept) > len(COLOURS):
         texts[counts[cells] == 0] = ""
-    ticks, name = [shown(label) for label in labels[kept]], shown(evidence.model.target.name)
+    ticks = [shown(label) for label in labels[kept]]
+    name = shown(evidence.model.target.name)
     axes = Axis(f"predicted {name}", ticks=ticks), Axis(f"true {name}", ticks=ticks)
     heat = Heat(*axes, shares[cells], texts, "share of the true class", limits=(0, 1))
     return Chart("Confusion matrix", subtitle, [heat])
@@ -44,7 +46,8 @@ def roc(evidence: Evidence) -> Chart:
 
 
 def pr(evidence: Evidence) -> Chart:
-    table, rows = evidence.assessment.table("pr"), evidence.assessment.predictions()
+    table = evidence.assessment.table("pr")
+    rows = evidence.assessment.predictions()
     marks = _curves(evidence, table.assign(x=table["recall"], y=table["precision"]), "pr_auc")
     if rows.positive is not None:
         rate = np.mean(rows.truth == rows.positive)
@@ -71,18 +74,24 @@ def _pooled(bins: pd.DataFrame) -> pd.DataFrame:
     """`x` and `y` of neighbouring bins joined, as a share among a few rows is only noise."""
     sums = bins[["predicted", "observed"]].mul(bins["n"], axis=0).assign(n=bins["n"])
     sums = sums.groupby(bins["bin_lower"]).sum()
-    groups, group, held, left = [], 0, 0, sums["n"].sum()
+    groups = []
+    group = 0
+    held = 0
+    left = sums["n"].sum()
     for size in sums["n"]:
         if min(held, left) >= FEWEST_IN_A_BIN:
-            group, held = group + 1, 0
+            group = group + 1
+            held = 0
         groups.append(group)
-        held, left = held + size, left - size
+        held = held + size
+        left = left - size
     sums = sums.groupby(np.array(groups)).sum()
     return pd.DataFrame({"x": sums["predicted"] / sums["n"], "y": sums["observed"] / sums["n"]})
 
 
 def _subtitle(evidence: Evidence) -> str:
-    count, rows = len(evidence.assessment.selection.target.labels), evidence.scored_rows
+    count = len(evidence.assessment.selection.target.labels)
+    rows = evidence.scored_rows
     worst = ", the worst in colour" if count > len(COLOURS) else ""
     return (
         rows
@@ -116,7 +125,8 @@ def class_series(
     names: Mapping[str, str] | None = None,
 ) -> list[Series]:
     """`x` and `y` by `class`. With more classes than colours, those of less interest are grey."""
-    parts, labels = dict(list(table.groupby("class", sort=False))), evidence.model.target.labels
+    parts = dict(list(table.groupby("class", sort=False)))
+    labels = evidence.model.target.labels
     groups = {label: code for code, label in enumerate(dict.fromkeys([*labels, *parts]))}
     if len(groups) > len(COLOURS):
         leading = sorted(interest, key=lambda label: -interest[label])[: len(COLOURS) - 1]

@@ -88,7 +88,8 @@ def _scale(axes: Any, name: str, spec: Axis) -> None:
 
 
 def _series(axes: Any, series: Series, size: float, overlapping: bool) -> Any:
-    group, style = series.group or 0, series.style
+    group = series.group or 0
+    style = series.style
     look: dict[str, Any] = {"color": colour(series.group), "markersize": size, "linewidth": 1.8}
     marker = _MARKERS[max(group, 0) % len(_MARKERS)]
     if style == "rings":
@@ -111,7 +112,8 @@ def _series(axes: Any, series: Series, size: float, overlapping: bool) -> Any:
         look |= {"linewidth": 0.7, "alpha": 0.7}
     elif overlapping:
         look["linestyle"] = _DASHES[group % len(_DASHES)]
-    x, y = np.asarray(series.x, float), np.asarray(series.y, float)
+    x = np.asarray(series.x, float)
+    y = np.asarray(series.y, float)
     if series.errors is not None:
         axes.errorbar(
             x, y, series.errors, fmt="none", ecolor=look["color"], elinewidth=1, capsize=2
@@ -122,7 +124,8 @@ def _series(axes: Any, series: Series, size: float, overlapping: bool) -> Any:
 
 
 def _regions(axes: Any, regions: Regions) -> Entries:
-    x, y = regions.x, regions.y
+    x = regions.x
+    y = regions.y
     entries: Entries = {}
     present = np.unique(regions.codes[regions.codes >= 0])
     for code in present:

@@ -10,13 +10,15 @@ from svmcli.explain import Evidence, dependence, importance
 from svmcli.report.charts import COLOURS, Axis, Bars, Chart, Plane, Series, shown
 from svmcli.report.class_plots import class_series
 
-MOST_BARS = 25
-USUAL_PANELS, MOST_PANELS = 6, 24
+MAX_BARS = 25
+USUAL_PANELS = 6
+MAX_PANELS = 24
 
 
 def importance_chart(evidence: Evidence, columns: str | Sequence[str] = ()) -> Chart:
     table = importance(evidence, columns)
-    top, subtitle = table.head(MOST_BARS), table.attrs["rows"]
+    top = table.head(MAX_BARS)
+    subtitle = table.attrs["rows"]
     if len(top) < len(table):
         subtitle += f"; the first {len(top)} of {len(table)} columns"
     bars = Bars(
@@ -30,14 +32,16 @@ def importance_chart(evidence: Evidence, columns: str | Sequence[str] = ()) -> C
 
 
 def dependence_chart(evidence: Evidence, columns: str | Sequence[str] = ()) -> Chart:
-    if columns and (count := len(evidence.predictors(columns))) > MOST_PANELS:
-        what = f"a plot holds up to {MOST_PANELS} columns, not {count}"
+    if columns and (count := len(evidence.predictors(columns))) > MAX_PANELS:
+        what = f"a plot holds up to {MAX_PANELS} columns, not {count}"
         raise SvmError(what, "--columns", "name fewer, or use svm inspect --show dependence")
     table = dependence(evidence, columns, USUAL_PANELS)
-    low, high = table["dependence"].min(), table["dependence"].max()
+    low = table["dependence"].min()
+    high = table["dependence"].max()
     padding = 0.05 * ((high - low) or abs(high) or 1)
     y = Axis(shown(table.attrs["measure"], 80), limits=(low - padding, high + padding))
-    subtitle, swings = f"over {table.attrs['rows']}", {}
+    subtitle = f"over {table.attrs['rows']}"
+    swings = {}
     if "class" in table:
         by_curve = table.groupby(["class", "feature"])["dependence"]
         swings = (by_curve.max() - by_curve.min()).groupby("class").max().to_dict()
@@ -58,5 +62,6 @@ def _dependence_panel(
         marks = [
             Series(part["x"], part["y"], "the model", "points" if len(levels) else "joined", 0)
         ]
-    ticks, whole = [shown(level, 30) for level in levels], bool((part["x"] % 1 == 0).all())
+    ticks = [shown(level, 30) for level in levels]
+    whole = bool((part["x"] % 1 == 0).all())
     return Plane(Axis(shown(name), ticks=ticks, whole=whole), y, marks)

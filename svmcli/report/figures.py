@@ -9,7 +9,7 @@ from typing import Any
 
 from svmcli.errors import SvmError
 from svmcli.report.charts import INK, Bars, Chart, Heat, Panel, Plane
-from svmcli.workflow.notes import tell
+from svmcli.workflow.notes import log_info
 
 # Without dates, the same chart gives the same bytes.
 _METADATA: dict[str, dict[str, None]] = {
@@ -62,7 +62,7 @@ def image_bytes(chart: Chart, format: str) -> bytes:
             pad_inches=0.15,
         )
     if format != "svg" and any("missing from font" in str(each.message) for each in caught):
-        tell("the font lacks some characters of the names; an .svg file shows them")
+        log_info("the font lacks some characters of the names; an .svg file shows them")
     return image.getvalue()
 
 
@@ -77,7 +77,8 @@ def _figure(chart: Chart) -> Any:
     columns = 2 if count == 4 else min(count, 3)
     rows = ceil(count / columns)
     sizes = [_size(panel, count > 1) for panel in chart.panels]
-    width, height = columns * max(w for w, _ in sizes), rows * max(h for _, h in sizes)
+    width = columns * max(w for w, _ in sizes)
+    height = rows * max(h for _, h in sizes)
     figure = Figure((width, height), layout="constrained")
     entries: dict[tuple[str, Any], Any] = {}
     for place, panel in enumerate(chart.panels, 1):

@@ -9,12 +9,13 @@ from svmcli.explain.sections import Slice
 from svmcli.report import class_plots, effect_plots, regression_plots, section_plots, tuning_plot
 from svmcli.report.charts import Chart
 
-_CLASSES, _NUMBERS = ("classification",), ("regression",)
+_CLASSES = ("classification",)
+_NUMBERS = ("regression",)
 _ANY = (*_CLASSES, *_NUMBERS, "novelty")
 
 
 @dataclass(frozen=True)
-class Kind:
+class PlotType:
     """caption: how to read the plot. options: which of those in `OPTIONS` it takes."""
 
     make: Callable[..., Chart]
@@ -26,58 +27,58 @@ class Kind:
 OPTIONS = ("columns", "slice", "metric", "repeats")
 
 KINDS = {
-    "confusion": Kind(
+    "confusion": PlotType(
         class_plots.confusion, _CLASSES, "Rows on the diagonal are predicted rightly."
     ),
-    "roc": Kind(
+    "roc": PlotType(
         class_plots.roc,
         _CLASSES,
         "The nearer a curve comes to the top left corner, the better the class is told apart.",
     ),
-    "pr": Kind(
+    "pr": PlotType(
         class_plots.pr,
         _CLASSES,
         "How many of the rows called a class belong to it, as more of the class is found.",
     ),
-    "calibration": Kind(
+    "calibration": PlotType(
         class_plots.calibration, _CLASSES, "Probabilities that can be trusted lie on the diagonal."
     ),
-    "observed": Kind(
+    "observed": PlotType(
         regression_plots.observed, _NUMBERS, "Perfect predictions would lie on the diagonal."
     ),
-    "residuals": Kind(
+    "residuals": PlotType(
         regression_plots.residuals,
         _NUMBERS,
         "A curve or a funnel shows where the model is biased or less sure.",
     ),
-    "importance": Kind(
+    "importance": PlotType(
         effect_plots.importance_chart,
         _ANY,
         "How much the model relies on each column. Columns that carry the same information "
         "share the credit.",
         ("columns", "metric", "repeats"),
     ),
-    "dependence": Kind(
+    "dependence": PlotType(
         effect_plots.dependence_chart,
         _ANY,
         "The model's mean response when one column is set to each value in every row. It "
         "describes the model, and not cause and effect.",
         ("columns",),
     ),
-    "boundary": Kind(
+    "boundary": PlotType(
         section_plots.boundary,
         (*_CLASSES, "novelty"),
         "What the model predicts across two columns. Rows differ in the other columns too, so a "
         "row may be predicted rightly and still lie in another region.",
         ("columns", "slice"),
     ),
-    "fit": Kind(
+    "fit": PlotType(
         section_plots.fit,
         _NUMBERS,
         "The prediction along one column. Errors within the tube cost nothing in training.",
         ("columns", "slice"),
     ),
-    "tuning": Kind(
+    "tuning": PlotType(
         tuning_plot.tuning,
         _ANY,
         "Cross-validated scores of the candidates. A training score far better than the "
@@ -87,7 +88,7 @@ KINDS = {
 }
 
 
-def find_kind(name: str) -> Kind:
+def find_kind(name: str) -> PlotType:
     if name not in KINDS:
         raise SvmError(f"there is no plot {name}", cure=suggestion(name, KINDS))
     return KINDS[name]
@@ -97,7 +98,8 @@ def plot(
     name: str, evidence: Evidence, columns: str | Sequence[str] = (), slice: Slice = ()
 ) -> Chart:
     """The chart of `svm plot`: print its `text()`, or `save(path)` it."""
-    kind, task = find_kind(name), evidence.model.target.task
+    kind = find_kind(name)
+    task = evidence.model.target.task
     if task not in kind.tasks:
         others = listed((other for other in KINDS if task in KINDS[other].tasks), len(KINDS))
         raise SvmError(f"a {task} model has no {name} plot", cure=f"choose from {others}")

@@ -13,7 +13,7 @@ import pandas as pd
 from svmcli import __version__
 from svmcli.errors import SvmError
 from svmcli.explain import Evidence, weights
-from svmcli.explain.profile import MOST_DESCRIBED, class_sizes, column_profile
+from svmcli.explain.profile import MAX_DESCRIBED, class_sizes, column_profile
 from svmcli.explain.weights import has_words
 from svmcli.files.writing import printable
 from svmcli.metrics import METRICS
@@ -21,8 +21,8 @@ from svmcli.report.figures import image_bytes
 from svmcli.report.kinds import KINDS
 from svmcli.workflow.fitted.model import Model
 
-MOST_TABLE_ROWS = 40
-_MOST_LISTED = 30
+MAX_TABLE_ROWS = 40
+_MAX_LISTED = 30
 _FEW_CLASSES = 10
 _BY_CLASS = ["class", "n", "precision", "recall", "specificity", "f1", "roc_auc", "pr_auc"]
 _SECTIONS = {
@@ -46,8 +46,10 @@ def report_html(evidence: Evidence, path: str = "model.svm", arguments: Sequence
     """The page of `svm report PATH ARGUMENTS`; those two only fill its title and last section."""
     from jinja2 import Environment, StrictUndefined
 
-    model, tuned = evidence.model, evidence.model.record.tuning is not None
-    summary, omitted = model.summary(), list[str]()
+    model = evidence.model
+    tuned = evidence.model.record.tuning is not None
+    summary = model.summary()
+    omitted = list[str]()
     commands = [
         f"{summary.pop('command')} -o {shlex.quote(path)}",
         shlex.join(["svm", "report", path, *arguments, "-o", "report.html"]),
@@ -69,7 +71,8 @@ def report_html(evidence: Evidence, path: str = "model.svm", arguments: Sequence
 
 
 def _scores(evidence: Evidence) -> dict[str, Any]:
-    model, assessment = evidence.model, evidence.assessment
+    model = evidence.model
+    assessment = evidence.assessment
     scores = assessment.table("metrics").drop(columns=["rows", "n"])
     scores["meaning"] = [METRICS[name].summary for name in scores["metric"]]
     leading = scores[scores["metric"] == evidence.own_metric.name]
@@ -92,10 +95,10 @@ def _data(evidence: Evidence) -> dict[str, Any]:
     return {
         "source": _cell(model.record.config.get("data")),
         "profiled": str(evidence.shown),
-        "columns": _grid(column_profile(evidence), MOST_DESCRIBED),
+        "columns": _grid(column_profile(evidence), MAX_DESCRIBED),
         "sizes": _grid(class_sizes(model) if model.target.task == "classification" else None),
         "steps": [(step.name, step.summary(), _cell(step.columns)) for step in model.recipe.steps],
-        "learned": _grid(model.recipe.tidy(), 4 * MOST_DESCRIBED),
+        "learned": _grid(model.recipe.tidy(), 4 * MAX_DESCRIBED),
     }
 
 
@@ -134,7 +137,7 @@ def _weights(model: Model) -> pd.DataFrame | None:
     return table.sort_values("weight", key=abs, ascending=False, kind="stable")
 
 
-def _grid(table: pd.DataFrame | None, most: int = MOST_TABLE_ROWS) -> _Grid | None:
+def _grid(table: pd.DataFrame | None, most: int = MAX_TABLE_ROWS) -> _Grid | None:
     if table is None or table.empty:
         return None
     top = table.head(most).dropna(axis=1, how="all")
@@ -148,8 +151,8 @@ def _grid(table: pd.DataFrame | None, most: int = MOST_TABLE_ROWS) -> _Grid | No
 
 def _cell(value: Any) -> str:
     if isinstance(value, list):
-        rest = f" and {len(value) - _MOST_LISTED} more" if len(value) > _MOST_LISTED else ""
-        return ", ".join(map(_cell, value[:_MOST_LISTED])) + rest
+        rest = f" and {len(value) - _MAX_LISTED} more" if len(value) > _MAX_LISTED else ""
+        return ", ".join(map(_cell, value[:_MAX_LISTED])) + rest
     if isinstance(value, bool):
         return "yes" if value else "no"
     if pd.isna(value):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from svmcli.explain import Evidence
-from svmcli.explain.sections import MOST_POINTS
+from svmcli.explain.sections import MAX_POINTS
 from svmcli.metrics import METRICS
 from svmcli.report.charts import Axis, Chart, Plane, Series, shown
 
@@ -28,11 +28,12 @@ def residuals(evidence: Evidence) -> Chart:
 
 
 def _points(evidence: Evidence) -> tuple[np.ndarray, np.ndarray, str]:
-    rows, subtitle = evidence.assessment.predictions(), evidence.scored_rows
+    rows = evidence.assessment.predictions()
+    subtitle = evidence.scored_rows
     scores = {name: float(METRICS[name](rows)) for name in ("rmse", "r2")}
     subtitle += "".join(f"; {name} {x:.4g}" for name, x in scores.items() if not np.isnan(x))
-    if len(rows) > MOST_POINTS:
+    if len(rows) > MAX_POINTS:
         random = np.random.default_rng(evidence.settings.seed)
-        rows = rows.take(random.choice(len(rows), MOST_POINTS, replace=False))
-        subtitle += f"; {MOST_POINTS} of them drawn"
+        rows = rows.take(random.choice(len(rows), MAX_POINTS, replace=False))
+        subtitle += f"; {MAX_POINTS} of them drawn"
     return rows.predicted, rows.truth, subtitle

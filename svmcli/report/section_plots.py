@@ -10,8 +10,10 @@ from svmcli.report.charts import Axis, Band, Chart, Plane, Regions, Series, show
 
 
 def boundary(evidence: Evidence, columns: str | Sequence[str] = (), held: Slice = ()) -> Chart:
-    cut, target = section(evidence, 2, columns, held), evidence.model.target
-    shape, labels = (len(cut.grid[1]), len(cut.grid[0])), [shown(each) for each in target.labels]
+    cut = section(evidence, 2, columns, held)
+    target = evidence.model.target
+    shape = (len(cut.grid[1]), len(cut.grid[0]))
+    labels = [shown(each) for each in target.labels]
     codes = np.where(cut.forecast.usable, cut.forecast.predicted, -1).reshape(shape)
     depth, lead = (each.reshape(shape) for each in depths(evidence.model, cut.forecast))
     margins = lead if target.task == "classification" else None
@@ -31,8 +33,11 @@ def boundary(evidence: Evidence, columns: str | Sequence[str] = (), held: Slice 
 
 
 def fit(evidence: Evidence, columns: str | Sequence[str] = (), held: Slice = ()) -> Chart:
-    cut, half = section(evidence, 1, columns, held), tube_half_width(evidence)
-    (grid,), curve, truth = cut.grid, cut.forecast.predicted, cut.outcomes
+    cut = section(evidence, 1, columns, held)
+    half = tube_half_width(evidence)
+    (grid,) = cut.grid
+    curve = cut.forecast.predicted
+    truth = cut.outcomes
     marks: list[Series | Band] = []
     if half:
         marks.append(Band(grid, curve - half, curve + half, f"epsilon tube (± {half:.3g})"))

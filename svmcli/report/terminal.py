@@ -11,13 +11,15 @@ from rich.text import Text
 from svmcli.report.canvas import Canvas
 from svmcli.report.charts import COLOURS, Bars, Chart, Heat, Plane
 
-NARROWEST, WIDEST = 50, 110
+NARROWEST = 50
+WIDEST = 110
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 
 
 def chart_text(chart: Chart, width: int, coloured: bool) -> str:
     """Names go in as `Text`, which rich never reads as markup."""
-    width, page = min(max(width, NARROWEST), WIDEST), io.StringIO()
+    width = min(max(width, NARROWEST), WIDEST)
+    page = io.StringIO()
     console = Console(
         file=page, width=width, force_terminal=coloured, color_system="256" if coloured else None
     )
@@ -45,7 +47,8 @@ def _plane(plane: Plane, width: int, height: int) -> Iterator[Text]:
     for row in reversed(range(height)):
         edge = f"{_right(ticks.get(row, ''), margin)} {'┤' if row in ticks else '│'}"
         yield Text.assemble(edge, *zip(canvas.symbols[row], canvas.colours[row], strict=True))
-    ticks, names = canvas.x.ticks(width // 14), ""
+    ticks = canvas.x.ticks(width // 14)
+    names = ""
     crowded = bool(plane.x.ticks) and sum(cell_len(t) + 2 for t in ticks.values()) > canvas.x.cells
     for number, (column, text) in enumerate(ticks.items(), 1):
         text = str(number) if crowded else text
@@ -88,7 +91,8 @@ def _bars(bars: Bars, width: int) -> Iterator[Text]:
 
 def _heat(heat: Heat, width: int) -> Iterator[Text]:
     """The cells as a table, in blocks of as many columns as fit. The darker half is bold."""
-    margin, values = max(map(cell_len, heat.y.ticks)), heat.direction * heat.values
+    margin = max(map(cell_len, heat.y.ticks))
+    values = heat.direction * heat.values
     strong = values > (np.nanmin(values) + np.nanmax(values)) / 2
     sizes = [
         1 + max(cell_len(name), *map(len, cells))

@@ -12,13 +12,13 @@ from svmcli.files.selectors import select_columns
 from svmcli.metrics import METRICS
 from svmcli.report.charts import Axis, Chart, Heat, Panel, Plane, Series, Shaded, shown
 
-MOST_HEAT_LEVELS = 20
+MAX_HEAT_LEVELS = 20
 # Positive values that span more than this factor get a logarithmic axis.
 _LOG_SPAN = 20
 
 
 @dataclass(frozen=True, eq=False)
-class _Search:
+class _TuningTable:
     """table: the candidates that have a score, the best first. `chosen` is the winner's index."""
 
     table: pd.DataFrame
@@ -50,7 +50,7 @@ def tuning(evidence: Evidence, columns: str | Sequence[str] = ()) -> Chart:
         what = f"no setting varies among the candidates that have a value of {metric}"
         raise SvmError(what, cure="see svm inspect --show tuning")
     chosen = table["chosen"].idxmax() if "chosen" in table else table["rank"].idxmin()
-    search = _Search(scored, metric, direction, chosen)
+    search = _TuningTable(scored, metric, direction, chosen)
     panels: list[Panel] = [_profile(search, name, settings) for name in names]
     panels += _maps(search, [name for name in names if name != "kernel"])
     subtitle = f"{len(scored)} candidates; mean over folds ± standard error"
@@ -68,13 +68,15 @@ def _metric(evidence: Evidence, scored: list[str]) -> str:
     return (named or scored)[0]
 
 
-def _profile(search: _Search, name: str, settings: list[str]) -> Plane:
+def _profile(search: _TuningTable, name: str, settings: list[str]) -> Plane:
     axis, places = search.axis(name)
     table = search.table.assign(x=places).dropna(subset="x")
-    metric, whole = search.metric, table["folds"] == search.table["folds"].max()
+    metric = search.metric
+    whole = table["folds"] == search.table["folds"].max()
     if "note" in table:
         whole &= table["note"].isna() | (table["note"] == "")
-    early, marks = table[~whole], []
+    early = table[~whole]
+    marks = []
     if len(early):
         marks.append(Series(early["x"], early[metric], "dropped early", "points", -1))
     kernels = sorted(search.table["kernel"].unique()) if "kernel" in settings else []
@@ -91,11 +93,13 @@ def _profile(search: _Search, name: str, settings: list[str]) -> Plane:
 
 
 def _scores(
-    search: _Search, part: pd.DataFrame, prefix: str, group: int, apart: bool
+    search: _TuningTable, part: pd.DataFrame, prefix: str, group: int, apart: bool
 ) -> list[Series]:
     """Validation beside training scores. Candidates off a grid, like categories, stand `apart`."""
-    best, metric = part.drop_duplicates("x").sort_values("x"), search.metric
-    label, errors = f"{prefix}validation".strip(), best[f"{metric}_se"]
+    best = part.drop_duplicates("x").sort_values("x")
+    metric = search.metric
+    label = f"{prefix}validation".strip()
+    errors = best[f"{metric}_se"]
     marks = [Series(best["x"], best[metric], label, "points" if apart else "joined", group, errors)]
     if (training := best.get(f"train_{metric}")) is not None and training.notna().any():
         label = f"{prefix}training".strip()
@@ -103,9 +107,10 @@ def _scores(
     return marks
 
 
-def _maps(search: _Search, names: list[str]) -> list[Panel]:
+def _maps(search: _TuningTable, names: list[str]) -> list[Panel]:
     """For each kernel, over the first two of these settings that vary for it."""
-    table, maps = search.table, []
+    table = search.table
+    maps = []
     for kernel, part in table.groupby("kernel") if "kernel" in table else [("", table)]:
         varied = [name for name in names if part[name].nunique() > 1]
         pair = sorted(varied, key=lambda name: part[name].dtype.kind != "f")[:2]
@@ -115,10 +120,12 @@ def _maps(search: _Search, names: list[str]) -> list[Panel]:
     return maps
 
 
-def _map(search: _Search, best: pd.DataFrame, across: str, up: str, title: str) -> Panel:
-    metric, sizes = search.metric, best[[across, up]].nunique()
-    if sizes.max() > MOST_HEAT_LEVELS or len(best) < 0.6 * sizes.prod():
-        (x, xs), (y, ys) = search.axis(across), search.axis(up)
+def _map(search: _TuningTable, best: pd.DataFrame, across: str, up: str, title: str) -> Panel:
+    metric = search.metric
+    sizes = best[[across, up]].nunique()
+    if sizes.max() > MAX_HEAT_LEVELS or len(best) < 0.6 * sizes.prod():
+        (x, xs) = search.axis(across)
+        (y, ys) = search.axis(up)
         left, high, scores = (each[best.index].to_numpy() for each in (xs, ys, best[metric]))
         marks: list[Shaded | Series] = [Shaded(left, high, scores, metric, search.direction)]
         if search.chosen in best.index:

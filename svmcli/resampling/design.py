@@ -9,7 +9,7 @@ from svmcli.errors import SvmError, listed
 
 QUARTILES = 4
 ROWS_PER_BIN = 20
-MOST_LEVELS = 5  # a number with no more values than this is a category
+MAX_LEVELS = 5  # a number with no more values than this is a category
 
 _COLUMNS = ("classes", "strata", "hashes", "groups", "times", "folds")
 _OPTIONS = {"groups": "--group", "times": "--time", "folds": "--fold-column"}
@@ -76,7 +76,7 @@ def ranks(values: np.ndarray) -> np.ndarray:
 def _bins(values: np.ndarray) -> np.ndarray:
     """Quartile bins, closed on the right; fewer on few rows. Missing values have their own."""
     known = values[~np.isnan(values)]
-    if len(pd.unique(known)) <= MOST_LEVELS:
+    if len(pd.unique(known)) <= MAX_LEVELS:
         return ranks(values)
     count = min(QUARTILES, len(known) // ROWS_PER_BIN)
     cuts = np.unique(np.quantile(known, np.arange(1, count) / max(count, 1)))

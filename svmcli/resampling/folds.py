@@ -11,7 +11,7 @@ from svmcli.resampling.design import Design, ranks
 from svmcli.resampling.units import Units, before_in_stratum, class_range, sorted_by
 
 NEVER_TESTED = -1
-MOST_REPEATS = 1000
+MAX_REPEATS = 1000
 _FOLD_STREAM = 0
 
 
@@ -60,8 +60,8 @@ def make_folds(
     """
     if cv != "loo" and (isinstance(cv, str) or cv < 2):
         raise SvmError(f"cannot make {cv} folds", "--cv", "give a number from 2 up, or loo")
-    if not 1 <= repeats <= MOST_REPEATS:
-        raise SvmError(f"{repeats} is not from 1 to {MOST_REPEATS}", "--repeats")
+    if not 1 <= repeats <= MAX_REPEATS:
+        raise SvmError(f"{repeats} is not from 1 to {MAX_REPEATS}", "--repeats")
     if repeats > 1 and (cv == "loo" or design.folds is not None or design.times is not None):
         raise SvmError(
             "--cv loo, --time and --fold-column give the same folds every time",

@@ -9,7 +9,8 @@ from svmcli.resampling.design import Design, ranks
 from svmcli.resampling.units import Units, before_in_stratum, sorted_by
 
 SAMPLED_PER_CLASS = 10  # enough for a rare class to reach each of ten folds
-_HOLDOUT_STREAM, _SAMPLE_STREAM = 1, 2
+_HOLDOUT_STREAM = 1
+_SAMPLE_STREAM = 2
 
 
 class Holdout(NamedTuple):
@@ -30,9 +31,11 @@ def make_holdout(design: Design, share: float, seed: int = 0) -> Holdout:
         raise SvmError("a holdout needs at least 2 rows", "--holdout")
     if design.times is None:
         units = Units(design)
-        held, notes = _stratified(units, share, seed), units.notes
+        held = _stratified(units, share, seed)
+        notes = units.notes
     else:
-        held, notes = _latest(design.times, share), []
+        held = _latest(design.times, share)
+        notes = []
     if abs(held.mean() - share) > max(share / 4, 1 / design.rows):
         notes.append(f"the holdout has {held.mean():.0%} of the rows, as some must stay together")
     if design.classes is not None:
@@ -65,7 +68,8 @@ def subsample(design: Design, size: int, seed: int = 0) -> np.ndarray:
 def _interleaved(units: Units, shuffled: np.ndarray) -> np.ndarray:
     """The units in an order of which every beginning holds the same share of each stratum."""
     order = sorted_by(shuffled, units.strata)
-    strata, sizes = units.strata[order], units.sizes[order]
+    strata = units.strata[order]
+    sizes = units.sizes[order]
     middle = np.empty(len(units))
     totals = np.bincount(strata, sizes)[strata]
     middle[order] = (before_in_stratum(strata, sizes) + sizes / 2) / totals

@@ -20,7 +20,8 @@ class Units:
         self.of_row = np.arange(design.rows)
         self._identity = self.of_row.astype(np.uint64)
         if design.groups is not None:
-            self.noun, self.of_row = "groups", ranks(design.groups)
+            self.noun = "groups"
+            self.of_row = ranks(design.groups)
             self._identity = np.unique(self.of_row).astype(np.uint64)
         elif design.hashes is not None:
             self._join_identical(design.hashes.astype(np.uint64, copy=False), strata)
@@ -40,7 +41,8 @@ class Units:
         repeats = len(hashes) - len(distinct)
         count = f"{repeats} of {len(hashes)} rows {'repeats' if repeats == 1 else 'repeat'} another"
         if 2 * repeats <= len(hashes):
-            self.of_row, self._identity = unit, distinct
+            self.of_row = unit
+            self._identity = distinct
             if repeats:
                 self.noun = "distinct rows"
                 self.notes.append(f"{count}; identical rows stay on one side of every split")
@@ -69,7 +71,8 @@ def class_range(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The classes that have rows, with the least and the greatest of their rows' integers."""
     sizes = np.bincount(classes)
-    least, greatest = np.full(len(sizes), values.max()), np.full(len(sizes), values.min())
+    least = np.full(len(sizes), values.max())
+    greatest = np.full(len(sizes), values.min())
     np.minimum.at(least, classes, values)
     np.maximum.at(greatest, classes, values)
     present = np.flatnonzero(sizes)

@@ -8,7 +8,7 @@ from svmcli.solver.conditions import widen
 from svmcli.solver.problem import Problem, Solution
 
 
-class Ascent:
+class WarmStarts:
     """found: for each step, the best so far; None where nothing has been tried."""
 
     def __init__(self, base: Problem, scales: np.ndarray, begun: list[Solution]) -> None:
@@ -28,7 +28,9 @@ class Ascent:
         """What has been done on this step, or else the solution before it, adapted."""
         if self.found[step] or not (last := self.solution(step - 1)):
             return self.found[step]
-        problem, b, G = self.problems[step], last.coef.copy(), last.gradient.copy()
+        problem = self.problems[step]
+        b = last.coef.copy()
+        G = last.gradient.copy()
         sums_grow = bool(problem.start.any())
         factor = widen(b, G, problem.target, problem.limits, self.growths[step], sums_grow)
         return Solution(b, G, last.levels, False, last.noise * factor**2)

@@ -19,7 +19,8 @@ BLOCKED = 1e30
 @inner
 def offsets(b: float, lower: float, upper: float, epsilon: float) -> tuple[float, float]:
     """What to add to G for the gain from a rise, and for the loss from a fall."""
-    rise, fall = -epsilon if b >= 0 else epsilon, epsilon if b <= 0 else -epsilon
+    rise = -epsilon if b >= 0 else epsilon
+    fall = epsilon if b <= 0 else -epsilon
     return rise - BLOCKED * (b >= upper), fall + BLOCKED * (b <= lower)
 
 
@@ -37,20 +38,24 @@ def gap(b: Array, G: Array, limits: Limits, ends: Array) -> float:
     for i in range(len(b)):
         gain, loss = _slopes(b, G, limits, i)
         second = limits[2][i] != 0
-        top0, top1 = (
-            max(top0, -BLOCKED if second else gain),
-            max(top1, gain if second else -BLOCKED),
-        )
+        top0 = max(top0, -BLOCKED if second else gain)
+        top1 = max(top1, gain if second else -BLOCKED)
         bottom0 = min(bottom0, BLOCKED if second else loss)
         bottom1 = min(bottom1, loss if second else BLOCKED)
-    ends[0, 0], ends[0, 1], ends[1, 0], ends[1, 1] = top0, bottom0, top1, bottom1
+    ends[0, 0] = top0
+    ends[0, 1] = bottom0
+    ends[1, 0] = top1
+    ends[1, 1] = bottom1
     return max(top0 - bottom0, top1 - bottom1)
 
 
 @brief
 def violations(b: Array, G: Array, limits: Limits, ends: Array, sides: Array) -> None:
     """Fill sides (2, n) with each variable's gap to its best partner, by rising and by falling."""
-    top0, bottom0, top1, bottom1 = ends[0, 0], ends[0, 1], ends[1, 0], ends[1, 1]
+    top0 = ends[0, 0]
+    bottom0 = ends[0, 1]
+    top1 = ends[1, 0]
+    bottom1 = ends[1, 1]
     for i in range(len(b)):
         gain, loss = _slopes(b, G, limits, i)
         sides[0, i] = gain - (bottom1 if limits[2][i] else bottom0)
@@ -61,12 +66,15 @@ def violations(b: Array, G: Array, limits: Limits, ends: Array, sides: Array) ->
 def levels(b: Array, G: Array, limits: Limits, ends: Array, found: Array) -> None:
     """Fill found (2,) with each group's mean free slope, or else with the middle of its ends."""
     for g in range(2):
-        total, count = 0.0, 0
+        total = 0.0
+        count = 0
         for i in range(len(b)):
             gain, loss = _slopes(b, G, limits, i)
             free = (gain == loss) & (limits[2][i] == g)
-            total, count = total + free * gain, count + free
-        top, bottom = ends[g, 0], ends[g, 1]
+            total = total + free * gain
+            count = count + free
+        top = ends[g, 0]
+        bottom = ends[g, 1]
         top, bottom = bottom if top <= -BLOCKED else top, top if bottom >= BLOCKED else bottom
         found[g] = total / count if count else (top + bottom) / 2
 
@@ -80,7 +88,8 @@ def widen(b: Array, G: Array, target: Array, limits: Limits, growth: float, sums
     that would be best for the objective decides between the two.
     """
     lower, upper, _, epsilon = limits
-    gain, square = 0.0, 1e-300
+    gain = 0.0
+    square = 1e-300
     for i in range(len(b)):
         gain += b[i] * target[i] - epsilon * abs(b[i])
         square += b[i] * (target[i] - G[i])

@@ -31,14 +31,17 @@ class Coordinates:
     """
 
     def __init__(self, X: Rows, patience: float, control: Control) -> None:
-        self.X, self.control, self.norms = X, control, squared_norms(X).astype(float)
+        self.X = X
+        self.control = control
+        self.norms = squared_norms(X).astype(float)
         self.rows = (
             X.indptr.astype(np.uint64),
             X.indices.astype(np.uint32),
             np.require(X.data, float, ["C", "W"]),
         )
         values_a_step = X.nnz / X.shape[0] + 20
-        self.steps, self.steps_a_call = patience / values_a_step, _VALUES_IN_A_CALL / values_a_step
+        self.steps = patience / values_a_step
+        self.steps_a_call = _VALUES_IN_A_CALL / values_a_step
 
     def solve(
         self, problem: Problem, tolerance: float, start: Solution | None, most: int
@@ -48,13 +51,17 @@ class Coordinates:
         # By group: the level, and the excess.
         sums = np.array([start.levels if start else np.zeros(2), np.zeros(2)])
         width = np.mean(problem.upper - problem.lower)
-        stiffness, w = _STIFFNESS * (self.norms.mean() + 1 / width), self.X.T @ b
+        stiffness = _STIFFNESS * (self.norms.mean() + 1 / width)
+        w = self.X.T @ b
         data = self.rows, self.norms + stiffness, problem.target
-        left, aim, rounds = self.steps, 0.8 * tolerance, 0
+        left = self.steps
+        aim = 0.8 * tolerance
+        rounds = 0
         while True:
             budget = int(min(left, self.steps_a_call)), most - rounds
             steps, used, gap = _descend(data, problem.limits, stiffness, (b, w, sums), aim, budget)
-            left, rounds = left - steps, rounds + used
+            left = left - steps
+            rounds = rounds + used
             last = left < 1 or rounds >= most or self.control.expired()
             if gap <= aim or last:
                 found = self._judged(problem, b, tolerance, rounds)
@@ -85,20 +92,33 @@ def _descend(
     A variable sits out while it is held on a bound by more than the last round's gap. Returns the
     steps and rounds used, which `budget` limits, and the last gap seen over all variables.
     """
-    (rows, curvatures, target), (lower, upper, group, epsilon) = data, limits
-    (b, w, sums), n = state, len(target)
-    order, count, seed = np.arange(n), n, np.uint64(budget[1])
-    steps, rounds, gap, whole_gap = 0, 0, np.inf, np.inf
+    (rows, curvatures, target) = data
+    (lower, upper, group, epsilon) = limits
+    (b, w, sums) = state
+    n = len(target)
+    order = np.arange(n)
+    count = n
+    seed = np.uint64(budget[1])
+    steps = 0
+    rounds = 0
+    gap = np.inf
+    whole_gap = np.inf
     while steps <= budget[0] and rounds < budget[1]:
-        seed, kept, top, bottom = _shuffle(order[:count], seed), 0, 0.0, 0.0
+        seed = _shuffle(order[:count], seed)
+        kept = 0
+        top = 0.0
+        bottom = 0.0
         for place in range(count):
             i = order[place]
             g = group[i]
             G = target[i] - _dot(rows, i, w) - sums[0, g] - stiffness * sums[1, g]
             rise, fall = offsets(b[i], lower[i], upper[i], epsilon)
-            top, bottom = max(top, G + rise), min(bottom, G + fall)
+            top = max(top, G + rise)
+            bottom = min(bottom, G + fall)
             if max(G + rise, -G - fall) > -gap / 2:
-                order[place], order[kept], kept = order[kept], i, kept + 1
+                order[place] = order[kept]
+                order[kept] = i
+                kept = kept + 1
             if G + rise > 0 or G + fall < 0:
                 pull = b[i] * curvatures[i] + G
                 wanted = (pull - max(-epsilon, min(pull, epsilon))) / curvatures[i]
@@ -107,7 +127,8 @@ def _descend(
                 b[i], sums[1, g] = new, sums[1, g] + new - b[i]
         for g in range(2):
             sums[0, g] += stiffness * sums[1, g]
-        steps, rounds = steps + count + 1, rounds + 1
+        steps = steps + count + 1
+        rounds = rounds + 1
         gap = top - bottom + stiffness * max(abs(sums[1, 0]), abs(sums[1, 1]))
         if count == n:
             whole_gap = gap
@@ -129,7 +150,8 @@ def _shuffle(order: Array, seed: np.uint64) -> np.uint64:
 
 @inner
 def _dot(rows: Compressed, i: int, w: Array) -> float:
-    (starts, columns, values), total = rows, 0.0
+    (starts, columns, values) = rows
+    total = 0.0
     for entry in range(starts[i], starts[i + 1]):
         total += values[entry] * w[columns[entry]]
     return total

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from svmcli.kernels import KERNELS
-from svmcli.kernels.blocks import Panels
+from svmcli.kernels.blocks import PackedColumns
 from svmcli.solver import conditions, faces, selection, smo
 from svmcli.solver.gram import Gram
 from svmcli.solver.newton import solve_dense
@@ -21,13 +21,16 @@ Array = np.ndarray
 LARGEST_SET = 2048
 # A working set is thrice the variables that moved last time, within these sizes. Wide data can
 # afford more rounds, and has less to spare for kernel values of variables that do not move.
-_LEAST_SET, _LEAST_SET_IF_WIDE, _WIDE = 768, 256, 200
+_MIN_SET = 768
+_MIN_SET_IF_WIDE = 256
+_WIDE = 200
 _SHRINK_BELOW = 0.6
 # A problem that fits in one block, and still goes on after this many rounds, is ill-conditioned.
 _ROUNDS_BEFORE_WHOLE = 100
-_ITERATIONS_AT_ONCE, _MOST_PATIENCE = 100_000, 4_000_000
+_ITERATIONS_AT_ONCE = 100_000
+_MAX_PATIENCE = 4_000_000
 # Steps are no use once the bound on their rounding is this many times the gap.
-DROWNING = 20
+MAX_ERROR_RATIO = 20
 _NONE = np.empty(0, np.intp)
 
 
@@ -59,20 +62,24 @@ class _Part:
 
 class _Descent:
     def __init__(self, gram: Gram, tolerance: float, used: int, allowed: int) -> None:
-        self.gram, self.tolerance, self.used, self.allowed = gram, tolerance, used, allowed
+        self.gram = gram
+        self.tolerance = tolerance
+        self.used = used
+        self.allowed = allowed
         self.first_gap = self.share = self.steps_squared = 0.0
         self.ends = np.empty((2, 2))
 
     def run(self, part: _Part) -> bool:
         """Bring the gap within the part to the tolerance, or say that it could not be done."""
-        count, shrunken = len(part.b), part.variables is not self.gram.everything
+        count = len(part.b)
+        shrunken = part.variables is not self.gram.everything
         if self.gram.one_block or (shrunken and count <= LARGEST_SET):
             return self._solve_whole(part)
         columns = self.gram.columns(part.variables) if shrunken else self.gram.all_columns
-        least = min(
-            _LEAST_SET if self.gram.points.width < _WIDE else _LEAST_SET_IF_WIDE, count // 4
-        )
-        chosen, size, age = _NONE, least, np.zeros(count, np.intp)
+        least = min(_MIN_SET if self.gram.points.width < _WIDE else _MIN_SET_IF_WIDE, count // 4)
+        chosen = _NONE
+        size = least
+        age = np.zeros(count, np.intp)
         rounds = 0
         while (gap := self._gap(part)) > self.tolerance:
             if not self._worth_going_on(gap):
@@ -90,11 +97,10 @@ class _Descent:
                 (sides[:, chosen].min(axis=0) > -conditions.BLOCKED / 2) & (part.b[chosen] != 0)
             ]
             kept = free[np.argsort(age[free], kind="stable")[: size // 2]]
-            chosen, ages = (
-                selection.working_set(sides, part.problem.group, gap, kept, size),
-                age[kept],
-            )
-            age[chosen], age[kept] = 0, ages + 1
+            chosen = selection.working_set(sides, part.problem.group, gap, kept, size)
+            ages = age[kept]
+            age[chosen] = 0
+            age[kept] = ages + 1
             block = part.take(chosen)
             self._smo(block, self.gram.block(block.variables), max(self.tolerance, gap / 6))
             moved = self._adopt(part, chosen, block.b, slice(None), columns)
@@ -105,7 +111,8 @@ class _Descent:
 
     def _shrink(self, part: _Part, active: Array) -> bool:
         """Solve for the variables that can violate, then update the rest once."""
-        inside, rest = np.flatnonzero(active), np.flatnonzero(~active)
+        inside = np.flatnonzero(active)
+        rest = np.flatnonzero(~active)
         smaller = part.take(inside)
         reached = self.run(smaller)
         part.G[inside] = smaller.G
@@ -113,22 +120,27 @@ class _Descent:
         return reached
 
     def _adopt(
-        self, part: _Part, index: Array, values: Array, stale: Array | slice, columns: Panels
+        self, part: _Part, index: Array, values: Array, stale: Array | slice, columns: PackedColumns
     ) -> int:
         """Set b[index], bring the `stale` gradients up to date, and count the moves."""
         steps = values - part.b[index]
         part.b[index] = values
         changed = np.flatnonzero(steps)
-        moved, steps = part.variables[index[changed]], steps[changed]
+        moved = part.variables[index[changed]]
+        steps = steps[changed]
         part.G[stale] -= self.gram.product(moved, steps[None], part.variables[stale], columns)[0]
         self.steps_squared += self.gram.squared(moved, steps)
         return len(moved)
 
     def _solve_whole(self, part: _Part) -> bool:
-        K, start, earlier = self.gram.block(part.variables), part.b.copy(), self.steps_squared
-        count, last_face, definite = len(start), self.used, KERNELS[self.gram.kernel.name].definite
+        K = self.gram.block(part.variables)
+        start = part.b.copy()
+        earlier = self.steps_squared
+        count = len(start)
+        last_face = self.used
+        definite = KERNELS[self.gram.kernel.name].definite
         # SMO gets about the time that Newton's method would take on this block.
-        worth = min(count * count * (count + 200) // 300, _MOST_PATIENCE)
+        worth = min(count * count * (count + 200) // 300, _MAX_PATIENCE)
         patience: float = self.used + worth
         while (gap := self._gap(part)) > self.tolerance:
             if not self._worth_going_on(gap):
@@ -136,13 +148,14 @@ class _Descent:
             if self.used > patience and definite:
                 if K.dtype == np.float32 and self._rounding() > self.tolerance:
                     return False
-                patience, square = math.inf, K[:, :count].astype(float)
+                patience = math.inf
+                square = K[:, :count].astype(float)
                 solve_dense(square, part.problem, part.b, part.G, self.tolerance, self.gram.control)
                 self.allowed = min(self.allowed, self.used + 10 * worth + _ITERATIONS_AT_ONCE)
             free = np.flatnonzero(part.problem.free(part.b))
             due = faces.iterations_worth(len(free))
-            if definite and 2 < len(free) <= faces.MOST_FREE and self.used - last_face >= due:
-                faces.descend_on_face(K, part.problem, part.b, part.G, free)
+            if definite and 2 < len(free) <= faces.MAX_FREE and self.used - last_face >= due:
+                faces.subspace_minimization(K, part.problem, part.b, part.G, free)
                 last_face = self.used
             used = self._smo(part, K, self.tolerance, due)
             self.steps_squared = earlier + self.gram.squared(part.variables, part.b - start)
@@ -152,7 +165,8 @@ class _Descent:
 
     def _smo(self, part: _Part, K: Array, tolerance: float, most: int = _ITERATIONS_AT_ONCE) -> int:
         budget = min(self.allowed - self.used, most, _ITERATIONS_AT_ONCE)
-        limits, spare = part.problem.limits, self.gram.spare(len(K))
+        limits = part.problem.limits
+        spare = self.gram.spare(len(K))
         used = smo.solve_block(K, part.b, part.G, limits, tolerance, budget, spare)
         self.used += used
         return used
@@ -173,7 +187,7 @@ class _Descent:
         self.share = max(self.share, share)
         self.gram.control.report("solving", self.share)
         in_time = self.used < self.allowed and not self.gram.control.expired()
-        return in_time and self._rounding() < DROWNING * gap
+        return in_time and self._rounding() < MAX_ERROR_RATIO * gap
 
     def _rounding(self) -> float:
         """What the steps have added to a typical gradient's error."""

@@ -13,18 +13,20 @@ import numpy as np
 
 from svmcli.control import Control
 from svmcli.kernels import Kernel, Rows
-from svmcli.kernels.blocks import Panels, Points
+from svmcli.kernels.blocks import PackedColumns, Points
 from svmcli.kernels.simd import aligned
 from svmcli.kernels.vectors import dense
 
 Array = np.ndarray
 
-_VALUES_IN_A_RANGE, _VALUES_AT_ONCE, _WORK_FOR_THREADS = 1 << 19, 1 << 21, 2e7
+_VALUES_IN_A_RANGE = 1 << 19
+_VALUES_AT_ONCE = 1 << 21
+_WORK_FOR_THREADS = 2e7
 _RANGES_AT_ONCE = 8
 _STRIP = 192
 
 
-class Design:
+class FeatureMap:
     """The features of a problem's variables, `width` for each."""
 
     width: int
@@ -38,7 +40,7 @@ class Design:
         """F[variables], dense."""
         raise NotImplementedError
 
-    def take(self, variables: Array) -> "Design":
+    def take(self, variables: Array) -> "FeatureMap":
         raise NotImplementedError
 
     def combine(self, b: Array) -> Array:
@@ -60,7 +62,8 @@ class Design:
             self._sharing(rows.size * size).map(add, list(pairwise(edges)))
 
     def _bordered(self, variables: Array, group: Array) -> Array:
-        rows, step = np.empty((len(variables), self.width + 2)), max(256, 2**16 // self.width)
+        rows = np.empty((len(variables), self.width + 2))
+        step = max(256, 2**16 // self.width)
         rows[:, -2:] = group[:, None] == (0, 1)
 
         def fill(start: int, share: Control) -> None:
@@ -91,11 +94,12 @@ def _add_strip(
     total[start:stop, :stop] += (rows[:, start:stop] * weights).T @ rows[:, :stop]
 
 
-class Matrix(Design):
+class Matrix(FeatureMap):
     """Rows of a dense or sparse matrix."""
 
     def __init__(self, X: Rows, control: Control) -> None:
-        self.X, self.control = X, control
+        self.X = X
+        self.control = control
         self.width = X.shape[1]
 
     def times(self, w: Array) -> Array:
@@ -108,7 +112,8 @@ class Matrix(Design):
         return dense(self.X[variables])
 
     def combine(self, b: Array) -> Array:
-        used, total = np.flatnonzero(b != 0), np.zeros(self.width)
+        used = np.flatnonzero(b != 0)
+        total = np.zeros(self.width)
         if len(used) > len(b) // 4 and isinstance(self.X, np.ndarray):
             return self._total(lambda part, _: b[part] @ self.X[part], len(b), total)
         return self._total(lambda part, _: b[used[part]] @ self.X[used[part]], len(used), total)
@@ -124,36 +129,44 @@ class Landmarks:
     """
 
     def __init__(self, vectors: Rows, origins: Array, kernel: Kernel, R: Array) -> None:
-        self.vectors, self.origins, self.form = vectors, origins, kernel.form
+        self.vectors = vectors
+        self.origins = origins
+        self.form = kernel.form
         self.points = Points(kernel.measure, kernel.measure.embed(vectors))
-        self.columns = Panels(self.points, np.arange(len(R)), np.float64, Control(jobs=1))
+        self.columns = PackedColumns(self.points, np.arange(len(R)), np.float64, Control(jobs=1))
         self.whiten = np.linalg.inv(R)
 
 
-class Nystrom(Design):
+class Nystrom(FeatureMap):
     """Kernel values with the landmarks, times the inverse of R.
 
     The features are never stored: a product computes its kernel values as it goes.
     """
 
     def __init__(self, points: Points, rows: Array, landmarks: Landmarks, control: Control) -> None:
-        self.points, self.rows, self.landmarks, self.control = points, rows, landmarks, control
+        self.points = points
+        self.rows = rows
+        self.landmarks = landmarks
+        self.control = control
         self.width = len(landmarks.whiten)
-        self._columns = Panels(points, rows, np.float64, control)
+        self._columns = PackedColumns(points, rows, np.float64, control)
 
     def times(self, w: Array) -> Array:
         marks = self.landmarks
-        every, weights = marks.columns.index, (marks.whiten @ w)[None]
+        every = marks.columns.index
+        weights = (marks.whiten @ w)[None]
         return self._columns.weighted_sums(marks.points, every, marks.form, weights)[0]
 
     def combine(self, b: Array) -> Array:
-        marks, used = self.landmarks, np.flatnonzero(b != 0)
+        marks = self.landmarks
+        used = np.flatnonzero(b != 0)
         columns = marks.columns.under(self.control)
         sums = columns.weighted_sums(self.points, self.rows[used], marks.form, b[None, used])
         return sums[0] @ marks.whiten
 
     def features(self, variables: Array) -> Array:
-        marks, rows = self.landmarks, self.rows[variables]
+        marks = self.landmarks
+        rows = self.rows[variables]
         values = aligned((len(rows), marks.columns.size), np.float64)
         marks.columns.fill(self.points, rows, marks.form, values, np.arange(len(rows)))
         # Strip by strip from the right, in place, which skips the zeros of the triangle.

@@ -12,17 +12,18 @@ from svmcli.solver.smo import subtract_product
 
 Array = np.ndarray
 
-MOST_FREE = 2500
+MAX_FREE = 2500
 
 
 def iterations_worth(free: int) -> int:
-    """About how many SMO iterations take as long as `descend_on_face`."""
+    """About how many SMO iterations take as long as `subspace_minimization`."""
     return 1000 + free**2 // 80 + free**3 // 300_000
 
 
-def descend_on_face(K: Array, problem: Problem, b: Array, G: Array, free: Array) -> None:
+def subspace_minimization(K: Array, problem: Problem, b: Array, G: Array, free: Array) -> None:
     """Improve b and G in place, moving only the `free` variables, within their pieces."""
-    face, start = problem.take(free), b[free]
+    face = problem.take(free)
+    start = b[free]
     square = K.take(free, axis=0).take(free, axis=1).astype(float)
     # The ridge outweighs the rounding of K.
     np.einsum("ii->i", square)[:] *= 1 + max(np.finfo(K.dtype).eps * len(free) ** 0.5, 1e-9)
@@ -31,15 +32,19 @@ def descend_on_face(K: Array, problem: Problem, b: Array, G: Array, free: Array)
             factor = np.linalg.cholesky(square)
     except np.linalg.LinAlgError:
         return
-    lower, upper = np.where(start > 0, 0, face.lower), np.where(start < 0, 0, face.upper)
-    slope, values = G[free] - problem.epsilon * np.sign(start), start.copy()
+    lower = np.where(start > 0, 0, face.lower)
+    upper = np.where(start < 0, 0, face.upper)
+    slope = G[free] - problem.epsilon * np.sign(start)
+    values = start.copy()
     follow(factor, slope - slope.mean(), (lower, upper, face.group, 0.0), values)
     within = replace(face, lower=lower, upper=upper, start=start)
-    moved, after = b.copy(), G.copy()
+    moved = b.copy()
+    after = G.copy()
     moved[free] = within.balanced(values, (lower < values) & (values < upper))
     subtract(K, moved - b, after)
     if (moved[free] - start) @ (slope + (after - G)[free] / 2) > 0:
-        b[:], G[:] = moved, after
+        b[:] = moved
+        G[:] = after
 
 
 @compiled
@@ -54,11 +59,14 @@ def follow(factor: Array, direction: Array, limits: Limits, values: Array) -> No
     factor: L with LL' the Hessian. direction: the slope, which becomes the step. Holding a sum or
     a variable still is a rank-one change of the inverse Hessian; `held` has those terms.
     """
-    (lower, upper, group, _), n = limits, len(values)
+    (lower, upper, group, _) = limits
+    n = len(values)
     for i in range(n):
         for j in range(i):
             factor[j, i] = factor[i, j]
-    held, done, count = np.empty((n + 2, n)), np.zeros(n, np.uint8), np.intp(0)
+    held = np.empty((n + 2, n))
+    done = np.zeros(n, np.uint8)
+    count = np.intp(0)
     _solve(factor, direction, 0)
     members = np.empty(n, np.intp)
     for g in range(2):
@@ -68,17 +76,20 @@ def follow(factor: Array, direction: Array, limits: Limits, values: Array) -> No
             size += group[i] == g
         count += _hold(factor, members[:size], held[: count + 1], direction)
     while count < n:
-        length, k = 1.0, -1
+        length = 1.0
+        k = -1
         for i in range(n):
             room = (upper[i] if direction[i] > 0 else lower[i]) - values[i]
             if not done[i] and abs(room) < length * abs(direction[i]):
-                length, k = room / direction[i], i
+                length = room / direction[i]
+                k = i
         for i in range(n):
             if not done[i]:
                 values[i] = min(max(values[i] + length * direction[i], lower[i]), upper[i])
         if k < 0:
             return
-        values[k], done[k] = upper[k] if direction[k] > 0 else lower[k], 1
+        values[k] = upper[k] if direction[k] > 0 else lower[k]
+        done[k] = 1
         for i in range(n):
             direction[i] *= 1 - length
         members[0] = k
@@ -90,7 +101,8 @@ def follow(factor: Array, direction: Array, limits: Limits, values: Array) -> No
 @inner
 def _hold(factor: Array, members: Array, held: Array, direction: Array) -> bool:
     """Keep the sum of these variables still: fill the last row of `held`, and turn the step."""
-    column, n = held[-1], np.uintp(len(direction))
+    column = held[-1]
+    n = np.uintp(len(direction))
     for i in range(n):
         column[i] = 0
     for m in range(len(members)):
@@ -104,7 +116,8 @@ def _hold(factor: Array, members: Array, held: Array, direction: Array) -> bool:
     own = _total(column, members)
     if not own > 0:
         return False
-    share, scale = _total(direction, members) / own, own**-0.5
+    share = _total(direction, members) / own
+    scale = own**-0.5
     for i in range(n):
         direction[i] -= share * column[i]
         column[i] *= scale

@@ -12,17 +12,19 @@ import numpy as np
 from svmcli.control import Control
 from svmcli.errors import SvmError
 from svmcli.kernels import Kernel, shapes, tiles
-from svmcli.kernels.blocks import RAW, Panels, Points
+from svmcli.kernels.blocks import RAW, PackedColumns, Points
 from svmcli.kernels.simd import PAD, aligned, padded
 
 Array = np.ndarray
 
 # A matrix up to this order is computed whole. An argmax in `smo` can name 4,096 variables.
-WHOLE_BLOCK, WHOLE_BLOCK_IF_REPEATED = 1024, 4096
+WHOLE_BLOCK = 1024
+WHOLE_BLOCK_IF_REPEATED = 4096
 # So is one that takes fewer multiply-adds than the rounds of working sets would.
 _WHOLE_BLOCK_WORK = 1e8
 # Costs in multiply-adds: reading a cached value, and the width from which a cache pays.
-_READ_COST, _CACHE_FROM_WIDTH = 12, 150
+_READ_COST = 12
+_CACHE_FROM_WIDTH = 150
 # Rows of a block that lay a power of two apart would all compete for a few sets of the cache.
 _SKEW = 16
 _NONE = np.empty(0, np.intp)
@@ -31,11 +33,12 @@ _NONE = np.empty(0, np.intp)
 class RowCache:
     """Whole rows of raw values; the least recently used row makes way."""
 
-    def __init__(self, columns: Panels, slots: int) -> None:
+    def __init__(self, columns: PackedColumns, slots: int) -> None:
         self.columns = columns
         self.values = aligned((slots, columns.size), columns.dtype)
         self.slot_of = np.full(len(columns.index), -1)
-        self._owner, self._used = np.full(slots, -1), np.zeros(slots, np.int64)
+        self._owner = np.full(slots, -1)
+        self._used = np.zeros(slots, np.int64)
         self._clock = self.filled = 0
 
     def fetch(self, variables: Array) -> Array:
@@ -46,9 +49,11 @@ class RowCache:
         missing = variables[slots < 0]
         if len(missing):
             places = self._vacate(len(missing))
-            points, rows = self.columns.points, self.columns.index[missing]
+            points = self.columns.points
+            rows = self.columns.index[missing]
             self.columns.fill(points, rows, RAW, self.values, places)
-            self.slot_of[missing], self._owner[places] = places, missing
+            self.slot_of[missing] = places
+            self._owner[places] = missing
             self._used[places] = self._clock
         return self.slot_of[variables]
 
@@ -77,7 +82,10 @@ class Gram:
     """
 
     def __init__(self, points: Points, rows: Array, control: Control, series: bool = False) -> None:
-        self.points, self.rows, self.control, self.series = points, rows, control, series
+        self.points = points
+        self.rows = rows
+        self.control = control
+        self.series = series
         self.everything = np.arange(len(rows))
         self._dtype: Any = None
         self._buffers = [np.empty(0, np.uint8)] * 2
@@ -85,12 +93,14 @@ class Gram:
 
     def use(self, kernel: Kernel, repeated: bool = False) -> None:
         """Take a kernel of the points' measure, and say whether several problems will share it."""
-        self.kernel, self._whole = kernel, None
+        self.kernel = kernel
+        self._whole = None
         count = len(self.rows)
         cheap = count**2 * (self.points.width + 16) <= _WHOLE_BLOCK_WORK
         self.one_block = cheap or count <= (WHOLE_BLOCK_IF_REPEATED if repeated else WHOLE_BLOCK)
         code, gamma, coef0, degree = kernel.form
-        raw, radii = self.points.diagonal[self.rows], self.points.radii[self.rows]
+        raw = self.points.diagonal[self.rows]
+        radii = self.points.radii[self.rows]
         with np.errstate(over="ignore", invalid="ignore"):
             bound = np.abs(shapes.shape(raw, code, gamma, abs(coef0), degree))
         if not np.all(bound < 1e150):
@@ -120,7 +130,9 @@ class Gram:
     @dtype.setter
     def dtype(self, dtype: Any) -> None:
         if dtype != self._dtype:
-            self._dtype, self._whole, self._cache = dtype, None, None
+            self._dtype = dtype
+            self._whole = None
+            self._cache = None
             self.rounding = float(np.finfo(dtype).eps)
             self.all_columns = self.columns(self.everything)
             row_bytes = self.all_columns.size * np.dtype(dtype).itemsize
@@ -129,16 +141,18 @@ class Gram:
                 if slots >= PAD:
                     self._cache = RowCache(self.all_columns, slots // PAD * PAD)
 
-    def columns(self, variables: Array, dtype: Any = None) -> Panels:
-        return Panels(self.points, self.rows[variables], dtype or self.dtype, self.control)
+    def columns(self, variables: Array, dtype: Any = None) -> PackedColumns:
+        return PackedColumns(self.points, self.rows[variables], dtype or self.dtype, self.control)
 
     def block(self, variables: Array) -> Array:
         """K between these variables, with padded rows. The next call overwrites it."""
-        count, whole = len(variables), variables is self.everything
+        count = len(variables)
+        whole = variables is self.everything
         if whole and self._whole is not None:
             return self._whole
         columns = self.all_columns if whole else self.columns(variables)
-        block, cache = self._scratch(0, count, padded(count) + _SKEW), self._cache
+        block = self._scratch(0, count, padded(count) + _SKEW)
+        cache = self._cache
         if cache is not None and whole and self.series:
             cache.fetch_all()
         known = _NONE if cache is None else np.flatnonzero(cache.slot_of[variables] >= 0)
@@ -153,7 +167,9 @@ class Gram:
         self._whole = block if whole else None
         return block
 
-    def product(self, moved: Array, weights: Array, variables: Array, columns: Panels) -> Array:
+    def product(
+        self, moved: Array, weights: Array, variables: Array, columns: PackedColumns
+    ) -> Array:
         """weights (m, moved) @ K[moved, variables], where `columns` stands for `variables`."""
         cache = self._cache
         if cache is None or columns.dtype != self.dtype or not self._pays(cache, moved, variables):

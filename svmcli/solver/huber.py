@@ -33,9 +33,12 @@ def line_search(u: Array, q: Array, b: Array, box: Box, descent: float, curvatur
 
     That derivative is piecewise linear and never falls, so Newton's method within a bracket ends.
     """
-    low, high, s = 0.0, np.inf, 1.0
+    low = 0.0
+    high = np.inf
+    s = 1.0
     for _ in range(60):
-        value, rate = descent + s * curvature, curvature
+        value = descent + s * curvature
+        rate = curvature
         for i in range(len(u)):
             response, free = _respond(u[i] - s * q[i], box, i)
             value -= q[i] * (response - b[i])

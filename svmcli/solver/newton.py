@@ -18,28 +18,31 @@ import numpy as np
 
 from svmcli.blas import serial_blas
 from svmcli.control import Control
-from svmcli.solver.designs import Design, Matrix
+from svmcli.solver.designs import FeatureMap, Matrix
 from svmcli.solver.problem import Problem, Solution
 from svmcli.solver.smoothed import Smoothed
 
 Array = np.ndarray
 
-MOST_STEPS = 2000
-_MOST_STAGES, _NARROWING = 40, 4
+MAX_STEPS = 2000
+_MAX_STAGES = 40
+_NARROWING = 4
 # From this many rows, and this many for each column, an eighth to a sixteenth give the start.
-_SAMPLE_FROM, _SAMPLE_FROM_A_COLUMN, _SAMPLED_A_COLUMN = 20_000, 30, 12
+_SAMPLE_FROM = 20_000
+_SAMPLE_FROM_A_COLUMN = 30
+_SAMPLED_A_COLUMN = 12
 
 
 def solve_by_weights(
-    design: Design,
+    design: FeatureMap,
     problem: Problem,
     tolerance: float,
     warm: Solution | None = None,
     growth: float = 1.0,
-    steps: int = MOST_STEPS,
+    steps: int = MAX_STEPS,
 ) -> Solution:
     """Solve, starting near `warm`: the solution for bounds `growth` times narrower."""
-    point = Smoothed(design, problem, min(steps, MOST_STEPS))
+    point = Smoothed(design, problem, min(steps, MAX_STEPS))
     # About the spread of the residuals, so that most variables begin free.
     residuals = (
         problem.target if problem.target.any() else design.times(design.combine(problem.start))
@@ -51,9 +54,9 @@ def solve_by_weights(
         levels = warm.levels * (np.bincount(problem.group, minlength=2) > 0)
         point.move_to(design.combine(warm.coef), levels, warm.coef * growth)
         smoothing = first / _NARROWING**2
-    for stage in range(_MOST_STAGES):
+    for stage in range(_MAX_STAGES):
         drift = point.minimise(smoothing, exactly=smoothing <= tolerance)
-        last = stage == _MOST_STAGES - 1 or not point.may_go_on()
+        last = stage == _MAX_STAGES - 1 or not point.may_go_on()
         if drift <= tolerance or last:
             solution = _judged(point, tolerance)
             if solution.converged or last:
@@ -69,7 +72,8 @@ def _start_from_sample(point: Smoothed, first: float) -> float:
 
     Returns the smoothing to go on with.
     """
-    problem, n = point.problem, len(point.b)
+    problem = point.problem
+    n = len(point.b)
     if n < max(_SAMPLE_FROM, _SAMPLE_FROM_A_COLUMN * point.design.width):
         return first
     size = np.clip(_SAMPLED_A_COLUMN * point.design.width, n // 16, n // 8)
@@ -87,7 +91,8 @@ def _start_from_sample(point: Smoothed, first: float) -> float:
 
 def _judged(point: Smoothed, tolerance: float) -> Solution:
     """The variables with their sums made exact, and a gradient computed afresh."""
-    design, problem = point.design, point.problem
+    design = point.design
+    problem = point.problem
     b = problem.balanced(point.b, point.free)
     combined = design.combine(b)
     G = problem.target - design.times(combined)

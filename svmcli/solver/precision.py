@@ -57,7 +57,8 @@ class BlockSolver:
                 return solutions
             variables = np.unique(np.concatenate(list(doubts.values())))
             if check >= _CHECKS:
-                gram.dtype, variables = np.float64, gram.everything
+                gram.dtype = np.float64
+                variables = gram.everything
             rough = [solutions[at] for at in waiting]
             exact = self._recomputed(problems[0], rough, variables, np.float64)
             for at, start in zip(waiting, exact, strict=True):
@@ -67,7 +68,8 @@ class BlockSolver:
         return solutions
 
     def _start(self, problem: Problem) -> Solution:
-        gram, b = self.gram, problem.start
+        gram = self.gram
+        b = problem.start
         start = Solution(b, problem.target, np.zeros(2), False, np.zeros(len(b)))
         if not b.any():
             return start
@@ -89,12 +91,15 @@ class BlockSolver:
         self, problem: Problem, solutions: list[Solution], variables: Array, dtype: type
     ) -> list[Solution]:
         """With the gradients of these variables computed afresh."""
-        gram, coef = self.gram, np.array([each.coef for each in solutions])
-        support, columns = np.flatnonzero(coef.any(axis=0)), gram.columns(variables, dtype)
+        gram = self.gram
+        coef = np.array([each.coef for each in solutions])
+        support = np.flatnonzero(coef.any(axis=0))
+        columns = gram.columns(variables, dtype)
         products = gram.product(support, coef[:, support], variables, columns)
         fresh = []
         for each, product in zip(solutions, products, strict=True):
-            gradient, noise = each.gradient.copy(), each.noise.copy()
+            gradient = each.gradient.copy()
+            noise = each.noise.copy()
             gradient[variables] = problem.target[variables] - product
             noise[variables] = gram.squared(gram.everything, each.coef) * np.finfo(dtype).eps ** 2
             fresh.append(replace(each, gradient=gradient, noise=noise))

@@ -37,7 +37,9 @@ class Problem:
         return Problem(target, lower, upper, start, group, self.epsilon)
 
     def widened(self, growth: float) -> "Problem":
-        lower, upper, start = self.lower * growth, self.upper * growth, self.start * growth
+        lower = self.lower * growth
+        upper = self.upper * growth
+        start = self.start * growth
         return Problem(self.target, lower, upper, start, self.group, self.epsilon)
 
     def sums(self, b: Array) -> Array:
@@ -48,14 +50,16 @@ class Problem:
 
     def judge(self, b: Array, G: Array) -> tuple[float, Array]:
         """The gap at b, and the levels (2,)."""
-        ends, levels = np.empty((2, 2)), np.empty(2)
+        ends = np.empty((2, 2))
+        levels = np.empty(2)
         gap = conditions.gap(b, G, self.limits, ends)
         conditions.levels(b, G, self.limits, ends, levels)
         return gap, levels
 
     def violations(self, b: Array, G: Array) -> Array:
         """(2, n): each variable's gap to its best partner, by rising and by falling."""
-        ends, sides = np.empty((2, 2)), np.empty((2, len(b)))
+        ends = np.empty((2, 2))
+        sides = np.empty((2, len(b)))
         conditions.gap(b, G, self.limits, ends)
         conditions.violations(b, G, self.limits, ends, sides)
         return sides
@@ -98,7 +102,7 @@ class Solution:
 
 
 @dataclass(frozen=True)
-class Stack:
+class ProblemBatch:
     """Problems laid end to end in one: number s has the variables edges[s] to edges[s + 1].
 
     index: for each variable, its row of the kernel matrix. A lone problem has them all, in order.
@@ -125,20 +129,26 @@ class Path:
     iterations: Array
 
     @classmethod
-    def empty(cls, scales: int, stack: Stack) -> "Path":
+    def empty(cls, scales: int, stack: ProblemBatch) -> "Path":
         shape = scales, len(stack.edges) - 1
         coef, gradient = np.empty((2, scales, len(stack.index)))
-        levels, converged = np.zeros((*shape, 2)), np.zeros(shape, bool)
+        levels = np.zeros((*shape, 2))
+        converged = np.zeros(shape, bool)
         return cls(coef, gradient, levels, converged, np.zeros(shape), np.zeros(shape, np.intp))
 
     def get(self, step: int, number: int, own: slice) -> Solution:
         """Of the problem with this number, whose variables are `own`."""
-        b, G, at = self.coef[step, own], self.gradient[step, own], (step, number)
+        b = self.coef[step, own]
+        G = self.gradient[step, own]
+        at = (step, number)
         noise = np.full(len(b), self.noise[at])
         return Solution(b, G, self.levels[at], self.converged[at], noise, int(self.iterations[at]))
 
     def put(self, step: int, number: int, own: slice, found: Solution) -> None:
         at = step, number
-        self.coef[step, own], self.gradient[step, own] = found.coef, found.gradient
-        self.levels[at], self.converged[at] = found.levels, found.converged
-        self.noise[at], self.iterations[at] = found.noise.max(), found.iterations
+        self.coef[step, own] = found.coef
+        self.gradient[step, own] = found.gradient
+        self.levels[at] = found.levels
+        self.converged[at] = found.converged
+        self.noise[at] = found.noise.max()
+        self.iterations[at] = found.iterations

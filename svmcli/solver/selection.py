@@ -21,22 +21,28 @@ def working_set(sides: Array, group: Array, width: float, kept: Array, size: int
     without sorting. The worst tend to be neighbours, which a few steps settle together, so part
     of each share is spread evenly over the lesser violators.
     """
-    n, scale = len(group), (_BINS - 2) / (1.5 * width)
-    bins, table = np.empty(n, np.uint16), np.empty((2, _KEPT + 1))
-    counts, rates = table[0], table[1]
+    n = len(group)
+    scale = (_BINS - 2) / (1.5 * width)
+    bins = np.empty(n, np.uint16)
+    table = np.empty((2, _KEPT + 1))
+    counts = table[0]
+    rates = table[1]
     for k in range(_KEPT):
         counts[k] = rates[k] = 0
     for i in range(n):
-        rising, falling = sides[0, i], sides[1, i]
+        rising = sides[0, i]
+        falling = sides[1, i]
         depth = min(max((width - max(rising, falling)) * scale + 0.999999, 0), _BINS - 1)
         bins[i] = (2 * group[i] + (falling > rising)) * _BINS + np.int32(depth)
     for i in kept:
         bins[i] = _KEPT
-    counts[_KEPT], rates[_KEPT] = 0, 1
+    counts[_KEPT] = 0
+    rates[_KEPT] = 1
     for i in range(n):
         counts[bins[i]] += 1
     _share_out(counts, rates, size - len(kept) - 4)
-    chosen, count = np.empty(size + 1, np.intp), 0
+    chosen = np.empty(size + 1, np.intp)
+    count = 0
     for k in range(5):
         counts[k] = 0.999
     for i in range(n):
@@ -63,7 +69,8 @@ def _share_out(counts: Array, rates: Array, room: float) -> None:
             hungry += left > 0
         share = room / max(hungry, 1)
         for first in range(0, 4 * _BINS, _BINS):
-            left, lesser = share, 1e-9
+            left = share
+            lesser = 1e-9
             if attempt == 0:
                 for k in range(first, first + _BINS // 3):
                     lesser += counts[k]

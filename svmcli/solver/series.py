@@ -8,14 +8,14 @@ from svmcli.blas import serial_blas
 from svmcli.control import Control
 from svmcli.kernels import Kernel, Rows
 from svmcli.kernels.blocks import Points
-from svmcli.solver.ascent import Ascent
+from svmcli.solver.ascent import WarmStarts
 from svmcli.solver.coordinates import Coordinates
-from svmcli.solver.decomposition import DROWNING
-from svmcli.solver.designs import Design, Landmarks, Matrix, Nystrom
+from svmcli.solver.decomposition import MAX_ERROR_RATIO
+from svmcli.solver.designs import FeatureMap, Landmarks, Matrix, Nystrom
 from svmcli.solver.gram import WHOLE_BLOCK, Gram
 from svmcli.solver.newton import solve_by_weights
 from svmcli.solver.precision import BlockSolver, too_rough
-from svmcli.solver.problem import Path, Problem, Solution, Stack
+from svmcli.solver.problem import Path, Problem, ProblemBatch, Solution
 from svmcli.solver.walk import walk
 
 Array = np.ndarray
@@ -26,11 +26,12 @@ WIDEST_DESIGN = 2500
 SMO_FIRST = 2560
 # So is coordinate descent, from this many sparse columns.
 COORDINATES_FIRST = 200
-_MOST_ITERATIONS, _MOST_ITERATIONS_A_ROW = 20_000_000, 2000
+_MAX_ITERATIONS = 20_000_000
+_MAX_ITERATIONS_A_ROW = 2000
 _PATIENCE_IN_A_WALK = 25_000
 
 
-class Series:
+class PathSolver:
     """Solves problems on the rows points[rows], sharing what it can between them.
 
     SMO on blocks suits kernels of high rank. A linear problem goes to coordinate descent if it is
@@ -39,16 +40,21 @@ class Series:
     """
 
     def __init__(self, points: Points, rows: Array, control: Control, kernels: int = 1) -> None:
-        self.points, self.rows, self.control = points, rows, control
+        self.points = points
+        self.rows = rows
+        self.control = control
         self._gram = Gram(points, rows, control, kernels > 1)
 
     def use(self, kernel: Kernel, landmarks: Landmarks | None, problems: int) -> None:
         """Set the kernel for the next `problems`, approximated if there are landmarks."""
-        self.kernel, self.landmarks, count = kernel, landmarks, len(self.rows)
-        self._design: Design | None = None
+        self.kernel = kernel
+        self.landmarks = landmarks
+        count = len(self.rows)
+        self._design: FeatureMap | None = None
         self._origin: Array | None = None
         self._coordinates: Coordinates | None = None
-        self._by_weights, self._patience = landmarks is not None, 0
+        self._by_weights = landmarks is not None
+        self._patience = 0
         self._gram.use(kernel, problems > 2)
         if kernel.name != "linear" or landmarks is not None:
             return
@@ -60,22 +66,23 @@ class Series:
             work = width**2 * (width + count / 20) if narrow else 3 * count**2
             self._coordinates = Coordinates(self._own_rows(), work, self.control)
 
-    def solve(self, stack: Stack, scales: Array, tolerance: float, most: int | None) -> Path:
+    def solve(self, stack: ProblemBatch, scales: Array, tolerance: float, most: int | None) -> Path:
         """For each of the rising scales of the bounds. Several problems must fit in one block.
 
         `most` limits the steps of each. Without it there is still a limit, so that every fit ends.
         """
         if most is None:
-            most = _MOST_ITERATIONS + _MOST_ITERATIONS_A_ROW * len(self.rows)
+            most = _MAX_ITERATIONS + _MAX_ITERATIONS_A_ROW * len(self.rows)
         path = Path.empty(len(scales), stack)
         walked = self._gram.one_block and not (self._by_weights or self._coordinates)
         settled = self._walk(stack, scales, tolerance, most, path) if walked else path.converged
         for number in np.flatnonzero(~settled.all(axis=0)).tolist():
-            own, first = slice(*stack.edges[number : number + 2]), int(settled[:, number].argmin())
+            own = slice(*stack.edges[number : number + 2])
+            first = int(settled[:, number].argmin())
             # A walk ends on the first step that it could not finish.
             reached = min(path.converged[:, number].sum() + walked, len(scales))
             begun = [path.get(step, number, own) for step in range(first, reached)]
-            ascent = Ascent(stack.problem.take(own), scales[first:], begun)
+            ascent = WarmStarts(stack.problem.take(own), scales[first:], begun)
             series = self if len(stack.edges) == 2 else self._of(stack.index[own])
             series._finish(ascent, tolerance, most)
             for step, found in enumerate(ascent.tried(), first):
@@ -88,9 +95,12 @@ class Series:
         with serial_blas():
             return self.landmarks.whiten @ self._design.combine(coef)
 
-    def _walk(self, stack: Stack, scales: Array, tolerance: float, most: int, path: Path) -> Array:
+    def _walk(
+        self, stack: ProblemBatch, scales: Array, tolerance: float, most: int, path: Path
+    ) -> Array:
         """Begin the path, and say which of its entries (scales, problems) need nothing more."""
-        gram, problem = self._gram, stack.problem
+        gram = self._gram
+        problem = stack.problem
         gram.dtype = gram.precision_for(tolerance)
         largest = len(self.rows) if len(stack.edges) == 2 else int(np.diff(stack.edges).max())
         spare = gram.spare(largest)
@@ -99,7 +109,10 @@ class Series:
             (stack.edges, stack.index, problem.target, problem.start),
             problem.limits,
             scales,
-            (gram.size * gram.rounding, (DROWNING * tolerance / gram.typical_roughness) ** 2),
+            (
+                gram.size * gram.rounding,
+                (MAX_ERROR_RATIO * tolerance / gram.typical_roughness) ** 2,
+            ),
             tolerance,
             0 if self.control.expired() else min(self._patience or _PATIENCE_IN_A_WALK, most),
             (spare if len(stack.edges) == 2 else np.empty_like(spare), spare),
@@ -108,14 +121,14 @@ class Series:
         roughness = np.maximum.reduceat(gram.roughness[stack.index], stack.edges[:-1])
         return path.converged & ~too_rough(roughness, path.noise, tolerance)
 
-    def _of(self, index: Array) -> "Series":
+    def _of(self, index: Array) -> "PathSolver":
         """For one problem of a stack, in the precision in which it was begun."""
-        series = Series(self.points, self.rows[index], self.control)
+        series = PathSolver(self.points, self.rows[index], self.control)
         series.use(self.kernel, None, 1)
         series._gram.dtype = self._gram.dtype
         return series
 
-    def _finish(self, ascent: Ascent, tolerance: float, most: int) -> None:
+    def _finish(self, ascent: WarmStarts, tolerance: float, most: int) -> None:
         for step, problem in ascent.unsolved():
             if not self._coordinates:
                 break
@@ -126,10 +139,11 @@ class Series:
         if not self._by_weights:
             self._by_weights = self._by_blocks(ascent, tolerance, most)
         for step, problem in ascent.unsolved() if self._by_weights else ():
-            warm, growth = ascent.solution(step - 1), ascent.growths[step]
+            warm = ascent.solution(step - 1)
+            growth = ascent.growths[step]
             ascent.found[step] = self._newton(problem, tolerance, warm, growth, most)
 
-    def _by_blocks(self, ascent: Ascent, tolerance: float, most: int) -> bool:
+    def _by_blocks(self, ascent: WarmStarts, tolerance: float, most: int) -> bool:
         """Says whether it hands over to Newton's method."""
         solver = BlockSolver(self._gram, tolerance, min(self._patience or most, most))
         impatient = solver.most < most
@@ -159,7 +173,7 @@ class Series:
         X = self.points.rows
         return X if np.array_equal(self.rows, np.arange(X.shape[0])) else X[self.rows]
 
-    def _make_design(self, problem: Problem) -> Design:
+    def _make_design(self, problem: Problem) -> FeatureMap:
         if self.landmarks is not None:
             return Nystrom(self.points, self.rows, self.landmarks, self.control)
         X = self._own_rows()

@@ -9,7 +9,11 @@ from svmcli.solver.conditions import BLOCKED, Limits, gap, offsets, violations
 Array = np.ndarray
 
 # Where the vectors lie in the scratch array: offsets for each group, then gathered rows.
-_RISE, _FALL, _GRADIENT, _DIAGONAL, _VECTORS = 0, 2, 4, 5, 6
+_RISE = 0
+_FALL = 2
+_GRADIENT = 4
+_DIAGONAL = 5
+_VECTORS = 6
 _OVERSHOOT = 1.25
 
 
@@ -23,9 +27,13 @@ def solve_block(
     Each stage runs SMO on the variables that are likely to move, then brings G up to date in
     float64. It returns early when `budget` iterations are spent.
     """
-    n, used = len(b), 0
-    ends, active, steps = np.empty((2, 2)), np.empty(n, np.intp), np.empty(n)
-    ready, sides = np.empty(n, np.uint8), np.empty((2, n))
+    n = len(b)
+    used = 0
+    ends = np.empty((2, 2))
+    active = np.empty(n, np.intp)
+    steps = np.empty(n)
+    ready = np.empty(n, np.uint8)
+    sides = np.empty((2, n))
     while used < budget:
         width = gap(b, G, limits, ends)
         if not width > tolerance:
@@ -33,7 +41,8 @@ def solve_block(
         violations(b, G, limits, ends, sides)
         m = 0
         for i in range(n):
-            active[m], steps[i] = i, b[i]
+            active[m] = i
+            steps[i] = b[i]
             m += max(sides[0, i], sides[1, i]) > 0.3 * width
         if m > 0.55 * n:
             m = n
@@ -59,10 +68,18 @@ def subtract_product(K: Array, steps: Array, G: Array, moved: Array) -> None:
         moved[count] = i
         count += steps[i] != 0
     for first in range(0, count, 4):
-        a, b = moved[first], moved[min(first + 1, count - 1)]
-        c, d = moved[min(first + 2, count - 1)], moved[min(first + 3, count - 1)]
-        sb, sc = steps[b] * (b != a), steps[c] * (c != b)
-        sa, sd, ka, kb, kc, kd = steps[a], steps[d] * (d != c), K[a], K[b], K[c], K[d]
+        a = moved[first]
+        b = moved[min(first + 1, count - 1)]
+        c = moved[min(first + 2, count - 1)]
+        d = moved[min(first + 3, count - 1)]
+        sb = steps[b] * (b != a)
+        sc = steps[c] * (c != b)
+        sa = steps[a]
+        sd = steps[d] * (d != c)
+        ka = K[a]
+        kb = K[b]
+        kc = K[c]
+        kd = K[d]
         for j in range(np.uintp(len(G))):
             G[j] -= (sa * ka[j] + sb * kb[j]) + (sc * kc[j] + sd * kd[j])
 
@@ -76,7 +93,8 @@ def _row(K: Array, active: Array, ready: Array, i: int, spare: Array) -> tuple[A
     size = -(-m // PAD) * PAD
     offset = (_VECTORS + i) * size
     if not ready[i]:
-        ready[i], row = 1, np.uintp(active[i])
+        ready[i] = 1
+        row = np.uintp(active[i])
         for j in range(m):
             spare[np.uintp(offset + j)] = K[row, np.uintp(active[np.uintp(j)])]
         for j in range(m, size):
@@ -93,8 +111,10 @@ def _lay_out(
     Gradients are held relative to the level that they approach, where floating point is finest.
     """
     lower, upper, group, epsilon = limits
-    size, last_group = -(-len(active) // PAD) * PAD, 0
-    gradient, diagonal = _GRADIENT * size, _DIAGONAL * size
+    size = -(-len(active) // PAD) * PAD
+    last_group = 0
+    gradient = _GRADIENT * size
+    diagonal = _DIAGONAL * size
     for k in range(size):
         spare[_RISE * size + k] = spare[(_RISE + 1) * size + k] = -BLOCKED
         spare[_FALL * size + k] = spare[(_FALL + 1) * size + k] = BLOCKED
@@ -104,7 +124,8 @@ def _lay_out(
         g = 1 if group[v] else 0
         last_group = max(last_group, g)
         rise, fall = offsets(b[v], lower[v], upper[v], epsilon)
-        spare[(_RISE + g) * size + k], spare[(_FALL + g) * size + k] = rise, fall
+        spare[(_RISE + g) * size + k] = rise
+        spare[(_FALL + g) * size + k] = fall
         if ends[g, 0] > ends[g, 1]:
             spare[gradient + k] = G[v] - (ends[g, 0] + ends[g, 1]) / 2
         spare[diagonal + k] = K[v, v]
@@ -130,29 +151,41 @@ def _smo(
     group. Two groups take turns.
     """
     lower, upper, _, epsilon = limits
-    m, width = len(active), lanes(K)
+    m = len(active)
+    width = lanes(K)
     size = -(-m // PAD) * PAD
-    gradient, diagonal = _GRADIENT * size, _DIAGONAL * size
+    gradient = _GRADIENT * size
+    diagonal = _DIAGONAL * size
     turn = _lay_out(K, b, G, limits, ends, active, spare)
     for k in range(m):
         ready[k] = 0
     row_i = row_j = spare
     at_i = at_j = diagonal
-    step, g, idle, done = 0.0, 0, 0, 0
+    step = 0.0
+    g = 0
+    idle = 0
+    done = 0
     while done < cap and idle <= turn:
         g = (g + 1) & turn
-        rises, falls, best = (_RISE + g) * size, (_FALL + g) * size, splat(K, -BLOCKED)
+        rises = (_RISE + g) * size
+        falls = (_FALL + g) * size
+        best = splat(K, -BLOCKED)
         for k in range(0, size, width):
             change = load(row_j, at_j + k) - load(row_i, at_i + k)
             slope = fma(change, step, load(spare, gradient + k))
             store(spare, gradient + k, slope)
             best = np.maximum(best, tag(slope + load(spare, rises + k), k))
-        i, step, idle = min(largest_tag(best), m - 1), 0.0, idle + 1
-        gain, own = spare[gradient + i] + spare[rises + i], spare[diagonal + i]
+        i = min(largest_tag(best), m - 1)
+        step = 0.0
+        idle = idle + 1
+        gain = spare[gradient + i] + spare[rises + i]
+        own = spare[diagonal + i]
         if gain < -BLOCKED / 2:
             continue
         row_i, at_i = _row(K, active, ready, i, spare)
-        best, widest, flat = splat(K, -1), splat(K, 0), 1e-12 * max(abs(own), 1e-3)
+        best = splat(K, -1)
+        widest = splat(K, 0)
+        flat = 1e-12 * max(abs(own), 1e-3)
         for k in range(0, size, width):
             lead = np.maximum(gain - (load(spare, gradient + k) + load(spare, falls + k)), 0)
             curve = fma(load(row_i, at_i + k), -2, load(spare, diagonal + k) + own)
@@ -163,9 +196,11 @@ def _smo(
         if not (largest(widest) > target and lead_j > 0):
             continue
         row_j, at_j = _row(K, active, ready, j, spare)
-        u, v = active[i], active[j]
+        u = active[i]
+        v = active[j]
         # With epsilon the slope changes at 0, so a step stops there.
-        ceiling, floor = 0.0 if b[u] < 0 else upper[u], 0.0 if b[v] > 0 else lower[v]
+        ceiling = 0.0 if b[u] < 0 else upper[u]
+        floor = 0.0 if b[v] > 0 else lower[v]
         curve_j = max(np.float64(own) + spare[diagonal + j] - 2.0 * row_i[at_i + j], flat)
         # Once most variables have had their first move, overshooting shortens the zigzag.
         ideal = lead_j / curve_j * (_OVERSHOOT if 2 * done > m else 1.0)
@@ -176,5 +211,6 @@ def _smo(
         b[v] = floor if reach >= b[v] - floor else b[v] - step
         spare[rises + i], spare[falls + i] = offsets(b[u], lower[u], upper[u], epsilon)
         spare[rises + j], spare[falls + j] = offsets(b[v], lower[v], upper[v], epsilon)
-        idle, done = 0, done + 1
+        idle = 0
+        done = done + 1
     return done

@@ -7,13 +7,14 @@ import numpy as np
 
 from svmcli.blas import serial_blas
 from svmcli.solver import huber
-from svmcli.solver.designs import Design
+from svmcli.solver.designs import FeatureMap
 from svmcli.solver.problem import Problem
 
 Array = np.ndarray
 
 # Leaps pay when there are this many values, and this many rows for each column.
-_LEAP_VALUES, _LEAP_ROWS_A_COLUMN = 2_000_000, 50
+_LEAP_VALUES = 2_000_000
+_LEAP_ROWS_A_COLUMN = 50
 _CHOLESKY_FROM = 200
 
 
@@ -25,18 +26,29 @@ class Smoothed:
     swing: how far the last few steps would have moved each residual at their full length.
     """
 
-    def __init__(self, design: Design, problem: Problem, steps: int) -> None:
-        self.design, self.problem, self.allowed, self.used = design, problem, steps, 0
-        n, width = len(problem.target), design.width
+    def __init__(self, design: FeatureMap, problem: Problem, steps: int) -> None:
+        self.design = design
+        self.problem = problem
+        self.allowed = steps
+        self.used = 0
+        n = len(problem.target)
+        width = design.width
         self.bound = np.maximum(problem.upper, -problem.lower)
         self.sums = problem.sums(problem.start)
-        self.w, self.levels, self.combined = np.zeros(width), np.zeros(2), np.zeros(width)
-        self.residual, self.centre, self.swing = problem.target, np.zeros(n), np.zeros(n)
-        self.b, self.free = np.zeros(n), np.zeros(n, bool)
+        self.w = np.zeros(width)
+        self.levels = np.zeros(2)
+        self.combined = np.zeros(width)
+        self.residual = problem.target
+        self.centre = np.zeros(n)
+        self.swing = np.zeros(n)
+        self.b = np.zeros(n)
+        self.free = np.zeros(n, bool)
         self.moments = np.zeros((width + 2, width + 2))
 
     def move_to(self, w: Array, levels: Array, centre: Array) -> None:
-        self.w, self.levels, self.centre = w, levels, centre
+        self.w = w
+        self.levels = levels
+        self.centre = centre
         self.residual = self.problem.target - self.design.times(w) - levels[self.problem.group]
 
     def may_go_on(self) -> bool:
@@ -44,24 +56,29 @@ class Smoothed:
 
     def minimise(self, smoothing: float, exactly: bool = False) -> float:
         """Then b becomes the centre. Returns how far the free variables' residuals are from 0."""
-        self.smoothing, self.exactly = smoothing, exactly
+        self.smoothing = smoothing
+        self.exactly = exactly
         offset = self.centre / self.bound * smoothing
         u = offset + self.residual
         self._respond(u)
         self._descend(u)
         drift = smoothing * np.abs((self.b - self.centre) / self.bound).max()
-        self.residual, self.centre = u - offset, self.b
+        self.residual = u - offset
+        self.centre = self.b
         return float(drift)
 
     def _descend(self, u: Array, trust: float = math.inf) -> bool:
         """Move u in place; say whether it reached the minimum before it had moved by `trust`."""
-        box, start = self._box(), u.copy() if trust < math.inf else None
+        box = self._box()
+        start = u.copy() if trust < math.inf else None
         while self.may_go_on():
-            b, excess = self.b, self.sums - self.problem.sums(self.b)
+            b = self.b
+            excess = self.sums - self.problem.sums(self.b)
             gradient = np.concatenate([self.w - self.combined, excess])
             leap = self._leap(u) if start is None else None
             direction, whole = leap or (self._direction(gradient), True)
-            dw, descent = direction[:-2], float(direction @ gradient)
+            dw = direction[:-2]
+            descent = float(direction @ gradient)
             if not descent < 0:
                 self._respond(u)
                 return True
@@ -69,7 +86,8 @@ class Smoothed:
             if start is None:
                 self.swing = np.maximum(self.swing / 2, np.abs(q))
             length = huber.line_search(u, q, b, box, descent, float(dw @ dw))
-            self.w, self.levels = self.w + length * dw, self.levels + length * direction[-2:]
+            self.w = self.w + length * dw
+            self.levels = self.levels + length * direction[-2:]
             u -= length * q
             changed = self._respond(u)
             if (whole and not changed and abs(length - 1) < 0.02) or self._near_enough(q):
@@ -92,21 +110,28 @@ class Smoothed:
         like those of a rare category, swing far, and count as nearly free from further away.
         Also says whether the steps reached their minimum.
         """
-        n, width = len(u), self.design.width
+        n = len(u)
+        width = self.design.width
         if n * width < _LEAP_VALUES or n < _LEAP_ROWS_A_COLUMN * width or not self.swing.any():
             return None
-        box, reach = self._box(), 2 * self.smoothing + 0.02 + self.swing
+        box = self._box()
+        reach = 2 * self.smoothing + 0.02 + self.swing
         near = np.flatnonzero(_responses(u + reach, box)[0] != _responses(u - reach, box)[0])
         if not 0 < len(near) < n / 2:
             return None
         few = copy(self)
         few.design, few.problem = self.design.take(near), self.problem.take(near)
-        few.bound, few.b, few.free = self.bound[near], self.b[near], self.free[near]
+        few.bound = self.bound[near]
+        few.b = self.b[near]
+        few.free = self.free[near]
         few.sums = self.sums - self.problem.sums(self.b) + few.problem.sums(few.b)
         whole = few._descend(u[near], reach[near].mean() / 2)
-        self.b, self.used = self.b.copy(), few.used
-        self.b[near], self.free[near] = few.b, few.free
-        self.combined, self.moments = few.combined, few.moments
+        self.b = self.b.copy()
+        self.used = few.used
+        self.b[near] = few.b
+        self.free[near] = few.free
+        self.combined = few.combined
+        self.moments = few.moments
         return np.concatenate([few.w - self.w, few.levels - self.levels]), whole
 
     def _box(self) -> huber.Box:
@@ -120,10 +145,12 @@ class Smoothed:
         changed = np.flatnonzero(free != self.free)
         entering = changed
         if len(changed) >= np.count_nonzero(free):
-            self.moments[:], entering = 0, np.flatnonzero(free)
+            self.moments[:] = 0
+            entering = np.flatnonzero(free)
         weights = self.bound[entering] * np.where(free[entering], 1, -1)
         self.design.add_moments(self.moments, entering, weights, self.problem.group[entering])
-        self.b, self.free = b, free
+        self.b = b
+        self.free = free
         return len(changed)
 
     def _direction(self, gradient: Array) -> Array:
@@ -136,7 +163,8 @@ class Smoothed:
 
 
 def _responses(u: Array, box: huber.Box) -> tuple[Array, Array]:
-    b, free = np.empty_like(u), np.empty(len(u), bool)
+    b = np.empty_like(u)
+    free = np.empty(len(u), bool)
     huber.respond(u, box, b, free)
     return b, free
 
@@ -152,7 +180,8 @@ def _solve_symmetric(lower: Array, diagonal: Array, right: Array) -> Array:
             *_, solution, failed = dposv(matrix.T, right, overwrite_a=True)
         if not failed:
             return solution
-    matrix, scale = np.where(np.tri(len(lower), dtype=bool), lower, lower.T), diagonal**-0.5
+    matrix = np.where(np.tri(len(lower), dtype=bool), lower, lower.T)
+    scale = diagonal**-0.5
     np.fill_diagonal(matrix, diagonal)
     matrix *= scale
     matrix *= scale[:, None]

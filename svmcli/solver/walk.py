@@ -44,20 +44,29 @@ def walk(
     rounding: for each row of K, its size times the precision; and the noise at which to give up.
     scratch: room for a problem's own block, and for `solve_block`.
     """
-    (edges, index, targets, starts), (sizes, loudest) = stack, rounding
+    (edges, index, targets, starts) = stack
+    (sizes, loudest) = rounding
     coef, gradient, found, converged, noise, iterations = path
-    ends, left = np.empty((2, 2)), _ITERATIONS_IN_A_CALL
+    ends = np.empty((2, 2))
+    left = _ITERATIONS_IN_A_CALL
     for s in range(len(edges) - 1):
-        first, last = edges[s], edges[s + 1]
-        rows, target, m, block = index[first:last], targets[first:last], last - first, K
+        first = edges[s]
+        last = edges[s + 1]
+        rows = index[first:last]
+        target = targets[first:last]
+        m = last - first
+        block = K
         if len(edges) > 2:
             width = -(-m // PAD) * PAD
             block = scratch[0][: m * width].reshape(m, width)
             _copy_block(K, rows, block)
-        lower, upper, sums = np.empty(m), np.empty(m), False
+        lower = np.empty(m)
+        upper = np.empty(m)
+        sums = False
         own = lower, upper, limits[2][first:last], limits[3]
         for step in range(len(scales)):
-            b, G = coef[step, first:last], gradient[step, first:last]
+            b = coef[step, first:last]
+            G = gradient[step, first:last]
             for i in range(m):
                 lower[i] = limits[0][first + i] * scales[step]
                 upper[i] = limits[1][first + i] * scales[step]
@@ -70,7 +79,8 @@ def walk(
                 for value in b:
                     sums |= value != 0
             used = solve_block(block, b, G, own, tolerance, min(patience, left), scratch[1])
-            iterations[step, s], left = used, left - used
+            iterations[step, s] = used
+            left = left - used
             for i in range(m):
                 noise[step, s] += (b[i] * sizes[rows[i]]) ** 2
             if not (gap(b, G, own, ends) <= tolerance and noise[step, s] <= loudest):

@@ -6,12 +6,12 @@ from svmcli.steps.defaults import default_recipe
 from svmcli.steps.recipe import Prepared, Recipe, learn_recipe
 from svmcli.steps.setting import Setting
 from svmcli.steps.specs import StepSpec, parse_recipe, recipe_axes, step_spec
-from svmcli.steps.step import Origin, Step
+from svmcli.steps.step import FeatureOrigin, Step
 
 __all__ = [
     "STEPS",
     "Columns",
-    "Origin",
+    "FeatureOrigin",
     "Prepared",
     "Recipe",
     "Setting",

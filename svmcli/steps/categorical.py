@@ -3,7 +3,7 @@
 from svmcli.control import Control
 from svmcli.steps.category import Category
 from svmcli.steps.columns import CATEGORY, NUMBER, SPARSE, Columns
-from svmcli.steps.step import Finding, Origin, Step
+from svmcli.steps.step import FeatureOrigin, Finding, Step
 
 
 class Categorical(Step):
@@ -20,5 +20,5 @@ class Categorical(Step):
     def tidy(self) -> list[Finding]:
         return [(name, "kind", CATEGORY) for name in self.columns]
 
-    def trace(self, origins: dict[str, Origin]) -> dict[str, Origin]:
-        return {name: Origin(origins[name].columns) for name in self.columns}
+    def trace(self, origins: dict[str, FeatureOrigin]) -> dict[str, FeatureOrigin]:
+        return {name: FeatureOrigin(origins[name].columns) for name in self.columns}

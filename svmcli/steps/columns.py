@@ -10,7 +10,11 @@ from svmcli.errors import SvmError
 from svmcli.files.table import Table
 from svmcli.steps.category import Category, Levels, positions
 
-NUMBER, SPARSE, CATEGORY, TEXT, DATE = "numeric", "sparse", "categorical", "text", "date"
+NUMBER = "numeric"
+SPARSE = "sparse"
+CATEGORY = "categorical"
+TEXT = "text"
+DATE = "date"
 CACHED_CELLS = 1 << 16
 
 
@@ -45,7 +49,8 @@ class Columns:
     def of(cls, table: "Table | Columns") -> "Columns":
         if isinstance(table, Columns):
             return table
-        frame, sparse_names = table.frame, list(table.sparse_names)
+        frame = table.frame
+        sparse_names = list(table.sparse_names)
         by_code = {"f": NUMBER, "M": DATE, "O": CATEGORY}
         found = [by_code[dtype.kind] for dtype in frame.dtypes.tolist()]
         kinds = dict(zip(frame.columns.tolist(), found, strict=True))
@@ -119,7 +124,8 @@ class Columns:
             return self.values(names).T
         from scipy.sparse import csr_array, hstack
 
-        whole, order = self.sparse, self.sparse_names
+        whole = self.sparse
+        order = self.sparse_names
         if names != order and (dense := [name for name in names if self.kinds[name] != SPARSE]):
             whole = hstack([csr_array(self.values(dense).T), whole], format="csr")
             order = dense + order
@@ -208,9 +214,11 @@ class Columns:
         """Names for new columns: those wanted, with `_2`, `_3`, ... on any that is taken."""
         if len(set(wanted)) == len(wanted) and self.kinds.keys().isdisjoint(wanted):
             return wanted
-        taken, names = set(self.kinds), []
+        taken = set(self.kinds)
+        names = []
         for name in wanted:
-            fresh, copy = name, 1
+            fresh = name
+            copy = 1
             while fresh in taken:
                 copy += 1
                 fresh = f"{name}_{copy}"

@@ -33,7 +33,8 @@ class Corr(Filter):
 
     @classmethod
     def learn(cls, data: Columns, columns: list[str], control: Control, settings: Any) -> Self:
-        matrix, width = data.matrix(columns), len(columns)
+        matrix = data.matrix(columns)
+        width = len(columns)
         cells = control.budget // _BYTES_PER_CELL
         size = min(_WIDEST_BLOCK, isqrt(cells))
         if isinstance(matrix, np.ndarray):
@@ -43,10 +44,13 @@ class Corr(Filter):
         for left, right, block in only or _blocks(matrix, size, control):
             mean[left] += block.sum(axis=1) / width
             mean[right] += block.sum(axis=0) / width
-        strongest, partner = np.zeros(width), np.zeros(width, np.intp)
+        strongest = np.zeros(width)
+        partner = np.zeros(width, np.intp)
         for left, right, block in only or _blocks(matrix, size, control):
             i, j = np.nonzero(block > settings.threshold + _ROUNDING)
-            strength, i, j = block[i, j], i + left.start, j + right.start
+            strength = block[i, j]
+            i = i + left.start
+            j = j + right.start
             goes = np.where(mean[j] > mean[i] + _ROUNDING, j, i)
             np.maximum.at(strongest, goes, strength)
             best = strength == strongest[goes]
@@ -86,15 +90,24 @@ def _standardised(block: np.ndarray) -> np.ndarray:
 def _correlations(a: Any, b: Any) -> np.ndarray:
     """|Pearson's r| between the columns of `a` and of `b`, on the rows that each pair has."""
     if isinstance(a, np.ndarray) and (np.isnan(a).any() or np.isnan(b).any()):
-        has_a, has_b = (~np.isnan(a)).astype(float), (~np.isnan(b)).astype(float)
-        a, b = np.nan_to_num(a), np.nan_to_num(b)
-        n, sum_a, sum_b = has_a.T @ has_b, a.T @ has_b, has_a.T @ b
-        square_a, square_b = (a * a).T @ has_b, has_a.T @ (b * b)
+        has_a = (~np.isnan(a)).astype(float)
+        has_b = (~np.isnan(b)).astype(float)
+        a = np.nan_to_num(a)
+        b = np.nan_to_num(b)
+        n = has_a.T @ has_b
+        sum_a = a.T @ has_b
+        sum_b = has_a.T @ b
+        square_a = (a * a).T @ has_b
+        square_b = has_a.T @ (b * b)
     else:
-        n, sum_a, sum_b = a.shape[0], a.sum(axis=0)[:, None], b.sum(axis=0)
-        square_a, square_b = (a * a).sum(axis=0)[:, None], (b * b).sum(axis=0)
+        n = a.shape[0]
+        sum_a = a.sum(axis=0)[:, None]
+        sum_b = b.sum(axis=0)
+        square_a = (a * a).sum(axis=0)[:, None]
+        square_b = (b * b).sum(axis=0)
     product = a.T @ b
     product = product if isinstance(product, np.ndarray) else product.toarray()
-    spread_a, spread_b = square_a - sum_a**2 / n, square_b - sum_b**2 / n
+    spread_a = square_a - sum_a**2 / n
+    spread_b = square_b - sum_b**2 / n
     defined = (spread_a > _ROUNDING * square_a) & (spread_b > _ROUNDING * square_b)
     return np.where(defined, np.abs(product - sum_a * sum_b / n) / np.sqrt(spread_a * spread_b), 0)

@@ -56,9 +56,12 @@ class Dummy(Expansion):
             f"making {len(names):,} indicators for {len(data):,} rows",
             "leave columns out with --ignore, or lower max_levels of the step dummy",
         )
-        block, start, notes = np.zeros((len(names), len(data))), 0, []
+        block = np.zeros((len(names), len(data)))
+        start = 0
+        notes = []
         for name, outputs, levels, slots in self._by_column():
-            column, own = data.categories[name], block[start : start + len(outputs)]
+            column = data.categories[name]
+            own = block[start : start + len(outputs)]
             slot = np.array([*slots, -1, -1])[column.codes_in(levels)]
             rows = np.flatnonzero(slot >= 0)
             own[slot[rows], rows] = 1
@@ -88,10 +91,12 @@ class Dummy(Expansion):
 
 def _plan(seen: dict[str, int], most: int, one_hot: bool) -> tuple[list[str], list[int]]:
     """The labels of a column's indicators, and the one that each level sets."""
-    labels, pool = list(seen), []
+    labels = list(seen)
+    pool = []
     if len(seen) > most:
         commonest = sorted(seen, key=seen.__getitem__, reverse=True)[: most - 1]
-        labels, pool = sorted(commonest), ["other"]
+        labels = sorted(commonest)
+        pool = ["other"]
     slot = {label: place for place, label in enumerate(labels)}
     first = 0 if one_hot else 1
     return (labels + pool)[first:], [slot.get(level, len(labels)) - first for level in seen]

@@ -11,7 +11,7 @@ from svmcli.steps.columns import CACHED_CELLS, CATEGORY, NUMBER, Columns, spans
 from svmcli.steps.inputs import selected
 from svmcli.steps.setting import Setting
 from svmcli.steps.statistics import extremes
-from svmcli.steps.step import Finding, Origin, Step, joint_columns
+from svmcli.steps.step import FeatureOrigin, Finding, Step, joint_columns
 
 _BYTES_PER_PAIR = 64
 
@@ -54,12 +54,14 @@ class ImputeKnn(Step):
         rows = np.flatnonzero(~data.complete(self.columns))
         if not len(rows):
             return data
-        queries, ranges = _coded(data.take(rows), self.stored, self.levels), self.ranges()
+        queries = _coded(data.take(rows), self.stored, self.levels)
+        ranges = self.ranges()
         pairs = min(CACHED_CELLS, control.budget // (control.threads * _BYTES_PER_PAIR))
         parts = spans(len(rows), pairs // self.donors.shape[1])
         filled = np.hstack(control.map(lambda p, _: self._filled(queries[:, p], ranges), parts))
         numbers = [name for name in self.columns if name not in data.categories]
-        block, targets = data.values(numbers).copy(), set(self.columns)
+        block = data.values(numbers).copy()
+        targets = set(self.columns)
         block[:, rows] = filled[positions(numbers, self.stored)]
         categories = {
             name: _with_levels(data.categories[name], rows, values, levels)
@@ -76,14 +78,16 @@ class ImputeKnn(Step):
     def _filled(self, queries: np.ndarray, ranges: np.ndarray) -> np.ndarray:
         """`queries` (stored, rows) with their gaps filled; no fill is used for another."""
         distances = self._distances(queries, ranges)
-        filled, targets = queries.copy(), set(self.columns)
+        filled = queries.copy()
+        targets = set(self.columns)
         for place in np.flatnonzero(np.isnan(queries).any(axis=1)):
             has = ~np.isnan(self.donors[place])
             if self.stored[place] not in targets or not has.any():
                 continue
             gaps = np.flatnonzero(np.isnan(queries[place]))
             row, donor = np.nonzero(_nearest(distances[gaps][:, has], self.neighbors))
-            values, levels = self.donors[place, has][donor], self.levels[place]
+            values = self.donors[place, has][donor]
+            levels = self.levels[place]
             if levels is None:
                 filled[place, gaps] = np.bincount(row, values) / np.bincount(row)
             else:
@@ -97,7 +101,8 @@ class ImputeKnn(Step):
         total, apart = np.zeros((2, queries.shape[1], self.donors.shape[1]))
         shared = np.full(total.shape, len(self.impute_with), np.int32)
         for place in range(len(self.impute_with)):
-            ours, theirs = queries[place], self.donors[place]
+            ours = queries[place]
+            theirs = self.donors[place]
             np.abs(np.subtract(ours[:, None], theirs, out=apart), out=apart)
             if self.levels[place] is None:
                 apart *= 1 / ranges[place]
@@ -113,8 +118,8 @@ class ImputeKnn(Step):
         counts = dict(zip(self.stored, (~np.isnan(self.donors)).sum(axis=1).tolist(), strict=True))
         return [(name, "training rows to fill from", counts[name]) for name in self.columns]
 
-    def trace(self, origins: dict[str, Origin]) -> dict[str, Origin]:
-        helpers = Origin(joint_columns(origins[name] for name in self.impute_with))
+    def trace(self, origins: dict[str, FeatureOrigin]) -> dict[str, FeatureOrigin]:
+        helpers = FeatureOrigin(joint_columns(origins[name] for name in self.impute_with))
         return {
             name: replace(origins[name], columns=joint_columns([origins[name], helpers]))
             for name in self.columns
@@ -134,7 +139,8 @@ def _nearest(distances: np.ndarray, count: int) -> np.ndarray:
     """A mask of each row's `count` nearest donors, or of all if none can be compared with it."""
     last = min(count, distances.shape[1]) - 1
     bound = np.partition(distances, last, axis=1)[:, [last]]
-    nearer, tied = distances < bound, distances == bound
+    nearer = distances < bound
+    tied = distances == bound
     found = nearer.sum(axis=1, keepdims=True)
     wanted = np.where(np.isfinite(bound), count - found, np.where(found, 0, np.inf))
     return nearer | (tied & (np.cumsum(tied[:, ::-1], axis=1)[:, ::-1] <= wanted))
@@ -144,6 +150,7 @@ def _with_levels(
     column: Category, rows: np.ndarray, fills: np.ndarray, levels: list[str]
 ) -> Category:
     """`column` with its gaps, all of which are in `rows`, set to `levels[fills]`."""
-    codes, gaps = column.codes.copy(), column.codes[rows] < 0
+    codes = column.codes.copy()
+    gaps = column.codes[rows] < 0
     codes[rows[gaps]] = len(column.levels.texts) + fills[gaps].astype(np.intp)
     return Category.from_labels(codes, [*column.levels.texts, *levels])

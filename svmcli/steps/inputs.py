@@ -34,7 +34,8 @@ def selected(
         return suitable if patterns is None else []
     known = known or data.kinds
     kinds = [SELECTOR_KINDS[kind] for kind in known.values()]
-    matched, outright = select_columns(patterns, list(known), kinds), set(map(fold, patterns))
+    matched = select_columns(patterns, list(known), kinds)
+    outright = set(map(fold, patterns))
     for name in matched:
         if known[name] not in step.takes and fold(name) in outright:
             takes = " or ".join(_HOLDS[kind] for kind in step.takes)

@@ -43,7 +43,9 @@ class Lincomb(Filter):
 def _independent(matrix: Any, control: Control) -> np.ndarray:
     """Gram-Schmidt in panels, projecting twice to keep the basis orthogonal."""
     rows, width = matrix.shape
-    basis, rank, kept = np.empty((min(rows, width), rows)), 0, np.zeros(width, bool)
+    basis = np.empty((min(rows, width), rows))
+    rank = 0
+    kept = np.zeros(width, bool)
     for part in spans(width, _PANEL):
         control.expired()
         if rank == rows:
@@ -51,12 +53,14 @@ def _independent(matrix: Any, control: Control) -> np.ndarray:
         panel = matrix[:, part].T
         panel = panel if isinstance(panel, np.ndarray) else panel.toarray()
         panel = panel / np.maximum(np.abs(panel).max(axis=1, keepdims=True), 1e-300)
-        lengths, start = np.linalg.norm(panel, axis=1), rank
+        lengths = np.linalg.norm(panel, axis=1)
+        start = rank
         for place, column in enumerate(_residual(panel, basis[:rank])):
             rest = _residual(column, basis[start:rank])
             length = np.sqrt(rest @ rest)
             if length > _RESIDUAL * lengths[place] and rank < rows:
-                basis[rank], kept[part.start + place] = rest / length, True
+                basis[rank] = rest / length
+                kept[part.start + place] = True
                 rank += 1
     return kept
 

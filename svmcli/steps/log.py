@@ -10,7 +10,7 @@ from svmcli.control import Control
 from svmcli.errors import SvmError, listed
 from svmcli.steps.columns import NUMBER, Columns
 from svmcli.steps.setting import Setting
-from svmcli.steps.step import Finding, Origin, Step
+from svmcli.steps.step import FeatureOrigin, Finding, Step
 
 
 class Curve(Step):
@@ -27,8 +27,8 @@ class Curve(Step):
         note = f"values too small for the step {self.name} count as missing: {outside.sum()}"
         return np.log(block, out=block), [f"{note} (in {listed(names)})"] if names else []
 
-    def trace(self, origins: dict[str, Origin]) -> dict[str, Origin]:
-        return {name: Origin(origins[name].columns) for name in self.columns}
+    def trace(self, origins: dict[str, FeatureOrigin]) -> dict[str, FeatureOrigin]:
+        return {name: FeatureOrigin(origins[name].columns) for name in self.columns}
 
 
 @dataclass(frozen=True, eq=False)

@@ -57,7 +57,9 @@ def count_subtrees(levels: Levels, rounds: int) -> Bag:
     owners, labels, bonds = levels.derive(_graphs)
     here, there = np.concatenate([bonds[:, :2], bonds[:, 1::-1]]).T
     orders = np.tile(bonds[:, 2], 2).astype(np.uint64)
-    labels, terms, found = _mixed(labels), list[str](), []
+    labels = _mixed(labels)
+    terms = list[str]()
+    found = []
     for done in range(rounds + 1):
         distinct, places = np.unique(labels, return_inverse=True)
         found.append(places + len(terms))
@@ -70,11 +72,14 @@ def count_subtrees(levels: Levels, rounds: int) -> Bag:
 
 def _graphs(levels: Levels) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each atom's molecule and first label, and (bonds, 3) of two atoms and a bond type."""
-    owners, labels, bonds = list[int](), list[int](), []
+    owners = list[int]()
+    labels = list[int]()
+    bonds = []
     for owner, molecule in enumerate(levels.derive(parse_molecules)):
         if molecule is None:
             continue
-        first, size = len(labels), molecule.GetNumAtoms()
+        first = len(labels)
+        size = molecule.GetNumAtoms()
         owners += [owner] * size
         labels += [_atom_label(atom) for atom in map(molecule.GetAtomWithIdx, range(size))]
         bonds += [

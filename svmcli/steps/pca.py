@@ -9,7 +9,7 @@ from svmcli.blas import serial_blas
 from svmcli.control import Control
 from svmcli.steps.columns import NUMBER, SPARSE, Columns
 from svmcli.steps.setting import Setting
-from svmcli.steps.step import Finding, Origin, Step, joint_columns
+from svmcli.steps.step import FeatureOrigin, Finding, Step, joint_columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,8 +51,10 @@ class Pca(Step):
             found += [(output, "sdev", float(sdev)), *((n, f"in {output}", x) for n, x in pairs)]
         return found
 
-    def trace(self, origins: dict[str, Origin]) -> dict[str, Origin]:
-        return dict.fromkeys(self.outputs, Origin(joint_columns(origins[n] for n in self.columns)))
+    def trace(self, origins: dict[str, FeatureOrigin]) -> dict[str, FeatureOrigin]:
+        return dict.fromkeys(
+            self.outputs, FeatureOrigin(joint_columns(origins[n] for n in self.columns))
+        )
 
 
 def _right_singular(matrix: Any, count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -14,7 +14,8 @@ from svmcli.steps.step import Finding
 
 LOG_WITHIN = 1e-3
 _LIMIT = 5.0
-_FEWEST_VALUES, _LEAST_SPREAD = 5, 1e-9
+_FEWEST_VALUES = 5
+_MIN_SPREAD = 1e-9
 _GOLDEN = (5**0.5 - 1) / 2
 _NARROWINGS = 30  # 10 x 0.618^30 = 5e-6
 
@@ -37,8 +38,10 @@ class Power(Curve):
     @classmethod
     def learn(cls, data: Columns, columns: list[str], control: Control, settings: Any) -> Self:
         logs, shifts, _ = cls(columns, np.empty(0), []).signed_logs(data)
-        shifts, present = np.broadcast_to(shifts, logs.shape), ~np.isnan(data.values(columns))
-        lambdas, skipped = {}, []
+        shifts = np.broadcast_to(shifts, logs.shape)
+        present = ~np.isnan(data.values(columns))
+        lambdas = {}
+        skipped = []
         for name, own, shift, rows in zip(columns, logs, shifts, present, strict=True):
             control.expired()
             if np.isnan(own[rows]).any():
@@ -92,7 +95,7 @@ def _transformed(logs: np.ndarray, powers: np.ndarray) -> np.ndarray:
 def _drowned(logs: np.ndarray, powers: np.ndarray) -> bool:
     """Large values to a negative power all end next to -1 / p, where too few digits differ."""
     values = _transformed(logs, powers)
-    return not np.ptp(values) > _LEAST_SPREAD * np.abs(values).max()
+    return not np.ptp(values) > _MIN_SPREAD * np.abs(values).max()
 
 
 def _likeliest_lambda(logs: np.ndarray, shifts: np.ndarray) -> float:
@@ -120,7 +123,9 @@ def _golden_minimum(loss: Callable[[float], float], low: float, high: float) -> 
     for _ in range(_NARROWINGS):
         trial = low + _GOLDEN * (high - low)
         if (value := loss(trial)) < least:
-            low, best, least = best, trial, value
+            low = best
+            best = trial
+            least = value
         else:
             low, high = trial, low
     return best

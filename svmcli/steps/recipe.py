@@ -16,7 +16,7 @@ from svmcli.steps.catalog import STEPS
 from svmcli.steps.columns import CATEGORY, DATE, NUMBER, SPARSE, TEXT, Columns, spans
 from svmcli.steps.inputs import conformed, selected
 from svmcli.steps.specs import StepSpec
-from svmcli.steps.step import Filter, Origin, Step
+from svmcli.steps.step import FeatureOrigin, Filter, Step
 
 _NO_LIMITS = Control()
 _TRANSPOSED_ROWS = 256
@@ -72,10 +72,10 @@ class Recipe:
         fields = ["number", "step", "column", "learned", "value"]
         return pd.DataFrame(rows, columns=fields, dtype=object).astype({"number": int})
 
-    def origins(self) -> list[Origin]:
+    def origins(self) -> list[FeatureOrigin]:
         """For each feature, its input columns, and its centre and scale."""
         origins = {
-            name: Origin((name,), raw=kind in (NUMBER, SPARSE))
+            name: FeatureOrigin((name,), raw=kind in (NUMBER, SPARSE))
             for name, kind in self.inputs.items()
         }
         for step in self.steps:
@@ -138,9 +138,12 @@ def learn_steps(
 ) -> tuple[Recipe, Columns]:
     """The learned steps and the training columns after them, whatever their kinds."""
     data = _with_text_reserved(Columns.of(table), specs)
-    inputs, known, steps = data.kinds, data.kinds, []
+    inputs = data.kinds
+    known = data.kinds
+    steps = []
     for spec in specs:
-        kind, settings = STEPS[spec.name], spec.resolved()
+        kind = STEPS[spec.name]
+        settings = spec.resolved()
         with _naming(spec.name):
             if not (columns := selected(data, kind, settings.pop("columns"), known)):
                 continue
@@ -148,7 +151,8 @@ def learn_steps(
             if not len(training):
                 raise SvmError("no rows are left to learn from", data.source, *data.notes[-1:])
             step = kind.learn(training, columns, control, SimpleNamespace(**settings))
-            before, data = data.kinds, step.apply(data.noting(step.remarks()), control)
+            before = data.kinds
+            data = step.apply(data.noting(step.remarks()), control)
         if data.kinds is not before and not isinstance(step, Filter):
             replaced = before.keys() - data.kinds.keys()
             known = {name: known[name] for name in known if name not in replaced} | data.kinds
@@ -159,7 +163,8 @@ def learn_steps(
 def _with_text_reserved(data: Columns, specs: Sequence[StepSpec]) -> Columns:
     """Keep the columns that a text step names from the steps for categories before it."""
     for spec in specs:
-        step, patterns = STEPS[spec.name], spec.settings.get("columns")
+        step = STEPS[spec.name]
+        patterns = spec.settings.get("columns")
         if patterns and step.takes[0] == TEXT:
             with _naming(spec.name):
                 texts = dict.fromkeys(selected(data, step, patterns), TEXT)

@@ -44,7 +44,8 @@ class Pool(Step):
     seen: list[list[str]]
 
     def apply(self, data: Columns, control: Control) -> Columns:
-        pooled, notes = {}, []
+        pooled = {}
+        notes = []
         for name, kept, seen in zip(self.columns, self.kept, self.seen, strict=True):
             notes += unseen_notes(data, name, seen, f"counted as {self.level}")
             pooled[name] = self._pooled(data.categories[name], set(kept))
@@ -103,7 +104,8 @@ def with_gaps_named(data: Columns, fills: Mapping[str, str | None]) -> Columns:
 
 def unseen_notes(data: Columns, name: str, seen: Collection[str], outcome: str) -> list[str]:
     """One note if the column has levels beyond `seen`, with their counts, commonest first."""
-    column, known = data.categories[name], set(seen)
+    column = data.categories[name]
+    known = set(seen)
     if known.issuperset(column.levels.texts):
         return []
     found = column.take(data.usable).seen()

@@ -8,7 +8,7 @@ import numpy as np
 from svmcli.control import Control
 from svmcli.steps.columns import NUMBER, Columns
 from svmcli.steps.statistics import extremes, mean_and_sd
-from svmcli.steps.step import Finding, Origin, Step
+from svmcli.steps.step import FeatureOrigin, Finding, Step
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,7 @@ class Rescale(Step):
             for what, value in (("centre", centre), ("scale", scale))
         ]
 
-    def trace(self, origins: dict[str, Origin]) -> dict[str, Origin]:
+    def trace(self, origins: dict[str, FeatureOrigin]) -> dict[str, FeatureOrigin]:
         return {
             name: replace(old, centre=old.centre + centre * old.scale, scale=old.scale * scale)
             for name, centre, scale in self.by_column()

@@ -8,7 +8,7 @@ from svmcli.errors import SvmError, suggestion
 from svmcli.steps.catalog import STEPS
 from svmcli.steps.setting import Setting
 
-MOST_STEPS = 1000
+MAX_STEPS = 1000
 
 Locate = Callable[[tuple[int | str, ...]], str | None]
 """From a path in the recipe, such as (2, "corr", "threshold"), to its place in a file."""
@@ -59,7 +59,8 @@ def recipe_axes(
     An axis maps (index of the step, setting) to the list or range as it was written. The search
     expands it and passes each value to `StepSpec.changed`, which checks it.
     """
-    fixed, axes = [], {}
+    fixed = []
+    axes = {}
     for index, name, given in _entries(entries, locate):
         for key, value in given.items():
             setting = _setting(name, key, locate((index, name, key)))
@@ -72,8 +73,8 @@ def recipe_axes(
 def _entries(entries: Any, locate: Locate) -> list[tuple[int, str, Mapping[str, Any]]]:
     if isinstance(entries, str) or not isinstance(entries, Sequence):
         raise SvmError("a recipe is a list of steps", locate(()), "start each step with '- '")
-    if len(entries) > MOST_STEPS:
-        raise SvmError(f"a recipe has at most {MOST_STEPS} steps, not {len(entries)}", locate(()))
+    if len(entries) > MAX_STEPS:
+        raise SvmError(f"a recipe has at most {MAX_STEPS} steps, not {len(entries)}", locate(()))
     return [(index, *_entry(entry, locate((index,)))) for index, entry in enumerate(entries)]
 
 

@@ -22,7 +22,7 @@ COLUMNS = Setting(
 
 
 @dataclass(frozen=True)
-class Origin:
+class FeatureOrigin:
     """Where a feature comes from.
 
     columns: the input columns that it depends on, its own first.
@@ -37,7 +37,7 @@ class Origin:
     raw: bool = False
 
 
-def joint_columns(origins: Iterable[Origin]) -> tuple[str, ...]:
+def joint_columns(origins: Iterable[FeatureOrigin]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(column for origin in origins for column in origin.columns))
 
 
@@ -82,7 +82,7 @@ class Step(ABC):
         """What a user should hear of when the step is learned."""
         return []
 
-    def trace(self, origins: dict[str, Origin]) -> dict[str, Origin]:
+    def trace(self, origins: dict[str, FeatureOrigin]) -> dict[str, FeatureOrigin]:
         """The origins of the columns that this step adds or changes, given those before it."""
         return {}
 
@@ -102,9 +102,11 @@ class Expansion(Step):
         names = iter(data.fresh_names([f"{name}_{label}" for name, own in pairs for label in own]))
         return [list(islice(names, len(own))) for own in labels]
 
-    def trace(self, origins: dict[str, Origin]) -> dict[str, Origin]:
+    def trace(self, origins: dict[str, FeatureOrigin]) -> dict[str, FeatureOrigin]:
         pairs = zip(self.columns, self.outputs, strict=True)
-        return {new: Origin(origins[name].columns) for name, outputs in pairs for new in outputs}
+        return {
+            new: FeatureOrigin(origins[name].columns) for name, outputs in pairs for new in outputs
+        }
 
 
 @dataclass(frozen=True, eq=False)

@@ -46,7 +46,8 @@ class Tfidf(Expansion):
 
     @classmethod
     def learn(cls, data: Columns, columns: list[str], control: Control, settings: Any) -> Self:
-        vocabularies, idf = [], []
+        vocabularies = []
+        idf = []
         for name in columns:
             column = data.categories[name]
             bag = column.levels.derive(count_words, settings.ngrams)

@@ -56,7 +56,8 @@ class Nzv(Filter):
         distinct, first, second = np.hstack(parts)
         ratio = first / np.maximum(second, 1)
         few = 100 * distinct / len(data) <= settings.unique_cut
-        names, reasons = dense + sparse, {}
+        names = dense + sparse
+        reasons = {}
         for i in np.flatnonzero((distinct < 2) | (few & (ratio > settings.freq_cut))).tolist():
             uneven = f"{distinct[i]} distinct values; the commonest is {ratio[i]:.4g}x the second"
             reasons[names[i]] = uneven if distinct[i] > 1 else _CONSTANT
@@ -77,7 +78,8 @@ def _sparse_runs(matrix: Any) -> tuple[np.ndarray, np.ndarray]:
     """The same for a csr_array (rows, columns), whose zeros are counted and never stored."""
     rows, width = matrix.shape
     stored = matrix.data != 0
-    column, value = matrix.indices[stored], matrix.data[stored]
+    column = matrix.indices[stored]
+    value = matrix.data[stored]
     zeros = rows - np.bincount(column, minlength=width)
     real = ~np.isnan(value)
     distinct = np.unique(value[real])

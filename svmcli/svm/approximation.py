@@ -12,28 +12,31 @@ from svmcli.blas import serial_blas
 from svmcli.control import Control
 from svmcli.errors import SvmError
 from svmcli.kernels import KERNELS, Rows, shapes
-from svmcli.kernels.blocks import Panels, Points
+from svmcli.kernels.blocks import PackedColumns, Points
 from svmcli.kernels.kernel import Form
 from svmcli.kernels.simd import aligned
 from svmcli.solver.designs import Landmarks
-from svmcli.svm.machine import Machine
-from svmcli.svm.spec import Spec
+from svmcli.svm.machine import FittedSVM
+from svmcli.svm.spec import SVMParams
 
 Array = np.ndarray
 
 LARGEST_RANK = 5000
 # For each entry of a rank x rank matrix, of which a Newton solver holds many at its peak.
 BYTES_A_SQUARE = 128
-_GUIDE_ROWS_A_LANDMARK, _CANDIDATES_A_LANDMARK = 50, 4
-_MOST_GUIDING_PAIRS = 32
-_WIDEST_SQUEEZED, _PROBES = 128, 200
+_GUIDE_ROWS_A_LANDMARK = 50
+_CANDIDATES_A_LANDMARK = 4
+_MAX_GUIDING_PAIRS = 32
+_WIDEST_SQUEEZED = 128
+_PROBES = 200
 # A candidate with less than this share of its own norm left is in the landmarks' span.
 _IN_SPAN = 1e-8
 
 
-def choose_rank(spec: Spec, rows: int, control: Control) -> int:
+def choose_rank(spec: SVMParams, rows: int, control: Control) -> int:
     """As asked; or, for 0, what the rows call for and the memory holds."""
-    kernel, asked = spec.kernel, spec.rank
+    kernel = spec.kernel
+    asked = spec.rank
     if not KERNELS[kernel.name].definite or kernel.settings.get("coef0", 0) < 0:
         raise SvmError(
             f"this {kernel.name} kernel is not known to be positive definite, "
@@ -52,10 +55,10 @@ def choose_rank(spec: Spec, rows: int, control: Control) -> int:
     return min(asked, rows)
 
 
-def guide_spec(spec: Spec) -> Spec:
+def guide_spec(spec: SVMParams) -> SVMParams:
     """It depends on the kernel alone, so that every cost of a search has the same landmarks."""
     nu = 0.5 if spec.task == "novelty" else None
-    return Spec(spec.task, spec.kernel, cost=10.0, nu=nu, tol=0.01, max_iter=200_000)
+    return SVMParams(spec.task, spec.kernel, cost=10.0, nu=nu, tol=0.01, max_iter=200_000)
 
 
 def guide_rows(weights: Array, rank: int) -> Array:
@@ -63,9 +66,12 @@ def guide_rows(weights: Array, rank: int) -> Array:
     return np.sort(rows[: _GUIDE_ROWS_A_LANDMARK * rank])
 
 
-def find_landmarks(X: Rows, rows: Array, guide: Machine, rank: int, control: Control) -> Landmarks:
+def find_landmarks(
+    X: Rows, rows: Array, guide: FittedSVM, rank: int, control: Control
+) -> Landmarks:
     """Among X[rows], on which the guide was trained, and its support vectors before the others."""
-    random, kernel = np.random.default_rng(0), guide.spec.kernel
+    random = np.random.default_rng(0)
+    kernel = guide.spec.kernel
     control = replace(control, compiled=True)
     others = np.delete(np.arange(len(rows)), guide.support)
     order = np.concatenate([random.permutation(guide.support), random.permutation(others)])
@@ -75,8 +81,8 @@ def find_landmarks(X: Rows, rows: Array, guide: Machine, rank: int, control: Con
         if kernel.name == "rbf" and len(origins) < len(rows) and _is_narrow(X):
             candidates[1::2] = _squeezed(candidates[1::2], guide, control)
         values = guide.decision(candidates, control) - guide.intercept
-        if values.shape[1] > _MOST_GUIDING_PAIRS:
-            values = values @ random.normal(size=(values.shape[1], _MOST_GUIDING_PAIRS))
+        if values.shape[1] > _MAX_GUIDING_PAIRS:
+            values = values @ random.normal(size=(values.shape[1], _MAX_GUIDING_PAIRS))
         points = Points(kernel.measure, kernel.measure.embed(candidates))
         chosen, factor = _greedy(points, kernel.form, values, rank, control)
         return Landmarks(candidates[chosen], origins[chosen], kernel, factor)
@@ -86,12 +92,13 @@ def _is_narrow(X: Rows) -> bool:
     return isinstance(X, np.ndarray) and X.shape[1] <= _WIDEST_SQUEEZED
 
 
-def _squeezed(Z: Array, guide: Machine, control: Control) -> Array:
+def _squeezed(Z: Array, guide: FittedSVM, control: Control) -> Array:
     """Rows drawn towards their mean along the directions in which the guide hardly changes.
 
     Landmarks that differ only where it matters describe the boundary with far fewer of them.
     """
-    probes, p = Z[:_PROBES], Z.shape[1]
+    probes = Z[:_PROBES]
+    p = Z.shape[1]
     steps = 0.01 * guide.spec.kernel.settings["gamma"] ** -0.5 * np.eye(p + 1, p, k=-1)
     values = guide.decision((probes + steps[:, None]).reshape(-1, p), control).reshape(p + 1, -1)
     slopes = values[1:] - values[0]
@@ -109,10 +116,12 @@ def _greedy(
     Returns the pivots, and the upper triangular R with R'R their kernel matrix.
     """
     candidates = np.arange(len(values))
-    columns = Panels(points, candidates, np.float64, control)
+    columns = PackedColumns(points, candidates, np.float64, control)
     norms = np.maximum(shapes.shape(points.diagonal, *form), 1e-300)
-    left, chosen = norms.copy(), list[int]()
-    factor, row = np.empty((rank, len(candidates))), aligned((1, columns.size), np.float64)
+    left = norms.copy()
+    chosen = list[int]()
+    factor = np.empty((rank, len(candidates)))
+    row = aligned((1, columns.size), np.float64)
     for step in range(rank):
         gains = np.einsum("nm,nm->n", values, values) / (left + 1e-6 * norms) + 1e-12 * left / norms
         pivot = int(np.where(left > _IN_SPAN * norms, gains, -1).argmax())

@@ -87,15 +87,19 @@ def _sigmoid(values: np.ndarray) -> np.ndarray:
 
 def _platt(values: np.ndarray, is_first: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
     """Slope and offset; the base rate alone unless the first class has the larger values."""
-    first, second = weights[is_first].sum(), weights[~is_first].sum()
+    first = weights[is_first].sum()
+    second = weights[~is_first].sum()
     base_rate = 0.0, float(np.log((first or 0.5) / (second or 0.5)))
     known = np.isfinite(values)
-    values, is_first, weights = values[known], is_first[known], weights[known]
+    values = values[known]
+    is_first = is_first[known]
+    weights = weights[known]
     if is_first.all() or not is_first.any() or np.ptp(values) <= 1e-12 * np.abs(values).max():
         return base_rate
     # Platt's softened targets keep the slope finite when the classes do not overlap.
     targets = np.where(is_first, (first + 1) / (first + 2), 1 / (second + 2))
-    centre, spread = values.mean(), np.ptp(values)
+    centre = values.mean()
+    spread = np.ptp(values)
     slope, offset = _logistic((values - centre) / spread, targets, weights)
     return (slope / spread, offset - slope * centre / spread) if slope > 0 else base_rate
 
@@ -120,7 +124,8 @@ def _logistic(values: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> n
             step /= 2
         if gradient @ step <= 1e-14:
             break
-        line, current = line - step, tried
+        line = line - step
+        current = tried
     return line
 
 
@@ -131,7 +136,8 @@ def _couple(first: np.ndarray, k: int) -> np.ndarray:
     """
     i, j = np.array(class_pairs(k)).T
     r = np.zeros((len(first), k, k))
-    r[:, i, j], r[:, j, i] = first, 1 - first
+    r[:, i, j] = first
+    r[:, j, i] = 1 - first
     system = 1 - r * r.transpose(0, 2, 1)
     system[:, np.arange(k), np.arange(k)] += (r * r).sum(axis=1)
     return np.linalg.solve(system, np.ones((len(first), k, 1)))[..., 0]
@@ -147,8 +153,11 @@ def _best_power(probabilities: np.ndarray, y: np.ndarray, weights: np.ndarray) -
     known = ~np.isnan(probabilities[:, 0])
     if not known.any():
         return 1.0
-    probabilities, y, weights = probabilities[known], y[known], weights[known]
-    rows, runner_up = np.arange(len(y)), np.argsort(probabilities, axis=1)[:, -2]
+    probabilities = probabilities[known]
+    y = y[known]
+    weights = weights[known]
+    rows = np.arange(len(y))
+    runner_up = np.argsort(probabilities, axis=1)[:, -2]
     losses = []
     for power in POWERS:
         raised = _raised(probabilities, power)

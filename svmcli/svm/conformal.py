@@ -12,7 +12,7 @@ import numpy as np
 
 from svmcli.errors import SvmError
 
-MOST_SCORES = 9999  # kept in a model: levels are then honoured in steps of 0.0001
+MAX_SCORES = 9999  # kept in a model: levels are then honoured in steps of 0.0001
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,9 +25,9 @@ class Conformal:
     def from_residuals(cls, residuals: np.ndarray) -> "Conformal":
         """From (n,) residuals in the target's units. NaN marks a row that no fold tested."""
         scores = np.sort(np.abs(residuals[~np.isnan(residuals)]))
-        if len(scores) > MOST_SCORES:
-            steps = np.arange(1, MOST_SCORES + 1) * (len(scores) + 1)
-            scores = scores[(steps - 1) // (MOST_SCORES + 1)]
+        if len(scores) > MAX_SCORES:
+            steps = np.arange(1, MAX_SCORES + 1) * (len(scores) + 1)
+            scores = scores[(steps - 1) // (MAX_SCORES + 1)]
         return cls(scores)
 
     @classmethod

@@ -11,24 +11,26 @@ import numpy as np
 from svmcli.control import Control
 from svmcli.errors import SvmError
 from svmcli.kernels import KERNELS, Kernel, Rows
-from svmcli.kernels.blocks import Panels, Points
-from svmcli.svm.spec import Spec
+from svmcli.kernels.blocks import PackedColumns, Points
+from svmcli.svm.spec import SVMParams
 from svmcli.svm.training import train
 
 # A fit is soon over if the whole kernel matrix takes fewer multiply-adds, or fewer seconds.
-_SHORT_WORK, _SHORT_SECONDS = 4e11, 15
+_SHORT_WORK = 4e11
+_SHORT_SECONDS = 15
 _SECONDS_TO_TIME = 0.01
 _SAMPLES = 1500, 6000
 _SECONDS_FOR_SAMPLES = 2
 # Kernel values that the solver computes for each one that it needs, as measured on large sets: at
 # least, and for each step that a support vector takes in a sample, which grows with the cost.
-_PASSES, _PASSES_A_STEP = 2, 0.75
+_PASSES = 2
+_PASSES_A_STEP = 0.75
 
 
 def seconds_to_train(
     X: Rows,
     y: np.ndarray | None,
-    spec: Spec,
+    spec: SVMParams,
     weights: np.ndarray | None = None,
     control: Control | None = None,
     n_classes: int | None = None,
@@ -38,14 +40,16 @@ def seconds_to_train(
     Each support vector needs its kernel value with every row. Their number, and how often they
     move, come from fits on two samples, and the time for a value is measured.
     """
-    n, kernel = X.shape[0], spec.kernel
+    n = X.shape[0]
+    kernel = spec.kernel
     direct = kernel.name == "linear" or KERNELS[kernel.name].takes == "precomputed"
     if direct or spec.rank is not None:
         return None
     local = replace(control or Control(), progress=None, spread=None)
     if _surely_short(kernel, X, local):
         return None
-    order, counts = np.random.default_rng(0).permutation(n), []
+    order = np.random.default_rng(0).permutation(n)
+    counts = []
     value = seconds_a_value(kernel, X[np.sort(order[: _SAMPLES[1]])], local)
     if n <= _SAMPLES[1] or value * _SAMPLES[1] ** 2 > 2 * _SECONDS_FOR_SAMPLES:
         # Values this costly are cached, so that each is computed about once.
@@ -67,7 +71,8 @@ def seconds_to_train(
 
 
 def _surely_short(kernel: Kernel, X: Rows, control: Control) -> bool:
-    points, values = Points(kernel.measure, X), X.shape[0] ** 2
+    points = Points(kernel.measure, X)
+    values = X.shape[0] ** 2
     if points.tiled:
         return values * (points.width + 16) < _SHORT_WORK
     return values * seconds_a_value(kernel, X[:256], control) < _SHORT_SECONDS
@@ -78,10 +83,12 @@ def seconds_a_value(kernel: Kernel, X: Rows, control: Control) -> float:
 
     It is taken on ever larger blocks, until one lasts long enough to time.
     """
-    points, size = Points(kernel.measure, kernel.measure.embed(X)), 4
+    points = Points(kernel.measure, kernel.measure.embed(X))
+    size = 4
     while True:
         index = np.arange(min(size, X.shape[0]))
-        panels, rows = Panels(points, index, np.float32, control), index[:1024]
+        panels = PackedColumns(points, index, np.float32, control)
+        rows = index[:1024]
         block = partial(panels.weighted_sums, points, rows, kernel.form, np.ones((1, len(rows))))
         seconds = min(timeit.repeat(block, number=1, repeat=2))
         if seconds > _SECONDS_TO_TIME or len(index) == X.shape[0]:

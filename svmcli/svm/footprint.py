@@ -9,12 +9,13 @@ from svmcli.kernels.blocks import Points
 from svmcli.solver.decomposition import LARGEST_SET
 from svmcli.solver.gram import WHOLE_BLOCK_IF_REPEATED
 from svmcli.svm.approximation import BYTES_A_SQUARE
-from svmcli.svm.batches import Batch
+from svmcli.svm.batches import PairBatch
 
 # The solver's vectors, of the problem and of its shrunken forms, and those of each cost.
-_BYTES_A_ROW, _BYTES_A_ROW_AND_COST = 300, 48
+_BYTES_A_ROW = 300
+_BYTES_A_ROW_AND_COST = 48
 # Below this, a task runs whatever the budget is.
-LEAST_BUDGET = 200_000_000
+MIN_BUDGET = 200_000_000
 
 
 def task_bytes(rows: int, width: int, specs: int, rank: int | None = None) -> int:
@@ -26,12 +27,12 @@ def task_bytes(rows: int, width: int, specs: int, rank: int | None = None) -> in
 
 
 def within_memory(
-    control: Control, points: Points, batches: list[Batch], rank: int | None, specs: int
+    control: Control, points: Points, batches: list[PairBatch], rank: int | None, specs: int
 ) -> Control:
     """With no more batches at once than the memory holds. Refuses if one is too many."""
     rows = max((len(batch.rows) for batch in batches), default=0)
     need = task_bytes(rows, points.width if points.tiled else 0, specs, rank)
-    if need > LEAST_BUDGET and need > max(
+    if need > MIN_BUDGET and need > max(
         control.whole_budget, 0 if control.memory else available_memory()
     ):
         raise SvmError(

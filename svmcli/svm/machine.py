@@ -11,7 +11,7 @@ from svmcli.control import Control
 from svmcli.kernels import Rows
 from svmcli.kernels.expansion import Term, expand, linear_sums, linear_weights, single_error
 from svmcli.kernels.vectors import dense
-from svmcli.svm.spec import Spec
+from svmcli.svm.spec import SVMParams
 from svmcli.svm.voting import class_pairs, pair_count
 
 Array = np.ndarray
@@ -23,7 +23,7 @@ _SAVED = (
 
 
 @dataclass(frozen=True)
-class Machine:
+class FittedSVM:
     """decision = sum of coefficient x kernel + intercept, once for each pair of classes.
 
     n_classes: 0 for regression and novelty detection, which have one decision.
@@ -38,7 +38,7 @@ class Machine:
     unbeaten: (rows,) whether a training row's class surely wins all its pairs.
     """
 
-    spec: Spec
+    spec: SVMParams
     n_classes: int
     support: Array
     vectors: Rows
@@ -56,13 +56,15 @@ class Machine:
         kernel = self.spec.kernel
         if kernel.name == "linear":
             return linear_sums(X, self._weights) + self.intercept
-        vectors, rows = self._embedded, kernel.measure.embed(like(self.vectors, X))
+        vectors = self._embedded
+        rows = kernel.measure.embed(like(self.vectors, X))
         sums = expand(kernel, vectors, self._terms, len(self.intercept), rows, control or Control())
         return sums + self.intercept
 
     def signs(self, X: Rows, control: Control) -> Array:
         """Values with the signs of `decision`, sooner: in float32 but for the close calls."""
-        kernel, vectors = self.spec.kernel, self.vectors
+        kernel = self.spec.kernel
+        vectors = self.vectors
         large = type(X) is np.ndarray and len(X) * vectors.size >= _WORTH_TWO_PASSES
         if not large or (error := single_error(kernel, vectors, self._terms)) == np.inf:
             return self.decision(X, control)
@@ -88,7 +90,8 @@ class Machine:
     def _terms(self) -> list[Term]:
         if len(self.counts) == 1 or self.n_classes == 2:
             return [(np.arange(len(self.support)), self.coef, np.arange(len(self.coef)))]
-        pairs, edges = np.array(class_pairs(self.n_classes)), np.cumsum([0, *self.counts])
+        pairs = np.array(class_pairs(self.n_classes))
+        edges = np.cumsum([0, *self.counts])
         return [
             (np.arange(start, stop), self.coef[:, start:stop], np.nonzero(pairs == code)[0])
             for code, (start, stop) in enumerate(pairwise(edges))
@@ -98,10 +101,11 @@ class Machine:
         return {"spec": self.spec.state(), **{name: getattr(self, name) for name in _SAVED}}
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Machine":
+    def from_state(cls, state: dict[str, Any]) -> "FittedSVM":
         """Raises ValueError if the parts do not fit, since compiled code trusts their shapes."""
-        machine = cls(Spec.from_state(state["spec"]), *(state[name] for name in _SAVED))
-        k, count = machine.n_classes, len(machine.support)
+        machine = cls(SVMParams.from_state(state["spec"]), *(state[name] for name in _SAVED))
+        k = machine.n_classes
+        count = len(machine.support)
         pairs = pair_count(k)
         fits = (
             machine.vectors.shape[0] == machine.counts.sum() == count

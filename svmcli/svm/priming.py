@@ -8,10 +8,10 @@ import numpy as np
 from svmcli.control import Control
 from svmcli.kernels import make_kernel
 from svmcli.kernels.compiling import ANNOUNCER
-from svmcli.solver.faces import descend_on_face
+from svmcli.solver.faces import subspace_minimization
 from svmcli.solver.problem import Problem
 from svmcli.solver.series import SMO_FIRST
-from svmcli.svm.spec import Spec
+from svmcli.svm.spec import SVMParams
 
 
 def compile_the_rest(train: Callable[..., Any]) -> None:
@@ -22,10 +22,8 @@ def compile_the_rest(train: Callable[..., Any]) -> None:
 
     ANNOUNCER.primed = True
     rng = np.random.default_rng(0)
-    numbers, texts = (
-        rng.normal(size=(1100, 150)),
-        np.array(["abcab", "bcab", "cabc", "abc"], object),
-    )
+    numbers = rng.normal(size=(1100, 150))
+    texts = np.array(["abcab", "bcab", "cabc", "abc"], object)
     long = rng.normal(size=(SMO_FIRST + 1, 2))
     toys = [(numbers, "rbf"), (numbers[:50], "rbf"), (long, "linear")]
     toys += [(csr_array(np.eye(1100)), "linear")]
@@ -33,8 +31,8 @@ def compile_the_rest(train: Callable[..., Any]) -> None:
     ones = np.ones(2)
     face = Problem(ones, -ones, ones, ones / 2, np.zeros(2, np.uint8))
     for dtype in (np.float32, np.float64):
-        descend_on_face(np.eye(2, dtype=dtype), face, ones / 2, ones / 2, np.arange(2))
+        subspace_minimization(np.eye(2, dtype=dtype), face, ones / 2, ones / 2, np.arange(2))
     for X, name in toys:
         for tol in (1e-3, 1e-6):
-            spec = Spec("classification", make_kernel(name, X), tol=tol)
+            spec = SVMParams("classification", make_kernel(name, X), tol=tol)
             train(X, np.arange(X.shape[0]) % 2, spec, control=Control(jobs=1)).decision(X[:2])

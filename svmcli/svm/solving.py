@@ -10,14 +10,14 @@ from svmcli.control import Control
 from svmcli.errors import SvmError
 from svmcli.kernels.blocks import Points
 from svmcli.solver.designs import Landmarks
-from svmcli.solver.series import Series
-from svmcli.svm.batches import Batch
+from svmcli.solver.series import PathSolver
+from svmcli.svm.batches import PairBatch
 from svmcli.svm.formulations import Fits, copies, formulate, interpret, scale_of
-from svmcli.svm.spec import Spec
+from svmcli.svm.spec import SVMParams
 
 
 def grouped(
-    specs: Sequence[Spec], among: Iterable[int], key: Callable[[Spec], Hashable]
+    specs: Sequence[SVMParams], among: Iterable[int], key: Callable[[SVMParams], Hashable]
 ) -> list[list[int]]:
     """The numbers in `among`, in groups whose specs share a key."""
     groups = defaultdict(list)
@@ -28,8 +28,8 @@ def grouped(
 
 def solve_batch(
     points: Points,
-    batch: Batch,
-    specs: Sequence[Spec],
+    batch: PairBatch,
+    specs: Sequence[SVMParams],
     landmarks: Landmarks | None,
     control: Control,
 ) -> Iterator[tuple[list[int], Fits | SvmError]]:
@@ -38,7 +38,7 @@ def solve_batch(
     The specs share a measure, a count of variables, and with landmarks a kernel.
     """
     kernels = grouped(specs, range(len(specs)), lambda spec: spec.kernel)
-    series = Series(points, np.tile(batch.rows, copies(specs[0])), control, len(kernels))
+    series = PathSolver(points, np.tile(batch.rows, copies(specs[0])), control, len(kernels))
     for numbers in kernels:
         first = specs[numbers[0]]
         try:
@@ -51,8 +51,9 @@ def solve_batch(
             yield path, _solve_path(series, batch, [specs[number] for number in path])
 
 
-def _solve_path(series: Series, batch: Batch, specs: list[Spec]) -> Fits:
-    spec, scales = specs[0], np.array([scale_of(each) for each in specs], float)
+def _solve_path(series: PathSolver, batch: PairBatch, specs: list[SVMParams]) -> Fits:
+    spec = specs[0]
+    scales = np.array([scale_of(each) for each in specs], float)
     stack = formulate(spec, batch)
     # Nu-classification is divided by its margin afterwards, which magnifies what is left undone.
     tolerance = spec.tol / 2 if spec.nu and spec.task == "classification" else spec.tol

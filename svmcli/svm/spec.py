@@ -9,7 +9,7 @@ DEFAULT_NOVELTY_NU = 0.5
 
 
 @dataclass(frozen=True)
-class Spec:
+class SVMParams:
     """Targets and predictors are taken as they are: nothing is scaled here.
 
     task: "classification", "regression" or "novelty".
@@ -41,6 +41,6 @@ class Spec:
         return state
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Spec":
+    def from_state(cls, state: dict[str, Any]) -> "SVMParams":
         weights = state["class_weight"] and tuple(state["class_weight"])
         return cls(**{**state, "kernel": make_kernel(**state["kernel"]), "class_weight": weights})

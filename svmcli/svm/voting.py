@@ -25,7 +25,8 @@ def class_scores(decision: np.ndarray, n_classes: int) -> np.ndarray:
         return np.concatenate([decision, -decision], axis=-1)
     votes = np.zeros((n_classes, *decision.shape[:-1]))
     lean = np.zeros_like(votes)
-    by_pair, start = np.moveaxis(decision, -1, 0), 0
+    by_pair = np.moveaxis(decision, -1, 0)
+    start = 0
     for first in range(n_classes - 1):
         later = slice(first + 1, None)
         values = by_pair[start : (start := start + n_classes - 1 - first)]

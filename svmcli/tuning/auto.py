@@ -14,17 +14,19 @@ import numpy as np
 
 from svmcli.errors import SvmError
 from svmcli.resampling import subsample
-from svmcli.tuning.engine import Engine, Result
+from svmcli.tuning.engine import CrossValidator, Result
 from svmcli.tuning.racing import first_lap, raced
-from svmcli.tuning.ranges import Ladder
+from svmcli.tuning.ranges import LogGrid
 from svmcli.tuning.space import variants
-from svmcli.workflow.notes import tell
+from svmcli.workflow.notes import log_info
 from svmcli.workflow.settings.axes import crossed
 from svmcli.workflow.settings.config import Config
 from svmcli.workflow.settings.declared import Settings
 
-_FIRST_SAMPLE, _GROWTH = 4000, 4
-_CARRIED, _FINALISTS = 4, 3
+_FIRST_SAMPLE = 4000
+_GROWTH = 4
+_CARRIED = 4
+_FINALISTS = 3
 _ROWS_TO_TELL_APART = 15_000
 # A winner that gains less than this many standard errors on the last is not worth pursuing.
 _WORTHWHILE = 0.05
@@ -37,7 +39,7 @@ class _Climb:
     """One kernel with its other settings fixed, and the ladders to move on."""
 
     settings: Settings
-    ladders: list[Ladder]
+    ladders: list[LogGrid]
     made: dict[Rungs, Settings] = field(default_factory=dict)
 
     def at(self, rungs: Rungs) -> Settings:
@@ -56,7 +58,7 @@ class _Climb:
 _Point = tuple[_Climb, Rungs]
 
 
-def auto(engine: Engine, config: Config) -> list[Result]:
+def auto(engine: CrossValidator, config: Config) -> list[Result]:
     climbs = [
         _Climb(settings, variant.ladders)
         for variant in variants(config, engine, fill_in=True)
@@ -74,20 +76,21 @@ def auto(engine: Engine, config: Config) -> list[Result]:
             points += climb.near(rungs, map(tuple, np.eye(len(rungs), dtype=int).tolist()))
         scored = _score(list(dict.fromkeys(points)), partial(_on_enough_folds, judge, engine))
         if not scored:
-            tell("time ran out, so the scores are from a sample")
+            log_info("time ran out, so the scores are from a sample")
             break
         note = f"scored on a sample, and dropped before {len(judge.dataset):,} rows"
         for point in running.keys() - scored.keys():
             latest[point] = replace(latest[point], note=latest[point].note or note)
-        latest, running = latest | scored, scored
+        latest = latest | scored
+        running = scored
     return list(latest.values())
 
 
-def _on_growing_samples(engine: Engine) -> Iterator[Engine]:
+def _on_growing_samples(engine: CrossValidator) -> Iterator[CrossValidator]:
     """Engines on samples of up to a third of the rows, and at last the engine itself."""
     size = _FIRST_SAMPLE
     while 3 * size <= len(engine.dataset) and engine.settings.cv != "loo":
-        tell(f"narrowing the field on a sample of {size:,} rows")
+        log_info(f"narrowing the field on a sample of {size:,} rows")
         try:
             judge = engine.on(subsample(engine.dataset.design, size, engine.settings.seed))
         except SvmError:  # The sample lacks some groups or folds, and a larger one may not.
@@ -98,7 +101,9 @@ def _on_growing_samples(engine: Engine) -> Iterator[Engine]:
     yield engine
 
 
-def _on_enough_folds(judge: Engine, engine: Engine, candidates: list[Settings]) -> list[Result]:
+def _on_enough_folds(
+    judge: CrossValidator, engine: CrossValidator, candidates: list[Settings]
+) -> list[Result]:
     """With many rows a few folds tell candidates apart, and only the winner needs the rest."""
     folds = -(-_ROWS_TO_TELL_APART * judge.folds.count // len(judge.dataset))
     if judge is not engine:
@@ -116,7 +121,7 @@ def _score(
     return {by_identity[id(result.settings)]: result for result in results}
 
 
-def _climb(engine: Engine, climbs: list[_Climb]) -> dict[_Point, Result]:
+def _climb(engine: CrossValidator, climbs: list[_Climb]) -> dict[_Point, Result]:
     found: dict[_Point, Result] = {}
     records = dict.fromkeys(climbs, -np.inf)
     points: list[_Point] = [
@@ -130,7 +135,8 @@ def _climb(engine: Engine, climbs: list[_Climb]) -> dict[_Point, Result]:
             best = max(own, key=lambda point: engine.merit(found[point]), default=None)
             if best is None:
                 continue
-            merit, se = engine.merit(found[best]), np.nan_to_num(found[best].se[0])
+            merit = engine.merit(found[best])
+            se = np.nan_to_num(found[best].se[0])
             if merit > records[climb] + _WORTHWHILE * se:
                 records[climb] = merit
                 around = climb.near(best[1], product((-1, 0, 1), repeat=len(climb.ladders)))

@@ -7,7 +7,7 @@ import numpy as np
 
 from svmcli.errors import SvmError
 from svmcli.kernels import KERNELS
-from svmcli.tuning.engine import Engine, Result
+from svmcli.tuning.engine import CrossValidator, Result
 from svmcli.workflow.notes import counted
 from svmcli.workflow.settings.declared import Settings
 
@@ -18,23 +18,25 @@ class NoWinnerError(SvmError):
     table: object = None
 
 
-def ranked(engine: Engine, results: Sequence[Result]) -> list[Result]:
+def ranked(engine: CrossValidator, results: Sequence[Result]) -> list[Result]:
     """Best first, and a tie to the earlier. Those that cannot win come last."""
 
     def key(result: Result) -> tuple[float, float]:
-        merit, score = engine.merit(result), engine.metrics[0].direction * float(result.mean[0])
+        merit = engine.merit(result)
+        score = engine.metrics[0].direction * float(result.mean[0])
         return -merit, 0 if merit > -np.inf else np.inf if np.isnan(score) else -score
 
     return sorted(_without_flukes(engine, results), key=key)
 
 
-def _without_flukes(engine: Engine, results: Sequence[Result]) -> list[Result]:
+def _without_flukes(engine: CrossValidator, results: Sequence[Result]) -> list[Result]:
     """A mean skips undefined folds, which must not let a candidate win on its few good ones."""
     gaps = [int(np.isnan(result.scores[:, 0]).sum()) for result in results]
     if not any(gaps) or engine.settings.cv == "loo":
         return list(results)
     shares = [1 - gap / len(result.scores) for result, gap in zip(results, gaps, strict=True)]
-    least, name = max(shares) / 2, engine.metrics[0].name
+    least = max(shares) / 2
+    name = engine.metrics[0].name
     return [
         replace(result, note=f"{name} is undefined in {counted(gap, 'fold')}")
         if share < least and not result.note
@@ -43,15 +45,19 @@ def _without_flukes(engine: Engine, results: Sequence[Result]) -> list[Result]:
     ]
 
 
-def choose(engine: Engine, order: Sequence[Result]) -> Result:
+def choose(engine: CrossValidator, order: Sequence[Result]) -> Result:
     """The first of the ranked results, or the simplest within one standard error of it."""
-    best, metric = order[0], engine.metrics[0]
+    best = order[0]
+    metric = engine.metrics[0]
     if np.isinf(engine.merit(best)):
-        reason, cure = best.note, None
+        reason = best.note
+        cure = None
         if not reason and best.converged:
-            reason, cure = f"{metric.name} is undefined: {metric.undefined}", "change --metric"
+            reason = f"{metric.name} is undefined: {metric.undefined}"
+            cure = "change --metric"
         elif not reason:
-            reason, cure = "the solver did not converge", "lower --cost, or scale the predictors"
+            reason = "the solver did not converge"
+            cure = "lower --cost, or scale the predictors"
         raise NoWinnerError(f"no candidate can win, the first because {reason}", cure=cure)
     if engine.settings.select == "best":
         return best

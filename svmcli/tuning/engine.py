@@ -24,20 +24,22 @@ from svmcli.workflow.settings.applicability import KERNEL_SETTINGS
 from svmcli.workflow.settings.declared import Settings, settings_in
 from svmcli.workflow.settings.scoring import metrics_of
 from svmcli.workflow.training.fold_tasks import Scope, fitting_folds, run_task, with_shelf
-from svmcli.workflow.training.folds import FoldResult, Trial, recipe_key
+from svmcli.workflow.training.folds import CandidatePlan, FoldResult, recipe_key
 from svmcli.workflow.training.validation import gather, plan_validation
 
 # Candidates times folds.
-MOST_FITS = 10_000_000
+MAX_FITS = 10_000_000
 # The settings in which the candidates of one search can differ.
 VARIED = settings_in("Kernel", "Loss", "Recipe")
 
 # Above this many rows, gammas share a task only if distances are costly enough to be worth keeping.
-_MANY_ROWS, _WIDE = 5000, 100
+_MANY_ROWS = 5000
+_WIDE = 100
 _TASKS_A_THREAD = 4
 # Under a time limit, batches are short, so that some candidates finish all their folds early.
 _BATCH_AGAINST_TIME = 4
-_varied, _kernel_settings = attrgetter(*VARIED), attrgetter(*KERNEL_SETTINGS)
+_varied = attrgetter(*VARIED)
+_kernel_settings = attrgetter(*KERNEL_SETTINGS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +64,7 @@ class _Batch(NamedTuple):
 
     at: np.ndarray
     keys: Keys
-    trial: Trial
+    trial: CandidatePlan
 
 
 def identity(candidate: Settings) -> str:
@@ -70,7 +72,7 @@ def identity(candidate: Settings) -> str:
     return repr(_varied(candidate))
 
 
-class Engine:
+class CrossValidator:
     """Cross-validates candidates on a dataset, or on its `rows`, and fits none on a fold twice."""
 
     def __init__(
@@ -83,18 +85,24 @@ class Engine:
         stage: str = "",
     ) -> None:
         self.dataset = whole if rows is None else whole.take(rows)
-        self.settings, self.journal = settings, journal
-        self.folds, self.metrics = self.dataset.folds(settings), metrics_of(settings)
+        self.settings = settings
+        self.journal = journal
+        self.folds = self.dataset.folds(settings)
+        self.metrics = metrics_of(settings)
         self.control, shelf = with_shelf(control)
-        self._whole, self._rows, self._limits, self._stage = whole, rows, control, stage
+        self._whole = whole
+        self._rows = rows
+        self._limits = control
+        self._stage = stage
         self._task = partial(run_task, whole, Scope(self.folds, shelf, rows, self.dataset))
         self._name = digest(self.dataset.rows)
         self._tally = Tally(self.metrics[0], f"{stage}searching {len(self.dataset):,} rows")
 
-    def on(self, rows: np.ndarray, stage: str = "") -> "Engine":
+    def on(self, rows: np.ndarray, stage: str = "") -> "CrossValidator":
         """An engine for some of the rows. `stage` goes before its progress."""
-        rows, stage = rows if self._rows is None else self._rows[rows], self._stage + stage
-        return Engine(self._whole, self.settings, self._limits, self.journal, rows, stage)
+        rows = rows if self._rows is None else self._rows[rows]
+        stage = self._stage + stage
+        return CrossValidator(self._whole, self.settings, self._limits, self.journal, rows, stage)
 
     def merit(self, result: Result) -> float:
         """Larger is better. A candidate that cannot win has minus infinity."""
@@ -113,7 +121,8 @@ class Engine:
 
         stretch: the part of the progress bar that this work fills.
         """
-        count, unique = len(self.folds) if folds is None else folds, dict[str, Settings]()
+        count = len(self.folds) if folds is None else folds
+        unique = dict[str, Settings]()
         self._check_size(len(candidates))
         for each in candidates:
             unique.setdefault(digest(self._name, identity(each)), each)
@@ -126,15 +135,16 @@ class Engine:
         return results
 
     def _check_size(self, candidates: int) -> None:
-        from svmcli.svm.footprint import LEAST_BUDGET
+        from svmcli.svm.footprint import MIN_BUDGET
 
-        settings, folds = self.settings, len(self.folds)
-        if candidates * folds > MOST_FITS:
+        settings = self.settings
+        folds = len(self.folds)
+        if candidates * folds > MAX_FITS:
             what = f"{candidates:,} candidates on {folds:,} folds make too many fits"
-            raise SvmError(f"{what}: the limit is {MOST_FITS:,}", cure="use fewer of either")
+            raise SvmError(f"{what}: the limit is {MAX_FITS:,}", cure="use fewer of either")
         values = candidates * self.folds.assignment.size * self.dataset.target.pairs
         need = 16 * values if settings.calibrated or settings.cv == "loo" else 0
-        if need > max(LEAST_BUDGET, self._limits.budget):
+        if need > max(MIN_BUDGET, self._limits.budget):
             raise SvmError(
                 f"keeping the decision values of {candidates:,} candidates needs about "
                 f"{need / 1e9:.2g} GB, and the limit is {self._limits.budget / 1e9:.2g} GB",
@@ -150,7 +160,8 @@ class Engine:
 
     def _results(self, keys: list[str], candidates: list[Settings], count: int) -> list[Result]:
         trial = plan_validation(self.dataset, candidates, self.metrics)
-        pairs, merged = self.dataset.target.pairs, dict[int, FoldResult]()
+        pairs = self.dataset.target.pairs
+        merged = dict[int, FoldResult]()
         for by_fold, at, places in self.journal.holding(keys):
             for fold, result in by_fold.items():
                 if fold not in merged:
@@ -159,18 +170,21 @@ class Engine:
         results = [merged[fold] for fold in range(count)]
         found = gather(self.dataset, trial, results, self.folds.count, self.control)
         training = mean_of_defined(np.array([each.training_scores[:, 0] for each in results]).T)
-        scores, converged = found.scores.swapaxes(0, 1), found.converged.tolist()
+        scores = found.scores.swapaxes(0, 1)
+        converged = found.converged.tolist()
         columns = scores, found.mean, found.se, training.tolist(), converged, found.errors
         return list(map(Result, candidates, *columns))
 
     def _fit_missing(
         self, keys: list[str], candidates: list[Settings], count: int, stretch: tuple[float, float]
     ) -> None:
-        control, missing = self.control, ~self._fitted(keys, count)
+        control = self.control
+        missing = ~self._fitted(keys, count)
         if control.expired() or not (pending := list(self._pending(keys, candidates, missing))):
             return
         needs = (fitting_folds(control, self.dataset, t) for t in {b.trial for b, _ in pending})
-        limits, tally = max(needs, key=attrgetter("task_bytes")), self._tally
+        limits = max(needs, key=attrgetter("task_bytes"))
+        tally = self._tally
         if control.progress:
             tally.begin(self.journal.holding(keys), missing, len(self.folds), stretch)
             control.report(*tally.status())
@@ -209,7 +223,8 @@ class Engine:
         if self.control.deadline is not None:
             # The low costs of every kernel come first: they are the quickest.
             apart = [sorted(path, key=lambda at: candidates[at].cost) for path in apart]
-            step, longest = _BATCH_AGAINST_TIME, max(map(len, apart), default=0)
+            step = _BATCH_AGAINST_TIME
+            longest = max(map(len, apart), default=0)
             return [p[at : at + step] for at in range(0, longest, step) for p in apart if p[at:]]
         columns = self.dataset.columns
         if len(columns) > _MANY_ROWS and len(columns.kinds) < _WIDE and not self.dataset.roles.text:

@@ -19,7 +19,7 @@ from svmcli import __version__
 from svmcli.errors import SvmError
 from svmcli.files.atomic import atomic_write, is_stream
 from svmcli.workflow.data.dataset import Parts
-from svmcli.workflow.notes import counted, tell
+from svmcli.workflow.notes import counted, log_info
 from svmcli.workflow.training.folds import FoldResult
 
 _MARK = "svmcli search journal"
@@ -51,7 +51,8 @@ class Journal:
     """
 
     def __init__(self) -> None:
-        self.fits, self.spent = 0, False
+        self.fits = 0
+        self.spent = False
         self._groups: dict[Keys, int] = {}
         self._results: list[dict[int, FoldResult]] = []
         self._places: dict[str, list[tuple[int, int]]] = defaultdict(list)
@@ -106,7 +107,8 @@ def journal_path(model_path: str | None) -> str | None:
 @contextmanager
 def journal_at(path: str | None, parts: Parts) -> Iterator[Journal]:
     """The journal of a search. Its file outlives only a search that was cut short."""
-    journal, resume = Journal(), parts.config.settings.resume
+    journal = Journal()
+    resume = parts.config.settings.resume
     if path is None:
         if resume:
             raise SvmError("there is no model file to resume beside", "--resume", "give -o")
@@ -117,9 +119,9 @@ def journal_at(path: str | None, parts: Parts) -> Iterator[Journal]:
     if resume:
         for line in earlier:
             journal.replay(line)
-        tell(f"resuming with {counted(journal.fits, 'fit')} done" if earlier else _NOTHING)
+        log_info(f"resuming with {counted(journal.fits, 'fit')} done" if earlier else _NOTHING)
     elif earlier:
-        tell(f"starting again, though {path} holds part of this search (--resume continues it)")
+        log_info(f"starting again, though {path} holds part of this search (--resume continues it)")
     with atomic_write(path) as stream:
         stream.write(b"\n".join([json.dumps(heading).encode(), *earlier]))
     try:
@@ -127,14 +129,15 @@ def journal_at(path: str | None, parts: Parts) -> Iterator[Journal]:
             yield journal
     finally:
         if (journal.fits or earlier) and not journal.spent:
-            tell(f"the finished fits are in {path}; add --resume to continue")
+            log_info(f"the finished fits are in {path}; add --resume to continue")
         else:
             with suppress(FileNotFoundError):
                 os.remove(path)
 
 
 def _heading(parts: Parts) -> dict[str, str]:
-    data, settings = parts.everything, parts.config.settings
+    data = parts.everything
+    settings = parts.config.settings
     design = [value for value in vars(data.design).values() if value is not None]
     blocks = [
         (block.settings.changed() | {"data": ""}, block.axes) for block in parts.config.blocks
@@ -165,5 +168,5 @@ def _earlier_lines(path: str, heading: dict[str, str], resume: bool) -> list[byt
         changed = " and the ".join(name for name in heading if earlier.get(name) != heading[name])
         what = f"the {changed} changed since the search was interrupted"
         raise SvmError(what, path, "leave out --resume to start again")
-    tell(f"replacing {path}, which is from a search with other data or settings")
+    log_info(f"replacing {path}, which is from a search with other data or settings")
     return []

@@ -14,7 +14,9 @@ class Tally:
     """Running means of the ranking metric, turned so that larger is better."""
 
     def __init__(self, metric: Metric, label: str) -> None:
-        self._metric, self._label, self._best = metric, label, -np.inf
+        self._metric = metric
+        self._label = label
+        self._best = -np.inf
         self._lock = threading.Lock()
 
     def begin(
@@ -22,8 +24,11 @@ class Tally:
     ) -> None:
         """Before the fits that are `missing` (candidates, folds), with those that are `held`."""
         self._sums, self._defined, self._seen = np.zeros((3, len(missing)))
-        self._folds, self._stretch, self._leading = folds, stretch, -np.inf
-        self._due, self._done = int(missing.sum()), 0
+        self._folds = folds
+        self._stretch = stretch
+        self._leading = -np.inf
+        self._due = int(missing.sum())
+        self._done = 0
         for by_fold, at, places in held:
             for result in by_fold.values():
                 self._count(at, result.scores[places, 0], result.converged[places])

@@ -9,7 +9,7 @@ from svmcli.kernels import GAMMA_RULES
 from svmcli.resampling import subsample
 from svmcli.workflow.data.dataset import Dataset
 from svmcli.workflow.settings.applicability import obstacle
-from svmcli.workflow.settings.axes import Axis, Span
+from svmcli.workflow.settings.axes import SearchAxis, Span
 from svmcli.workflow.settings.declared import Settings
 from svmcli.workflow.training.learning import learn, preparation_for
 
@@ -18,7 +18,7 @@ _SAMPLED_ROWS = 5000
 
 
 @dataclass(frozen=True)
-class Ladder:
+class LogGrid:
     """The values unit x STEP^rung. A search starts on `first` and may reach all of `rungs`."""
 
     name: str
@@ -33,21 +33,21 @@ class Ladder:
         exact = self.unit * float(STEP) ** rung
         return exact if self.name == "cost" else float(f"{exact:.3g}")
 
-    def axis(self) -> Axis:
+    def axis(self) -> SearchAxis:
         """For a search that cannot widen its range, a rung more at each end."""
         values = tuple(map(self.value, range(self.first.start - 1, self.first.stop + 1)))
-        return Axis(self.name, values, Span(values[0], values[-1], log=True, whole=False))
+        return SearchAxis(self.name, values, Span(values[0], values[-1], log=True, whole=False))
 
 
-_COST = Ladder("cost", range(-1, 3), range(-6, 8))
-_GAMMA = Ladder("gamma", range(-1, 2), range(-6, 5))
+_COST = LogGrid("cost", range(-1, 3), range(-6, 8))
+_GAMMA = LogGrid("gamma", range(-1, 2), range(-6, 5))
 _LADDERS = {
     "rbf": (_GAMMA, _COST),
     "laplace": (_GAMMA, _COST),
     "bessel": (_GAMMA, _COST),
     "anova": (_GAMMA, replace(_COST, first=range(-2, 2))),
-    "poly": (Ladder("gamma", range(-1, 1), range(-4, 2)), replace(_COST, rungs=range(-6, 5))),
-    "sigmoid": (Ladder("gamma", range(-2, 1), range(-6, 2)), replace(_COST, rungs=range(-6, 6))),
+    "poly": (LogGrid("gamma", range(-1, 1), range(-4, 2)), replace(_COST, rungs=range(-6, 5))),
+    "sigmoid": (LogGrid("gamma", range(-2, 1), range(-6, 2)), replace(_COST, rungs=range(-6, 6))),
 }
 _CHOICES = {
     "poly": ("degree", (2, 3)),
@@ -59,7 +59,7 @@ _CHOICES = {
 
 def default_ranges(
     dataset: Dataset, settings: Settings, given: set[str], control: Control
-) -> tuple[list[Ladder], list[Axis]]:
+) -> tuple[list[LogGrid], list[SearchAxis]]:
     """Ladders and lists for the settings that apply and are not among those `given`."""
     kernel = settings.kernel or ""
     ladders = [
@@ -69,7 +69,7 @@ def default_ranges(
     ]
     units = _units(dataset, settings, control) if ladders else {}
     ladders = [replace(ladder, unit=units.get(ladder.name, 1.0)) for ladder in ladders]
-    choices = [Axis(*_CHOICES[kernel])] if kernel in _CHOICES else []
+    choices = [SearchAxis(*_CHOICES[kernel])] if kernel in _CHOICES else []
     return ladders, [axis for axis in choices if axis.name not in given]
 
 

@@ -11,7 +11,7 @@ from svmcli.files.writing import write_table
 from svmcli.metrics import ranking_metric
 from svmcli.tuning.announcing import announce_figures, announce_search, announce_winner
 from svmcli.tuning.choosing import NoWinnerError, choose, ranked
-from svmcli.tuning.engine import Engine, Result
+from svmcli.tuning.engine import CrossValidator, Result
 from svmcli.tuning.journal import journal_at, journal_path
 from svmcli.tuning.nested import nested_figures, outer_folds
 from svmcli.tuning.outputs import check_outputs, save_config
@@ -23,7 +23,7 @@ from svmcli.workflow.data.sources import Source, is_path
 from svmcli.workflow.fitted.model import Model
 from svmcli.workflow.fitted.snapshots import frame_state
 from svmcli.workflow.fitting import finish
-from svmcli.workflow.notes import tell
+from svmcli.workflow.notes import log_info
 from svmcli.workflow.resources import training_control
 from svmcli.workflow.settings.config import Config, configure
 from svmcli.workflow.settings.declared import Settings
@@ -49,7 +49,8 @@ def tune_config(
     output: str | None = None,
     progress: Callable[[str, float], None] | None = None,
 ) -> Model:
-    strategy, inputs = _strategy(config), [config.settings.data, config.path]
+    strategy = _strategy(config)
+    inputs = [config.settings.data, config.path]
     check_outputs(config.settings, output, inputs)
     parts = prepare(data, config)
     parts = parts._replace(config=_with_one_metric(parts.config))
@@ -60,7 +61,7 @@ def tune_config(
         training_control(settings, progress) as control,
         journal_at(journal_path(output), parts) as journal,
     ):
-        engine = Engine(parts.training, settings, control, journal)
+        engine = CrossValidator(parts.training, settings, control, journal)
         search = _Search(parts, strategy, engine, replace(control, deadline=None))
         try:
             model, winner = search.run()
@@ -105,21 +106,24 @@ class _Search:
 
     parts: Parts
     strategy: str
-    engine: Engine
+    engine: CrossValidator
     control: Control
     complete: bool = False
 
-    def order(self, engine: Engine) -> list[Result]:
+    def order(self, engine: CrossValidator) -> list[Result]:
         return ranked(engine, STRATEGIES[self.strategy](engine, self.parts.config))
 
     def run(self) -> tuple[Model, Settings]:
         """The refitted winner and its settings. An error that judges the table carries it."""
-        engine, settings = self.engine, self.engine.settings
+        engine = self.engine
+        settings = self.engine.settings
         outer = outer_folds(engine)
-        tell(*engine.folds.notes)
+        log_info(*engine.folds.notes)
         if not (order := self.order(engine)):
             raise SvmError("no candidate finished in time", "--time-limit", "allow more time")
-        self.complete, frame, winner = not engine.control.expired(), settings_frame(order), None
+        self.complete = not engine.control.expired()
+        frame = settings_frame(order)
+        winner = None
         announce_search(engine, self.strategy, order)
         if settings.results:
             write_table(fold_table(engine, order, frame), settings.results)

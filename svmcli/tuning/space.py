@@ -6,31 +6,33 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from svmcli.tuning.engine import Engine
-from svmcli.tuning.ranges import Ladder, default_ranges
-from svmcli.workflow.settings.axes import Axis, crossed
+from svmcli.tuning.engine import CrossValidator
+from svmcli.tuning.ranges import LogGrid, default_ranges
+from svmcli.workflow.settings.axes import SearchAxis, crossed
 from svmcli.workflow.settings.config import Config
 from svmcli.workflow.settings.declared import Settings
 
 DEFAULT_CANDIDATES = 20
-_DESIGNS, _LARGEST_COMPARED, _DRAWS = 50, 200, 20
+_DESIGNS = 50
+_LARGEST_COMPARED = 200
+_DRAWS = 20
 
 
 class Variant(NamedTuple):
     """One kernel of one block, with the axes to search and the ladders that the data gave."""
 
     settings: Settings
-    axes: list[Axis]
-    ladders: list[Ladder]
+    axes: list[SearchAxis]
+    ladders: list[LogGrid]
 
-    def every_axis(self) -> list[Axis]:
+    def every_axis(self) -> list[SearchAxis]:
         return [*self.axes, *(ladder.axis() for ladder in self.ladders)]
 
-    def at(self, axes: Sequence[Axis], shares: Sequence[float]) -> Settings:
+    def at(self, axes: Sequence[SearchAxis], shares: Sequence[float]) -> Settings:
         """The candidate that lies these shares of the way along the axes."""
         return self.assigned(axes, tuple(map(_along, axes, shares)))
 
-    def assigned(self, axes: Sequence[Axis], values: Sequence[Any]) -> Settings:
+    def assigned(self, axes: Sequence[SearchAxis], values: Sequence[Any]) -> Settings:
         settings = self.settings
         for axis, value in zip(axes, values, strict=True):
             settings = axis.assign(settings, value)
@@ -43,7 +45,7 @@ def has_axes(config: Config) -> bool:
     return len(blocks) > 1 or bool(blocks[0].axes.keys() - {"kernel"})
 
 
-def variants(config: Config, engine: Engine, fill_in: bool) -> Iterator[Variant]:
+def variants(config: Config, engine: CrossValidator, fill_in: bool) -> Iterator[Variant]:
     """With `fill_in`, settings that the user left alone get ranges from the data."""
     for block in config.blocks:
         for settings, axes in block.variants():
@@ -55,7 +57,7 @@ def variants(config: Config, engine: Engine, fill_in: bool) -> Iterator[Variant]
             yield Variant(settings, [*axes, *lists], ladders)
 
 
-def _along(axis: Axis, share: float) -> Any:
+def _along(axis: SearchAxis, share: float) -> Any:
     if axis.span is None:
         return axis.values[min(int(share * len(axis.values)), len(axis.values) - 1)]
     low, high, log, whole = axis.span
@@ -77,7 +79,8 @@ def space_filling(choices: Sequence[Variant], count: int, seed: int) -> list[Set
     """`count` distinct candidates if there are so many, shared evenly between the variants."""
     if whole := whole_if_at_most(choices, count):
         return whole
-    random, found = np.random.default_rng(seed), dict[tuple[int, tuple[Any, ...]], None]()
+    random = np.random.default_rng(seed)
+    found = dict[tuple[int, tuple[Any, ...]], None]()
     axes = [variant.every_axis() for variant in choices]
     # On lists draws coincide, so further designs make up the shortfall.
     for draw in range(_DRAWS):

@@ -5,7 +5,7 @@ from typing import Any
 
 from svmcli.errors import import_extra
 from svmcli.tuning.auto import auto
-from svmcli.tuning.engine import Engine, Result, identity
+from svmcli.tuning.engine import CrossValidator, Result, identity
 from svmcli.tuning.racing import raced
 from svmcli.tuning.space import (
     DEFAULT_CANDIDATES,
@@ -23,19 +23,19 @@ _CONFIDENCE = 0.975
 _BAYES_BATCH = 4
 
 
-def grid(engine: Engine, config: Config) -> list[Result]:
+def grid(engine: CrossValidator, config: Config) -> list[Result]:
     return engine.evaluate(config.candidates())
 
 
-def random(engine: Engine, config: Config) -> list[Result]:
+def random(engine: CrossValidator, config: Config) -> list[Result]:
     return engine.evaluate(_drawn(engine, config))
 
 
-def _choices(engine: Engine, config: Config) -> list[Variant]:
+def _choices(engine: CrossValidator, config: Config) -> list[Variant]:
     return list(variants(config, engine, fill_in=not has_axes(config)))
 
 
-def _drawn(engine: Engine, config: Config) -> list[Settings]:
+def _drawn(engine: CrossValidator, config: Config) -> list[Settings]:
     count = config.settings.candidates or DEFAULT_CANDIDATES
     return space_filling(_choices(engine, config), count, config.settings.seed)
 
@@ -44,13 +44,13 @@ def races_a_grid(config: Config) -> bool:
     return has_axes(config) and config.settings.candidates is None
 
 
-def race(engine: Engine, config: Config) -> list[Result]:
+def race(engine: CrossValidator, config: Config) -> list[Result]:
     """After a few folds, and after each further lap, drop the candidates clearly beaten."""
     running = config.candidates() if races_a_grid(config) else _drawn(engine, config)
     return raced(engine, running, _CONFIDENCE)
 
 
-def bayes(engine: Engine, config: Config) -> list[Result]:
+def bayes(engine: CrossValidator, config: Config) -> list[Result]:
     """Optuna's tree-structured Parzen estimator."""
     optuna = import_extra("optuna", "bayes", "--search bayes")
     verbosity = optuna.logging.get_verbosity()
@@ -61,8 +61,9 @@ def bayes(engine: Engine, config: Config) -> list[Result]:
         optuna.logging.set_verbosity(verbosity)
 
 
-def _studied(optuna: Any, engine: Engine, config: Config) -> list[Result]:
-    choices, settings = _choices(engine, config), config.settings
+def _studied(optuna: Any, engine: CrossValidator, config: Config) -> list[Result]:
+    choices = _choices(engine, config)
+    settings = config.settings
     count = settings.candidates or DEFAULT_CANDIDATES
     if whole := whole_if_at_most(choices, count):
         return engine.evaluate(whole)
@@ -88,7 +89,7 @@ def _suggested(trial: Any, choices: list[Variant]) -> Settings:
     return choices[number].at(axes, shares)
 
 
-STRATEGIES: dict[str, Callable[[Engine, Config], list[Result]]] = {
+STRATEGIES: dict[str, Callable[[CrossValidator, Config], list[Result]]] = {
     "grid": grid,
     "random": random,
     "race": race,

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from svmcli.kernels import KERNELS
-from svmcli.tuning.engine import VARIED, Engine, Result
+from svmcli.tuning.engine import VARIED, CrossValidator, Result
 from svmcli.workflow.settings.applicability import kernel_of, obstacle
 from svmcli.workflow.settings.declared import Settings
 
@@ -67,7 +67,7 @@ def settings_frame(order: Sequence[Result]) -> pd.DataFrame:
 
 
 def candidate_table(
-    engine: Engine, order: Sequence[Result], frame: pd.DataFrame, winner: Result | None
+    engine: CrossValidator, order: Sequence[Result], frame: pd.DataFrame, winner: Result | None
 ) -> pd.DataFrame:
     columns: dict[str, Any] = {}
     for at, metric in enumerate(engine.metrics):
@@ -84,7 +84,9 @@ def candidate_table(
     return pd.concat([frame, pd.DataFrame(columns)], axis=1)
 
 
-def fold_table(engine: Engine, order: Sequence[Result], frame: pd.DataFrame) -> pd.DataFrame:
+def fold_table(
+    engine: CrossValidator, order: Sequence[Result], frame: pd.DataFrame
+) -> pd.DataFrame:
     counts = [len(result.scores) for result in order]
     frame = frame.iloc[np.repeat(np.arange(len(order)), counts)]
     repeats, folds = np.divmod(np.concatenate(list(map(np.arange, counts))), engine.folds.count)

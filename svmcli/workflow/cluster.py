@@ -15,7 +15,8 @@ from svmcli import __version__
 from svmcli.control import Control
 from svmcli.errors import SvmError, import_extra
 
-SECONDS_TO_CONNECT, SECONDS_FOR_A_WORKER = 3, 10
+SECONDS_TO_CONNECT = 3
+SECONDS_FOR_A_WORKER = 10
 
 
 class _Abandoned(threading.Event):
@@ -32,7 +33,8 @@ def _run(task: Callable[..., Any], memory: int | None, item: tuple[Any], *shared
     """On a worker, whose threads each take one task and share its memory."""
     from distributed import get_worker
 
-    worker, whole = get_worker(), Control(memory=memory).budget
+    worker = get_worker()
+    whole = Control(memory=memory).budget
     share = Control(1, whole // worker.state.nthreads, whole_memory=whole)
     return task(*shared, *item, replace(share, stops=(_Abandoned(worker),)))
 
@@ -41,7 +43,9 @@ class _Spreader:
     """What `Control.spread` takes. Each argument of a task goes to each worker once."""
 
     def __init__(self, client: Any, where: str, memory: int | None) -> None:
-        self.client, self.where, self.memory = client, where, memory
+        self.client = client
+        self.where = where
+        self.memory = memory
         self.threads = sum(client.nthreads().values())
         self._on_workers: WeakKeyDictionary[object, Any] = WeakKeyDictionary()
 
@@ -93,7 +97,8 @@ def _backend(client: Any, threads: int) -> Any:
 
 @contextmanager
 def spreader(address: str, memory: int | None) -> Iterator[_Spreader]:
-    distributed, where = import_extra("distributed", "cluster", "--cluster"), f"--cluster {address}"
+    distributed = import_extra("distributed", "cluster", "--cluster")
+    where = f"--cluster {address}"
     try:
         # A client made with a malformed address hangs when it is collected.
         distributed.comm.get_address_host_port(address)

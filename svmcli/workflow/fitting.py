@@ -15,7 +15,7 @@ from svmcli.workflow.data.hashing import row_hashes
 from svmcli.workflow.data.sources import Source, is_path
 from svmcli.workflow.fitted.model import Model, Scored
 from svmcli.workflow.fitted.storage import check_model_path
-from svmcli.workflow.notes import counted, tell
+from svmcli.workflow.notes import counted, log_info
 from svmcli.workflow.resources import training_control
 from svmcli.workflow.settings.config import Config, configure
 from svmcli.workflow.settings.declared import Settings
@@ -68,11 +68,12 @@ def finish(
     folds = parts.training.folds(settings) if settings.validated and validated is None else None
     model = train_model(parts.training, settings, control)
     if folds is not None:
-        tell(*folds.notes)
+        log_info(*folds.notes)
         validated = {"cv": _validate(parts.training, settings, folds, control)}
     figures: dict[str, float] = {}
     scores: Mapping[str, float] = {}
-    where, held = "cross-validation", None
+    where = "cross-validation"
+    held = None
     for source, scores in (validated or {}).items():
         figures |= {f"{source}_{name}": value for name, value in scores.items()}
     if parts.holdout is not None:
@@ -86,7 +87,9 @@ def finish(
         raise
     samples = dict(model.record.samples)
     if settings.refit_all:
-        tell(f"refitting on all {len(parts.everything)} rows; the holdout's score is from before")
+        log_info(
+            f"refitting on all {len(parts.everything)} rows; the holdout's score is from before"
+        )
         model = train_model(parts.everything, settings, control, quietly=True)
         samples = model.record.samples
     elif parts.holdout is not None:
@@ -105,10 +108,12 @@ def _validate(
     if found.errors[0]:
         raise SvmError(found.errors[0], "in a fold of the cross-validation")
     if not found.converged[0]:
-        tell("some folds did not converge, so the cross-validation is only approximate")
+        log_info("some folds did not converge, so the cross-validation is only approximate")
     for metric, values, mean in zip(metrics, found.scores[:, 0].T, found.mean[0], strict=True):
         if (skipped := int(np.isnan(values).sum())) and (settings.cv != "loo" or np.isnan(mean)):
-            tell(f"{metric.name} is undefined in {counted(skipped, 'fold')}: {metric.undefined}")
+            log_info(
+                f"{metric.name} is undefined in {counted(skipped, 'fold')}: {metric.undefined}"
+            )
     return {"folds": len(folds), **found.figures(0)}
 
 
@@ -116,12 +121,13 @@ def score_holdout(
     model: Model, holdout: Dataset, settings: Settings, control: Control
 ) -> tuple[Scored, dict[str, float]]:
     forecast, notes = model.forecast(holdout.columns, replace(control, deadline=None))
-    tell(*(f"holdout: {note}" for note in notes))
+    log_info(*(f"holdout: {note}" for note in notes))
     held = Scored(holdout.table.rows[holdout.rows], holdout.hashes, holdout.y, forecast)
-    held, metrics = held.take(forecast.usable), metrics_of(settings)
+    held = held.take(forecast.usable)
+    metrics = metrics_of(settings)
     values = score_forecast(held.forecast, model.target, held.truth, metrics)
     for metric in (
         metric for metric, value in zip(metrics, values, strict=True) if np.isnan(value)
     ):
-        tell(f"{metric.name} is undefined on the holdout: {metric.undefined}")
+        log_info(f"{metric.name} is undefined on the holdout: {metric.undefined}")
     return held, dict(zip((metric.name for metric in metrics), values.tolist(), strict=True))

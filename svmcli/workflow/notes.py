@@ -5,12 +5,12 @@ import logging
 LOGGER = logging.getLogger("svmcli")
 
 
-def tell(*notes: str) -> None:
+def log_info(*notes: str) -> None:
     for note in notes:
         LOGGER.info("%s", note)
 
 
-def is_heard() -> bool:
+def info_enabled() -> bool:
     return LOGGER.isEnabledFor(logging.INFO)
 
 

@@ -17,7 +17,7 @@ from svmcli.workflow.data.targets import Target
 from svmcli.workflow.fitted.model import Model
 from svmcli.workflow.fitted.prediction import as_labels
 from svmcli.workflow.fitted.storage import as_model
-from svmcli.workflow.notes import tell
+from svmcli.workflow.notes import log_info
 from svmcli.workflow.resources import control_for
 from svmcli.workflow.settings.config import configure
 from svmcli.workflow.settings.declared import USE_SETTINGS, option_name, settings_in
@@ -57,7 +57,9 @@ class Preview:
         if self.matrix.ndim == 1:
             raise SvmError("a LIBSVM file cannot hold strings", path, "write .csv")
         if self.target.task == "classification":
-            tell("labels: " + ", ".join(f"{i} is {x}" for i, x in enumerate(self.target.labels)))
+            log_info(
+                "labels: " + ", ".join(f"{i} is {x}" for i, x in enumerate(self.target.labels))
+            )
         labels = np.zeros(self.matrix.shape[0], int) if self.truth is None else self.truth
         write_libsvm(np.nan_to_num(labels).tolist(), self.matrix, path)
 
@@ -86,12 +88,14 @@ def preview(
     named = {"data": data} if is_path(data) else {}
     checked = configure({**named, **options}, config, search=config is not None)
     parts = prepare(None if named else data, checked)
-    dataset, (settings, *others) = parts.training, parts.config.candidates()
+    dataset = parts.training
+    (settings, *others) = parts.config.candidates()
     if others:
-        tell(f"the config has {len(others) + 1} candidates; this is the first one's table")
-    rows, plan = np.arange(len(dataset)), preparation_for(dataset, settings)
+        log_info(f"the config has {len(others) + 1} candidates; this is the first one's table")
+    rows = np.arange(len(dataset))
+    plan = preparation_for(dataset, settings)
     training = learn(dataset, rows, plan, control_for(settings))
-    tell(*training.notes)
+    log_info(*training.notes)
     truth = None if training.y is None else dataset.y[training.rows]
     return Preview(
         training.matrix, training.recipe.features, dataset.target, truth, dataset.table.source
@@ -103,7 +107,7 @@ def _by_model(data: Any, model: Model, options: Mapping[str, Any]) -> Preview:
     settings, hints = model.reading(data, options, with_target=True)
     table = open_table(data, settings, hints)
     prepared = model.recipe.apply(table, control_for(settings))
-    tell(*table.notes, *prepared.notes)
+    log_info(*table.notes, *prepared.notes)
     return Preview(prepared.matrix, prepared.names, *_truth(table, model.target), table.source)
 
 

@@ -16,7 +16,7 @@ from svmcli.resampling import make_holdout
 from svmcli.workflow.data.dataset import Dataset, make_dataset
 from svmcli.workflow.data.roles import reading_hints
 from svmcli.workflow.data.sources import Source, open_table
-from svmcli.workflow.notes import counted, tell
+from svmcli.workflow.notes import counted, log_info
 from svmcli.workflow.settings.declared import Settings, read_options
 
 DEFAULT_HOLDOUT = 0.25
@@ -43,7 +43,7 @@ def split(
         format_of(path)
         check_result_path(path, [source])
     table = open_table(data, settings, reading_hints(settings))
-    tell(*table.notes)
+    log_info(*table.notes)
     for path in filter(None, paths):
         if table.sparse is not None and format_of(path, "libsvm") != "libsvm":
             raise SvmError(
@@ -54,7 +54,7 @@ def split(
         dataset.design, settings.holdout or DEFAULT_HOLDOUT, settings.seed
     )
     sides = np.delete(np.arange(len(table)), dataset.rows[held]), dataset.rows[held]
-    tell(*notes, f"{counted(len(sides[0]))} to train on, and {len(sides[1])} to test on")
+    log_info(*notes, f"{counted(len(sides[0]))} to train on, and {len(sides[1])} to test on")
     with ExitStack() as drafts:  # a new side beside an old one would share rows with it
         for destination, rows in zip(paths, sides, strict=True):
             if destination:
@@ -73,7 +73,7 @@ def _dataset(table: Table, settings: Settings) -> Dataset:
             raise
         settings = replace(settings, task="novelty")
         dataset = make_dataset(table, settings)
-        tell(f"not stratified by a target, because {error.what} (--target names one)")
+        log_info(f"not stratified by a target, because {error.what} (--target names one)")
     if dataset.roles.predictors:
         return dataset
     return make_dataset(table, replace(settings, features=("*",), id=(), ignore=()))
@@ -96,7 +96,8 @@ def _cells(table: Table, name: str, delimited: bool) -> Any:
 
     One side may lack the rows that told a decimal comma, or the order of day and month.
     """
-    column, written = table.frame[name], table.written(name)
+    column = table.frame[name]
+    written = table.written(name)
     if column.dtype.kind == "M":
         return column
     if column.dtype.kind == "f":

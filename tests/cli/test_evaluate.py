@@ -10,7 +10,8 @@ def test_metrics_agree_with_scikit_learn(svm):
     svm(f"{SEX} --probability --positive male")
     rows = svm("evaluate penguins.svm --show predictions").table
     table = svm("evaluate penguins.svm").table.set_index("metric")
-    male, called = rows["truth"] == "male", rows["prediction"] == "male"
+    male = rows["truth"] == "male"
+    called = rows["prediction"] == "male"
     expected = {
         "precision": metrics.precision_score(male, called),
         "roc_auc": metrics.roc_auc_score(male, rows["decision"]),
@@ -40,7 +41,8 @@ def test_every_table(svm):
 
 def test_training_rows_are_left_out(svm):
     svm(SEX)
-    stored, again = svm("evaluate penguins.svm"), svm("evaluate penguins.svm penguins.csv")
+    stored = svm("evaluate penguins.svm")
+    again = svm("evaluate penguins.svm penguins.csv")
     assert stored.out == again.out and "trained on 233 of the 333 rows" in again.err
     penguins = pd.read_csv("penguins.csv")
     grown = pd.concat([penguins, penguins[:2].assign(year=2020)])

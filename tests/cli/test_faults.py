@@ -173,7 +173,8 @@ def test_a_million_sparse_columns_cost_what_their_values_cost(svm, folder):
 def test_a_slow_pipe_gives_the_bytes_of_the_file(svm, shell, folder, dialect):
     svm("fit penguins.csv --probability")
     pd.read_csv("penguins.csv")[3:].to_csv("t.csv", index=False, **dialect)
-    asked, data = ["--proba", "--decision", "--keep", "sex"], (folder / "t.csv").read_bytes()
+    asked = ["--proba", "--decision", "--keep", "sex"]
+    data = (folder / "t.csv").read_bytes()
     command = [sys.executable, "-m", "svmcli", "predict", "penguins.svm", "-", *asked]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         for start in range(0, 2000, 47):

@@ -42,7 +42,8 @@ def test_identical_wines_stay_together(svm, shared):
 
 def test_wild_files_fit_and_predict(svm, shared):
     for entry in json.loads((shared / "data/wild/index.json").read_text())["files"]:
-        data, target = shared / "data/wild" / entry["file"], entry["target"]
+        data = shared / "data/wild" / entry["file"]
+        target = entry["target"]
         headless = not entry["has_header"] and entry["format"] == "delimited"
         ids = ",".join(map(str, entry["id_columns"]))
         options = (" --no-header" + (f" --id {ids}" if ids else "")) * headless

@@ -70,7 +70,8 @@ def type_line(line: str) -> str:
     """What a terminal shows of a line's output. In a plain pipeline, `svm` runs in this process."""
     if re.search(r"[&;<>()*]|\|\|", re.sub(r"'[^']*'|\"[^\"]*\"", "", line)):
         return _bash(line)
-    printed, stages = "", line.split(" | ")
+    printed = ""
+    stages = line.split(" | ")
     for number, stage in enumerate(stages, 1):
         if stage.startswith("svm "):
             printed = _svm(shlex.split(stage, comments=True)[1:], printed, number < len(stages))

@@ -77,7 +77,8 @@ def test_a_bad_parameter_is_named_when_fitting(name, parameter, value):
 
 def test_one_weight_for_all_rows_multiplies_the_cost():
     X, y = data_for("SVR")
-    weighted, dearer = svmcli.SVR().fit(X, y, 3), svmcli.SVR(C=np.int64(3)).fit(X, y)
+    weighted = svmcli.SVR().fit(X, y, 3)
+    dearer = svmcli.SVR(C=np.int64(3)).fit(X, y)
     np.testing.assert_allclose(weighted.predict(X), dearer.predict(X), atol=2e-3)
     with pytest.raises(ValueError, match="sample_weight"):
         weighted.fit(X, y, np.full(len(y), np.nan))

@@ -29,7 +29,8 @@ def test_it_equals_shuffling_whole_tables(blobs, target, metric, wanted):
     blobs["b"] = blobs["b"].round(1).mask(blobs["w"] > 2.7)
     settings = {"probability": True} if "proba" in wanted else {}
     model = svmcli.fit(blobs[:90], target=target, features="a,b,level", **settings)
-    new, random = blobs[90:], np.random.default_rng(4)
+    new = blobs[90:]
+    random = np.random.default_rng(4)
     orders = [random.permutation(len(new)) for _ in range(2)]
 
     def score(frame):

@@ -33,7 +33,8 @@ def test_rows_and_coefficients_are_those_of_scikit_learn(blobs):
 def test_positions_agree_with_each_pair_s_decision(blobs, tmp_path, loss, weighing):
     svmcli.fit(blobs, target="kind", output=str(tmp_path / "m.svm"), **loss, **weighing, **TIGHT)
     model = svmcli.load(tmp_path / "m.svm")
-    table, decided = support_vectors(model), model.predict(blobs, decision=True)
+    table = support_vectors(model)
+    decided = model.predict(blobs, decision=True)
     margins = [
         decided[f"decision_{min(own, other)}/{max(own, other)}"][row - 1] * np.sign(coefficient)
         for row, own, other, coefficient, _ in table.itertuples(index=False)
@@ -45,7 +46,8 @@ def test_positions_agree_with_each_pair_s_decision(blobs, tmp_path, loss, weighi
 @pytest.mark.parametrize("loss", [{"epsilon": 0.2}, {"nu": 0.4, "weights": "w"}])
 def test_regression_vectors_lie_on_or_outside_the_tube(blobs, loss):
     model = svmcli.fit(blobs, target="amount", cost=2, **loss, **TIGHT)
-    table, half = support_vectors(model), tube_half_width(Evidence(model))
+    table = support_vectors(model)
+    half = tube_half_width(Evidence(model))
     residuals = (blobs["amount"] - model.predict(blobs)["prediction"]).abs().to_numpy()
     assert_positions(table, (residuals[table["row"] - 1] - half) / model.scale)
     assert np.delete(residuals, table["row"] - 1).max() < half
@@ -53,7 +55,8 @@ def test_regression_vectors_lie_on_or_outside_the_tube(blobs, loss):
 
 def test_novelty_vectors_lie_on_or_outside_the_boundary(blobs):
     model = svmcli.fit(blobs, task="novelty", nu=0.2, **TIGHT)
-    table, decided = support_vectors(model), model.predict(blobs, decision=True)
+    table = support_vectors(model)
+    decided = model.predict(blobs, decision=True)
     assert_positions(table, -decided["decision"].to_numpy()[table["row"] - 1])
 
 

@@ -33,7 +33,8 @@ def test_original_units_give_the_decision_value(blobs, positive):
 
 def test_each_pair_has_its_hyperplane(blobs):
     model = svmcli.fit(blobs, target="kind", **LINEAR)
-    decided, pairs = model.predict(blobs, decision=True), weights(model).groupby("pair")
+    decided = model.predict(blobs, decision=True)
+    pairs = weights(model).groupby("pair")
     assert list(pairs.groups) == ["p/q", "p/r", "q/r"]
     for pair, table in pairs:
         np.testing.assert_allclose(by_hand(table, blobs), decided[f"decision_{pair}"], atol=1e-9)

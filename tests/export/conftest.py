@@ -19,7 +19,8 @@ def awkward(penguins):
     """The penguins again, with many gaps, unseen levels, values out of range, and empty rows."""
     rng = np.random.default_rng(0)
     frame = penguins.sample(frac=1, random_state=0, ignore_index=True)
-    frame.loc[::7, "island"], frame.loc[::11, "year"] = "Atlantis", 1999
+    frame.loc[::7, "island"] = "Atlantis"
+    frame.loc[::11, "year"] = 1999
     frame.loc[::13, "bill_depth_mm"] *= -1
     frame.loc[::17, "flipper_length_mm"] *= 2
     frame = frame.mask(rng.random(frame.shape) < 0.08)

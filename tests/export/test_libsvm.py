@@ -24,7 +24,8 @@ def run(svm):
         svm(f"prep {data} --model m.svm -o rows.libsvm")
         model = svmcli.load("m.svm")
         export(model, "m.model", "libsvm")
-        problem, theirs = svmutil.svm_read_problem("rows.libsvm"), svmutil.svm_load_model("m.model")
+        problem = svmutil.svm_read_problem("rows.libsvm")
+        theirs = svmutil.svm_load_model("m.model")
 
         def predict(flags=""):
             with threadpool_limits(1, "openmp"):  # its threads spin for every row
@@ -59,7 +60,8 @@ def run(svm):
 )
 def test_labels_and_decision_values(run, options):
     model, predict = run(options)
-    expected, (labels, values) = model.predict("penguins.csv", decision=True), predict()
+    expected = model.predict("penguins.csv", decision=True)
+    (labels, values) = predict()
     decision = expected.filter(like="decision").to_numpy()
     np.testing.assert_allclose(values, decision, atol=1e-8)
     tied = np.zeros(len(labels), bool)

@@ -42,7 +42,8 @@ def run(proto, frame):
 
 def assert_same(model, frame):
     calibrated = model.rule.calibration is not None
-    found, expected = run(to_onnx(model), frame), model.predict(frame, proba=calibrated)
+    found = run(to_onnx(model), frame)
+    expected = model.predict(frame, proba=calibrated)
     assert list(found) == ["prediction", "probabilities"][: 1 + calibrated]
     if model.target.task == "regression":
         np.testing.assert_allclose(found["prediction"], expected["prediction"], **CLOSE)
@@ -201,6 +202,6 @@ def test_refusals_name_the_cause(penguins, monkeypatch):
     for cause, model in refused.items():
         with pytest.raises(SvmError, match=cause):
             to_onnx(model)
-    monkeypatch.setattr(graph, "MOST_BYTES", 1000)
+    monkeypatch.setattr(graph, "MAX_BYTES", 1000)
     with pytest.raises(SvmError, match="limit of an ONNX file"):
         to_onnx(svmcli.fit(penguins))

@@ -152,7 +152,7 @@ def test_options_that_cannot_apply(read, tmp_path):
 
 
 def test_limits(read, monkeypatch):
-    monkeypatch.setattr(layout, "MOST_COLUMNS", 2)
+    monkeypatch.setattr(layout, "MAX_COLUMNS", 2)
     with pytest.raises(SvmError, match="3 columns pass the limit of 2"):
         read(CLEAN)
     monkeypatch.setattr(room, "_SURELY_FITS", 0)

@@ -52,7 +52,8 @@ def tables(draw):
 @st.composite
 def files(draw):
     table = draw(tables())
-    mark, gap = draw(st.sampled_from(".,")), draw(st.sampled_from(["", "NA", "?"]))
+    mark = draw(st.sampled_from(".,"))
+    gap = draw(st.sampled_from(["", "NA", "?"]))
 
     def spell(value):
         return (

@@ -50,6 +50,6 @@ def test_libsvm_in_chunks(save):
 
 
 def test_an_open_quote_cannot_take_all_the_memory(save, monkeypatch):
-    monkeypatch.setattr(streams, "MOST_ROW_BYTES", 1000)
+    monkeypatch.setattr(streams, "MAX_ROW_BYTES", 1000)
     with pytest.raises(SvmError, match="line 202: a row passes the limit"):
         list(read_chunks(save("x,y\n" + "1,a\n" * 200 + '1,"a\n' + "1,a\n" * 900), chunk_bytes=500))

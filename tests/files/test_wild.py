@@ -20,7 +20,8 @@ def column_name(name):
 @pytest.mark.parametrize("number", range(17))
 def test_each_file_matches_its_description(shared, number, with_target):
     about = json.loads((shared / "data/wild/index.json").read_text("utf-8"))["files"][number]
-    path, target = shared / "data/wild" / about["file"], column_name(about["target"])
+    path = shared / "data/wild" / about["file"]
+    target = column_name(about["target"])
     options = ReadOptions(no_header=not about["has_header"] and about["format"] == "delimited")
     hints = Hints(expected=[target] if with_target else [])
     if about["file"] == DAMAGED:

@@ -34,7 +34,7 @@ def test_a_formula_stays_text_in_a_sheet(tmp_path):
 
 
 def test_a_table_too_large_for_a_sheet_leaves_no_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(writing, "MOST_SHEET_ROWS", 3)
+    monkeypatch.setattr(writing, "MAX_SHEET_ROWS", 3)
     with pytest.raises(SvmError, match="too large"):
         write_table(FRAME, tmp_path / "t.xlsx")
     assert not list(tmp_path.iterdir())

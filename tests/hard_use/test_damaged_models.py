@@ -49,8 +49,10 @@ def rezip(path, parts):
 
 
 def test_damage_at_any_byte(rows, folder):
-    data, right = (folder / "m.svm").read_bytes(), svmcli.load("m.svm").predict(rows, proba=True)
-    random, refused = np.random.default_rng(0), 0
+    data = (folder / "m.svm").read_bytes()
+    right = svmcli.load("m.svm").predict(rows, proba=True)
+    random = np.random.default_rng(0)
+    refused = 0
     for at in random.choice(len(data), 600, replace=False).tolist():
         flipped = bytes([data[at] ^ 1 << random.integers(8)])
         (folder / "bad.svm").write_bytes(data[:at] + flipped + data[at + 1 :])
@@ -79,7 +81,8 @@ def test_well_formed_but_inconsistent_content(rows):
     def shortened(value):
         return value[:-1] if isinstance(value, list | np.ndarray) else None
 
-    content, refused = read_archive("m.svm"), 0
+    content = read_archive("m.svm")
+    refused = 0
     for path in places(content):
         write_archive("bad.svm", altered(content, path, shortened))
         try:

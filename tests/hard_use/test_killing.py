@@ -15,16 +15,19 @@ LINES = {
 @pytest.mark.parametrize("command", LINES)
 def test_killed_at_random_moments(svm, start, folder, noise, command):
     noise(2500)
-    model, line = folder / "m.svm", LINES[command]
+    model = folder / "m.svm"
+    line = LINES[command]
     svm(line)
     whole = start(line)
     whole.stderr.readline()
     began = time.monotonic()
     whole.communicate()
-    span, new = time.monotonic() - began, model.read_bytes()
+    span = time.monotonic() - began
+    new = model.read_bytes()
     tables = {path: path.read_bytes() for path in folder.glob("*.csv")}
     svm("fit penguins.csv -o m.svm")
-    old, moments = model.read_bytes(), random.Random(0)
+    old = model.read_bytes()
+    moments = random.Random(0)
     for number in (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGKILL):
         model.write_bytes(old)
         drafts = set(folder.glob(".*.part"))

@@ -14,7 +14,8 @@ def anova(x, z, gamma, degree):
 
 def bessel(x, z, gamma, order, degree):
     """Poisson's integral: the mean of cos(r cos t) under the weight sin(t)^(2 order)."""
-    r, angles = gamma * math.dist(x, z), [math.pi * (step + 0.5) / 200 for step in range(200)]
+    r = gamma * math.dist(x, z)
+    angles = [math.pi * (step + 0.5) / 200 for step in range(200)]
     weights = [math.sin(t) ** (2 * order) for t in angles]
     return (dot(weights, [math.cos(r * math.cos(t)) for t in angles]) / sum(weights)) ** degree
 

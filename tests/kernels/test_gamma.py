@@ -23,7 +23,8 @@ def test_sigest_is_near_its_value_over_all_pairs(form):
 @pytest.mark.parametrize("rule", GAMMA_RULES.values())
 def test_row_order_and_rows_without_weight_do_not_matter(rule):
     rows = np.random.default_rng(1).normal(size=(100, 3))
-    padded, weights = np.vstack([rows[::-1], 1e3 * rows]), np.repeat([2.0, 0.0], 100)
+    padded = np.vstack([rows[::-1], 1e3 * rows])
+    weights = np.repeat([2.0, 0.0], 100)
     assert rule(padded, weights) == pytest.approx(rule(rows))
 
 

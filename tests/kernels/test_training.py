@@ -10,12 +10,14 @@ from svmcli.kernels import KERNELS
 from svmcli.workflow import prep
 from tests.kernels.definitions import value
 
-ROWS, TRAINED = 36, 28
+ROWS = 36
+TRAINED = 28
 OPTIONS = {"string": {"text": "x"}, "molecule": {"smiles": "x"}}
 
 
 def example(takes):
-    rng, y = np.random.default_rng(0), np.arange(ROWS) % 2
+    rng = np.random.default_rng(0)
+    y = np.arange(ROWS) % 2
     numbers = rng.random((ROWS, 3)) + 0.4 * y[:, None]
     if takes == "string":
         x = ["".join(rng.choice(list("aé漢"), rng.integers(5))) + ["aaé漢", "漢éaa"][c] for c in y]
@@ -31,7 +33,8 @@ def example(takes):
 
 
 def kernel_matrix(model, frame):
-    kernel, rows = model.machine.spec.kernel, prep(frame, model).iloc[:, :-1].to_numpy()
+    kernel = model.machine.spec.kernel
+    rows = prep(frame, model).iloc[:, :-1].to_numpy()
     if kernel.name == "precomputed":
         return rows
     rows = rows[:, 0] if rows.dtype == object else rows[:, rows.any(axis=0)].tolist()
@@ -42,7 +45,8 @@ def kernel_matrix(model, frame):
 
 @pytest.mark.parametrize("name", KERNELS)
 def test_train_save_and_predict(name, tmp_path):
-    takes, path = KERNELS[name].takes, tmp_path / "m.svm"
+    takes = KERNELS[name].takes
+    path = tmp_path / "m.svm"
     frame = example(takes)
     options = {"no_scale": True} if takes == "vector" else OPTIONS.get(takes, {})
     if name == "sigmoid":

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from svmcli.control import Control
 from svmcli.errors import SvmError
 from svmcli.kernels import KERNELS, expansion, kernel_name, make_kernel, strings
-from svmcli.kernels.blocks import Panels, Points
+from svmcli.kernels.blocks import PackedColumns, Points
 from svmcli.kernels.shapes import shape
 from svmcli.kernels.strings import LONGEST_SUBSEQUENCE_INPUT
 from tests.kernels.definitions import DEFINITIONS, value
@@ -37,7 +37,8 @@ CLOSE = {"rtol": 1e-9, "atol": 1e-9}
 @st.composite
 def cases(draw, name):
     """A kernel, some rows, and the same rows as the kernel takes them."""
-    kind, count = KERNELS[name], draw(st.integers(1, 7))
+    kind = KERNELS[name]
+    count = draw(st.integers(1, 7))
     kernel = make_kernel(name, **{key: draw(SETTINGS[key], label=key) for key in kind.defaults})
     if kind.takes == "string":
         rows = np.array(draw(st.lists(TEXTS, min_size=count, max_size=count)), object)
@@ -51,7 +52,8 @@ def cases(draw, name):
 def block(kernel, vectors, X, path, jobs=None):
     """(rows of X, vectors), as the expansion that has one vector for each output."""
     each = np.arange(vectors.shape[0])
-    terms, control = [(each, np.eye(len(each)), each)], Control(jobs, compiled=path == "compiled")
+    terms = [(each, np.eye(len(each)), each)]
+    control = Control(jobs, compiled=path == "compiled")
     return expansion.expand(kernel, vectors, terms, len(each), X, control)
 
 
@@ -69,7 +71,8 @@ def test_every_kernel_has_a_definition():
 def test_blocks_equal_the_definition(name, data):
     kernel, rows, given_rows = data.draw(cases(name))
     start, end = (data.draw(st.integers(0, len(rows))) for _ in range(2))
-    X, Z = kernel.measure.embed(given_rows[start:]), kernel.measure.embed(given_rows[:end])
+    X = kernel.measure.embed(given_rows[start:])
+    Z = kernel.measure.embed(given_rows[:end])
     expected = defined(kernel, rows[start:], rows[:end])
     for path in PATHS:
         np.testing.assert_allclose(block(kernel, Z, X, path), expected, err_msg=path, **CLOSE)
@@ -86,12 +89,14 @@ def test_the_diagonal_agrees_with_the_blocks(name, data):
 
 @pytest.mark.parametrize("name", DEFINITIONS)
 def test_blocks_that_span_several_panels(name):
-    rng, takes = np.random.default_rng(0), KERNELS[name].takes
+    rng = np.random.default_rng(0)
+    takes = KERNELS[name].takes
     rows = rng.poisson(1, (150, 5)) / 2
     if takes == "string":
         rows = np.array(["".join(rng.choice(list("ab"), rng.integers(8))) for _ in rows], object)
     kernel = make_kernel(name, rows)
-    X, sample = kernel.measure.embed(rows), np.arange(0, 150, 29)
+    X = kernel.measure.embed(rows)
+    sample = np.arange(0, 150, 29)
     found = block(kernel, X, X, "compiled", jobs=2)
     np.testing.assert_allclose(found[sample], defined(kernel, rows[sample], rows), **CLOSE)
     np.testing.assert_allclose(found, block(kernel, X, X, "numpy").T, **CLOSE)
@@ -102,7 +107,8 @@ def test_blocks_that_span_several_panels(name):
 @pytest.mark.parametrize("path", PATHS)
 @given(data=st.data())
 def test_precomputed_values_are_the_columns_of_the_support_vectors(path, data):
-    kernel, count = make_kernel("precomputed"), data.draw(st.integers(1, 6))
+    kernel = make_kernel("precomputed")
+    count = data.draw(st.integers(1, 6))
     gram = data.draw(arrays(float, (count, count), elements=NUMBERS))
     new = data.draw(arrays(float, (data.draw(st.integers(0, 5)), count), elements=NUMBERS))
     support = np.array(data.draw(st.permutations(range(count)))[: count // 2 + 1])
@@ -167,9 +173,10 @@ def test_substrings_that_exceed_the_memory_are_refused(monkeypatch):
 @pytest.mark.parametrize("count", [1, 7, 64, 65, 137, 1500])
 def test_a_mirrored_block_is_the_plain_one_to_the_last_bit(count, name, dtype):
     X = np.random.default_rng(0).normal(size=(count + 3, 9))
-    kernel, index = make_kernel(name, X), np.arange(count) + 2
+    kernel = make_kernel(name, X)
+    index = np.arange(count) + 2
     points = Points(kernel.measure, X)
-    panels = Panels(points, index, dtype, Control(jobs=2))
+    panels = PackedColumns(points, index, dtype, Control(jobs=2))
     plain, mirrored = np.full((2, count, panels.size), np.nan, dtype)
     panels.fill(points, index, kernel.form, plain, np.arange(count))
     panels.fill_square(kernel.form, mirrored)

@@ -27,7 +27,9 @@ def assert_values(rows, expected):
 @pytest.mark.parametrize("weighted", [False, True])
 def test_classification_equals_scikit_learn(classified, k, ties, weighted):
     rows = classified(k, ties=ties, weighted=weighted)
-    y, called, chances = rows.truth, rows.predicted, rows.probabilities
+    y = rows.truth
+    called = rows.predicted
+    chances = rows.probabilities
     by = {"sample_weight": rows.weights}
     averaged = {"average": "binary" if k == 2 else "macro", **by}
     events, scores = (y, chances[:, 1]) if k == 2 else (np.eye(k)[y], chances)
@@ -62,7 +64,8 @@ def test_classification_equals_scikit_learn(classified, k, ties, weighted):
 @pytest.mark.parametrize("weighted", [False, True])
 def test_regression_equals_scikit_learn(regressed, weighted):
     rows = regressed(weighted=weighted)
-    both, by = (rows.truth, rows.predicted), {"sample_weight": rows.weights}
+    both = (rows.truth, rows.predicted)
+    by = {"sample_weight": rows.weights}
     covariance = np.cov(*both, aweights=rows.weights)
     expected = {
         "rmse": sk.root_mean_squared_error(*both, **by),
@@ -78,7 +81,8 @@ def test_regression_equals_scikit_learn(regressed, weighted):
 @pytest.fixture(params=[(name, k) for name in METRICS for k in (2, 3)], ids=str)
 def case(request, classified, regressed):
     """A metric, and three candidates' predictions of the same rows."""
-    metric, k = METRICS[request.param[0]], request.param[1]
+    metric = METRICS[request.param[0]]
+    k = request.param[1]
     if metric.task == "classification":
         made = [classified(k, seed=seed, ties=k == 3) for seed in range(3)]
     else:

@@ -52,7 +52,9 @@ def test_intervals_cover(case, paired):
 
 
 def test_pairing_detects_what_separate_intervals_cannot():
-    better, worse, metric = with_errors(400, 100), with_errors(400, 112), [METRICS["accuracy"]]
+    better = with_errors(400, 100)
+    worse = with_errors(400, 112)
+    metric = [METRICS["accuracy"]]
     [found] = differences(better, worse, metric)
     assert estimates(better, metric)[0].lower < estimates(worse, metric)[0].upper
     assert 0 < found.lower < found.estimate == pytest.approx(0.03)
@@ -65,12 +67,15 @@ def test_a_model_does_not_differ_from_itself(classified):
 
 
 def test_interval_is_the_same_whatever_else_is_asked(classified):
-    rows, every = classified(3), metrics_for("classification", True)
+    rows = classified(3)
+    every = metrics_for("classification", True)
     assert estimates(rows, every)[3] == estimates(rows, [every[3]])[0]
 
 
 def test_weight_zero_is_leaving_the_row_out(regressed):
-    rows, kept, every = regressed(), np.arange(120) % 3 > 0, metrics_for("regression")
+    rows = regressed()
+    kept = np.arange(120) % 3 > 0
+    every = metrics_for("regression")
     assert estimates(replace(rows, weights=kept * 1.0), every) == estimates(rows.take(kept), every)
 
 

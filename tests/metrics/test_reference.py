@@ -74,7 +74,8 @@ def test_binary(reference, read, event):
 
 @pytest.mark.parametrize("name", ["multiclass", "multiclass_never_predicted"])
 def test_several_classes(reference, read, name):
-    rows, expected = predictions(read(name)), reference[name]
+    rows = predictions(read(name))
+    expected = reference[name]
     averages = average_table(rows).set_index("average")
     assert_agrees(expected, rows)
     for kind in {"macro", "macro_weighted", "micro"} & set(expected):

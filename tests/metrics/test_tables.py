@@ -44,7 +44,8 @@ def test_comparison_is_first_minus_second(regressed):
 @pytest.mark.parametrize("weighted", [False, True])
 def test_confusion_and_classes_equal_scikit_learn(classified, weighted):
     rows = classified(3, weighted=weighted)
-    both, by = (rows.truth, rows.predicted), {"sample_weight": rows.weights}
+    both = (rows.truth, rows.predicted)
+    by = {"sample_weight": rows.weights}
     confusion = confusion_table(rows)
     assert confusion.loc[1, ["truth", "prediction"]].tolist() == ["a", "b"]
     assert confusion["count"].dtype.kind == ("f" if weighted else "i")
@@ -60,7 +61,8 @@ def test_confusion_and_classes_equal_scikit_learn(classified, weighted):
 
 def test_curves_equal_scikit_learn(classified):
     rows = classified(3, ties=True, weighted=True)
-    both, by = (rows.truth == 1, rows.probabilities[:, 1]), {"sample_weight": rows.weights}
+    both = (rows.truth == 1, rows.probabilities[:, 1])
+    by = {"sample_weight": rows.weights}
     alarms, hits, at = sk.roc_curve(*both, drop_intermediate=False, **by)
     roc, pr = (table[table["class"] == "b"] for table in (roc_table(rows), pr_table(rows)))
     np.testing.assert_allclose(roc.iloc[:, 1:].T, [[np.nan, *at[1:]], 1 - alarms, hits], atol=1e-12)

@@ -80,7 +80,8 @@ def check_the_main_job(environment, home):
 )
 def test_an_install_does_the_main_job(source, folder, origin, version, extra, writable):
     """`writable` is the one place, if any, where the compiled solver can be kept."""
-    environment, home = folder / "env", folder / "home"
+    environment = folder / "env"
+    home = folder / "home"
     install(origin, version, extra, source, environment)
     # A file where a folder is wanted stops even root, whom permissions do not.
     if writable != "env":

@@ -10,7 +10,8 @@ DATA = Path(__file__).parents[2] / "data"
 
 @pytest.fixture(scope="package")
 def models():
-    penguins, diabetes = DATA / "penguins.csv", DATA / "diabetes.csv"
+    penguins = DATA / "penguins.csv"
+    diabetes = DATA / "diabetes.csv"
     grid = {"kernel": ["linear", "rbf"], "cost": [0.1, 1, 10], "gamma": [0.01, 0.1], "cv": 3}
     letters = pd.read_csv(diabetes, usecols=["bmi", "bp", "progression"])
     letters["progression"] = pd.qcut(letters["progression"], 12, list("ABCDEFGHIJKL"))

@@ -21,7 +21,9 @@ BROWSER_FLAGS = [
 class Page(HTMLParser):
     def __init__(self, html):
         super().__init__()
-        self.tags, self.texts, self.links = set(), [], []
+        self.tags = set()
+        self.texts = []
+        self.links = []
         self.feed(html)
 
     def handle_starttag(self, tag, attributes):
@@ -66,7 +68,8 @@ def test_a_browser_shows_the_names_and_requests_nothing(odd, html, tmp_path):
 
 def test_the_page_has_every_part(models):
     html = report_html(Evidence(models["two"]), "two.svm")
-    page, accuracy = Page(html), models["two"].summary()["holdout_accuracy"]
+    page = Page(html)
+    accuracy = models["two"].summary()["holdout_accuracy"]
     assert {"Scores", "Data", "Recipe", "Model", "Tuning", "Reproduce"} <= set(page.texts)
     assert f"<strong>{accuracy:.4g}</strong>" in html and "flatter" not in html
     assert html.count("<figure") == 8

@@ -64,7 +64,8 @@ def test_names_are_shown_as_typed(odd):
 
 
 def test_charts_hold_the_model_s_figures(models):
-    evidence, rows = Evidence(models["two"]), models["two"].evaluate(show="predictions")
+    evidence = Evidence(models["two"])
+    rows = models["two"].evaluate(show="predictions")
     (heat,) = plot("confusion", evidence).panels
     assert (heat.texts.astype(int) == confusion_matrix(rows["truth"], rows["prediction"])).all()
     _, curve = plot("roc", evidence).panels[0].marks
@@ -87,7 +88,8 @@ def test_the_margins_of_a_line_are_where_the_decision_is_one():
 
 
 def test_tuning_shows_the_best_at_each_value_and_a_heat_map(models):
-    table, chart = models["two"].tuning(), plot("tuning", Evidence(models["two"]))
+    table = models["two"].tuning()
+    chart = plot("tuning", Evidence(models["two"]))
     rbf = table[table["kernel"] == "rbf"]
     (cost,) = (panel for panel in chart.panels[:-1] if panel.x.label == "cost")
     lines = {mark.label: mark for mark in cost.marks}

@@ -14,7 +14,7 @@ from sklearn import svm
 from svmcli.control import Control
 from svmcli.kernels import make_kernel
 from svmcli.solver.coordinates import Coordinates
-from svmcli.svm import Spec
+from svmcli.svm import SVMParams
 from svmcli.svm.training import decide_many, train
 
 FORMULATIONS = ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"]
@@ -45,7 +45,7 @@ def make_case(seed, n, formulation, kernel, cost, gamma, weighted=False, awkward
         y = (y > np.quantile(y, 0.6)).astype(int)
     nu = None if formulation in ("SVC", "SVR") else rng.uniform(0.1, 0.3)
     kernel = make_kernel(kernel, **({} if kernel == "linear" else {"gamma": gamma}))
-    return X, y, weights, Spec(task, kernel, cost, epsilon=0.1, nu=nu)
+    return X, y, weights, SVMParams(task, kernel, cost, epsilon=0.1, nu=nu)
 
 
 def full_coef(n, support, coef):
@@ -56,23 +56,35 @@ def full_coef(n, support, coef):
 
 def worst_violation(machine, K, y, weights):
     """The largest gap between a variable that can rise and one that can fall."""
-    spec, b = machine.spec, full_coef(len(K), machine.support, machine.coef[0])
-    t, epsilon, groups, unit = y, 0.0, [np.ones(len(b), bool)], 1.0
+    spec = machine.spec
+    b = full_coef(len(K), machine.support, machine.coef[0])
+    t = y
+    epsilon = 0.0
+    groups = [np.ones(len(b), bool)]
+    unit = 1.0
     if spec.task == "classification":
         t = 1 - 2.0 * y
         if spec.nu:
-            unit, groups = np.abs(b).sum() / (spec.nu * weights.sum()), [y == 0, y == 1]
+            unit = np.abs(b).sum() / (spec.nu * weights.sum())
+            groups = [y == 0, y == 1]
         bound = t * weights * (unit if spec.nu else spec.cost)
-        lower, upper = np.minimum(bound, 0), np.maximum(bound, 0)
+        lower = np.minimum(bound, 0)
+        upper = np.maximum(bound, 0)
     elif spec.task == "novelty":
-        t, lower, upper = 0, 0 * weights, weights
+        t = 0
+        lower = 0 * weights
+        upper = weights
     else:
-        lower, upper, epsilon = -spec.cost * weights, spec.cost * weights, spec.epsilon
+        lower = -spec.cost * weights
+        upper = spec.cost * weights
+        epsilon = spec.epsilon
     slack = 1e-9 * (upper - lower)
     assert np.all((lower - slack <= b) & (b <= upper + slack))
     total = spec.nu * weights.sum() if spec.task == "novelty" else 0
     assert abs(b.sum() - total) <= 1e-8 * np.abs(b).sum()
-    G, rises, falls = t - K @ b, b < upper - slack, b > lower + slack
+    G = t - K @ b
+    rises = b < upper - slack
+    falls = b > lower + slack
     if spec.task == "regression" and spec.nu:
         assert np.abs(b).sum() <= spec.nu * upper.sum() * (1 + 1e-8)
         pairs = [(G[rises], G[b > 0]), (G[b < 0], G[falls])]
@@ -107,7 +119,8 @@ def libsvm_coef(formulation, spec, K, y, weights):
 
 def check(formulation, X, y, weights, spec, given=np.asarray):
     machine = train(given(X), y, spec, weights)
-    K, b = plain_kernel(spec.kernel, X, X), full_coef(len(X), machine.support, machine.coef[0])
+    K = plain_kernel(spec.kernel, X, X)
+    b = full_coef(len(X), machine.support, machine.coef[0])
     size = np.sqrt(np.abs(np.diag(K)))
     scale = spec.cost if formulation in ("SVC", "SVR", "NuSVR") else 1
     if not machine.converged:
@@ -182,7 +195,7 @@ def test_results_depend_on_neither_threads_nor_memory(kernel, columns):
     X = rng.normal(size=(2700, columns)) * (rng.random((2700, columns)) < 30 / columns)
     y = (X[:, : columns // 2].sum(axis=1) + rng.normal(size=len(X)) > 0).astype(int)
     X = csr_array(X) if columns > 1000 else X
-    spec = Spec("classification", make_kernel(kernel, X))
+    spec = SVMParams("classification", make_kernel(kernel, X))
     first, *others = (
         train(X, y, spec, control=Control(jobs, memory))
         for jobs, memory in [(1, 10**9), (3, 4 * 10**6), (2, 1000)]
@@ -200,7 +213,7 @@ def test_warm_starts_reach_the_same_answers(formulation, n):
     X = X + 1
     kernels = [make_kernel("rbf", gamma=0.1), make_kernel("rbf", gamma=0.5), make_kernel("linear")]
     specs = [
-        Spec(base.task, kernel, cost, nu=base.nu and 0.6, tol=1e-4)
+        SVMParams(base.task, kernel, cost, nu=base.nu and 0.6, tol=1e-4)
         for cost in (10, 0.1, 1)
         for kernel in kernels
     ]
@@ -238,7 +251,7 @@ def test_many_classes_equal_libsvm_however_they_are_batched(sizes, nu):
     y = rng.permutation(np.repeat(np.arange(len(sizes)), sizes))
     X = rng.normal(size=(len(sizes), 4))[y] + rng.normal(size=(len(y), 4))
     nu = nu and 2 * min(sizes) / (min(sizes) + max(sizes)) * 0.9
-    spec = Spec("classification", make_kernel("rbf", gamma=0.3), 3000.0, nu=nu, tol=1e-5)
+    spec = SVMParams("classification", make_kernel("rbf", gamma=0.3), 3000.0, nu=nu, tol=1e-5)
     peer = svm.NuSVC(nu=nu) if nu else svm.SVC(C=3000)
     peer.set_params(gamma=0.3, tol=1e-6, decision_function_shape="ovo").fit(X, y)
     expected = peer.decision_function(X[:200])
@@ -273,7 +286,9 @@ def test_an_ill_conditioned_problem_leaves_its_working_sets_for_one_block():
 @pytest.mark.parametrize("formulation", FORMULATIONS)
 def test_coordinate_descent_alone_solves_a_path_of_costs_on_text(formulation, monkeypatch):
     X, y, _, spec = make_case(1, 1500, formulation, "linear", 1.0, None)
-    X, solve, solved = words(X, 3000, 0), Coordinates.solve, []
+    X = words(X, 3000, 0)
+    solve = Coordinates.solve
+    solved = []
     monkeypatch.setattr(Coordinates, "solve", lambda *a: solved.append(solve(*a)) or solved[-1])
     # With a small nu the two classes leave almost no margin, and it hands over.
     nu = 0.6 if formulation == "NuSVC" else spec.nu

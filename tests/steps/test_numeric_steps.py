@@ -100,7 +100,8 @@ def plain_nzv(matrix):
 def plain_corr(matrix):
     r = pd.DataFrame(matrix).corr().abs().fillna(0).to_numpy(copy=True)
     np.fill_diagonal(r, 1)
-    mean, gone = r.mean(axis=0), np.zeros(len(r), bool)
+    mean = r.mean(axis=0)
+    gone = np.zeros(len(r), bool)
     for i, j in zip(*np.nonzero(np.triu(r, 1) > 0.9), strict=True):
         gone[j if mean[j] > mean[i] + 1e-12 else i] = True
     return gone
@@ -154,7 +155,8 @@ def test_lincomb_refuses_what_it_cannot_do():
 @pytest.mark.parametrize("seed", range(3))
 def test_impute_knn_agrees_with_a_plain_definition_for_any_limits(seed):
     matrix = gappy(seed)
-    expected, ranges = matrix.copy(), np.nanmax(matrix, axis=0) - np.nanmin(matrix, axis=0)
+    expected = matrix.copy()
+    ranges = np.nanmax(matrix, axis=0) - np.nanmin(matrix, axis=0)
     for row, column in zip(*np.nonzero(np.isnan(matrix)), strict=True):
         donors = matrix[~np.isnan(matrix[:, column])]
         distances = np.nanmean(abs(donors - matrix[row]) / ranges, axis=1)

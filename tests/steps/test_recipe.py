@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from svmcli.errors import SvmError
-from svmcli.steps import STEPS, Origin, Recipe, default_recipe, learn_recipe, parse_recipe
+from svmcli.steps import STEPS, FeatureOrigin, Recipe, default_recipe, learn_recipe, parse_recipe
 from tests.steps.tables import baked, learned, numbers, table
 
 MIXED = {
@@ -128,12 +128,14 @@ def test_origins_undo_the_scaling():
         "normalize",
     ]
     origins = dict(zip((r := learned(entries, data)).features, r.origins(), strict=True))
-    found, x, c = baked(entries, data), origins["x"], origins["c_b"]
+    found = baked(entries, data)
+    x = origins["x"]
+    c = origins["c_b"]
     assert (x.raw, x.columns, c.raw, c.columns) == (True, ("x",), False, ("c",))
     assert_allclose(found.x * x.scale + x.centre, [1, 2, 6])
     assert_allclose(found.c_b * c.scale + c.centre, [0, 0, 1], atol=1e-15)
     assert (origins["PC1"].columns, origins["PC1"].raw) == (("y", "z"), False)
-    assert learned(["log"], data).origins()[0] == Origin(("x",))
+    assert learned(["log"], data).origins()[0] == FeatureOrigin(("x",))
 
 
 def test_a_step_from_a_later_release_is_named():

@@ -46,9 +46,11 @@ def test_text_beside_other_columns_stays_sparse_and_unscaled():
 
 
 def test_folds_on_threads_split_the_text_once(monkeypatch):
-    calls, count_words = [], tfidf.count_words
+    calls = []
+    count_words = tfidf.count_words
     monkeypatch.setattr(tfidf, "count_words", lambda *a: calls.append(a) or count_words(*a))
-    data, specs = Columns.of(table({"t": TEXTS})), default_recipe(text=["t"])
+    data = Columns.of(table({"t": TEXTS}))
+    specs = default_recipe(text=["t"])
 
     def fold(row, control):
         recipe, _ = learn_recipe(specs, data.take(np.arange(5) != row), control)

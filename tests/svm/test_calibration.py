@@ -28,7 +28,8 @@ def simulated(k, n=200, gap=1.5):
 @pytest.mark.parametrize("name", ["breast_cancer", "iris", "wine", "digits"])
 def test_log_loss_is_no_worse_than_scikit_learns(name):
     X, y = (values[:500] for values in getattr(datasets, f"load_{name}")(return_X_y=True))
-    k, losses = y.max() + 1, []
+    k = y.max() + 1
+    losses = []
     for seed in range(3):
         A, B, a, b = train_test_split(scale(X), y, stratify=y, random_state=seed)
         out_of_fold = np.empty((len(a), len(class_pairs(k))))
@@ -55,7 +56,8 @@ def test_a_row_alone_equals_the_row_in_a_batch_after_saving(k):
     decision, y = simulated(k)
     fitted = calibrate(decision, y, k)
     decision[3] = np.nan
-    batch, loaded = fitted.probabilities(decision), Calibration.from_state(fitted.state())
+    batch = fitted.probabilities(decision)
+    loaded = Calibration.from_state(fitted.state())
     np.testing.assert_array_equal(
         np.vstack([loaded.probabilities(d[None]) for d in decision]), batch
     )
@@ -88,10 +90,12 @@ def test_tiny_noise_never_runs_backwards(k, n, seed):
 
 def test_weights_shift_the_odds_and_zero_leaves_a_row_out():
     decision, y = simulated(2, n=4000)
-    plain, weighted = calibrate(decision, y, 2), calibrate(decision, y, 2, np.where(y, 1.0, 3.0))
+    plain = calibrate(decision, y, 2)
+    weighted = calibrate(decision, y, 2, np.where(y, 1.0, 3.0))
     assert weighted.offsets - plain.offsets == pytest.approx(logit(0.75), abs=0.05)
     kept = np.arange(4000) < 100
-    zeroed, dropped = calibrate(decision, y, 2, kept * 5.0), calibrate(decision[kept], y[kept], 2)
+    zeroed = calibrate(decision, y, 2, kept * 5.0)
+    dropped = calibrate(decision[kept], y[kept], 2)
     assert zeroed.slopes == pytest.approx(dropped.slopes)
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from svmcli.errors import SvmError
-from svmcli.svm.conformal import MOST_SCORES, Conformal
+from svmcli.svm.conformal import MAX_SCORES, Conformal
 
 
 def test_margin_is_the_conformal_order_statistic():
@@ -18,7 +18,7 @@ def test_intervals_cover_skewed_errors(level):
     fitted = Conformal.from_residuals(seen)
     lower, upper = fitted.interval(np.zeros(len(new)), level)
     assert np.mean((lower <= new) & (new <= upper)) == pytest.approx(level, abs=0.01)
-    assert len(fitted.scores) == MOST_SCORES
+    assert len(fitted.scores) == MAX_SCORES
     assert fitted.bound(level) == np.sort(np.abs(seen))[int(np.ceil(level * 50_001)) - 1]
 
 

@@ -38,7 +38,8 @@ def fits(shared):
 
 def settings_of(reference):
     given = dict(reference["settings"])
-    kpar, kind = given.pop("kpar", {}), given.pop("type", None)
+    kpar = given.pop("kpar", {})
+    kind = given.pop("type", None)
     settings = {"no_scale": not given.pop("scale", True)}
     settings |= {R_NAMES.get(key, key): value for key, value in (given | kpar).items()}
     settings["kernel"] = KERNLAB_KERNELS.get(given["kernel"], given["kernel"])
@@ -68,7 +69,8 @@ def rows_of(shared, reference, expected):
 
 
 def compare(shared, fits, name):
-    reference, expected = fits[name], pd.read_csv(shared / f"reference/fits/{name}.csv")
+    reference = fits[name]
+    expected = pd.read_csv(shared / f"reference/fits/{name}.csv")
     frame, columns = rows_of(shared, reference, expected)
     settings = {key: value for key, value in settings_of(reference).items() if value is not False}
     model = svmcli.fit(frame[expected["part"] == "train"], **columns, **settings)
@@ -95,7 +97,8 @@ def test_no_fit_is_left_out(fits):
 
 
 def test_support_vectors(fit):
-    summary, expected = fit.model.summary(), fit.reference["tight"]["n_sv"]
+    summary = fit.model.summary()
+    expected = fit.reference["tight"]["n_sv"]
     assert summary["rows"] == fit.reference["n_train"] and summary["converged"]
     assert abs(summary["n_support"] - expected) <= max(2, 0.01 * expected)
 
@@ -108,7 +111,8 @@ def test_objective(fit):
 
 
 def test_decision_values_and_predictions(fit):
-    model, predicted = fit.model, fit.expected["predicted_tight"]
+    model = fit.model
+    predicted = fit.expected["predicted_tight"]
     tolerance = 0.1 if model.machine.spec.kernel.name in ("linear", "poly") else 5e-3
     if model.target.task == "regression":
         gaps = (fit.found["prediction"] - predicted) / model.scale
@@ -127,7 +131,8 @@ def test_decision_values_and_predictions(fit):
 def test_sigmoid_loosely(shared, fits):
     """Its problem is not convex, so solvers end in different local optima."""
     fit = compare(shared, fits, "college_sigmoid")
-    summary, tight = fit.model.summary(), fit.reference["tight"]
+    summary = fit.model.summary()
+    tight = fit.reference["tight"]
     assert summary["converged"] and summary["n_support"] == pytest.approx(tight["n_sv"], rel=0.25)
     assert 1 - summary["training_error"] > tight["train"]["accuracy"] - 0.03
     assert (fit.found["prediction"] == fit.expected["predicted_tight"]).mean() > 0.85

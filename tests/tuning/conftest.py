@@ -33,11 +33,13 @@ def waves(folder):
 @pytest.fixture
 def tasks(monkeypatch):
     """Counts finished tasks and fits, and calls `then` once `after` tasks are in the journal."""
-    seen, add = SimpleNamespace(count=0, fits=0, after=None, then=None), Journal.add
+    seen = SimpleNamespace(count=0, fits=0, after=None, then=None)
+    add = Journal.add
 
     def counting(journal, keys, fold, result):
         add(journal, keys, fold, result)
-        seen.count, seen.fits = seen.count + 1, seen.fits + len(keys)
+        seen.count = seen.count + 1
+        seen.fits = seen.fits + len(keys)
         if seen.count == seen.after:
             seen.then()
 
@@ -53,7 +55,8 @@ def interrupt_after(tasks):
         raise KeyboardInterrupt
 
     def arrange(count):
-        tasks.after, tasks.then = tasks.count + count, press
+        tasks.after = tasks.count + count
+        tasks.then = press
 
     return arrange
 

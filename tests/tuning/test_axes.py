@@ -17,7 +17,9 @@ FIGURES = ["accuracy", "accuracy_se", "folds", "converged", "train_accuracy"]
 
 def by_fold(frame, score):
     """`score(train X, train y, test X, test y)` on four given folds, scaled inside each."""
-    X, y, folds = frame.iloc[:, :-1], frame.iloc[:, -1], np.arange(len(frame)) % 4
+    X = frame.iloc[:, :-1]
+    y = frame.iloc[:, -1]
+    folds = np.arange(len(frame)) % 4
     found = []
     for train in (folds != fold for fold in range(4)):
         Z = (X - X[train].mean()) / X[train].std()
@@ -161,10 +163,11 @@ def test_each_kind_of_model_scores_as_in_fit(svm, special, model):
 def test_string_kernel_values_are_computed_once_for_all_folds(svm, special, monkeypatch):
     from svmcli.workflow.training import folds
 
-    made, remembered = [], folds.Remembered
+    made = []
+    remembered = folds.Remembered
     monkeypatch.setattr(folds, "Remembered", lambda *a: made.append(a) or remembered(*a))
     line = "tune dna.csv --text dna -k subsequence --length 2,3 -C 1,4 --metric roc_auc"
     sharing = svm(line).out
     assert len(made) == 2
-    monkeypatch.setattr(folds.Shelf, "get_if_room", lambda *_: None)
+    monkeypatch.setattr(folds.FoldCache, "get_if_room", lambda *_: None)
     assert svm(line).out == sharing and len(made) == 2

@@ -23,7 +23,9 @@ LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127
 
 class Cluster:
     def __init__(self, stack, folder):
-        self.stack, self.folder, self.workers = stack, folder, []
+        self.stack = stack
+        self.folder = folder
+        self.workers = []
         file = folder / "scheduler.json"
         self.scheduler = self.start("scheduler", "--port", "0", "--scheduler-file", file)
         self.client = distributed.Client(scheduler_file=file, set_as_default=False, timeout=60)
@@ -86,7 +88,8 @@ def test_both_workers_search_and_the_table_is_the_same(same_as_here, cluster, wa
 
 
 def test_the_data_is_sent_once_for_all_rounds_and_outer_folds(same_as_here, monkeypatch):
-    sent, scatter = Counter(), distributed.Client.scatter
+    sent = Counter()
+    scatter = distributed.Client.scatter
 
     def counting(client, values, **options):
         sent.update(type(value).__name__ for value in values)
@@ -146,7 +149,8 @@ def test_workers_drop_the_tasks_of_a_search_that_has_ended(cluster):
 
 
 def test_a_worker_killed_midway(same_as_here, cluster, waves, tasks):
-    tasks.after, tasks.then = 3, cluster.workers[0].kill
+    tasks.after = 3
+    tasks.then = cluster.workers[0].kill
     same_as_here(waves)
     assert cluster.workers[0].wait(10) == -9
 
@@ -157,7 +161,8 @@ def test_a_cluster_that_is_empty_or_lost(svm, waves, tasks, tmp_path, monkeypatc
     with started(tmp_path) as cluster:
         assert "has no workers" in svm(f"{waves} {cluster.option}", status=2).err
         (worker,) = cluster.with_workers(1).workers
-        tasks.after, tasks.then = 2, (worker if lost == "workers" else cluster.scheduler).kill
+        tasks.after = 2
+        tasks.then = (worker if lost == "workers" else cluster.scheduler).kill
         done = svm(f"{waves} {cluster.option}", status=2)
     assert "the cluster stopped working" in done.err and "--resume" in done.err
     assert "resuming with" in svm(f"{waves} --resume").err

@@ -47,7 +47,8 @@ def test_only_a_saved_config_is_replaced(svm, folder, tasks):
     svm("tune penguins.csv --cost 5,7 --cv 3 --save-config best.yaml")
     assert "cost: 10" not in (folder / "best.yaml").read_text()
     (folder / "mine.yaml").write_text("cost: [1, 2]\n")
-    before, done = {path: path.read_bytes() for path in folder.iterdir()}, tasks.count
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    done = tasks.count
     for options, message in {
         "--save-config mine.yaml": "did not write it",
         "--save-config diabetes.csv": "did not write it",

@@ -41,7 +41,8 @@ def test_a_search_uses_the_folds_of_fit(svm, annotated, scheme, repeats, folds, 
 
 
 def test_no_row_calibrates_its_own_probability(folder, monkeypatch, rings):
-    sizes, learn = [], validation.learn_rule
+    sizes = []
+    learn = validation.learn_rule
     monkeypatch.setattr(validation, "learn_rule", lambda *a: sizes.append(len(a[1])) or learn(*a))
     options = {"cost": [1], "probability": True, "metric": "brier"}
     scores = [svmcli.tune(rings, cv=cv, **options).tuning()["brier"][0] for cv in (10, "loo")]

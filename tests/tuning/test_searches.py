@@ -119,11 +119,11 @@ def stalling(monkeypatch):
     """The solver gives up early on gammas above 0.1."""
     from dataclasses import replace
 
-    from svmcli.workflow.training.learning import Training
+    from svmcli.workflow.training.learning import TrainingData
 
-    spec = Training.spec
+    spec = TrainingData.spec
     monkeypatch.setattr(
-        Training,
+        TrainingData,
         "spec",
         lambda self, s: replace(spec(self, s), max_iter=40) if s.gamma > 0.1 else spec(self, s),
     )

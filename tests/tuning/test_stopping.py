@@ -106,12 +106,14 @@ def test_resuming_repeats_no_fit_and_gives_the_same_bytes(
     svm, folder, tasks, interrupt_after, line
 ):
     line += " -o m.svm"
-    expected, model = svm(f"{line} --jobs 1").out, (folder / "m.svm").read_bytes()
+    expected = svm(f"{line} --jobs 1").out
+    model = (folder / "m.svm").read_bytes()
     fits = tasks.fits
     interrupt_after(tasks.count * 2 // 3)
     stopped = svm(f"{line} --jobs 1", status=130)
     assert "--resume" in stopped.err and not stopped.out
-    kept, tasks.fits = tasks.fits - fits, 0
+    kept = tasks.fits - fits
+    tasks.fits = 0
     resumed = svm(f"{line} --resume --jobs 3")
     assert f"resuming with {kept} fits done" in resumed.err and tasks.fits == fits
     assert resumed.out == expected and (folder / "m.svm").read_bytes() == model
@@ -167,7 +169,8 @@ def test_another_file_in_the_journals_place_is_left_alone(svm, folder):
 @pytest.mark.parametrize(("sent", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
 def test_a_real_signal_spares_the_old_model_and_can_be_resumed(svm, waves, folder, sent, status):
     svm("fit waves.csv")
-    model, journal = folder / "waves.svm", folder / "waves.svm.resume"
+    model = folder / "waves.svm"
+    journal = folder / "waves.svm.resume"
     before = model.read_bytes()
     with subprocess.Popen([*SVM, *waves.split()], stderr=subprocess.PIPE, text=True) as process:
         while process.poll() is None and not (

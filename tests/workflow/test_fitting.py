@@ -30,7 +30,8 @@ def decisions(model, frame):
 
 
 def test_regression(diabetes):
-    X, y = scaled(diabetes.iloc[:, :-1]), diabetes["progression"]
+    X = scaled(diabetes.iloc[:, :-1])
+    y = diabetes["progression"]
     expected = peer.SVR(gamma=0.1, tol=1e-6).fit(X, scaled(y)).predict(X) * y.std() + y.mean()
     model = svmcli.fit(diabetes, tol=1e-6)
     assert model.predict(diabetes)["prediction"].to_numpy() == pytest.approx(expected, abs=0.01)
@@ -39,7 +40,8 @@ def test_regression(diabetes):
 
 
 def test_class_and_row_weights(classes):
-    X, y = scaled(classes.iloc[:, :-1]), classes["progression"] == "high"
+    X = scaled(classes.iloc[:, :-1])
+    y = classes["progression"] == "high"
     weights = 1 + np.arange(len(y)) % 3
     fitted = peer.SVC(gamma=0.1, tol=1e-6, class_weight={True: 3, False: 1}).fit(X, y, weights)
     frame = classes.assign(w=weights)
@@ -53,7 +55,8 @@ def test_class_and_row_weights(classes):
 def test_weight_zero_is_leaving_out(classes):
     frame = classes.assign(w=1.0)
     frame.loc[:49, ["w", "progression"]] = 0, "other"
-    weighted, without = svmcli.fit(frame, weights="w"), svmcli.fit(classes[50:])
+    weighted = svmcli.fit(frame, weights="w")
+    without = svmcli.fit(classes[50:])
     assert np.array_equal(decisions(weighted, classes), decisions(without, classes))
     assert np.array_equal(weighted.record.support_rows, without.record.support_rows + 50)
 

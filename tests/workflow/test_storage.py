@@ -14,7 +14,8 @@ def model(folder):
 
 
 def test_round_trip(model, folder):
-    loaded, penguins = svmcli.load("m.svm"), pd.read_csv("penguins.csv")
+    loaded = svmcli.load("m.svm")
+    penguins = pd.read_csv("penguins.csv")
     assert loaded.predict(penguins, proba=True).equals(model.predict("penguins.csv", proba=True))
     assert loaded.evaluate().equals(model.evaluate()) and loaded.summary() == model.summary()
     loaded.save("again.svm")
@@ -22,7 +23,8 @@ def test_round_trip(model, folder):
 
 
 def test_stored_rows_are_the_files_rows(model):
-    loaded, penguins = svmcli.load("m.svm"), pd.read_csv("penguins.csv")
+    loaded = svmcli.load("m.svm")
+    penguins = pd.read_csv("penguins.csv")
     held = loaded.sample("holdout")
     assert held.frame["species"].tolist() == penguins["species"][held.rows].tolist()
     assert np.array_equal(
@@ -33,7 +35,7 @@ def test_stored_rows_are_the_files_rows(model):
 
 
 def test_samples_are_capped(folder, monkeypatch):
-    monkeypatch.setattr(snapshots, "MOST_SAMPLE_BYTES", 8800)
+    monkeypatch.setattr(snapshots, "MAX_SAMPLE_BYTES", 8800)
     assert len(svmcli.fit("diabetes.csv").sample("train")) == 100
 
 

@@ -34,7 +34,8 @@ def search(data=FRAME, **options):
 
 
 def peer_decisions(settings, split):
-    X, y = FRAME[list("abc")], FRAME["y"]
+    X = FRAME[list("abc")]
+    y = FRAME["y"]
     X = (X - X.iloc[split.train].mean()) / X.iloc[split.train].std()
     peer = SVC(kernel=settings.kernel, C=settings.cost, gamma=settings.gamma or 1 / 3, tol=1e-6)
     return peer.fit(X.iloc[split.train], y[split.train]).decision_function(X.iloc[split.test])
@@ -69,7 +70,8 @@ def test_leave_one_out_pools_its_predictions():
 
 
 def test_each_distinct_recipe_is_learned_once(monkeypatch):
-    calls, original = [], learning.learn_recipe
+    calls = []
+    original = learning.learn_recipe
     monkeypatch.setattr(learning, "learn_recipe", lambda *a: calls.append(a) or original(*a))
     dataset, candidates, folds, metrics = search(kernel="linear,rbf", cost="1,2,3", corr="0.8,0.9")
     trial = plan_trial(dataset, candidates, metrics, score_training=True)

@@ -125,7 +125,8 @@ class ColumnReader:
         return relabel(cells, levels.where(~missing)) if missing.any() else cells
 
     def _numbers(self, column: Distinct) -> np.ndarray:
-        numbers, missing = column.numbers(), column.missing()
+        numbers = column.numbers()
+        missing = column.missing()
         unit = self._unit(column)
         fits = np.array([one is not None and _unit_fits(one, unit) for one in numbers], bool)
         if (wrong := ~fits & ~missing).any():

@@ -57,7 +57,8 @@ def _iso(parts: dict[str, str], order: str) -> str:
     if "first" in parts:
         day, month = (parts["first"], parts["next"])[:: 1 if order == "dmy" else -1]
     else:
-        day, month = parts["day"], parts["month"]
+        day = parts["day"]
+        month = parts["month"]
     if (name := month[:3].lower()) in _MONTHS:
         month = str(_MONTHS.index(name) + 1)
     year = parts["year"]

@@ -12,7 +12,7 @@ from svmcli.files.options import Format
 TEXT_MARKERS = ("NA", "?", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "\\N")
 NUMBER_MARKERS = ("", *TEXT_MARKERS, "None", "-", "--", ".", "\u2013", "\u2014")
 _FOLDED_MARKERS = {text.lower() for text in NUMBER_MARKERS} | {"n.a.", "nat", "nil", "missing"}
-_MOST_CODES = 10
+_MAX_CODES = 10
 _SHARE_OF_ONE_UNIT = 0.95
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
@@ -28,10 +28,13 @@ class Distinct:
     def __init__(
         self, name: str, cells: pd.Categorical, markers: list[str], trained: Format
     ) -> None:
-        self.name, self.markers, self.trained = name, markers, trained
+        self.name = name
+        self.markers = markers
+        self.trained = trained
         self.counts = np.bincount(cells.codes, minlength=len(cells.categories))
         if not self.counts.all():
-            cells, self.counts = cells.remove_unused_categories(), self.counts[self.counts > 0]
+            cells = cells.remove_unused_categories()
+            self.counts = self.counts[self.counts > 0]
         self.cells = cells
         self.texts: list[str] = cells.categories.tolist()
         self._numbers: list[Number | None] | None = None
@@ -69,7 +72,8 @@ class Distinct:
 
         A unit must be a known one, or outnumber the bare numbers and have almost no rival.
         """
-        units, rows = self.units(), Counter[str]()
+        units = self.units()
+        rows = Counter[str]()
         for unit, count in units.items():
             rows[plain_unit(unit)] += count
         least = max(rows[""] + 1, _SHARE_OF_ONE_UNIT * (rows.total() - rows[""]))
@@ -81,7 +85,7 @@ class Distinct:
 
     def words_among_codes(self) -> list[str]:
         """The other levels of a column such as `0, 1, 2, 3+`, if too common to be slips."""
-        if len(self.texts) > 2 * _MOST_CODES:
+        if len(self.texts) > 2 * _MAX_CODES:
             return []
         filled = ~self.missing()
         codes = np.array([text.lstrip("+-").isdigit() for text in self.texts], bool)
@@ -89,7 +93,7 @@ class Distinct:
         numbers = list(compress(self.numbers(), words))
         counts = self.counts[words]
         if (
-            filled.sum() > _MOST_CODES
+            filled.sum() > _MAX_CODES
             or not codes.any()
             or any(one and (not one.unit or is_known_unit(one.unit)) for one in numbers)
             or (counts < 2).any()

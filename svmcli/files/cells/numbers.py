@@ -58,7 +58,8 @@ def read_number(text: str) -> Number | None:
     if signs not in ("", "+", "-", "()"):
         return None
     if currency and not exponent and unit.lower() in _POWERS:
-        exponent, unit = f"e{_POWERS[unit.lower()]}", ""
+        exponent = f"e{_POWERS[unit.lower()]}"
+        unit = ""
     if currency and unit and not unit.startswith("/"):
         return None
     unit = currency + unit

@@ -7,7 +7,7 @@ import pandas as pd
 
 from svmcli.files.cells.text_cells import relabel
 
-MOST_LEVELS = 1000
+MAX_LEVELS = 1000
 _RESPELLED = re.compile(r"(true|false)|0*(\d{1,30})(?:\.0+)?", re.IGNORECASE)
 
 
@@ -18,7 +18,7 @@ def _plain(text: str) -> str:
 
 def open_to_respelling(levels: Sequence[str]) -> list[str]:
     """The truth values and whole numbers, unless their spelling is what tells two levels apart."""
-    found = list(filter(_RESPELLED.fullmatch, levels)) if len(levels) <= MOST_LEVELS else []
+    found = list(filter(_RESPELLED.fullmatch, levels)) if len(levels) <= MAX_LEVELS else []
     return found if len(set(map(_plain, found))) == len(found) else []
 
 

@@ -22,7 +22,8 @@ def as_text(column: pd.Series) -> pd.Categorical:
         # Factorizing would merge True with 1, and cannot hash a list.
         column = column.map(_spell, na_action="ignore").astype("str")
     if isinstance(column.dtype, pd.CategoricalDtype):
-        codes, values = column.array.codes, column.array.categories
+        codes = column.array.codes
+        values = column.array.categories
     else:
         codes, values = pd.factorize(column)
     if isinstance(values, pd.DatetimeIndex):

@@ -20,18 +20,20 @@ from svmcli.files.formats.stray_rows import (
 from svmcli.files.formats.text_rows import TextRows, parse_checked
 from svmcli.files.options import SPACE, Hints, ReadOptions
 from svmcli.files.selectors import fold, is_unnamed
-from svmcli.files.streams import Block, check_row
+from svmcli.files.streams import ByteChunk, check_row
 from svmcli.files.table import Table
 
 _LABEL_LEVELS = 30
 
 
 def delimited_tables(
-    blocks: Iterator[Block], source: str, options: ReadOptions, hints: Hints
+    blocks: Iterator[ByteChunk], source: str, options: ReadOptions, hints: Hints
 ) -> Iterator[Table]:
     """One table for each run of whole rows that has arrived."""
     layout, first = _start(blocks, source, options, hints)
-    line, row, rest = layout.skipped, 0, b""
+    line = layout.skipped
+    row = 0
+    rest = b""
     offset = after_lines(first.data, layout.skipped)
     notes = layout.notes
     for data, last in chain([first], blocks):
@@ -42,15 +44,17 @@ def delimited_tables(
         if len(data) > offset or (last and not row):
             text = TextRows(data, offset, layout, source, line, row)
             table = _table(text, options, hints, last)
-            table.notes[:0], notes = notes, []
-            line, row = line + (0 if last else text.lines), row + len(table)
+            table.notes[:0] = notes
+            notes = []
+            line = line + (0 if last else text.lines)
+            row = row + len(table)
             yield table
         offset = 0
 
 
 def _start(
-    blocks: Iterator[Block], source: str, options: ReadOptions, hints: Hints
-) -> tuple[Layout, Block]:
+    blocks: Iterator[ByteChunk], source: str, options: ReadOptions, hints: Hints
+) -> tuple[Layout, ByteChunk]:
     """Wait for a full sample of rows only if the header cannot be told from fewer."""
     data = b""
     for piece, last in blocks:
@@ -60,8 +64,8 @@ def _start(
         with suppress(SvmError):
             layout = find_layout(data, source, options, hints)
             if layout.named and layout.sample:
-                return layout, Block(data, last)
-    return find_layout(data, source, options, hints), Block(data, last)
+                return layout, ByteChunk(data, last)
+    return find_layout(data, source, options, hints), ByteChunk(data, last)
 
 
 def _whole_rows(data: bytes, offset: int, sep: str) -> int:

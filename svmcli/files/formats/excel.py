@@ -12,7 +12,7 @@ from svmcli.errors import SvmError, listed, suggestion
 from svmcli.files.formats.delimited import delimited_tables
 from svmcli.files.options import Hints, ReadOptions
 from svmcli.files.selectors import fold
-from svmcli.files.streams import Block, check_room
+from svmcli.files.streams import ByteChunk, check_room
 from svmcli.files.table import Table
 
 
@@ -34,7 +34,7 @@ def excel_table(data: bytes, source: str, options: ReadOptions, hints: Hints) ->
         [_spell(value, mark, commas) for value in row] + [""] * (width - len(row)) for row in rows
     )
     csv.writer(text, lineterminator="\n").writerows(padded)
-    blocks = iter([Block(text.getvalue().encode(), True)])
+    blocks = iter([ByteChunk(text.getvalue().encode(), True)])
     (table,) = delimited_tables(
         blocks, f"{source}, sheet {title}", replace(options, sep=","), hints
     )

@@ -20,7 +20,7 @@ from svmcli.files.table import Table
 
 @dataclass
 class _Frame:
-    """The `Origin` of a table made from a frame, whose first row is the source's row `first`."""
+    """The `RowSource` of a table made from a frame, whose first row is the source's row `first`."""
 
     frame: pd.DataFrame
     first: int
@@ -46,7 +46,8 @@ def frame_table(
         name: _column(column, "text" if name in text else kinds.get(name))
         for name, column in frame.items()
     }
-    rows, origin = np.arange(first, first + len(frame)), _Frame(frame, first)
+    rows = np.arange(first, first + len(frame))
+    origin = _Frame(frame, first)
     where = Table(frame, source, rows=rows, origin=origin).where
     reader = ColumnReader(options, hints, where, comma_separated=True)
     typed = reader.frame(columns, len(frame))
@@ -83,7 +84,8 @@ def _parquet_frames(data: bytes, source: str, size: int | None) -> Iterator[pd.D
     parquet = import_extra("pyarrow.parquet", "parquet", "reading Parquet")
     try:
         file = parquet.ParquetFile(arrow.BufferReader(data))
-        rows, row_bytes = file.metadata.num_rows, 8 * max(1, file.metadata.num_columns)
+        rows = file.metadata.num_rows
+        row_bytes = 8 * max(1, file.metadata.num_columns)
         if size is None or not rows:
             check_room(rows * row_bytes // 2, source)
             yield _checked_frame(file.read())

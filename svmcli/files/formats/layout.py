@@ -17,7 +17,7 @@ from svmcli.files.options import SPACE, Hints, ReadOptions
 from svmcli.files.selectors import clean_names, fold
 
 SAMPLE_ROWS = 100
-MOST_COLUMNS = 200_000
+MAX_COLUMNS = 200_000
 
 _SAMPLE_CELLS = 200_000
 _PROBE_ROWS = 5
@@ -29,7 +29,7 @@ _PLAIN = {mark: re.compile(rf"[-+]?\d*[{mark}]?\d*(?:[eE][-+]?\d+)?") for mark i
 _NO_HEADER = "add --no-header; if it is the header, give --target a name from it"
 
 
-class Record(NamedTuple):
+class CsvRow(NamedTuple):
     """A row of a file, its first and last line (from 1), and its cells up to the last filled."""
 
     line: int
@@ -60,7 +60,7 @@ class Layout:
     skipped: int
     decimal: str | None
     numeric: set[str]
-    sample: list[Record]
+    sample: list[CsvRow]
     named: bool
     notes: list[str]
 
@@ -69,7 +69,7 @@ class Layout:
         return len({row.cells[at] for row in self.sample if at < len(row.cells)})
 
 
-def records(data: bytes, sep: str, offset: int = 0) -> Iterator[Record]:
+def records(data: bytes, sep: str, offset: int = 0) -> Iterator[CsvRow]:
     """Split rows as pandas' reader does, but keeping their lines and their lengths."""
     csv.field_size_limit(2**31 - 1)
     stream = io.BytesIO(data)
@@ -80,7 +80,7 @@ def records(data: bytes, sep: str, offset: int = 0) -> Iterator[Record]:
     reader = csv.reader(lines, delimiter=sep, skipinitialspace=True)
     end = 0
     for cells in reader:
-        yield Record(end + 1, reader.line_num, cells)
+        yield CsvRow(end + 1, reader.line_num, cells)
         end = reader.line_num
 
 
@@ -102,10 +102,11 @@ def find_layout(data: bytes, source: str, options: ReadOptions, hints: Hints) ->
     if not rows:
         raise SvmError("the file is empty", source, "check the step that made it")
     first = _first_row(rows, wanted, options.no_header)
-    top, body = rows[first], rows[first + (not options.no_header) :]
+    top = rows[first]
+    body = rows[first + (not options.no_header) :]
     where = f"{source}, line {top.line}"
-    if top.reach > MOST_COLUMNS:
-        what = f"{top.reach:,} columns pass the limit of {MOST_COLUMNS:,}"
+    if top.reach > MAX_COLUMNS:
+        what = f"{top.reach:,} columns pass the limit of {MAX_COLUMNS:,}"
         raise SvmError(what, where, "check --sep, or use LIBSVM's sparse format")
     header = _numbered(body) if options.no_header else _header(top, body)
     named = options.no_header or _has_names(header, wanted)
@@ -122,9 +123,9 @@ def find_layout(data: bytes, source: str, options: ReadOptions, hints: Hints) ->
     return Layout(sep, names, skipped, decimal, numeric, body, named, notes)
 
 
-def _sample(data: bytes, sep: str, skip_first: bool) -> list[Record]:
+def _sample(data: bytes, sep: str, skip_first: bool) -> list[CsvRow]:
     """The first rows that are not blank."""
-    rows: list[Record] = []
+    rows: list[CsvRow] = []
     cells = 0
     for record in islice(records(data, sep), int(skip_first), None):
         if record.reach:
@@ -135,12 +136,12 @@ def _sample(data: bytes, sep: str, skip_first: bool) -> list[Record]:
     return rows
 
 
-def _usual_length(rows: Sequence[Record]) -> int:
+def _usual_length(rows: Sequence[CsvRow]) -> int:
     lengths = Counter(len(row.cells) for row in rows)
     return max(lengths, key=lambda length: (lengths[length], length), default=0)
 
 
-def _separator(samples: dict[str, list[Record]], wanted: set[str]) -> str:
+def _separator(samples: dict[str, list[CsvRow]], wanted: set[str]) -> str:
     """The one that yields the expected names, then the one that splits the rows most evenly."""
     merits = {sep: _merit(rows, sep, wanted) for sep, rows in samples.items()}
     best = max(merits, key=merits.__getitem__)
@@ -152,7 +153,7 @@ def _separator(samples: dict[str, list[Record]], wanted: set[str]) -> str:
     return next(unsplit, ",")
 
 
-def _merit(rows: Sequence[Record], sep: str, wanted: set[str]) -> tuple[int, float]:
+def _merit(rows: Sequence[CsvRow], sep: str, wanted: set[str]) -> tuple[int, float]:
     length = _usual_length(rows)
     even = [row for row in rows if len(row.cells) == length > 1]
     if sep == SPACE:  # which any text has, so it must be the only separator in most rows
@@ -181,7 +182,7 @@ def _is_value(cell: str) -> bool:
     return date_parts(cell.strip()) is not None
 
 
-def _first_row(rows: Sequence[Record], wanted: set[str], no_header: bool) -> int:
+def _first_row(rows: Sequence[CsvRow], wanted: set[str], no_header: bool) -> int:
     """Pass over titles, export details and group headings, but never over a row of data."""
     width = max(Counter(row.reach for row in rows).items(), key=lambda item: item[::-1])[0]
     for at, row in enumerate(rows[: SAMPLE_ROWS // 2]):
@@ -193,7 +194,7 @@ def _first_row(rows: Sequence[Record], wanted: set[str], no_header: bool) -> int
 
 
 def _is_heading(
-    row: Record, below: Sequence[Record], width: int, wanted: set[str], no_header: bool
+    row: CsvRow, below: Sequence[CsvRow], width: int, wanted: set[str], no_header: bool
 ) -> bool:
     filled = row.filled
     if _is_value(filled[0]) and len(row.cells) >= width:
@@ -214,12 +215,12 @@ def _is_heading(
     )
 
 
-def _numbered(body: Sequence[Record]) -> list[str]:
+def _numbered(body: Sequence[CsvRow]) -> list[str]:
     width = min(_usual_length(body), max(row.reach for row in body))
     return [str(position + 1) for position in range(width)]
 
 
-def _header(top: Record, body: Sequence[Record]) -> list[str]:
+def _header(top: CsvRow, body: Sequence[CsvRow]) -> list[str]:
     """The header's cells, with those for unnamed columns that hold something."""
     width = max(top.reach, min(len(top.cells), max((row.reach for row in body), default=0)))
     header = top.cells[:width]
@@ -233,13 +234,13 @@ def _header(top: Record, body: Sequence[Record]) -> list[str]:
     return header
 
 
-def _probes(body: Sequence[Record], at: int) -> list[str]:
+def _probes(body: Sequence[CsvRow], at: int) -> list[str]:
     """A column's first few cells that are not missing."""
     cells = (row.cells[at].strip() for row in body if at < len(row.cells))
     return list(islice((cell for cell in cells if not is_marker(cell)), _PROBE_ROWS))
 
 
-def _names_numbers(cells: Sequence[str], body: Sequence[Record]) -> bool:
+def _names_numbers(cells: Sequence[str], body: Sequence[CsvRow]) -> bool:
     """Whether a word stands above a column of numbers or dates."""
     for at, cell in enumerate(cells):
         if not is_marker(cell.strip()) and not _is_value(cell):
@@ -249,7 +250,7 @@ def _names_numbers(cells: Sequence[str], body: Sequence[Record]) -> bool:
     return False
 
 
-def _is_data(cells: Sequence[str], body: Sequence[Record]) -> bool:
+def _is_data(cells: Sequence[str], body: Sequence[CsvRow]) -> bool:
     if _names_numbers(cells, body):
         return False
     cells = [cell.strip() for cell in cells]
@@ -262,7 +263,7 @@ def _is_data(cells: Sequence[str], body: Sequence[Record]) -> bool:
     return bool(values) and not (len(values) > 2 and values in counting)
 
 
-def _decimal(body: Sequence[Record], sep: str) -> str | None:
+def _decimal(body: Sequence[CsvRow], sep: str) -> str | None:
     """The mark that the sample shows. A comma-separated file's point needs no showing."""
     marked = {
         cell for row in body for cell in row.cells if "," in cell or ("." in cell and sep != ",")
@@ -275,7 +276,7 @@ def _decimal(body: Sequence[Record], sep: str) -> str | None:
     )
 
 
-def _starts_plain(body: Sequence[Record], at: int, decimal: str | None) -> bool:
+def _starts_plain(body: Sequence[CsvRow], at: int, decimal: str | None) -> bool:
     plain = _PLAIN[decimal or "."]
     probes = _probes(body, at)
     return bool(probes) and all(map(plain.fullmatch, probes))

@@ -12,7 +12,7 @@ import pandas as pd
 from svmcli.errors import SvmError
 from svmcli.files.formats.frames import frame_table
 from svmcli.files.options import ALWAYS_COLUMNS, Hints, ReadOptions
-from svmcli.files.streams import Block
+from svmcli.files.streams import ByteChunk
 from svmcli.files.table import Table
 
 _LABEL = re.compile(rb"[^\s:]*+(?!:)|")
@@ -20,7 +20,7 @@ _LABEL = re.compile(rb"[^\s:]*+(?!:)|")
 
 @dataclass
 class _Lines:
-    """The `Origin` of a table whose first row is the file's row `first`."""
+    """The `RowSource` of a table whose first row is the file's row `first`."""
 
     labels: pd.Categorical
     lines: np.ndarray
@@ -34,7 +34,7 @@ class _Lines:
 
 
 def libsvm_tables(
-    blocks: Iterable[Block], source: str, options: ReadOptions, hints: Hints
+    blocks: Iterable[ByteChunk], source: str, options: ReadOptions, hints: Hints
 ) -> Iterator[Table]:
     """The column `label`, and sparse columns named by their index."""
     expected = [
@@ -82,14 +82,16 @@ def _matrix(rows: dict[int, bytes], source: str) -> Any:
         return _parse(texts)
     except (ValueError, OverflowError) as error:
         problem = error
-    start, end = 0, len(texts)
+    start = 0
+    end = len(texts)
     while end - start > 1:
         middle = (start + end) // 2
         try:
             _parse(texts[start:middle])
             start = middle
         except (ValueError, OverflowError) as error:
-            problem, end = error, middle
+            problem = error
+            end = middle
     where = f"{source}, line {list(rows)[start]}"
     cure = "write a numeric label, then index:value pairs with rising indices below 2**31"
     raise SvmError(f"not valid LIBSVM data: {str(problem).rstrip('.')}", where, cure)

@@ -43,7 +43,8 @@ def check_summed_total(frame: pd.DataFrame, where: Where) -> None:
         if pd.isna(column.iloc[-1]):
             continue
         if column.dtype.kind == "f":
-            above, last = column.to_numpy()[:-1], column.iloc[-1]
+            above = column.to_numpy()[:-1]
+            last = column.iloc[-1]
             with np.errstate(all="ignore"):
                 if not np.isclose(np.nansum(above), last, rtol=1e-6, atol=0):
                     return

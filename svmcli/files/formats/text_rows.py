@@ -16,7 +16,7 @@ import pandas as pd
 from svmcli.errors import SvmError
 from svmcli.files.cells.distinct import NUMBER_MARKERS
 from svmcli.files.cells.text_cells import as_text
-from svmcli.files.formats.layout import Layout, Record, records
+from svmcli.files.formats.layout import CsvRow, Layout, records
 from svmcli.files.options import SPACE, ReadOptions
 
 _WIDE = 100
@@ -24,7 +24,7 @@ _WIDE = 100
 
 @dataclass
 class TextRows:
-    """Whole rows of a file, from `offset` in `data`; also the `Origin` of their table.
+    """Whole rows of a file, from `offset` in `data`; also the `RowSource` of their table.
 
     line, row: how many lines and data rows came before.
     width: the cells that the parser allows in a row, counting empty ones at its end.
@@ -62,7 +62,7 @@ class TextRows:
         steps = range(0, len(codes), 2**18)
         return int(sum(np.count_nonzero(codes[at : at + 2**18] == ord(character)) for at in steps))
 
-    def where(self, record: Record) -> str:
+    def where(self, record: CsvRow) -> str:
         return f"{self.source}, line {self.line + record.line}"
 
     def place(self, row: int) -> str:
@@ -190,7 +190,8 @@ def _check_rows(text: TextRows) -> None:
     In a table of one column, a blank line between rows is an empty cell.
     """
     width = len(text.layout.names)
-    blank, total = [], 0
+    blank = []
+    total = 0
     for total, record in enumerate(records(text.data, text.layout.sep, text.offset), 1):
         cells = record.cells
         if record.end > record.line and _swallows_rows(record, text.layout.sep, width):
@@ -209,7 +210,7 @@ def _check_rows(text: TextRows) -> None:
     text.kept = np.delete(np.arange(total), [position for position, _ in blank])
 
 
-def _ragged(text: TextRows, record: Record, width: int) -> SvmError:
+def _ragged(text: TextRows, record: CsvRow, width: int) -> SvmError:
     count = record.reach if record.reach > width else len(record.cells)
     what = f"this row has {count} cell{'s' * (count != 1)}, but the table has {width}"
     cure = "correct or remove the row, quote cells that hold the separator, or set --sep"
@@ -218,7 +219,7 @@ def _ragged(text: TextRows, record: Record, width: int) -> SvmError:
     return SvmError(what, text.where(record), cure)
 
 
-def _swallows_rows(record: Record, sep: str, width: int) -> bool:
+def _swallows_rows(record: CsvRow, sep: str, width: int) -> bool:
     """Two stray quotes in a column make one cell of the rows between them."""
     for cell in record.cells:
         counts = [line.count(sep) for line in cell.split("\n")]
@@ -228,6 +229,6 @@ def _swallows_rows(record: Record, sep: str, width: int) -> bool:
     return False
 
 
-def _open_quote(text: TextRows, record: Record) -> SvmError:
+def _open_quote(text: TextRows, record: CsvRow) -> SvmError:
     cure = 'close it, or write a quote inside a quoted cell as ""'
     return SvmError("a quote is not closed in this row", text.where(record), cure)

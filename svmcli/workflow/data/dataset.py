@@ -13,7 +13,7 @@ from svmcli.workflow.data.hashing import row_hashes
 from svmcli.workflow.data.roles import Roles, find_predictors, find_target, reading_hints
 from svmcli.workflow.data.sources import Source, open_table
 from svmcli.workflow.data.targets import Target, find_task, require_room_to_decide
-from svmcli.workflow.notes import counted, tell
+from svmcli.workflow.notes import counted, log_info
 from svmcli.workflow.settings.config import Config
 from svmcli.workflow.settings.declared import Settings
 
@@ -74,7 +74,7 @@ def prepare(data: Source | None, config: Config) -> Parts:
     """Read `data` (by default the config's), infer what is not given, and set the holdout aside."""
     settings = config.settings
     table = open_table(settings.data if data is None else data, settings, reading_hints(settings))
-    tell(*table.notes)
+    log_info(*table.notes)
     dataset = make_dataset(table, settings)
     if not dataset.roles.predictors:
         ids = listed(dataset.roles.id)
@@ -89,7 +89,7 @@ def prepare(data: Source | None, config: Config) -> Parts:
     if settings.holdout is None:
         return Parts(config, dataset, dataset, None)
     training, held, notes = make_holdout(dataset.design, settings.holdout, settings.seed)
-    tell(f"holdout: {len(held)} of {counted(len(dataset))} (--seed draws others)", *notes)
+    log_info(f"holdout: {len(held)} of {counted(len(dataset))} (--seed draws others)", *notes)
     return Parts(config, dataset, dataset.take(training), dataset.take(held))
 
 
@@ -100,8 +100,9 @@ def make_dataset(table: Table, settings: Settings) -> Dataset:
     rows = rows_with_target(table, roles.target)
     weights = _row_weights(table, rows, roles.weights) if roles.weights else None
     if weights is not None and not weights.all():
-        tell(f"left out for a weight of 0: {counted(int((weights == 0).sum()))}")
-        rows, weights = rows[weights > 0], weights[weights > 0]
+        log_info(f"left out for a weight of 0: {counted(int((weights == 0).sum()))}")
+        rows = rows[weights > 0]
+        weights = weights[weights > 0]
     kept = table if len(rows) == len(table) else table.take(rows)
     target, y = find_task(kept, roles, settings).read(kept)
     roles = find_predictors(table, roles, settings)
@@ -118,7 +119,7 @@ def rows_with_target(table: Table, name: str | None) -> np.ndarray:
     if not len(rows):
         raise SvmError("no row has a target", table.where(column=name))
     if len(rows) < len(table):
-        tell(f"left out for having no {name}: {counted(len(table) - len(rows))}")
+        log_info(f"left out for having no {name}: {counted(len(table) - len(rows))}")
     return rows
 
 

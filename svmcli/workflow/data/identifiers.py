@@ -16,7 +16,8 @@ ROW_NUMBERS = "row numbers"
 
 _FIRST_ROWS = 100
 # With gaps, it takes more rows to tell row numbers from a measurement that happens not to repeat.
-_FEWEST_WITH_GAPS, _LATEST_START = 30, 10
+_FEWEST_WITH_GAPS = 30
+_LATEST_START = 10
 _ID = re.compile(r"(.*_)?id", re.IGNORECASE | re.DOTALL)
 _WORDED_ID = re.compile(r".*(?:[a-z]I[Dd]|[-. ](?i:id))", re.DOTALL)
 _ROW_NAMES = re.compile(r"row[._ ]?names?|__index_level_\d+__", re.IGNORECASE)
@@ -24,7 +25,8 @@ _ROW_NAMES = re.compile(r"row[._ ]?names?|__index_level_\d+__", re.IGNORECASE)
 
 def identifiers(table: Table, names: list[str]) -> dict[str, str]:
     """Those of the named columns that look like identifiers, each with the reason."""
-    kinds, n = dict(zip(table.names, table.kinds, strict=True)), len(table)
+    kinds = dict(zip(table.names, table.kinds, strict=True))
+    n = len(table)
     dense = [name for name in names if name in table.frame]
     numbers = [name for name in dense if kinds[name] == "number"]
     # Row numbers start with distinct whole numbers; testing that spares sorting other columns.

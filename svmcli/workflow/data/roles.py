@@ -8,7 +8,7 @@ from svmcli.files.options import Hints
 from svmcli.files.selectors import find_column, fold, select_columns
 from svmcli.files.table import Table
 from svmcli.workflow.data.identifiers import ROW_NUMBERS, identifiers, is_free_text
-from svmcli.workflow.notes import tell
+from svmcli.workflow.notes import log_info
 from svmcli.workflow.settings.declared import Settings, option_name
 
 TARGET_NAMES = ("target", "label", "class", "outcome")
@@ -51,7 +51,8 @@ def _names_outright(patterns: Sequence[str], name: str) -> bool:
 
 def find_target(table: Table, settings: Settings) -> Roles:
     """The roles that options give, and the target. Predictors and identifiers are still to find."""
-    names, kinds = table.names, table.kinds
+    names = table.names
+    kinds = table.kinds
     single = {
         key: typed and find_column(typed, names, f"{table.source}, {option_name(key)}")
         for key in _SINGLE
@@ -90,7 +91,7 @@ def _default_target(table: Table, free: list[str]) -> str:
         "the last column" if free[-1] == table.names[-1] else "the last column with no other role"
     )
     target, why = (named[0], "by its name") if named else (free[-1], last)
-    tell(f"target: {target}, {why} (--target changes it)")
+    log_info(f"target: {target}, {why} (--target changes it)")
     return target
 
 
@@ -122,7 +123,8 @@ def find_predictors(table: Table, roles: Roles, settings: Settings) -> Roles:
     if not predictors:
         predictors = [name for name in roles.predictors if found[name] == ROW_NUMBERS][-1:]
     _tell_of_columns(table, roles, found, predictors, chosen)
-    used, ids = set(predictors), {*roles.id, *found}
+    used = set(predictors)
+    ids = {*roles.id, *found}
     return replace(
         roles,
         predictors=predictors,
@@ -143,19 +145,22 @@ def _named_by_steps(table: Table, settings: Settings) -> list[str]:
 def _without_labels(roles: Roles) -> Roles:
     labels = [name for name in roles.predictors if name.casefold() in TARGET_NAMES]
     if labels:
-        tell(f"left out, as novelty detection has no target: {listed(labels)} (--features uses it)")
+        log_info(
+            f"left out, as novelty detection has no target: {listed(labels)} (--features uses it)"
+        )
     return replace(roles, predictors=[name for name in roles.predictors if name not in labels])
 
 
 def _tell_of_columns(
     table: Table, roles: Roles, found: dict[str, str], predictors: list[str], chosen: set[str]
 ) -> None:
-    offered, used = set(roles.predictors), set(predictors)
+    offered = set(roles.predictors)
+    used = set(predictors)
     for name, kind in zip(table.names, table.kinds, strict=True):
         if name not in offered or name in chosen:
             continue
         if kind == "text" and is_free_text(table.frame[name]):
             role = "as categories" if name in used else "as an identifier"
-            tell(f"{name} looks like free text, but is taken {role} (--text uses its words)")
+            log_info(f"{name} looks like free text, but is taken {role} (--text uses its words)")
         elif name not in used:
-            tell(f"identifier: {name}, {found[name]} (--features makes it a predictor)")
+            log_info(f"identifier: {name}, {found[name]} (--features makes it a predictor)")

@@ -12,11 +12,11 @@ from svmcli.files.table import Table
 from svmcli.svm.voting import pair_count
 from svmcli.workflow.data.identifiers import DISTINCT_TEXT, identifiers
 from svmcli.workflow.data.roles import Roles
-from svmcli.workflow.notes import tell
+from svmcli.workflow.notes import log_info
 from svmcli.workflow.settings.declared import Settings
 
-MOST_CLASSES = 1000
-MOST_WHOLE_NUMBER_CLASSES = 10
+MAX_CLASSES = 1000
+MAX_WHOLE_NUMBER_CLASSES = 10
 POSITIVE_WORDS = ("yes", "true", "1", "+1", "positive")
 NOVELTY_LABELS = ("inlier", "outlier")
 
@@ -53,7 +53,8 @@ class Target:
         if self.task == "regression":
             return self, table.column(self.name).to_numpy(float)
         cells = table.labels(self.name)
-        seen, labels = cells.categories.tolist(), list(self.labels)
+        seen = cells.categories.tolist()
+        labels = list(self.labels)
         codes = match_labels(seen, labels)
         for place in (place for place, code in enumerate(codes) if code is None):
             codes[place] = len(labels)
@@ -87,16 +88,17 @@ def find_task(table: Table, roles: Roles, settings: Settings) -> Target:
     name = roles.target
     if name is None:
         return Target("novelty", labels=NOVELTY_LABELS)
-    column, where = table.column(name), table.where(column=name)
+    column = table.column(name)
+    where = table.where(column=name)
     distinct = column.nunique()
     if column.dtype.kind == "M":
         raise SvmError("the target holds dates", where, "name another with --target")
-    if distinct > MOST_WHOLE_NUMBER_CLASSES and settings.task != "regression":
+    if distinct > MAX_WHOLE_NUMBER_CLASSES and settings.task != "regression":
         _refuse_identifier(table, name)
     task = settings.task
     if task is None:
         task, why = _inferred_task(column, distinct, name in roles.categorical)
-        tell(f"task: {task}, as {name} {why} (--task changes it)")
+        log_info(f"task: {task}, as {name} {why} (--task changes it)")
     if task == "classification":
         return _with_classes(table, name, settings)
     if column.dtype.kind != "f":
@@ -120,18 +122,19 @@ def _inferred_task(column: pd.Series, distinct: int, categorical: bool) -> tuple
         return "classification", "is categorical" if categorical else "is text"
     if distinct <= 2:
         return "classification", "has no more than two values"
-    if distinct <= MOST_WHOLE_NUMBER_CLASSES and (column % 1 == 0).all():
+    if distinct <= MAX_WHOLE_NUMBER_CLASSES and (column % 1 == 0).all():
         return "classification", f"holds {distinct} distinct whole numbers"
     return "regression", f"holds {distinct} distinct numbers"
 
 
 def _with_classes(table: Table, name: str, settings: Settings) -> Target:
-    cells, where = table.labels(name), table.where(column=name)
+    cells = table.labels(name)
+    where = table.where(column=name)
     labels = cells.categories.tolist()
     if len(labels) == 1:
         cure = "add rows of another class, or use --task novelty"
         raise SvmError(f"the target has only one class, {labels[0]}", where, cure)
-    most = min(MOST_CLASSES, max(MOST_WHOLE_NUMBER_CLASSES, int(DISTINCT_TEXT * len(table))))
+    most = min(MAX_CLASSES, max(MAX_WHOLE_NUMBER_CLASSES, int(DISTINCT_TEXT * len(table))))
     if len(labels) > most:
         raise SvmError(
             f"the target has {len(labels):,} different labels, and the limit is {most:,}: "
@@ -159,10 +162,12 @@ def _positive(target: Target, sizes: dict[str, int], typed: str | None) -> int:
     worded = [label.casefold() in POSITIVE_WORDS or _number(label) == 1 for label in labels]
     first, second = (sizes[label] for label in labels)
     if sum(worded) == 1:
-        code, why = worded.index(True), "by its name"
+        code = worded.index(True)
+        why = "by its name"
     else:
-        code, why = int(second <= first), "the later label" if first == second else "the rarer"
-    tell(f"positive class: {labels[code]}, {why} (--positive changes it)")
+        code = int(second <= first)
+        why = "the later label" if first == second else "the rarer"
+    log_info(f"positive class: {labels[code]}, {why} (--positive changes it)")
     return code
 
 

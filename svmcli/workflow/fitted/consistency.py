@@ -21,7 +21,8 @@ def _texts(values: Iterable[object]) -> bool:
 
 
 def _target(model: Model) -> bool:
-    target, k = model.target, model.machine.n_classes
+    target = model.target
+    k = model.machine.n_classes
     return (
         target.task == model.machine.spec.task
         and (target.task != "classification" or len(target.labels) == k > 1)
@@ -45,7 +46,8 @@ def _columns(model: Model) -> bool:
 
 def _recipe(model: Model) -> bool:
     """A stored row must pass through it, unless that would need an optional library."""
-    recipe, rows = model.recipe, model.sample("train")
+    recipe = model.recipe
+    rows = model.sample("train")
     if not _texts(getattr(step, "level", "") for step in recipe.steps):
         return False
     if rows is None or any(step.name == "fingerprint" for step in recipe.steps):
@@ -55,7 +57,8 @@ def _recipe(model: Model) -> bool:
 
 
 def _vectors(model: Model) -> bool:
-    machine, width = model.machine, len(model.recipe.features)
+    machine = model.machine
+    width = len(model.recipe.features)
     takes = KERNELS[machine.spec.kernel.name].takes
     if takes == "precomputed":
         fit = bool(((machine.vectors >= 0) & (machine.vectors < width)).all())
@@ -71,7 +74,8 @@ def _vectors(model: Model) -> bool:
 
 
 def _weights(model: Model) -> bool:
-    weights, machine = model.record.weights, model.machine
+    weights = model.record.weights
+    machine = model.machine
     return weights is None or (
         weights["support"].shape == machine.support.shape
         and weights["classes"].shape == (machine.n_classes or 1,)
@@ -79,7 +83,8 @@ def _weights(model: Model) -> bool:
 
 
 def _calibration(model: Model) -> bool:
-    calibration, labels = model.rule.calibration, model.target.labels
+    calibration = model.rule.calibration
+    labels = model.target.labels
     return calibration is None or (
         calibration.slopes.shape == calibration.offsets.shape == model.machine.intercept.shape
         and calibration.n_classes == len(model.rule.class_weight or labels) == len(labels)
@@ -96,7 +101,8 @@ def _holdout(model: Model) -> bool:
 
 
 def _record(model: Model) -> bool:
-    record, rounded = model.record, model.record.rounded_hashes
+    record = model.record
+    rounded = model.record.rounded_hashes
     return (
         record.hashes.dtype == np.uint64
         and (rounded is None or (rounded.dtype, rounded.shape) == (np.uint64, record.hashes.shape))

@@ -18,7 +18,7 @@ DECISIONS_AT_ONCE = 2**22
 
 
 @dataclass(frozen=True, eq=False)
-class Forecast:
+class ModelOutput:
     """What a model says of some rows. Leading axes stand for candidates.
 
     decision: (..., n, pairs), each positive for the first class of its pair; in regression, the
@@ -34,9 +34,9 @@ class Forecast:
     def usable(self) -> np.ndarray:
         return ~np.isnan(self.decision[..., 0])
 
-    def take(self, rows: np.ndarray) -> "Forecast":
+    def take(self, rows: np.ndarray) -> "ModelOutput":
         chances = None if self.probabilities is None else self.probabilities[..., rows, :]
-        return Forecast(self.decision[..., rows, :], self.predicted[..., rows], chances)
+        return ModelOutput(self.decision[..., rows, :], self.predicted[..., rows], chances)
 
     def against(self, target: Target, truth: np.ndarray, ranked: bool = True) -> "Predictions":
         """As the metrics take it. `ranked` adds the scores that ROC and precision-recall need."""
@@ -57,7 +57,7 @@ class Forecast:
 
 
 @dataclass(frozen=True, eq=False)
-class Rule:
+class Postprocessor:
     """The SVM's vote; or, with a calibration, the largest weight x probability, or a threshold."""
 
     target: Target
@@ -66,19 +66,20 @@ class Rule:
     threshold: float | None = None
     conformal: Conformal | None = None
 
-    def apply(self, decision: np.ndarray) -> Forecast:
+    def apply(self, decision: np.ndarray) -> ModelOutput:
         if self.target.task == "regression":
-            return Forecast(decision, decision[..., 0])
+            return ModelOutput(decision, decision[..., 0])
         if self.target.task == "novelty":
-            return Forecast(decision, (decision[..., 0] < 0).astype(np.intp))
+            return ModelOutput(decision, (decision[..., 0] < 0).astype(np.intp))
         if self.calibration is None:
-            return Forecast(decision, vote(decision, len(self.target.labels)))
-        chances, positive = self.calibration.probabilities(decision), self.target.positive
+            return ModelOutput(decision, vote(decision, len(self.target.labels)))
+        chances = self.calibration.probabilities(decision)
+        positive = self.target.positive
         if self.threshold is not None and positive is not None:
             predicted = np.where(chances[:, positive] >= self.threshold, positive, 1 - positive)
         else:
             predicted = (chances * (self.class_weight or 1)).argmax(axis=1)
-        return Forecast(decision, predicted, chances)
+        return ModelOutput(decision, predicted, chances)
 
     def state(self) -> dict[str, Any]:
         return {
@@ -89,7 +90,7 @@ class Rule:
         }
 
     @classmethod
-    def from_state(cls, target: Target, state: dict[str, Any]) -> "Rule":
+    def from_state(cls, target: Target, state: dict[str, Any]) -> "Postprocessor":
         return cls(
             target,
             state["calibration"] and Calibration.from_state(state["calibration"]),
@@ -100,21 +101,23 @@ class Rule:
 
 
 def learn_rule(
-    plain: Rule,
+    plain: Postprocessor,
     decision: np.ndarray,
     y: np.ndarray,
     weights: np.ndarray | None,
     threshold: "float | Metric | None",
-) -> Rule:
+) -> Postprocessor:
     """Calibrate `plain` on out-of-fold decision values, which are NaN for rows never tested.
 
     threshold: a number, or the metric for which to choose one.
     """
-    target, tested = plain.target, ~np.isnan(decision[:, 0])
+    target = plain.target
+    tested = ~np.isnan(decision[:, 0])
     if target.task == "regression":
         return replace(plain, conformal=Conformal.from_residuals(y - decision[:, 0]))
     calibration = calibrate(decision, y, len(target.labels), weights)
-    chances, truth = calibration.probabilities(decision[tested]), y[tested]
+    chances = calibration.probabilities(decision[tested])
+    truth = y[tested]
     if threshold is not None and not isinstance(threshold, float):
         threshold = _best_threshold(target, chances, truth, threshold)
     conformal = Conformal.from_probabilities(chances, truth)

@@ -14,7 +14,7 @@ from svmcli.workflow.data.sources import Source
 from svmcli.workflow.fitted.model import Model, Scored
 from svmcli.workflow.fitted.prediction import Wanted, as_labels, forecast_columns
 from svmcli.workflow.fitted.selection import Selection, holdout_rows, rows_of_data
-from svmcli.workflow.notes import tell
+from svmcli.workflow.notes import log_info
 from svmcli.workflow.settings.declared import Settings, option_name, read_options, settings_in
 from svmcli.workflow.settings.scoring import RequirementError, check_requirements
 
@@ -43,7 +43,8 @@ class Assessment:
 
     def predictions(self, which: int = 0) -> Predictions:
         """A model's predictions, coded as in `selection.target`, which may have more classes."""
-        own, target = self.models[which].target, self.selection.target
+        own = self.models[which].target
+        target = self.selection.target
         rows = self.selection.scored[which].forecast.against(own, self.scored.truth)
         if own.labels == target.labels:
             return replace(rows, positive=target.positive)
@@ -56,7 +57,8 @@ class Assessment:
             wide[:, codes] = values
             return wide
 
-        scores, chances = widened(rows.scores, -np.inf), widened(rows.probabilities, 0.0)
+        scores = widened(rows.scores, -np.inf)
+        chances = widened(rows.probabilities, 0.0)
         predicted = codes[rows.predicted]
         return Predictions(
             target.task, rows.truth, predicted, target.labels, target.positive, scores, chances
@@ -82,7 +84,8 @@ class Assessment:
         """Raises `RequirementError` unless every rule holds, on figures that may be trusted."""
         if not self.settings.require:
             return
-        required, rows = _required(self.settings, self.models[0]), self.predictions()
+        required = _required(self.settings, self.models[0])
+        rows = self.predictions()
         if self.selection.flattering:
             what = "a requirement does not pass on training figures"
             raise RequirementError(what, cure="give new data, or insist with --rows train")
@@ -90,7 +93,8 @@ class Assessment:
         check_requirements(self.settings.require, scores, f"{self.selection.name} rows")
 
     def _metric_table(self) -> pd.DataFrame:
-        rows, model = self.predictions(), self.models[0]
+        rows = self.predictions()
+        model = self.models[0]
         chosen = _chosen(self.settings, self.models)
         if len(self.models) > 1:
             table, notes = metrics.comparison_table(rows, self.predictions(1), chosen)
@@ -101,11 +105,12 @@ class Assessment:
                 prior = np.pad(prior, (0, rows.n_classes - len(prior)))
             trivial = None if rows.task == "novelty" else metrics.baseline(rows, prior)
             table, notes = metrics.metric_table(rows, chosen, trivial)
-        tell(*notes)
+        log_info(*notes)
         return table.assign(rows=self.selection.name)
 
     def _prediction_table(self) -> pd.DataFrame:
-        scored, target = self.scored, self.selection.target
+        scored = self.scored
+        target = self.selection.target
         columns: dict[str, Any] = {"row": scored.rows + 1}
         if target.task == "classification":
             columns["truth"] = as_labels(target.labels, scored.truth)
@@ -126,7 +131,8 @@ def _chosen(settings: Settings, models: list[Model]) -> list[Metric]:
 
 
 def _required(settings: Settings, model: Model) -> list[Metric]:
-    task, calibrated = model.target.task, model.rule.calibration is not None
+    task = model.target.task
+    calibrated = model.rule.calibration is not None
     return [metrics.parse_requirement(rule, task, calibrated).metric for rule in settings.require]
 
 
@@ -138,7 +144,8 @@ def assess(
     options: Mapping[str, Any] | None = None,
 ) -> Assessment:
     """`options` are settings: `metric`, `require`, and those for reading and resources."""
-    models, settings = [model] if against is None else [model, against], read_options(options or {})
+    models = [model] if against is None else [model, against]
+    settings = read_options(options or {})
     if against and (against.target.task, against.target.name) != (
         model.target.task,
         model.target.name,

@@ -15,13 +15,13 @@ from svmcli.files.options import ALWAYS_COLUMNS, Format, Hints
 from svmcli.files.table import Table
 from svmcli.steps import Columns, Recipe
 from svmcli.steps.columns import SPARSE
-from svmcli.svm import Machine
+from svmcli.svm import FittedSVM
 from svmcli.workflow.data.roles import Roles
 from svmcli.workflow.data.sources import Source, is_path
 from svmcli.workflow.data.targets import Target, require_room_to_decide
-from svmcli.workflow.fitted.deciding import Forecast, Rule
+from svmcli.workflow.fitted.deciding import ModelOutput, Postprocessor
 from svmcli.workflow.fitted.snapshots import restore_frame, restore_table
-from svmcli.workflow.notes import tell
+from svmcli.workflow.notes import log_info
 from svmcli.workflow.settings.declared import USE_SETTINGS, Settings, read_options
 
 
@@ -32,7 +32,7 @@ class Scored:
     rows: np.ndarray
     hashes: np.ndarray
     truth: np.ndarray
-    forecast: Forecast
+    forecast: ModelOutput
 
     def take(self, rows: np.ndarray) -> "Scored":
         return Scored(
@@ -41,7 +41,7 @@ class Scored:
 
 
 @dataclass(frozen=True, eq=False)
-class Record:
+class FitMetadata:
     """How a model was made.
 
     config: the settings that differ from their defaults, as a config file holds them.
@@ -79,11 +79,11 @@ class Model:
     roles: Roles
     formats: dict[str, Format]
     recipe: Recipe
-    machine: Machine
+    machine: FittedSVM
     centre: float
     scale: float
-    rule: Rule
-    record: Record
+    rule: Postprocessor
+    record: FitMetadata
 
     @property
     def target(self) -> Target:
@@ -101,12 +101,13 @@ class Model:
 
     def forecast(
         self, table: Table | Columns, control: Control | None = None
-    ) -> tuple[Forecast, list[str]]:
+    ) -> tuple[ModelOutput, list[str]]:
         """One forecast for each row, and the recipe's notes."""
         control = control or Control()
         require_room_to_decide(self.target, len(table))
         prepared = self.recipe.apply(table, control)
-        pairs, usable = len(self.machine.intercept), np.flatnonzero(prepared.usable)
+        pairs = len(self.machine.intercept)
+        usable = np.flatnonzero(prepared.usable)
         decision = np.full((len(prepared.usable), pairs), np.nan)
         if len(usable):
             matrix = prepared.matrix if prepared.usable.all() else prepared.matrix[usable]
@@ -120,7 +121,9 @@ class Model:
     ) -> tuple[Settings, Hints]:
         """How to read new data: each column as it was in training."""
         if is_path(data) and self.record.config.get("no_header") and "no_header" not in options:
-            tell("the data is read with --no-header, as in training: each column in the same place")
+            log_info(
+                "the data is read with --no-header, as in training: each column in the same place"
+            )
             options = {**options, "no_header": True}
         name = self.target.name
         formats = {key: form for key, form in self.formats.items() if with_target or key != name}

@@ -14,16 +14,16 @@ from svmcli.files.table import Table
 from svmcli.kernels.expansion import rows_for_numpy
 from svmcli.svm import class_pairs
 from svmcli.workflow.data.sources import Source, open_chunks
-from svmcli.workflow.fitted.deciding import DECISIONS_AT_ONCE, Forecast
+from svmcli.workflow.fitted.deciding import DECISIONS_AT_ONCE, ModelOutput
 from svmcli.workflow.fitted.model import Model
-from svmcli.workflow.notes import counted, tell
+from svmcli.workflow.notes import counted, log_info
 from svmcli.workflow.resources import control_for
-from svmcli.workflow.settings.declared import Setting
+from svmcli.workflow.settings.declared import Option
 from svmcli.workflow.settings.values import COLUMNS, share
 
-MOST_NOTES = 50
+MAX_NOTES = 50
 SET_SEPARATOR = "|"
-_LEVEL = Setting("Options", share(), "")
+_LEVEL = Option("Options", share(), "")
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,8 @@ class Wanted:
         return cls(proba, decision, level, () if keep is None else COLUMNS.read(keep))
 
     def check(self, model: Model) -> None:
-        task, rule = model.target.task, model.rule
+        task = model.target.task
+        rule = model.rule
         if self.proba and rule.calibration is None:
             cure = "fit it with --probability" if task == "classification" else "leave it out"
             raise SvmError(f"this {task} model has no probabilities", "--proba", cure)
@@ -66,21 +67,23 @@ def predict_chunks(
     """One output row for each input row, in order, in constant memory. `options` are settings."""
     wanted.check(model)
     settings, hints = model.reading(data, options)
-    control, told, empty = control_for(settings), set[str](), 0
+    control = control_for(settings)
+    told = set[str]()
+    empty = 0
     for table, compiled in _pieces(open_chunks(data, settings, hints), model):
         forecast, notes = model.forecast(table, replace(control, compiled=compiled))
         if notes and len(table) and table.rows[0]:
             span = f"rows {table.rows[0] + 1} to {table.rows[-1] + 1}"
             notes = [f"{span}: {note}" for note in notes]
         for note in [*table.notes, *notes]:
-            if note not in told and len(told) < MOST_NOTES:
+            if note not in told and len(told) < MAX_NOTES:
                 told.add(note)
-                tell(note)
+                log_info(note)
         empty += int((~forecast.usable).sum())
         columns = forecast_columns(model, forecast, wanted)
         yield pd.DataFrame(_copied(model, table, wanted, columns) | columns)
     if empty:
-        tell(f"the prediction is empty for {counted(empty)}")
+        log_info(f"the prediction is empty for {counted(empty)}")
 
 
 def _pieces(tables: Iterator[Table], model: Model) -> Iterator[tuple[Table, bool]]:
@@ -89,7 +92,8 @@ def _pieces(tables: Iterator[Table], model: Model) -> Iterator[tuple[Table, bool
     That goes by a row's place in the input, so that no digit depends on how a pipe delivered it.
     """
     pairs = len(model.machine.intercept)
-    step, early = max(1, DECISIONS_AT_ONCE // pairs), rows_for_numpy(model.machine.vectors, pairs)
+    step = max(1, DECISIONS_AT_ONCE // pairs)
+    early = rows_for_numpy(model.machine.vectors, pairs)
     for table in tables:
         n = len(table)
         cuts = sorted({*range(0, n, step), min(max(early, 0), n), n})
@@ -114,8 +118,10 @@ def as_labels(labels: Sequence[str], codes: np.ndarray) -> Any:
     return pd.array(list(labels), "str").take(codes, allow_fill=True)
 
 
-def forecast_columns(model: Model, forecast: Forecast, wanted: Wanted) -> dict[str, Any]:
-    target, conformal, labels = model.target, model.rule.conformal, model.target.labels
+def forecast_columns(model: Model, forecast: ModelOutput, wanted: Wanted) -> dict[str, Any]:
+    target = model.target
+    conformal = model.rule.conformal
+    labels = model.target.labels
     if target.task == "regression":
         columns: dict[str, Any] = {"prediction": forecast.predicted}
         if wanted.interval and conformal:
@@ -139,7 +145,7 @@ def forecast_columns(model: Model, forecast: Forecast, wanted: Wanted) -> dict[s
     return columns
 
 
-def _class_sets(labels: Sequence[str], members: np.ndarray, forecast: Forecast) -> Any:
+def _class_sets(labels: Sequence[str], members: np.ndarray, forecast: ModelOutput) -> Any:
     members[np.arange(len(members)), forecast.predicted] = True
     distinct, codes = np.unique(members, axis=0, return_inverse=True)
     texts = [SET_SEPARATOR.join(np.array(labels, object)[each]) for each in distinct]

@@ -15,7 +15,7 @@ from svmcli.workflow.data.hashing import find_rows, mostly_repeats, row_hashes
 from svmcli.workflow.data.sources import Source, open_table
 from svmcli.workflow.data.targets import Target, match_labels
 from svmcli.workflow.fitted.model import Model, Scored
-from svmcli.workflow.notes import counted, tell
+from svmcli.workflow.notes import counted, log_info
 from svmcli.workflow.resources import control_for
 from svmcli.workflow.settings.declared import Settings
 from svmcli.workflow.settings.values import ROWS
@@ -46,7 +46,7 @@ def holdout_rows(models: list[Model], rows: str | None) -> Selection:
         cure = "fit both with the same columns, --holdout and --seed, or on a file from svm split"
         raise SvmError("the two models have different holdouts", "--against", cure)
     before = ", as scored before the refit" if models[0].record.config.get("refit_all") else ""
-    tell(f"figures for the holdout: {counted(len(scored[0].rows))}{before}")
+    log_info(f"figures for the holdout: {counted(len(scored[0].rows))}{before}")
     return Selection(scored, _joint_target(models[0].target, models), "holdout")
 
 
@@ -57,7 +57,7 @@ def read_labelled(
     settings, hints = models[0].reading(data, options, with_target=True)
     formats = {**models[-1].formats, **(hints.formats or {})}
     table = open_table(data, settings, replace(hints, formats=formats))
-    tell(*table.notes)
+    log_info(*table.notes)
     name = models[0].target.name
     if name is not None and name not in table.names:
         cure = "give data that has it, or use svm predict"
@@ -77,7 +77,8 @@ def training_rows(model: Model, table: Table) -> tuple[np.ndarray, np.ndarray, b
         for n in model.roles.predictors
         if n not in inputs and n in columns.kinds
     }
-    rounded, (target, y) = model.record.rounded_hashes, model.target.read(table)
+    rounded = model.record.rounded_hashes
+    (target, y) = model.target.read(table)
     hashes = row_hashes(conformed(columns, inputs | unused), target, y, rounded is not None)
     return hashes, *find_rows(model.record.hashes if rounded is None else rounded, hashes)
 
@@ -90,16 +91,17 @@ def rows_of_data(
     target, truth = _truth(models, table)
     found = [training_rows(model, table) for model in models]
     chosen, name, flattering = _choose(models, found, wanted)
-    table, scored = table.take(chosen), []
+    table = table.take(chosen)
+    scored = []
     for model, (hashes, _, _) in zip(models, found, strict=True):
         forecast, notes = model.forecast(table, control_for(settings))
-        tell(*notes)
+        log_info(*notes)
         scored.append(Scored(table.rows, hashes[chosen], truth[chosen], forecast))
     usable = np.all([each.forecast.usable for each in scored], axis=0)
     if not usable.any():
         raise SvmError("no row has a prediction", table.source, "fill in the gaps")
     if not usable.all():
-        tell(f"left out for having no prediction: {counted(int((~usable).sum()))}")
+        log_info(f"left out for having no prediction: {counted(int((~usable).sum()))}")
     return Selection([each.take(usable) for each in scored], target, name, flattering)
 
 
@@ -110,7 +112,7 @@ def _truth(models: list[Model], table: Table) -> tuple[Target, np.ndarray]:
         if truth.min() >= len(own.labels):
             what = f"no label ({listed(new)}) is one of the model's classes ({listed(own.labels)})"
             raise SvmError(what, table.where(column=own.name), "write the labels as in training")
-        tell(f"classes that the model does not know, and so gets wrong: {listed(new)}")
+        log_info(f"classes that the model does not know, and so gets wrong: {listed(new)}")
     return _joint_target(target, models), truth
 
 
@@ -126,9 +128,10 @@ def _choose(
 ) -> tuple[np.ndarray, str, bool]:
     """A mask of the rows to score, their name, and whether their figures flatter."""
     trained = np.any([mask for _, mask, _ in found], axis=0)
-    whole, count = any(contained for *_, contained in found), int(trained.sum())
+    whole = any(contained for *_, contained in found)
+    count = int(trained.sum())
     who = "the model was" if len(models) == 1 else "one or both models were"
-    tell(f"{who} trained on {count} of the {counted(len(trained))}")
+    log_info(f"{who} trained on {count} of the {counted(len(trained))}")
     name = wanted or ("all" if not whole else "train" if trained.all() else "holdout")
     chosen = {"all": np.ones_like(trained), "train": trained, "holdout": ~trained}[name]
     if not chosen.any():
@@ -138,9 +141,9 @@ def _choose(
     mixed = name == "all" and telling and (whole or 2 * count > len(trained))
     if name == "train" or mixed:
         share = "" if trained[chosen].all() else "partly "
-        tell(
+        log_info(
             f"these are {share}TRAINING figures, which flatter the model: use --holdout or new data"
         )
     elif name == "holdout":
-        tell(f"figures for the other {counted(int(chosen.sum()))} (--rows chooses)")
+        log_info(f"figures for the other {counted(int(chosen.sum()))} (--rows chooses)")
     return chosen, name, mixed or (name == "train" and wanted is None)

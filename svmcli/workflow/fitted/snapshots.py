@@ -7,8 +7,8 @@ import pandas as pd
 
 from svmcli.files.table import Table
 
-MOST_SAMPLE_ROWS = 3000
-MOST_SAMPLE_BYTES = 4 * 2**20
+MAX_SAMPLE_ROWS = 3000
+MAX_SAMPLE_BYTES = 4 * 2**20
 
 
 def frame_state(frame: pd.DataFrame) -> dict[str, Any]:
@@ -65,4 +65,4 @@ def sample_size(table: Table, names: list[str]) -> int:
     shared = sum(levels.str.len().to_numpy().sum() for levels in texts)
     shared += 0 if table.sparse is None else 12 * table.sparse.nnz
     size = 8 * len(kinds) + shared / len(table)
-    return max(1, min(MOST_SAMPLE_ROWS, int(MOST_SAMPLE_BYTES / max(size, 1))))
+    return max(1, min(MAX_SAMPLE_ROWS, int(MAX_SAMPLE_BYTES / max(size, 1))))

@@ -11,12 +11,12 @@ from svmcli.errors import SvmError
 from svmcli.files.archive import is_archive, read_archive, write_archive
 from svmcli.files.atomic import check_output, is_stream
 from svmcli.steps import Recipe
-from svmcli.svm import Machine
+from svmcli.svm import FittedSVM
 from svmcli.workflow.data.roles import Roles
 from svmcli.workflow.data.targets import Target
 from svmcli.workflow.fitted.consistency import check_parts
-from svmcli.workflow.fitted.deciding import Forecast, Rule
-from svmcli.workflow.fitted.model import Model, Record, Scored
+from svmcli.workflow.fitted.deciding import ModelOutput, Postprocessor
+from svmcli.workflow.fitted.model import FitMetadata, Model, Scored
 
 _PACKINGS = (".gz", ".bz2", ".xz", ".zip")
 
@@ -40,7 +40,8 @@ def check_model_path(path: str, inputs: Iterable[str | None] = ()) -> None:
 
 def save(model: Model, path: str, inputs: Iterable[str | None] = ()) -> None:
     check_model_path(path, inputs)
-    record, held = dict(vars(model.record)), model.record.holdout
+    record = dict(vars(model.record))
+    held = model.record.holdout
     content = {
         "svmcli": __version__,
         "target": asdict(model.target),
@@ -78,15 +79,18 @@ def as_model(model: Model | str | os.PathLike[str]) -> Model:
 
 def _assemble(content: dict[str, Any]) -> Model:
     target = Target(**content["target"] | {"labels": tuple(content["target"]["labels"])})
-    record, held = content["record"], content["record"]["holdout"]
-    holdout = held and Scored(**held | {"forecast": Forecast(**held["forecast"])})
+    record = content["record"]
+    held = content["record"]["holdout"]
+    holdout = held and Scored(**held | {"forecast": ModelOutput(**held["forecast"])})
     return Model(
         Roles(**content["roles"]),
         dict(content["formats"]),
         Recipe.from_state(content["recipe"]),
-        Machine.from_state(content["machine"]),
+        FittedSVM.from_state(content["machine"]),
         float(content["centre"]),
         float(content["scale"]),
-        Rule.from_state(target, content["rule"]),
-        Record(**record | {"holdout": holdout, "rounded_hashes": content.get("rounded_hashes")}),
+        Postprocessor.from_state(target, content["rule"]),
+        FitMetadata(
+            **record | {"holdout": holdout, "rounded_hashes": content.get("rounded_hashes")}
+        ),
     )

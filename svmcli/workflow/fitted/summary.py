@@ -13,8 +13,11 @@ from svmcli.workflow.settings.values import FLAG
 
 def summarize(model: Model) -> dict[str, Any]:
     """Entries that do not apply to the model are left out."""
-    machine, target, figures = model.machine, model.target, dict(model.record.figures)
-    spec, classifies = machine.spec, target.task == "classification"
+    machine = model.machine
+    target = model.target
+    figures = dict(model.record.figures)
+    spec = machine.spec
+    classifies = target.task == "classification"
     by_class = classifies and len(machine.counts) == len(target.labels)
     summary = {
         "task": target.task,

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from svmcli.errors import SvmError, suggestion
-from svmcli.workflow.settings.declared import MOST_CANDIDATES, Settings
+from svmcli.workflow.settings.declared import MAX_CANDIDATES, Settings
 from svmcli.workflow.settings.values import (
     CLASS_WEIGHT,
-    Kind,
+    ValueType,
     choice,
     count,
     is_list,
@@ -22,7 +22,7 @@ DEFAULT_STEPS = 5
 _RANGE_KINDS = {
     "from": number(),
     "to": number(),
-    "steps": count(1, MOST_CANDIDATES),
+    "steps": count(1, MAX_CANDIDATES),
     "scale": choice("linear", "log"),
 }
 
@@ -37,7 +37,7 @@ class Span(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Axis:
+class SearchAxis:
     """name: the setting, or `step.setting`. step: (position in the recipe, setting) for those."""
 
     name: str
@@ -54,7 +54,7 @@ class Axis:
         return replace(settings, recipe=tuple(steps))
 
 
-def crossed(settings: Settings, axes: Iterable[Axis]) -> list[Settings]:
+def crossed(settings: Settings, axes: Iterable[SearchAxis]) -> list[Settings]:
     """Every combination, with the first axis changing slowest."""
     grown = [settings]
     for axis in axes:
@@ -62,7 +62,7 @@ def crossed(settings: Settings, axes: Iterable[Axis]) -> list[Settings]:
     return grown
 
 
-def is_axis(value: Any, kind: Kind) -> bool:
+def is_axis(value: Any, kind: ValueType) -> bool:
     """A list, a range, or text with commas; but class weights (`a=2,b=1`) are one value."""
     if isinstance(value, Mapping):
         return kind is not CLASS_WEIGHT
@@ -71,7 +71,9 @@ def is_axis(value: Any, kind: Kind) -> bool:
     return is_list(value)
 
 
-def read_axis(name: str, written: Any, read: Callable[[Any], Any], whole: bool, where: str) -> Axis:
+def read_axis(
+    name: str, written: Any, read: Callable[[Any], Any], whole: bool, where: str
+) -> SearchAxis:
     """`read` checks one value; `whole` rounds the steps of a range."""
     try:
         span, found = _range(written, whole) if isinstance(written, Mapping) else (None, written)
@@ -80,7 +82,7 @@ def read_axis(name: str, written: Any, read: Callable[[Any], Any], whole: bool, 
         raise SvmError(error.what, where, error.cure) from None
     if not values:
         raise SvmError("the list is empty", where, "give at least one value")
-    return Axis(name, values, span)
+    return SearchAxis(name, values, span)
 
 
 def _range(written: Mapping[str, Any], whole: bool) -> tuple[Span, list[float]]:

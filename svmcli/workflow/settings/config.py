@@ -11,9 +11,9 @@ from svmcli.errors import SvmError, suggestion
 from svmcli.files.yaml import Document, Keys, read_yaml
 from svmcli.steps import STEPS, recipe_axes
 from svmcli.workflow.settings.applicability import kernel_of, obstacle
-from svmcli.workflow.settings.axes import Axis, crossed, is_axis, read_axis
+from svmcli.workflow.settings.axes import SearchAxis, crossed, is_axis, read_axis
 from svmcli.workflow.settings.declared import (
-    MOST_CANDIDATES,
+    MAX_CANDIDATES,
     SETTINGS,
     Settings,
     option_name,
@@ -34,14 +34,14 @@ class _Entry(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Block:
+class SubGrid:
     """Fixed settings and the axes over them. `places` says where each given setting stands."""
 
     settings: Settings
-    axes: dict[str, Axis]
+    axes: dict[str, SearchAxis]
     places: dict[str, str]
 
-    def variants(self) -> Iterator[tuple[Settings, list[Axis]]]:
+    def variants(self) -> Iterator[tuple[Settings, list[SearchAxis]]]:
         """For each kernel: the settings, less those that do not apply, and the axes that do."""
         kernels = self.axes["kernel"].values if "kernel" in self.axes else [None]
         for kernel in kernels:
@@ -56,7 +56,7 @@ class Config:
     """settings: what all candidates share. blocks: one, or one for each entry of `grid:`."""
 
     settings: Settings
-    blocks: list[Block]
+    blocks: list[SubGrid]
     path: str | None = None
 
     def resolved(self, **found: Any) -> "Config":
@@ -86,9 +86,9 @@ class Config:
     def check_size(self) -> None:
         variants = (variant for block in self.blocks for variant in block.variants())
         total = sum(prod(len(axis.values) for axis in axes) for _, axes in variants)
-        if total > MOST_CANDIDATES:
+        if total > MAX_CANDIDATES:
             raise SvmError(
-                f"the grid has {total:,} candidates, and the limit is {MOST_CANDIDATES:,}",
+                f"the grid has {total:,} candidates, and the limit is {MAX_CANDIDATES:,}",
                 self.path,
                 "shorten the axes, or use --search random",
             )
@@ -143,7 +143,8 @@ def _file_entries(document: Document) -> tuple[dict[str, _Entry], list[dict[str,
     """The top-level entries, and those of each block of `grid:`."""
     top = {} if document.data is None else document.data
     grid = (top.pop("grid", None) or []) if isinstance(top, dict) else []
-    shared, blocks = _entries(document, top, ()), []
+    shared = _entries(document, top, ())
+    blocks = []
     for at, block in enumerate(grid if isinstance(grid, list) else [grid]):
         keys = ("grid", at) if isinstance(grid, list) else ("grid",)
         blocks.append(_entries(document, block, keys))
@@ -180,11 +181,13 @@ def _as_written(document: Document, value: Any, keys: Keys) -> Any:
     return document.written.get(keys, value)
 
 
-def _block(entries: dict[str, _Entry], search: bool) -> Block:
+def _block(entries: dict[str, _Entry], search: bool) -> SubGrid:
     values: dict[str, Any] = {"cv": SEARCH_FOLDS} if search and "fold_column" not in entries else {}
-    axes, places = {}, {}
+    axes = {}
+    places = {}
     for name, entry in entries.items():
-        setting, where = SETTINGS[name], entry.locate(())
+        setting = SETTINGS[name]
+        where = entry.locate(())
         if setting.group == "Search" and not search:
             raise SvmError(f"{name} belongs to a search", where, "use svm tune, or leave it out")
         if name == "recipe":
@@ -193,7 +196,8 @@ def _block(entries: dict[str, _Entry], search: bool) -> Block:
             found = [read_axis(name, entry.value, setting.kind.read, setting.kind.whole, where)]
             values[name] = found[0].values[0]
         else:
-            values[name], found = setting.read(entry.value, where), []
+            values[name] = setting.read(entry.value, where)
+            found = []
         for axis in found:
             if search:
                 axes[axis.name] = axis
@@ -205,16 +209,19 @@ def _block(entries: dict[str, _Entry], search: bool) -> Block:
             (setting.kind is FLAG or setting.default == ()) and values[name] == setting.default
         ):
             places[name] = where
-    return Block(Settings(**values), axes, places)
+    return SubGrid(Settings(**values), axes, places)
 
 
-def _recipe(entries: Any, locate: Callable[[Keys], str]) -> tuple[tuple[Any, ...], list[Axis]]:
+def _recipe(
+    entries: Any, locate: Callable[[Keys], str]
+) -> tuple[tuple[Any, ...], list[SearchAxis]]:
     """The steps, each axis at its first value, and the axes."""
     steps, written = recipe_axes(entries, locate)
-    axes: list[Axis] = []
+    axes: list[SearchAxis] = []
     for (position, key), values in written.items():
         step = steps[position].name
-        declared, name = STEPS[step].declared()[key], f"{step}.{key}"
+        declared = STEPS[step].declared()[key]
+        name = f"{step}.{key}"
         if any(axis.name == name for axis in axes):
             name = f"{step}{position + 1}.{key}"
         axis = read_axis(

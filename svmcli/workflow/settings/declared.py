@@ -13,20 +13,20 @@ from svmcli.workflow.settings.values import (
     FLAG,
     PATH,
     TEXT,
-    Kind,
+    ValueType,
     above_zero,
     choice,
     count,
     share,
 )
 
-MOST_CANDIDATES = 20_000
-MOST_FOLDS = 1_000_000
+MAX_CANDIDATES = 20_000
+MAX_FOLDS = 1_000_000
 FORMATS = ("table", "csv", "tsv", "json", "markdown", "value")
 
 
 @dataclass(frozen=True)
-class Setting:
+class Option:
     """One declaration.
 
     aliases, keys: further names as an option (`-C`) and as a config key (`C`).
@@ -36,7 +36,7 @@ class Setting:
     """
 
     group: str
-    kind: Kind
+    kind: ValueType
     help: str
     default: Any = None
     aliases: tuple[str, ...] = ()
@@ -52,8 +52,8 @@ class Setting:
             raise SvmError(error.what, where, error.cure) from None
 
 
-def _declare(group: str, kind: Kind, help: str, default: Any = None, **traits: Any) -> Any:
-    setting = Setting(group, kind, help, default, **traits)
+def _declare(group: str, kind: ValueType, help: str, default: Any = None, **traits: Any) -> Any:
+    setting = Option(group, kind, help, default, **traits)
     return field(default=default, metadata={"setting": setting})
 
 
@@ -70,7 +70,8 @@ _reading = partial(_declare, "Reading")
 _search = partial(_declare, "Search", stored=False)
 _output = partial(_declare, "Output", stored=False)
 
-_CLASSES, _NUMBERS = ("classification",), ("regression",)
+_CLASSES = ("classification",)
+_NUMBERS = ("regression",)
 _SUPERVISED = _CLASSES + _NUMBERS
 
 
@@ -163,7 +164,7 @@ class Settings:
 
     holdout: float | None = _resampling(share(), "Share of the rows kept aside for scoring.")
     cv: int | str | None = _resampling(
-        count(2, MOST_FOLDS, ("loo",)), "Cross-validation folds. Default: 10 in tune, none in fit."
+        count(2, MAX_FOLDS, ("loo",)), "Cross-validation folds. Default: 10 in tune, none in fit."
     )
     repeats: int = _resampling(count(1, 1000), "Times to repeat the cross-validation.", 1)
     strata: str | None = _resampling(COLUMN, "Stratify by this column. Default: the target.")
@@ -205,7 +206,7 @@ class Settings:
         choice("grid", "random", "race", "bayes", "auto"),
         "How to search. Default: grid if there are axes, else auto.",
     )
-    candidates: int | None = _search(count(1, MOST_CANDIDATES), "How many candidates to try.")
+    candidates: int | None = _search(count(1, MAX_CANDIDATES), "How many candidates to try.")
     select: str = _search(choice("best", "one-se"), "How to choose the winner.", "best")
     nested: int | None = _search(count(2, 1000), "Outer folds that score the whole search.")
     results: str | None = _search(PATH, "Write the score of every fold here.")
@@ -244,7 +245,7 @@ def _plain(name: str, value: Any) -> Any:
     return value
 
 
-SETTINGS: dict[str, Setting] = {item.name: item.metadata["setting"] for item in fields(Settings)}
+SETTINGS: dict[str, Option] = {item.name: item.metadata["setting"] for item in fields(Settings)}
 
 
 def settings_in(*groups: str) -> list[str]:

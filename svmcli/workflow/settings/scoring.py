@@ -19,7 +19,8 @@ class RequirementError(SvmError):
 
 def metrics_of(settings: Settings) -> list[Metric]:
     """The ranking metric first, then the others that are named or required."""
-    task, calibrated = settings.task or "", settings.calibrated
+    task = settings.task or ""
+    calibrated = settings.calibrated
     named = [find_metric(name, task, calibrated) for name in settings.metric]
     required = [parse_requirement(rule, task, calibrated).metric for rule in settings.require]
     ranking = named or [ranking_metric(task, settings.class_weight is not None)]

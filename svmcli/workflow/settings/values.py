@@ -15,12 +15,12 @@ from typing import Any
 
 from svmcli.errors import SvmError, suggestion
 
-LEAST_MEMORY = 2**20
+MIN_MEMORY = 2**20
 _SIZE = re.compile(r"(\d+\.?\d*)\s*(?:([kmgt])i?)?b?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Kind:
+class ValueType:
     """How a value is read, and what stands for it in the help.
 
     many: the value is itself a list, so the option can be repeated.
@@ -88,7 +88,7 @@ def number(
     allowed: Callable[[float], bool] = math.isfinite,
     words: tuple[str, ...] = (),
     whole: bool = False,
-) -> Kind:
+) -> ValueType:
     """A finite number for which `allowed` holds, or one of `words`."""
 
     def read(value: Any) -> float | str:
@@ -103,36 +103,38 @@ def number(
             raise refusal(value, " or ".join((wanted, *words)))
         return int(found) if whole else found
 
-    return Kind(read, "|".join(("N" if whole else "NUMBER", *words)), whole=whole, choices=words)
+    return ValueType(
+        read, "|".join(("N" if whole else "NUMBER", *words)), whole=whole, choices=words
+    )
 
 
-def count(least: int, most: int, words: tuple[str, ...] = ()) -> Kind:
+def count(least: int, most: int, words: tuple[str, ...] = ()) -> ValueType:
     wanted = f"a whole number from {least} to {most:,}"
     return number(wanted, lambda x: least <= x <= most, words, whole=True)
 
 
-def above_zero(words: tuple[str, ...] = ()) -> Kind:
+def above_zero(words: tuple[str, ...] = ()) -> ValueType:
     return number("a number above 0", lambda x: x > 0, words)
 
 
-def share(words: tuple[str, ...] = ()) -> Kind:
+def share(words: tuple[str, ...] = ()) -> ValueType:
     return number("a number above 0 and below 1", lambda x: 0 < x < 1, words)
 
 
-def choice(*options: str) -> Kind:
+def choice(*options: str) -> ValueType:
     def read(value: Any) -> str:
         word = read_text(value).casefold()
         if word not in options:
             raise SvmError(f"there is no choice {word!r}", cure=suggestion(word, options))
         return word
 
-    return Kind(read, "|".join(options), choices=options)
+    return ValueType(read, "|".join(options), choices=options)
 
 
 def _read_size(value: Any) -> int:
     match = _SIZE.fullmatch(read_text(value)[:40])
     size = float(match[1]) * 1024 ** " kmgt".index((match[2] or " ").lower()) if match else 0
-    if size < LEAST_MEMORY:
+    if size < MIN_MEMORY:
         raise refusal(value, "a size of at least 1MB, such as 500MB or 2GB")
     return int(size)
 
@@ -200,21 +202,21 @@ def _read_entries(value: Any) -> Any:
 
 NON_NEGATIVE = number("a number of 0 or more", lambda x: x >= 0)
 UP_TO_ONE = number("a number above 0 and at most 1", lambda x: 0 < x <= 1)
-FLAG = Kind(_read_flag, "")
-TEXT = Kind(_read_verbatim, "TEXT", textual=True)
-TEXTS = Kind(
+FLAG = ValueType(_read_flag, "")
+TEXT = ValueType(_read_verbatim, "TEXT", textual=True)
+TEXTS = ValueType(
     lambda value: tuple(map(read_text, split_list(value))), "TEXTS", many=True, textual=True
 )
-PATH = Kind(_read_path, "FILE", textual=True)
-LABEL = Kind(read_text, "LABEL", textual=True)
-COLUMN = Kind(read_text, "COLUMN", textual=True)
-COLUMNS = Kind(_read_patterns, "COLUMNS", many=True, textual=True)
-SOME_COLUMNS = Kind(_read_some_patterns, "COLUMNS", many=True, textual=True)
-SIZE = Kind(_read_size, "SIZE")
-CLASS_WEIGHT = Kind(_read_class_weight, "balanced|A=2,B=1", many=True, choices=("balanced",))
-RANK = Kind(_read_rank, "[RANK]", whole=True)
-KERNEL = Kind(_read_kernel, "KERNEL")
-METRICS = Kind(_read_metrics, "METRICS", many=True)
-REQUIREMENTS = Kind(_read_requirements, "RULE", many=True)
-RECIPE = Kind(_read_entries, "STEPS")
+PATH = ValueType(_read_path, "FILE", textual=True)
+LABEL = ValueType(read_text, "LABEL", textual=True)
+COLUMN = ValueType(read_text, "COLUMN", textual=True)
+COLUMNS = ValueType(_read_patterns, "COLUMNS", many=True, textual=True)
+SOME_COLUMNS = ValueType(_read_some_patterns, "COLUMNS", many=True, textual=True)
+SIZE = ValueType(_read_size, "SIZE")
+CLASS_WEIGHT = ValueType(_read_class_weight, "balanced|A=2,B=1", many=True, choices=("balanced",))
+RANK = ValueType(_read_rank, "[RANK]", whole=True)
+KERNEL = ValueType(_read_kernel, "KERNEL")
+METRICS = ValueType(_read_metrics, "METRICS", many=True)
+REQUIREMENTS = ValueType(_read_requirements, "RULE", many=True)
+RECIPE = ValueType(_read_entries, "STEPS")
 ROWS = choice("all", "train", "holdout")

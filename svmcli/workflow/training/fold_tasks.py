@@ -9,11 +9,12 @@ import numpy as np
 from svmcli.control import Control
 from svmcli.resampling import Folds
 from svmcli.workflow.data.dataset import Dataset
-from svmcli.workflow.training.folds import FoldResult, Trial, run_fold
-from svmcli.workflow.training.shelf import Shelf
+from svmcli.workflow.training.folds import CandidatePlan, FoldResult, run_fold
+from svmcli.workflow.training.shelf import FoldCache
 
 # Estimates, made before the recipe and the solver have run.
-_INDICATORS_A_CATEGORY, _RANK_IF_CHOSEN = 10, 1000
+_INDICATORS_A_CATEGORY = 10
+_RANK_IF_CHOSEN = 1000
 
 
 @dataclass(eq=False)
@@ -24,7 +25,7 @@ class Scope:
     """
 
     folds: Folds
-    shelf: Shelf
+    shelf: FoldCache
     rows: np.ndarray | None = None
     part: Dataset | None = None
 
@@ -38,35 +39,38 @@ class Scope:
 
 
 def run_task(
-    dataset: Dataset, scope: Scope, task: tuple[Trial, int], control: Control
+    dataset: Dataset, scope: Scope, task: tuple[CandidatePlan, int], control: Control
 ) -> FoldResult:
     """One trial on the fold with this number."""
     return run_fold(scope.within(dataset), task[0], scope.folds[task[1]], control, scope.shelf)
 
 
-def with_shelf(control: Control) -> tuple[Control, Shelf]:
+def with_shelf(control: Control) -> tuple[Control, FoldCache]:
     """A quarter of the memory goes to the shelf."""
-    shelved, whole = control.budget // 4, control.whole_budget
-    return replace(control, memory=control.budget - shelved, whole_memory=whole), Shelf(shelved)
+    shelved = control.budget // 4
+    whole = control.whole_budget
+    return replace(control, memory=control.budget - shelved, whole_memory=whole), FoldCache(shelved)
 
 
 def run_folds(
-    dataset: Dataset, trial: Trial, folds: Folds, control: Control, what: str
+    dataset: Dataset, trial: CandidatePlan, folds: Folds, control: Control, what: str
 ) -> list[FoldResult]:
     """`run_fold` for every fold, on threads or on the cluster. `what` labels the progress."""
     # Each fold is visited once, so only the values of string kernels are worth keeping.
     strings = any(family.preparation.gives == "string" for family in trial.families)
-    control, shelf = with_shelf(control) if strings else (control, Shelf(0))
+    control, shelf = with_shelf(control) if strings else (control, FoldCache(0))
     task = partial(run_task, dataset, Scope(folds, shelf))
     tasks = [(trial, number) for number in range(len(folds))]
     return fitting_folds(control, dataset, trial).distribute(task, tasks, what)
 
 
-def fitting_folds(control: Control, dataset: Dataset, trial: Trial) -> Control:
+def fitting_folds(control: Control, dataset: Dataset, trial: CandidatePlan) -> Control:
     """With no more folds at once than the memory holds, each with its matrix and its solver."""
     from svmcli.svm.footprint import task_bytes
 
-    columns, rows, asked = dataset.columns, len(dataset), trial.candidates[0].approximate
+    columns = dataset.columns
+    rows = len(dataset)
+    asked = trial.candidates[0].approximate
     rank = min(rows, _RANK_IF_CHOSEN if isinstance(asked, str) else asked or 0)
     width = len(columns.number_names) + _INDICATORS_A_CATEGORY * len(columns.categories)
     need = task_bytes(rows, width, len(trial.candidates), rank) + 24 * rows * width

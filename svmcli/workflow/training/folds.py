@@ -13,20 +13,20 @@ from svmcli.errors import SvmError
 from svmcli.kernels.remembered import Remembered
 from svmcli.metrics import Metric
 from svmcli.resampling import Split
-from svmcli.svm import Spec
+from svmcli.svm import SVMParams
 from svmcli.workflow.data.dataset import Dataset
 from svmcli.workflow.data.targets import Target
-from svmcli.workflow.fitted.deciding import Forecast, Rule
+from svmcli.workflow.fitted.deciding import ModelOutput, Postprocessor
 from svmcli.workflow.settings.applicability import RECIPE_SWITCHES
 from svmcli.workflow.settings.declared import Settings
 from svmcli.workflow.training.learning import (
     Preparation,
-    Training,
+    TrainingData,
     class_weights,
     learn,
     preparation_for,
 )
-from svmcli.workflow.training.shelf import Shelf
+from svmcli.workflow.training.shelf import FoldCache
 
 if TYPE_CHECKING:
     from svmcli.svm.training import Outcome
@@ -43,7 +43,7 @@ class _Family(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class CandidatePlan:
     """What every fold needs, worked out once by `plan_trial`. It can be pickled."""
 
     candidates: Sequence[Settings]
@@ -61,7 +61,7 @@ class FoldResult:
     scores, training_scores: (candidates, metrics) by the SVM's own vote; NaN for a metric that
         needs probabilities. `cross_validate` scores calibrated candidates by their own rule.
     errors: why each failed, or None.
-    decision: (candidates, test rows, pairs) as in `Forecast`, if the trial keeps them.
+    decision: (candidates, test rows, pairs) as in `ModelOutput`, if the trial keeps them.
     """
 
     test: np.ndarray
@@ -72,7 +72,7 @@ class FoldResult:
     decision: np.ndarray | None
 
     @classmethod
-    def blank(cls, trial: Trial, test: np.ndarray, pairs: int) -> "FoldResult":
+    def blank(cls, trial: CandidatePlan, test: np.ndarray, pairs: int) -> "FoldResult":
         count = len(trial.candidates)
         return cls(
             test,
@@ -101,7 +101,7 @@ def plan_trial(
     metrics: Sequence[Metric] = (),
     keep_decisions: bool = False,
     score_training: bool = False,
-) -> Trial:
+) -> CandidatePlan:
     """Group the candidates by recipe, and refuse what would fail on every fold."""
     families: dict[str, _Family] = {}
     known: dict[tuple[object, ...], _Family] = {}
@@ -112,18 +112,22 @@ def plan_trial(
             preparation = preparation_for(dataset, settings)
             known[key] = families.setdefault(repr(preparation), _Family(preparation, []))
         known[key].members.append(position)
-    return Trial(candidates, metrics, [*families.values()], keep_decisions, score_training)
+    return CandidatePlan(candidates, metrics, [*families.values()], keep_decisions, score_training)
 
 
 def run_fold(
-    dataset: Dataset, trial: Trial, split: Split, control: Control, shelf: Shelf | None = None
+    dataset: Dataset,
+    trial: CandidatePlan,
+    split: Split,
+    control: Control,
+    shelf: FoldCache | None = None,
 ) -> FoldResult:
     """Train every candidate on the split's training rows and score it on its test rows.
 
     A shelf, which must serve one set of folds only, keeps the recipe's work for later trials.
     """
     result = FoldResult.blank(trial, split.test, dataset.target.pairs)
-    fold = _Fold(dataset, trial, split, control, shelf or Shelf(0), result)
+    fold = _Fold(dataset, trial, split, control, shelf or FoldCache(0), result)
     for family in trial.families:
         try:
             fold.run(family)
@@ -137,14 +141,16 @@ class _Fold:
     """One fold at work. Each family writes its own rows of `result`."""
 
     dataset: Dataset
-    trial: Trial
+    trial: CandidatePlan
     split: Split
     control: Control
-    shelf: Shelf
+    shelf: FoldCache
     result: FoldResult
 
     def run(self, family: _Family) -> None:
-        split, members, result = self.split, np.array(family.members), self.result
+        split = self.split
+        members = np.array(family.members)
+        result = self.result
         training, usable, new = self.shelf.get(
             (split.repeat, split.fold, repr(family.preparation)),
             partial(_prepare, self.dataset, split, family.preparation, self.control),
@@ -170,13 +176,14 @@ class _Fold:
         if self.trial.score_training and len(done):
             result.training_scores[done] = self._score(own, training.rows[shown])
 
-    def _decide(self, family: _Family, training: Training, new: Any) -> "list[Outcome]":
+    def _decide(self, family: _Family, training: TrainingData, new: Any) -> "list[Outcome]":
         from svmcli.svm.training import decide_many
 
         specs = [training.spec(self.trial.candidates[member]) for member in family.members]
         if family.preparation.gives == "string":
             specs = _sharing_values(specs, [*training.matrix, *new], self.shelf)
-        matrix, weights = training.matrix, training.weights
+        matrix = training.matrix
+        weights = training.weights
         return decide_many(
             matrix, training.y, specs, new, weights, self.control, training.n_classes
         )
@@ -184,12 +191,15 @@ class _Fold:
     def _score(self, decision: np.ndarray, rows: np.ndarray) -> np.ndarray | float:
         if not (self.trial.metrics and len(rows)):
             return np.nan
-        target, truth = self.dataset.target, self.dataset.y[rows]
-        return score_forecast(Rule(target).apply(decision), target, truth, self.trial.metrics)
+        target = self.dataset.target
+        truth = self.dataset.y[rows]
+        return score_forecast(
+            Postprocessor(target).apply(decision), target, truth, self.trial.metrics
+        )
 
 
 def _gathered(
-    members: np.ndarray, decisions: list[np.ndarray | None], training: Training
+    members: np.ndarray, decisions: list[np.ndarray | None], training: TrainingData
 ) -> tuple[np.ndarray, np.ndarray]:
     """The members that have decision values, and those as one array in the target's units."""
     stack = np.array([each for each in decisions if each is not None], float)
@@ -200,7 +210,7 @@ def _gathered(
 
 def _prepare(
     dataset: Dataset, split: Split, preparation: Preparation, control: Control
-) -> tuple[Training, np.ndarray, Any]:
+) -> tuple[TrainingData, np.ndarray, Any]:
     """The training rows after the recipe; which test rows it can handle, and their matrix."""
     training = learn(dataset, split.train, preparation, control)
     tested = training.recipe.apply(dataset.columns.take(split.test), control)
@@ -221,10 +231,11 @@ def _bytes(matrix: Any) -> int:
     return matrix.nbytes if isinstance(matrix, np.ndarray) else 16 * matrix.nnz
 
 
-def _sharing_values(specs: list[Spec], texts: list[str], shelf: Shelf) -> list[Spec]:
+def _sharing_values(specs: list[SVMParams], texts: list[str], shelf: FoldCache) -> list[SVMParams]:
     """With string kernels that remember their values for the other folds, if there is room."""
     distinct = tuple(sorted(set(texts)))
-    size, kernels = 8 * len(distinct) ** 2, {}
+    size = 8 * len(distinct) ** 2
+    kernels = {}
     for kernel in dict.fromkeys(spec.kernel for spec in specs):
         plain = kernel.measure
         kept = shelf.get_if_room((plain, distinct), partial(Remembered, plain, distinct), size)
@@ -233,7 +244,7 @@ def _sharing_values(specs: list[Spec], texts: list[str], shelf: Shelf) -> list[S
 
 
 def score_forecast(
-    forecast: Forecast, target: Target, truth: np.ndarray, metrics: Sequence[Metric]
+    forecast: ModelOutput, target: Target, truth: np.ndarray, metrics: Sequence[Metric]
 ) -> np.ndarray:
     """(..., metrics) for rows that all have a prediction."""
     scores = np.full((*forecast.predicted.shape[:-1], len(metrics)), np.nan)

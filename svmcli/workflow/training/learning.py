@@ -10,7 +10,7 @@ from svmcli.control import Control
 from svmcli.errors import SvmError, listed
 from svmcli.kernels import GAMMA_RULES, KERNELS, Kernel, make_kernel
 from svmcli.steps import Columns, Recipe, StepSpec, default_recipe, learn_recipe, step_spec
-from svmcli.svm import Spec
+from svmcli.svm import SVMParams
 from svmcli.workflow.data.dataset import Dataset
 from svmcli.workflow.data.targets import Target
 from svmcli.workflow.settings.applicability import KERNEL_SETTINGS, has_step, kernel_of
@@ -26,7 +26,8 @@ class Preparation(NamedTuple):
 
 def preparation_for(dataset: Dataset, settings: Settings) -> Preparation:
     """Refuses columns that the kernel cannot take."""
-    kernel, roles = kernel_of(settings), dataset.roles
+    kernel = kernel_of(settings)
+    roles = dataset.roles
     takes = KERNELS[kernel].takes
     if takes == "precomputed":
         _check_square(dataset)
@@ -76,7 +77,9 @@ def _check_only(dataset: Dataset, kernel: str, option: str, taken: list[str]) ->
 
 
 def _check_square(dataset: Dataset) -> None:
-    names, table, columns = dataset.roles.predictors, dataset.table, dataset.columns
+    names = dataset.roles.predictors
+    table = dataset.table
+    columns = dataset.columns
     if len(names) != len(table) or columns.categories or not columns.complete(names).all():
         raise SvmError(
             f"a precomputed kernel needs one full column of numbers for each of the {len(table)} "
@@ -87,7 +90,7 @@ def _check_square(dataset: Dataset) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class Training:
+class TrainingData:
     """Rows after the recipe, as the solver takes them.
 
     rows: their positions in the dataset, less those that the recipe gave up.
@@ -109,9 +112,9 @@ class Training:
     def n_classes(self) -> int | None:
         return len(self.target.labels) if self.target.task == "classification" else None
 
-    def spec(self, settings: Settings) -> Spec:
+    def spec(self, settings: Settings) -> SVMParams:
         rank = settings.approximate
-        return Spec(
+        return SVMParams(
             self.target.task,
             self._kernel(settings),
             settings.cost,
@@ -152,7 +155,7 @@ def class_weights(
     return tuple(found.tolist())
 
 
-def learn(dataset: Dataset, rows: np.ndarray, plan: Preparation, control: Control) -> Training:
+def learn(dataset: Dataset, rows: np.ndarray, plan: Preparation, control: Control) -> TrainingData:
     """Learn the recipe and the target's scale from the rows at these rising positions alone."""
     columns = dataset.columns if len(rows) == len(dataset) else dataset.columns.take(rows)
     if plan.gives == "precomputed":
@@ -160,16 +163,19 @@ def learn(dataset: Dataset, rows: np.ndarray, plan: Preparation, control: Contro
     recipe, prepared = learn_recipe(plan.steps, columns, control, plan.gives == "string")
     matrix = prepared.matrix
     if not prepared.usable.all():
-        rows, matrix = rows[prepared.usable], matrix[np.flatnonzero(prepared.usable)]
+        rows = rows[prepared.usable]
+        matrix = matrix[np.flatnonzero(prepared.usable)]
     if not len(rows):
         raise SvmError("no rows are left to train on", columns.source, *prepared.notes[-1:])
-    y, centre, scale = dataset.y[rows], 0.0, 1.0
+    y = dataset.y[rows]
+    centre = 0.0
+    scale = 1.0
     if dataset.target.task == "regression":
         centre, scale = _centre_and_scale(y, dataset)
         y = (y - centre) / scale
     weights = None if dataset.weights is None else dataset.weights[rows]
     known = None if dataset.target.task == "novelty" else y
-    return Training(
+    return TrainingData(
         dataset.target, recipe, rows, matrix, known, weights, centre, scale, prepared.notes
     )
 
@@ -183,7 +189,8 @@ def _centre_and_scale(y: np.ndarray, dataset: Dataset) -> tuple[float, float]:
     if (y == y[0]).all():
         return float(y[0]), 1.0
     with np.errstate(over="ignore", invalid="ignore"):
-        centre, scale = float(y.mean()), float(y.std(ddof=1))
+        centre = float(y.mean())
+        scale = float(y.std(ddof=1))
     if not 0 < scale < np.inf:
         where = dataset.table.where(column=dataset.target.name)
         raise SvmError("the target is too large or too small to compute with", where, "rescale it")

@@ -9,18 +9,18 @@ import pandas as pd
 from svmcli.control import Control
 from svmcli.errors import SvmError, listed
 from svmcli.resampling import Design, Folds, make_folds, subsample
-from svmcli.svm import Machine, Spec
+from svmcli.svm import FittedSVM, SVMParams
 from svmcli.workflow.data.dataset import Dataset
-from svmcli.workflow.fitted.deciding import DECISIONS_AT_ONCE, Rule, learn_rule
-from svmcli.workflow.fitted.model import Model, Record
+from svmcli.workflow.fitted.deciding import DECISIONS_AT_ONCE, Postprocessor, learn_rule
+from svmcli.workflow.fitted.model import FitMetadata, Model
 from svmcli.workflow.fitted.snapshots import sample_size, table_state
-from svmcli.workflow.notes import counted, duration, is_heard, tell
+from svmcli.workflow.notes import counted, duration, info_enabled, log_info
 from svmcli.workflow.settings.applicability import obstacle
 from svmcli.workflow.settings.declared import Settings
 from svmcli.workflow.settings.scoring import threshold_of
 from svmcli.workflow.training.fold_tasks import run_folds
 from svmcli.workflow.training.folds import plan_trial
-from svmcli.workflow.training.learning import Training, learn, preparation_for
+from svmcli.workflow.training.learning import TrainingData, learn, preparation_for
 from svmcli.workflow.training.validation import out_of_fold
 
 CALIBRATION_FOLDS = 5
@@ -37,9 +37,9 @@ def train_model(
         dataset = dataset.take(np.argsort(dataset.hashes))
     training = learn(dataset, np.arange(len(dataset)), preparation_for(dataset, settings), control)
     if not quietly:
-        tell(*training.notes)
+        log_info(*training.notes)
         if left_out := len(dataset) - len(training.rows):
-            tell(f"left out of training by the recipe: {counted(left_out)}")
+            log_info(f"left out of training by the recipe: {counted(left_out)}")
     spec = training.spec(settings)
     _require_two_classes(training, spec.class_weight)
     if not quietly:
@@ -48,7 +48,8 @@ def train_model(
         training.matrix, training.y, spec, training.weights, control, training.n_classes
     )
     _note_if_degenerate(machine)
-    rule, converged = Rule(dataset.target, class_weight=spec.class_weight), machine.converged
+    rule = Postprocessor(dataset.target, class_weight=spec.class_weight)
+    converged = machine.converged
     if settings.calibrated or settings.intervals:
         rule, calibrated = _calibrate(rule, dataset, settings, control, quietly)
         converged = converged and calibrated
@@ -68,12 +69,12 @@ def train_model(
 def _record(
     dataset: Dataset,
     settings: Settings,
-    training: Training,
-    machine: Machine,
+    training: TrainingData,
+    machine: FittedSVM,
     figures: dict[str, Any],
-) -> Record:
+) -> FitMetadata:
     y = dataset.y[training.rows]
-    return Record(
+    return FitMetadata(
         settings.changed(),
         figures,
         dataset.table.rows[dataset.rows[training.rows[machine.support]]],
@@ -84,20 +85,24 @@ def _record(
     )
 
 
-def _note_if_degenerate(machine: Machine) -> None:
+def _note_if_degenerate(machine: FittedSVM) -> None:
     spec = machine.spec
     if spec.task == "regression" and not len(machine.support):
-        tell("every target lies within epsilon: no support vectors, and a constant prediction")
+        log_info("every target lies within epsilon: no support vectors, and a constant prediction")
     flat = (np.abs(machine.objective) < 1e-9) & (np.abs(machine.intercept) < 1e-6)
     if machine.n_classes and spec.nu and flat.any():
-        tell("this nu leaves two classes no margin, so rounding decides between them (raise --nu)")
+        log_info(
+            "this nu leaves two classes no margin, so rounding decides between them (raise --nu)"
+        )
 
 
-def _warn_if_long(training: Training, spec: Spec, settings: Settings, control: Control) -> None:
+def _warn_if_long(
+    training: TrainingData, spec: SVMParams, settings: Settings, control: Control
+) -> None:
     """The estimate takes a few seconds, so it is made only if someone may hear of it."""
     from svmcli.svm.estimate import seconds_to_train
 
-    if not is_heard() or (settings.time_limit or np.inf) <= LONG_SECONDS:
+    if not info_enabled() or (settings.time_limit or np.inf) <= LONG_SECONDS:
         return
     seconds = seconds_to_train(
         training.matrix, training.y, spec, training.weights, control, training.n_classes
@@ -107,13 +112,13 @@ def _warn_if_long(training: Training, spec: Spec, settings: Settings, control: C
     possible = obstacle("approximate", settings) is None
     cure = "--approximate is much faster" if possible else "--time-limit cuts it short"
     again = settings.calibrated or settings.intervals or settings.validated or settings.refit_all
-    tell(
+    log_info(
         f"an exact fit on {len(training.rows):,} rows will take roughly {duration(seconds)}"
         f"{', and each further fold or refit nearly as long' if again else ''} ({cure})"
     )
 
 
-def _require_two_classes(training: Training, class_weight: tuple[float, ...] | None) -> None:
+def _require_two_classes(training: TrainingData, class_weight: tuple[float, ...] | None) -> None:
     if training.n_classes and training.y is not None:
         sizes = np.bincount(training.y, minlength=training.n_classes) * (class_weight or 1)
         if np.count_nonzero(sizes) < 2:
@@ -124,7 +129,7 @@ def _require_two_classes(training: Training, class_weight: tuple[float, ...] | N
             )
 
 
-def _weights_record(training: Training, machine: Machine) -> dict[str, np.ndarray] | None:
+def _weights_record(training: TrainingData, machine: FittedSVM) -> dict[str, np.ndarray] | None:
     """What the bounds on the coefficients follow from."""
     if (weights := training.weights) is None:
         return None
@@ -134,15 +139,16 @@ def _weights_record(training: Training, machine: Machine) -> dict[str, np.ndarra
 
 
 def _calibrate(
-    plain: Rule, dataset: Dataset, settings: Settings, control: Control, quietly: bool
-) -> tuple[Rule, bool]:
+    plain: Postprocessor, dataset: Dataset, settings: Settings, control: Control, quietly: bool
+) -> tuple[Postprocessor, bool]:
     """The rule learned from out-of-fold decision values, and whether their solves converged."""
     try:
         folds = _calibration_folds(dataset.design, settings.seed)
     except SvmError as error:
         if settings.intervals:
             raise SvmError(error.what, "--intervals", error.cure) from None
-        notes, converged = [f"{error.what}; the probabilities are the base rates"], True
+        notes = [f"{error.what}; the probabilities are the base rates"]
+        converged = True
         decision = np.full((len(dataset), dataset.target.pairs), np.nan)
     else:
         trial = plan_trial(dataset, [settings], keep_decisions=True)
@@ -156,9 +162,11 @@ def _calibrate(
     threshold = threshold_of(settings)
     rule = learn_rule(plain, decision, dataset.y, dataset.weights, threshold)
     if not quietly:
-        tell(*(f"calibration: {note}" for note in notes))
+        log_info(*(f"calibration: {note}" for note in notes))
     if threshold is not None and not isinstance(threshold, float):
-        tell(f"threshold: {rule.threshold:.4g}, best for {threshold.name} (--metric changes it)")
+        log_info(
+            f"threshold: {rule.threshold:.4g}, best for {threshold.name} (--metric changes it)"
+        )
     return rule, converged
 
 
@@ -173,9 +181,13 @@ def _calibration_folds(design: Design, seed: int) -> Folds:
         return replace(folds, notes=[note, *folds.notes])
 
 
-def _training_error(machine: Machine, rule: Rule, training: Training, control: Control) -> float:
+def _training_error(
+    machine: FittedSVM, rule: Postprocessor, training: TrainingData, control: Control
+) -> float:
     """The share of wrong labels or of outliers, or the MSE of the standardised target."""
-    total, count, control = 0.0, len(training.rows), replace(control, deadline=None, rough=True)
+    total = 0.0
+    count = len(training.rows)
+    control = replace(control, deadline=None, rough=True)
     sure = machine.unbeaten if rule.calibration is None else None
     doubtful = np.arange(count) if sure is None else np.flatnonzero(~sure)
     step = max(1, DECISIONS_AT_ONCE // len(machine.intercept))
@@ -193,7 +205,8 @@ def _training_error(machine: Machine, rule: Rule, training: Training, control: C
 
 def sample_of(dataset: Dataset, seed: int) -> dict[str, Any]:
     """A snapshot of the raw predictors and the target of a seeded, stratified sample."""
-    target, name = dataset.target, dataset.target.name
+    target = dataset.target
+    name = dataset.target.name
     names = [*dataset.roles.predictors, *([name] if name else [])]
     rows = subsample(dataset.design, sample_size(dataset.table, names), seed)
     table = dataset.table.take(dataset.rows[rows]).select(names)

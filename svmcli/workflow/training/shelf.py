@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 Kept = TypeVar("Kept")
 
 
-class Shelf:
+class FoldCache:
     """Keeps things until it is full. A copy sent to another machine starts empty."""
 
     def __init__(self, budget: int) -> None:
@@ -16,7 +16,7 @@ class Shelf:
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[type, tuple[int]]:
-        return Shelf, (self.budget,)
+        return FoldCache, (self.budget,)
 
     def get(self, key: Hashable, make: Callable[[], Kept], size: Callable[[Kept], int]) -> Kept:
         if key in self._kept:
@@ -24,12 +24,14 @@ class Shelf:
         made = make()
         with self._lock:
             if key not in self._kept and size(made) <= self.room:
-                self._kept[key], self.room = made, self.room - size(made)
+                self._kept[key] = made
+                self.room = self.room - size(made)
         return self._kept.get(key, made)
 
     def get_if_room(self, key: Hashable, make: Callable[[], Kept], size: int) -> Kept | None:
         """For a thing that is of no use unless it is kept."""
         with self._lock:
             if key not in self._kept and size <= self.room:
-                self._kept[key], self.room = make(), self.room - size
+                self._kept[key] = make()
+                self.room = self.room - size
         return self._kept.get(key)

@@ -12,11 +12,11 @@ from svmcli.metrics.predictions import mean_of_defined, ratio
 from svmcli.resampling import Folds
 from svmcli.workflow.data.dataset import Dataset
 from svmcli.workflow.data.targets import Target
-from svmcli.workflow.fitted.deciding import Forecast, Rule, learn_rule
+from svmcli.workflow.fitted.deciding import ModelOutput, Postprocessor, learn_rule
 from svmcli.workflow.settings.declared import Settings
 from svmcli.workflow.settings.scoring import threshold_of
 from svmcli.workflow.training.fold_tasks import run_folds
-from svmcli.workflow.training.folds import FoldResult, Trial, plan_trial, score_forecast
+from svmcli.workflow.training.folds import CandidatePlan, FoldResult, plan_trial, score_forecast
 from svmcli.workflow.training.learning import class_weights
 
 FOLD_GROUPS = 20
@@ -59,7 +59,7 @@ def plan_validation(
     candidates: Sequence[Settings],
     metrics: Sequence[Metric],
     score_training: bool = False,
-) -> Trial:
+) -> CandidatePlan:
     """A trial whose fold results hold all that `gather` needs."""
     keep = candidates[0].calibrated or candidates[0].cv == "loo"
     return plan_trial(dataset, candidates, metrics, keep, score_training)
@@ -78,7 +78,11 @@ def cross_validate(
 
 
 def gather(
-    dataset: Dataset, trial: Trial, results: Sequence[FoldResult], per_repeat: int, control: Control
+    dataset: Dataset,
+    trial: CandidatePlan,
+    results: Sequence[FoldResult],
+    per_repeat: int,
+    control: Control,
 ) -> Validation:
     """Summarise the results of the first folds, or of all, in their order."""
     scores = np.array([result.scores for result in results])
@@ -102,7 +106,8 @@ def gather(
         threads.map(rescore, sound, "scoring")
     mean, se = mean_and_error(np.moveaxis(scores, 0, -1))
     for position, (value, error) in pooled.items():
-        mean[position], se[position] = value, error
+        mean[position] = value
+        se[position] = error
     failed = np.array([error is not None for error in errors])
     mean[failed] = se[failed] = np.nan
     converged = np.all([result.converged for result in results], axis=0) & ~failed
@@ -111,7 +116,8 @@ def gather(
 
 def mean_and_error(by_fold: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Over the last axis, and over the folds in which the metric is defined."""
-    mean, count = mean_of_defined(by_fold), (~np.isnan(by_fold)).sum(-1)
+    mean = mean_of_defined(by_fold)
+    count = (~np.isnan(by_fold)).sum(-1)
     variance = mean_of_defined((by_fold - mean[..., None]) ** 2)
     return mean, np.sqrt(ratio(variance, np.maximum(count - 1, 0)))
 
@@ -128,7 +134,7 @@ class _Tested(NamedTuple):
     """One candidate's forecast for the rows that one repeat tested, and the fold of each."""
 
     target: Target
-    forecast: Forecast
+    forecast: ModelOutput
     truth: np.ndarray
     folds: np.ndarray
 
@@ -143,13 +149,15 @@ def _tested(
 
     Forward in time it comes from the earlier folds alone, so the first has none and no score.
     """
-    decision, folds = out_of_fold(repeat, position, len(dataset)), np.full(len(dataset), -1)
+    decision = out_of_fold(repeat, position, len(dataset))
+    folds = np.full(len(dataset), -1)
     for number, result in enumerate(repeat):
         folds[result.test] = number
     weight = class_weights(settings, dataset.target, dataset.y, dataset.weights)
-    rule = plain = Rule(dataset.target, class_weight=weight)
+    rule = plain = Postprocessor(dataset.target, class_weight=weight)
     count = min(FOLD_GROUPS, len(repeat)) if settings.calibrated else 1
-    forecasts, tested = [], []
+    forecasts = []
+    tested = []
     forward = settings.calibrated and dataset.design.times is not None and count > 1
     groups = np.where(folds < 0, -1, folds * count // len(repeat) if forward else folds % count)
     for group in range(int(forward), count):
@@ -162,7 +170,7 @@ def _tested(
         tested.append(np.flatnonzero(own & ~np.isnan(decision[:, 0])))
         forecasts.append(vars(rule.apply(decision[tested[-1]])).values())
     fields = zip(*forecasts, strict=True)
-    whole = Forecast(*(None if each[0] is None else np.concatenate(each) for each in fields))  # type: ignore[arg-type]
+    whole = ModelOutput(*(None if each[0] is None else np.concatenate(each) for each in fields))  # type: ignore[arg-type]
     rows = np.concatenate(tested)
     return _Tested(dataset.target, whole, dataset.y[rows], folds[rows])
 
