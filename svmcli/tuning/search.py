@@ -91,10 +91,11 @@ def _strategy(config: Config) -> str:
 
 def _with_one_metric(config: Config) -> Config:
     """Class weights change the default metric, which must be the same for all candidates."""
-    weights = [config.settings.class_weight]
+    weights: list[Any] = [config.settings.class_weight]
     for block in config.blocks:
         axis = block.axes.get("class_weight")
         weights += axis.values if axis else [block.settings.class_weight]
+    weights = [weight not in (None, "none") for weight in weights]
     if config.settings.metric or all(weights) or not any(weights):
         return config
     return config.resolved(metric=(ranking_metric("classification", True).name,))

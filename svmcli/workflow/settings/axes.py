@@ -7,9 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from svmcli.errors import SvmError, suggestion
-from svmcli.workflow.settings.declared import MAX_CANDIDATES, Settings
-from svmcli.workflow.settings.values import (
-    CLASS_WEIGHT,
+from svmcli.values import (
     ValueType,
     choice,
     count,
@@ -17,6 +15,8 @@ from svmcli.workflow.settings.values import (
     number,
     split_list,
 )
+from svmcli.workflow.settings.declared import MAX_CANDIDATES, Settings
+from svmcli.workflow.settings.values import CLASS_WEIGHT
 
 DEFAULT_STEPS = 5
 _RANGE_KINDS = {

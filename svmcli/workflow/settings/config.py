@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from svmcli.errors import SvmError, suggestion
 from svmcli.files.yaml import Document, Keys, read_yaml
 from svmcli.steps import STEPS, recipe_axes
+from svmcli.values import FLAG, refusal
 from svmcli.workflow.settings.applicability import kernel_of, obstacle
 from svmcli.workflow.settings.axes import SearchAxis, crossed, is_axis, read_axis
 from svmcli.workflow.settings.declared import (
@@ -19,7 +20,7 @@ from svmcli.workflow.settings.declared import (
     option_name,
     settings_in,
 )
-from svmcli.workflow.settings.values import FLAG, PATH, refusal
+from svmcli.workflow.settings.values import CLASSIC, PATH
 
 SEARCH_FOLDS = 10
 _NAMES = {key.casefold(): name for name, each in SETTINGS.items() for key in (name, *each.keys)}
@@ -190,7 +191,10 @@ def _block(entries: dict[str, _Entry], search: bool) -> SubGrid:
         where = entry.locate(())
         if setting.group == "Search" and not search:
             raise SvmError(f"{name} belongs to a search", where, "use svm tune, or leave it out")
-        if name == "recipe":
+        if name == "recipe" and setting.read(entry.value, where) == CLASSIC:
+            values |= {"recipe": None, "classic_recipe": True}
+            found = []
+        elif name == "recipe":
             values[name], found = _recipe(setting.read(entry.value, where), entry.locate)
         elif setting.axis and is_axis(entry.value, setting.kind):
             found = [read_axis(name, entry.value, setting.kind.read, setting.kind.whole, where)]

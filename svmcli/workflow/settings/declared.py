@@ -6,19 +6,19 @@ from functools import partial
 from typing import Any
 
 from svmcli.errors import SvmError, suggestion
-from svmcli.workflow.settings import values as kinds
-from svmcli.workflow.settings.values import (
-    COLUMN,
-    COLUMNS,
+from svmcli.values import (
     FLAG,
-    PATH,
-    TEXT,
+    NON_NEGATIVE,
+    UP_TO_ONE,
     ValueType,
     above_zero,
     choice,
     count,
+    number,
     share,
 )
+from svmcli.workflow.settings import values as kinds
+from svmcli.workflow.settings.values import CLASSIC, COLUMN, COLUMNS, PATH, TEXT
 
 MAX_CANDIDATES = 20_000
 MAX_FOLDS = 1_000_000
@@ -46,10 +46,7 @@ class Option:
     stored: bool = True
 
     def read(self, value: Any, where: str) -> Any:
-        try:
-            return self.kind.read(value)
-        except SvmError as error:
-            raise SvmError(error.what, where, error.cure) from None
+        return self.kind.check(value, where)
 
 
 def _declare(group: str, kind: ValueType, help: str, default: Any = None, **traits: Any) -> Any:
@@ -119,9 +116,9 @@ class Settings:
         keys=("sigma",),
     )
     degree: int | None = _kernel(count(1, 1000), "The kernel's power. Default: 3 for poly.")
-    coef0: float | None = _kernel(kinds.number(), "Offset. Default: 1 for poly, 0 for sigmoid.")
+    coef0: float | None = _kernel(number(), "Offset. Default: 1 for poly, 0 for sigmoid.")
     length: int | None = _kernel(count(1, 1000), "Substring length of a string kernel.")
-    decay: float | None = _kernel(kinds.UP_TO_ONE, "Gap weight of the subsequence kernel.")
+    decay: float | None = _kernel(UP_TO_ONE, "Gap weight of the subsequence kernel.")
     up_to: bool | None = _kernel(FLAG, "Count shorter substrings too.")
     order: int | None = _kernel(count(0, 100), "Order of the bessel kernel.")
     normalize_kernel: bool | None = _kernel(FLAG, "Scale the kernel so that K(x, x) is 1.")
@@ -130,13 +127,13 @@ class Settings:
         above_zero(), "Larger is a harder margin.", 1.0, aliases=("-C",), keys=("C",)
     )
     epsilon: float = _loss(
-        kinds.NON_NEGATIVE,
+        NON_NEGATIVE,
         "Half-width of the regression tube, in standard deviations of the target.",
         0.1,
         tasks=_NUMBERS,
     )
     nu: float | None = _loss(
-        kinds.UP_TO_ONE,
+        UP_TO_ONE,
         "Use the nu formulation: at most this share of margin errors. Default for novelty: 0.5.",
     )
     class_weight: str | tuple[tuple[str, float], ...] | None = _loss(
@@ -152,12 +149,16 @@ class Settings:
     intervals: bool = _uncertainty(FLAG, "Calibrate prediction intervals.", False, tasks=_NUMBERS)
 
     recipe: tuple[Any, ...] | None = _recipe(
-        kinds.RECIPE, "Steps that replace the default recipe: names with commas, or a JSON list."
+        kinds.RECIPE,
+        "Steps that replace the default recipe: names with commas, or a JSON list. "
+        "classic is e1071's scaling, and combines with the options below.",
     )
+    # Set by `--recipe classic`, which leaves `recipe` empty.
+    classic_recipe: bool = False
     no_scale: bool = _recipe(FLAG, "Leave numeric predictors in their own units.", False)
     nzv: bool = _recipe(FLAG, "Drop predictors that are nearly constant.", False)
     corr: float | None = _recipe(
-        kinds.UP_TO_ONE, "Drop one of each pair of predictors correlated above this.", axis=True
+        UP_TO_ONE, "Drop one of each pair of predictors correlated above this.", axis=True
     )
     lincomb: bool = _recipe(FLAG, "Drop linear combinations of other predictors.", False)
     drop_missing: bool = _recipe(FLAG, "Leave out rows with gaps rather than fill them.", False)
@@ -225,27 +226,34 @@ class Settings:
         return self.probability or self.threshold is not None
 
     @property
+    def weighs_classes(self) -> bool:
+        return self.class_weight not in (None, "none")
+
+    @property
     def validated(self) -> bool:
         return self.cv is not None or self.fold_column is not None
 
     def changed(self) -> dict[str, Any]:
         """The recorded settings that differ from their defaults, as a config holds them."""
-        return {
-            name: _plain(name, value)
-            for name, setting in SETTINGS.items()
-            if setting.stored and (value := getattr(self, name)) != setting.default
-        }
+        entries = {}
+        for name, option in SETTINGS.items():
+            value = CLASSIC if name == "recipe" and self.classic_recipe else getattr(self, name)
+            if option.stored and value != option.default:
+                entries[name] = _config_value(name, value)
+        return entries
 
 
-def _plain(name: str, value: Any) -> Any:
-    if name == "recipe":
+def _config_value(name: str, value: Any) -> Any:
+    if name == "recipe" and value != CLASSIC:
         return [step.entry() for step in value]
     if isinstance(value, tuple):
         return dict(value) if name == "class_weight" else list(value)
     return value
 
 
-SETTINGS: dict[str, Option] = {item.name: item.metadata["setting"] for item in fields(Settings)}
+SETTINGS: dict[str, Option] = {
+    item.name: item.metadata["setting"] for item in fields(Settings) if item.metadata
+}
 
 
 def settings_in(*groups: str) -> list[str]:

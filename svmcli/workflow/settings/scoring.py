@@ -23,7 +23,7 @@ def metrics_of(settings: Settings) -> list[Metric]:
     calibrated = settings.calibrated
     named = [find_metric(name, task, calibrated) for name in settings.metric]
     required = [parse_requirement(rule, task, calibrated).metric for rule in settings.require]
-    ranking = named or [ranking_metric(task, settings.class_weight is not None)]
+    ranking = named or [ranking_metric(task, settings.weighs_classes)]
     return list({metric.name: metric for metric in [*ranking, *required]}.values())
 
 

@@ -143,7 +143,7 @@ def class_weights(
     settings: Settings, target: Target, y: Any, weights: np.ndarray | None
 ) -> tuple[float, ...] | None:
     """By class code. `balanced` gives every class the same total weight."""
-    if settings.class_weight is None:
+    if settings.class_weight is None or not settings.weighs_classes:
         return None
     found = np.ones(len(target.labels))
     if isinstance(settings.class_weight, str):
