@@ -1,6 +1,6 @@
 """The model file: a zip of one JSON document and .npy arrays. It holds data and never code.
 
-`model.json` is `{"format": 1, "content": ...}`. In the content, an object with the key `$`
+`model.json` is `{"format": 2, "content": ...}`. In the content, an object with the key `$`
 stands for something that JSON lacks: an array, a sparse matrix, a float that is not finite,
 or a mapping that itself has the key `$`. The last member, `seal`, lists the checksums of the
 others, which binds them together: parts of two models, or an edited one, are not taken for a model.
@@ -20,9 +20,11 @@ import numpy as np
 
 from svmcli.errors import SvmError
 from svmcli.files.atomic import atomic_write, check_output, is_stream
+from svmcli.files.privacy import note_source
 from svmcli.files.streams import open_input
 
-FORMAT = 1
+FORMAT = 2
+"""The format that is written. The formats differ only in the content, which the model migrates."""
 MAX_UNPACKED_BYTES = 8 * 2**30
 MAX_EXPANSION = 100
 """Members are written uncompressed, so no model unpacks to far more than its file's size."""
@@ -40,13 +42,21 @@ _REMAKE = "copy it again, or fit it again"
 
 
 def write_archive(path: str | Path, content: Mapping[str, Any]) -> None:
+    save_archive(path, content, 1)
+
+
+def read_archive(path: str | Path) -> dict[str, Any]:
+    return load_archive(path)[1]
+
+
+def save_archive(path: str | Path, content: Mapping[str, Any], format: int = FORMAT) -> None:
     """Save JSON values, numpy arrays and sparse matrices, nested in lists and str-keyed dicts.
 
     Equal content gives equal bytes. Tuples come back as lists, arrays of strings as object
     arrays, and sparse matrices as `csr_array`.
     """
     arrays: list[np.ndarray] = []
-    document = json.dumps({"format": FORMAT, "content": _pack(content, arrays)}).encode()
+    document = json.dumps({"format": format, "content": _pack(content, arrays)}).encode()
     _check_size(len(document) + sum(array.nbytes for array in arrays), MAX_UNPACKED_BYTES, path)
     packed = io.BytesIO()  # zipfile writes other bytes to a stream that cannot seek
     with zipfile.ZipFile(packed, "w") as archive:
@@ -59,9 +69,10 @@ def write_archive(path: str | Path, content: Mapping[str, Any]) -> None:
         stream.write(packed.getbuffer())
 
 
-def read_archive(path: str | Path) -> dict[str, Any]:
-    """What `write_archive` saved, with every member's checksum verified."""
+def load_archive(path: str | Path) -> tuple[int, dict[str, Any]]:
+    """Return the format number and the content of a model file, after verifying its checksums."""
     with open_input(path) as stream:
+        note_source(stream)
         start = stream.read(_START_BYTES)
         if not start or not _ZIP_START.startswith(start[:4]):
             raise _not_a_model(path)
@@ -94,7 +105,9 @@ def check_result_path(path: str | Path, inputs: Iterable[str | Path | None] = ()
         raise SvmError("writing here would overwrite a model", str(path), "choose another name")
 
 
-def _read_content(archive: zipfile.ZipFile, size: int, path: str | Path) -> dict[str, Any]:
+def _read_content(
+    archive: zipfile.ZipFile, size: int, path: str | Path
+) -> tuple[int, dict[str, Any]]:
     if _DOCUMENT not in archive.namelist():
         raise _not_a_model(path)
     unpacked = sum(member.file_size for member in archive.infolist())
@@ -105,10 +118,12 @@ def _read_content(archive: zipfile.ZipFile, size: int, path: str | Path) -> dict
     if document["format"] > FORMAT:
         what = f"the model has the newer format {document['format']}; this release reads {FORMAT}"
         raise SvmError(what, str(path), "upgrade svmcli")
+    if document["format"] not in range(1, FORMAT + 1):
+        raise ValueError("its format is unknown")
     content = dict(_unpack(document["content"], archive, set()))
     if _read_member(archive, _SEAL) != _seal(archive):
         raise ValueError("its parts were changed after it was written")
-    return content
+    return int(document["format"]), content
 
 
 def _seal(archive: zipfile.ZipFile) -> bytes:

@@ -65,12 +65,14 @@ class Hints:
     formats: `Table.formats` from training. Those columns take the training names and types,
         and all others are read as text, so that no row's reading depends on another row.
     sparse: training read LIBSVM's format, in which new rows may then have any label or none.
+    precomputed: the rows are kernel values, so a LIBSVM file's index 0 holds serial numbers.
     """
 
     expected: Sequence[str] = ()
     text: Sequence[str] = ()
     formats: Mapping[str, Format] | None = None
     sparse: bool = False
+    precomputed: bool = False
 
     @property
     def names(self) -> list[str]:

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from svmcli.errors import SvmError
+from svmcli.files.privacy import note_source
 from svmcli.files.room import require_room
 
 MAX_ROW_BYTES = 64 * 2**20
@@ -69,6 +70,7 @@ def read_blocks(source: str | Path, size: int | None) -> Iterator[ByteChunk]:
     """Decompressed blocks of about `size` bytes, or fewer when a pipe pauses; None is all."""
     name = source_name(source)
     with open_input(source) as raw:
+        note_source(raw)
         start = raw.peek(8)
         module = next((_COMPRESSED[key] for key in _COMPRESSED if start.startswith(key)), None)
         codec = import_module(module) if module else None

@@ -22,13 +22,15 @@ EXTENSIONS = {
     ".tsv": "tsv",
     ".tab": "tsv",
     ".json": "json",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
     ".md": "markdown",
     ".parquet": "parquet",
     ".xlsx": "xlsx",
     ".libsvm": "libsvm",
 }
 _NOT_WRITTEN = {
-    *(".xls", ".ods", ".arff", ".feather", ".jsonl", ".ndjson", ".html"),
+    *(".xls", ".ods", ".arff", ".feather", ".html"),
     *(".png", ".svg", ".pdf", ".onnx", ".zip", ".bz2", ".xz"),
 }
 MAX_SHEET_ROWS = 1_048_576
@@ -133,12 +135,21 @@ def _write_delimited(frames: Frames, stream: BinaryIO, sep: str) -> None:
 def _write_json(frames: Frames, stream: BinaryIO) -> None:
     opening = "[\n"
     for block in _blocks(frames):
-        names = block.columns.tolist()
-        objects = [json_text(dict(zip(names, row, strict=True))) for row in _rows(block)]
+        objects = _json_objects(block)
         if objects:
             _send(stream, opening + ",\n".join(objects))
             opening = ",\n"
     _send(stream, "[]\n" if opening == "[\n" else "\n]\n")
+
+
+def _write_json_lines(frames: Frames, stream: BinaryIO) -> None:
+    for block in _blocks(frames):
+        _send(stream, "".join(f"{text}\n" for text in _json_objects(block)))
+
+
+def _json_objects(frame: pd.DataFrame) -> list[str]:
+    names = frame.columns.tolist()
+    return [json_text(dict(zip(names, row, strict=True))) for row in _rows(frame)]
 
 
 def _cell(value: object) -> str:
@@ -255,6 +266,7 @@ _WRITERS: dict[str, Callable[[Frames, BinaryIO], None]] = {
     "csv": partial(_write_delimited, sep=","),
     "tsv": partial(_write_delimited, sep="\t"),
     "json": _write_json,
+    "jsonl": _write_json_lines,
     "markdown": _write_markdown,
     "value": _write_values,
     "parquet": _write_parquet,

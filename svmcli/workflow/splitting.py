@@ -10,6 +10,7 @@ import pandas as pd
 
 from svmcli.errors import SvmError
 from svmcli.files.archive import check_result_path
+from svmcli.files.privacy import privacy_scope
 from svmcli.files.table import Table
 from svmcli.files.writing import format_of, libsvm_lines, open_output, write_frames
 from svmcli.resampling import make_holdout
@@ -24,6 +25,7 @@ DEFAULT_HOLDOUT = 0.25
 _LABEL_LIKE = r"\+|0\d|-?\d{16,}$"
 
 
+@privacy_scope()
 def split(
     data: Source,
     train: str | os.PathLike[str] | None = None,

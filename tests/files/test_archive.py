@@ -1,13 +1,14 @@
 import io
 import json
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
 from svmcli.errors import SvmError
-from svmcli.files.archive import is_archive, read_archive, write_archive
+from svmcli.files.archive import is_archive, load_archive, save_archive
 
 SMALL = {"name": "é", "coef": np.arange(3.0)}
 
@@ -33,9 +34,9 @@ def test_content_comes_back_and_the_bytes_repeat(tmp_path):
         "strings": np.array(["a", "é\0"], object),
         "sparse": csr_array(np.eye(2)),
     }
-    write_archive(tmp_path / "a", content)
-    back = read_archive(tmp_path / "a")
-    write_archive(tmp_path / "b", back)
+    save_archive(tmp_path / "a", content)
+    back = load_archive(tmp_path / "a")[1]
+    save_archive(tmp_path / "b", back)
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
     assert back["plain"] == content["plain"]
     for read, written in zip(
@@ -49,17 +50,17 @@ def test_content_comes_back_and_the_bytes_repeat(tmp_path):
 
 
 def test_damage_at_any_byte_is_an_error_or_harmless(tmp_path, save):
-    write_archive(tmp_path / "m", SMALL)
+    save_archive(tmp_path / "m", SMALL)
     data = (tmp_path / "m").read_bytes()
     for at in range(len(data)):
         for flip in (1, 8, 255):
             try:
-                back = read_archive(save(data[:at] + bytes([data[at] ^ flip]) + data[at + 1 :]))
+                back = load_archive(save(data[:at] + bytes([data[at] ^ flip]) + data[at + 1 :]))[1]
             except SvmError:
                 continue
             np.testing.assert_equal(back, SMALL)
         with pytest.raises(SvmError, match="truncated" if at else "not a model"):
-            read_archive(save(data[:at]))
+            load_archive(save(data[:at]))[1]
 
 
 def array(name):
@@ -68,7 +69,7 @@ def array(name):
 
 BAD = {
     "not a model": b"a,b\n1,2\n",
-    "newer format 2.*upgrade": zipped({}, format=2),
+    "newer format 3.*upgrade": zipped({}, format=3),
     "damaged.*OBJECT": zipped({"x": array("a")}, a=np.array([print], object)),
     "damaged.*unexpected array": zipped({"x": [array("a"), array("a")]}, a=np.ones(2)),
     "passes the limit": zipped({"x": array("a")}, a=np.zeros(10**6)),
@@ -84,8 +85,15 @@ BAD = {
 @pytest.mark.parametrize("message", BAD)
 def test_the_error_says_which(save, message):
     with pytest.raises(SvmError, match=message):
-        read_archive(save(BAD[message]))
+        load_archive(save(BAD[message]))[1]
 
 
 def test_other_files_are_not_archives(save):
     assert not is_archive(save("a,b\n"))
+
+
+def test_the_reader_is_told_the_format(tmp_path):
+    save_archive(tmp_path / "m", SMALL)
+    assert load_archive(tmp_path / "m")[0] == 2
+    old = min((Path(__file__).parents[1] / "fixtures").rglob("*.svm"))
+    assert load_archive(old)[0] == 1

@@ -1,0 +1,90 @@
+"""The rule that a file made from private data is as private.
+
+The readers of tables and models call `note_source` for each file that they open, and
+`atomic_write` calls `restrict` for each file that it makes. No other code needs to know.
+"""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import IO
+
+
+@dataclass(frozen=True)
+class Privacy:
+    """Who may read a file besides its owner: everyone, the members of one group, or nobody."""
+
+    public: bool = True
+    group: int | None = None
+
+    def __and__(self, other: "Privacy") -> "Privacy":
+        """Return the readers that both allow."""
+        if self.public or self == other:
+            return other
+        return self if other.public else Privacy(public=False)
+
+
+@dataclass
+class _Scope:
+    privacy: Privacy
+    outer: "_Scope | None" = None
+
+
+# Outside any `privacy_scope`, a file is as private as everything that the process has read.
+_PROCESS = _Scope(Privacy())
+_SCOPE = ContextVar("privacy_scope", default=_PROCESS)
+
+
+@contextmanager
+def privacy_scope(*inherited: Privacy) -> Iterator[None]:
+    """Make the files written inside depend only on `inherited` and on the files read inside.
+
+    What is read inside also counts for the scopes around this one.
+    """
+    token = _SCOPE.set(_Scope(Privacy(), _SCOPE.get()))
+    try:
+        for privacy in inherited:
+            _narrow(privacy)
+        yield
+    finally:
+        _SCOPE.reset(token)
+
+
+def current_privacy() -> Privacy:
+    """Return the privacy of all that the current scope has read."""
+    return _SCOPE.get().privacy
+
+
+def note_source(stream: IO[bytes]) -> None:
+    """Record the permissions of an open file. A pipe has none that tell about its data."""
+    with suppress(OSError):  # a stream in memory has no descriptor
+        status = os.fstat(stream.fileno())
+        if stat.S_ISREG(status.st_mode) and not status.st_mode & stat.S_IROTH:
+            group = status.st_gid if status.st_mode & stat.S_IRGRP else None
+            _narrow(Privacy(public=False, group=group))
+
+
+def restrict(descriptor: int, mode: int) -> int:
+    """Return `mode` without the readers that the sources exclude.
+
+    Where the sources belong to one group, the open file is handed to that group. If that is not
+    allowed, only its owner may read it.
+    """
+    privacy = current_privacy()
+    if privacy.public:
+        return mode
+    if privacy.group is not None:
+        with suppress(OSError):
+            os.fchown(descriptor, -1, privacy.group)
+            return mode & ~stat.S_IRWXO
+    return mode & stat.S_IRWXU
+
+
+def _narrow(privacy: Privacy) -> None:
+    scope: _Scope | None = _SCOPE.get()
+    while scope is not None:
+        scope.privacy &= privacy
+        scope = scope.outer
