@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs bench
+.PHONY: demo test test-lowest lint docs bench
 
 demo: .venv/.with-all
 	$(BIN)/svm tune data/penguins.csv --holdout 0.2 -o penguins.svm
@@ -11,11 +11,22 @@ demo: .venv/.with-all
 test: .venv/.with-dev
 	$(BIN)/pytest -q -n auto
 
+# The tests that lean most on other libraries, at the lowest versions that pyproject.toml allows.
+# Compiled code goes to a cache of its own, since another numba would overwrite the usual one.
+LOWEST := .venv/lowest
+LOWEST_TESTS := tests/files tests/steps tests/metrics tests/fixtures
+test-lowest: .venv/.with-dev
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --editable ".[all]"
+	$(BIN)/uv pip install --quiet --python $(LOWEST) hypothesis pytest pytest-xdist
+	NUMBA_CACHE_DIR=$(CURDIR)/$(LOWEST)/numba $(LOWEST)/bin/pytest -q -n auto $(LOWEST_TESTS)
+
 lint: .venv/.with-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python tools/check_source.py
 
 # Rewrites the reference, and the manual's output and pictures, from real runs.
 docs: .venv/.with-dev

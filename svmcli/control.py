@@ -1,4 +1,4 @@
-"""What a long computation may use (cores, memory, time), and how it is watched and stopped.
+"""Limit a long computation's cores, memory and time, report its progress, and stop it.
 
 Threads come from one pool of sleeping workers. The caller always takes part, and tasks are
 claimed one at a time, so a busy core slows the work down by its share and no more.
@@ -19,16 +19,19 @@ from svmcli.host import available_memory, usable_cores
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+# The size of the thread pool. More threads than this gain nothing on any machine in use.
 MAX_THREADS = 256
+# Of the available memory. The rest is for the data itself and for other programs.
+DEFAULT_MEMORY_SHARE = 0.25
 
 
 class Stopped(BaseException):
-    """Ends a task because the work that it belongs to has failed or was interrupted."""
+    """Raised in a task when the work that it belongs to has failed or was interrupted."""
 
 
 @dataclass(frozen=True)
 class Control:
-    """Limits for one computation. Threads and memory never change a result.
+    """The limits of one computation. Threads and memory never change a result.
 
     jobs: threads; None is every usable core.
     memory: bytes for caches and working arrays; None is a quarter of what is available.
@@ -38,11 +41,12 @@ class Control:
         None goes by the size of the work.
     rough: whether large predictions may use float32 where that errs less than the solver does.
         It is for decisions that are only scored or drawn.
-    whole_memory: in a task, the memory of the work that it is a share of.
-    task_bytes: what one task of the next `map` needs, which limits how many run at once.
-    spread: like `map`, on other machines; results come as they are ready, in order. The task is
+    whole_memory: inside a task, the bytes that all the tasks have together.
+    task_bytes: the bytes that one task of the next `map` needs, which limits how many run at once.
+    spread: runs a task for each item on a cluster, and yields the results in order. The task is
         a `partial`, whose arguments are the data that the items share.
-    remote_threads: how many tasks those machines run at once.
+    remote_threads: how many tasks the cluster runs at once.
+    stops: events that end the computation when any of them is set.
     """
 
     jobs: int | None = None
@@ -63,15 +67,15 @@ class Control:
 
     @property
     def budget(self) -> int:
-        return self.memory or available_memory() // 4
+        return self.memory or int(DEFAULT_MEMORY_SHARE * available_memory())
 
     @property
     def whole_budget(self) -> int:
-        """For choices and refusals, which must not depend on how many tasks share the budget."""
+        """The bytes of all tasks together, for choices that must not depend on their number."""
         return self.whole_memory or self.budget
 
     def expired(self) -> bool:
-        """Whether time is up. Long loops ask often, because this also ends a stopped task."""
+        """Return whether time is up, or raise `Stopped`. Long loops should call this often."""
         for stop in self.stops:
             if stop.is_set():
                 raise Stopped
@@ -87,14 +91,14 @@ class Control:
         items: Sequence[Item],
         what: str | None = None,
     ) -> list[Result]:
-        """`task(item, control)` for each item, in order; each gets its share of the limits.
+        """Return `task(item, control)` for each item, in order. The tasks share the limits.
 
         With `what`, the share of finished items is reported as progress.
         """
         if len(items) == 1:
             return [task(items[0], replace(self, task_bytes=0) if self.task_bytes else self)]
-        fitting = self.budget // self.task_bytes if self.task_bytes else len(items)
-        workers = max(1, min(self.threads, len(items), fitting))
+        affordable = self.budget // self.task_bytes if self.task_bytes else len(items)
+        workers = max(1, min(self.threads, len(items), affordable))
         stop = threading.Event()
         share = replace(
             self,
@@ -125,11 +129,11 @@ class Control:
         return [results[index] for index in range(len(items))]
 
     def distribute(self, task: "partial[Result]", items: Sequence[Any], what: str) -> list[Result]:
-        """`map`, on the cluster if there is one. The task and the items must be picklable."""
+        """Run `map` on the cluster if there is one. The task and the items must be picklable."""
         if self.spread is None or len(items) == 1:
             return self.map(task, items, what)
         results = []
-        for result in self.spread(self._timed(task), items):
+        for result in self.spread(self._with_deadline(task), items):
             results.append(result)
             self.report(what, len(results) / len(items))
         return results
@@ -147,16 +151,16 @@ class Control:
             self.map(run, range(len(items)))
         elif items:
             in_time = takewhile(lambda _: not self.expired(), items)
-            for number, result in enumerate(self.spread(self._timed(task), in_time)):
+            for number, result in enumerate(self.spread(self._with_deadline(task), in_time)):
                 take(number, result)
 
-    def _timed(self, task: "partial[Result]") -> "partial[Result]":
-        """With the deadline as a time of day, since machines share no monotonic clock."""
+    def _with_deadline(self, task: "partial[Result]") -> "partial[Result]":
+        """Give the task its deadline as a time of day, since machines share no monotonic clock."""
         until = self.deadline and time.time() + self.deadline - time.monotonic()
-        return partial(_within, until, task.func, *task.args)
+        return partial(_run_until, until, task.func, *task.args)
 
 
-def _within(until: float | None, task: Callable[..., Result], *arguments: Any) -> Result:
+def _run_until(until: float | None, task: Callable[..., Result], *arguments: Any) -> Result:
     *leading, control = arguments
     deadline = until and time.monotonic() + until - time.time()
     return task(*leading, replace(control, deadline=deadline))
@@ -185,5 +189,5 @@ def _run_together(work: Callable[[], None], workers: int, stop: threading.Event)
 
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
-    """Keyed by process, because a forked child inherits the pool but not its threads."""
+    """Return this process's pool. A forked child inherits its parent's but not the threads."""
     return ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="svmcli")

@@ -7,7 +7,10 @@ from types import ModuleType
 
 
 class SvmError(ValueError):
-    """What is wrong, where (file, line, column), and the cure. Any other exception is a bug."""
+    """A mistake in the user's input. Any other exception is a bug.
+
+    It says what is wrong, where (a file, line, column or option), and how to cure it.
+    """
 
     def __init__(self, what: str, where: str | None = None, cure: str | None = None) -> None:
         super().__init__(what, where, cure)
@@ -21,14 +24,14 @@ class SvmError(ValueError):
 
 
 def listed(names: Iterable[object], most: int = 8) -> str:
-    """Names joined by commas, with a count in place of those past `most`."""
+    """Return the names joined by commas, with a count in place of those past `most`."""
     texts = [str(name) for name in names]
     rest = f" and {len(texts) - most} more" if len(texts) > most else ""
     return ", ".join(texts[:most]) + rest
 
 
 def suggestion(typed: str, known: Iterable[str]) -> str:
-    """The cure for an unknown name: the nearest known one, or else the choices."""
+    """Return the cure for an unknown name: the nearest known one, or else the choices."""
     by_folded = {name.casefold(): name for name in known}
     close = get_close_matches(typed.casefold(), by_folded, n=1)
     if close:

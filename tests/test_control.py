@@ -10,7 +10,6 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from svmcli import control as module
-from svmcli import host
 from svmcli.blas import serial_blas
 from svmcli.control import Control, Stopped
 
@@ -106,11 +105,8 @@ def test_the_deadline_reaches_each_task_and_none_starts_after_it(spread):
         assert found == [(11, pytest.approx(1000, abs=60)), (12, pytest.approx(1000, abs=60))]
 
 
-def test_the_default_budget_respects_the_containers_limit(tmp_path, monkeypatch):
-    (tmp_path / "v1").write_text("4000\n")
-    (tmp_path / "v2").write_text("max\n")
-    monkeypatch.setattr(host, "_CGROUP_LIMITS", [tmp_path / n for n in ("v1", "v2", "absent")])
-    monkeypatch.setattr(module, "available_memory", host.available_memory.__wrapped__)
+def test_the_default_budget_is_a_quarter_of_the_available_memory(monkeypatch):
+    monkeypatch.setattr(module, "available_memory", lambda: 4000)
     assert Control().budget == 1000
 
 

@@ -1,5 +1,6 @@
 """A real scheduler and two worker processes, all on the loopback interface."""
 
+import os
 import socket
 import subprocess
 import sys
@@ -42,7 +43,15 @@ class Cluster:
 
     def with_workers(self, count):
         self.workers = [worker for worker in self.workers if worker.poll() is None]
-        options = "--nthreads", "1", "--no-nanny", "--local-directory", self.folder
+        options = (
+            "--nthreads",
+            "1",
+            "--no-nanny",
+            "--memory-limit",
+            "2e9",
+            "--local-directory",
+            self.folder,
+        )
         for _ in range(count - len(self.workers)):
             self.workers.append(self.start("worker", self.address, *options))
         self.client.wait_for_workers(count, timeout=60)
@@ -146,6 +155,37 @@ def test_workers_drop_the_tasks_of_a_search_that_has_ended(cluster):
         assert await_busy(True)
         results.close()
     assert await_busy(False)
+
+
+@pytest.mark.parametrize(("asked", "most"), [(None, 5e8), (10**12, 1e9), (10**6, 1e6)])
+def test_a_task_stays_within_the_memory_limit_of_its_worker(cluster, asked, most):
+    with spreader(cluster.address, asked) as spread:
+        (budget,) = spread(partial(lambda item, control: control.budget), [0])
+    assert most / 10 < budget <= most
+
+
+def test_data_that_only_a_lost_worker_held_is_sent_again(cluster, monkeypatch):
+    scatter = distributed.Client.scatter
+    holders = []
+
+    def to_one_worker(client, values, **options):
+        (future,) = scatter(client, values, **options | {"broadcast": False})
+        (address,) = client.who_has([future])[future.key]
+        holders.append(client.run(os.getpid)[address])
+        return [future]
+
+    def task(data, item, control):
+        time.sleep(0.1)
+        return data[item]
+
+    monkeypatch.setattr(distributed.Client, "scatter", to_one_worker)
+    with spreader(cluster.address, None) as spread:
+        results = spread(partial(task, np.arange(12) ** 2), range(12))
+        first = next(results)
+        (holder,) = (worker for worker in cluster.workers if worker.pid == holders[0])
+        holder.kill()
+        holder.wait(10)
+        assert [first, *results] == [item**2 for item in range(12)]
 
 
 def test_a_worker_killed_midway(same_as_here, cluster, waves, tasks):
