@@ -12,7 +12,7 @@ from svmcli.control import Control
 from svmcli.errors import SvmError
 from svmcli.kernels import KERNELS, Kernel, Rows
 from svmcli.kernels.blocks import PackedColumns, Points
-from svmcli.svm.spec import SVMParams
+from svmcli.svm.params import SVMParams
 from svmcli.svm.training import train
 
 # A fit is soon over if the whole kernel matrix takes fewer multiply-adds, or fewer seconds.

@@ -1,122 +1,268 @@
-"""Each kind of SVM as data for the one solver, with LIBSVM's scaling of the results."""
+"""The kinds of SVM. Each is one class here and one entry of `FORMULATIONS`.
 
-from dataclasses import dataclass
+Most pose a dual problem for the one solver (see `solver/problem.py`) and decode its solution with
+LIBSVM's scaling. The solver loads numba, so it is imported only when a problem is solved.
+"""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
 from svmcli.errors import SvmError
-from svmcli.solver.problem import Path, Problem, ProblemBatch
 from svmcli.svm.batches import PairBatch
-from svmcli.svm.spec import DEFAULT_NOVELTY_NU, SVMParams
+from svmcli.svm.params import SVMParams
+
+if TYPE_CHECKING:
+    from svmcli.solver.problem import Path
+    from svmcli.solver.series import PathSolver
 
 Array = np.ndarray
 
 
 @dataclass(frozen=True)
-class Fits:
-    """The decision functions of a batch's pairs, for several specs.
+class BatchSolution:
+    """The decision functions of a batch's problems, for each cost of a path.
 
-    coef: (specs, pairs, rows of the batch), or of the landmarks.
-    intercept, objective, converged, iterations: (specs, pairs).
-    fitted: (specs, entries of the batch), each pair's decision values on its own rows.
+    coef, fitted: (costs, entries) each entry's coefficient and decision value.
+    intercept, objective, converged, iterations: (costs, problems).
     """
 
     coef: Array
+    fitted: Array
     intercept: Array
     objective: Array
     converged: Array
     iterations: Array
-    fitted: Array
 
 
-def copies(spec: SVMParams) -> int:
-    """The variables for each row: nu-regression has one for each side of the tube."""
-    return 2 if spec.task == "regression" and spec.nu is not None else 1
+@dataclass(frozen=True)
+class DualProblem:
+    """A batch's dual problems at cost 1. The arrays have one value for each variable.
+
+    start: a feasible point, which also fixes the sum of the variables; None is all zeros.
+    group: splits the variables into two sums (0 and 1); None is one sum.
+    """
+
+    linear_term: Array
+    lower: Array
+    upper: Array
+    start: Array | None = None
+    group: Array | None = None
+    epsilon: float = 0.0
 
 
-def scale_of(spec: SVMParams) -> float:
-    """What multiplies the bounds that `formulate` gives."""
-    has_cost = spec.task == "regression" or (spec.task == "classification" and spec.nu is None)
-    return spec.cost if has_cost else 1.0
+class Formulation:
+    """How one kind of SVM is trained.
+
+    parameters: which of the fields cost, epsilon, nu and quantile of `SVMParams` it reads.
+    libsvm_type: the `svm_type` of a LIBSVM model that predicts in the same way.
+    bounded: whether the coefficients have bounds, which also makes most of them 0.
+    balanced: whether the coefficients of each decision function sum to 0.
+    variables_per_row: how many dual variables stand for each row.
+    """
+
+    name: ClassVar[str]
+    task: ClassVar[str]
+    parameters: ClassVar[tuple[str, ...]]
+    libsvm_type: ClassVar[str]
+    loss: ClassVar[str] = "hinge"
+    bounded: ClassVar[bool] = True
+    balanced: ClassVar[bool] = True
+    variables_per_row: ClassVar[int] = 1
+
+    def check(self, params: SVMParams, y: Array | None, weights: Array, n_classes: int) -> None:
+        """Raise `SvmError` if the parameters are infeasible for these rows."""
+
+    def problem(self, batch: PairBatch, weights: Array, params: SVMParams) -> DualProblem:
+        """Return the dual problems at cost 1. `weights` include the class weights."""
+        raise NotImplementedError
+
+    def tolerance(self, params: SVMParams) -> float:
+        """Return the largest violation of the optimality conditions that the solver may leave."""
+        return params.tol
+
+    def solve(self, solver: "PathSolver", batch: PairBatch, path: list[SVMParams]) -> BatchSolution:
+        """Solve the batch for parameters that differ only in their rising costs."""
+        from svmcli.solver.problem import Problem, ProblemBatch
+
+        params = path[0]
+        dual = self.problem(batch, batch.weights_with(params.class_weight), params)
+        size = len(dual.linear_term)
+        start = np.zeros(size) if dual.start is None else dual.start
+        group = np.zeros(size, np.uint8) if dual.group is None else dual.group
+        problem = Problem(dual.linear_term, dual.lower, dual.upper, start, group, dual.epsilon)
+        index = batch.index if self.variables_per_row == 1 else np.arange(size)
+        problems = ProblemBatch(problem, self.variables_per_row * batch.edges, index)
+        costs = np.array([each.cost if "cost" in self.parameters else 1.0 for each in path], float)
+        solved = solver.solve(problems, costs, self.tolerance(params), params.max_iter)
+        return self.decode(batch, dual, solved)
+
+    def decode(self, batch: PairBatch, dual: DualProblem, solved: "Path") -> BatchSolution:
+        """Return the decision functions of the solver's answer.
+
+        The objective has LIBSVM's sign: b'Kb / 2 - t'b + epsilon |b|_1, for the linear term t.
+        """
+        b = solved.coef
+        terms = dual.epsilon * np.abs(b) - b * (dual.linear_term + solved.gradient) / 2
+        objective = np.add.reduceat(terms, self.variables_per_row * batch.edges[:-1], axis=1)
+        multipliers = solved.levels
+        intercept = multipliers[..., 0] if dual.group is None else multipliers.mean(axis=-1)
+        n_entries = len(batch.index)
+        kernel_sums = (dual.linear_term - solved.gradient)[:, :n_entries]
+        fitted = kernel_sums + intercept[:, batch.problem_of]
+        if self.variables_per_row > 1:
+            b = b.reshape(len(b), -1, n_entries).sum(axis=1)
+        return BatchSolution(b, fitted, intercept, objective, solved.converged, solved.iterations)
 
 
-def formulate(spec: SVMParams, batch: PairBatch) -> ProblemBatch:
-    """The batch's problems at cost 1."""
-    y = batch.y
-    weights = batch.weights_for(spec)
-    edges = batch.edges
-    zeros = np.zeros(len(y))
-    one_group = np.zeros(len(y), np.uint8)
-    if spec.task == "novelty":
-        start = _filled(weights, edges, (spec.nu or DEFAULT_NOVELTY_NU) * weights.sum())
-        return ProblemBatch(Problem(zeros, zeros, weights, start, one_group), edges, batch.index)
-    if spec.task == "regression" and spec.nu is not None:
-        start = _filled(weights, edges, spec.nu * weights.sum() / 2)
-        sides = (
-            (y, y),
-            (zeros, -weights),
-            (weights, zeros),
-            (start, -start),
-            (one_group, one_group + 1),
-        )
-        target, lower, upper, start, group = map(np.concatenate, sides)
-        return ProblemBatch(
-            Problem(target, lower, upper, start, group), 2 * edges, np.arange(2 * len(y))
-        )
-    if spec.task == "regression":
-        problem = Problem(y, -weights, weights, zeros, one_group, float(spec.epsilon))
-        return ProblemBatch(problem, edges, batch.index)
-    lower = np.minimum(y * weights, 0)
-    upper = np.maximum(y * weights, 0)
-    if spec.nu is None:
-        return ProblemBatch(Problem(y, lower, upper, zeros, one_group), edges, batch.index)
-    halves = spec.nu * np.add.reduceat(weights, edges[:-1]) / 2
-    start = _filled(upper, edges, halves) - _filled(-lower, edges, halves)
-    return ProblemBatch(
-        Problem(zeros, lower, upper, start, (y < 0).astype(np.uint8)), edges, batch.index
-    )
+class CSVC(Formulation):
+    """C-support vector classification (Cortes and Vapnik, 1995)."""
+
+    name = libsvm_type = "c_svc"
+    task = "classification"
+    parameters = ("cost",)
+
+    def problem(self, batch: PairBatch, weights: Array, params: SVMParams) -> DualProblem:
+        signed = batch.y * weights
+        return DualProblem(batch.y, np.minimum(signed, 0), np.maximum(signed, 0))
 
 
-def _filled(room: Array, edges: Array, totals: Array | float) -> Array:
-    """Each problem's total, poured into its rows in order."""
-    before = np.cumsum(room) - room
-    return np.clip(np.repeat(totals + before[edges[:-1]], np.diff(edges)) - before, 0, room)
+class NuSVC(Formulation):
+    """Nu-support vector classification (Scholkopf, Smola, Williamson and Bartlett, 2000)."""
 
+    name = libsvm_type = "nu_svc"
+    task = "classification"
+    parameters = ("nu",)
 
-def interpret(spec: SVMParams, batch: PairBatch, stack: ProblemBatch, path: Path) -> Fits:
-    """The objective has LIBSVM's sign: b'Kb / 2 - t'b + epsilon |b|_1."""
-    problem = stack.problem
-    b = path.coef
-    terms = problem.epsilon * np.abs(b) - b * (problem.target + path.gradient) / 2
-    objective = np.add.reduceat(terms, stack.edges[:-1], axis=1)
-    first = path.levels[..., 0]
-    second = path.levels[..., 1]
-    intercept = first if spec.nu is None or spec.task == "novelty" else (first + second) / 2
-    owner = np.repeat(np.arange(len(batch.pairs)), np.diff(batch.edges))
-    fitted = (problem.target - path.gradient)[:, : len(owner)] + intercept[:, owner]
-    if len(batch.pairs) == 1:
-        coef = b.reshape(len(b), copies(spec), -1).sum(axis=1, keepdims=True)
-    else:
-        coef = np.zeros((*intercept.shape, len(batch.rows)))
-        coef[:, owner, stack.index] = b
-    if spec.task == "classification" and spec.nu is not None:
-        # The margin is a result here; scaling it to 1 gives the equivalent C-classifier.
-        margin = np.where(second > first, (second - first) / 2, 1)
-        coef = coef / margin[..., None]
-        intercept = intercept / margin
-        objective = objective / margin**2
-        fitted = fitted / margin[:, owner]
-    return Fits(coef, intercept, objective, path.converged, path.iterations, fitted)
-
-
-def check_nu(spec: SVMParams, y: Array | None, weights: Array, n_classes: int) -> None:
-    """Each class of a pair must be able to carry half of nu x the pair's weight."""
-    if n_classes and y is not None and spec.nu is not None:
-        totals = np.bincount(y, weights, n_classes) * (spec.class_weight or 1)
+    def check(self, params: SVMParams, y: Array | None, weights: Array, n_classes: int) -> None:
+        """Each class of a pair must be able to carry half of nu times the pair's weight."""
+        assert y is not None and params.nu is not None
+        totals = np.bincount(y, weights, n_classes) * (params.class_weight or 1)
         totals = totals[totals > 0]
         largest = 2 * totals.min() / (totals.min() + totals.max())
-        if spec.nu > largest * (1 + 1e-12):
+        if params.nu > largest * (1 + 1e-12):
             raise SvmError(
-                f"nu {spec.nu:g} is infeasible for classes this unequal",
+                f"nu {params.nu:g} is infeasible for classes this unequal",
                 cure=f"the largest feasible nu is {np.floor(largest * 1e4 + 1e-9) / 1e4:g}",
             )
+
+    def problem(self, batch: PairBatch, weights: Array, params: SVMParams) -> DualProblem:
+        signed = batch.y * weights
+        lower = np.minimum(signed, 0)
+        upper = np.maximum(signed, 0)
+        halves = params.nu * np.add.reduceat(weights, batch.edges[:-1]) / 2
+        start = _fill_in_order(upper, batch.edges, halves)
+        start -= _fill_in_order(-lower, batch.edges, halves)
+        group = (batch.y < 0).astype(np.uint8)
+        return DualProblem(np.zeros(len(signed)), lower, upper, start, group)
+
+    def tolerance(self, params: SVMParams) -> float:
+        """The solution is divided by its margin afterwards, which magnifies what is left undone."""
+        return params.tol / 2
+
+    def decode(self, batch: PairBatch, dual: DualProblem, solved: "Path") -> BatchSolution:
+        """The margin is a result here. Scaling it to 1 gives the equivalent C-classifier."""
+        raw = super().decode(batch, dual, solved)
+        margin = (solved.levels[..., 1] - solved.levels[..., 0]) / 2
+        margin = np.where(margin > 0, margin, 1)
+        return replace(
+            raw,
+            coef=raw.coef / margin[:, batch.problem_of],
+            fitted=raw.fitted / margin[:, batch.problem_of],
+            intercept=raw.intercept / margin,
+            objective=raw.objective / margin**2,
+        )
+
+
+class EpsilonSVR(Formulation):
+    """Regression that ignores errors up to epsilon (Vapnik, 1995)."""
+
+    name = libsvm_type = "epsilon_svr"
+    task = "regression"
+    parameters = ("cost", "epsilon")
+
+    def problem(self, batch: PairBatch, weights: Array, params: SVMParams) -> DualProblem:
+        return DualProblem(batch.y, -weights, weights, epsilon=float(params.epsilon))
+
+
+class NuSVR(Formulation):
+    """Regression in which nu sets the tube's width. A row has a variable for each side of it."""
+
+    name = libsvm_type = "nu_svr"
+    task = "regression"
+    parameters = ("cost", "nu")
+    variables_per_row = 2
+
+    def problem(self, batch: PairBatch, weights: Array, params: SVMParams) -> DualProblem:
+        zeros = np.zeros(len(weights))
+        start = _fill_in_order(weights, batch.edges, params.nu * weights.sum() / 2)
+        return DualProblem(
+            linear_term=np.tile(batch.y, 2),
+            lower=np.concatenate([zeros, -weights]),
+            upper=np.concatenate([weights, zeros]),
+            start=np.concatenate([start, -start]),
+            group=np.repeat(np.array([0, 1], np.uint8), len(weights)),
+        )
+
+
+class QuantileSVR(Formulation):
+    """Regression with the pinball loss (Takeuchi, Le, Sears and Smola, 2006)."""
+
+    name = "quantile_svr"
+    task = "regression"
+    loss = "quantile"
+    parameters = ("cost", "quantile")
+    libsvm_type = "epsilon_svr"
+
+    def problem(self, batch: PairBatch, weights: Array, params: SVMParams) -> DualProblem:
+        assert params.quantile is not None
+        return DualProblem(batch.y, (params.quantile - 1) * weights, params.quantile * weights)
+
+
+class OneClass(Formulation):
+    """Novelty detection (Scholkopf, Platt, Shawe-Taylor, Smola and Williamson, 2001)."""
+
+    name = libsvm_type = "one_class"
+    task = "novelty"
+    parameters = ("nu",)
+    balanced = False
+
+    def problem(self, batch: PairBatch, weights: Array, params: SVMParams) -> DualProblem:
+        zeros = np.zeros(len(weights))
+        start = _fill_in_order(weights, batch.edges, params.nu * weights.sum())
+        return DualProblem(zeros, zeros, weights, start)
+
+
+def _fill_in_order(capacity: Array, edges: Array, totals: Array | float) -> Array:
+    """Return values that sum to each problem's total, filling its variables one after another."""
+    before = np.cumsum(capacity) - capacity
+    targets = np.repeat(totals + before[edges[:-1]], np.diff(edges))
+    return np.clip(targets - before, 0, capacity)
+
+
+FORMULATIONS: dict[str, Formulation] = {
+    formulation.name: formulation
+    for formulation in (CSVC(), NuSVC(), EpsilonSVR(), NuSVR(), QuantileSVR(), OneClass())
+}
+
+
+def find_formulation(task: str, loss: str = "hinge", has_nu: bool = False) -> Formulation:
+    """Return the formulation for a task and a loss, with or without the parameter nu."""
+    matches = [each for each in FORMULATIONS.values() if each.task == task and each.loss == loss]
+    if not matches:
+        losses = dict.fromkeys(each.loss for each in FORMULATIONS.values() if each.task == task)
+        raise SvmError(
+            f"the {loss} loss does not apply to {task}", cure=f"use {' or '.join(losses)}"
+        )
+    for formulation in matches:
+        if ("nu" in formulation.parameters) == has_nu:
+            return formulation
+    if has_nu:
+        raise SvmError(f"nu does not apply to the {loss} loss", cure="leave one of them out")
+    return matches[0]
+
+
+def formulation_of(params: SVMParams) -> Formulation:
+    """Return the formulation that these parameters choose."""
+    return find_formulation(params.task, params.loss, params.nu is not None)

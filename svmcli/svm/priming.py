@@ -11,7 +11,7 @@ from svmcli.kernels.compiling import ANNOUNCER
 from svmcli.solver.faces import subspace_minimization
 from svmcli.solver.problem import Problem
 from svmcli.solver.series import SMO_FIRST
-from svmcli.svm.spec import SVMParams
+from svmcli.svm.params import SVMParams
 
 
 def compile_the_rest(train: Callable[..., Any]) -> None:
@@ -35,4 +35,4 @@ def compile_the_rest(train: Callable[..., Any]) -> None:
     for X, name in toys:
         for tol in (1e-3, 1e-6):
             spec = SVMParams("classification", make_kernel(name, X), tol=tol)
-            train(X, np.arange(X.shape[0]) % 2, spec, control=Control(jobs=1)).decision(X[:2])
+            train(X, np.arange(X.shape[0]) % 2, None, spec, Control(jobs=1)).decision(X[:2])

@@ -1,250 +1,405 @@
-"""Training one machine, or many at once for their decisions on other rows."""
+"""The one driver that trains SVMs: for `fit`, for the folds of `tune`, and for the estimators.
 
-from collections.abc import Hashable, Iterator, Sequence
+Candidates are grouped once, by what they can share:
+
+    family      one measure between rows, so one set of cached distances or dot products
+      kernel    one kernel matrix
+        path    parameters that differ only in cost, where each solution starts the next
+
+Each batch of class pairs is one task, which solves every path of a family.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import TypeAlias
 
 import numpy as np
 
 from svmcli.control import Control
 from svmcli.errors import SvmError
-from svmcli.kernels import Rows
+from svmcli.host import available_memory
+from svmcli.kernels import Kernel, Rows
 from svmcli.kernels.blocks import Points
-from svmcli.kernels.expansion import Term, expand, linear_sums, linear_weights
 from svmcli.solver.designs import Landmarks
-from svmcli.svm.approximation import choose_rank, find_landmarks, guide_rows, guide_spec
-from svmcli.svm.batches import PairBatch, make_batches, missing_class_intercepts
-from svmcli.svm.footprint import within_memory
-from svmcli.svm.formulations import Fits, check_nu, copies
-from svmcli.svm.machine import FittedSVM, like
+from svmcli.solver.gram import WHOLE_BLOCK
+from svmcli.solver.series import PathSolver
+from svmcli.svm import approximation, heuristics
+from svmcli.svm.batches import BatchPlan, PairBatch, missing_class_intercepts, plan_batches
+from svmcli.svm.fitted import FittedSVM, TrainingRows
+from svmcli.svm.formulations import BatchSolution, formulation_of
+from svmcli.svm.params import SVMParams
 from svmcli.svm.priming import compile_the_rest
-from svmcli.svm.solving import grouped, solve_batch
-from svmcli.svm.spec import SVMParams
 
 Array = np.ndarray
+# Positions in the list of parameters, by rising cost.
+CostPath: TypeAlias = list[int]
 
-_FEW_PAIRS = 16
+# A training row whose decision value is this far on the right side is so whatever the tolerance.
 _SURE_MARGIN = 0.1
-_MAX_WEIGHTS = 2**26
+
+
+def fit_svm(
+    X: Rows,
+    y: Array | None,
+    weights: Array | None,
+    params: SVMParams,
+    control: Control | None = None,
+    n_classes: int | None = None,
+    keep_vectors: bool = False,
+) -> FittedSVM:
+    """Return the compact result of `fit_svms` for a list of one, or raise its error."""
+    (svm,) = fit_svms(X, y, weights, [params], control, n_classes)
+    if isinstance(svm, SvmError):
+        raise svm
+    return svm.compact(keep_vectors)
+
+
+def fit_svms(
+    X: Rows,
+    y: Array | None,
+    weights: Array | None,
+    params: Sequence[SVMParams],
+    control: Control | None = None,
+    n_classes: int | None = None,
+) -> list[FittedSVM | SvmError]:
+    """Fit one SVM for each set of parameters, all of one task, or give the reason why it failed.
+
+    y holds class codes or targets, and is None in novelty detection. Rows of weight 0, and classes
+    of weight 0, are left out. The SVMs refer to X, and those of a cost path share one list of
+    support vectors; `FittedSVM.compact` gives one its own.
+    """
+    control = replace(control or Control(), compiled=True)
+    weights = np.ones(X.shape[0]) if weights is None else np.asarray(weights, float)
+    if not weights.any():
+        raise SvmError("there are no rows to train on: none has a weight above zero")
+    if y is None or params[0].task != "classification":
+        n_classes = 0
+    else:
+        n_classes = n_classes or int(y.max()) + 1
+    data = _Data(y, weights, n_classes)
+    families, errors = _group(params, data)
+    results: dict[int, FittedSVM | SvmError] = dict(errors)
+    for kernels in families:
+        try:
+            results.update(_fit_family(X, data, params, kernels, control))
+        except SvmError as error:
+            results.update({at: error for paths in kernels for path in paths for at in path})
+    compile_the_rest(fit_svm)
+    return [results[position] for position in range(len(params))]
+
+
+@dataclass(frozen=True)
+class _Data:
+    """The targets and weights of the training rows. `n_classes` is 0 if there are no classes."""
+
+    y: Array | None
+    weights: Array
+    n_classes: int
+
+    def without_classes(self, class_weight: tuple[float, ...] | None) -> "_Data":
+        """Return the data with no weight on the rows whose class has none."""
+        if not self.n_classes or class_weight is None or all(class_weight):
+            return self
+        weights = self.weights * (np.array(class_weight)[self.y] > 0)
+        if not weights.any():
+            raise SvmError("there are no rows to train on: none has a weight above zero")
+        return replace(self, weights=weights)
+
+
+def _group(
+    params: Sequence[SVMParams], data: _Data
+) -> tuple[list[list[list[CostPath]]], dict[int, SvmError]]:
+    """Return the cost paths of each kernel of each family, and the infeasible parameters."""
+    families: dict[Hashable, dict[Kernel, dict[Hashable, CostPath]]] = defaultdict(dict)
+    errors = {}
+    for position in sorted(range(len(params)), key=lambda at: params[at].cost):
+        each = params[position]
+        try:
+            formulation = formulation_of(each)
+            weights = data.without_classes(each.class_weight).weights
+            formulation.check(each, data.y, weights, data.n_classes)
+        except SvmError as error:
+            errors[position] = error
+            continue
+        # Landmarks are chosen for one kernel.
+        shared = each.kernel.measure if each.rank is None else each.kernel
+        left_out = tuple(code for code, weight in enumerate(each.class_weight or ()) if not weight)
+        family = families[shared, each.rank, formulation.variables_per_row, left_out]
+        apart_from_cost = tuple(
+            value for name, value in vars(each).items() if name not in ("cost", "kernel")
+        )
+        family.setdefault(each.kernel, {}).setdefault(apart_from_cost, []).append(position)
+    grouped = [[list(paths.values()) for paths in family.values()] for family in families.values()]
+    return grouped, errors
+
+
+@dataclass(frozen=True)
+class _Family:
+    """What the tasks of a family share. `kernels` holds the cost paths of each kernel."""
+
+    points: Points
+    data: _Data
+    kernels: list[list[list[SVMParams]]]
+    landmarks: Landmarks | None
+    n_batches: int
+
+
+@dataclass(frozen=True)
+class _BatchResult:
+    """What is kept of one batch's solution for one cost path.
+
+    pairs: (problems,) their positions among all the pairs.
+    coef: (costs, kept) the coefficients that are not 0 at every cost. They belong in the rows
+        `coef_rows` of `FittedSVM.coef`, and to the training rows or landmarks `vectors`.
+    intercept, objective, converged, iterations: (costs, problems).
+    fitted: (costs, rows) the training rows' decision values, if there is only one pair.
+    doubtful: the training rows that may lose one of these pairs, if there is only one cost.
+    """
+
+    pairs: Array
+    coef: Array
+    coef_rows: Array
+    vectors: Array
+    intercept: Array
+    objective: Array
+    converged: Array
+    iterations: Array
+    fitted: Array | None
+    doubtful: Array | None
+
+
+def _fit_family(
+    X: Rows,
+    data: _Data,
+    params: Sequence[SVMParams],
+    kernels: list[list[CostPath]],
+    control: Control,
+) -> dict[int, FittedSVM | SvmError]:
+    """Fit the cost paths of one family, and return the results by their positions in `params`."""
+    paths = [path for own in kernels for path in own]
+    first = params[paths[0][0]]
+    data = data.without_classes(first.class_weight)
+    rows = TrainingRows(X, first.kernel.measure.embed(X))
+    points = Points(first.kernel.measure, rows.embedded)
+    rank = None
+    if first.rank is not None:
+        rank = approximation.choose_rank(first, np.count_nonzero(data.weights), control)
+    plans = plan_batches(data.y, data.weights, data.n_classes, 0 if rank else WHOLE_BLOCK)
+    limits = _within_memory(control, points, plans, rank, sum(map(len, paths)))
+    landmarks = None if rank is None else _landmarks(X, data, first, rank, control)
+    by_kernel = [[[params[at] for at in path] for path in own] for own in kernels]
+    family = _Family(points, data, by_kernel, landmarks, len(plans))
+    by_batch = limits.distribute(partial(_solve_batch, family), plans, "fitting class pairs")
+    results: dict[int, FittedSVM | SvmError] = {}
+    for number, path in enumerate(paths):
+        parts = [batch[number] for batch in by_batch if batch]
+        errors = [part for part in parts if isinstance(part, SvmError)]
+        solved = [part for part in parts if isinstance(part, _BatchResult)]
+        if errors:
+            results.update(dict.fromkeys(path, errors[0]))
+            continue
+        svms = _assemble([params[at] for at in path], solved, family, rows)
+        if len(params) == 1:
+            svms = [_settle_close_calls(svms[0], X, control)]
+        results.update(zip(path, svms, strict=True))
+    return results
+
+
+def _within_memory(
+    control: Control, points: Points, plans: list[BatchPlan], rank: int | None, n_candidates: int
+) -> Control:
+    """Return limits that run no more batches at once than the memory holds, if it holds one."""
+    n_rows = max((len(plan.rows) for plan in plans), default=0)
+    width = points.width if points.tiled else 0
+    need = heuristics.task_bytes(n_rows, width, n_candidates, rank)
+    if need > max(heuristics.MIN_BUDGET, control.whole_budget) and (
+        control.memory or need > available_memory()
+    ):
+        raise SvmError(
+            f"training on {n_rows:,} rows needs about {need / 1e9:.2g} GB of working memory, "
+            f"and the limit is {control.whole_budget / 1e9:.2g} GB",
+            cure="raise --memory, or use fewer rows or columns",
+        )
+    return control if len(plans) == 1 else replace(control, task_bytes=need)
+
+
+def _landmarks(X: Rows, data: _Data, params: SVMParams, rank: int, control: Control) -> Landmarks:
+    """Fit the pilot model on a sample, and return the landmarks that reproduce it best."""
+    local = replace(control, spread=None)
+    rows = approximation.pilot_rows(data.weights, rank)
+    y = None if data.y is None else data.y[rows]
+    pilot_params = approximation.pilot_params(params)
+    pilot = fit_svm(X[rows], y, None, pilot_params, local, data.n_classes)
+    return approximation.find_landmarks(X, rows, pilot, rank, local)
+
+
+def _solve_batch(
+    family: _Family, plan: BatchPlan, control: Control
+) -> list[_BatchResult | SvmError]:
+    """Return the batch's result for each cost path, or nothing if time ran out before it began."""
+    if family.n_batches > 1 and control.expired():
+        return []
+    data = family.data
+    batch = plan.build(data.y, data.weights, data.n_classes)
+    variables_per_row = formulation_of(family.kernels[0][0][0]).variables_per_row
+    rows = np.tile(batch.rows, variables_per_row)
+    solver = PathSolver(family.points, rows, control, len(family.kernels))
+    results: list[_BatchResult | SvmError] = []
+    for paths in family.kernels:
+        try:
+            solver.use(paths[0][0].kernel, family.landmarks, sum(map(len, paths)))
+        except SvmError as error:
+            results += [error] * len(paths)
+            continue
+        for path in paths:
+            solution = formulation_of(path[0]).solve(solver, batch, path)
+            results.append(_keep(solution, batch, solver, data))
+    return results
+
+
+def _keep(
+    solution: BatchSolution, batch: PairBatch, solver: PathSolver, data: _Data
+) -> _BatchResult:
+    """Return the part of a solution that the fitted SVMs need."""
+    if solver.landmarks is None:
+        kept = np.flatnonzero(solution.coef.any(axis=0))
+        coef = solution.coef[:, kept]
+        coef_rows = batch.coef_rows[kept]
+        vectors = batch.rows[batch.index[kept]]
+    else:
+        # Variables that stand for one row have the same features, so the first can carry their sum.
+        padding = (0, len(solver.rows) - len(batch.rows))
+        coef = np.array([solver.landmark_coef(np.pad(each, padding)) for each in solution.coef])
+        vectors = np.arange(coef.shape[1])
+        coef_rows = np.full(len(vectors), batch.pairs[0])
+    doubtful = None
+    if data.n_classes > 2 and len(coef) == 1:
+        doubtful = batch.rows[batch.index[batch.y * solution.fitted[0] < _SURE_MARGIN]]
+    return _BatchResult(
+        batch.pairs,
+        coef,
+        coef_rows,
+        vectors,
+        solution.intercept,
+        solution.objective,
+        solution.converged,
+        solution.iterations,
+        solution.fitted if data.n_classes <= 2 else None,
+        doubtful,
+    )
+
+
+def _assemble(
+    path: list[SVMParams], parts: list[_BatchResult], family: _Family, rows: TrainingRows
+) -> list[FittedSVM]:
+    """Join the batches' results into one SVM for each cost of a path."""
+    data = family.data
+    constants = missing_class_intercepts(data.y, data.weights, data.n_classes)
+    intercept = np.tile(constants, (len(path), 1))
+    objective = np.zeros(intercept.shape)
+    iterations = np.zeros(intercept.shape, int)
+    converged = np.full(len(path), len(parts) == family.n_batches)
+    for part in parts:
+        intercept[:, part.pairs] = part.intercept
+        objective[:, part.pairs] = part.objective
+        iterations[:, part.pairs] = part.iterations
+        converged &= part.converged.all(axis=1)
+    landmarks = family.landmarks
+    if landmarks is None:
+        support, counts, coef = _libsvm_layout(parts, data, len(path))
+    else:
+        support = landmarks.origins
+        counts = np.array([len(support)])
+        coef = np.zeros((*intercept.shape, len(support)))
+        for part in parts:
+            coef[:, part.coef_rows, part.vectors] = part.coef
+        path = [replace(params, rank=len(support)) for params in path]
+    covers_all_rows = bool(parts) and bool(data.weights.all())
+    fitted = parts[0].fitted if covers_all_rows else None
+    unbeaten = None
+    if covers_all_rows and converged[0] and parts[0].doubtful is not None:
+        unbeaten = np.ones(len(data.weights), bool)
+        for part in parts:
+            unbeaten[part.doubtful] = False
+    return [
+        FittedSVM(
+            params,
+            data.n_classes,
+            support,
+            None if landmarks is None else landmarks.vectors,
+            counts,
+            coef[step],
+            intercept[step],
+            objective[step],
+            bool(converged[step]),
+            training_rows=rows if landmarks is None else None,
+            iterations=iterations[step],
+            training_decision=None
+            if fitted is None or not converged[step]
+            else fitted[step, :, None],
+            unbeaten=unbeaten,
+        )
+        for step, params in enumerate(path)
+    ]
+
+
+def _libsvm_layout(
+    parts: list[_BatchResult], data: _Data, n_costs: int
+) -> tuple[Array, Array, Array]:
+    """Return the support vectors grouped by class, their counts, and `coef` for each cost."""
+    if data.y is None or not data.n_classes:
+        (part,) = parts
+        return part.vectors, np.array([len(part.vectors)]), part.coef[:, None]
+    is_support_vector = np.zeros(len(data.y), bool)
+    for part in parts:
+        is_support_vector[part.vectors] = True
+    support = np.flatnonzero(is_support_vector)
+    support = support[np.argsort(data.y[support], kind="stable")]
+    column_of = np.empty(len(data.y), np.intp)
+    column_of[support] = np.arange(len(support))
+    coef = np.zeros((n_costs, data.n_classes - 1, len(support)))
+    for part in parts:
+        coef[:, part.coef_rows, column_of[part.vectors]] = part.coef
+    return support, np.bincount(data.y[support], minlength=data.n_classes), coef
+
+
+def _settle_close_calls(svm: FittedSVM, X: Rows, control: Control) -> FittedSVM:
+    """Recompute the training decisions whose sign the solver's tolerance leaves in doubt."""
+    values = svm.training_decision
+    if values is not None and svm.params.task != "regression":
+        close = np.flatnonzero(np.abs(values) < svm.params.tol)
+        if len(close):
+            values[close] = svm.decision_function(X[close], control)
+    return svm
+
+
+# TEMPORARY
 
 
 @dataclass
 class Outcome:
-    """One spec's decision values (new rows, pairs), or the reason why it has none."""
-
     decision: Array | None = None
     training_decision: Array | None = None
     converged: bool = False
     error: str | None = None
 
 
-class _Work(NamedTuple):
-    """The batches of specs that share a measure, and if they are approximate a kernel and rank."""
-
-    points: Points
-    specs: list[SVMParams]
-    landmarks: Landmarks | None
+def train(X, y, spec, weights=None, control=None, n_classes=None):  # type: ignore[no-untyped-def]  # noqa
+    return fit_svm(X, y, weights, spec, control, n_classes, keep_vectors=True)
 
 
-def _plan(
-    X: Rows, y: Array | None, specs: list[SVMParams], weights: Array, k: int, control: Control
-) -> tuple[_Work, list[PairBatch], Control]:
-    spec = specs[0]
-    points = Points(spec.kernel.measure, spec.kernel.measure.embed(X))
-    rank = None if spec.rank is None else choose_rank(spec, int((weights > 0).sum()), control)
-    batches = make_batches(y, weights, k, together=rank is None)
-    landmarks = None
-    limits = within_memory(control, points, batches, rank, len(specs))
-    if rank is not None:
-        rows = guide_rows(weights, rank)
-        local = replace(control, spread=None)
-        guide = train(X[rows], None if y is None else y[rows], guide_spec(spec), None, local, k)
-        landmarks = find_landmarks(X, rows, guide, rank, local)
-    return _Work(points, specs, landmarks), batches, limits
+def decide_many(X, y, specs, X_new, weights=None, control=None, n_classes=None):  # type: ignore[no-untyped-def]  # noqa
+    from svmcli.svm.fitted import decision_functions
 
-
-def _weights_and_classes(
-    X: Rows, y: Array | None, spec: SVMParams, weights: Array | None, n_classes: int | None
-) -> tuple[Array, int]:
-    weights = np.ones(X.shape[0]) if weights is None else np.asarray(weights, float)
-    if not weights.any():
-        raise SvmError("there are no rows to train on: none has a weight above zero")
-    if spec.task != "classification" or y is None:
-        return weights, 0
-    return weights, n_classes or int(y.max()) + 1
-
-
-def train(
-    X: Rows,
-    y: Array | None,
-    spec: SVMParams,
-    weights: Array | None = None,
-    control: Control | None = None,
-    n_classes: int | None = None,
-) -> FittedSVM:
-    """Fit one machine. y holds class codes or targets; rows of weight 0 are left out."""
-    control = control or Control()
-    weights, k = _weights_and_classes(X, y, spec, weights, n_classes)
-    if k and spec.class_weight is not None:
-        weights = weights * (np.array(spec.class_weight)[y] > 0)
-    check_nu(spec, y, weights, k)
-    work, batches, limits = _plan(X, y, [spec], weights, k, control)
-    fits = limits.distribute(partial(_fit, work), batches, "fitting class pairs")
-    compile_the_rest(train)
-    intercept = missing_class_intercepts(y, weights, k)
-    objective = np.zeros(len(intercept))
-    iterations = np.zeros(len(intercept), int)
-    for batch, fit in zip(batches, fits, strict=True):
-        intercept[batch.pairs] = fit.intercept[0]
-        objective[batch.pairs] = fit.objective[0]
-        iterations[batch.pairs] = fit.iterations[0]
-    if work.landmarks is None:
-        support, counts, coef = _libsvm_layout(batches, fits, y, k)
-        vectors = spec.kernel.measure.keep(X, support)
-    else:
-        support = work.landmarks.origins
-        vectors = work.landmarks.vectors
-        spec = replace(spec, rank=len(support))
-        counts = np.array([len(support)])
-        coef = np.zeros((len(intercept), len(support)))
-        for batch, fit in zip(batches, fits, strict=True):
-            coef[batch.pairs] = fit.coef[0]
-    converged = all(f.converged.all() for f in fits)
-    machine = FittedSVM(
-        spec, k, support, vectors, counts, coef, intercept, objective, converged, None, iterations
-    )
-    if not (fits and converged and weights.all()):
-        return machine
-    # The solver's own values are good to about the tolerance, so a close call is made afresh.
-    if k > 2:
-        unbeaten = np.ones(len(weights), bool)
-        for batch, fit in zip(batches, fits, strict=True):
-            unbeaten[batch.rows[batch.index[batch.y * fit.fitted[0] < _SURE_MARGIN]]] = False
-        return replace(machine, unbeaten=unbeaten)
-    fitted = fits[0].fitted.T
-    if spec.task != "regression" and len(close := np.flatnonzero(abs(fitted) < spec.tol)):
-        fitted[close] = machine.decision(X[close], control)
-    return replace(machine, training_decision=fitted)
-
-
-def _fit(work: _Work, batch: PairBatch, control: Control) -> Fits:
-    _, fits = next(solve_batch(work.points, batch, work.specs, work.landmarks, control))
-    if isinstance(fits, SvmError):
-        raise fits
-    return fits
-
-
-def _libsvm_layout(
-    batches: list[PairBatch], fits: list[Fits], y: Array | None, k: int
-) -> tuple[Array, Array, Array]:
-    """The support vectors grouped by class, their counts, and `FittedSVM.coef`."""
-    if y is None or not k:
-        used = np.flatnonzero(fits[0].coef)
-        return batches[0].rows[used], np.array([len(used)]), fits[0].coef[0][:, used]
-    coef = np.zeros((k - 1, len(y)))
-    for batch, fit in zip(batches, fits, strict=True):
-        assert batch.classes is not None
-        pairs, places = np.nonzero(fit.coef[0])
-        rows = batch.rows[places]
-        (first, second) = batch.classes[pairs].T
-        coef[np.where(y[rows] == first, second - 1, first), rows] = fit.coef[0, pairs, places]
-    support = np.flatnonzero(coef.any(axis=0))
-    support = support[np.argsort(y[support], kind="stable")]
-    return support, np.bincount(y[support], minlength=k), coef.take(support, axis=1)
-
-
-def decide_many(
-    X: Rows,
-    y: Array | None,
-    specs: Sequence[SVMParams],
-    X_new: Rows,
-    weights: Array | None = None,
-    control: Control | None = None,
-    n_classes: int | None = None,
-) -> list[Outcome]:
-    """Train on X for each spec of one task, and decide X_new.
-
-    Specs with one measure share its values, and those that differ only in cost start from each
-    other's solutions and are scored by one product.
-    """
-    control = control or Control()
-    X_new = like(X, X_new)
-    weights, k = _weights_and_classes(X, y, specs[0], weights, n_classes)
-    # Laid out by pair, because that is how it is filled and how votes are counted.
-    constants = missing_class_intercepts(y, weights, k)
-    decisions = np.tile(constants[:, None], (len(specs), 1, X_new.shape[0]))
-    outcomes = [Outcome(decision.T, converged=True) for decision in decisions]
-    for number, spec in enumerate(specs):
-        try:
-            check_nu(spec, y, weights, k)
-        except SvmError as error:
-            outcomes[number] = Outcome(error=str(error))
-    sound = [number for number, outcome in enumerate(outcomes) if outcome.error is None]
-    for numbers in grouped(specs, sound, _shared_by):
-        family = [specs[number] for number in numbers]
-        own = [outcomes[n] for n in numbers]
-        try:
-            work, batches, limits = _plan(X, y, family, weights, k, control)
-            limits.map(partial(_decide, work, work.points.measure.embed(X_new), own), batches)
-        except SvmError as error:
-            for outcome in own:
-                outcome.error = str(error)
-    return [Outcome(error=each.error) if each.error else each for each in outcomes]
-
-
-def _shared_by(spec: SVMParams) -> Hashable:
-    return spec.kernel.measure if spec.rank is None else spec.kernel, copies(spec), spec.rank
-
-
-def _decide(
-    work: _Work, new: Rows, outcomes: list[Outcome], batch: PairBatch, control: Control
-) -> None:
-    """Write the batch's pairs into the outcome of each spec."""
-    points = work.points
-    specs = work.specs
-    marks = work.landmarks
-    source, vectors = (points, batch.rows) if marks is None else (marks.points, marks.columns.index)
-    for numbers, fits in solve_batch(points, batch, specs, work.landmarks, control):
-        if isinstance(fits, SvmError):
-            for number in numbers:
-                outcomes[number].error = str(fits)
-            continue
-        terms = list(_terms(batch, fits.coef, vectors))
-        sums = _expanded(specs[numbers[0]], source.rows, terms, fits.intercept.size, new, control)
-        sums += fits.intercept.ravel()
-        sums = sums.reshape(len(sums), *fits.intercept.shape)
-        converged = fits.converged.min(axis=1)
-        whole = len(batch.rows) == points.rows.shape[0]
-        for step, outcome in enumerate(outcomes[number] for number in numbers):
-            assert outcome.decision is not None
-            outcome.decision[:, batch.pairs] = sums[:, step]
-            if not converged[step]:
-                outcome.converged = False
-            if whole and outcome.decision.shape[1] == 1:
-                outcome.training_decision = fits.fitted[step, :, None]
-
-
-def _expanded(
-    spec: SVMParams, vectors: Rows, terms: list[Term], outputs: int, new: Rows, control: Control
-) -> Array:
-    """Through the linear kernel's weights, unless there are more of them than of kernel values."""
-    values = new.shape[0] * sum(len(rows) for rows, _, _ in terms)
-    if spec.kernel.name == "linear" and outputs * vectors.shape[1] < min(values, _MAX_WEIGHTS) / 4:
-        return linear_sums(new, linear_weights(vectors, terms, outputs, spec.balanced))
-    return expand(spec.kernel, vectors, terms, outputs, new, replace(control, rough=True))
-
-
-def _terms(batch: PairBatch, coef: Array, vectors: Array) -> Iterator[Term]:
-    """Expansions with an output for each spec and pair. A class has a part in few of many pairs."""
-    specs, pairs, _ = coef.shape
-    outputs = np.arange(specs * pairs).reshape(specs, pairs)
-    used = coef.any(axis=(0, 1))
-    if batch.classes is None or batch.codes is None or pairs <= _FEW_PAIRS:
-        yield vectors[used], coef.reshape(specs * pairs, -1)[:, used], outputs.ravel()
-        return
-    for code in np.unique(batch.classes):
-        own = (batch.classes == code).any(axis=1)
-        rows = used & (batch.codes == code)
-        weights = coef[:, own.nonzero()[0][:, None], rows.nonzero()[0]]
-        yield vectors[rows], weights.reshape(specs * own.sum(), -1), outputs[:, own].ravel()
+    svms = fit_svms(X, y, weights, specs, control, n_classes)
+    good = [svm for svm in svms if isinstance(svm, FittedSVM)]
+    rough = replace(control or Control(), rough=True, compiled=True)
+    values = iter(decision_functions(good, X_new, rough) if good else ())
+    return [
+        Outcome(error=str(svm))
+        if isinstance(svm, SvmError)
+        else Outcome(next(values), svm.training_decision, svm.converged)
+        for svm in svms
+    ]

@@ -1,0 +1,349 @@
+"""A fitted SVM: its decision function, and what a model file stores of it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from svmcli.control import Control
+from svmcli.kernels import Rows
+from svmcli.kernels.expansion import (
+    Term,
+    expand,
+    linear_sums,
+    linear_weights,
+    rows_for_numpy,
+    single_error,
+)
+from svmcli.kernels.vectors import dense
+from svmcli.svm import heuristics
+from svmcli.svm.formulations import Formulation, formulation_of
+from svmcli.svm.multiclass import pair_count, pairs_of_class
+from svmcli.svm.params import SVMParams
+
+Array = np.ndarray
+# From decision values (..., rows, pairs) to what is kept of them, (..., rows, m).
+Reduce: TypeAlias = Callable[[Array], Array]
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingRows:
+    """A training matrix, with its rows as the kernel takes them. SVMs share it without copying."""
+
+    matrix: Rows
+    embedded: Rows
+
+
+@dataclass(frozen=True, eq=False)
+class FittedSVM:
+    """One decision function for each pair of classes: sum of coefficient x kernel + intercept.
+
+    n_classes: 0 for regression and novelty detection, which have one decision function.
+    support: (n_sv,) the vectors' row numbers in the training matrix, grouped by class.
+    vectors: the support vectors. None if the SVM has `training_rows` or `linear_weights` instead.
+    counts: the number of vectors of each class.
+    coef: (max(k - 1, 1), n_sv), as in LIBSVM: a vector of class c has its coefficient against
+        class d in row d if d < c, else in row d - 1. An approximate SVM's vectors are its
+        landmarks, which serve every pair, so it has one row for each pair and one count.
+    objective: (pairs,) with LIBSVM's sign.
+    linear_weights: (pairs, features), all that a linear SVM needs in order to predict.
+    training_rows: what `support` refers to, until `compact` copies the vectors out of it.
+
+    The rest are by-products of training, where it gave them, and are not saved.
+    iterations: (pairs,) the solver's steps.
+    training_decision: (rows, 1) the decision values of the training rows, to within `tol`.
+    unbeaten: (rows,) whether a training row's class surely wins all its pairs.
+    """
+
+    params: SVMParams
+    n_classes: int
+    support: Array
+    vectors: Rows | None
+    counts: Array
+    coef: Array
+    intercept: Array
+    objective: Array
+    converged: bool
+    linear_weights: Rows | None = field(default=None, repr=False)
+    training_rows: TrainingRows | None = field(default=None, repr=False)
+    iterations: Array | None = field(default=None, repr=False)
+    training_decision: Array | None = field(default=None, repr=False)
+    unbeaten: Array | None = field(default=None, repr=False)
+
+    @property
+    def spec(self) -> SVMParams:  # TEMPORARY
+        return self.params
+
+    def decision(self, X: Rows, control: Control | None = None) -> Array:  # TEMPORARY
+        return self.decision_function(X, control)
+
+    @property
+    def formulation(self) -> Formulation:
+        return formulation_of(self.params)
+
+    @property
+    def n_features(self) -> int | None:
+        """The number of columns that it takes. None for strings and precomputed kernels."""
+        matrix = self._matrix if self.linear_weights is None else self.linear_weights
+        if len(matrix.shape) != 2 or self.params.kernel.name == "precomputed":
+            return None
+        return matrix.shape[1]
+
+    def decision_function(
+        self, X: Rows, control: Control | None = None, reduce: Reduce | None = None
+    ) -> Array:
+        """Return the decision values (rows, pairs), each positive for the first class of its pair.
+
+        With `reduce`, return what it makes of them. It is applied to blocks of rows, so that the
+        values of many class pairs are never held for all rows at once.
+        """
+        of_first = None if reduce is None else lambda values: reduce(values[0])[None]
+        return decision_functions([self], X, control, of_first)[0]
+
+    def signs(self, X: Rows, control: Control) -> Array:
+        """Return values with the signs of `decision_function`, sooner.
+
+        They are computed in float32, and again in float64 for the rows where that could matter.
+        """
+        kernel = self.params.kernel
+        vectors = self.vectors
+        if not (isinstance(X, np.ndarray) and isinstance(vectors, np.ndarray)):
+            return self.decision_function(X, control)
+        if len(X) * vectors.size < heuristics.MIN_TWO_PASS_WORK:
+            return self.decision_function(X, control)
+        error = single_error(kernel, vectors, self._terms)
+        if error == np.inf:
+            return self.decision_function(X, control)
+        values = expand(kernel, vectors, self._terms, len(self.intercept), X, control, np.float32)
+        values += self.intercept
+        close = np.flatnonzero(~(np.abs(values).min(axis=1) > error))
+        values[close] = self.decision_function(X[close], control)
+        return values
+
+    def weights(self) -> Array:
+        """Return the weights (pairs, features) of an SVM with the linear kernel."""
+        return self._weights
+
+    def compact(self, keep_vectors: bool = False) -> "FittedSVM":
+        """Return the same SVM, holding no more of the training rows than prediction needs.
+
+        That is its own support vectors. A linear SVM needs only its weights, and keeps the
+        vectors only if it is asked to.
+        """
+        svm = self if self.training_rows is None else self._with_own_vectors(self.training_rows)
+        if svm.params.kernel.name != "linear" or svm.vectors is None:
+            return svm
+        return replace(
+            svm, vectors=svm.vectors if keep_vectors else None, linear_weights=svm._weights
+        )
+
+    def _with_own_vectors(self, rows: TrainingRows) -> "FittedSVM":
+        is_support_vector = self.coef.any(axis=0)
+        support = self.support[is_support_vector]
+        class_of = np.repeat(np.arange(len(self.counts)), self.counts)
+        return replace(
+            self,
+            support=support,
+            vectors=self.params.kernel.measure.keep(rows.matrix, support),
+            counts=np.bincount(class_of[is_support_vector], minlength=len(self.counts)),
+            coef=self.coef.compress(is_support_vector, axis=1),
+            training_rows=None,
+        )
+
+    @property
+    def _matrix(self) -> Rows:
+        return self.vectors if self.training_rows is None else self.training_rows.matrix
+
+    @cached_property
+    def _embedded(self) -> Rows:
+        if self.training_rows is not None:
+            return self.training_rows.embedded
+        return self.params.kernel.measure.recall(self.vectors)
+
+    @cached_property
+    def _weights(self) -> Array:
+        if self.linear_weights is not None:
+            return dense(self.linear_weights)
+        return self._linear_weights(self._terms, len(self.intercept))
+
+    def _linear_weights(self, terms: list[Term], n_outputs: int) -> Array:
+        balanced = self.formulation.balanced and self.params.rank is None
+        return linear_weights(self._embedded, terms, n_outputs, balanced)
+
+    @cached_property
+    def _terms(self) -> list[Term]:
+        return self._expansion_terms(self.coef[None])
+
+    def _expansion_terms(self, coef: Array) -> list[Term]:
+        """Return the kernel expansions for coefficients (svms, *self.coef.shape) of these vectors.
+
+        There is one output for each SVM and pair. A class takes part in only k - 1 of the pairs,
+        so each class's vectors make a term of their own.
+        """
+        n_svms, n_coef_rows, n_vectors = coef.shape
+        vectors = np.arange(n_vectors) if self.training_rows is None else self.support
+        outputs = np.arange(n_svms * len(self.intercept)).reshape(n_svms, -1)
+        weights = coef.reshape(n_svms * n_coef_rows, n_vectors)
+        if len(self.counts) == 1 or self.n_classes == 2:
+            return [(vectors, weights, outputs.ravel())]
+        terms = []
+        for code, (start, stop) in enumerate(pairwise([0, *np.cumsum(self.counts)])):
+            own_outputs = outputs[:, pairs_of_class(code, self.n_classes)].ravel()
+            terms.append((vectors[start:stop], weights[:, start:stop], own_outputs))
+        return terms
+
+    def state(self) -> dict[str, Any]:
+        """Return what a model file stores. A linear SVM stores its weights and no vectors."""
+        svm = self.compact()
+        state = {
+            "spec": svm.params.state(),
+            "n_classes": svm.n_classes,
+            "support": svm.support,
+            "vectors": svm.vectors,
+            "counts": svm.counts,
+            "coef": svm.coef,
+            "intercept": svm.intercept,
+            "objective": svm.objective,
+            "converged": svm.converged,
+        }
+        if svm.vectors is None:
+            state["linear_weights"] = _sparse_if_smaller(svm.weights())
+        return state
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "FittedSVM":
+        """Rebuild an SVM. Raise ValueError if its shapes disagree: compiled code trusts them."""
+        svm = cls(
+            params=SVMParams.from_state(state["spec"]),
+            n_classes=state["n_classes"],
+            support=state["support"],
+            vectors=state["vectors"],
+            counts=state["counts"],
+            coef=state["coef"],
+            intercept=state["intercept"],
+            objective=state["objective"],
+            converged=state["converged"],
+            linear_weights=state.get("linear_weights"),
+        )
+        if not svm._is_consistent():
+            raise ValueError("the support vectors and their coefficients do not match")
+        return svm
+
+    def _is_consistent(self) -> bool:
+        n_vectors = len(self.support)
+        n_pairs = pair_count(self.n_classes)
+        n_coef_rows = n_pairs if len(self.counts) == 1 else self.n_classes - 1
+        weights = self.linear_weights
+        if weights is None:
+            can_predict = self.vectors is not None and self.vectors.shape[0] == n_vectors
+        else:
+            can_predict = (
+                self.params.kernel.name == "linear"
+                and weights.shape[:-1] == (n_pairs,)
+                and np.isfinite(weights.sum())
+            )
+        return bool(
+            can_predict
+            and self.formulation.task == self.params.task
+            and self.counts.shape in ((1,), (self.n_classes,))
+            and self.counts.sum() == n_vectors
+            and self.counts.min() >= 0
+            and self.coef.shape == (n_coef_rows, n_vectors)
+            and self.intercept.shape == self.objective.shape == (n_pairs,)
+        )
+
+
+def decision_functions(
+    svms: Sequence[FittedSVM],
+    X: Rows,
+    control: Control | None = None,
+    reduce: Reduce | None = None,
+) -> Array:
+    """Return the decision values (svms, rows, pairs) of SVMs that have the same classes.
+
+    The SVMs of a cost path share their vectors, so they are scored by one product. With `reduce`,
+    return what it makes of each block (some svms, some rows, pairs) instead.
+    """
+    control = control or Control()
+    max_svms = max(1, heuristics.MAX_OUTPUTS_IN_PRODUCT // len(svms[0].intercept))
+    paths = defaultdict(list)
+    for position, svm in enumerate(svms):
+        paths[id(svm.support) if svm.linear_weights is None else id(svm)].append(position)
+    result = None
+    for path in paths.values():
+        for start in range(0, len(path), max_svms):
+            positions = path[start : start + max_svms]
+            values = _score_path([svms[at] for at in positions], X, control, reduce)
+            if len(positions) == len(svms):
+                return values
+            if result is None:
+                result = np.empty((len(svms), *values.shape[1:]), values.dtype)
+            result[positions] = values
+    assert result is not None
+    return result
+
+
+def _score_path(path: list[FittedSVM], X: Rows, control: Control, reduce: Reduce | None) -> Array:
+    """Return the decision values, or what `reduce` makes of them, of SVMs that share vectors."""
+    intercepts = np.concatenate([svm.intercept for svm in path])
+    kernel_sums = _kernel_sums(path, X, control)
+
+    def score(rows: slice, share: Control) -> Array:
+        values = kernel_sums(rows, share)
+        values += intercepts
+        by_svm = values.reshape(len(values), len(path), len(path[0].intercept)).swapaxes(0, 1)
+        return by_svm if reduce is None else reduce(by_svm)
+
+    step = max(heuristics.MIN_BLOCK_ROWS, heuristics.MAX_BLOCK_VALUES // len(intercepts))
+    if reduce is None or X.shape[0] <= step:
+        return score(slice(None), control)
+    blocks = [slice(start, start + step) for start in range(0, X.shape[0], step)]
+    limits = replace(control, task_bytes=heuristics.BYTES_PER_BLOCK_VALUE * step * len(intercepts))
+    return np.concatenate(limits.map(score, blocks), axis=1)
+
+
+def _kernel_sums(
+    path: list[FittedSVM], X: Rows, control: Control
+) -> Callable[[slice, Control], Array]:
+    """Return a function from a range of X's rows to their sums (rows, svms x pairs)."""
+    first = path[0]
+    kernel = first.params.kernel
+    if kernel.name == "linear" and len(path) == 1 and first.training_rows is None:
+        return lambda rows, _: linear_sums(X[rows], first.weights())
+    n_outputs = len(path) * len(first.intercept)
+    terms = (
+        first._terms if len(path) == 1 else first._expansion_terms(np.stack([s.coef for s in path]))
+    )
+    if kernel.name == "linear":
+        n_weights = n_outputs * X.shape[1]
+        if heuristics.weights_are_cheaper(n_weights, X.shape[0] * len(first.support)):
+            weights = first._linear_weights(terms, n_outputs)
+            return lambda rows, _: linear_sums(X[rows], weights)
+    vectors = first._embedded
+    embedded = kernel.measure.embed(like(first._matrix, X))
+    compiled = control.compiled
+    if compiled is None:
+        compiled = X.shape[0] > rows_for_numpy(vectors, n_outputs)
+    return lambda rows, share: expand(
+        kernel, vectors, terms, n_outputs, embedded[rows], replace(share, compiled=compiled)
+    )
+
+
+def like(vectors: Rows, X: Rows) -> Rows:
+    """Return X as dense or as sparse as the vectors that it is compared with."""
+    if isinstance(vectors, np.ndarray):
+        return dense(X)
+    return X if type(X) is type(vectors) else type(vectors)(X)
+
+
+def _sparse_if_smaller(weights: Array) -> Rows:
+    """Return the weights as they are saved. Those of words and many classes are mostly 0."""
+    if 16 * np.count_nonzero(weights) + heuristics.MIN_SPARSE_SAVING_BYTES > weights.nbytes:
+        return weights
+    from scipy.sparse import csr_array
+
+    return csr_array(weights)

@@ -1,0 +1,83 @@
+"""The thresholds that trade speed against memory in this package, with their units and reasons.
+
+Work is counted in multiply-adds. None of these changes the optimum that a fit reaches, except
+those of the approximation.
+"""
+
+# --- Class pairs ---
+
+# Classes in one group of `plan_batches`. Two groups then make at most 256 problems, so that a
+# batch ends soon enough for progress and time limits.
+MAX_CLASSES_IN_GROUP = 16
+
+# --- Prediction ---
+
+# Decision values in one block of rows that is reduced (16 MB of float64).
+MAX_BLOCK_VALUES = 2**21
+# Rows in such a block, at least: fewer would leave the kernel's SIMD tiles part empty.
+MIN_BLOCK_ROWS = 32
+# Bytes for each value of a block, counting the copies that the product and the reduction make.
+BYTES_PER_BLOCK_VALUE = 32
+# SVMs x pairs that one product scores, so that the smallest block stays within the limit above.
+MAX_OUTPUTS_IN_PRODUCT = MAX_BLOCK_VALUES // MIN_BLOCK_ROWS
+# Work from which a float32 pass, with a float64 pass over the close calls, beats float64 alone.
+MIN_TWO_PASS_WORK = 1e8
+# Linear weights that are computed only to score some rows (128 MB of float64).
+MAX_TEMPORARY_WEIGHTS = 2**24
+# Bytes that sparse storage must save a model, since loading it costs the import of scipy.
+MIN_SPARSE_SAVING_BYTES = 2**20
+
+
+def weights_are_cheaper(n_weights: int, n_kernel_values: int) -> bool:
+    """Return whether linear SVMs are scored sooner by their weights than by kernel values."""
+    return n_weights < min(n_kernel_values / 4, MAX_TEMPORARY_WEIGHTS)
+
+
+# --- Memory for training, beyond the data and the row cache, which takes what is left ---
+
+# Bytes below which a task runs whatever the budget is.
+MIN_BUDGET = 200_000_000
+# Bytes for each row: the solver's vectors, for the problem and for its shrunken forms.
+BYTES_PER_ROW = 300
+# Bytes for each row and each cost of a path, of which at most MAX_COSTS_COUNTED are held at once.
+BYTES_PER_ROW_AND_COST = 48
+MAX_COSTS_COUNTED = 30
+# Bytes for each cell of a dense matrix: a float32 copy, and a packed copy in float32 or float64.
+BYTES_PER_CELL = 12
+# Bytes for each value of the working set's kernel block, with SMO's scratch copy.
+BYTES_PER_BLOCK_ENTRY = 7
+# Bytes for each entry of a rank x rank matrix, of which Newton's method holds many at its peak.
+BYTES_PER_RANK_SQUARED = 128
+
+
+def task_bytes(n_rows: int, width: int, n_candidates: int, rank: int | None = None) -> int:
+    """Return the working memory of one binary problem. `width` is 0 unless the rows are dense."""
+    from svmcli.solver.decomposition import LARGEST_SET
+    from svmcli.solver.gram import WHOLE_BLOCK_IF_REPEATED
+
+    is_whole = n_candidates > 2 and n_rows <= WHOLE_BLOCK_IF_REPEATED
+    block_rows = n_rows if is_whole else min(n_rows, LARGEST_SET)
+    fixed = BYTES_PER_RANK_SQUARED * rank**2 if rank else BYTES_PER_BLOCK_ENTRY * block_rows**2
+    n_costs = min(n_candidates, MAX_COSTS_COUNTED)
+    per_row = BYTES_PER_ROW + BYTES_PER_ROW_AND_COST * n_costs + BYTES_PER_CELL * width
+    return fixed + n_rows * per_row
+
+
+# --- The Nystrom approximation ---
+
+# Landmarks, at most: a Newton step takes rank^3 work.
+MAX_RANK = 5000
+# Rows for each landmark on which the pilot model is trained.
+PILOT_ROWS_PER_LANDMARK = 50
+# Rows for each landmark among which the landmarks are chosen.
+CANDIDATES_PER_LANDMARK = 4
+# The pilot's decision functions that the choice follows. More are projected onto this many.
+MAX_PILOT_OUTPUTS = 32
+# Columns up to which the pilot's gradients are taken by finite differences, and at how many rows.
+MAX_GRADIENT_COLUMNS = 128
+GRADIENT_ROWS = 200
+
+
+def default_rank(n_rows: int) -> int:
+    """Return the number of landmarks for a training set, if the memory allows it."""
+    return min(200 + int(2 * n_rows**0.5), 1500)

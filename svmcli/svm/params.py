@@ -1,0 +1,84 @@
+"""The parameters that decide which SVM is trained on a matrix."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from svmcli.kernels import Kernel, make_kernel
+
+# The share of ordinary rows that novelty detection flags unless it is told otherwise.
+DEFAULT_NOVELTY_NU = 0.05
+# What a missing nu stands for in a model file of release 0.2.0.
+_FORMAT_1_NOVELTY_NU = 0.5
+
+
+@dataclass(frozen=True)
+class SVMParams:
+    """The parameters of one SVM. Targets and predictors are taken as they are, unscaled.
+
+    task: "classification", "regression" or "novelty". With `loss` and whether `nu` is given, it
+        chooses the formulation, whose `parameters` say which of the others apply.
+    class_weight: by class code; it multiplies the weights of that class's rows.
+    rank: train on a Nystrom approximation of this rank; 0 chooses it from the number of rows.
+    max_iter: stop each problem after this many solver steps, rather than at the usual limit.
+    loss: "hinge" (in regression, epsilon-insensitive), "squared" or "quantile".
+    quantile: the quantile that the quantile loss estimates.
+    nu_on_new_rows: in novelty detection, set the offset so that nu is the share of new ordinary
+        rows that are flagged. In LIBSVM it is the share of the training rows, which is smaller.
+    """
+
+    task: str
+    kernel: Kernel
+    cost: float = 1.0
+    epsilon: float = 0.1
+    nu: float | None = None
+    class_weight: tuple[float, ...] | None = None
+    tol: float = 1e-3
+    rank: int | None = None
+    max_iter: int | None = None
+    loss: str = "hinge"
+    quantile: float | None = None
+    nu_on_new_rows: bool = False
+
+    def __post_init__(self) -> None:
+        if self.task == "novelty" and self.nu is None:
+            object.__setattr__(self, "nu", DEFAULT_NOVELTY_NU)
+        if self.loss == "quantile" and self.quantile is None:
+            object.__setattr__(self, "quantile", 0.5)
+
+    def state(self) -> dict[str, Any]:
+        """Return what a model file stores of the parameters."""
+        return {
+            "task": self.task,
+            "kernel": {"name": self.kernel.name, **self.kernel.settings},
+            "cost": self.cost,
+            "epsilon": self.epsilon,
+            "nu": self.nu,
+            "class_weight": self.class_weight and list(self.class_weight),
+            "tol": self.tol,
+            "rank": self.rank,
+            "max_iter": self.max_iter,
+            "loss": self.loss,
+            "quantile": self.quantile,
+            "nu_on_new_rows": self.nu_on_new_rows,
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "SVMParams":
+        """Rebuild the parameters. Files of release 0.2.0 lack the last three keys."""
+        nu = state["nu"]
+        if state["task"] == "novelty" and nu is None:
+            nu = _FORMAT_1_NOVELTY_NU
+        return cls(
+            task=state["task"],
+            kernel=make_kernel(**state["kernel"]),
+            cost=state["cost"],
+            epsilon=state["epsilon"],
+            nu=nu,
+            class_weight=state["class_weight"] and tuple(state["class_weight"]),
+            tol=state["tol"],
+            rank=state["rank"],
+            max_iter=state.get("max_iter"),
+            loss=state.get("loss", "hinge"),
+            quantile=state.get("quantile"),
+            nu_on_new_rows=state.get("nu_on_new_rows", False),
+        )
