@@ -5,7 +5,6 @@ boundary that needs about half the rank that random landmarks do. They are train
 training rows moved a little.
 """
 
-
 import numpy as np
 
 from svmcli.blas import serial_blas

@@ -62,7 +62,7 @@ class FittedSVM:
     params: SVMParams
     n_classes: int
     support: Array
-    vectors: Rows | None
+    vectors: Rows
     counts: Array
     coef: Array
     intercept: Array
@@ -197,8 +197,8 @@ class FittedSVM:
         return terms
 
     def state(self) -> dict[str, Any]:
-        """Return what a model file stores. A linear SVM stores its weights and no vectors."""
-        svm = self.compact()
+        """Return what a model file stores. A compact linear SVM has weights and no vectors."""
+        svm = self.compact(keep_vectors=True)
         state = {
             "spec": svm.params.state(),
             "n_classes": svm.n_classes,

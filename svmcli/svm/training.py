@@ -185,7 +185,7 @@ def _fit_family(
     points = Points(first.kernel.measure, rows.embedded)
     rank = None
     if first.rank is not None:
-        rank = approximation.choose_rank(first, np.count_nonzero(data.weights), control)
+        rank = approximation.choose_rank(first, int(np.count_nonzero(data.weights)), control)
     plans = plan_batches(data.y, data.weights, data.n_classes, 0 if rank else WHOLE_BLOCK)
     limits = _within_memory(control, points, plans, rank, sum(map(len, paths)))
     landmarks = None if rank is None else _landmarks(X, data, first, rank, control)
