@@ -26,7 +26,8 @@ def command(
     ] = "metrics",
     rows: ChosenRows = None,
     against: Annotated[
-        str | None, option("--against", metavar="MODEL", help="Compare on the same rows.")
+        list[str] | None,
+        option("--against", metavar="MODEL", help="Compare on the same rows; may be repeated."),
     ] = None,
     **options: Any,
 ) -> None:
@@ -38,10 +39,12 @@ def command(
     """
     from svmcli.cli.output import Output
     from svmcli.cli.release import judged
-    from svmcli.workflow.fitted.storage import load
+    from svmcli.workflow.fitted.model import load
 
-    destination = Output.chosen(output, options.get("format"), [model, data, against])
-    assessment = assess(load(model), data, rows, load(against) if against else None, options)
+    paths = [model, *(against or ())]
+    models = [load(path) for path in paths]
+    destination = Output.chosen(output, options.get("format"), [*paths, data], models)
+    assessment = assess(models[0], data, rows, models[1:], options)
     table = assessment.table(show)
     if show == "confusion" and destination.format == "table":
         labels = list(assessment.selection.target.labels)

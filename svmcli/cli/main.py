@@ -14,6 +14,7 @@ from svmcli.cli import console
 from svmcli.cli.parsing import Command, Group, finish_with, with_optional_values
 from svmcli.cli.signals import as_interrupted, unwinding_on_signals
 from svmcli.errors import SvmError
+from svmcli.files.privacy import privacy_scope
 
 # Each name is a module of this package with a function `command`. Its docstring is the help: a
 # summary, then examples on lines that start with "$ ".
@@ -73,7 +74,7 @@ def run(arguments: Sequence[str]) -> int:
     """Run one command line and return its exit status."""
     invoked = [name for name in arguments[:1] if name in COMMANDS]
     try:
-        with console.session(), as_interrupted():
+        with console.session(), as_interrupted(), privacy_scope():
             status = build(invoked or COMMANDS).main(
                 with_optional_values(arguments or ["--help"]), "svm", standalone_mode=False
             )

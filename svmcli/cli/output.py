@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -12,6 +12,9 @@ from svmcli.errors import SvmError
 from svmcli.files.archive import check_result_path
 from svmcli.files.writing import format_of, json_text, open_output, printable, write_table
 from svmcli.workflow.settings.declared import SETTINGS
+
+if TYPE_CHECKING:
+    from svmcli.workflow.fitted.parts import FittedModel
 
 SHOWN_DIGITS = 7
 
@@ -25,11 +28,20 @@ class Output:
 
     @classmethod
     def chosen(
-        cls, path: str | None, format: str | None, inputs: Iterable[str | None] = ()
+        cls,
+        path: str | None,
+        format: str | None,
+        inputs: Iterable[str | None] = (),
+        models: Iterable["FittedModel"] = (),
     ) -> "Output":
-        """Checked at once, so that a bad place is refused before the work."""
+        """Check the place at once, so that a bad one is refused before the work.
+
+        It may be none of `inputs`, and not the data that one of `models` was trained on.
+        """
         path = path or "-"
         check_result_path(path, inputs)
+        for model in models:
+            model.check_output(path)
         if format is not None:
             if path.lower().endswith((".xlsx", ".parquet")):
                 raise SvmError(f"{path} cannot hold {format}", "--format", "leave it out")

@@ -13,6 +13,7 @@ from svmcli.cli.options import (
 from svmcli.errors import SvmError
 
 _LEVEL = "Add lower and upper, or a set of classes, at this level."
+_THRESHOLD = "Predict the positive class from this probability up."
 
 
 @with_settings(*READING, *RESOURCES, *PRINTING)
@@ -23,6 +24,7 @@ def command(
     proba: Annotated[bool, option("--proba", help="Add each class's probability.")] = False,
     decision: Annotated[bool, option("--decision", help="Add the decision values.")] = False,
     interval: Annotated[str | None, option("--interval", metavar="LEVEL", help=_LEVEL)] = None,
+    threshold: Annotated[str | None, option("--threshold", metavar="P", help=_THRESHOLD)] = None,
     keep: Annotated[
         list[str] | None, option("--keep", metavar="COLUMNS", help="Copy these input columns.")
     ] = None,
@@ -34,14 +36,15 @@ def command(
     $ cat data/penguins.csv | svm predict penguins.svm - --format value | sort | uniq -c
     """
     from svmcli.cli.output import Output
-    from svmcli.workflow.fitted.prediction import Wanted, predict_chunks
-    from svmcli.workflow.fitted.storage import load
+    from svmcli.workflow.fitted.model import load
+    from svmcli.workflow.fitted.prediction import PredictOptions, predict_chunks, with_threshold
 
-    wanted = Wanted.read(proba, decision, interval, keep)
-    destination = Output.chosen(output, options.get("format"), [model, data])
-    frames = predict_chunks(load(model), data, wanted, options)
+    wanted = PredictOptions.read(proba, decision, interval, keep)
+    fitted = with_threshold(load(model), threshold)
+    destination = Output.chosen(output, options.get("format"), [model, data], [fitted])
+    frames = predict_chunks(fitted, data, wanted, options)
     if destination.format == "value":
-        if wanted != Wanted():
+        if wanted != PredictOptions():
             what = "value prints the predictions alone, without the other columns asked for"
             raise SvmError(what, "--format", "use csv or tsv")
         frames = (frame[["prediction"]] for frame in frames)

@@ -6,7 +6,7 @@ The public names load on first use, so that a command imports only what it runs.
 from importlib import import_module
 from typing import Any
 
-_HOMES = {"fit": "fitting", "load": "fitted.storage", "split": "splitting", "prep": "preview"}
+_HOMES = {"fit": "fitting", "load": "fitted.model", "split": "splitting", "prep": "preview"}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,4 +1,7 @@
-"""Notes for the user. The command line sends them to standard error."""
+"""Notes for the user, sent to the logger `svmcli`. The command line prints them on standard error.
+
+Python shows a warning even where logging was never set up, and an info only where it was.
+"""
 
 import logging
 
@@ -6,16 +9,24 @@ LOGGER = logging.getLogger("svmcli")
 
 
 def log_info(*notes: str) -> None:
+    """Log what was inferred or done in the ordinary course of the work."""
     for note in notes:
         LOGGER.info("%s", note)
 
 
+def log_warning(*notes: str) -> None:
+    """Log what a user must know in order to trust a result, or to find a file."""
+    for note in notes:
+        LOGGER.warning("%s", note)
+
+
 def info_enabled() -> bool:
+    """Whether anyone would see a note, so that a costly one is worth computing."""
     return LOGGER.isEnabledFor(logging.INFO)
 
 
 def duration(seconds: float) -> str:
-    """An estimate, in the largest unit of which it has about two."""
+    """Spell an estimated time in the largest unit of which it has about two."""
     for unit, size in (("day", 86_400), ("hour", 3600), ("minute", 60)):
         if seconds >= 1.5 * size:
             return counted(round(seconds / size), unit)
@@ -23,4 +34,5 @@ def duration(seconds: float) -> str:
 
 
 def counted(number: int, noun: str = "row") -> str:
+    """Return a number with its noun, such as `1 row` or `2 folds`."""
     return f"{number} {noun}{'' if number == 1 else 's'}"

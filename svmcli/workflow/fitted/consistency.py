@@ -1,124 +1,166 @@
-"""Whether the parts of a loaded model belong together. Checksums have ruled out accidents."""
+"""Check that the parts of a loaded model belong together.
+
+Checksums have ruled out accidental damage by now. These checks refuse a well-formed file whose
+arrays have the wrong shapes, because compiled code trusts them.
+"""
 
 from collections.abc import Callable, Iterable
 
 import numpy as np
+import pandas as pd
 
+from svmcli.files.table import Table
 from svmcli.kernels import KERNELS
-from svmcli.workflow.fitted.model import Model
+from svmcli.steps import Recipe
+from svmcli.steps.columns import SPARSE
+from svmcli.workflow.fitted.parts import FittedModel, Member
 from svmcli.workflow.settings.declared import SETTINGS
 
 
-def check_parts(model: Model) -> None:
-    """Raises ValueError, or whatever a part of the wrong type raises when it is used."""
-    for part, is_sound in _CHECKS.items():
-        if not is_sound(model):
+def check_parts(model: FittedModel) -> None:
+    """Raise ValueError, or whatever a part of the wrong type raises when it is used."""
+    for part, is_consistent in _CHECKS.items():
+        if not is_consistent(model):
             raise ValueError(f"the {part} and the rest do not match")
 
 
-def _texts(values: Iterable[object]) -> bool:
+def _all_text(values: Iterable[object]) -> bool:
     return set(map(type, values)) <= {str}
 
 
-def _target(model: Model) -> bool:
+def _check_target(model: FittedModel) -> bool:
     target = model.target
-    k = model.machine.n_classes
+    n_classes = len(target.labels) if target.task == "classification" else 0
+    svms = [member.svm for member in model.members]
     return (
-        target.task == model.machine.spec.task
-        and (target.task != "classification" or len(target.labels) == k > 1)
-        and _texts(target.labels)
-        and isinstance(target.name, type(None) if target.task == "novelty" else str)
-        and target.positive in ((0, 1) if k == 2 else (None,))
+        {(svm.spec.task, svm.n_classes) for svm in svms} == {(target.task, n_classes)}
+        and n_classes != 1
+        and _all_text(target.labels)
+        and (target.task == "novelty" or isinstance(target.name, str))
+        and target.positive in ((0, 1) if n_classes == 2 else (None,))
     )
 
 
-def _columns(model: Model) -> bool:
+def _check_columns(model: FittedModel) -> bool:
     return (
-        model.recipe.inputs.keys() <= {*model.roles.predictors}
-        and _texts(model.roles.id)
+        model.inputs.keys() <= {*model.roles.predictors}
+        and _all_text(model.roles.id)
         and all(
             form["kind"] in ("number", "text", "date")
-            and _texts([*form.get("na", ()), *form.get("spellings", ()), form.get("unit", "")])
+            and _all_text([*form.get("na", ()), *form.get("spellings", ()), form.get("unit", "")])
             for form in model.formats.values()
         )
     )
 
 
-def _recipe(model: Model) -> bool:
-    """A stored row must pass through it, unless that would need an optional library."""
-    recipe = model.recipe
-    rows = model.sample("train")
-    if not _texts(getattr(step, "level", "") for step in recipe.steps):
+def _check_members(model: FittedModel) -> bool:
+    weights = np.array([member.weight for member in model.members])
+    return bool(
+        (weights > 0).all()
+        and abs(weights.sum() - 1) < 1e-6
+        and all(member.scaling.transform in ("none", "log") for member in model.members)
+        and all(map(_vectors_fit_recipe, model.members))
+        and model.metadata.support_rows.shape == model.members[0].svm.support.shape
+    )
+
+
+def _vectors_fit_recipe(member: Member) -> bool:
+    svm = member.svm
+    n_features = len(member.recipe.features)
+    takes = KERNELS[svm.spec.kernel.name].takes
+    if takes == "precomputed":
+        fits = bool(((svm.vectors >= 0) & (svm.vectors < n_features)).all())
+    else:
+        fits = svm.vectors.shape[1:] == (() if takes == "string" else (n_features,))
+    return bool(
+        fits
+        and member.recipe.strings == (takes == "string")
+        and np.isfinite(svm.coef).all()
+        and np.isfinite(svm.intercept).all()
+    )
+
+
+def _check_recipes(model: FittedModel) -> bool:
+    return all(map(_gives_its_features, {member.recipe for member in model.members}))
+
+
+def _gives_its_features(recipe: Recipe) -> bool:
+    """Pass a made-up row through the recipe, unless that would need an optional library."""
+    if not _all_text(getattr(step, "level", "") for step in recipe.steps):
         return False
-    if rows is None or any(step.name == "fingerprint" for step in recipe.steps):
+    if any(step.name == "fingerprint" for step in recipe.steps):
         return True
-    columns = recipe.transform(rows.take([0]))
+    columns = recipe.transform(_row_of_gaps(recipe.inputs))
     return [*columns.number_names, *columns.categories, *columns.sparse_names] == recipe.features
 
 
-def _vectors(model: Model) -> bool:
-    machine = model.machine
-    width = len(model.recipe.features)
-    takes = KERNELS[machine.spec.kernel.name].takes
-    if takes == "precomputed":
-        fit = bool(((machine.vectors >= 0) & (machine.vectors < width)).all())
-    else:
-        fit = machine.vectors.shape[1:] == (() if takes == "string" else (width,))
-    return bool(
-        fit
-        and model.recipe.strings == (takes == "string")
-        and model.record.support_rows.shape == machine.support.shape
-        and np.isfinite(machine.coef).all()
-        and np.isfinite(machine.intercept).all()
-    )
+def _row_of_gaps(inputs: dict[str, str]) -> Table:
+    """Return a table of one row, which is missing in every dense column and 0 in the sparse."""
+    sparse_names = [name for name, kind in inputs.items() if kind == SPARSE]
+    dense = [name for name, kind in inputs.items() if kind != SPARSE]
+    frame = pd.DataFrame(np.full((1, len(dense)), np.nan), columns=dense)
+    if not sparse_names:
+        return Table(frame)
+    from scipy.sparse import csr_array
+
+    return Table(frame, sparse=csr_array((1, len(sparse_names))), sparse_names=sparse_names)
 
 
-def _weights(model: Model) -> bool:
-    weights = model.record.weights
-    machine = model.machine
+def _check_weights(model: FittedModel) -> bool:
+    weights = model.metadata.weights
+    svm = model.members[0].svm
     return weights is None or (
-        weights["support"].shape == machine.support.shape
-        and weights["classes"].shape == (machine.n_classes or 1,)
+        weights["support"].shape == svm.support.shape
+        and weights["classes"].shape == (svm.n_classes or 1,)
     )
 
 
-def _calibration(model: Model) -> bool:
-    calibration = model.rule.calibration
+def _check_calibration(model: FittedModel) -> bool:
+    calibration = model.postprocessor.calibration
     labels = model.target.labels
     return calibration is None or (
-        calibration.slopes.shape == calibration.offsets.shape == model.machine.intercept.shape
-        and calibration.n_classes == len(model.rule.class_weight or labels) == len(labels)
+        calibration.slopes.shape == calibration.offsets.shape == (model.n_pairs,)
+        and calibration.n_classes == len(model.postprocessor.class_weight or labels) == len(labels)
     )
 
 
-def _holdout(model: Model) -> bool:
-    held = model.record.holdout
-    return held is None or (
-        held.forecast.decision.shape == (len(held.rows), len(model.machine.intercept))
-        and held.rows.shape == held.hashes.shape == held.truth.shape
-        and held.rows.shape == held.forecast.predicted.shape
-    )
-
-
-def _record(model: Model) -> bool:
-    record = model.record
-    rounded = model.record.rounded_hashes
+def _check_holdout(model: FittedModel) -> bool:
+    holdout = model.metadata.holdout
+    if holdout is None:
+        return True
+    output = holdout.output
+    n_rows = len(holdout.rows)
+    by_row = (holdout.rows, holdout.hashes, holdout.truth, output.predicted, holdout.groups)
+    by_class = (output.probabilities, output.scores)
+    n_classes = len(model.target.labels)
     return (
-        record.hashes.dtype == np.uint64
-        and (rounded is None or (rounded.dtype, rounded.shape) == (np.uint64, record.hashes.shape))
-        and isinstance(record.config.get("data", ""), str)
-        and record.config.keys() <= SETTINGS.keys()
-        and {"rows", "converged"} <= record.figures.keys()
+        all(values.shape == (n_rows,) for values in by_row if values is not None)
+        and all(values.shape == (n_rows, n_classes) for values in by_class if values is not None)
+        and any(values is not None for values in (output.decision, *by_class))
+        and (output.decision is None or output.decision.shape == (n_rows, model.n_pairs))
     )
 
 
-_CHECKS: dict[str, Callable[[Model], bool]] = {
-    "target": _target,
-    "columns": _columns,
-    "support vectors": _vectors,
-    "recipe": _recipe,
-    "weights": _weights,
-    "calibration": _calibration,
-    "holdout": _holdout,
-    "record": _record,
+def _check_metadata(model: FittedModel) -> bool:
+    metadata = model.metadata
+    hashes = metadata.hashes
+    rounded = metadata.rounded_hashes
+    return (
+        hashes.dtype == np.uint64
+        and (rounded is None or (rounded.dtype, rounded.shape) == (np.uint64, hashes.shape))
+        and isinstance(metadata.config.get("data", ""), str)
+        and metadata.config.keys() <= SETTINGS.keys()
+        and {"rows", "converged"} <= metadata.figures.keys()
+    )
+
+
+_CHECKS: dict[str, Callable[[FittedModel], bool]] = {
+    "target": _check_target,
+    "columns": _check_columns,
+    "support vectors": _check_members,
+    "recipe": _check_recipes,
+    "weights": _check_weights,
+    "calibration": _check_calibration,
+    "holdout": _check_holdout,
+    "metadata": _check_metadata,
 }

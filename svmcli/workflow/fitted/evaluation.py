@@ -1,6 +1,6 @@
-"""Scores and tables for a model, on its holdout or on the rows of data that it has not seen."""
+"""Make the tables of `svm evaluate`, and judge its requirements."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,8 +11,8 @@ from svmcli import metrics
 from svmcli.errors import SvmError, suggestion
 from svmcli.metrics import Metric, Predictions
 from svmcli.workflow.data.sources import Source
-from svmcli.workflow.fitted.model import Model, Scored
-from svmcli.workflow.fitted.prediction import Wanted, as_labels, forecast_columns
+from svmcli.workflow.fitted.parts import FittedModel, ScoredRows
+from svmcli.workflow.fitted.prediction import as_labels, output_columns
 from svmcli.workflow.fitted.selection import Selection, holdout_rows, rows_of_data
 from svmcli.workflow.notes import log_info
 from svmcli.workflow.settings.declared import Settings, option_name, read_options, settings_in
@@ -31,45 +31,62 @@ TABLES = ("metrics", *CLASS_TABLES, "predictions")
 
 @dataclass(frozen=True, eq=False)
 class Assessment:
-    """One model's forecasts, or two to compare, for the same rows."""
+    """A model's output for some rows, and that of any models that it is compared with."""
 
-    models: list[Model]
+    models: list[FittedModel]
     selection: Selection
     settings: Settings
 
     @property
-    def scored(self) -> Scored:
+    def scored(self) -> ScoredRows:
+        """The rows with the first model's output."""
         return self.selection.scored[0]
 
-    def predictions(self, which: int = 0) -> Predictions:
-        """A model's predictions, coded as in `selection.target`, which may have more classes."""
-        own = self.models[which].target
+    def predictions(self, index: int = 0) -> Predictions:
+        """Return a model's predictions in the codes of `selection.target`.
+
+        That target may have more classes than the model. Those get no probability.
+        """
+        own = self.models[index].target
         target = self.selection.target
-        rows = self.selection.scored[which].forecast.against(own, self.scored.truth)
+        rows = self.selection.scored[index].output.predictions(own, self.scored.truth)
         if own.labels == target.labels:
             return replace(rows, positive=target.positive)
         codes = np.array([target.code(label, "--against") for label in own.labels])
 
-        def widened(values: np.ndarray | None, absent: float) -> np.ndarray | None:
+        def for_all_classes(values: np.ndarray | None, absent: float) -> np.ndarray | None:
             if values is None:
                 return None
             wide = np.full((len(values), len(target.labels)), absent)
             wide[:, codes] = values
             return wide
 
-        scores = widened(rows.scores, -np.inf)
-        chances = widened(rows.probabilities, 0.0)
-        predicted = codes[rows.predicted]
-        return Predictions(
-            target.task, rows.truth, predicted, target.labels, target.positive, scores, chances
+        return replace(
+            rows,
+            predicted=codes[rows.predicted],
+            labels=target.labels,
+            positive=target.positive,
+            scores=for_all_classes(rows.scores, -np.inf),
+            probabilities=for_all_classes(rows.probabilities, 0.0),
         )
 
+    def baseline(self, rows: Predictions) -> Predictions | None:
+        """Predict `rows` by the commonest class or the mean of training; None for novelty."""
+        if rows.task == "novelty":
+            return None
+        prior = self.models[0].metadata.prior
+        if isinstance(prior, np.ndarray):
+            prior = np.pad(prior, (0, rows.n_classes - len(prior)))
+        return metrics.baseline(rows, prior)
+
     def table(self, show: str = "metrics") -> pd.DataFrame:
+        """Return one of `TABLES`."""
         task = self.selection.target.task
         if show not in TABLES:
             raise SvmError(f"there is no table {show}", "--show", suggestion(show, TABLES))
         if show == "metrics":
-            return self._metric_table()
+            table = self._metric_table() if len(self.models) == 1 else self._comparison_table()
+            return table.assign(rows=self.selection.name)
         if self.settings.metric or len(self.models) > 1:
             option = "--metric" if self.settings.metric else "--against"
             raise SvmError(f"this does not apply to --show {show}", option, "leave it out")
@@ -81,32 +98,37 @@ class Assessment:
         return CLASS_TABLES[show](self.predictions())
 
     def check(self) -> None:
-        """Raises `RequirementError` unless every rule holds, on figures that may be trusted."""
+        """Raise `RequirementError` unless every rule holds, on figures that may be trusted."""
         if not self.settings.require:
             return
-        required = _required(self.settings, self.models[0])
-        rows = self.predictions()
         if self.selection.flattering:
             what = "a requirement does not pass on training figures"
             raise RequirementError(what, cure="give new data, or insist with --rows train")
+        rows = self.predictions()
+        required = _required_metrics(self.settings, self.models[0])
         scores = {metric.name: float(metric(rows)) for metric in required}
         check_requirements(self.settings.require, scores, f"{self.selection.name} rows")
 
     def _metric_table(self) -> pd.DataFrame:
         rows = self.predictions()
-        model = self.models[0]
-        chosen = _chosen(self.settings, self.models)
-        if len(self.models) > 1:
-            table, notes = metrics.comparison_table(rows, self.predictions(1), chosen)
-            notes.append("estimate, lower and upper are the model's score less that of --against")
-        else:
-            prior = model.record.prior
-            if isinstance(prior, np.ndarray):
-                prior = np.pad(prior, (0, rows.n_classes - len(prior)))
-            trivial = None if rows.task == "novelty" else metrics.baseline(rows, prior)
-            table, notes = metrics.metric_table(rows, chosen, trivial)
+        chosen = chosen_metrics(self.settings, self.models)
+        table, notes = metrics.metric_table(rows, chosen, self.baseline(rows))
         log_info(*notes)
-        return table.assign(rows=self.selection.name)
+        return table
+
+    def _comparison_table(self) -> pd.DataFrame:
+        """Compare the first model with each other one, which is named if there are several."""
+        rows = self.predictions()
+        chosen = chosen_metrics(self.settings, self.models)
+        tables = []
+        for index, other in enumerate(self.models[1:], start=1):
+            table, notes = metrics.comparison_table(rows, self.predictions(index), chosen)
+            log_info(*notes)
+            if len(self.models) > 2:
+                table = table.assign(against_model=other.path or str(index))
+            tables.append(table)
+        log_info("estimate, lower and upper are the model's score less that of --against")
+        return pd.concat(tables, ignore_index=True)
 
     def _prediction_table(self) -> pd.DataFrame:
         scored = self.scored
@@ -116,46 +138,48 @@ class Assessment:
             columns["truth"] = as_labels(target.labels, scored.truth)
         elif target.task == "regression":
             columns["truth"] = scored.truth
-        wanted = Wanted(proba=True, decision=True)
-        columns |= forecast_columns(self.models[0], scored.forecast, wanted)
+        columns |= output_columns(self.models[0].target, scored.output, proba=True, decision=True)
         if target.task == "regression":
-            columns["residual"] = scored.truth - scored.forecast.predicted
+            columns["residual"] = scored.truth - scored.output.predicted
         return pd.DataFrame(columns)
 
 
-def _chosen(settings: Settings, models: list[Model]) -> list[Metric]:
+def chosen_metrics(settings: Settings, models: Sequence[FittedModel]) -> list[Metric]:
+    """Return the metrics that the settings name, or else all that every model can be scored by."""
     task = models[0].target.task
-    calibrated = all(model.rule.calibration is not None for model in models)
+    calibrated = all(model.calibrated for model in models)
     named = [metrics.find_metric(name, task, calibrated) for name in settings.metric]
     return named or metrics.metrics_for(task, calibrated)
 
 
-def _required(settings: Settings, model: Model) -> list[Metric]:
+def _required_metrics(settings: Settings, model: FittedModel) -> list[Metric]:
     task = model.target.task
-    calibrated = model.rule.calibration is not None
-    return [metrics.parse_requirement(rule, task, calibrated).metric for rule in settings.require]
+    rules = [metrics.parse_requirement(rule, task, model.calibrated) for rule in settings.require]
+    return [rule.metric for rule in rules]
 
 
 def assess(
-    model: Model,
+    model: FittedModel,
     data: Source | None = None,
     rows: str | None = None,
-    against: Model | None = None,
+    against: Sequence[FittedModel] | None = None,
     options: Mapping[str, Any] | None = None,
 ) -> Assessment:
-    """`options` are settings: `metric`, `require`, and those for reading and resources."""
-    models = [model] if against is None else [model, against]
+    """Score `model`, and those in `against`, on `rows` of the data or on the stored holdout.
+
+    options: the settings `metric` and `require`, and those for reading and resources.
+    """
+    models = [model, *(against or ())]
     settings = read_options(options or {})
-    if against and (against.target.task, against.target.name) != (
-        model.target.task,
-        model.target.name,
-    ):
-        tasks = (f"{each.target.name} ({each.target.task})" for each in models)
-        raise SvmError(f"the models predict {' and '.join(tasks)}", "--against", "give like ones")
-    _chosen(settings, models)
-    _required(settings, model)
-    if data is None:
-        for name in (name for name in settings.changed() if name in settings_in("Reading")):
+    targets = dict.fromkeys(f"{each.target.name} ({each.target.task})" for each in models)
+    if len(targets) > 1:
+        raise SvmError(f"the models predict {' and '.join(targets)}", cure="compare like ones")
+    # A mistake in either is refused before the work.
+    chosen_metrics(settings, models)
+    _required_metrics(settings, model)
+    if data is not None:
+        return Assessment(models, rows_of_data(models, data, rows, options or {}), settings)
+    for name in settings.changed():
+        if name in settings_in("Reading"):
             raise SvmError(f"{name} does not apply without DATA", option_name(name), "leave it out")
-        return Assessment(models, holdout_rows(models, rows), settings)
-    return Assessment(models, rows_of_data(models, data, rows, options or {}), settings)
+    return Assessment(models, holdout_rows(models, rows), settings)

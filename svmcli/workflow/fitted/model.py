@@ -1,195 +1,167 @@
-"""A fitted model: columns, recipe, SVM and decision rule, with the record of how it was made."""
+"""The public `Model`, which `svmcli.fit`, `svmcli.tune` and `svmcli.load` return."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
-import numpy as np
 import pandas as pd
 
-from svmcli.control import Control
 from svmcli.errors import SvmError
-from svmcli.files.options import ALWAYS_COLUMNS, Format, Hints
-from svmcli.files.table import Table
-from svmcli.steps import Columns, Recipe
-from svmcli.steps.columns import SPARSE
-from svmcli.svm import FittedSVM
-from svmcli.workflow.data.roles import Roles
-from svmcli.workflow.data.sources import Source, is_path
-from svmcli.workflow.data.targets import Target, require_room_to_decide
-from svmcli.workflow.fitted.deciding import ModelOutput, Postprocessor
-from svmcli.workflow.fitted.snapshots import restore_frame, restore_table
-from svmcli.workflow.notes import log_info
-from svmcli.workflow.settings.declared import USE_SETTINGS, Settings, read_options
+from svmcli.workflow.data.sources import Source
+from svmcli.workflow.fitted import parts
+from svmcli.workflow.fitted.data_file import DataFile
+from svmcli.workflow.fitted.parts import FittedModel
+from svmcli.workflow.fitted.prediction import PredictOptions, predict_chunks, with_threshold
+from svmcli.workflow.fitted.snapshots import restore_frame
+from svmcli.workflow.fitted.storage import load_model, save_model
+from svmcli.workflow.fitted.summary import summarize, summary_html, summary_text
+from svmcli.workflow.notes import log_warning
+from svmcli.workflow.settings.declared import USE_SETTINGS, read_options
+
+Records: TypeAlias = Mapping[str, Any] | Sequence[Mapping[str, Any]] | pd.Series
+ModelSource: TypeAlias = "Model | str | os.PathLike[str]"
 
 
-@dataclass(frozen=True, eq=False)
-class Scored:
-    """Rows with their truth and their forecast. `rows` count the file's data rows from 0."""
-
-    rows: np.ndarray
-    hashes: np.ndarray
-    truth: np.ndarray
-    forecast: ModelOutput
-
-    def take(self, rows: np.ndarray) -> "Scored":
-        return Scored(
-            self.rows[rows], self.hashes[rows], self.truth[rows], self.forecast.take(rows)
-        )
-
-
-@dataclass(frozen=True, eq=False)
-class FitMetadata:
-    """How a model was made.
-
-    config: the settings that differ from their defaults, as a config file holds them.
-    figures: the summary's measured entries: rows, training error, holdout and fold scores.
-    support_rows: each support vector's data row in the file, from 0.
-    hashes: those of the training rows, sorted.
-    rounded_hashes: the same with rounded numbers, which `evaluate` prefers if they are there.
-    prior: the training rows' class sizes, or their mean target, for the trivial baseline.
-    weights: with row weights, those of the "support" vectors and the totals of the "classes".
-    holdout: as it was scored; after `refit_all`, by the model before it.
-    samples: snapshots of some "train" and "holdout" rows; see `Model.sample`.
-    tuning: a snapshot of the search's table, and whatever else the search wants kept in `search`.
-    """
-
-    config: dict[str, Any]
-    figures: dict[str, Any]
-    support_rows: np.ndarray
-    hashes: np.ndarray
-    prior: np.ndarray | float
-    weights: dict[str, np.ndarray] | None = None
-    holdout: Scored | None = None
-    samples: dict[str, Any] = field(default_factory=dict)
-    tuning: dict[str, Any] | None = None
-    search: dict[str, Any] = field(default_factory=dict)
-    rounded_hashes: np.ndarray | None = None
-
-
-@dataclass(frozen=True, eq=False)
-class Model:
-    """formats: how the predictors and the target were typed in training.
-
-    centre, scale: a regression's prediction is the machine's decision x scale + centre.
-    """
-
-    roles: Roles
-    formats: dict[str, Format]
-    recipe: Recipe
-    machine: FittedSVM
-    centre: float
-    scale: float
-    rule: Postprocessor
-    record: FitMetadata
-
-    @property
-    def target(self) -> Target:
-        return self.rule.target
-
-    @property
-    def converged(self) -> bool:
-        return bool(self.record.figures["converged"])
-
-    @cached_property
-    def settings(self) -> Settings:
-        from svmcli.workflow.settings.config import configure
-
-        return configure(self.record.config).settings
-
-    def forecast(
-        self, table: Table | Columns, control: Control | None = None
-    ) -> tuple[ModelOutput, list[str]]:
-        """One forecast for each row, and the recipe's notes."""
-        control = control or Control()
-        require_room_to_decide(self.target, len(table))
-        prepared = self.recipe.apply(table, control)
-        pairs = len(self.machine.intercept)
-        usable = np.flatnonzero(prepared.usable)
-        decision = np.full((len(prepared.usable), pairs), np.nan)
-        if len(usable):
-            matrix = prepared.matrix if prepared.usable.all() else prepared.matrix[usable]
-            with np.errstate(over="ignore", invalid="ignore"):
-                decision[usable] = self.machine.decision(matrix, control) * self.scale + self.centre
-        decision[~np.isfinite(decision).all(axis=1)] = np.nan
-        return self.rule.apply(decision), prepared.notes
-
-    def reading(
-        self, data: Source, options: Mapping[str, Any], with_target: bool = False
-    ) -> tuple[Settings, Hints]:
-        """How to read new data: each column as it was in training."""
-        if is_path(data) and self.record.config.get("no_header") and "no_header" not in options:
-            log_info(
-                "the data is read with --no-header, as in training: each column in the same place"
-            )
-            options = {**options, "no_header": True}
-        name = self.target.name
-        formats = {key: form for key, form in self.formats.items() if with_target or key != name}
-        expected = [*self.roles.id, *([name] if name else [])]
-        sparse = [name for name, kind in self.recipe.inputs.items() if kind == SPARSE]
-        if len(sparse) <= ALWAYS_COLUMNS:  # few enough to come as a dense table too
-            formats |= {name: {"kind": "number"} for name in sparse}
-        return read_options(options), Hints(expected, formats=formats, sparse=bool(sparse))
+class Model(FittedModel):
+    """A fitted model. Keywords that a method does not name are the options of its command."""
 
     def predict(
         self,
-        data: Source,
+        data: Source | Records,
         proba: bool = False,
         decision: bool = False,
         interval: float | None = None,
         keep: str | Sequence[str] = (),
+        threshold: float | None = None,
         **options: Any,
     ) -> pd.DataFrame:
-        """The table of `svm predict`, one row for each of the data's and with a frame's index."""
-        from svmcli.workflow.fitted.prediction import Wanted, predict_chunks
+        """Return the table of `svm predict`: one row for each of the data's, with a frame's index.
 
+        data: a path, a DataFrame, a dict that is one row, or a list of such dicts.
+        """
         read_options(options, USE_SETTINGS)
-        wanted = Wanted.read(proba, decision, interval, keep)
-        table = pd.concat(predict_chunks(self, data, wanted, options), ignore_index=True)
-        return table.set_axis(data.index) if isinstance(data, pd.DataFrame) else table
+        wanted = PredictOptions.read(proba, decision, interval, keep)
+        source = _as_source(data)
+        _warn_if_unconverged(self)
+        chunks = predict_chunks(with_threshold(self, threshold), source, wanted, options)
+        table = pd.concat(chunks, ignore_index=True)
+        return table.set_axis(source.index) if isinstance(source, pd.DataFrame) else table
 
     def evaluate(
         self,
-        data: Source | None = None,
+        data: Source | Records | None = None,
         show: str = "metrics",
         rows: str | None = None,
-        against: "Model | str | os.PathLike[str] | None" = None,
+        against: "ModelSource | Sequence[ModelSource] | None" = None,
         **options: Any,
     ) -> pd.DataFrame:
-        """A table of `svm evaluate`. Raises `RequirementError` if a rule in `require` fails."""
+        """Return a table of `svm evaluate`; raise `RequirementError` if `require` fails."""
         from svmcli.workflow.fitted.evaluation import assess
-        from svmcli.workflow.fitted.storage import as_model
 
         read_options(options, [*USE_SETTINGS, "metric", "require"])
-        other = None if against is None else as_model(against)
-        assessment = assess(self, data, rows, other, options)
+        if isinstance(against, Model | str | os.PathLike):
+            against = [against]
+        others = [as_model(other) for other in against or ()]
+        _warn_if_unconverged(self)
+        source = None if data is None else _as_source(data)
+        assessment = assess(self, source, rows, others, options)
         table = assessment.table(show)
         assessment.check()
         return table
 
     def summary(self) -> dict[str, Any]:
-        from svmcli.workflow.fitted.summary import summarize
-
+        """Return the entries that `svm inspect` prints."""
         return summarize(self)
 
-    def sample(self, part: str) -> Table | None:
-        """The stored "train" or "holdout" rows: raw predictors and the target, as labels if so."""
-        state = self.record.samples.get(part)
-        return None if state is None else restore_table(state, f"the model's {part} rows")
-
     def tuning(self) -> pd.DataFrame:
-        if self.record.tuning is None:
+        """Return the table of the search that chose this model, best candidate first."""
+        if self.metadata.tuning is None:
             raise SvmError("the model has no tuning table", cure="make it with svm tune")
-        return restore_frame(self.record.tuning)
+        return restore_frame(self.metadata.tuning)
 
-    def noting(self, **record: Any) -> "Model":
-        """The same model with these fields of its record replaced."""
-        return replace(self, record=replace(self.record, **record))
+    def save(
+        self,
+        path: str | os.PathLike[str],
+        inputs: Iterable[str | None] = (),
+        default_name: bool = False,
+    ) -> None:
+        """Write the model atomically. It may replace a model, but no other kind of file.
 
-    def save(self, path: str | os.PathLike[str], inputs: Iterable[str | None] = ()) -> None:
-        """Write atomically. An earlier model is replaced, and no other kind of file."""
-        from svmcli.workflow.fitted.storage import save
+        inputs: further paths that must not be replaced.
+        default_name: the user did not choose `path`, so a different model there is kept.
+        """
+        save_model(self, os.fspath(path), inputs, default_name)
 
-        save(self, os.fspath(path), inputs)
+    def __repr__(self) -> str:
+        return summary_text(self)
+
+    def _repr_html_(self) -> str:
+        return summary_html(self)
+
+    # OLD NAMES from here
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        if len(args) == 8:
+            roles, formats, recipe, svm, center, scale, rule, record = args
+            member = parts.Member(recipe, svm, parts.TargetScaling(center, scale))
+            object.__setattr__(record, "data_file", DataFile.of(record.config.get("data")))
+            args = (roles, formats, (member,), rule, record)
+        super().__init__(*args, **kwargs)
+
+    machine: Any = property(lambda self: self.members[0].svm)
+    centre: Any = property(lambda self: self.members[0].scaling.center)
+    scale: Any = property(lambda self: self.members[0].scaling.scale)
+    rule: Any = property(lambda self: self.postprocessor)
+    record: Any = property(lambda self: self.metadata)
+
+    def forecast(self, table: Any, control: Any = None) -> Any:
+        return self.output(table, control, pairs=True)
+
+    def noting(self, **fields: Any) -> "Model":
+        return self.with_metadata(**fields)
+
+    def sample(self, part: str) -> Any:
+        from svmcli.workflow.fitted.training_data import training_rows
+
+        try:
+            return training_rows(self, part)
+        except SvmError:
+            return None
+
+
+FitMetadata = parts.FitMetadata
+Scored = parts.ScoredRows
+# OLD NAMES to here
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Open a model file. It holds only data, so opening one runs no code."""
+    model = load_model(os.fspath(path), Model)
+    _warn_if_unconverged(model)
+    return model
+
+
+def as_model(model: ModelSource) -> Model:
+    """Return the model itself, or load the one at a path."""
+    return model if isinstance(model, Model) else load(model)
+
+
+def _warn_if_unconverged(model: Model) -> None:
+    if not model.converged:
+        name = model.path or "the model"
+        log_warning(f"{name} did not converge, so its results are only approximate")
+
+
+def _as_source(data: Any) -> Source:
+    """Make a DataFrame of one row or a list of rows. A dict of lists is taken as columns."""
+    if isinstance(data, pd.Series):
+        return pd.DataFrame([data.to_dict()], index=[0 if data.name is None else data.name])
+    if isinstance(data, Mapping):
+        is_columns = bool(data) and all(map(pd.api.types.is_list_like, data.values()))
+        if is_columns and len({len(cells) for cells in data.values()}) > 1:
+            raise SvmError("the columns differ in length", cure="give each a value for every row")
+        return pd.DataFrame(dict(data) if is_columns else [dict(data)])
+    if isinstance(data, list | tuple):
+        if not data or not all(isinstance(row, Mapping) for row in data):
+            raise SvmError("cannot read this list", cure="give one dict for each row")
+        return pd.DataFrame([dict(row) for row in data])
+    return data

@@ -1,4 +1,4 @@
-"""Predictions as tables, a chunk of input at a time."""
+"""Make the table of `svm predict`, one chunk of input at a time."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -8,29 +8,31 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from svmcli.control import Control
 from svmcli.errors import SvmError
 from svmcli.files.selectors import select_columns
 from svmcli.files.table import Table
 from svmcli.kernels.expansion import rows_for_numpy
 from svmcli.svm import class_pairs
+from svmcli.values import share
 from svmcli.workflow.data.sources import Source, open_chunks
-from svmcli.workflow.fitted.deciding import DECISIONS_AT_ONCE, ModelOutput
-from svmcli.workflow.fitted.model import Model
-from svmcli.workflow.notes import counted, log_info
+from svmcli.workflow.data.targets import Target
+from svmcli.workflow.fitted.parts import FittedModel, recipe_notes
+from svmcli.workflow.fitted.postprocessing import MAX_BLOCK_DECISIONS, ModelOutput
+from svmcli.workflow.notes import counted, log_info, log_warning
 from svmcli.workflow.resources import control_for
-from svmcli.workflow.settings.declared import Option
-from svmcli.workflow.settings.values import COLUMNS, share
+from svmcli.workflow.settings.values import COLUMNS
 
-MAX_NOTES = 50
+MAX_NOTES = 50  # distinct notes of one run, so that an endless stream cannot flood the terminal
 SET_SEPARATOR = "|"
-_LEVEL = Option("Options", share(), "")
 
 
 @dataclass(frozen=True)
-class Wanted:
+class PredictOptions:
     """The columns to add to `prediction`. None of them changes it.
 
     interval: the level of a regression's limits, or of a classifier's set of classes.
+    keep: selectors of the input columns to copy.
     """
 
     proba: bool = False
@@ -39,114 +41,154 @@ class Wanted:
     keep: tuple[str, ...] = ()
 
     @classmethod
-    def read(cls, proba: bool, decision: bool, interval: Any, keep: Any) -> "Wanted":
-        """From options as they were typed, or from Python's values."""
-        level = None if interval is None else _LEVEL.read(interval, "--interval")
-        return cls(proba, decision, level, () if keep is None else COLUMNS.read(keep))
+    def read(
+        cls, proba: bool = False, decision: bool = False, interval: Any = None, keep: Any = None
+    ) -> "PredictOptions":
+        """Check options as they were typed on a command line, or as Python values."""
+        return cls(
+            proba=proba,
+            decision=decision,
+            interval=None if interval is None else share().check(interval, "--interval"),
+            keep=() if keep is None else COLUMNS.read(keep),
+        )
 
-    def check(self, model: Model) -> None:
+    def check(self, model: FittedModel) -> None:
+        """Refuse what this model cannot give."""
         task = model.target.task
-        rule = model.rule
-        if self.proba and rule.calibration is None:
+        if self.proba and not model.calibrated:
             cure = "fit it with --probability" if task == "classification" else "leave it out"
             raise SvmError(f"this {task} model has no probabilities", "--proba", cure)
         if self.decision and task == "regression":
             raise SvmError("a regression has no decision values", "--decision", "leave it out")
         if self.interval is None:
             return
-        if rule.conformal is None:
+        conformal = model.postprocessor.conformal
+        if conformal is None:
             option = {"regression": "--intervals", "classification": "--probability"}.get(task)
             cure = f"fit it with {option}" if option else "leave it out"
             raise SvmError(f"this {task} model has no intervals", "--interval", cure)
-        rule.conformal.bound(self.interval)
+        conformal.bound(self.interval)
+
+
+def with_threshold(model: FittedModel, threshold: Any) -> FittedModel:
+    """Return the model with another cut on the positive class's probability, if one is given."""
+    if threshold is None:
+        return model
+    cut = share().check(threshold, "--threshold")
+    if model.target.task != "classification" or model.target.positive is None:
+        raise SvmError("a threshold needs a model of two classes", "--threshold", "leave it out")
+    if not model.calibrated:
+        raise SvmError(
+            "this model has no probabilities", "--threshold", "fit it with --probability"
+        )
+    return replace(model, postprocessor=replace(model.postprocessor, threshold=cut))
 
 
 def predict_chunks(
-    model: Model, data: Source, wanted: Wanted, options: Mapping[str, Any]
+    model: FittedModel, data: Source, wanted: PredictOptions, options: Mapping[str, Any]
 ) -> Iterator[pd.DataFrame]:
-    """One output row for each input row, in order, in constant memory. `options` are settings."""
+    """Yield one output row for each input row, in order and in constant memory.
+
+    options: the settings for reading and resources.
+    """
     wanted.check(model)
     settings, hints = model.reading(data, options)
     control = control_for(settings)
-    told = set[str]()
-    empty = 0
-    for table, compiled in _pieces(open_chunks(data, settings, hints), model):
-        forecast, notes = model.forecast(table, replace(control, compiled=compiled))
-        if notes and len(table) and table.rows[0]:
+    logged: set[str] = set()
+    n_empty = 0
+    for table, compiled in _blocks(open_chunks(data, settings, hints), model):
+        columns, notes = _predict_block(model, table, wanted, replace(control, compiled=compiled))
+        if len(table) and table.rows[0]:
             span = f"rows {table.rows[0] + 1} to {table.rows[-1] + 1}"
             notes = [f"{span}: {note}" for note in notes]
-        for note in [*table.notes, *notes]:
-            if note not in told and len(told) < MAX_NOTES:
-                told.add(note)
-                log_info(note)
-        empty += int((~forecast.usable).sum())
-        columns = forecast_columns(model, forecast, wanted)
-        yield pd.DataFrame(_copied(model, table, wanted, columns) | columns)
-    if empty:
-        log_info(f"the prediction is empty for {counted(empty)}")
+        for log, texts in ((log_info, table.notes), (log_warning, notes)):
+            for note in texts:
+                if note not in logged and len(logged) < MAX_NOTES:
+                    logged.add(note)
+                    log(note)
+        n_empty += int(pd.isna(columns["prediction"]).sum())
+        yield pd.DataFrame(_copied_columns(model, table, wanted, columns) | columns)
+    if n_empty:
+        log_warning(f"the prediction is empty for {counted(n_empty)}")
 
 
-def _pieces(tables: Iterator[Table], model: Model) -> Iterator[tuple[Table, bool]]:
-    """Chunks whose decision values fit in memory, and whether each is for compiled code.
+def _blocks(tables: Iterator[Table], model: FittedModel) -> Iterator[tuple[Table, bool]]:
+    """Cut the input into blocks of bounded memory, and say whether each is for compiled code.
 
-    That goes by a row's place in the input, so that no digit depends on how a pipe delivered it.
+    The first rows go to NumPy, which is done with them before numba would have loaded. That goes
+    by a row's place in the input, so that no digit depends on how a pipe delivered it.
     """
-    pairs = len(model.machine.intercept)
-    step = max(1, DECISIONS_AT_ONCE // pairs)
-    early = rows_for_numpy(model.machine.vectors, pairs)
+    block_rows = max(1, MAX_BLOCK_DECISIONS // model.n_pairs)
+    limits = [rows_for_numpy(member.svm.vectors, model.n_pairs) for member in model.members]
+    numpy_rows = min(limits) // len(limits)
     for table in tables:
-        n = len(table)
-        cuts = sorted({*range(0, n, step), min(max(early, 0), n), n})
-        for start, stop in pairwise(cuts) if n else [(0, 0)]:
-            yield table if stop - start == n else table.take(np.arange(start, stop)), start >= early
-        early -= n
+        n_rows = len(table)
+        switch = min(max(numpy_rows, 0), n_rows)
+        cuts = sorted({*range(0, n_rows, block_rows), switch, n_rows})
+        for start, stop in pairwise(cuts) if n_rows else [(0, 0)]:
+            block = table if stop - start == n_rows else table.take(np.arange(start, stop))
+            yield block, start >= numpy_rows
+        numpy_rows -= n_rows
 
 
-def _copied(model: Model, table: Table, wanted: Wanted, taken: Mapping[str, Any]) -> dict[str, Any]:
-    """Identifiers and kept columns as they were written, renamed if an output has their name."""
+def _predict_block(
+    model: FittedModel, table: Table, wanted: PredictOptions, control: Control
+) -> tuple[dict[str, Any], list[str]]:
+    """Return the computed columns for some rows, and the recipes' notes about those rows."""
+    prepared = model.prepare(table, control)
+    output = model.output_of(prepared, control, pairs=wanted.decision)
+    columns = output_columns(model.target, output, wanted.proba, wanted.decision)
+    if wanted.interval is not None:
+        columns |= _interval_columns(model, output, wanted.interval)
+    return columns, recipe_notes(prepared)
+
+
+def _copied_columns(
+    model: FittedModel, table: Table, wanted: PredictOptions, computed: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Return identifiers and kept columns as written, renamed if an output has their name."""
     names = [name for name in model.roles.id if name in table.frame]
     if wanted.keep:
         names += select_columns(wanted.keep, table.names, table.kinds, f"{table.source}, --keep")
     return {
-        f"input_{name}" if name in taken else name: pd.array(table.written(name), "str")
+        f"input_{name}" if name in computed else name: pd.array(table.written(name), "str")
         for name in names
     }
 
 
 def as_labels(labels: Sequence[str], codes: np.ndarray) -> Any:
-    """Text for class codes, missing for -1."""
+    """Return the text of each class code, and a missing value for -1."""
     return pd.array(list(labels), "str").take(codes, allow_fill=True)
 
 
-def forecast_columns(model: Model, forecast: ModelOutput, wanted: Wanted) -> dict[str, Any]:
-    target = model.target
-    conformal = model.rule.conformal
-    labels = model.target.labels
+def output_columns(
+    target: Target, output: ModelOutput, proba: bool, decision: bool
+) -> dict[str, Any]:
+    """Return `prediction`, and the probabilities and decision values if wanted and present."""
     if target.task == "regression":
-        columns: dict[str, Any] = {"prediction": forecast.predicted}
-        if wanted.interval and conformal:
-            columns["lower"], columns["upper"] = conformal.interval(
-                forecast.predicted, wanted.interval
-            )
+        return {"prediction": output.predicted}
+    labels = target.labels
+    columns = {"prediction": as_labels(labels, np.where(output.usable, output.predicted, -1))}
+    if proba and output.probabilities is not None:
+        columns |= zip((f"prob_{label}" for label in labels), output.probabilities.T, strict=True)
+    if not decision or output.decision is None:
         return columns
-    columns = {"prediction": as_labels(labels, np.where(forecast.usable, forecast.predicted, -1))}
-    chances = forecast.probabilities
-    if wanted.proba and chances is not None:
-        columns |= {f"prob_{label}": chances[:, code] for code, label in enumerate(labels)}
-    if wanted.decision and len(labels) == 2:
-        columns["decision"] = target.sign * forecast.decision[:, 0]
-    elif wanted.decision:
-        names = (f"decision_{labels[a]}/{labels[b]}" for a, b in class_pairs(len(labels)))
-        columns |= zip(names, forecast.decision.T, strict=True)
-    if wanted.interval and conformal and chances is not None:
-        columns["set"] = _class_sets(
-            labels, conformal.class_sets(chances, wanted.interval), forecast
-        )
-    return columns
+    if len(labels) == 2:
+        return columns | {"decision": target.sign * output.decision[:, 0]}
+    names = (f"decision_{labels[a]}/{labels[b]}" for a, b in class_pairs(len(labels)))
+    return columns | dict(zip(names, output.decision.T, strict=True))
 
 
-def _class_sets(labels: Sequence[str], members: np.ndarray, forecast: ModelOutput) -> Any:
-    members[np.arange(len(members)), forecast.predicted] = True
-    distinct, codes = np.unique(members, axis=0, return_inverse=True)
-    texts = [SET_SEPARATOR.join(np.array(labels, object)[each]) for each in distinct]
-    return as_labels(texts, np.where(forecast.usable, codes.ravel(), -1))
+def _interval_columns(model: FittedModel, output: ModelOutput, level: float) -> dict[str, Any]:
+    """Return a regression's `lower` and `upper`, or a classifier's `set` of plausible classes."""
+    conformal = model.postprocessor.conformal
+    assert conformal is not None
+    if output.probabilities is None:
+        lower, upper = conformal.interval(output.predicted, level)
+        return {"lower": lower, "upper": upper}
+    in_set = conformal.class_sets(output.probabilities, level)
+    in_set[np.arange(len(in_set)), output.predicted] = True
+    distinct, codes = np.unique(in_set, axis=0, return_inverse=True)
+    labels = np.array(model.target.labels, object)
+    texts = [SET_SEPARATOR.join(labels[mask]) for mask in distinct]
+    return {"set": as_labels(texts, np.where(output.usable, codes.ravel(), -1))}

@@ -1,6 +1,6 @@
-"""Which rows a model is judged on: its holdout, or data less the rows that it was trained on."""
+"""Choose the rows to score a model on: its holdout, or data less the rows of its training."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -8,55 +8,66 @@ import numpy as np
 
 from svmcli.errors import SvmError, listed
 from svmcli.files.table import Table
-from svmcli.steps import Columns
-from svmcli.steps.inputs import conformed
 from svmcli.workflow.data.dataset import rows_with_target
-from svmcli.workflow.data.hashing import find_rows, mostly_repeats, row_hashes
+from svmcli.workflow.data.hashing import mostly_repeats
 from svmcli.workflow.data.sources import Source, open_table
 from svmcli.workflow.data.targets import Target, match_labels
-from svmcli.workflow.fitted.model import Model, Scored
-from svmcli.workflow.notes import counted, log_info
+from svmcli.workflow.fitted.parts import FittedModel, ScoredRows
+from svmcli.workflow.fitted.training_data import Found, find_training_rows
+from svmcli.workflow.notes import counted, log_info, log_warning
 from svmcli.workflow.resources import control_for
 from svmcli.workflow.settings.declared import Settings
 from svmcli.workflow.settings.values import ROWS
 
 
 class Selection(NamedTuple):
-    """scored: the same rows for each model; the first one's truth has the codes of `target`.
+    """The rows on which one or more models are scored.
 
+    scored: the same rows for each model. The first one's truth has the codes of `target`.
+    target: the first model's, followed by the classes that only the data or the others have.
     name: "holdout", "train" or "all".
-    flattering: the figures are those of training rows, and nobody asked for just that.
+    flattering: some are training rows, and the user did not ask for training figures.
+    table: those rows of the data, if data was given.
     """
 
-    scored: list[Scored]
+    scored: list[ScoredRows]
     target: Target
     name: str
     flattering: bool = False
+    table: Table | None = None
 
 
-def holdout_rows(models: list[Model], rows: str | None) -> Selection:
+def holdout_rows(models: Sequence[FittedModel], rows: str | None) -> Selection:
+    """Select the holdout whose predictions the models store. It must be the same for all."""
     if rows is not None and ROWS.read(rows) != "holdout":
         raise SvmError("a model holds the predictions of its holdout only", "--rows", "give DATA")
-    scored = [model.record.holdout for model in models if model.record.holdout is not None]
-    if len(scored) < len(models):
-        raise SvmError("the model has no holdout", cure="give DATA, or fit with --holdout 0.2")
-    if not np.array_equal(scored[0].rows, scored[-1].rows) or not np.array_equal(
-        scored[0].truth, scored[-1].truth
-    ):
-        cure = "fit both with the same columns, --holdout and --seed, or on a file from svm split"
-        raise SvmError("the two models have different holdouts", "--against", cure)
-    before = ", as scored before the refit" if models[0].record.config.get("refit_all") else ""
-    log_info(f"figures for the holdout: {counted(len(scored[0].rows))}{before}")
+    scored = []
+    for model in models:
+        if model.metadata.holdout is None:
+            where = model.path if len(models) > 1 else None
+            raise SvmError(
+                "the model has no holdout", where, "give DATA, or fit with --holdout 0.2"
+            )
+        scored.append(model.metadata.holdout)
+    first = scored[0]
+    for other in scored[1:]:
+        if not (
+            np.array_equal(first.rows, other.rows) and np.array_equal(first.truth, other.truth)
+        ):
+            cure = "fit them with the same data, --holdout and --seed, or give DATA"
+            raise SvmError("the models have different holdouts", cure=cure)
+    before = ", as scored before the refit" if models[0].metadata.config.get("refit_all") else ""
+    log_info(f"figures for the holdout: {counted(len(first.rows))}{before}")
     return Selection(scored, _joint_target(models[0].target, models), "holdout")
 
 
 def read_labelled(
-    models: list[Model], data: Source, options: Mapping[str, Any]
+    models: Sequence[FittedModel], data: Source, options: Mapping[str, Any]
 ) -> tuple[Table, Settings]:
-    """The rows of `data` that have a target, with every column typed as the models need it."""
+    """Read the rows of `data` that have a target, with every column typed as the models need it."""
     settings, hints = models[0].reading(data, options, with_target=True)
-    formats = {**models[-1].formats, **(hints.formats or {})}
-    table = open_table(data, settings, replace(hints, formats=formats))
+    formats = {name: form for model in models[1:] for name, form in model.formats.items()}
+    table = open_table(data, settings, replace(hints, formats={**formats, **(hints.formats or {})}))
     log_info(*table.notes)
     name = models[0].target.name
     if name is not None and name not in table.names:
@@ -68,82 +79,74 @@ def read_labelled(
     return table if len(rows) == len(table) else table.take(rows), settings
 
 
-def training_rows(model: Model, table: Table) -> tuple[np.ndarray, np.ndarray, bool]:
-    """Each row's hash, whether the model was trained on it, and whether all such rows are here."""
-    columns = Columns.of(table)
-    inputs = model.recipe.inputs
-    unused = {
-        n: columns.kinds[n]
-        for n in model.roles.predictors
-        if n not in inputs and n in columns.kinds
-    }
-    rounded = model.record.rounded_hashes
-    (target, y) = model.target.read(table)
-    hashes = row_hashes(conformed(columns, inputs | unused), target, y, rounded is not None)
-    return hashes, *find_rows(model.record.hashes if rounded is None else rounded, hashes)
-
-
 def rows_of_data(
-    models: list[Model], data: Source, rows: str | None, options: Mapping[str, Any]
+    models: Sequence[FittedModel], data: Source, rows: str | None, options: Mapping[str, Any]
 ) -> Selection:
+    """Score the models on `rows` of the data; by default, on those that none was trained on."""
     wanted = None if rows is None else ROWS.read(rows)
     table, settings = read_labelled(models, data, options)
-    target, truth = _truth(models, table)
-    found = [training_rows(model, table) for model in models]
-    chosen, name, flattering = _choose(models, found, wanted)
+    target, truth = _read_truth(models, table)
+    found = [find_training_rows(model, table) for model in models]
+    chosen, name, flattering = _choose_rows(models, found, wanted)
     table = table.take(chosen)
     scored = []
-    for model, (hashes, _, _) in zip(models, found, strict=True):
-        forecast, notes = model.forecast(table, control_for(settings))
-        log_info(*notes)
-        scored.append(Scored(table.rows, hashes[chosen], truth[chosen], forecast))
-    usable = np.all([each.forecast.usable for each in scored], axis=0)
+    for model, own in zip(models, found, strict=True):
+        output, notes = model.output(table, control_for(settings))
+        log_warning(*notes)
+        scored.append(ScoredRows(table.rows, own.hashes[chosen], truth[chosen], output))
+    usable = np.all([each.output.usable for each in scored], axis=0)
     if not usable.any():
         raise SvmError("no row has a prediction", table.source, "fill in the gaps")
     if not usable.all():
-        log_info(f"left out for having no prediction: {counted(int((~usable).sum()))}")
-    return Selection([each.take(usable) for each in scored], target, name, flattering)
+        log_warning(f"left out for having no prediction: {counted(int((~usable).sum()))}")
+        scored = [each.take(usable) for each in scored]
+        table = table.take(usable)
+    return Selection(scored, target, name, flattering, table)
 
 
-def _truth(models: list[Model], table: Table) -> tuple[Target, np.ndarray]:
+def _read_truth(models: Sequence[FittedModel], table: Table) -> tuple[Target, np.ndarray]:
     own = models[0].target
     target, truth = own.read(table)
     if new := target.labels[len(own.labels) :]:
         if truth.min() >= len(own.labels):
             what = f"no label ({listed(new)}) is one of the model's classes ({listed(own.labels)})"
             raise SvmError(what, table.where(column=own.name), "write the labels as in training")
-        log_info(f"classes that the model does not know, and so gets wrong: {listed(new)}")
+        log_warning(f"classes that the model does not know, and so gets wrong: {listed(new)}")
     return _joint_target(target, models), truth
 
 
-def _joint_target(target: Target, models: list[Model]) -> Target:
-    others = models[-1].target.labels
-    codes = match_labels(others, target.labels)
-    new = (label for label, code in zip(others, codes, strict=True) if code is None)
-    return replace(target, labels=(*target.labels, *new))
+def _joint_target(target: Target, models: Sequence[FittedModel]) -> Target:
+    """Append the classes that the later models have and `target` lacks."""
+    for model in models[1:]:
+        labels = model.target.labels
+        codes = match_labels(labels, target.labels)
+        new = [label for label, code in zip(labels, codes, strict=True) if code is None]
+        target = replace(target, labels=(*target.labels, *new))
+    return target
 
 
-def _choose(
-    models: list[Model], found: list[tuple[np.ndarray, np.ndarray, bool]], wanted: str | None
+def _choose_rows(
+    models: Sequence[FittedModel], found: list[Found], wanted: str | None
 ) -> tuple[np.ndarray, str, bool]:
-    """A mask of the rows to score, their name, and whether their figures flatter."""
-    trained = np.any([mask for _, mask, _ in found], axis=0)
-    whole = any(contained for *_, contained in found)
-    count = int(trained.sum())
-    who = "the model was" if len(models) == 1 else "one or both models were"
-    log_info(f"{who} trained on {count} of the {counted(len(trained))}")
-    name = wanted or ("all" if not whole else "train" if trained.all() else "holdout")
+    """Return a mask of the rows to score, their name, and whether their figures flatter."""
+    trained = np.zeros_like(found[0].mask)
+    for model, own in zip(models, found, strict=True):
+        # Where few distinct rows are possible, a new row may equal a training row by chance.
+        if own.complete or wanted == "train" or not mostly_repeats(model.metadata.hashes):
+            trained |= own.mask
+    who = "the model was" if len(models) == 1 else "at least one of the models was"
+    log_info(f"{who} trained on {int(trained.sum())} of the {counted(len(trained))}")
+    name = wanted or ("train" if trained.all() else "holdout" if trained.any() else "all")
     chosen = {"all": np.ones_like(trained), "train": trained, "holdout": ~trained}[name]
     if not chosen.any():
         what = "no row was trained on" if name == "train" else "every row was trained on"
         raise SvmError(what, "--rows", "choose others, or give other data")
-    telling = whole or not mostly_repeats(models[0].record.hashes)
-    mixed = name == "all" and telling and (whole or 2 * count > len(trained))
-    if name == "train" or mixed:
-        share = "" if trained[chosen].all() else "partly "
-        log_info(
-            f"these are {share}TRAINING figures, which flatter the model: use --holdout or new data"
+    seen = trained[chosen]
+    if seen.any():
+        log_warning(
+            f"these are {'' if seen.all() else 'partly '}TRAINING figures, which flatter the "
+            "model; give new data, or fit with --holdout"
         )
-    elif name == "holdout":
+    elif trained.any():
         log_info(f"figures for the other {counted(int(chosen.sum()))} (--rows chooses)")
-    return chosen, name, mixed or (name == "train" and wanted is None)
+    return chosen, name, bool(seen.any()) and wanted != "train"

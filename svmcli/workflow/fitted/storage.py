@@ -1,32 +1,41 @@
-"""A model as the content of an archive, and where that is written."""
+"""Save and load a model: the keys of its file, and the rules for the place where it is written."""
 
 import os
 from collections.abc import Iterable
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+import numpy as np
 
 from svmcli import __version__
 from svmcli.errors import SvmError
-from svmcli.files.archive import is_archive, read_archive, write_archive
-from svmcli.files.atomic import check_output, is_stream
+from svmcli.files.archive import is_archive, load_archive, save_archive
+from svmcli.files.atomic import check_output, is_stream, keep_earlier
+from svmcli.files.privacy import privacy_scope
 from svmcli.steps import Recipe
 from svmcli.svm import FittedSVM
 from svmcli.workflow.data.roles import Roles
 from svmcli.workflow.data.targets import Target
 from svmcli.workflow.fitted.consistency import check_parts
-from svmcli.workflow.fitted.deciding import ModelOutput, Postprocessor
-from svmcli.workflow.fitted.model import FitMetadata, Model, Scored
+from svmcli.workflow.fitted.data_file import DataFile
+from svmcli.workflow.fitted.migration import from_format_1
+from svmcli.workflow.fitted.parts import FitMetadata, FittedModel, Member, ScoredRows, TargetScaling
+from svmcli.workflow.fitted.postprocessing import ModelOutput, Postprocessor
+from svmcli.workflow.fitted.snapshots import restore_frame
+from svmcli.workflow.notes import log_warning
 
-_PACKINGS = (".gz", ".bz2", ".xz", ".zip")
+ModelType = TypeVar("ModelType", bound=FittedModel)
+
+_COMPRESSION_SUFFIXES = (".gz", ".bz2", ".xz", ".zip")
 
 
 def default_path(data: str | None) -> str:
-    """The data's name with `.svm`, in the current folder."""
+    """Return the data's name with `.svm`, in the current folder."""
     if data is None or data == "/dev/stdin" or is_stream(data):
         return "model.svm"
-    name = Path(data)
-    return Path(name.stem if name.suffix.lower() in _PACKINGS else name.name).stem + ".svm"
+    path = Path(data)
+    name = path.stem if path.suffix.lower() in _COMPRESSION_SUFFIXES else path.name
+    return Path(name).stem + ".svm"
 
 
 def check_model_path(path: str, inputs: Iterable[str | None] = ()) -> None:
@@ -34,63 +43,246 @@ def check_model_path(path: str, inputs: Iterable[str | None] = ()) -> None:
     if path == "-":
         raise SvmError("a model cannot go to standard output", "--output", "name a file")
     check_output(path, inputs)
-    if os.path.isfile(path) and os.path.getsize(path) and not is_archive(path):
+    if _holds_something(path) and not is_archive(path):
         raise SvmError("this file exists and is not a model", path, "choose another name with -o")
 
 
-def save(model: Model, path: str, inputs: Iterable[str | None] = ()) -> None:
+def save_model(
+    model: FittedModel, path: str, inputs: Iterable[str | None] = (), default_name: bool = False
+) -> None:
+    """Write the model atomically, keeping an earlier one that would otherwise be lost.
+
+    default_name: the user did not choose `path`, and so did not ask to replace what it holds.
+    """
     check_model_path(path, inputs)
-    record = dict(vars(model.record))
-    held = model.record.holdout
-    content = {
-        "svmcli": __version__,
-        "target": asdict(model.target),
-        "roles": vars(model.roles),
-        "formats": model.formats,
-        "recipe": model.recipe.state(),
-        "machine": model.machine.state(),
-        "centre": model.centre,
-        "scale": model.scale,
-        "rule": model.rule.state(),
-        # Optional parts stand at the top level, where a reader of format 1 passes over them.
-        "rounded_hashes": record.pop("rounded_hashes"),
-        "record": record | {"holdout": held and vars(held) | {"forecast": vars(held.forecast)}},
-    }
-    write_archive(path, content)
+    if _holds_something(path) and (reason := _reason_to_keep(path, model, default_name)):
+        log_warning(f"{path} held {reason}, which is kept as {keep_earlier(path)}")
+    with privacy_scope(model.privacy):
+        save_archive(path, _model_state(model, path))
 
 
-def load(path: str | os.PathLike[str]) -> Model:
-    """Open a model file. It holds only data, so opening one runs no code."""
-    content = read_archive(os.fspath(path))
-    try:
-        model = _assemble(content)
-        check_parts(model)
-    except SvmError as error:
-        raise SvmError(error.what, os.fspath(path), error.cure) from error
-    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
-        what = f"the model file is damaged ({type(error).__name__}: {error})"
-        raise SvmError(what, os.fspath(path), "copy it again, or fit it again") from error
+def load_model(path: str, model_type: type[ModelType]) -> ModelType:
+    """Open a model file of any format. It holds only data, so opening one runs no code."""
+    with privacy_scope():
+        file_format, content = load_archive(path)
+        try:
+            if file_format == 1:
+                content = from_format_1(content)
+            model = _restore_model(content, path, model_type)
+            check_parts(model)
+        except SvmError as error:
+            raise SvmError(error.what, path, error.cure) from error
+        except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+            what = f"the model file is damaged ({type(error).__name__}: {error})"
+            raise SvmError(what, path, "copy it again, or fit it again") from error
     return model
 
 
-def as_model(model: Model | str | os.PathLike[str]) -> Model:
-    return model if isinstance(model, Model) else load(model)
+def _holds_something(path: str) -> bool:
+    return not is_stream(path) and os.path.isfile(path) and os.path.getsize(path) > 0
 
 
-def _assemble(content: dict[str, Any]) -> Model:
-    target = Target(**content["target"] | {"labels": tuple(content["target"]["labels"])})
-    record = content["record"]
-    held = content["record"]["holdout"]
-    holdout = held and Scored(**held | {"forecast": ModelOutput(**held["forecast"])})
-    return Model(
-        Roles(**content["roles"]),
-        dict(content["formats"]),
-        Recipe.from_state(content["recipe"]),
-        FittedSVM.from_state(content["machine"]),
-        float(content["centre"]),
-        float(content["scale"]),
-        Postprocessor.from_state(target, content["rule"]),
-        FitMetadata(
-            **record | {"holdout": holdout, "rounded_hashes": content.get("rounded_hashes")}
-        ),
+def _reason_to_keep(path: str, model: FittedModel, default_name: bool) -> str | None:
+    """Describe the model at `path` if `model` must not take its place without a trace."""
+    if model.converged and not default_name:
+        return None
+    try:
+        earlier = load_model(path, FittedModel)
+    except SvmError:
+        return "a model that this release cannot read"
+    if earlier.converged and not model.converged:
+        return "a converged model"
+    if not default_name:
+        return None
+    if (earlier.target.name, earlier.target.task) != (model.target.name, model.target.task):
+        return "a model of another target"
+    if not _same_data(earlier.metadata, model.metadata):
+        return "a model of other data"
+    if earlier.metadata.tuning is not None and not _same_search(earlier.metadata, model.metadata):
+        return "the result of a search"
+    return None
+
+
+def _same_data(earlier: FitMetadata, later: FitMetadata) -> bool:
+    first = earlier.data_file
+    second = later.data_file
+    if first is None or second is None or first.size is None:
+        return np.array_equal(_all_hashes(earlier), _all_hashes(later))
+    same_bytes = (first.size, first.crc32) == (second.size, second.crc32)
+    return same_bytes and earlier.config.get("sheet") == later.config.get("sheet")
+
+
+def _all_hashes(metadata: FitMetadata) -> np.ndarray:
+    holdout = metadata.holdout
+    return np.union1d(metadata.hashes, metadata.hashes if holdout is None else holdout.hashes)
+
+
+def _same_search(earlier: FitMetadata, later: FitMetadata) -> bool:
+    if earlier.tuning is None or later.tuning is None or earlier.config != later.config:
+        return False
+    same_table = restore_frame(earlier.tuning).equals(restore_frame(later.tuning))
+    return same_table and earlier.figures.keys() == later.figures.keys()
+
+
+# The functions below spell out every saved key, so that renaming a field cannot change the format.
+
+
+def _model_state(model: FittedModel, path: str) -> dict[str, Any]:
+    recipes = list(dict.fromkeys(member.recipe for member in model.members))
+    return {
+        "svmcli": __version__,
+        "target": _target_state(model.target),
+        "roles": _roles_state(model.roles),
+        "formats": model.formats,
+        "recipes": [recipe.state() for recipe in recipes],
+        "members": [_member_state(member, recipes) for member in model.members],
+        "postprocessor": model.postprocessor.state(),
+        "metadata": _metadata_state(model.metadata, path),
+    }
+
+
+def _restore_model(state: dict[str, Any], path: str, model_type: type[ModelType]) -> ModelType:
+    target = _restore_target(state["target"])
+    recipes = [Recipe.from_state(recipe) for recipe in state["recipes"]]
+    return model_type(
+        roles=_restore_roles(state["roles"]),
+        formats=dict(state["formats"]),
+        members=tuple(_restore_member(member, recipes) for member in state["members"]),
+        postprocessor=Postprocessor.from_state(target, state["postprocessor"]),
+        metadata=_restore_metadata(state["metadata"], path),
+        path=path,
     )
+
+
+def _target_state(target: Target) -> dict[str, Any]:
+    return {
+        "task": target.task,
+        "name": target.name,
+        "labels": target.labels,
+        "positive": target.positive,
+    }
+
+
+def _restore_target(state: dict[str, Any]) -> Target:
+    return Target(state["task"], state["name"], tuple(state["labels"]), state["positive"])
+
+
+def _roles_state(roles: Roles) -> dict[str, Any]:
+    return {
+        "target": roles.target,
+        "weights": roles.weights,
+        "strata": roles.strata,
+        "group": roles.group,
+        "time": roles.time,
+        "fold_column": roles.fold_column,
+        "categorical": roles.categorical,
+        "text": roles.text,
+        "smiles": roles.smiles,
+        "id": roles.id,
+        "predictors": roles.predictors,
+    }
+
+
+def _restore_roles(state: dict[str, Any]) -> Roles:
+    return Roles(
+        target=state["target"],
+        weights=state["weights"],
+        strata=state["strata"],
+        group=state["group"],
+        time=state["time"],
+        fold_column=state["fold_column"],
+        categorical=state["categorical"],
+        text=state["text"],
+        smiles=state["smiles"],
+        id=state["id"],
+        predictors=state["predictors"],
+    )
+
+
+def _member_state(member: Member, recipes: list[Recipe]) -> dict[str, Any]:
+    scaling = member.scaling
+    return {
+        "recipe": recipes.index(member.recipe),
+        "svm": member.svm.state(),
+        "scaling": {
+            "center": scaling.center,
+            "scale": scaling.scale,
+            "transform": scaling.transform,
+            "shift": scaling.shift,
+        },
+        "weight": member.weight,
+    }
+
+
+def _restore_member(state: dict[str, Any], recipes: list[Recipe]) -> Member:
+    saved = state["scaling"]
+    scaling = TargetScaling(
+        float(saved["center"]), float(saved["scale"]), saved["transform"], float(saved["shift"])
+    )
+    svm = FittedSVM.from_state(state["svm"])
+    return Member(recipes[state["recipe"]], svm, scaling, float(state["weight"]))
+
+
+def _metadata_state(metadata: FitMetadata, path: str) -> dict[str, Any]:
+    return {
+        "config": metadata.config,
+        "figures": metadata.figures,
+        "support_rows": metadata.support_rows,
+        "hashes": metadata.hashes,
+        "prior": metadata.prior,
+        "weights": metadata.weights,
+        "holdout": metadata.holdout and _holdout_state(metadata.holdout),
+        "tuning": metadata.tuning,
+        "search": metadata.search,
+        "profile": metadata.profile,
+        "data_file": metadata.data_file and metadata.data_file.state(path),
+        "rounded_hashes": metadata.rounded_hashes,
+        "samples": metadata.samples,
+    }
+
+
+def _restore_metadata(state: dict[str, Any], path: str) -> FitMetadata:
+    return FitMetadata(
+        config=state["config"],
+        figures=state["figures"],
+        support_rows=state["support_rows"],
+        hashes=state["hashes"],
+        prior=state["prior"],
+        weights=state["weights"],
+        holdout=state["holdout"] and _restore_holdout(state["holdout"]),
+        tuning=state["tuning"],
+        search=state["search"],
+        profile=state["profile"],
+        data_file=state["data_file"] and DataFile.from_state(state["data_file"], path),
+        rounded_hashes=state["rounded_hashes"],
+        samples=state["samples"],
+    )
+
+
+def _holdout_state(holdout: ScoredRows) -> dict[str, Any]:
+    output = holdout.output
+    return {
+        "rows": holdout.rows,
+        "hashes": holdout.hashes,
+        "truth": holdout.truth,
+        "groups": holdout.groups,
+        "decision": output.decision,
+        "predicted": output.predicted,
+        "probabilities": output.probabilities,
+        "scores": output.scores,
+    }
+
+
+def _restore_holdout(state: dict[str, Any]) -> ScoredRows:
+    output = ModelOutput(
+        state["decision"], state["predicted"], state["probabilities"], state["scores"]
+    )
+    return ScoredRows(state["rows"], state["hashes"], state["truth"], output, state["groups"])
+
+
+def __getattr__(name: str) -> Any:  # OLD NAMES
+    if name in ("load", "as_model"):
+        from importlib import import_module
+
+        return getattr(import_module("svmcli.workflow.fitted.model"), name)
+    raise AttributeError(name)

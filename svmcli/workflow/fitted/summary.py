@@ -1,51 +1,75 @@
-"""A model in a few named values, and the command that makes it again."""
+"""Describe a model in a few named values, with the command that makes it again."""
 
 import json
 import shlex
 from collections.abc import Mapping
+from html import escape
 from typing import Any
 
 from svmcli.svm.spec import DEFAULT_NOVELTY_NU
-from svmcli.workflow.fitted.model import Model
+from svmcli.values import FLAG
+from svmcli.workflow.data.targets import Target
+from svmcli.workflow.fitted.parts import FittedModel, Member
 from svmcli.workflow.settings.declared import SETTINGS, option_name
-from svmcli.workflow.settings.values import FLAG
+
+# A notebook shows this many items of a list, such as the intercepts of many class pairs.
+MAX_SHOWN_ITEMS = 10
 
 
-def summarize(model: Model) -> dict[str, Any]:
-    """Entries that do not apply to the model are left out."""
-    machine = model.machine
+def summarize(model: FittedModel) -> dict[str, Any]:
+    """Return the summary that `svm inspect` prints, without the entries that do not apply.
+
+    An entry that describes one SVM is a list, with an item for each, if there are several members.
+    """
     target = model.target
-    figures = dict(model.record.figures)
-    spec = machine.spec
+    postprocessor = model.postprocessor
+    figures = dict(model.metadata.figures)
     classifies = target.task == "classification"
-    by_class = classifies and len(machine.counts) == len(target.labels)
+    several = len(model.members) > 1
     summary = {
         "task": target.task,
         "target": target.name,
         "rows": figures.pop("rows"),
-        "features": len(model.recipe.features),
-        "kernel": spec.kernel.name,
-        **spec.kernel.settings,
-        **_loss(model),
-        "approximate": None if spec.rank is None else len(machine.support),
+        "members": len(model.members) if several else None,
+        "member_weight": [member.weight for member in model.members] if several else None,
+        **_merged([_member_settings(member) for member in model.members]),
         "classes": list(target.labels) if classifies else None,
         "positive": None if target.positive is None else target.labels[target.positive],
-        "class_weight": spec.class_weight and list(spec.class_weight),
-        "probability": model.rule.calibration is not None if classifies else None,
-        "threshold": model.rule.threshold,
-        "intervals": model.rule.conformal is not None if target.task == "regression" else None,
-        "n_support": len(machine.support),
-        "n_support_by_class": machine.counts.tolist() if by_class else None,
-        "intercept": (target.sign * machine.intercept).squeeze().tolist(),
-        "objective": machine.objective.squeeze().tolist(),
+        "class_weight": postprocessor.class_weight and list(postprocessor.class_weight),
+        "probability": model.calibrated if classifies else None,
+        "threshold": postprocessor.threshold,
+        "intervals": postprocessor.conformal is not None if target.task == "regression" else None,
+        "n_support": model.n_support,
+        **({} if several else _solution(model.members[0], target)),
         **figures,
-        "command": command_line(model.record.config),
+        "command": command_line(model.metadata.config),
     }
     return {name: value for name, value in summary.items() if value is not None or name == "target"}
 
 
-def _loss(model: Model) -> dict[str, Any]:
-    spec = model.machine.spec
+def _merged(entries: list[dict[str, Any]]) -> dict[str, Any]:
+    """Turn the members' entries into one list for each name that any of them has a value for."""
+    if len(entries) == 1:
+        return entries[0]
+    names = [name for each in entries for name, value in each.items() if value is not None]
+    return {name: [each.get(name) for each in entries] for name in names}
+
+
+def _member_settings(member: Member) -> dict[str, Any]:
+    params = member.svm.spec
+    transform = member.scaling.transform
+    return {
+        "features": len(member.recipe.features),
+        "kernel": params.kernel.name,
+        **params.kernel.settings,
+        **_formulation(member),
+        "target_transform": None if transform == "none" else transform,
+        "approximate": None if params.rank is None else len(member.svm.support),
+    }
+
+
+def _formulation(member: Member) -> dict[str, Any]:
+    spec = member.svm.spec
     if spec.task == "novelty":
         return {"type": "one-class", "nu": spec.nu or DEFAULT_NOVELTY_NU}
     if spec.task == "classification":
@@ -55,14 +79,55 @@ def _loss(model: Model) -> dict[str, Any]:
     return {"type": f"{kind}-regression", "cost": spec.cost, kind: value}
 
 
+def _solution(member: Member, target: Target) -> dict[str, Any]:
+    svm = member.svm
+    by_class = target.task == "classification" and len(svm.counts) == len(target.labels)
+    return {
+        "n_support_by_class": svm.counts.tolist() if by_class else None,
+        "intercept": (target.sign * svm.intercept).squeeze().tolist(),
+        "objective": svm.objective.squeeze().tolist(),
+    }
+
+
+def summary_text(model: FittedModel) -> str:
+    """Return the summary as aligned lines, as Python's prompt shows a model."""
+    entries = summarize(model)
+    width = max(map(len, entries))
+    lines = [f"  {name:<{width}}  {_shown(value)}" for name, value in entries.items()]
+    return "\n".join(["svmcli model", *lines])
+
+
+def summary_html(model: FittedModel) -> str:
+    """Return the summary as an HTML table, as a notebook shows a model."""
+    rows = "".join(
+        f'<tr><th style="text-align:left">{escape(name)}</th>'
+        f'<td style="text-align:left">{escape(_shown(value))}</td></tr>'
+        for name, value in summarize(model).items()
+    )
+    # The classes keep MathJax from reading the text between two dollar signs as a formula.
+    caption = "<caption>svmcli model</caption>"
+    return f'<table class="tex2jax_ignore mathjax_ignore">{caption}{rows}</table>'
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, list):
+        more = ["..."] if len(value) > MAX_SHOWN_ITEMS else []
+        return ", ".join([*map(_shown, value[:MAX_SHOWN_ITEMS]), *more])
+    text = f"{value:.4g}" if isinstance(value, float) else str(value)
+    return text if text.isprintable() else repr(text)
+
+
 def command_line(config: Mapping[str, Any]) -> str:
-    """`svm fit` with these settings, quoted for a shell."""
+    """Return `svm fit` with these settings, quoted for a shell."""
     data = config.get("data", "DATA")
-    words = ["svm", "fit", f"./{data}" if data.startswith("-") and data != "-" else data]
-    return shlex.join(words + option_words({n: v for n, v in config.items() if n != "data"}))
+    if data.startswith("-") and data != "-":
+        data = f"./{data}"
+    settings = {name: value for name, value in config.items() if name != "data"}
+    return shlex.join(["svm", "fit", data, *option_words(settings)])
 
 
 def option_words(settings: Mapping[str, Any]) -> list[str]:
+    """Return settings, as a config holds them, as the words of a command line."""
     words = []
     for name, value in settings.items():
         if SETTINGS[name].kind is FLAG:
@@ -73,8 +138,10 @@ def option_words(settings: Mapping[str, Any]) -> list[str]:
 
 
 def _option_value(name: str, value: Any) -> str:
-    if name == "recipe":
-        return json.dumps(value, ensure_ascii=False)
     if isinstance(value, dict):
-        return ",".join(f"{label}={weight}" for label, weight in value.items())
-    return ",".join(value) if isinstance(value, list) else str(value)
+        return ",".join(f"{key}={item}" for key, item in value.items())
+    if not isinstance(value, list):
+        return str(value)
+    if name == "recipe" or any(isinstance(item, dict) for item in value):
+        return json.dumps(value, ensure_ascii=False)
+    return ",".join(value)

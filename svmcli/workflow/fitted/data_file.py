@@ -1,0 +1,89 @@
+"""The file that a model was trained on: where to look for it, and how to recognise it."""
+
+import os
+import zlib
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any
+
+from svmcli.files.atomic import is_stream
+
+_READ_BYTES = 2**20  # large enough to read at full speed, small enough to stay in the cache
+
+
+@dataclass(frozen=True)
+class DataFile:
+    """The place and the checksum of a training file.
+
+    given: the path as the user gave it.
+    path: where the file should be now, as an absolute path. A model file stores it relative to
+        its own folder, so the two may move together.
+    size, crc32: of the file's bytes; None in a model of format 1.
+    model_folder: where the model file lay when it was loaded.
+    """
+
+    given: str
+    path: str
+    size: int | None = None
+    crc32: int | None = None
+    model_folder: str | None = None
+
+    @classmethod
+    def of(cls, path: str | None) -> "DataFile | None":
+        """Describe the file at `path`; return None for a DataFrame, standard input or a pipe."""
+        if path is None or path == "/dev/stdin" or is_stream(path) or not os.path.isfile(path):
+            return None
+        return cls(path, os.path.realpath(path), os.path.getsize(path), _checksum(path))
+
+    def candidates(self) -> list[str]:
+        """Return the existing files that may be this one, the likeliest first."""
+        places = [self.path, self.given]
+        if self.model_folder is not None:
+            places.append(os.path.join(self.model_folder, os.path.basename(self.path)))
+        distinct = {os.path.realpath(place): place for place in places if os.path.isfile(place)}
+        return list(distinct.values())
+
+    def is_at(self, path: str) -> bool:
+        """Whether `path` is this file, even if edited since, or holds the same bytes."""
+        if not os.path.isfile(path):
+            return False
+        places = self.candidates()
+        if self.size is not None and os.path.isfile(self.path):
+            places = [self.path]
+        if any(os.path.samefile(place, path) for place in places):
+            return True
+        with suppress(OSError):
+            return os.path.getsize(path) == self.size and _checksum(path) == self.crc32
+        return False
+
+    def state(self, model_path: str) -> dict[str, Any]:
+        """Return what a model file at `model_path` stores."""
+        path = self.path
+        with suppress(ValueError):  # Windows has no relative path from one drive to another
+            path = os.path.relpath(path, _folder_of(model_path))
+        return {
+            "given": self.given,
+            "path": PurePath(path).as_posix(),
+            "size": self.size,
+            "crc32": self.crc32,
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any], model_path: str) -> "DataFile":
+        """Restore what `state` returned, for a model file that now lies at `model_path`."""
+        folder = _folder_of(model_path)
+        path = os.path.normpath(os.path.join(folder, state["path"]))
+        return cls(os.fspath(state["given"]), path, state["size"], state["crc32"], folder)
+
+
+def _folder_of(model_path: str) -> str:
+    return os.getcwd() if is_stream(model_path) else os.path.dirname(os.path.realpath(model_path))
+
+
+def _checksum(path: str) -> int:
+    checksum = 0
+    with open(path, "rb") as stream:
+        while block := stream.read(_READ_BYTES):
+            checksum = zlib.crc32(block, checksum)
+    return checksum
