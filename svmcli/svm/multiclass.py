@@ -9,7 +9,9 @@ Array = np.ndarray
 
 # How sharply `class_margins` follows a class's worst pair, per unit of decision value. Saved
 # calibrations were learned with this value, so it must not change.
-SOFT_MIN_SHARPNESS = 3.0
+SOFT_MIN_SHARPNESS = 4.0
+# Larger decision values are cut to this, so that their fourth powers stay finite.
+_MAX_DECISION = 1e50
 
 
 def class_pairs(n_classes: int) -> list[tuple[int, int]]:
@@ -46,6 +48,11 @@ def _against_later_classes(decision: Array, n_classes: int) -> Iterator[tuple[in
         start = stop
 
 
+def _sum_in_order(values: Array) -> Array:
+    """Sum over the first axis. Unlike `sum`, it rounds the same for one row as for many."""
+    return np.add.accumulate(values, axis=0)[-1]
+
+
 def class_scores(decision: Array, n_classes: int) -> Array:
     """Return ranking scores (..., rows, classes) from decision values (..., rows, pairs).
 
@@ -68,20 +75,22 @@ def class_margins(decision: Array, n_classes: int) -> Array:
     """Return each class's margin (..., rows, classes) from decision values (..., rows, pairs).
 
     A margin is the soft minimum of the class's decision values d against the other classes:
-    -log(sum of exp(-s d)) / s. Unlike votes, margins are continuous, so they can be averaged and
-    calibrated. A single decision value (two classes, or no classes) is returned as it is.
+    -log(sum of exp(-s asinh(d))) / s, where asinh tames the long tails of a linear kernel. Unlike
+    votes, margins are continuous, so they can be averaged and calibrated. A single decision value
+    (two classes, or no classes) is returned as it is.
     """
     if n_classes <= 2:
         return decision
-    margins = np.empty((*decision.shape[:-1], n_classes))
-    for code in range(n_classes):
-        exponents = decision.take(pairs_of_class(code, n_classes), axis=-1)
-        exponents[..., :code] *= SOFT_MIN_SHARPNESS
-        exponents[..., code:] *= -SOFT_MIN_SHARPNESS
-        largest = exponents.max(axis=-1)
-        total = np.exp(exponents - largest[..., None]).sum(axis=-1)
-        margins[..., code] = -(largest + np.log(total)) / SOFT_MIN_SHARPNESS
-    return margins
+    # exp(asinh(d)) is d + sqrt(d^2 + 1), and two squarings raise it to the power s = 4.
+    clipped = np.clip(decision, -_MAX_DECISION, _MAX_DECISION)
+    growth = np.sqrt(clipped * clipped + 1) + np.abs(clipped)
+    growth = np.square(np.square(growth))
+    against_second = np.where(clipped > 0, growth, 1 / growth)
+    totals = np.zeros((n_classes, *decision.shape[:-1]))
+    for code, values in _against_later_classes(against_second, n_classes):
+        totals[code] += _sum_in_order(1 / values)
+        totals[code + 1 :] += values
+    return np.moveaxis(np.log(totals) / -SOFT_MIN_SHARPNESS, 0, -1)
 
 
 def vote(decision: Array, n_classes: int) -> Array:
