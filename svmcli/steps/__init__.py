@@ -3,23 +3,29 @@
 from svmcli.steps.catalog import STEPS
 from svmcli.steps.columns import Columns
 from svmcli.steps.defaults import default_recipe
+from svmcli.steps.outliers import target_scaling, wild_values
 from svmcli.steps.recipe import Prepared, Recipe, learn_recipe
 from svmcli.steps.setting import Setting
 from svmcli.steps.specs import StepSpec, parse_recipe, recipe_axes, step_spec
-from svmcli.steps.step import FeatureOrigin, Step
+from svmcli.steps.step import FeatureOrigin, OutOfTime, Step, SupervisedStep, Supervision
 
 __all__ = [
     "STEPS",
     "Columns",
     "FeatureOrigin",
+    "OutOfTime",
     "Prepared",
     "Recipe",
     "Setting",
     "Step",
     "StepSpec",
+    "SupervisedStep",
+    "Supervision",
     "default_recipe",
     "learn_recipe",
     "parse_recipe",
     "recipe_axes",
     "step_spec",
+    "target_scaling",
+    "wild_values",
 ]

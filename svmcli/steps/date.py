@@ -45,6 +45,7 @@ class Date(Expansion):
             choices=tuple(PARTS),
         )
     }
+    saved: ClassVar = {"parts": "parts"}
 
     parts: list[list[str]]
 

@@ -31,6 +31,7 @@ class Dummy(Expansion):
             int, 100, "With more levels than this, the rarest share the indicator `other`", 2
         ),
     }
+    saved: ClassVar = {"levels": "levels", "slots": "slots"}
 
     levels: list[list[str]]
     slots: list[list[int]]

@@ -37,6 +37,13 @@ class Fingerprint(Expansion):
         "size": Setting(int, 2048, "The length of a Morgan fingerprint", 8, 1 << 18),
         "unit_length": Setting(bool, False, "Scale each molecule's features to length 1"),
     }
+    saved: ClassVar = {
+        "vocabularies": "vocabularies",
+        "features": "features",
+        "radius": "radius",
+        "size": "size",
+        "unit_length": "unit_length",
+    }
 
     vocabularies: list[list[str]]
     features: str

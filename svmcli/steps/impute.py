@@ -1,7 +1,7 @@
 """Steps that fill each column's gaps with one value."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -20,6 +20,7 @@ class ImputeNumber(Step):
     """fills: (columns,), NaN for a column that had no value in training."""
 
     takes = (NUMBER,)
+    saved: ClassVar = {"fills": "fills"}
 
     fills: np.ndarray
 
@@ -64,6 +65,7 @@ class ImputeMode(Step):
 
     name = "impute_mode"
     takes = (CATEGORY,)
+    saved: ClassVar = {"fills": "fills"}
 
     fills: list[str | None]
 

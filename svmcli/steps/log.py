@@ -40,6 +40,7 @@ class Log(Curve):
         "base": Setting(float, math.e, "The base of the logarithm", 1.001),
         "offset": Setting(float, 0.0, "Added before the logarithm is taken"),
     }
+    saved: ClassVar = {"base": "base", "offset": "offset"}
 
     base: float
     offset: float

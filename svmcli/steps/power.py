@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -27,6 +27,8 @@ class Power(Curve):
     p is the column's lambda, and for Yeo-Johnson's negative values, lambda - 2.
     skipped: the columns left as they are, each with the reason.
     """
+
+    saved: ClassVar = {"lambdas": "lambdas", "skipped": "skipped"}
 
     lambdas: np.ndarray
     skipped: list[list[str]]

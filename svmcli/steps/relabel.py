@@ -20,6 +20,7 @@ class Unknown(Step):
     name = "unknown"
     takes = (CATEGORY,)
     settings: ClassVar = {"level": Setting(str, "unknown", "The level for missing values")}
+    saved: ClassVar = {"level": "level"}
 
     level: str
 
@@ -38,6 +39,7 @@ class Pool(Step):
     """
 
     takes = (CATEGORY,)
+    saved: ClassVar = {"level": "level", "kept": "kept", "seen": "seen"}
 
     level: str
     kept: list[list[str]]

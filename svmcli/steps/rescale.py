@@ -1,7 +1,7 @@
 """Steps that shift and scale each numeric column."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -16,6 +16,7 @@ class Rescale(Step):
     """Each column becomes (x - centre) / scale."""
 
     takes = (NUMBER,)
+    saved: ClassVar = {"centre": "centre", "scale": "scale"}
 
     centre: np.ndarray
     scale: np.ndarray

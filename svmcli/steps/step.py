@@ -1,18 +1,21 @@
-"""What every step is: a dataclass of what it learned, with its settings declared on the class."""
+"""The base classes of recipe steps. A step is a frozen dataclass of what it learned."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any, ClassVar, Self
 
+import numpy as np
+
 from svmcli.control import Control
-from svmcli.errors import listed
+from svmcli.errors import SvmError, listed
 from svmcli.steps.columns import Columns
 from svmcli.steps.setting import Setting
 
-Finding = tuple[str, str, Any]
+TidyRow = tuple[str, str, Any]
 """A line of `tidy`: the column, what was learned about it, and the value."""
+Finding = TidyRow
 
 COLUMNS = Setting(
     list,
@@ -21,12 +24,22 @@ COLUMNS = Setting(
 )
 
 
+class OutOfTime(SvmError):
+    """The deadline passed during a step, which has no partial result to return."""
+
+
+def require_time(control: Control) -> None:
+    """Raise `OutOfTime` if the deadline has passed. Slow steps call this between blocks of work."""
+    if control.expired():
+        raise OutOfTime("time ran out in the recipe", "--time-limit", "allow more time")
+
+
 @dataclass(frozen=True)
 class FeatureOrigin:
-    """Where a feature comes from.
+    """Where a feature comes from, so that weights can be reported in the input's own units.
 
     columns: the input columns that it depends on, its own first.
-    centre, scale: the feature is (base - centre) / scale, filled gaps and clipping aside.
+    centre, scale: the feature is (base - centre) / scale, apart from filled gaps and clipping.
     raw: whether that base is the numeric input `columns[0]` itself, and not something derived
         such as an indicator, a logarithm or a component.
     """
@@ -38,24 +51,56 @@ class FeatureOrigin:
 
 
 def joint_columns(origins: Iterable[FeatureOrigin]) -> tuple[str, ...]:
+    """Return the input columns of all these origins, in order and each once."""
     return tuple(dict.fromkeys(column for origin in origins for column in origin.columns))
 
 
 @dataclass(frozen=True, eq=False)
+class Supervision:
+    """The target of the training rows, for the steps that learn from it.
+
+    task: "classification" or "regression".
+    y: (rows,) class codes, or the numbers to predict.
+    weights: (rows,) or None.
+    origins: where each current column comes from. `learn_steps` fills it in for each step.
+    """
+
+    task: str
+    y: np.ndarray
+    weights: np.ndarray | None = None
+    origins: Mapping[str, FeatureOrigin] = field(default_factory=dict)
+
+    def take(self, rows: np.ndarray) -> "Supervision":
+        """Return the target of the rows with these indices, or of those where a mask is true."""
+        weights = None if self.weights is None else self.weights[rows]
+        return replace(self, y=self.y[rows], weights=weights)
+
+
+@dataclass(frozen=True, eq=False)
 class Step(ABC):
-    """A learned step. Its fields are its whole state: JSON values and arrays, saved as they are.
+    """A learned step. Its fields are its whole state, and hold only JSON values and arrays.
 
     The first line of a step's docstring is its summary in the reference.
+
+    name: what a config calls the step.
+    takes: the kinds of column that it works on.
+    settings: what a config may set, besides `columns`.
+    saved: for each field that a class adds, its key in the model file and the field's name. A key
+        never changes. A field that is newer than its step has a default, for older files.
+    rescales: whether it passes over the `scaled_outputs` of earlier steps.
     """
 
     name: ClassVar[str]
     takes: ClassVar[tuple[str, ...]]
     settings: ClassVar[dict[str, Setting]] = {}
+    saved: ClassVar[dict[str, str]] = {"columns": "columns"}
+    rescales: ClassVar[bool] = False
 
     columns: list[str]
 
     @classmethod
     def declared(cls) -> dict[str, Setting]:
+        """Return all the step's settings, `columns` included."""
         return {"columns": COLUMNS, **cls.settings}
 
     @classmethod
@@ -63,33 +108,71 @@ class Step(ABC):
         return str(cls.__doc__).splitlines()[0]
 
     @classmethod
-    def learn(cls, data: Columns, columns: list[str], control: Control, settings: Any) -> Self:
-        """Learn from training rows. `columns` is never empty; each setting is an attribute.
+    def saved_fields(cls) -> dict[str, str]:
+        """Return the field for each saved key, from this class and its bases."""
+        fields: dict[str, str] = {}
+        for base in reversed(cls.__mro__):
+            fields |= vars(base).get("saved", {})
+        return fields
 
-        A step that learns nothing has a field for each setting, and needs no more than this.
+    def state(self) -> dict[str, Any]:
+        """Return what the model file stores of the step."""
+        return {key: getattr(self, name) for key, name in self.saved_fields().items()}
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> Self:
+        fields = cls.saved_fields()
+        return cls(**{fields[key]: value for key, value in state.items()})
+
+    @classmethod
+    def learn(cls, data: Columns, columns: list[str], control: Control, settings: Any) -> Self:
+        """Learn from training rows. `columns` is never empty, and each setting is an attribute.
+
+        This default suits a step that learns nothing and has a field for each setting.
         """
         return cls(columns, **vars(settings))
 
     @abstractmethod
     def apply(self, data: Columns, control: Control) -> Columns:
-        """New columns from the old ones, which stay untouched. No row depends on another."""
+        """Return the transformed columns. `data` is not changed, and no row depends on another."""
 
     @abstractmethod
-    def tidy(self) -> list[Finding]:
-        """What was learned."""
+    def tidy(self) -> list[TidyRow]:
+        """Return what the step learned, as rows of a table."""
 
     def remarks(self) -> list[str]:
-        """What a user should hear of when the step is learned."""
+        """Return the notes that a user should see when the step is learned."""
         return []
 
     def trace(self, origins: dict[str, FeatureOrigin]) -> dict[str, FeatureOrigin]:
-        """The origins of the columns that this step adds or changes, given those before it."""
+        """Return the origins of the columns that this step adds or changes, given earlier ones."""
         return {}
+
+    def scaled_outputs(self) -> list[str]:
+        """Return the new columns that are on a suitable scale already, such as word weights."""
+        return []
+
+
+class SupervisedStep(Step):
+    """A step that learns from the target as well as from the predictors."""
+
+    @classmethod
+    @abstractmethod
+    def learn_with_target(
+        cls, data: Columns, columns: list[str], control: Control, settings: Any, target: Supervision
+    ) -> Self:
+        """Learn as `Step.learn` does, from training rows and their target."""
+
+    def apply_to_training(self, data: Columns, control: Control, target: Supervision) -> Columns:
+        """Return the transformed training rows. A step that cross-fits overrides this."""
+        return self.apply(data, control)
 
 
 @dataclass(frozen=True, eq=False)
 class Expansion(Step):
-    """A step that replaces each of its columns by several new ones, its `outputs`."""
+    """A step that makes several new columns, its `outputs`, from each of its columns."""
+
+    saved: ClassVar = {"outputs": "outputs"}
 
     outputs: list[list[str]]
 
@@ -97,36 +180,51 @@ class Expansion(Step):
     def output_names(
         data: Columns, columns: list[str], labels: Sequence[Sequence[str]]
     ) -> list[list[str]]:
-        """`column_label` for each column's labels, made distinct from all other names."""
+        """Return `column_label` for each column's labels, made distinct from all other names."""
         pairs = zip(columns, labels, strict=True)
-        names = iter(data.fresh_names([f"{name}_{label}" for name, own in pairs for label in own]))
+        wanted = [f"{name}_{label}" for name, own in pairs for label in own]
+        names = iter(data.fresh_names(wanted))
         return [list(islice(names, len(own))) for own in labels]
 
-    def trace(self, origins: dict[str, FeatureOrigin]) -> dict[str, FeatureOrigin]:
+    def all_outputs(self) -> list[str]:
+        return [name for outputs in self.outputs for name in outputs]
+
+    def tidy(self) -> list[TidyRow]:
         pairs = zip(self.columns, self.outputs, strict=True)
-        return {
-            new: FeatureOrigin(origins[name].columns) for name, outputs in pairs for new in outputs
-        }
+        return [(name, "gives", output) for name, outputs in pairs for output in outputs]
+
+    def trace(self, origins: dict[str, FeatureOrigin]) -> dict[str, FeatureOrigin]:
+        traced: dict[str, FeatureOrigin] = {}
+        for name, outputs in zip(self.columns, self.outputs, strict=True):
+            traced |= dict.fromkeys(outputs, FeatureOrigin(origins[name].columns))
+        return traced
 
 
 @dataclass(frozen=True, eq=False)
 class Filter(Step):
-    """A step that drops its `columns`, each for the reason beside it."""
+    """A step that drops its `columns`, each for the reason at the same place in `reasons`.
+
+    drops: a phrase for what it drops, such as "constant columns".
+    """
 
     drops: ClassVar[str]
+    saved: ClassVar = {"reasons": "reasons"}
 
     reasons: list[str]
 
     @classmethod
     def dropping(cls, reasons: dict[str, str]) -> Self:
+        """Return the step that drops these columns for these reasons."""
         return cls(list(reasons), list(reasons.values()))
 
     def apply(self, data: Columns, control: Control) -> Columns:
         return data.without(self.columns)
 
-    def tidy(self) -> list[Finding]:
-        return [(n, "dropped", why) for n, why in zip(self.columns, self.reasons, strict=True)]
+    def tidy(self) -> list[TidyRow]:
+        pairs = zip(self.columns, self.reasons, strict=True)
+        return [(name, "dropped", reason) for name, reason in pairs]
 
     def remarks(self) -> list[str]:
-        dropped = f"the step {self.name} dropped {self.drops}: {listed(self.columns)}"
-        return [dropped] if self.columns else []
+        if not self.columns:
+            return []
+        return [f"the step {self.name} dropped {self.drops}: {listed(self.columns)}"]

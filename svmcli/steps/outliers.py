@@ -1,0 +1,189 @@
+"""Find the wild values and the long tails that would flatten a column when it is standardized.
+
+The functions take a block of shape (columns, rows) and ignore gaps. They sort only the columns
+that fail a quick test on a sample, so ordinary columns cost little more than their range.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from svmcli.steps.statistics import extremes, mean_and_sd
+
+# A value is wild if an empty stretch this many times the spread of the others lies before it. For
+# normal data that is about 40 standard deviations.
+WILD_GAP_RATIO = 10
+# In fewer rows than this, such a stretch can arise by chance, so it must be far longer.
+_FEW_ROWS = 20
+_FEW_ROWS_GAP_RATIO = 1000
+# Wild values are at most this share of the distinct values, or this many markers (97, 98, 99).
+_MAX_WILD_SHARE = 0.1
+_MAX_MARKERS = 3
+# A marker may fill most rows only if the column has this many distinct values.
+_MIN_DISTINCT_FOR_MAJORITY = 10
+
+# The bulk of a column lies within Tukey's outer fences, in interquartile ranges from the quartiles.
+_FENCE = 3
+# A tail is long if it raises the standard deviation to this many times that of the bulk...
+LONG_TAIL_SD_RATIO = 2
+# ...and the column spans this many interquartile ranges.
+_LONG_TAIL_RANGE = 16
+
+# The quick test reads about this many rows. Its limit is half the true one, for sampling error.
+_SAMPLE_ROWS = 64
+_SUSPECT_RANGE = _LONG_TAIL_RANGE / 2
+
+
+class LongTails(NamedTuple):
+    """The columns of a block that have a long tail, and how a logarithm straightens each.
+
+    places: their positions in the block.
+    origin, unit: sign(u) log(1 + |u|) with u = (x - origin) / unit has no long tail.
+    bulk: (2, places) the mean and standard deviation of the values within the fences.
+    """
+
+    places: np.ndarray
+    origin: np.ndarray
+    unit: np.ndarray
+    bulk: np.ndarray
+
+
+def wild_limits(block: np.ndarray) -> np.ndarray:
+    """Return (2, columns): values below the first or above the second are wild.
+
+    A limit is infinite on a side that has no wild value.
+    """
+    limits = np.repeat([[-np.inf], [np.inf]], len(block), axis=1)
+    sample, low, high = _sorted_sample(block)
+    with np.errstate(all="ignore"):
+        steps = np.diff(np.sort(np.column_stack([low, sample, high]), axis=1), axis=1)
+        places = np.flatnonzero(np.fmax.reduce(steps, axis=1) > (high - low) / 3)
+        suspects = block[places]
+        has_inner_value = (suspects > low[places, None]) & (suspects < high[places, None])
+        places = places[has_inner_value.any(axis=1)]
+        if len(places):
+            limits[:, places] = _exact_wild_limits(np.sort(block[places], axis=1))
+    return limits
+
+
+def _exact_wild_limits(ordered: np.ndarray) -> np.ndarray:
+    """Return `wild_limits` of sorted columns.
+
+    Spreads are measured from a quartile of the distinct values, where a marker counts only once
+    however many rows it fills.
+    """
+    each = np.arange(len(ordered))
+    gaps = np.diff(ordered, axis=1)
+    n_rows = (~np.isnan(ordered)).sum(axis=1, keepdims=True)
+    distinct_below = np.cumsum(gaps > 0, axis=1, dtype=np.int32)
+    n_distinct = distinct_below[:, -1:] + 1
+    quarter = (n_distinct - 1) // 4
+    lower_quartile = ordered[each, (distinct_below <= quarter).sum(axis=1)][:, None]
+    upper_place = (distinct_below < n_distinct - 1 - quarter).sum(axis=1) + 1
+    upper_quartile = ordered[each, upper_place][:, None]
+
+    ratio = np.where(n_rows < _FEW_ROWS, _FEW_ROWS_GAP_RATIO, WILD_GAP_RATIO)
+    max_wild = np.maximum(_MAX_WILD_SHARE * n_distinct, _MAX_MARKERS)
+    max_wild = np.minimum(max_wild, (n_distinct - 1) // 2)
+    any_share = n_distinct >= _MIN_DISTINCT_FOR_MAJORITY
+    rows_below = np.arange(1, ordered.shape[1])
+
+    reach = ratio * (upper_quartile - ordered[:, 1:])
+    wild_below = (gaps > reach) & (reach > 0) & (distinct_below <= max_wild)
+    wild_below &= any_share | (2 * rows_below < n_rows)
+    low = np.where(wild_below, ordered[:, 1:] - reach, -np.inf).max(axis=1)
+
+    reach = ratio * (ordered[:, :-1] - lower_quartile)
+    wild_above = (gaps > reach) & (reach > 0) & (n_distinct - distinct_below <= max_wild)
+    wild_above &= any_share | (2 * rows_below > n_rows)
+    high = np.where(wild_above, ordered[:, :-1] + reach, np.inf).min(axis=1)
+    return np.array([low, high])
+
+
+def long_tails(block: np.ndarray) -> LongTails:
+    """Find the columns whose tails make up most of their standard deviation."""
+    sample, low, high = _sorted_sample(block)
+    quarter = sample.shape[1] // 4
+    with np.errstate(all="ignore"):
+        sample_spread = sample[:, -1 - quarter] - sample[:, quarter]
+        # Gaps sort last, and leave the sample's quartiles unknown.
+        ordinary = (high - low <= _SUSPECT_RANGE * sample_spread) & ~np.isnan(sample[:, -1])
+        places = np.flatnonzero(~ordinary & (high > low))
+        if not len(places):
+            return LongTails(places, np.empty(0), np.empty(0), np.empty((2, 0)))
+        found = _exact_long_tails(np.sort(block[places], axis=1), low[places], high[places])
+    return found._replace(places=places[found.places])
+
+
+def _exact_long_tails(ordered: np.ndarray, low: np.ndarray, high: np.ndarray) -> LongTails:
+    """Return `long_tails` of sorted columns, whose least and greatest values are given.
+
+    The quartiles are the medians of the values below and above the median, so that they stay
+    apart in a column that is mostly zeros.
+    """
+    each = np.arange(len(ordered))
+    n_rows = (~np.isnan(ordered)).sum(axis=1)
+    median = ordered[each, (n_rows - 1) // 2]
+    n_below = (ordered < median[:, None]).sum(axis=1)
+    n_above = (ordered > median[:, None]).sum(axis=1)
+    lower_quartile = ordered[each, n_below // 2]
+    upper_quartile = ordered[each, n_rows - 1 - n_above // 2]
+    spread = upper_quartile - lower_quartile
+    lower_fence = lower_quartile - _FENCE * spread
+    upper_fence = upper_quartile + _FENCE * spread
+
+    places = np.flatnonzero(high - low > _LONG_TAIL_RANGE * spread)
+    values = ordered[places]
+    inside = (values >= lower_fence[places, None]) & (values <= upper_fence[places, None])
+    bulk = mean_and_sd(np.where(inside, values, np.nan))
+    is_long = mean_and_sd(values)[1] > LONG_TAIL_SD_RATIO * bulk[1]
+    places = places[is_long]
+    values = values[is_long]
+
+    # A column that crowds against its least or greatest value, as amounts and counts do, is
+    # measured from there, in units of the distance to a tenth of the other values.
+    origin = median[places]
+    unit = spread[places]
+    each = np.arange(len(places))
+    n_rows = n_rows[places]
+    low = low[places]
+    high = high[places]
+    n_lowest = (values == low[:, None]).sum(axis=1)
+    n_highest = (values == high[:, None]).sum(axis=1)
+    above_low = values[each, n_lowest + (n_rows - n_lowest) // 10] - low
+    below_high = high - values[each, (n_rows - n_highest - 1) * 9 // 10]
+    from_low = origin - low < unit
+    from_high = ~from_low & (high - origin < unit)
+    origin = np.select([from_low, from_high], [low, high], origin)
+    unit = np.select([from_low, from_high], [above_low, below_high], unit)
+    return LongTails(places, origin, unit, bulk[:, is_long])
+
+
+def _sorted_sample(block: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return evenly spaced rows of each column, sorted, and its least and greatest value."""
+    stride = max(block.shape[1] // _SAMPLE_ROWS, 1)
+    return np.sort(block[:, ::stride], axis=1), *extremes(block)
+
+
+def wild_values(y: np.ndarray) -> np.ndarray:
+    """Return a mask of the wild values, such as the marker -9999, in one column of numbers."""
+    low, high = wild_limits(y[None])[:, 0]
+    return (y < low) | (y > high)
+
+
+def target_scaling(y: np.ndarray, robust: bool = True) -> tuple[float, float]:
+    """Return the centre and scale of a regression's target: its mean and n-1 standard deviation.
+
+    If `robust`, wild values and a long tail are left out of both. A constant has the scale 1.
+    """
+    if robust:
+        y = y[~wild_values(y)]
+        tails = long_tails(y[None])
+        if len(tails.places):
+            return float(tails.bulk[0, 0]), float(tails.bulk[1, 0])
+    with np.errstate(all="ignore"):
+        centre = y.mean()
+        scale = y.std(ddof=1) if (y != y[0]).any() else 0.0
+    if not 1e-100 < scale < np.inf:  # a constant, or squares that vanish or overflow
+        centre, scale = mean_and_sd(y[None])[:, 0]
+    return float(centre), float(scale) or 1.0
