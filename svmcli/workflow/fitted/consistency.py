@@ -33,7 +33,7 @@ def _check_target(model: FittedModel) -> bool:
     n_classes = len(target.labels) if target.task == "classification" else 0
     svms = [member.svm for member in model.members]
     return (
-        {(svm.spec.task, svm.n_classes) for svm in svms} == {(target.task, n_classes)}
+        {(svm.params.task, svm.n_classes) for svm in svms} == {(target.task, n_classes)}
         and n_classes != 1
         and _all_text(target.labels)
         and (target.task == "novelty" or isinstance(target.name, str))
@@ -67,11 +67,11 @@ def _check_members(model: FittedModel) -> bool:
 def _vectors_fit_recipe(member: Member) -> bool:
     svm = member.svm
     n_features = len(member.recipe.features)
-    takes = KERNELS[svm.spec.kernel.name].takes
+    takes = KERNELS[svm.params.kernel.name].takes
     if takes == "precomputed":
         fits = bool(((svm.vectors >= 0) & (svm.vectors < n_features)).all())
     else:
-        fits = svm.vectors.shape[1:] == (() if takes == "string" else (n_features,))
+        fits = svm.n_features == (None if takes == "string" else n_features)
     return bool(
         fits
         and member.recipe.strings == (takes == "string")
@@ -116,11 +116,19 @@ def _check_weights(model: FittedModel) -> bool:
 
 
 def _check_calibration(model: FittedModel) -> bool:
-    calibration = model.postprocessor.calibration
+    postprocessor = model.postprocessor
+    calibration = postprocessor.calibration
+    conformal = postprocessor.conformal
     labels = model.target.labels
-    return calibration is None or (
-        calibration.slopes.shape == calibration.offsets.shape == (model.n_pairs,)
-        and calibration.n_classes == len(model.postprocessor.class_weight or labels) == len(labels)
+    if model.target.task == "regression":
+        n_features = len(model.recipe.features)
+        return calibration is None and (conformal is None or conformal.fits(n_features))
+    if calibration is None:
+        return conformal is None
+    return (
+        calibration.fits(len(labels))
+        and len(postprocessor.class_weight or labels) == len(labels)
+        and (conformal is None or conformal.fits(len(labels)))
     )
 
 

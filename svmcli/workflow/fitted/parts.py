@@ -1,8 +1,8 @@
 """What a fitted model consists of, and how its parts turn rows into a `ModelOutput`.
 
 A model is one or more members and a postprocessor. A member is a recipe, an SVM and the scaling
-of the target. The members' decision values are averaged, and the postprocessor turns the average
-into labels, numbers and probabilities.
+of the target. The members' decision values (with three or more classes, their class margins) are
+averaged, and the postprocessor turns the average into labels, numbers and probabilities.
 """
 
 import os
@@ -21,7 +21,7 @@ from svmcli.files.table import Table
 from svmcli.steps import Columns, Recipe
 from svmcli.steps.columns import SPARSE
 from svmcli.steps.recipe import Prepared
-from svmcli.svm import FittedSVM
+from svmcli.svm import FittedSVM, class_margins
 from svmcli.workflow.data.roles import Roles
 from svmcli.workflow.data.sources import Source, is_path
 from svmcli.workflow.data.targets import Target
@@ -86,7 +86,7 @@ class Member:
         In regression they are in the target's units. A row whose values overflow gets NaN.
         """
         with np.errstate(over="ignore", invalid="ignore"):
-            decision = self.scaling.inverse(self.svm.decision(matrix, control))
+            decision = self.scaling.inverse(self.svm.decision_function(matrix, control))
         decision[~np.isfinite(decision).all(axis=1)] = np.nan
         return decision
 
@@ -302,10 +302,17 @@ class FittedModel:
                 if usable.any():
                     decision[usable] = member.decision_function(matrix[usable], control)
             decisions.append(decision)
-        weights = [member.weight for member in self.members]
         if len(decisions) == 1:
             return self.postprocessor.apply(decisions[0])
-        return self.postprocessor.apply(np.average(decisions, axis=0, weights=weights))
+        margins = [class_margins(decision, len(self.target.labels)) for decision in decisions]
+        output = self.postprocessor.apply_margins(self._average(margins))
+        return replace(output, decision=self._average(decisions))
+
+    def _average(self, arrays: list[np.ndarray]) -> np.ndarray:
+        total = np.zeros_like(arrays[0])
+        for member, values in zip(self.members, arrays, strict=True):
+            total += member.weight * values
+        return total
 
 
 def recipe_notes(prepared: Sequence[Prepared]) -> list[str]:

@@ -1,4 +1,4 @@
-"""A model's one decision rule: from decision values to labels, numbers and probabilities."""
+"""Turn decision values into labels, numbers and probabilities, by one rule for each model."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from svmcli.svm import class_scores, vote
-from svmcli.svm.calibration import Calibration, calibrate, choose_threshold
-from svmcli.svm.conformal import Conformal
+from svmcli.svm.conformal import ConformalIntervals, ConformalSets
+from svmcli.svm.probability import Calibration, calibrate, calibration_from_state, choose_threshold
 from svmcli.workflow.data.targets import Target
 
 if TYPE_CHECKING:
@@ -106,33 +106,50 @@ class ModelOutput:
 
 @dataclass(frozen=True, eq=False)
 class Postprocessor:
-    """The SVM's vote; or, with a calibration, the largest weight x probability, or a threshold."""
+    """Turns decision values into predictions.
+
+    Without a calibration, the SVM's vote chooses the class. With one, the class is that of the
+    largest `class_weight` x probability or, given a `threshold`, the positive class from that
+    probability up. `conformal` gives a regression's intervals or a classifier's sets of classes.
+    """
 
     target: Target
     calibration: Calibration | None = None
     class_weight: tuple[float, ...] | None = None
     threshold: float | None = None
-    conformal: Conformal | None = None
+    conformal: ConformalIntervals | ConformalSets | None = None
 
     def apply(self, decision: np.ndarray) -> ModelOutput:
+        """Return the output for one SVM's decision values (..., n, pairs)."""
+        if self.calibration is not None:
+            probabilities = self.calibration.from_decision(decision)
+            return ModelOutput(decision, self.choose(probabilities), probabilities)
         if self.target.task == "regression":
             return ModelOutput(decision, decision[..., 0])
-        if self.target.task == "novelty":
-            return ModelOutput(decision, (decision[..., 0] < 0).astype(np.intp))
-        if self.calibration is None and len(self.target.labels) > 2:
-            scores = class_scores(decision, len(self.target.labels))
-            return ModelOutput(decision, scores.argmax(axis=-1), scores=scores)
+        n_classes = len(self.target.labels)
+        if n_classes == 2:  # novelty detection too, where the second label is the outlier's
+            return ModelOutput(decision, vote(decision, n_classes))
+        scores = class_scores(decision, n_classes)
+        return ModelOutput(decision, scores.argmax(axis=-1), scores=scores)
+
+    def apply_margins(self, margins: np.ndarray) -> ModelOutput:
+        """Return the output for `class_margins` (..., n, m), as folds and averages have them."""
+        if self.target.pairs == 1:
+            return self.apply(margins)
         if self.calibration is None:
-            return ModelOutput(decision, vote(decision, len(self.target.labels)))
-        chances = self.calibration.probabilities(decision)
+            return ModelOutput(None, margins.argmax(axis=-1), scores=margins)
+        probabilities = self.calibration.probabilities(margins)
+        return ModelOutput(None, self.choose(probabilities), probabilities)
+
+    def choose(self, probabilities: np.ndarray) -> np.ndarray:
+        """Return the class codes (..., n) for probabilities (..., n, classes)."""
         positive = self.target.positive
-        if self.threshold is not None and positive is not None:
-            predicted = np.where(chances[:, positive] >= self.threshold, positive, 1 - positive)
-        else:
-            predicted = (chances * (self.class_weight or 1)).argmax(axis=1)
-        return ModelOutput(decision, predicted, chances)
+        if self.threshold is None or positive is None:
+            return (probabilities * (self.class_weight or 1)).argmax(axis=-1)
+        return np.where(probabilities[..., positive] >= self.threshold, positive, 1 - positive)
 
     def state(self) -> dict[str, Any]:
+        """Return what a model file stores, apart from the target."""
         return {
             "calibration": self.calibration and self.calibration.state(),
             "class_weight": self.class_weight,
@@ -142,47 +159,58 @@ class Postprocessor:
 
     @classmethod
     def from_state(cls, target: Target, state: dict[str, Any]) -> "Postprocessor":
+        """Restore what `state` returned."""
+        conformal_type = ConformalIntervals if target.task == "regression" else ConformalSets
         return cls(
             target,
-            state["calibration"] and Calibration.from_state(state["calibration"]),
+            state["calibration"] and calibration_from_state(state["calibration"]),
             state["class_weight"] and tuple(map(float, state["class_weight"])),
             state["threshold"] and float(state["threshold"]),
-            state["conformal"] and Conformal.from_state(state["conformal"]),
+            state["conformal"] and conformal_type.from_state(state["conformal"]),
         )
 
 
 def learn_postprocessor(
     plain: Postprocessor,
-    decision: np.ndarray,
+    margins: np.ndarray,
     y: np.ndarray,
     weights: np.ndarray | None,
     threshold: "float | Metric | None",
+    matrix: Any = None,
+    conformal: bool = True,
 ) -> Postprocessor:
-    """Calibrate `plain` on out-of-fold decision values, which are NaN for rows never tested.
+    """Return `plain` with a calibration, a threshold and intervals, learned on out-of-fold rows.
 
+    margins: (n, m) as `class_margins` gives them; NaN for a row that no fold tested.
     threshold: a number, or the metric for which to choose one.
+    matrix: the same rows after the first member's recipe, by which intervals vary in width.
+    conformal: whether to learn intervals or sets of classes, which scoring does not need.
     """
     target = plain.target
-    tested = ~np.isnan(decision[:, 0])
     if target.task == "regression":
-        return replace(plain, conformal=Conformal.from_residuals(y - decision[:, 0]))
-    calibration = calibrate(decision, y, len(target.labels), weights)
-    chances = calibration.probabilities(decision[tested])
-    truth = y[tested]
+        intervals = ConformalIntervals.fit(margins[:, 0], y, matrix) if conformal else None
+        return replace(plain, conformal=intervals)
+    calibration = calibrate(margins, y, len(target.labels), weights)
+    if not conformal and (threshold is None or isinstance(threshold, float)):
+        return replace(plain, calibration=calibration, threshold=threshold)
+    tested = ~np.isnan(margins[:, 0])
+    probabilities = calibration.probabilities(margins[tested])
     if threshold is not None and not isinstance(threshold, float):
-        threshold = _best_threshold(target, chances, truth, threshold)
-    conformal = Conformal.from_probabilities(chances, truth)
-    return replace(plain, calibration=calibration, threshold=threshold, conformal=conformal)
+        threshold = _best_threshold(target, probabilities, y[tested], threshold)
+    sets = ConformalSets.fit(probabilities, y[tested]) if conformal else None
+    return replace(plain, calibration=calibration, threshold=threshold, conformal=sets)
 
 
-def _best_threshold(target: Target, chances: np.ndarray, y: np.ndarray, metric: "Metric") -> float:
-    from svmcli.metrics import Predictions
-
+def _best_threshold(
+    target: Target, probabilities: np.ndarray, y: np.ndarray, metric: "Metric"
+) -> float:
+    """Return the cut on the positive class's probability at which `metric` is best."""
     positive = target.positive or 0
 
-    def score(called: np.ndarray) -> np.ndarray:
-        predicted = np.where(called, positive, 1 - positive)
-        rows = Predictions(target.task, y, predicted, target.labels, positive)
-        return metric.direction * metric(rows)
+    def score(is_called_positive: np.ndarray) -> np.ndarray:
+        predicted = np.where(is_called_positive, positive, 1 - positive)
+        return metric.direction * metric(
+            ModelOutput(None, predicted).predictions(target, y, ranked=False)
+        )
 
-    return choose_threshold(chances[:, positive], y == positive, score)
+    return choose_threshold(probabilities[:, positive], y == positive, score)

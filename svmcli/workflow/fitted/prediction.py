@@ -14,6 +14,7 @@ from svmcli.files.selectors import select_columns
 from svmcli.files.table import Table
 from svmcli.kernels.expansion import rows_for_numpy
 from svmcli.svm import class_pairs
+from svmcli.svm.conformal import ConformalIntervals
 from svmcli.values import share
 from svmcli.workflow.data.sources import Source, open_chunks
 from svmcli.workflow.data.targets import Target
@@ -67,7 +68,7 @@ class PredictOptions:
             option = {"regression": "--intervals", "classification": "--probability"}.get(task)
             cure = f"fit it with {option}" if option else "leave it out"
             raise SvmError(f"this {task} model has no intervals", "--interval", cure)
-        conformal.bound(self.interval)
+        conformal.check_level(self.interval)
 
 
 def with_threshold(model: FittedModel, threshold: Any) -> FittedModel:
@@ -119,8 +120,9 @@ def _blocks(tables: Iterator[Table], model: FittedModel) -> Iterator[tuple[Table
     by a row's place in the input, so that no digit depends on how a pipe delivered it.
     """
     block_rows = max(1, MAX_BLOCK_DECISIONS // model.n_pairs)
-    limits = [rows_for_numpy(member.svm.vectors, model.n_pairs) for member in model.members]
-    numpy_rows = min(limits) // len(limits)
+    vectors = [member.svm.vectors for member in model.members if member.svm.vectors is not None]
+    limits = [rows_for_numpy(each, model.n_pairs) // len(vectors) for each in vectors]
+    numpy_rows = min(limits, default=0)  # linear SVMs have no compiled code
     for table in tables:
         n_rows = len(table)
         switch = min(max(numpy_rows, 0), n_rows)
@@ -139,7 +141,7 @@ def _predict_block(
     output = model.output_of(prepared, control, pairs=wanted.decision)
     columns = output_columns(model.target, output, wanted.proba, wanted.decision)
     if wanted.interval is not None:
-        columns |= _interval_columns(model, output, wanted.interval)
+        columns |= _interval_columns(model, output, prepared[0].matrix, wanted.interval)
     return columns, recipe_notes(prepared)
 
 
@@ -179,13 +181,15 @@ def output_columns(
     return columns | dict(zip(names, output.decision.T, strict=True))
 
 
-def _interval_columns(model: FittedModel, output: ModelOutput, level: float) -> dict[str, Any]:
+def _interval_columns(
+    model: FittedModel, output: ModelOutput, matrix: Any, level: float
+) -> dict[str, Any]:
     """Return a regression's `lower` and `upper`, or a classifier's `set` of plausible classes."""
     conformal = model.postprocessor.conformal
-    assert conformal is not None
-    if output.probabilities is None:
-        lower, upper = conformal.interval(output.predicted, level)
+    if isinstance(conformal, ConformalIntervals):
+        lower, upper = conformal.interval(output.predicted, matrix, level)
         return {"lower": lower, "upper": upper}
+    assert conformal is not None and output.probabilities is not None
     in_set = conformal.class_sets(output.probabilities, level)
     in_set[np.arange(len(in_set)), output.predicted] = True
     distinct, codes = np.unique(in_set, axis=0, return_inverse=True)

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from html import escape
 from typing import Any
 
-from svmcli.svm.spec import DEFAULT_NOVELTY_NU
 from svmcli.values import FLAG
 from svmcli.workflow.data.targets import Target
 from svmcli.workflow.fitted.parts import FittedModel, Member
@@ -14,6 +13,17 @@ from svmcli.workflow.settings.declared import SETTINGS, option_name
 
 # A notebook shows this many items of a list, such as the intercepts of many class pairs.
 MAX_SHOWN_ITEMS = 10
+# The summary's `type` for each formulation, as e1071 names them.
+_TYPE_NAMES = {
+    "c_svc": "C-classification",
+    "nu_svc": "nu-classification",
+    "ls_svc": "least-squares-classification",
+    "epsilon_svr": "epsilon-regression",
+    "nu_svr": "nu-regression",
+    "ls_svr": "least-squares-regression",
+    "quantile_svr": "quantile-regression",
+    "one_class": "one-class",
+}
 
 
 def summarize(model: FittedModel) -> dict[str, Any]:
@@ -56,27 +66,18 @@ def _merged(entries: list[dict[str, Any]]) -> dict[str, Any]:
 
 
 def _member_settings(member: Member) -> dict[str, Any]:
-    params = member.svm.spec
+    params = member.svm.params
+    formulation = member.svm.formulation
     transform = member.scaling.transform
     return {
         "features": len(member.recipe.features),
         "kernel": params.kernel.name,
         **params.kernel.settings,
-        **_formulation(member),
+        "type": _TYPE_NAMES.get(formulation.name, formulation.name),
+        **{name: getattr(params, name) for name in formulation.parameters},
         "target_transform": None if transform == "none" else transform,
         "approximate": None if params.rank is None else len(member.svm.support),
     }
-
-
-def _formulation(member: Member) -> dict[str, Any]:
-    spec = member.svm.spec
-    if spec.task == "novelty":
-        return {"type": "one-class", "nu": spec.nu or DEFAULT_NOVELTY_NU}
-    if spec.task == "classification":
-        kind, loss = ("C", {"cost": spec.cost}) if spec.nu is None else ("nu", {"nu": spec.nu})
-        return {"type": f"{kind}-classification", **loss}
-    kind, value = ("epsilon", spec.epsilon) if spec.nu is None else ("nu", spec.nu)
-    return {"type": f"{kind}-regression", "cost": spec.cost, kind: value}
 
 
 def _solution(member: Member, target: Target) -> dict[str, Any]:
