@@ -1,11 +1,12 @@
-"""SVC and NuSVC."""
+"""The classifiers SVC and NuSVC."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.model_selection import StratifiedKFold
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
@@ -13,15 +14,15 @@ from sklearn.utils.multiclass import check_classification_targets
 from svmcli.errors import SvmError
 from svmcli.estimators.base import Array, BaseSVM
 from svmcli.kernels import Rows
-from svmcli.svm import SVMParams, class_scores, vote
-from svmcli.svm.calibration import calibrate
-from svmcli.svm.training import train
+from svmcli.svm import SVMParams, class_margins, class_scores, vote
+from svmcli.svm.probability import calibrate, out_of_fold
+from svmcli.svm.training import fit_svm
 
 _CALIBRATION_FOLDS = 5
 
 
 def _has_probabilities(estimator: "_Classifier") -> bool:
-    """Not by truth value, since scikit-learn's own default is the word "deprecated"."""
+    """Return whether `probability` is on. scikit-learn's default, "deprecated", means off."""
     return estimator.probability == 1
 
 
@@ -34,51 +35,73 @@ class _Classifier(ClassifierMixin, BaseSVM):
     break_ties: bool = False
     random_state: Any = None
 
-    def _train(self, X: Rows, y: Any, weights: Array) -> None:
+    def _fit(self, X: Rows, y: Any, weights: Array, params: SVMParams) -> None:
         # Whole numbers and text always pass, and the check takes as long as a small fit.
         if y.dtype.kind not in "iubU":
             check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
-        self.class_weight_ = np.ones(len(self.classes_))
+        n_classes = len(self.classes_)
+        if n_classes < 2:
+            raise SvmError("classification needs two classes or more, and y has 1 class")
+        self.class_weight_ = np.ones(n_classes)
         if self.class_weight is not None:
             self.class_weight_ = compute_class_weight(self.class_weight, classes=self.classes_, y=y)
-        if len(self.classes_) < 2:
-            raise SvmError("classification needs two classes or more, and y has 1 class")
-        spec = self._spec(X, tuple(self.class_weight_))
-        self.machine_ = train(X, codes, spec, weights, self._control())
+            params = replace(params, class_weight=tuple(self.class_weight_))
+        super()._fit(X, codes, weights, params)
         if _has_probabilities(self):
-            unseen = self._out_of_fold(X, codes, spec, weights)
-            self._calibration = calibrate(unseen, codes, len(self.classes_), weights)
+            margins = out_of_fold(self._fold_margins(X, codes, weights, params), len(codes))
+            self._calibration = calibrate(margins, codes, n_classes, weights)
 
-    def _out_of_fold(self, X: Rows, codes: Array, spec: SVMParams, weights: Array) -> Array:
-        decision = np.full((len(codes), len(self.machine_.intercept)), np.nan)
-        folds = min(_CALIBRATION_FOLDS, np.bincount(codes).max())
-        for _, test in StratifiedKFold(folds).split(codes, codes) if folds > 1 else ():
-            others = weights.copy()
-            others[test] = 0
-            machine = train(X, codes, spec, others, self._control())
-            decision[test] = machine.decision(X[test], self._control())
-        return decision
+    def _fold_margins(
+        self, X: Rows, codes: Array, weights: Array, params: SVMParams
+    ) -> Iterator[tuple[Array, Array]]:
+        """Yield each fold's test rows and their margins, which are NaN if its fit failed."""
+        n_classes = len(self.classes_)
+        margins_of = partial(class_margins, n_classes=n_classes)
+        control = replace(self._control(), rough=True)
+        # Dealing out each class's rows in turn makes the folds stratified.
+        by_class = np.argsort(codes, kind="stable")
+        for fold in range(_CALIBRATION_FOLDS):
+            test = by_class[fold::_CALIBRATION_FOLDS]
+            # Leaving rows out by weight copies nothing, and suits a precomputed kernel too.
+            training_weights = weights.copy()
+            training_weights[test] = 0
+            try:
+                svm = fit_svm(X, codes, training_weights, params, control)
+            except SvmError:
+                yield test, np.full((len(test), 1 if n_classes == 2 else n_classes), np.nan)
+            else:
+                yield test, svm.decision_function(X[test], control, margins_of)
 
     def decision_function(self, X: Any) -> Array:
-        decision = self._decision(X)
-        k = len(self.classes_)
-        if k == 2:
-            return -decision[:, 0]
-        return class_scores(decision, k) if self.decision_function_shape == "ovr" else decision
+        """Return the scores of the classes or of their pairs, as `decision_function_shape` asks."""
+        X = self._new_data(X)
+        n_classes = len(self.classes_)
+        if n_classes == 2:
+            return -self.svm_.decision_function(X, self._control())[:, 0]
+        by_class = self.decision_function_shape == "ovr"
+        reduce = partial(class_scores, n_classes=n_classes) if by_class else None
+        return self.svm_.decision_function(X, self._control(), reduce)
 
     def predict(self, X: Any) -> Array:
-        """The class with the most votes; a tie goes to the first, unless `break_ties`."""
-        decision = self._decision(X, signs_only=not self.break_ties)
-        k = len(self.classes_)
-        if self.break_ties or k == 2:
-            return self.classes_[vote(decision, k)]
-        return self.classes_[np.rint(class_scores(decision, k)).argmax(axis=1)]
+        """Return the class with the most votes. A tie goes to the first, unless `break_ties`."""
+        X = self._new_data(X)
+        n_classes = len(self.classes_)
+
+        def winners(decision: Array) -> Array:
+            if self.break_ties or n_classes == 2:
+                return vote(decision, n_classes)[:, None]
+            return np.rint(class_scores(decision, n_classes)).argmax(axis=1, keepdims=True)
+
+        decide = self.svm_.decision_function if self.break_ties else self.svm_.signs
+        codes = decide(X, self._control(), winners)
+        return self.classes_[codes[:, 0]]
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> Array:
-        decision = self._decision(X)
-        return self._calibration.probabilities(decision)
+        """Return the probabilities (rows, classes), calibrated on out-of-fold rows."""
+        X = self._new_data(X)
+        return self.svm_.decision_function(X, self._control(), self._calibration.from_decision)
 
     @available_if(_has_probabilities)
     def predict_log_proba(self, X: Any) -> Array:

@@ -1,4 +1,4 @@
-"""OneClassSVM."""
+"""The novelty detector OneClassSVM."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -21,12 +21,13 @@ class OneClassSVM(OutlierMixin, BaseSVM):
         return -self.intercept_
 
     def decision_function(self, X: Any) -> Array:
-        """Positive for inliers."""
-        return self._decision(X)[:, 0]
+        """Return each row's decision value, which is positive for an inlier."""
+        return self._decision(X)
 
     def score_samples(self, X: Any) -> Array:
         return self.decision_function(X) + self.offset_
 
     def predict(self, X: Any) -> Array:
-        """+1 for inliers and -1 for outliers."""
-        return np.where(self._decision(X, signs_only=True)[:, 0] >= 0, 1, -1)
+        """Return +1 for inliers and -1 for outliers."""
+        X = self._new_data(X)
+        return np.where(self.svm_.signs(X, self._control())[:, 0] >= 0, 1, -1)

@@ -1,4 +1,4 @@
-"""SVR and NuSVR."""
+"""The regressors SVR and NuSVR."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +12,7 @@ class _Regressor(RegressorMixin, BaseSVM):
     _task = "regression"
 
     def predict(self, X: Any) -> Array:
-        return self._decision(X)[:, 0]
+        return self._decision(X)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -104,25 +104,30 @@ class FittedSVM:
         of_first = None if reduce is None else lambda values: reduce(values[0])[None]
         return decision_functions([self], X, control, of_first)[0]
 
-    def signs(self, X: Rows, control: Control) -> Array:
-        """Return values with the signs of `decision_function`, sooner.
+    def signs(self, X: Rows, control: Control, reduce: Reduce | None = None) -> Array:
+        """Return `decision_function` sooner, for a caller that needs only the values' signs.
 
         They are computed in float32, and again in float64 for the rows where that could matter.
         """
-        kernel = self.params.kernel
-        vectors = self.vectors
-        if not (isinstance(X, np.ndarray) and isinstance(vectors, np.ndarray)):
-            return self.decision_function(X, control)
-        if len(X) * vectors.size < heuristics.MIN_TWO_PASS_WORK:
-            return self.decision_function(X, control)
-        error = single_error(kernel, vectors, self._terms)
+        error = np.inf
+        is_dense = isinstance(X, np.ndarray) and isinstance(self.vectors, np.ndarray)
+        if is_dense and len(X) * self.vectors.size >= heuristics.MIN_TWO_PASS_WORK:
+            error = single_error(self.params.kernel, self.vectors, self._terms)
         if error == np.inf:
-            return self.decision_function(X, control)
-        values = expand(kernel, vectors, self._terms, len(self.intercept), X, control, np.float32)
-        values += self.intercept
-        close = np.flatnonzero(~(np.abs(values).min(axis=1) > error))
-        values[close] = self.decision_function(X[close], control)
-        return values
+            return self.decision_function(X, control, reduce)
+        n_pairs = len(self.intercept)
+
+        def score(rows: slice, share: Control) -> Array:
+            block = X[rows]
+            values = expand(
+                self.params.kernel, self.vectors, self._terms, n_pairs, block, share, np.float32
+            )
+            values += self.intercept
+            close = np.flatnonzero(~(np.abs(values).min(axis=1) > error))
+            values[close] = self.decision_function(block[close], share)
+            return values if reduce is None else reduce(values)
+
+        return _in_blocks(score, len(X), n_pairs, control)
 
     def weights(self) -> Array:
         """Return the weights (pairs, features) of an SVM with the linear kernel."""
@@ -298,12 +303,21 @@ def _score_path(path: list[FittedSVM], X: Rows, control: Control, reduce: Reduce
         by_svm = values.reshape(len(values), len(path), len(path[0].intercept)).swapaxes(0, 1)
         return by_svm if reduce is None else reduce(by_svm)
 
-    step = max(heuristics.MIN_BLOCK_ROWS, heuristics.MAX_BLOCK_VALUES // len(intercepts))
-    if reduce is None or X.shape[0] <= step:
+    if reduce is None:
         return score(slice(None), control)
-    blocks = [slice(start, start + step) for start in range(0, X.shape[0], step)]
-    limits = replace(control, task_bytes=heuristics.BYTES_PER_BLOCK_VALUE * step * len(intercepts))
-    return np.concatenate(limits.map(score, blocks), axis=1)
+    return _in_blocks(score, X.shape[0], len(intercepts), control)
+
+
+def _in_blocks(
+    score: Callable[[slice, Control], Array], n_rows: int, n_outputs: int, control: Control
+) -> Array:
+    """Return the results (..., rows, m) of `score`, for blocks of rows that fit in memory."""
+    step = max(heuristics.MIN_BLOCK_ROWS, heuristics.MAX_BLOCK_VALUES // n_outputs)
+    if n_rows <= step:
+        return score(slice(None), control)
+    blocks = [slice(start, start + step) for start in range(0, n_rows, step)]
+    limits = replace(control, task_bytes=heuristics.BYTES_PER_BLOCK_VALUE * step * n_outputs)
+    return np.concatenate(limits.map(score, blocks), axis=-2)
 
 
 def _kernel_sums(

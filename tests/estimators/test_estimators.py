@@ -13,6 +13,7 @@ from sklearn.preprocessing import StandardScaler, scale
 from sklearn.utils import estimator_checks
 
 import svmcli
+from svmcli.svm import heuristics
 
 NAMES = ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"]
 
@@ -163,3 +164,36 @@ def test_max_iter_stops_early_and_warns():
     with pytest.warns(ConvergenceWarning):
         model = svmcli.SVR(max_iter=3).fit(*data_for("SVR"))
     assert (model.n_iter_, model.fit_status_) == (3, 1)
+
+
+def shared_letters(A, B):
+    return [[len(set(a) & set(b)) for b in B] for a in A]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_callable_kernel_gets_the_rows_untouched(name):
+    words = ["abc", "abd", "abe", "xyz", "xyw", "xyv"]
+    new = [{"a", "b"}, "xyzw", "q"]
+    y = [0, 0, 0, 1, 1, 1]
+    ours, theirs = (getattr(m, name)(kernel=shared_letters).fit(words, y) for m in (svmcli, svm))
+    method = "predict" if "SVR" in name else "decision_function"
+    np.testing.assert_allclose(getattr(ours, method)(new), getattr(theirs, method)(new), atol=2e-3)
+
+
+def test_a_small_cache_never_refuses_a_fit(monkeypatch):
+    monkeypatch.setattr(heuristics, "MIN_BUDGET", 0)
+    X, y = data_for("SVC")
+    assert svmcli.SVC(cache_size=0.01).fit(X, y).score(X, y) > 0.99
+
+
+def test_nu_svc_applies_class_weights_as_weights_of_rows():
+    X, y = data_for("SVC", 2)
+    ours = svmcli.NuSVC(nu=0.3, class_weight={0: 1, 1: 3}, tol=1e-6).fit(X, y)
+    theirs = svm.NuSVC(nu=0.3, tol=1e-6).fit(X, y, np.where(y, 3.0, 1.0))
+    np.testing.assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-3)
+
+
+@pytest.mark.parametrize("y", [[0, 1], [0, 1, 2], [0, 0, 0, 0, 1, 2]])
+def test_probabilities_of_tiny_classes_sum_to_one(y):
+    X = np.arange(len(y))[:, None]
+    np.testing.assert_allclose(svmcli.SVC(probability=True).fit(X, y).predict_proba(X).sum(1), 1)
