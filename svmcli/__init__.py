@@ -8,7 +8,8 @@ from typing import Any
 
 __version__ = "0.2.0"
 
-_HOMES = {
+# The module that defines each public name.
+_MODULES = {
     "SvmError": "errors",
     "load": "workflow",
     "fit": "workflow",
@@ -19,13 +20,13 @@ _HOMES = {
     "NuSVR": "estimators",
     "OneClassSVM": "estimators",
 }
-_PACKAGES = "explain", "export", "metrics", "report", "workflow"
-__all__ = list(_HOMES)
+_PACKAGES = ("explain", "export", "metrics", "report", "workflow")
+__all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> Any:
     if name in _PACKAGES:
         return import_module(f"svmcli.{name}")
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'svmcli' has no attribute {name!r}")
-    return getattr(import_module(f"svmcli.{_HOMES[name]}"), name)
+    return getattr(import_module(f"svmcli.{_MODULES[name]}"), name)

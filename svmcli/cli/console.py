@@ -1,4 +1,4 @@
-"""Standard error: notes, errors and the progress bar. Users' text is never markup."""
+"""Print notes, errors and the progress bar on standard error. Users' text is never markup."""
 
 import logging
 import os
@@ -11,7 +11,7 @@ from typing import Any, TextIO
 
 from svmcli.workflow.notes import LOGGER, info_enabled
 
-SECONDS_BEFORE_PROGRESS = 0.3
+SECONDS_BEFORE_PROGRESS = 0.3  # shorter work would only make the bar flicker
 
 
 def _write(text: str) -> None:
@@ -20,23 +20,25 @@ def _write(text: str) -> None:
     try:
         # Looked up each time, since a live progress bar redirects it to print above itself.
         print(printable(text), file=sys.stderr)
-    except OSError:  # that nobody reads the notes is no reason to stop the work
+    except OSError:  # the work goes on even if nobody reads the notes
         _discard(sys.stderr)
 
 
 def error(message: str) -> None:
+    """Print an error, which `--quiet` does not hide."""
     _write(f"error: {message}")
 
 
-class _Notes(logging.Handler):
-    """Prints each note once: a holdout and its folds, for one, count the same duplicates."""
+class _NoteHandler(logging.Handler):
+    """Prints each note once, since a holdout and its folds often have the same to say."""
 
     def __init__(self) -> None:
         super().__init__()
         self.printed: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
-        if (note := record.getMessage()) not in self.printed:
+        note = record.getMessage()
+        if note not in self.printed:
             self.printed.add(note)
             _write(note)
 
@@ -44,7 +46,7 @@ class _Notes(logging.Handler):
 @contextmanager
 def session() -> Iterator[None]:
     """Send notes to standard error while a command runs."""
-    handler = _Notes()
+    handler = _NoteHandler()
     level = LOGGER.level
     LOGGER.addHandler(handler)
     try:
@@ -55,33 +57,34 @@ def session() -> Iterator[None]:
 
 
 def set_quiet(quiet: bool) -> None:
+    """Hide or show the notes and the progress bar."""
     LOGGER.setLevel(logging.ERROR if quiet else logging.INFO)
 
 
 def _discard(stream: TextIO) -> None:
-    """After the reader has gone, so that Python's last flush does not complain."""
+    """Redirect a stream whose reader has gone, so that Python's last flush does not fail."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 @contextmanager
 def despite_closed_pipe() -> Iterator[None]:
-    """What follows goes on to its exit status, which `| head` must not turn into success."""
+    """Ignore a closed standard output, so that `| head` does not change the exit status."""
     try:
         yield
     except BrokenPipeError:
         _discard(sys.stdout)
 
 
-class _Bar:
-    """Appears only once the work has proved long, so a quick command never loads rich."""
+class _ProgressBar:
+    """A bar that appears once the work has proved long, so that a quick one never loads rich."""
 
     def __init__(self) -> None:
-        self.due = time.monotonic() + SECONDS_BEFORE_PROGRESS
+        self.first_shown_at = time.monotonic() + SECONDS_BEFORE_PROGRESS
         self.lock = threading.Lock()
         self.display: Any = None
 
     def update(self, what: str, share: float) -> None:
-        if time.monotonic() < self.due:
+        if time.monotonic() < self.first_shown_at:
             return
         with self.lock:
             self.display = self.display or _start_display()
@@ -111,8 +114,8 @@ def _start_display() -> Any:
 
 @contextmanager
 def progress() -> Iterator[Callable[[str, float], None] | None]:
-    """What `Control.progress` takes: a bar on a terminal, and None elsewhere or when quiet."""
-    bar = _Bar()
+    """Yield the callback for `Control.progress`: a bar on a terminal, else or if quiet None."""
+    bar = _ProgressBar()
     try:
         yield bar.update if sys.stderr.isatty() and info_enabled() else None
     finally:

@@ -1,3 +1,5 @@
+"""The command `svm evaluate`."""
+
 from typing import Annotated, Any
 
 from svmcli.cli.options import (

@@ -55,7 +55,7 @@ def _root(
 
 
 def build(names: Sequence[str] = COMMANDS) -> Group:
-    """The `svm` group with the given commands."""
+    """Return the `svm` group with the given commands, importing only those."""
     app = typer.Typer(
         cls=Group,
         callback=_root,
@@ -95,6 +95,7 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    """Run the process's own command line, and exit."""
     # Imports make many objects and no garbage, so frequent collections only slow the start.
     gc.set_threshold(200_000)
     for name in ("stdout", "stderr"):
@@ -103,5 +104,5 @@ def main() -> None:
         setattr(sys, name, stream)
     with unwinding_on_signals():
         status = run(sys.argv[1:])
-    gc.freeze()
+    gc.freeze()  # spares the exit a last collection of every imported object
     sys.exit(status)

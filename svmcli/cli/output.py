@@ -1,4 +1,4 @@
-"""Results out: a table on a terminal, CSV in a pipe, or the format that was asked for."""
+"""Write results: a table on a terminal, CSV in a pipe, or the format that was asked for."""
 
 import sys
 from collections.abc import Iterable, Mapping
@@ -16,7 +16,7 @@ from svmcli.workflow.settings.declared import SETTINGS
 if TYPE_CHECKING:
     from svmcli.workflow.fitted.parts import FittedModel
 
-SHOWN_DIGITS = 7
+SHOWN_DIGITS = 7  # significant digits on a terminal, as R prints
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Output:
         return cls(path, "table" if path == "-" and sys.stdout.isatty() else format_of(path))
 
     def stream(self, frames: Iterable[pd.DataFrame]) -> None:
-        """The chunks of one table, each as soon as it is made. A closed pipe ends the command."""
+        """Write each chunk of one table as soon as it is made. A closed pipe ends the command."""
         if self.format != "table":
             write_table(frames, self.path, self.format)
             return
@@ -59,13 +59,13 @@ class Output:
                 stream.flush()
 
     def table(self, frame: pd.DataFrame, value: str | None = None) -> None:
-        """`value` names the column that `--format value` prints; by default it prints all."""
+        """Write a whole table. `value` names the only column that `--format value` prints."""
         with console.despite_closed_pipe():
             self.stream([frame[[value]] if value and self.format == "value" else frame])
 
     def summary(self, entries: Mapping[str, Any]) -> None:
-        """One object in JSON, and `name,value` rows in every other format."""
-        if self.format == "json":
+        """Write named values: one object in JSON, and `name,value` rows in the other formats."""
+        if self.format in ("json", "jsonl"):
             self.text(json_text(dict(entries)) + "\n")
             return
         spell = _shown if self.format == "table" else _cell
@@ -73,15 +73,18 @@ class Output:
         self.table(pd.DataFrame({"name": list(entries), "value": values}), "value")
 
     def text(self, text: str) -> None:
+        """Write text as it is."""
         with console.despite_closed_pipe(), open_output(self.path) as stream:
             stream.write(text.encode(errors="backslashreplace"))
 
 
 def _cell(value: Any) -> Any:
+    """Return a summary's value as one cell of a file."""
     return json_text(value) if isinstance(value, list | dict | bool) else value
 
 
 def _shown(value: Any) -> str:
+    """Return a value as a terminal shows it."""
     if isinstance(value, list):
         return ", ".join(map(_shown, value))
     if isinstance(value, bool | dict):
@@ -92,18 +95,25 @@ def _shown(value: Any) -> str:
 
 
 def _aligned(frame: pd.DataFrame, header: bool) -> str:
-    """Columns padded to their width on screen, numbers to the right. Nothing is cut short."""
+    """Return the frame as lines of aligned columns. Nothing is cut short.
+
+    `rich.table.Table` would draw the same, but tens of times more slowly than `predict` streams.
+    """
+    columns = [_aligned_column(str(name), column, header) for name, column in frame.items()]
+    return "".join("  ".join(row).rstrip() + "\n" for row in zip(*columns, strict=True))
+
+
+def _aligned_column(name: str, column: pd.Series, header: bool) -> list[str]:
+    """Pad a column's cells to one width on the screen, with numbers to the right."""
     from rich.cells import cell_len
 
-    columns = []
-    for name, column in frame.items():
-        cells = [printable(str(name)), *map(_shown, column.tolist())]
-        sizes = [cell_len(cell) for cell in cells]
-        width = max(sizes)
-        right = column.dtype.kind in "fiu"
-        gaps = (" " * (width - size) for size in sizes)
-        padded = [
-            gap + cell if right else cell + gap for cell, gap in zip(cells, gaps, strict=True)
-        ]
-        columns.append([padded[0], "─" * width, *padded[1:]] if header else padded[1:])
-    return "".join("  ".join(row).rstrip() + "\n" for row in zip(*columns, strict=True))
+    cells = [printable(name), *map(_shown, column.tolist())]
+    widths = [cell_len(cell) for cell in cells]
+    full_width = max(widths)
+    is_numeric = column.dtype.kind in "fiu"
+    padded = []
+    for cell, width in zip(cells, widths, strict=True):
+        gap = " " * (full_width - width)
+        padded.append(gap + cell if is_numeric else cell + gap)
+    title, *body = padded
+    return [title, "─" * full_width, *body] if header else body

@@ -1,3 +1,5 @@
+"""The command `svm predict`."""
+
 from typing import Annotated, Any
 
 from svmcli.cli.options import (

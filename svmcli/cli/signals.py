@@ -1,4 +1,4 @@
-"""Ctrl-C, `kill` and a closed terminal unwind a command, which removes its unfinished files."""
+"""Turn Ctrl-C, `kill` and a closed terminal into an exception that removes unfinished files."""
 
 import os
 import signal
@@ -8,32 +8,37 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-_NAMES = ("SIGINT", "SIGTERM", "SIGHUP")
+_SIGNAL_NAMES = ("SIGINT", "SIGTERM", "SIGHUP")
+# Long enough for the finaliser that swallowed an interrupt to have returned.
+_RESEND_SECONDS = 0.01
 _received: list[int] = []
 
 
-def _unwind(number: int, frame: Any) -> None:
+def _raise_interrupt(number: int, frame: Any) -> None:
     _received.append(number)
     raise KeyboardInterrupt
 
 
-def _unless_interrupted(unraisable: Any) -> None:
-    """Python cannot raise out of a finaliser or a callback, so the signal is sent again."""
+def _resend_lost_interrupt(unraisable: Any) -> None:
+    """Send the signal again if it came inside a finaliser, out of which Python cannot raise."""
     if not issubclass(unraisable.exc_type, KeyboardInterrupt):
         sys.__unraisablehook__(unraisable)
         return
-    again = threading.Timer(0.01, os.kill, (os.getpid(), _received[0]))
-    again.daemon = True
-    again.start()
+    timer = threading.Timer(_RESEND_SECONDS, os.kill, (os.getpid(), _received[0]))
+    timer.daemon = True
+    timer.start()
 
 
 @contextmanager
 def unwinding_on_signals() -> Iterator[None]:
-    """After a signal, exit with its status and wait for no thread that is inside compiled code."""
-    for number in (getattr(signal, name) for name in _NAMES if hasattr(signal, name)):
+    """Raise KeyboardInterrupt on a signal, and then exit with the signal's status.
+
+    The exit does not wait for threads, which may be inside compiled code for long.
+    """
+    for number in (getattr(signal, name) for name in _SIGNAL_NAMES if hasattr(signal, name)):
         if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
-            signal.signal(number, _unwind)
-    sys.unraisablehook = _unless_interrupted
+            signal.signal(number, _raise_interrupt)
+    sys.unraisablehook = _resend_lost_interrupt
     try:
         yield
     finally:
@@ -43,7 +48,7 @@ def unwinding_on_signals() -> Iterator[None]:
 
 @contextmanager
 def as_interrupted() -> Iterator[None]:
-    """Libraries turn an interrupt into errors of their own, such as ImportError or ParserError."""
+    """Restore an interrupt that a library has turned into its own error, such as ImportError."""
     try:
         yield
     except Exception:

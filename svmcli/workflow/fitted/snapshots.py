@@ -1,4 +1,4 @@
-"""Tables as arrays and plain values, so that a model file can hold them."""
+"""Convert tables to arrays and plain values, which a model file can hold, and back."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ MAX_SAMPLE_BYTES = 4 * 2**20
 
 
 def frame_state(frame: pd.DataFrame) -> dict[str, Any]:
-    """Floats go in one block, so that a wide table is not a thousand files."""
+    """Return the state of a frame. Its floats share one array, since each array is a zip member."""
     floats = [name for name, dtype in frame.dtypes.items() if dtype.kind == "f"]
     others = frame.drop(columns=floats)
     return {
@@ -32,6 +32,7 @@ def _column_state(column: pd.Series) -> dict[str, Any]:
 
 
 def restore_frame(state: dict[str, Any]) -> pd.DataFrame:
+    """Restore what `frame_state` returned."""
     others = {name: _restore_column(saved) for name, saved in state["others"].items()}
     floats = pd.DataFrame(state["floats"], columns=[n for n in state["names"] if n not in others])
     return pd.concat([floats, pd.DataFrame(others, index=floats.index)], axis=1)[state["names"]]
@@ -53,6 +54,7 @@ def table_state(table: Table) -> dict[str, Any]:
 
 
 def restore_table(state: dict[str, Any], source: str) -> Table:
+    """Restore one of the samples of rows that models of format 1 hold."""
     frame = restore_frame(state["frame"])
     return Table(frame, source, state["sparse"], state["sparse_names"], state["rows"])
 
