@@ -4,6 +4,7 @@ from svmcli.metrics.catalog import METRICS, Metric, find_metric, metrics_for, ra
 from svmcli.metrics.intervals import Estimate, differences, estimates
 from svmcli.metrics.predictions import Predictions, baseline
 from svmcli.metrics.requirements import Requirement, parse_requirement
+from svmcli.metrics.selection_bias import corrected_scores
 from svmcli.metrics.tables import (
     average_table,
     calibration_table,
@@ -13,6 +14,7 @@ from svmcli.metrics.tables import (
     metric_table,
     pr_table,
     roc_table,
+    segment_table,
 )
 
 __all__ = [
@@ -27,6 +29,7 @@ __all__ = [
     "class_table",
     "comparison_table",
     "confusion_table",
+    "corrected_scores",
     "differences",
     "estimates",
     "find_metric",
@@ -36,4 +39,5 @@ __all__ = [
     "pr_table",
     "ranking_metric",
     "roc_table",
+    "segment_table",
 ]

@@ -18,6 +18,8 @@ class Metric:
     direction: 1 if larger is better, -1 if smaller is, 0 if neither.
     needs: the field of `Predictions` that it reads: "predicted", "scores" or "probabilities".
     undefined: the reason when the value is NaN.
+    setting: the setting that it needs, which is a field of `Predictions` too.
+    by_default: whether it is reported when no metric is named.
     """
 
     name: str
@@ -28,17 +30,29 @@ class Metric:
     undefined: str = "no row has a prediction"
     needs: str = "predicted"
     bounds: tuple[float, float] = (0.0, 1.0)
+    setting: str | None = None
+    by_default: bool = True
+
+    def require_setting(self, settings: object) -> None:
+        """Refuse unless `settings`, or any object with the same attribute, has what this needs."""
+        if self.setting is not None and getattr(settings, self.setting) is None:
+            example = _SETTING_EXAMPLES[self.setting]
+            raise SvmError(
+                f"the metric {self.name} does not apply to this model", cure=f"fit with {example}"
+            )
 
     def __call__(self, rows: Predictions) -> np.ndarray:
+        self.require_setting(rows)
         with np.errstate(over="ignore", invalid="ignore"):
             value = self.function(rows)
         return np.where(np.isfinite(value), value, np.nan)
 
     def __reduce__(self) -> tuple[Callable[[str], "Metric"], tuple[str]]:
-        """Travel to a cluster's workers by name, since some functions are closures."""
+        """Pickle the metric by name, since some functions are closures."""
         return find_metric, (self.name,)
 
 
+_SETTING_EXAMPLES = {"error_cost": "--error-cost fp=1,fn=5", "quantile": "--quantile 0.9"}
 _ONE_CLASS = "the rows hold only one class"
 _NO_EVENT = "no row is of the positive class"
 _TOO_LARGE = "the errors are too large to compute with"
@@ -48,7 +62,7 @@ _UNBOUNDED = (0.0, inf)
 # Rates of each class against the rest: (function, summary, when undefined).
 RATES: dict[str, tuple[Callable[[Counts], np.ndarray], str, str]] = {
     "balanced_accuracy": (
-        classification.balanced_accuracy,
+        classification.class_balanced_accuracy,
         "mean of recall and specificity",
         _ONE_CLASS,
     ),
@@ -72,12 +86,12 @@ RATES: dict[str, tuple[Callable[[Counts], np.ndarray], str, str]] = {
     "f1": (
         classification.f1,
         "harmonic mean of precision and recall",
-        "precision or recall is undefined",
+        "no row is of the positive class or predicted as it",
     ),
 }
 
 # Areas of each class against the rest, likewise.
-AREAS: dict[str, tuple[Callable[[ranking.Sweep], np.ndarray], str, str]] = {
+AREAS: dict[str, tuple[Callable[[ranking.ThresholdSweep], np.ndarray], str, str]] = {
     "roc_auc": (ranking.roc_area, "area under the ROC curve", _ONE_CLASS),
     "pr_auc": (ranking.pr_area, "area under the precision-recall curve", _NO_EVENT),
     "average_precision": (ranking.average_precision, "mean precision at the positives", _NO_EVENT),
@@ -94,12 +108,20 @@ METRICS: dict[str, Metric] = {metric.name: metric for metric in [
            "the rows and the predictions hold only one class", bounds=_SIGNED),
     Metric("mcc", _CLASSES, 1, classification.mcc, "Matthews' correlation",
            "the rows or the predictions hold only one class", bounds=_SIGNED),
+    Metric("balanced_accuracy", _CLASSES, 1, classification.balanced_accuracy,
+           "mean of the classes' recalls", _ONE_CLASS),
     *(Metric(name, _CLASSES, 1, classification.over_classes(rate), summary, undefined,
              bounds=_SIGNED if name == "j_index" else (0.0, 1.0))
-      for name, (rate, summary, undefined) in RATES.items()),
+      for name, (rate, summary, undefined) in RATES.items() if name != "balanced_accuracy"),
     *(Metric(name, _CLASSES, 1, ranking.over_classes(area, equal_classes=name == "roc_auc"),
              summary, undefined, needs="scores")
       for name, (area, summary, undefined) in AREAS.items()),
+    Metric("lift", _CLASSES, 1, ranking.over_classes(ranking.lift),
+           "how many times commoner positives are in the top tenth of the scores", _NO_EVENT,
+           needs="scores", bounds=(0.0, 1 / ranking.LIFT_SHARE), by_default=False),
+    Metric("error_cost", _CLASSES, -1, classification.error_cost,
+           "mean cost of a row, at the prices of --error-cost", bounds=_UNBOUNDED,
+           setting="error_cost"),
     Metric("log_loss", _CLASSES, -1, classification.log_loss,
            "mean negative log of the true class's probability",
            needs="probabilities", bounds=_UNBOUNDED),
@@ -115,8 +137,12 @@ METRICS: dict[str, Metric] = {metric.name: metric for metric in [
            "the target is 0 in some rows", bounds=_UNBOUNDED),
     Metric("r2", _NUMBERS, 1, regression.r2, "1 - SSE/SST", "the target is constant",
            bounds=(-inf, 1.0)),
-    Metric("rsq", _NUMBERS, 1, regression.rsq, "squared correlation",
+    Metric("rsq", _NUMBERS, 1, regression.rsq, "squared correlation, or 0 if it is negative",
            "the target or the prediction is constant"),
+    Metric("pinball", _NUMBERS, -1, regression.pinball, "mean quantile loss, at --quantile",
+           _TOO_LARGE, bounds=_UNBOUNDED, setting="quantile"),
+    Metric("coverage", _NUMBERS, 0, regression.coverage,
+           "share of targets at or below the predicted quantile", setting="quantile"),
     Metric("outlier_share", "novelty", 0, lambda rows: rows.mean(rows.predicted.astype(float)),
            "share of rows flagged as outliers"),
 ]}
@@ -125,17 +151,23 @@ METRICS: dict[str, Metric] = {metric.name: metric for metric in [
 _OTHER_NAMES = {"auc": "roc_auc", "auroc": "roc_auc", "roc": "roc_auc"}
 
 
-def metrics_for(task: str, probabilities: bool = False) -> list[Metric]:
-    """Every metric of a task; those that need probabilities only if there are some."""
+def metrics_for(task: str, probabilities: bool = False, settings: object = None) -> list[Metric]:
+    """Return the metrics that are reported for a task when none is named.
+
+    `settings` is any object with the attributes `error_cost` and `quantile`, such as a target.
+    """
     return [
         metric
         for metric in METRICS.values()
-        if metric.task == task and (probabilities or metric.needs != "probabilities")
+        if metric.task == task
+        and metric.by_default
+        and (probabilities or metric.needs != "probabilities")
+        and (metric.setting is None or getattr(settings, metric.setting, None) is not None)
     ]
 
 
 def find_metric(name: str, task: str | None = None, probabilities: bool = True) -> Metric:
-    """The metric of that name, checked against the task and against having probabilities."""
+    """Return the metric of that name, if it suits the task and the lack of probabilities."""
     metric = METRICS.get(name.strip().lower())
     if metric is None or task not in (None, metric.task):
         known = [other.name for other in METRICS.values() if task in (None, other.task)]
@@ -154,7 +186,7 @@ def find_metric(name: str, task: str | None = None, probabilities: bool = True) 
 
 
 def ranking_metric(task: str, class_weights: bool = False) -> Metric:
-    """The metric that ranks candidates when the user names none."""
+    """Return the metric that ranks candidates when the user names none."""
     if task == "classification" and class_weights:
         return METRICS["balanced_accuracy"]
     return metrics_for(task)[0]

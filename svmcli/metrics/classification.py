@@ -11,41 +11,40 @@ from svmcli.metrics.predictions import Counts, Predictions, mean_of_defined, rat
 
 
 def precision(counts: Counts) -> np.ndarray:
-    return ratio(counts.hits, counts.called)
+    return ratio(counts.true_positives, counts.predicted)
 
 
 def recall(counts: Counts) -> np.ndarray:
-    return ratio(counts.hits, counts.actual)
+    return ratio(counts.true_positives, counts.actual)
 
 
 def specificity(counts: Counts) -> np.ndarray:
-    return ratio(counts.rejections, counts.rejections + counts.false_alarms)
+    return ratio(counts.true_negatives, counts.true_negatives + counts.false_positives)
 
 
 def npv(counts: Counts) -> np.ndarray:
-    return ratio(counts.rejections, counts.rejections + counts.misses)
+    return ratio(counts.true_negatives, counts.true_negatives + counts.false_negatives)
 
 
 def j_index(counts: Counts) -> np.ndarray:
     return recall(counts) + specificity(counts) - 1
 
 
-def balanced_accuracy(counts: Counts) -> np.ndarray:
+def class_balanced_accuracy(counts: Counts) -> np.ndarray:
     return (recall(counts) + specificity(counts)) / 2
 
 
 def f1(counts: Counts) -> np.ndarray:
-    """The harmonic mean of precision and recall, so undefined where either is."""
-    defined = (counts.actual > 0) & (counts.called > 0)
-    return ratio(2 * counts.hits, (counts.actual + counts.called) * defined)
+    """Return the harmonic mean of precision and recall. It is 0 for a class never predicted."""
+    return ratio(2 * counts.true_positives, counts.actual + counts.predicted)
 
 
 def detection_prevalence(counts: Counts) -> np.ndarray:
-    return ratio(counts.called, counts.total)
+    return ratio(counts.predicted, counts.total)
 
 
 def over_classes(rate: Callable[[Counts], np.ndarray]) -> Callable[[Predictions], np.ndarray]:
-    """The metric that is the positive class's rate, or else the mean over the classes."""
+    """Return the metric that is the positive class's rate, or else the mean over the classes."""
 
     def metric(rows: Predictions) -> np.ndarray:
         rates = rate(rows.counts)
@@ -62,23 +61,37 @@ def error(rows: Predictions) -> np.ndarray:
     return rows.mean(rows.predicted != rows.truth)
 
 
+def balanced_accuracy(rows: Predictions) -> np.ndarray:
+    """Return the mean recall of the classes that have rows. Of two classes, both must have some."""
+    recalls = recall(rows.counts)
+    return recalls.mean(axis=-1) if rows.n_classes == 2 else mean_of_defined(recalls)
+
+
+def error_cost(rows: Predictions) -> np.ndarray:
+    """Return the mean cost of a row. Any error but a missed positive is a false positive."""
+    assert rows.error_cost is not None
+    false_positive, false_negative = rows.error_cost
+    prices = np.where(rows.truth == rows.positive, false_negative, false_positive)
+    return rows.mean(prices * (rows.predicted != rows.truth))
+
+
 def _chance_disagreement(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The chance that draws from two sets of class sizes differ."""
+    """Return the chance that draws from two sets of class sizes differ."""
     others = second.sum(-1, keepdims=True) - second
     return ratio((first * others).sum(-1), first.sum(-1) * second.sum(-1))
 
 
 def kappa(rows: Predictions) -> np.ndarray:
-    """Cohen's kappa: 1 - error / error expected by chance."""
-    return 1 - ratio(error(rows), _chance_disagreement(rows.counts.actual, rows.counts.called))
+    """Return Cohen's kappa: 1 - error / error expected by chance."""
+    return 1 - ratio(error(rows), _chance_disagreement(rows.counts.actual, rows.counts.predicted))
 
 
 def mcc(rows: Predictions) -> np.ndarray:
-    """Matthews' correlation, in Gorodkin's form for any number of classes."""
+    """Return Matthews' correlation, in Gorodkin's form for any number of classes."""
     actual = rows.counts.actual
-    called = rows.counts.called
-    spread = _chance_disagreement(actual, actual) * _chance_disagreement(called, called)
-    return ratio(_chance_disagreement(actual, called) - error(rows), np.sqrt(spread))
+    predicted = rows.counts.predicted
+    spread = _chance_disagreement(actual, actual) * _chance_disagreement(predicted, predicted)
+    return ratio(_chance_disagreement(actual, predicted) - error(rows), np.sqrt(spread))
 
 
 def log_loss(rows: Predictions) -> np.ndarray:
@@ -88,7 +101,7 @@ def log_loss(rows: Predictions) -> np.ndarray:
 
 
 def brier(rows: Predictions) -> np.ndarray:
-    """Half the squared error summed over classes: for two, the usual (p - y)^2."""
+    """Return half the squared error summed over classes: for two, the usual (p - y)^2."""
     assert rows.probabilities is not None
     gaps = rows.probabilities - (rows.truth[:, None] == np.arange(rows.n_classes))
     return rows.mean(np.einsum("...k,...k->...", gaps, gaps)) / 2

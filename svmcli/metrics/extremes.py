@@ -13,13 +13,17 @@ import numpy as np
 from svmcli.metrics.catalog import Metric
 from svmcli.metrics.predictions import Predictions, ratio
 
-EXTREME_CLASSES = 3  # a row moves a metric most in one of the rarest classes
+# One row moves a metric most in a rare class, so only this many of the rarest are tried.
+EXTREME_CLASSES = 3
+# The largest errors from which the length of their tail is estimated.
 TAIL_ROWS = 10
-TAIL_REACH = 1.0  # in units of the tail's Hill index; set by benchmarks/coverage.py
+# How far past the largest error a new one may lie, in units of the tail's Hill index. This value
+# gives 95% coverage in benchmarks/coverage.py.
+TAIL_REACH = 1.0
 
 
 def shifts(rows: Predictions, metrics: Sequence[Metric], weight: float) -> np.ndarray:
-    """The furthest that one more row of that weight moves each metric down and up: (metrics, 2)."""
+    """Return how far one row of that weight can move each metric down and up: (metrics, 2)."""
     grow = {"classification": _with_classes, "regression": _with_numbers, "novelty": _with_flags}
     grown = grow[rows.task](rows)
     added = len(grown) - len(rows)
@@ -36,15 +40,16 @@ def shifts(rows: Predictions, metrics: Sequence[Metric], weight: float) -> np.nd
 def paired_shifts(
     first: Predictions, second: Predictions, metrics: Sequence[Metric], weight: float
 ) -> np.ndarray:
-    """Like `shifts` for first minus second, from a row that harms only one of the models."""
-    harm = np.arange(len(metrics)), [int(metric.direction <= 0) for metric in metrics]
+    """Return the `shifts` of first minus second, from a row that harms only one of the models."""
+    worse_side = [int(metric.direction <= 0) for metric in metrics]
+    harm = (np.arange(len(metrics)), worse_side)
     moves = [shifts(first, metrics, weight)[harm], -shifts(second, metrics, weight)[harm]]
     apart = {needs: _disagreement(first, second, needs) for needs in {m.needs for m in metrics}}
     return np.sort(np.column_stack(moves)) * [[apart[metric.needs]] for metric in metrics]
 
 
 def _disagreement(first: Predictions, second: Predictions, needs: str) -> float:
-    """How far apart two models get on one row, from 0 to 1 (one worst where the other is best).
+    """Return the largest gap between two models on one row, from 0 (none) to 1 (best to worst).
 
     Similar models fail on the same rows, so a missed row moves their difference only this much.
     """
@@ -53,11 +58,11 @@ def _disagreement(first: Predictions, second: Predictions, needs: str) -> float:
         return float(np.ptp(losses, axis=0).max() / (losses.max() or 1))
     if needs == "predicted":
         return 1.0
-    return float(np.abs(_standing(first, needs) - _standing(second, needs)).max())
+    return float(np.abs(_comparable_scores(first, needs) - _comparable_scores(second, needs)).max())
 
 
-def _standing(rows: Predictions, needs: str) -> np.ndarray:
-    """Each row's probabilities, or its scores as shares of the rows outscored: (n, k)."""
+def _comparable_scores(rows: Predictions, needs: str) -> np.ndarray:
+    """Return each row's probabilities, or the share of the rows that it outscores: (n, k)."""
     if needs == "probabilities":
         assert rows.probabilities is not None
         return rows.probabilities
@@ -78,11 +83,11 @@ def _with_flags(rows: Predictions) -> Predictions:
 
 
 def _with_classes(rows: Predictions) -> Predictions:
-    """Add, for each pair of the rarest classes, a row of one confidently called the other."""
+    """For each pair of the rarest classes, add a row of one confidently predicted as the other."""
     sizes = rows.counts.actual
     rarest = np.argsort(np.where(sizes > 0, sizes, np.inf), kind="stable")[:EXTREME_CLASSES]
     truth, predicted = (codes.ravel() for codes in np.meshgrid(rarest, rarest))
-    is_called = predicted[:, None] == np.arange(rows.n_classes)
+    is_predicted = predicted[:, None] == np.arange(rows.n_classes)
     doubt = 0.0
     if rows.probabilities is not None:
         least = max(rows.probabilities.min(), 1 / (rows.n_classes * len(rows)))
@@ -91,8 +96,8 @@ def _with_classes(rows: Predictions) -> Predictions:
         rows,
         truth=truth,
         predicted=predicted,
-        scores=np.where(is_called, np.inf, -np.inf),
-        probabilities=np.where(is_called, 1 - doubt * (rows.n_classes - 1), doubt),
+        scores=np.where(is_predicted, np.inf, -np.inf),
+        probabilities=np.where(is_predicted, 1 - doubt * (rows.n_classes - 1), doubt),
     )
 
 
@@ -108,7 +113,7 @@ def _with_numbers(rows: Predictions) -> Predictions:
 
 
 def _tail(values: np.ndarray) -> tuple[int, float]:
-    """The row of the largest magnitude, and the factor by which a new row might exceed it.
+    """Return the row of the largest magnitude, and the factor by which a new row might exceed it.
 
     The factor grows with Hill's (1975) index: the mean log excess of the largest few.
     """

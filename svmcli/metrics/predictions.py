@@ -9,24 +9,24 @@ import numpy as np
 
 
 class Counts(NamedTuple):
-    """The weight of rows in each cell of each class's table against the rest: (..., k) each."""
+    """The weight of the rows in each cell of each class's table against the rest: (..., k)."""
 
-    hits: np.ndarray
-    misses: np.ndarray
-    false_alarms: np.ndarray
-    rejections: np.ndarray
+    true_positives: np.ndarray
+    false_negatives: np.ndarray
+    false_positives: np.ndarray
+    true_negatives: np.ndarray
 
     @property
     def actual(self) -> np.ndarray:
-        return self.hits + self.misses
+        return self.true_positives + self.false_negatives
 
     @property
-    def called(self) -> np.ndarray:
-        return self.hits + self.false_alarms
+    def predicted(self) -> np.ndarray:
+        return self.true_positives + self.false_positives
 
     @property
     def total(self) -> np.ndarray:
-        return self.actual + self.false_alarms + self.rejections
+        return self.actual + self.false_positives + self.true_negatives
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +41,9 @@ class Predictions:
     scores: (..., n, k), larger for a likelier class. If None, the probabilities rank the rows.
     probabilities: (..., n, k). A class unknown to the model has probability 0 and score -inf.
     weights: (..., n), not negative.
+    groups: (n,) codes, equal for rows that are not independent. Only intervals read them.
+    error_cost: the costs of a false positive and of a false negative.
+    quantile: the quantile that the predicted numbers aim at.
     """
 
     task: str
@@ -51,6 +54,9 @@ class Predictions:
     scores: np.ndarray | None = None
     probabilities: np.ndarray | None = None
     weights: np.ndarray | None = None
+    groups: np.ndarray | None = None
+    error_cost: tuple[float, float] | None = None
+    quantile: float | None = None
 
     def __len__(self) -> int:
         return self.predicted.shape[-1]
@@ -67,8 +73,19 @@ class Predictions:
     def row_weights(self) -> np.ndarray:
         return np.ones(len(self)) if self.weights is None else np.asarray(self.weights, float)
 
+    @cached_property
+    def group_codes(self) -> np.ndarray:
+        """Each row's group, counting from 0. Without groups, each row is its own."""
+        if self.groups is None:
+            return np.arange(len(self))
+        return np.unique(self.groups, return_inverse=True)[1]
+
+    @cached_property
+    def n_groups(self) -> int:
+        return int(self.group_codes.max(initial=-1)) + 1
+
     def take(self, rows: np.ndarray) -> "Predictions":
-        """The rows given by an array of indices or by a mask."""
+        """Return the rows given by an array of indices or by a mask."""
         return replace(
             self,
             truth=self.truth[rows],
@@ -76,15 +93,16 @@ class Predictions:
             scores=None if self.scores is None else self.scores[..., rows, :],
             probabilities=None if self.probabilities is None else self.probabilities[..., rows, :],
             weights=None if self.weights is None else self.weights[..., rows],
+            groups=None if self.groups is None else self.groups[rows],
         )
 
     def mean(self, values: np.ndarray) -> np.ndarray:
-        """The weighted mean of (..., n) values over the rows."""
+        """Return the weighted mean of (..., n) values over the rows."""
         weights = self.row_weights
         return ratio(np.einsum("...n,...n->...", values, weights), weights.sum(-1))
 
     def of_true_class(self, by_class: np.ndarray) -> np.ndarray:
-        """Each row's entry for its own class: (..., n, k) to (..., n)."""
+        """Return each row's entry for its own class: (..., n, k) to (..., n)."""
         return by_class[..., np.arange(len(self)), self.truth]
 
     @cached_property
@@ -92,42 +110,50 @@ class Predictions:
         weights = self.row_weights
         k = self.n_classes
         wrong = self.predicted != self.truth
-        hits = class_sums(self.truth, weights * ~wrong, k)
+        true_positives = class_sums(self.truth, weights * ~wrong, k)
         errors = weights * wrong
-        misses = class_sums(self.truth, errors, k)
-        false_alarms = class_sums(self.predicted, errors, k)
-        actual = hits + misses
-        others = actual.sum(-1, keepdims=True) - actual
-        return Counts(hits, misses, false_alarms, np.maximum(others - false_alarms, 0))
+        false_negatives = class_sums(self.truth, errors, k)
+        false_positives = class_sums(self.predicted, errors, k)
+        actual = true_positives + false_negatives
+        negatives = actual.sum(-1, keepdims=True) - actual
+        true_negatives = np.maximum(negatives - false_positives, 0)
+        return Counts(true_positives, false_negatives, false_positives, true_negatives)
 
 
 def class_sums(codes: np.ndarray, weights: np.ndarray, k: int) -> np.ndarray:
-    """The sum of (..., n) weights for each of k codes: (..., k)."""
+    """Return the sum of (..., n) weights for each of k codes: (..., k)."""
     batch = weights.shape[:-1]
     cells = codes.astype(np.intp, copy=False) + k * np.arange(prod(batch)).reshape(*batch, 1)
     return np.bincount(cells.ravel(), weights.ravel(), k * prod(batch)).reshape(*batch, k)
 
 
 def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
-    """top / bottom, and NaN where the bottom is 0."""
+    """Return top / bottom, and NaN where the bottom is 0."""
     return top / np.where(bottom == 0, np.nan, bottom)
 
 
 def mean_of_defined(values: np.ndarray, weights: np.ndarray | float = 1.0) -> np.ndarray:
-    """The mean over the last axis, leaving out NaN."""
+    """Return the mean over the last axis, leaving out NaN."""
     kept = ~np.isnan(values) * weights
     return ratio((np.nan_to_num(values) * kept).sum(-1), kept.sum(-1))
 
 
 def baseline(like: Predictions, prior: np.ndarray | float | None = None) -> Predictions:
-    """The same rows, predicted without predictors: the commonest class, or the mean.
+    """Return the same rows predicted without predictors: as the commonest class, or the mean.
 
-    prior: the training rows' class sizes (k,), or their mean; by default, those of these rows.
+    With costs of errors the class is the cheaper one, and with a quantile the number is that.
+    `prior` holds the training rows' class sizes (k,) or that number. It defaults to these rows'.
     """
     n = len(like)
     if like.task != "classification":
+        if prior is None and like.quantile is not None:
+            prior = float(np.quantile(like.truth, like.quantile))
         centre = like.mean(like.truth) if prior is None else prior
         return replace(like, predicted=np.full(n, centre, float))
     sizes = like.counts.actual if prior is None else np.asarray(prior, float)
     shares = np.broadcast_to(ratio(sizes, sizes.sum()), (n, like.n_classes))
+    if like.error_cost is not None:
+        false_positive, false_negative = like.error_cost
+        is_positive = np.arange(like.n_classes) == like.positive
+        sizes = sizes * np.where(is_positive, false_negative, false_positive)
     return replace(like, predicted=np.full(n, sizes.argmax()), scores=None, probabilities=shares)

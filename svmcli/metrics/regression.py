@@ -27,14 +27,27 @@ def r2(rows: Predictions) -> np.ndarray:
 
 
 def rsq(rows: Predictions) -> np.ndarray:
+    """Return the squared correlation of truth and prediction, or 0 if it is negative."""
     truth = _centred(rows, rows.truth)
     predicted = _centred(rows, rows.predicted)
-    covariance = rows.mean(truth * predicted)
-    slopes = (ratio(covariance, rows.mean(values**2)) for values in (truth, predicted))
-    return np.minimum(np.multiply(*slopes), 1)
+    covariance = np.maximum(rows.mean(truth * predicted), 0)
+    slope_on_truth = ratio(covariance, rows.mean(truth**2))
+    slope_on_predicted = ratio(covariance, rows.mean(predicted**2))
+    return np.minimum(slope_on_truth * slope_on_predicted, 1)
+
+
+def pinball(rows: Predictions) -> np.ndarray:
+    """Return the mean loss that the true quantile minimises."""
+    assert rows.quantile is not None
+    excess = rows.truth - rows.predicted
+    return rows.mean(np.maximum(rows.quantile * excess, (rows.quantile - 1) * excess))
+
+
+def coverage(rows: Predictions) -> np.ndarray:
+    return rows.mean(rows.truth <= rows.predicted)
 
 
 def _centred(rows: Predictions, values: np.ndarray) -> np.ndarray:
-    """Values less their mean. Shifting by one of them first turns a constant into exact zeros."""
+    """Return the values less their mean. A first shift makes a constant exactly 0."""
     shifted = values - values[..., :1]
     return shifted - rows.mean(shifted)[..., None]

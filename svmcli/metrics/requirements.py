@@ -14,6 +14,8 @@ _FORM = re.compile(r"(\w+)\s*([<>]=?)\s*([-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]
 
 @dataclass(frozen=True)
 class Requirement:
+    """A bound that a metric must meet."""
+
     metric: Metric
     comparison: str
     bound: float
@@ -22,7 +24,7 @@ class Requirement:
         return f"{self.metric.name}{self.comparison}{self.bound:.15g}"
 
     def failure(self, value: float) -> str | None:
-        """Why `value` fails, or None if it passes. An undefined value never passes."""
+        """Return why `value` fails, or None if it passes. An undefined value never passes."""
         if math.isnan(value):
             return f"{self} is not met: {self.metric.name} is undefined"
         # A mean of folds that is 0.9 on paper may come out a rounding error to either side.

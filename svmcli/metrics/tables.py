@@ -1,4 +1,4 @@
-"""Predictions without leading axes, as tidy tables. Counts are sums of the row weights."""
+"""Tidy tables of predictions that have no leading axes. Counts are sums of the row weights."""
 
 from collections.abc import Callable, Sequence
 
@@ -10,16 +10,21 @@ from svmcli.metrics.catalog import AREAS, RATES, Metric
 from svmcli.metrics.classification import detection_prevalence
 from svmcli.metrics.intervals import Estimate, differences, estimates
 from svmcli.metrics.predictions import Counts, Predictions, class_sums, mean_of_defined, ratio
-from svmcli.metrics.ranking import Sweep
+from svmcli.metrics.ranking import ThresholdSweep
 
 CALIBRATION_BINS = 10
+# Each segment has its own intervals, and nobody reads a table of more segments than this.
+MAX_SEGMENTS = 1000
+# A number with more distinct values than this is cut into SEGMENT_RANGES ranges of equal size.
+MAX_NUMBER_SEGMENTS = 50
+SEGMENT_RANGES = 5
 
 
 def metric_table(
     rows: Predictions, metrics: Sequence[Metric], trivial: Predictions | None = None, seed: int = 0
 ) -> tuple[pd.DataFrame, list[str]]:
-    """metric, estimate, lower, upper, n (and baseline, the score of `trivial`); and notes."""
-    table, notes = _tabulate(estimates(rows, metrics, seed))
+    """Return metric, estimate, lower, upper, n and baseline (that of `trivial`), and notes."""
+    table, notes = _tabulate(estimates(rows, metrics, seed), rows)
     if trivial is not None:
         table["baseline"] = [float(metric(trivial)) for metric in metrics]
     return table, notes + _left_out_classes(rows, metrics)
@@ -28,27 +33,78 @@ def metric_table(
 def comparison_table(
     first: Predictions, second: Predictions, metrics: Sequence[Metric], seed: int = 0
 ) -> tuple[pd.DataFrame, list[str]]:
-    """metric, estimate (first minus second), lower, upper, n, model, against; and notes."""
-    table, notes = _tabulate(differences(first, second, metrics, seed))
+    """Return metric, estimate (first minus second), lower, upper, n, model, against, and notes."""
+    table, notes = _tabulate(differences(first, second, metrics, seed), first)
     for name, rows in (("model", first), ("against", second)):
         table[name] = [float(metric(rows)) for metric in metrics]
     return table, notes
 
 
-def _tabulate(found: list[Estimate]) -> tuple[pd.DataFrame, list[str]]:
+def segment_table(
+    rows: Predictions,
+    metrics: Sequence[Metric],
+    segments: pd.Series,
+    trivial: Predictions | None = None,
+) -> tuple[pd.DataFrame, list[str]]:
+    """Return the `metric_table` of each value of `segments`, which is the first column, and notes.
+
+    Rows with no value form the last segment.
+    """
+    name = str(segments.name)
+    notes = []
+    if segments.dtype.kind == "f" and segments.nunique() > MAX_NUMBER_SEGMENTS:
+        notes.append(f"{name} has {segments.nunique()} values, so it is cut into ranges")
+        segments = _ranges(segments)
+    codes, values = segments.factorize(sort=True, use_na_sentinel=False)
+    if len(values) > MAX_SEGMENTS:
+        what = f"{name} has {len(values):,} different values, and the limit is {MAX_SEGMENTS:,}"
+        raise SvmError(what, "--by", "name a column with fewer")
+    if values.dtype.kind == "f" and (values.dropna() % 1 == 0).all():
+        values = pd.Index([None if np.isnan(value) else int(value) for value in values], object)
+    parts = []
+    noted: dict[str, list[object]] = {}
+    for code, value in enumerate(values):
+        chosen = np.flatnonzero(codes == code)
+        part, said = metric_table(rows.take(chosen), metrics, trivial and trivial.take(chosen))
+        parts.append(part)
+        for note in said:
+            noted.setdefault(note, []).append("empty" if pd.isna(value) else value)
+    notes += [f"where {name} is {listed(where)}: {note}" for note, where in noted.items()]
+    table = pd.concat(parts, ignore_index=True)
+    taken = name in table or name == "rows"
+    table.insert(0, f"by_{name}" if taken else name, values.repeat(len(metrics)))
+    return table, notes
+
+
+def _ranges(numbers: pd.Series) -> pd.Series:
+    """Return each number's quantile range, named by the least and the greatest number in it."""
+    codes = pd.qcut(numbers, SEGMENT_RANGES, duplicates="drop").cat.codes
+    limits = numbers.groupby(codes).agg(["min", "max"]).drop(-1, errors="ignore")
+    names = pd.Series(
+        [f"{low:.12g} to {high:.12g}" for low, high in limits.to_numpy()], limits.index
+    )
+    return codes.map(names).astype(pd.CategoricalDtype(names.unique()))
+
+
+def _tabulate(found: list[Estimate], rows: Predictions) -> tuple[pd.DataFrame, list[str]]:
     notes = [f"{each.metric} is undefined: {each.reason}" for each in found if each.reason]
     if found and found[0].n == 1:
         notes.append("one row gives no confidence interval")
+    elif rows.n_groups == 1:
+        notes.append("rows of one group give no confidence interval")
+    elif rows.n_groups < len(rows):
+        notes.append("the intervals allow for rows that belong together")
     return pd.DataFrame(found, columns=Estimate._fields).drop(columns="reason"), notes
 
 
 def _left_out_classes(rows: Predictions, metrics: Sequence[Metric]) -> list[str]:
-    """Name the classes that an average skips, because skipping one can flatter it."""
+    """Return notes on the classes that an average skips, because skipping one can flatter it."""
     if rows.task != "classification" or rows.positive is not None or not len(rows):
         return []
     skipping: dict[str, list[str]] = {}
     for name in (metric.name for metric in metrics if metric.name in RATES):
-        undefined = np.flatnonzero(np.isnan(RATES[name][0](rows.counts)))
+        rate = RATES[name][0]
+        undefined = np.flatnonzero(np.isnan(rate(rows.counts)))
         if 0 < len(undefined) < rows.n_classes:
             skipping.setdefault(listed(rows.labels[code] for code in undefined), []).append(name)
     return [
@@ -62,7 +118,7 @@ def _as_counts(rows: Predictions, sums: np.ndarray) -> np.ndarray:
 
 
 def confusion_table(rows: Predictions) -> pd.DataFrame:
-    """truth, prediction, count: one line for each pair of classes."""
+    """Return truth, prediction and count, with one line for each pair of classes."""
     k = rows.n_classes
     cells = class_sums(rows.truth.astype(np.intp) * k + rows.predicted, rows.row_weights, k * k)
     labels = np.array(rows.labels, object)
@@ -83,40 +139,42 @@ def _rates(counts: Counts) -> dict[str, np.ndarray]:
 def _by_class(rows: Predictions) -> dict[str, np.ndarray]:
     values = _rates(rows.counts)
     if rows.ranking is not None:
-        sweeps = (Sweep(rows, code) for code in range(rows.n_classes))
+        sweeps = (ThresholdSweep(rows, code) for code in range(rows.n_classes))
         areas = np.array([[area(sweep) for area, *_ in AREAS.values()] for sweep in sweeps])
         values |= dict(zip(AREAS, areas.T, strict=True))
     return values
 
 
 def class_table(rows: Predictions) -> pd.DataFrame:
-    """class, n, and each rate and area of that class against the rest."""
+    """Return class, n, and each rate and area of that class against the rest."""
     sizes = _as_counts(rows, rows.counts.actual)
     return pd.DataFrame({"class": rows.labels, "n": sizes, **_by_class(rows)})
 
 
 def average_table(rows: Predictions) -> pd.DataFrame:
-    """The columns of `class_table` averaged: plainly, by class size, and from pooled counts."""
+    """Return the columns of `class_table` averaged: plainly, by class size, and pooled."""
     pooled = _rates(Counts(*(cell.sum() for cell in rows.counts)))
     averages = {}
     for name, values in _by_class(rows).items():
         macro = mean_of_defined(values)
         weighted = mean_of_defined(values, rows.counts.actual)
         averages[name] = np.array([macro, weighted, pooled.get(name, np.nan)])
+    if rows.n_classes > 2:
+        averages["balanced_accuracy"] = np.full(3, averages["recall"][0])
     return pd.DataFrame({"average": ["macro", "weighted", "micro"], **averages})
 
 
 def _curve_table(
     rows: Predictions, rates: Callable[[np.ndarray, np.ndarray], dict[str, np.ndarray]]
 ) -> pd.DataFrame:
-    """For each class, falling thresholds and the `rates` of the events and others that pass.
+    """Return each class's falling thresholds, with the `rates` of the events and others above.
 
     An infinite threshold is left empty, as neither JSON nor a spreadsheet can hold it.
     """
     rows = rows.take(rows.row_weights > 0)
     parts = []
     for code, label in enumerate(rows.labels):
-        sweep = Sweep(rows, code)
+        sweep = ThresholdSweep(rows, code)
         events, others = sweep.passed(np.flatnonzero(np.r_[True, sweep.ends_run]))
         at = np.r_[np.inf, sweep.scores[sweep.ends_run]]
         at[np.isinf(at)] = np.nan
@@ -125,7 +183,7 @@ def _curve_table(
 
 
 def roc_table(rows: Predictions) -> pd.DataFrame:
-    """class, threshold, specificity, sensitivity. A row is an event at score >= threshold."""
+    """Return class, threshold, specificity and sensitivity. A score at the threshold passes."""
 
     def rates(events: np.ndarray, others: np.ndarray) -> dict[str, np.ndarray]:
         specificity = 1 - ratio(others, others[-1])
@@ -135,7 +193,7 @@ def roc_table(rows: Predictions) -> pd.DataFrame:
 
 
 def pr_table(rows: Predictions) -> pd.DataFrame:
-    """class, threshold, recall, precision. Each curve starts at recall 0 and precision 1."""
+    """Return class, threshold, recall and precision. Each curve starts at precision 1."""
 
     def rates(events: np.ndarray, others: np.ndarray) -> dict[str, np.ndarray]:
         precision = np.r_[1, ratio(events, events + others)[1:]]
@@ -145,7 +203,7 @@ def pr_table(rows: Predictions) -> pd.DataFrame:
 
 
 def calibration_table(rows: Predictions) -> pd.DataFrame:
-    """class, bin_lower, bin_upper, predicted, observed, n: for each tenth that holds rows."""
+    """Return class, bin_lower, bin_upper, predicted, observed and n, for each tenth with rows."""
     if rows.probabilities is None:
         raise SvmError("calibration needs probabilities", cure="fit with --probability")
     parts = []

@@ -1,5 +1,6 @@
 """Folds for cross-validation: stratified, grouped, given, one row each, or forward in time."""
 
+import heapq
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -12,11 +13,16 @@ from svmcli.resampling.units import Units, before_in_stratum, class_range, sorte
 
 NEVER_TESTED = -1
 MAX_REPEATS = 1000
+# Leave-one-out leaves out one of this many stretches of a series.
+LEFT_OUT_STRETCHES = 20
+# A unit with more than this share of its stratum's rows in one fold would unbalance it.
+LARGE_UNIT_SHARE = 0.5
+
 _FOLD_STREAM = 0
 
 
 class Split(NamedTuple):
-    """Rising row indices of one fold's two sides. `repeat` and `fold` count from 0."""
+    """The ascending row indices of one fold's two sides. `repeat` and `fold` count from 0."""
 
     train: np.ndarray
     test: np.ndarray
@@ -54,9 +60,9 @@ class Folds:
 def make_folds(
     design: Design, cv: int | str = 10, repeats: int = 1, seed: int = 0, or_fewer: bool = False
 ) -> Folds:
-    """`cv` folds, or "loo" for one a row (or group). The design's own folds override `cv`.
+    """Return `cv` folds, or with "loo" one for each row or group. Given folds override `cv`.
 
-    or_fewer: make as many folds as the rows allow, where asking for too many is no user's mistake.
+    With `or_fewer`, asking for more folds than the rows allow gives fewer, not an error.
     """
     if cv != "loo" and (isinstance(cv, str) or cv < 2):
         raise SvmError(f"cannot make {cv} folds", "--cv", "give a number from 2 up, or loo")
@@ -75,15 +81,17 @@ def make_folds(
         return _given(design, design.folds)
     if design.times is not None:
         return _forward(design, design.times, wanted, or_fewer)
-    return _stratified(Units(design), wanted, repeats, seed, or_fewer)
+    return _stratified(design, wanted, repeats, seed, or_fewer)
 
 
-def _fold_count(wanted: int | None, most: int, having: str, or_fewer: bool) -> int:
-    if most < 2:
+def _fold_count(wanted: int | None, possible: int, having: str, or_fewer: bool) -> int:
+    if possible < 2:
         raise SvmError(f"{having}: too few for cross-validation", "--cv", "add data")
-    if wanted is not None and wanted > most and not or_fewer:
-        raise SvmError(f"{having}: too few for {wanted} folds", "--cv", f"use --cv {most} or fewer")
-    return min(wanted or most, most)
+    if wanted is not None and wanted > possible and not or_fewer:
+        raise SvmError(
+            f"{having}: too few for {wanted} folds", "--cv", f"use --cv {possible} or fewer"
+        )
+    return min(wanted or possible, possible)
 
 
 def _given(design: Design, names: np.ndarray) -> Folds:
@@ -111,38 +119,62 @@ def _forward(design: Design, times: np.ndarray, wanted: int | None, or_fewer: bo
     notes = []
     if design.classes is not None:
         classes, first, _ = class_range(design.classes, folds)
-        if len(late := classes[first != NEVER_TESTED]):
+        late = classes[first != NEVER_TESTED]
+        if len(late):
             notes.append(f"the earliest folds have no training row of {design.names(late)}")
     return Folds(folds[None].astype(np.int32), count, notes, forward=True)
 
 
-def _stratified(units: Units, wanted: int | None, repeats: int, seed: int, or_fewer: bool) -> Folds:
+def _stratified(
+    design: Design, wanted: int | None, repeats: int, seed: int, or_fewer: bool
+) -> Folds:
+    stretches = wanted or LEFT_OUT_STRETCHES
+    units = Units(design, stretches)
+    or_fewer = or_fewer or design.sequence is not None
     count = _fold_count(wanted, len(units), f"{len(units)} {units.noun}", or_fewer)
-    # A unit that holds a whole class is never tested: no model without it could know the class.
+    testable = _testable(units)
+    count = min(count, int(testable.sum()))
+    assignment = np.empty((repeats, design.rows), np.int32)
+    for repeat in range(repeats):
+        if design.sequence is not None and (repeat or seed):
+            shift = np.random.default_rng([seed % 2**64, repeat]).random()
+            shifted = Units(design, stretches, shift)
+            if _holds_no_whole_class(shifted).sum() >= count:
+                units = shifted
+                testable = _testable(units)
+        shuffled = units.shuffled(seed, _FOLD_STREAM, repeat)
+        assignment[repeat] = _deal(units, shuffled[testable[shuffled]], count)[units.of_row]
+    notes = units.notes + _rare_class_notes(design, assignment, count if wanted else 0)
+    return Folds(assignment, count, notes)
+
+
+def _holds_no_whole_class(units: Units) -> np.ndarray:
     first, last = units.class_range(np.arange(len(units)))
     free = np.ones(len(units), bool)
     free[first[first == last]] = False
-    spare = int(free.sum())
-    if spare < 2:
+    return free
+
+
+def _testable(units: Units) -> np.ndarray:
+    """Return which units may be tested. One that holds a whole class must always train."""
+    testable = _holds_no_whole_class(units)
+    if testable.sum() < 2:
         classes = np.asarray(units.design.classes)
-        whole = np.setdiff1d(classes[~free[units.of_row]], classes[free[units.of_row]])
+        of_row = testable[units.of_row]
+        whole = np.setdiff1d(classes[~of_row], classes[of_row])
         raise SvmError(
             f"too few {units.noun} ({len(units)}) to test some and still train on every class: "
             f"only one of them has {units.design.names(whole)}",
             "--cv",
-            "add data, or leave out --group" if units.noun == "groups" else "add data",
+            "add data, or use --group none"
+            if units.noun in ("groups", "stretches")
+            else "add data",
         )
-    count = min(count, spare)
-    assignment = np.empty((repeats, units.design.rows), np.int32)
-    for repeat in range(repeats):
-        shuffled = units.shuffled(seed, _FOLD_STREAM, repeat)
-        assignment[repeat] = _deal(units, shuffled[free[shuffled]], count)[units.of_row]
-    notes = units.notes + _rare_class_notes(units.design, assignment, count if wanted else 0)
-    return Folds(assignment, count, notes)
+    return testable
 
 
 def _deal(units: Units, shuffled: np.ndarray, count: int) -> np.ndarray:
-    """Each unit's fold. Strata are dealt in turn like cards, each going on where the last ended."""
+    """Return each unit's fold. The strata are dealt in turn, each going on where the last ended."""
     order = sorted_by(shuffled, units.sizes.max() - units.sizes, units.strata)
     if units.sizes.max() > 1:
         # A round holds units of like size, so folds come out even however it is shuffled.
@@ -151,12 +183,30 @@ def _deal(units: Units, shuffled: np.ndarray, count: int) -> np.ndarray:
         order = sorted_by(shuffled, rounds, units.strata)
     folds = np.full(len(units), NEVER_TESTED)
     folds[order] = np.arange(len(order)) % count
+    _even_out(units, order, folds, count)
 
     # Units of several classes can strand a class in one fold; one of them then only trains.
     least, greatest = units.class_range(folds)
-    if (stranded := (least == greatest) & (least != NEVER_TESTED)).any():
+    stranded = (least == greatest) & (least != NEVER_TESTED)
+    if stranded.any():
         folds[units.class_range(np.arange(len(units)))[0][stranded]] = NEVER_TESTED
     return folds
+
+
+def _even_out(units: Units, order: np.ndarray, folds: np.ndarray, count: int) -> None:
+    """Deal each stratum with a large unit again: after the first round, to its emptiest fold."""
+    strata = units.strata[order]
+    sizes = units.sizes[order]
+    fold_share = np.bincount(strata, sizes)[strata] / count
+    is_large = (sizes > 1) & (sizes > LARGE_UNIT_SHARE * fold_share)
+    has_more_rounds = np.bincount(strata)[strata] > count
+    for stratum in np.unique(strata[is_large & has_more_rounds]):
+        members = order[strata == stratum]
+        loads = [(units.sizes[unit], folds[unit]) for unit in members[:count]]
+        heapq.heapify(loads)
+        for unit in members[count:]:
+            load, folds[unit] = loads[0]
+            heapq.heapreplace(loads, (load + units.sizes[unit], folds[unit]))
 
 
 def _rare_class_notes(design: Design, assignment: np.ndarray, count: int) -> list[str]:
@@ -171,6 +221,7 @@ def _rare_class_notes(design: Design, assignment: np.ndarray, count: int) -> lis
             f"to keep every class in training, {untested.sum()} of {design.rows} rows are not "
             f"tested ({design.names(np.flatnonzero(kept))})"
         )
-    if len(rare := np.flatnonzero((sizes > 0) & (sizes < count) & ~kept)):
+    rare = np.flatnonzero((sizes > 0) & (sizes < count) & ~kept)
+    if len(rare):
         notes.append(f"some of the {count} folds test no row of {design.names(rare)}: too few rows")
     return notes

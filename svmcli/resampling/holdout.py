@@ -1,20 +1,32 @@
 """One part of the rows: a holdout to test on, or a sample to search on."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from svmcli.errors import SvmError
 from svmcli.resampling.design import Design, ranks
-from svmcli.resampling.units import Units, before_in_stratum, sorted_by
+from svmcli.resampling.units import STRETCH_NOTE, Units, before_in_stratum, sorted_by
 
-SAMPLED_PER_CLASS = 10  # enough for a rare class to reach each of ten folds
+# A sample has this many rows of a rare class, which is enough to reach each of ten folds.
+SAMPLED_PER_CLASS = 10
+# A unit with more than this share of the rows wanted of its stratum would skew the holdout.
+MAX_UNIT_SHARE = 0.5
+# A unit with this many times the rows wanted in all would overfill the holdout.
+MAX_UNIT_EXCESS = 1.5
+# A series is cut into this many stretches if its last rows make no stratified holdout.
+HOLDOUT_STRETCHES = 20
+# The last rows will do if each class's share in them is within this factor of the share wanted.
+MAX_CLASS_SKEW = 2.0
+
 _HOLDOUT_STREAM = 1
 _SAMPLE_STREAM = 2
 
 
 class Holdout(NamedTuple):
-    """Rising row indices of the two sides, and notes for the user."""
+    """The ascending row indices of the two sides, and notes for the user."""
 
     train: np.ndarray
     test: np.ndarray
@@ -29,13 +41,11 @@ def make_holdout(design: Design, share: float, seed: int = 0) -> Holdout:
         )
     if design.rows < 2:
         raise SvmError("a holdout needs at least 2 rows", "--holdout")
-    if design.times is None:
-        units = Units(design)
-        held = _stratified(units, share, seed)
-        notes = units.notes
-    else:
+    notes: list[str] = []
+    if design.times is not None:
         held = _latest(design.times, share)
-        notes = []
+    else:
+        held, notes = _end_of_series(design, share, seed) or _stratified(design, share, seed)
     if abs(held.mean() - share) > max(share / 4, 1 / design.rows):
         notes.append(f"the holdout has {held.mean():.0%} of the rows, as some must stay together")
     if design.classes is not None:
@@ -48,15 +58,16 @@ def make_holdout(design: Design, share: float, seed: int = 0) -> Holdout:
 
 
 def subsample(design: Design, size: int, seed: int = 0) -> np.ndarray:
-    """Rising indices of about `size` stratified rows, with some of every class.
+    """Return the ascending indices of about `size` stratified rows, with some of every class.
 
     For one seed, a larger sample contains every smaller one. Rows are taken singly: folds made
     from `design.take(sample)` keep groups and identical rows together.
     """
     if size >= design.rows:
         return np.arange(design.rows)
-    units = Units(Design(design.rows, design.classes, (), design.strata, design.hashes))
-    order = _interleaved(units, units.shuffled(seed, _SAMPLE_STREAM))
+    singly = replace(design, groups=None, times=None, folds=None, sequence=None, split_copies=True)
+    units = Units(singly)
+    order = _interleaved(units, units.shuffled(seed, _SAMPLE_STREAM), np.zeros(len(units), bool))
     chosen = _first_rows(units, order, size)
     if design.classes is not None:
         rows = sorted_by(np.argsort(np.argsort(order)[units.of_row]), design.classes)
@@ -65,9 +76,12 @@ def subsample(design: Design, size: int, seed: int = 0) -> np.ndarray:
     return np.flatnonzero(chosen)
 
 
-def _interleaved(units: Units, shuffled: np.ndarray) -> np.ndarray:
-    """The units in an order of which every beginning holds the same share of each stratum."""
-    order = sorted_by(shuffled, units.strata)
+def _interleaved(units: Units, shuffled: np.ndarray, oversized: np.ndarray) -> np.ndarray:
+    """Return the units in an order whose every beginning holds the same share of each stratum.
+
+    The units that are `oversized` come last in their stratum, so that the others make up for them.
+    """
+    order = sorted_by(shuffled, oversized, units.strata)
     strata = units.strata[order]
     sizes = units.sizes[order]
     middle = np.empty(len(units))
@@ -77,19 +91,42 @@ def _interleaved(units: Units, shuffled: np.ndarray) -> np.ndarray:
 
 
 def _nearest_count(sizes: np.ndarray, wanted: float) -> int:
-    """How many of the sizes, at least one, add up nearest to `wanted`."""
+    """Return how many of the sizes, at least one, add up nearest to `wanted`."""
     return int(np.abs(np.cumsum(sizes) - wanted).argmin()) + 1
 
 
 def _first_rows(units: Units, order: np.ndarray, wanted: float) -> np.ndarray:
-    """A mask of about `wanted` rows: those of the first units in `order`."""
+    """Return a mask of about `wanted` rows: those of the first units in `order`."""
     taken = np.zeros(len(units), bool)
     taken[order[: _nearest_count(units.sizes[order], wanted)]] = True
     return taken[units.of_row]
 
 
-def _stratified(units: Units, share: float, seed: int) -> np.ndarray:
-    order = _interleaved(units, units.shuffled(seed, _HOLDOUT_STREAM))
+def _end_of_series(design: Design, share: float, seed: int) -> tuple[np.ndarray, list[str]] | None:
+    """Hold out one long stretch of a series: the last for seed 0. None if it skews the classes."""
+    if design.sequence is None:
+        return None
+    places = ranks(design.sequence)
+    if design.hashes is not None and design.keeps_copies_together:
+        places = pd.Series(places).groupby(design.hashes).transform("min").to_numpy()
+    size = min(max(round(share * design.rows), 1), design.rows - 1)
+    start = design.rows - size
+    if seed:
+        start = int(np.random.default_rng(seed % 2**64).integers(start + 1))
+    held = (start <= places) & (places < start + size)
+    classes = np.zeros(design.rows, np.intp) if design.classes is None else ranks(design.classes)
+    shares = np.bincount(classes, held) / np.bincount(classes)
+    if (shares * MAX_CLASS_SKEW < share).any() or (shares > share * MAX_CLASS_SKEW).any():
+        return None
+    return (held, [STRETCH_NOTE]) if (shares < 1).all() else None
+
+
+def _stratified(design: Design, share: float, seed: int) -> tuple[np.ndarray, list[str]]:
+    """Return a mask of about `share` of each stratum's rows, in whole units, and notes."""
+    units = Units(design, HOLDOUT_STRETCHES)
+    wanted_of_stratum = share * np.bincount(units.strata, units.sizes)[units.strata]
+    oversized = (units.sizes > 1) & (units.sizes > MAX_UNIT_SHARE * wanted_of_stratum)
+    order = _interleaved(units, units.shuffled(seed, _HOLDOUT_STREAM), oversized)
     # The last unit of all, and the last of each class, stay in training.
     last_of_class = units.class_range(np.argsort(order))[1]
     free = np.delete(order, np.r_[last_of_class, len(units) - 1])
@@ -100,11 +137,13 @@ def _stratified(units: Units, share: float, seed: int) -> np.ndarray:
             "add data, or leave out the holdout",
         )
     # A unit that would by itself overfill the holdout is the last resort.
-    wanted = share * units.design.rows
-    return _first_rows(units, sorted_by(free, units.sizes > 1.5 * wanted), wanted)
+    wanted = share * design.rows
+    order = sorted_by(free, units.sizes > MAX_UNIT_EXCESS * wanted)
+    return _first_rows(units, order, wanted), units.notes
 
 
 def _latest(times: np.ndarray, share: float) -> np.ndarray:
+    """Return a mask of the latest `share` of the rows. Rows with the same time stay together."""
     moments = ranks(times)
     sizes = np.bincount(moments)
     if len(sizes) < 2:

@@ -1,1 +1,1 @@
-"""From a table to a dataset: the roles of its columns, the target, hashes and the holdout."""
+"""From a table to a dataset: the roles of its columns, the target, groups and hashes."""

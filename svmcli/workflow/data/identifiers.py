@@ -1,4 +1,4 @@
-"""Telling columns that name rows from columns that describe them."""
+"""Telling the columns that name rows from the columns that describe them."""
 
 import re
 
@@ -8,76 +8,127 @@ import pandas as pd
 from svmcli.files.selectors import is_unnamed
 from svmcli.files.table import Table
 
+# The share of distinct values above which text is an identifier, and so is a column named as one.
 DISTINCT_TEXT = 0.9
 DISTINCT_IDS = 0.5
+# Free text has at least this many words a cell on average, and this many distinct cells.
 FREE_TEXT_WORDS = 5
 FREE_TEXT_LEVELS = 20
-ROW_NUMBERS = "row numbers"
+# Only columns whose first rows are distinct whole numbers are examined, which spares most a sort.
+SCREENED_ROWS = 100
+# Fewer rows cannot tell a counter from a measurement that happens not to repeat.
+MIN_COUNTER_ROWS = 30
+# Even steps of more than 1 are the settings of an experiment, unless there are this many rows.
+MIN_STEPPED_ROWS = 100
+# A measurement would repeat by chance. A counter has at most one in this many of those repeats.
+MIN_MISSING_REPEATS = 8
 
-_FIRST_ROWS = 100
-# With gaps, it takes more rows to tell row numbers from a measurement that happens not to repeat.
-_FEWEST_WITH_GAPS = 30
-_LATEST_START = 10
+COUNTER = "a counter"
+
 _ID = re.compile(r"(.*_)?id", re.IGNORECASE | re.DOTALL)
 _WORDED_ID = re.compile(r".*(?:[a-z]I[Dd]|[-. ](?i:id))", re.DOTALL)
+_NUMBERED = re.compile(
+    r"(?:invoice|receipt|serial)|(?:invoice|receipt|serial|order|ticket|record|account|booking"
+    r"|transaction|reference|ref|case|policy|claim|row)[-_. ]*(?:id|no|nr|num|number|#)\.?",
+    re.IGNORECASE,
+)
+_PERSON = re.compile(
+    r"(?:.*[-_. ])?(?:patient|subject|participant|person|customer|client|user|member|student"
+    r"|employee|respondent|speaker|donor|individual)[-_. ]*(?:id|no|nr|num|number|code|name|#)?",
+    re.IGNORECASE | re.DOTALL,
+)
 _ROW_NAMES = re.compile(r"row[._ ]?names?|__index_level_\d+__", re.IGNORECASE)
+_MEASUREMENTS = ("year", "age")
 
 
 def identifiers(table: Table, names: list[str]) -> dict[str, str]:
-    """Those of the named columns that look like identifiers, each with the reason."""
+    """Return those of the named columns that look like identifiers, each with the reason."""
     kinds = dict(zip(table.names, table.kinds, strict=True))
-    n = len(table)
     dense = [name for name in names if name in table.frame]
-    numbers = [name for name in dense if kinds[name] == "number"]
-    # Row numbers start with distinct whole numbers; testing that spares sorting other columns.
-    first = np.sort(table.frame[:_FIRST_ROWS][numbers].to_numpy(float), axis=0)
-    possible = np.isnan(first) | ((first % 1 == 0) & (first >= 0) & (first <= 3 * n))
-    likely = possible.all(0) & np.diff(first, axis=0).all(0)
-    counting = {name for name, maybe in zip(numbers, likely, strict=True) if maybe and n > 2}
+    possible_counters = _possible_counters(table, [n for n in dense if kinds[n] == "number"])
     found = {}
     for name in dense:
         if is_unnamed(name) or _ROW_NAMES.fullmatch(name):
             found[name] = "row names"
-        elif _is_named_id(table, name) and _distinct(table.frame[name], DISTINCT_IDS):
+        elif is_named_identifier(table, name) and _is_distinct(table.frame[name], DISTINCT_IDS):
             found[name] = "named as one"
-        elif kinds[name] == "text" and _distinct(table.frame[name], DISTINCT_TEXT):
+        elif kinds[name] == "text" and _is_distinct(table.frame[name], DISTINCT_TEXT):
             found[name] = "text that is nearly all distinct"
-        elif name in counting and _counts_rows(table.frame[name].to_numpy()):
-            found[name] = ROW_NUMBERS
+        elif name in possible_counters and _is_counter(table.frame[name].to_numpy()):
+            found[name] = COUNTER
     return found
 
 
-def _is_named_id(table: Table, name: str) -> bool:
-    """`Pipe ID` may be an inner diameter, so such a name counts only over whole numbers or text."""
-    if not _WORDED_ID.fullmatch(name):
-        return _ID.fullmatch(name) is not None
-    column = table.frame[name]
-    return column.dtype.kind != "f" or not (column.dropna() % 1).any()
+def is_named_identifier(table: Table, name: str) -> bool:
+    """Return whether the column is called `id`, `shop_id`, `CustomerID`, `invoice_no` or so.
+
+    `Pipe ID` may be an inner diameter, so such a name counts only over whole numbers or text.
+    """
+    if _WORDED_ID.fullmatch(name) or _NUMBERED.fullmatch(name):
+        return _holds_codes(table.frame[name])
+    return _ID.fullmatch(name) is not None
 
 
-def _counts_rows(values: np.ndarray) -> bool:
-    """0 or 1 up to n; or what a split or a filter has left of that, where most still follow on."""
-    ordered = np.sort(values[~np.isnan(values)])
-    steps = np.diff(ordered)
-    if len(ordered) <= DISTINCT_TEXT * len(values) or not steps.all() or (ordered % 1).any():
+def names_people(table: Table, name: str) -> bool:
+    """Return whether the column is called `patient`, `subject_id`, `CustomerNo` or so."""
+    return _PERSON.fullmatch(name) is not None and _holds_codes(table.frame[name])
+
+
+def _holds_codes(column: pd.Series) -> bool:
+    if column.dtype.kind == "f":
+        return not (column.dropna() % 1).any()
+    return column.dtype.kind == "O"
+
+
+def _possible_counters(table: Table, numbers: list[str]) -> set[str]:
+    if len(table) <= 2:
+        return set()
+    first = np.sort(table.frame[:SCREENED_ROWS][numbers].to_numpy(float), axis=0)
+    whole = (np.isnan(first) | ((np.rint(first) == first) & (first >= 0))).all(axis=0)
+    repeats = (np.diff(first, axis=0) == 0).mean(axis=0)
+    possible = whole & (repeats < 1 - DISTINCT_TEXT)
+    return {
+        name
+        for name, is_possible in zip(numbers, possible, strict=True)
+        if is_possible and name.casefold() not in _MEASUREMENTS
+    }
+
+
+def _is_counter(values: np.ndarray) -> bool:
+    """Return whether whole numbers were issued one after another, not measured."""
+    known = values[~np.isnan(values)]
+    distinct = np.unique(known)
+    if len(distinct) <= DISTINCT_TEXT * len(values) or (distinct % 1).any():
         return False
-    if (steps == 1).all():
-        return ordered[0] in (0, 1)
-    return bool(
-        len(ordered) >= _FEWEST_WITH_GAPS
-        and 0 <= ordered[0] <= _LATEST_START
-        and ordered[-1] <= 3 * len(values)
-        and (steps == 1).mean() > 0.4
-    )
+    steps = np.diff(distinct)
+    if distinct[0] in (0, 1) and (steps == 1).all() and len(distinct) == len(known):
+        return True
+    if len(distinct) < MIN_COUNTER_ROWS:
+        return False
+    if steps.min() == steps.max():
+        return bool(steps[0] == 1 or len(distinct) >= MIN_STEPPED_ROWS)
+    # Random values have a mean step of 1.44 medians, and a repeat every two mean steps.
+    expected_repeats = len(known) / (2 * 1.44 * np.median(steps))
+    repeats = len(known) - len(distinct)
+    return expected_repeats >= MIN_MISSING_REPEATS * (repeats + 1) or _rises_steadily(known)
 
 
-def _distinct(column: pd.Series, share: float) -> bool:
-    different = column.nunique()
-    return different > 2 and different > share * column.count()
+def _rises_steadily(values: np.ndarray) -> bool:
+    """Return whether long numbers rise by a tenth at most, evenly from first row to last."""
+    rise = values[-1] - values[0]
+    if not (np.diff(values) > 0).all() or rise > values[0] / 10:
+        return False
+    even = np.linspace(values[0], values[-1], len(values))
+    return bool(np.abs(values - even).max() < rise / 10)
+
+
+def _is_distinct(column: pd.Series, share: float) -> bool:
+    distinct = column.nunique()
+    return distinct > 2 and distinct > share * column.count()
 
 
 def is_free_text(column: pd.Series) -> bool:
-    """Whether a column holds sentences rather than categories."""
+    """Return whether a column holds sentences rather than categories."""
     if not isinstance(column.dtype, pd.CategoricalDtype):
         return False
     levels = column.array.categories

@@ -1,25 +1,34 @@
-"""The part that each column plays: target, predictor, identifier, weight, group."""
+"""The part that each column plays: target, predictor, identifier, weight or group."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from svmcli.errors import SvmError, listed
 from svmcli.files.options import Hints
 from svmcli.files.selectors import find_column, fold, select_columns
 from svmcli.files.table import Table
-from svmcli.workflow.data.identifiers import ROW_NUMBERS, identifiers, is_free_text
+from svmcli.workflow.data.identifiers import COUNTER, identifiers, is_free_text
 from svmcli.workflow.notes import log_info
 from svmcli.workflow.settings.declared import Settings, option_name
 
 TARGET_NAMES = ("target", "label", "class", "outcome")
-_SINGLE = ("target", "weights", "strata", "group", "time", "fold_column")
-_SEVERAL = ("features", "ignore", "id", "categorical", "text", "smiles")
-_NO_PREDICTORS = ("target", "weights", "group", "fold_column")
+# What --group takes besides a column. A column of such a name comes first.
+GROUP_WORDS = ("none", "rows", "scaffold")
+
+_ONE_COLUMN = ("target", "weights", "strata", "group", "time", "fold_column")
+_READ_AS_TEXT = ("ignore", "id", "categorical", "text", "smiles")
+_NEVER_PREDICTORS = ("target", "weights", "group", "fold_column")
 
 
 @dataclass(frozen=True)
 class Roles:
-    """Exact column names. `categorical`, `text` and `smiles` are among the predictors."""
+    """The exact names of the columns in each role.
+
+    `categorical`, `text` and `smiles` are among the predictors.
+    scaffolds: whether rows are grouped by the scaffolds of the first `smiles` column.
+    stretches: whether the rows were a series in time, and so were split in whole stretches.
+    """
 
     target: str | None
     weights: str | None
@@ -32,98 +41,180 @@ class Roles:
     smiles: list[str]
     id: list[str]
     predictors: list[str]
+    scaffolds: bool = False
+    stretches: bool = False
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "target": self.target,
+            "weights": self.weights,
+            "strata": self.strata,
+            "group": self.group,
+            "time": self.time,
+            "fold_column": self.fold_column,
+            "categorical": self.categorical,
+            "text": self.text,
+            "smiles": self.smiles,
+            "id": self.id,
+            "predictors": self.predictors,
+            "scaffolds": self.scaffolds,
+            "stretches": self.stretches,
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Roles":
+        """Rebuild saved roles. Format 1 lacks the last two keys."""
+        return cls(
+            target=state["target"],
+            weights=state["weights"],
+            strata=state["strata"],
+            group=state["group"],
+            time=state["time"],
+            fold_column=state["fold_column"],
+            categorical=state["categorical"],
+            text=state["text"],
+            smiles=state["smiles"],
+            id=state["id"],
+            predictors=state["predictors"],
+            scaffolds=bool(state.get("scaffolds") and state["smiles"]),
+            stretches=bool(state.get("stretches")),
+        )
 
 
 def reading_hints(settings: Settings) -> Hints:
-    """Columns that are not used as numbers are read as text, so that no cell of theirs is wrong."""
-    expected = [name for key in _SINGLE if (name := getattr(settings, key))]
-    text = [pattern for key in _SEVERAL[1:] for pattern in getattr(settings, key)]
-    text += [name for name in [settings.group] if name]
-    strata = None if settings.strata == settings.group else settings.strata
-    typed = filter(None, (settings.target, settings.weights, settings.time, strata))
-    spared = [f"-{name}" for name in typed if not _names_outright(settings.categorical, name)]
-    return Hints(expected, [*text, *spared] if text else [])
+    """Tell the reader which columns to expect, and to read as text those not used as numbers."""
+    expected = [getattr(settings, role) for role in _ONE_COLUMN if getattr(settings, role)]
+    if settings.group in GROUP_WORDS:
+        expected.remove(settings.group)
+    text = [pattern for role in _READ_AS_TEXT for pattern in getattr(settings, role)]
+    if settings.group:
+        text.append(settings.group)
+    if text:
+        # A glob must not turn the target, or another column that is needed as numbers, into text.
+        strata = None if settings.strata == settings.group else settings.strata
+        typed = filter(None, (settings.target, settings.weights, settings.time, strata))
+        text += [f"-{name}" for name in typed if not _names_outright(settings.categorical, name)]
+    return Hints(expected, text, precomputed=settings.kernel == "precomputed")
 
 
 def _names_outright(patterns: Sequence[str], name: str) -> bool:
+    """Return whether the patterns hold the name itself, and not only a glob that matches it."""
     return fold(name) in {fold(part) for pattern in patterns for part in pattern.split(",")}
 
 
+def group_word(table: Table, settings: Settings) -> str | None:
+    """Return the value of --group if it is one of GROUP_WORDS and names no column."""
+    if settings.group in GROUP_WORDS and settings.group not in map(fold, table.frame.columns):
+        return settings.group
+    return None
+
+
 def find_target(table: Table, settings: Settings) -> Roles:
-    """The roles that options give, and the target. Predictors and identifiers are still to find."""
-    names = table.names
-    kinds = table.kinds
-    single = {
-        key: typed and find_column(typed, names, f"{table.source}, {option_name(key)}")
-        for key in _SINGLE
-        for typed in [getattr(settings, key)]
-    }
-    several = {
-        key: select_columns(patterns, names, kinds, f"{table.source}, {option_name(key)}")
-        if (patterns := getattr(settings, key))
-        else []
-        for key in _SEVERAL
-    }
+    """Return the roles that options give, with the target. `find_predictors` completes them."""
+    word = group_word(table, settings)
+    if word is not None:
+        settings = replace(settings, group=None)
+    single = {role: _one_column(table, settings, role) for role in _ONE_COLUMN}
+    several = {role: _columns(table, settings, role) for role in ("features", *_READ_AS_TEXT)}
     if single["target"] is None and settings.task != "novelty":
-        taken = {single[key] for key in (*_NO_PREDICTORS, "time")}
-        taken.update(*(several[key] for key in ("ignore", "id", "text", "smiles")))
-        single["target"] = _default_target(table, [name for name in names if name not in taken])
+        taken = {single[role] for role in (*_NEVER_PREDICTORS, "time")}
+        taken.update(*(several[role] for role in ("ignore", "id", "text", "smiles")))
+        free = [name for name in table.names if name not in taken]
+        single["target"] = _default_target(table, free)
     _refuse_two_roles(single, settings)
-    reserved = {single[key] for key in _NO_PREDICTORS} | set(several["id"])
-    barred = reserved | set(several["ignore"])
-    chosen = {*(several["features"] if settings.features else names)}
+
+    barred = {single[role] for role in _NEVER_PREDICTORS}
+    barred.update(several["id"], several["ignore"])
+    chosen = set(several["features"] if settings.features else table.names)
     chosen.update(several["text"], several["smiles"])
-    return Roles(
+    roles = Roles(
         **single,
         categorical=several["categorical"],
         text=[name for name in several["text"] if name not in barred],
         smiles=[name for name in several["smiles"] if name not in barred],
         id=[name for name in several["id"] if name != single["target"]],
-        predictors=[name for name in names if name in chosen and name not in barred],
+        predictors=[name for name in table.names if name in chosen and name not in barred],
+        scaffolds=word == "scaffold",
+        stretches=False,
     )
+    if roles.scaffolds and not roles.smiles:
+        raise SvmError("scaffolds need molecules", "--group", "name their column with --smiles")
+    return roles
+
+
+def _one_column(table: Table, settings: Settings, role: str) -> str | None:
+    typed = getattr(settings, role)
+    if not typed:
+        return None
+    return find_column(typed, table.names, f"{table.source}, {option_name(role)}")
+
+
+def _columns(table: Table, settings: Settings, role: str) -> list[str]:
+    patterns = getattr(settings, role)
+    if not patterns:
+        return []
+    where = f"{table.source}, {option_name(role)}"
+    return select_columns(patterns, table.names, table.kinds, where)
 
 
 def _default_target(table: Table, free: list[str]) -> str:
     if not free:
         raise SvmError("no column is left to be the target", table.source, "name it with --target")
     named = [name for wanted in TARGET_NAMES for name in free if name.casefold() == wanted]
-    last = (
-        "the last column" if free[-1] == table.names[-1] else "the last column with no other role"
-    )
-    target, why = (named[0], "by its name") if named else (free[-1], last)
-    log_info(f"target: {target}, {why} (--target changes it)")
+    target = named[0] if named else free[-1]
+    if named:
+        reason = "by its name"
+    elif target == table.names[-1]:
+        reason = "the last column"
+    else:
+        reason = "the last column with no other role"
+    log_info(f"target: {target}, {reason} (--target changes it)")
     return target
 
 
 def _refuse_two_roles(single: dict[str, str | None], settings: Settings) -> None:
-    target = single["target"]
-    for key in _NO_PREDICTORS:
-        if (name := single[key]) is None:
+    for role in _NEVER_PREDICTORS:
+        name = single[role]
+        if name is None:
             continue
-        if key != "target" and name == target:
-            raise SvmError(f"{name} is the target", option_name(key), "name another column")
-        for other in ("features", "text", "smiles", *(("id", "ignore") if key == "target" else ())):
+        others = ["features", "text", "smiles"]
+        if role == "target":
+            others += ["id", "ignore"]
+        elif name == single["target"]:
+            raise SvmError(f"{name} is the target", option_name(role), "name another column")
+        for other in others:
             if _names_outright(getattr(settings, other), name):
-                what = f"{name} is the {key.removesuffix('_column')} column"
-                raise SvmError(what, option_name(other), f"remove it, or change {option_name(key)}")
+                what = f"{name} is the {role.removesuffix('_column')} column"
+                cure = f"remove it, or change {option_name(role)}"
+                raise SvmError(what, option_name(other), cure)
+
+
+def chosen_predictors(table: Table, roles: Roles, settings: Settings) -> set[str]:
+    """Return the columns that the user asked for as predictors, which no inference removes."""
+    chosen = {*roles.categorical, *roles.text, *roles.smiles}
+    for step in settings.recipe or ():
+        if step.name in ("tfidf", "fingerprint", "categorical") and step.settings.get("columns"):
+            chosen.update(select_columns(step.settings["columns"], table.names, strict=False))
+    if settings.features:
+        chosen.update(roles.predictors)
+    return chosen
 
 
 def find_predictors(table: Table, roles: Roles, settings: Settings) -> Roles:
-    """Move what looks like an identifier out of the predictors, unless the user chose it."""
-    chosen = {*roles.categorical, *roles.text, *roles.smiles, *_named_by_steps(table, settings)}
-    if settings.features:
-        chosen.update(roles.predictors)
-    elif settings.task == "novelty":
+    """Take what looks like an identifier out of the predictors, unless the user chose it."""
+    chosen = chosen_predictors(table, roles, settings)
+    if settings.task == "novelty" and not settings.features:
         roles = _without_labels(roles)
-    given = {*chosen, *roles.id, *(getattr(roles, key) for key in _NO_PREDICTORS)}
-    if settings.ignore:
-        given.update(select_columns(settings.ignore, table.names, table.kinds))
+    if roles.time is not None and roles.time not in chosen:
+        roles = _without_time(table, roles, roles.time)
+    given = {*chosen, *roles.id, roles.time, *_columns(table, settings, "ignore")}
+    given.update(getattr(roles, role) for role in _NEVER_PREDICTORS)
     found = identifiers(table, [name for name in table.frame if name not in given])
     predictors = [name for name in roles.predictors if name not in found]
     if not predictors:
-        predictors = [name for name in roles.predictors if found[name] == ROW_NUMBERS][-1:]
-    _tell_of_columns(table, roles, found, predictors, chosen)
+        predictors = [name for name in roles.predictors if found[name] == COUNTER][-1:]
     used = set(predictors)
+    _note_identifiers(table, set(roles.predictors) - chosen, found, used)
     ids = {*roles.id, *found}
     return replace(
         roles,
@@ -133,13 +224,8 @@ def find_predictors(table: Table, roles: Roles, settings: Settings) -> Roles:
     )
 
 
-def _named_by_steps(table: Table, settings: Settings) -> list[str]:
-    return [
-        name
-        for step in settings.recipe or ()
-        if step.name in ("tfidf", "fingerprint", "categorical") and step.settings.get("columns")
-        for name in select_columns(step.settings["columns"], table.names, strict=False)
-    ]
+def without_predictor(roles: Roles, name: str) -> Roles:
+    return replace(roles, predictors=[other for other in roles.predictors if other != name])
 
 
 def _without_labels(roles: Roles) -> Roles:
@@ -151,13 +237,23 @@ def _without_labels(roles: Roles) -> Roles:
     return replace(roles, predictors=[name for name in roles.predictors if name not in labels])
 
 
-def _tell_of_columns(
-    table: Table, roles: Roles, found: dict[str, str], predictors: list[str], chosen: set[str]
+def _without_time(table: Table, roles: Roles, name: str) -> Roles:
+    """Leave out a --time column of numbers, whose new values all lie beyond those trained on.
+
+    A column of dates stays, because the default recipe takes only its cycles.
+    """
+    is_date = table.column(name).dtype.kind == "M"
+    if is_date or name not in roles.predictors or len(roles.predictors) == 1:
+        return roles
+    log_info(f"{name} orders the rows, and is no predictor (--features makes it one)")
+    return without_predictor(roles, name)
+
+
+def _note_identifiers(
+    table: Table, offered: set[str], found: dict[str, str], used: set[str]
 ) -> None:
-    offered = set(roles.predictors)
-    used = set(predictors)
     for name, kind in zip(table.names, table.kinds, strict=True):
-        if name not in offered or name in chosen:
+        if name not in offered:
             continue
         if kind == "text" and is_free_text(table.frame[name]):
             role = "as categories" if name in used else "as an identifier"

@@ -1,0 +1,57 @@
+"""The scores of a model without predictors, to set beside holdout and cross-validated figures."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from svmcli.metrics import Metric, baseline
+from svmcli.metrics.predictions import mean_of_defined
+from svmcli.resampling import Folds
+from svmcli.workflow.data.dataset import Dataset
+from svmcli.workflow.data.targets import Target
+
+# More folds than this have nearly the same training rows, so all rows are scored at once.
+MAX_SCORED_FOLDS = 50
+
+
+def prior_of(target: Target, y: np.ndarray) -> np.ndarray | float:
+    """Return all that a baseline knows: the class sizes, or the target's mean or quantile."""
+    if target.scored_as == "classification":
+        return np.bincount(y, minlength=len(target.labels))
+    if target.quantile is not None:
+        return float(np.quantile(y, target.quantile))
+    return float(y.mean())
+
+
+def holdout_baseline(
+    training: Dataset, holdout: Dataset, metrics: Sequence[Metric]
+) -> dict[str, float]:
+    """Return the baseline's score on the holdout for each metric, by name."""
+    return _by_name(training.target, [(training.y, holdout.y)], metrics)
+
+
+def cv_baseline(
+    dataset: Dataset, folds: Folds, metrics: Sequence[Metric], pooled: bool = False
+) -> dict[str, float]:
+    """Return the baseline's mean score over the folds of the first repeat, by metric name.
+
+    With `pooled`, as for leave-one-out, all rows are scored together.
+    """
+    y = dataset.y
+    if pooled or folds.count > MAX_SCORED_FOLDS:
+        return _by_name(dataset.target, [(y, y)], metrics)
+    splits = (folds[index] for index in range(folds.count))
+    return _by_name(dataset.target, [(y[split.train], y[split.test]) for split in splits], metrics)
+
+
+def _by_name(
+    target: Target, sides: list[tuple[np.ndarray, np.ndarray]], metrics: Sequence[Metric]
+) -> dict[str, float]:
+    if target.scored_as == "novelty":
+        return {}
+    scores = []
+    for trained, tested in sides:
+        trivial = baseline(target.predictions(tested, tested), prior_of(target, trained))
+        scores.append([metric(trivial) for metric in metrics])
+    means = mean_of_defined(np.array(scores).T)
+    return {metric.name: float(mean) for metric, mean in zip(metrics, means, strict=True)}

@@ -1,0 +1,173 @@
+"""Finding the rows that must not be split apart: one person's, one scaffold's, and copies."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from svmcli.errors import import_extra
+from svmcli.files.table import Table
+from svmcli.resampling.design import cut_stretches
+from svmcli.steps import Columns
+from svmcli.steps.category import Levels
+from svmcli.steps.molecules import parse_molecules
+from svmcli.workflow.data.identifiers import is_named_identifier, names_people
+from svmcli.workflow.data.roles import Roles
+from svmcli.workflow.data.targets import Target
+
+# An identifier needs this many values, and this many for each class, to give usable groups.
+MIN_GROUPS = 6
+MIN_GROUPS_PER_CLASS = 3
+# How far rows with one identifier must agree on the target, from 0 (chance) to 1 (always).
+MIN_PERSON_AGREEMENT = 0.5
+# A shop or a product may be a fair predictor, unless its rows only repeat one target.
+MIN_OTHER_AGREEMENT = 0.98
+
+# With a smaller share of repeated rows, keeping copies together costs nothing and is not weighed.
+MIN_REPEATED_SHARE = 0.25
+# Rows repeat by chance if a new row would equal a known one at least this often.
+MIN_CHANCE_OF_REPEAT = 0.5
+# Rows do not repeat by chance in more columns than this.
+MAX_CHANCE_COLUMNS = 1000
+# A column of numbers with more distinct values is a measurement rather than a set of levels.
+MAX_LEVELS = 20
+
+
+def value_codes(column: pd.Series) -> np.ndarray:
+    """Return a code for each distinct value. Each missing cell gets a code of its own."""
+    codes = column.factorize(sort=True)[0]
+    missing = codes < 0
+    codes[missing] = codes.max(initial=-1) + 1 + np.arange(missing.sum())
+    return codes
+
+
+def find_group_column(
+    table: Table, roles: Roles, names: list[str], target: Target, y: np.ndarray
+) -> str | None:
+    """Return the one of `names` that identifies people whose rows share the target, if any."""
+    found = {}
+    for name in names:
+        if name in roles.id or names_people(table, name):
+            needed = MIN_PERSON_AGREEMENT
+        elif is_named_identifier(table, name):
+            needed = MIN_OTHER_AGREEMENT
+        else:
+            continue
+        column = table.frame[name]
+        count = column.nunique()
+        enough = max(MIN_GROUPS, MIN_GROUPS_PER_CLASS * len(target.labels))
+        if (
+            enough <= count < column.count()
+            and _agreement(value_codes(column), y, target) >= needed
+        ):
+            found[name] = count
+    return min(found, key=found.__getitem__, default=None)
+
+
+def _agreement(groups: np.ndarray, y: np.ndarray, target: Target) -> float:
+    """Return how much better than chance the rows of a group agree on the target: at most 1.
+
+    Two standard errors are taken off, so that a few repeats which agree by luck do not count.
+    """
+    sizes = np.bincount(groups)
+    pairs = len(y) - len(sizes)
+    if target.task == "regression":
+        ranks = pd.Series(y).rank().to_numpy()
+        overall = ranks.var()
+        within = np.square(ranks - (np.bincount(groups, ranks) / sizes)[groups]).sum() / pairs
+    else:
+        overall = 1 - np.square(np.bincount(y) / len(y)).sum()
+        cells, counts = np.unique(groups * len(target.labels) + y, return_counts=True)
+        within = (len(y) - (counts**2 / sizes[cells // len(target.labels)]).sum()) / pairs
+    if overall == 0:
+        return 0.0
+    agreement = float(1 - within / overall)
+    return agreement if agreement > 2 / np.sqrt(pairs) else 0.0
+
+
+def repeat_by_chance(
+    columns: Columns, roles: Roles, target: Target, y: np.ndarray, hashes: np.ndarray
+) -> bool:
+    """Return whether so few distinct rows are possible that new data would repeat these.
+
+    That is the case if a row put together at random, column by column, is usually one of them.
+    """
+    _, first, counts = np.unique(hashes, return_index=True, return_counts=True)
+    if len(first) > (1 - MIN_REPEATED_SHARE) * len(hashes):
+        return False
+    if roles.text or roles.smiles or len(columns.kinds) > MAX_CHANCE_COLUMNS:
+        return False
+    numbers = y[first] if target.task == "regression" else None
+    chances = np.ones(len(first))
+    joint = np.zeros(len(first), np.intp)
+    for codes, share_seen in _variables(columns.take(first), numbers):
+        chances *= share_seen * (np.bincount(codes, counts) / len(hashes))[codes]
+        joint = pd.factorize(joint * len(first) + codes)[0]
+        if chances[np.unique(joint, return_index=True)[1]].sum() < MIN_CHANCE_OF_REPEAT:
+            return False
+    return True
+
+
+def _variables(columns: Columns, y: np.ndarray | None) -> Iterator[tuple[np.ndarray, float]]:
+    """Yield each variable's codes, and the share of its possible values that occur.
+
+    Adjacent indicators of one category make one variable. A column that only restates an earlier
+    one makes none.
+    """
+    values = [(columns.values([name])[0], name in columns.categories) for name in columns.kinds]
+    if y is not None:
+        values.append((y, False))
+    earlier: list[np.ndarray] = []
+    indicators = np.zeros(len(columns), np.intp)
+    for column, is_category in values:
+        distinct, codes = np.unique(column, return_inverse=True)
+        if len(distinct) == 1 or any(_determines(other, codes) for other in earlier):
+            continue
+        if len(distinct) == 2:
+            if (indicators * codes).any():
+                yield indicators, 1.0
+                indicators = np.zeros(len(columns), np.intp)
+            indicators = indicators + codes * (indicators.max() + 1)
+        else:
+            yield codes, 1.0 if is_category else _share_seen(distinct)
+        if 2 * len(distinct) <= len(columns):
+            earlier.append(codes)
+    yield indicators, 1.0
+
+
+def _determines(first: np.ndarray, second: np.ndarray) -> bool:
+    return len(pd.unique(first * len(first) + second)) == first.max() + 1
+
+
+def _share_seen(distinct: np.ndarray) -> float:
+    """Estimate the share of a number's possible values that occur, from the steps between them."""
+    steps = np.diff(distinct[~np.isnan(distinct)])
+    if len(steps) < MAX_LEVELS:
+        return 1.0
+    return float(steps.min() / np.median(steps))
+
+
+def groups_in(table: Table, roles: Roles) -> np.ndarray | None:
+    """Return a code for each row's group in new data, or None if the rows are independent."""
+    if roles.scaffolds and roles.smiles[0] in table.frame:
+        return scaffold_codes(table.frame[roles.smiles[0]])
+    if roles.group is not None and roles.group in table.frame:
+        return value_codes(table.frame[roles.group])
+    if roles.stretches:
+        return cut_stretches(np.arange(len(table)))
+    return None
+
+
+def scaffold_codes(smiles: pd.Series) -> np.ndarray:
+    """Return a code for each molecule's Murcko scaffold: its rings and the links between them.
+
+    Molecules without a ring share the empty scaffold. A text that is no molecule stands alone.
+    """
+    murcko = import_extra("rdkit.Chem.Scaffolds.MurckoScaffold", "molecules", "--group scaffold")
+    codes, texts = smiles.factorize()
+    molecules = parse_molecules(Levels([str(text) for text in texts]))
+    scaffolds = [
+        f"unreadable {text}" if molecule is None else murcko.MurckoScaffoldSmiles(mol=molecule)
+        for text, molecule in zip(texts, molecules, strict=True)
+    ]
+    return value_codes(pd.Series(np.array([*scaffolds, None], object)[codes]))
