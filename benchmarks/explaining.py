@@ -10,7 +10,7 @@ import pandas as pd
 import svmcli
 from benchmarks import datasets, timing
 from svmcli.explain import Evidence, importance
-from svmcli.explain.importance import SHUFFLES
+from svmcli.explain.importance import DEFAULT_SHUFFLES
 
 
 def _parts() -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -45,7 +45,9 @@ def _peer(jobs: int) -> Callable[[], Any]:
     permutation_importance(model, X[:5], y[:5], n_repeats=1, n_jobs=jobs)
 
     def work() -> pd.Series:
-        found = permutation_importance(model, X, y, n_repeats=SHUFFLES, n_jobs=jobs, random_state=0)
+        found = permutation_importance(
+            model, X, y, n_repeats=DEFAULT_SHUFFLES, n_jobs=jobs, random_state=0
+        )
         return pd.Series(found.importances_mean, test.columns[:-1])
 
     return work

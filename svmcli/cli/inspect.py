@@ -1,3 +1,5 @@
+"""The command `svm inspect`."""
+
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -21,8 +23,7 @@ from svmcli.cli.output import Output
 from svmcli.errors import SvmError, listed, suggestion
 from svmcli.files.writing import format_of
 from svmcli.files.yaml import yaml_text
-from svmcli.workflow.fitted.model import Model
-from svmcli.workflow.fitted.storage import load
+from svmcli.workflow.fitted.model import Model, load
 from svmcli.workflow.notes import log_info
 from svmcli.workflow.settings.config import relocated
 
@@ -40,7 +41,7 @@ TABLES: dict[str, Callable[[Model], Any]] = {
     "support": explain.support_vectors,
     "weights": explain.weights,
     "tuning": Model.tuning,
-    "config": lambda model: model.record.config,
+    "config": lambda model: model.metadata.config,
 }
 # These are measured on rows, and take options.
 MEASURED: dict[str, tuple[Callable[..., pd.DataFrame], tuple[str, ...]]] = {
@@ -79,14 +80,15 @@ def command(
     for name in MEASURED["importance"][1]:
         if given.get(name) is not None and name not in taken:
             raise SvmError(f"this does not apply to --show {show}", f"--{name}", "leave it out")
-    destination = Output.chosen(output, options.get("format"), [model, data])
+    fitted = load(model)
+    destination = Output.chosen(output, options.get("format"), [model, data], [fitted])
     if measure:
-        evidence = explain.Evidence(load(model), data, rows, repeats=repeats, **options)
+        evidence = explain.Evidence(fitted, data, rows, repeats=repeats, **options)
         destination.table(measure(evidence, columns or ()), show)
         return
     if data is not None:
         log_info(f"{data} is not read: the model alone gives --show {show}")
-    found = TABLES[show](load(model))
+    found = TABLES[show](fitted)
     if isinstance(found, pd.DataFrame):
         destination.table(found, _VALUES.get(show))
     elif show == "config" and "format" not in options and not format_of(destination.path, ""):

@@ -1,3 +1,5 @@
+"""The command `svm plot`."""
+
 import os
 import shutil
 import sys
@@ -19,7 +21,7 @@ from svmcli.cli.output import Output
 from svmcli.explain import Evidence
 from svmcli.report.figures import image_format
 from svmcli.report.kinds import KINDS, find_kind, plot
-from svmcli.workflow.fitted.storage import load
+from svmcli.workflow.fitted.model import load
 from svmcli.workflow.notes import log_info
 
 
@@ -44,17 +46,18 @@ def command(
     repeats: Shuffles = None,
     **options: Any,
 ) -> None:
-    """Draw a model in the terminal or to a file, from DATA or from the rows that it stores.
+    """Draw a model in the terminal or to a file, from DATA or else from its training file.
 
     $ svm plot confusion penguins.svm
     $ svm plot boundary penguins.svm --columns bill_length_mm,bill_depth_mm --slice island=Dream
     $ svm plot importance penguins.svm -o importance.png
     """
     find_kind(kind)
-    destination = Output.chosen(output, "table", [model, data])
+    fitted = load(model)
+    destination = Output.chosen(output, "table", [model, data], [fitted])
     if destination.path != "-":
         image_format(destination.path)
-    evidence = Evidence(load(model), data, rows, repeats=repeats, **options)
+    evidence = Evidence(fitted, data, rows, repeats=repeats, **options)
     chart = plot(kind, evidence, columns or (), slice or ())
     if destination.path != "-":
         chart.save(destination.path)

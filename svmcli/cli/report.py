@@ -1,3 +1,5 @@
+"""The command `svm report`."""
+
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,7 +16,7 @@ from svmcli.cli.output import Output
 from svmcli.errors import SvmError
 from svmcli.explain import Evidence
 from svmcli.report import report_html
-from svmcli.workflow.fitted.storage import load
+from svmcli.workflow.fitted.model import load
 from svmcli.workflow.fitted.summary import option_words
 from svmcli.workflow.notes import log_info
 from svmcli.workflow.settings.declared import SETTINGS
@@ -37,8 +39,9 @@ def command(
     """
     if output != "-" and Path(output).suffix.lower() not in (".html", ".htm"):
         raise SvmError("a report is an HTML page", output, "end the name in .html")
-    destination = Output.chosen(output, "table", [model, data])
-    evidence = Evidence(load(model), data, rows, **options)
+    fitted = load(model)
+    destination = Output.chosen(output, "table", [model, data], [fitted])
+    evidence = Evidence(fitted, data, rows, **options)
     stored = {name: value for name, value in options.items() if SETTINGS[name].stored}
     words = [*([data] if data else []), *(["--rows", rows] if rows else [])]
     destination.text(report_html(evidence, model, words + option_words(stored)))

@@ -1,4 +1,4 @@
-"""What a fitted model has learned, as tidy tables."""
+"""Show what a fitted model has learned, as tidy tables."""
 
 from svmcli.explain.dependence import dependence
 from svmcli.explain.evidence import Evidence

@@ -1,4 +1,4 @@
-"""A model with the rows that explain it: those of some data, or those that it stores."""
+"""Choose the rows on which a model is explained: those of some data, or its training data."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,52 +10,64 @@ import pandas as pd
 
 from svmcli.control import Control
 from svmcli.errors import SvmError, listed
+from svmcli.files.privacy import current_privacy, privacy_scope
 from svmcli.files.selectors import select_columns
 from svmcli.files.table import Table
 from svmcli.metrics import Metric, find_metric, ranking_metric
 from svmcli.steps import Columns
 from svmcli.steps.inputs import SELECTOR_KINDS, conformed
-from svmcli.workflow.data.sources import Source
+from svmcli.workflow.data.sources import Source, open_table
 from svmcli.workflow.fitted.evaluation import Assessment, assess
 from svmcli.workflow.fitted.model import Model
 from svmcli.workflow.fitted.selection import read_labelled
-from svmcli.workflow.notes import counted, log_info
+from svmcli.workflow.fitted.training_data import has_holdout_rows, training_rows
+from svmcli.workflow.notes import counted, log_warning
 from svmcli.workflow.resources import control_for
 from svmcli.workflow.settings.declared import USE_SETTINGS, read_options
 from svmcli.workflow.settings.values import ROWS
 
-_MAX_DECISIONS = 2**25
+# Without DATA, about this many rows of the training file are used, so that a large model is
+# explained as quickly as a small one.
+MAX_ROWS_WITHOUT_DATA = 3000
+# Rows x class pairs in a sample that is predicted many times over. It bounds the time.
+MAX_SAMPLE_DECISIONS = 2**21
+MIN_SAMPLE_ROWS = 20
 _ROW_NAMES = {"holdout": "held-out row", "train": "training row", "all": "row"}
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Raw predictors and the truth of rows for which the model has a class and a prediction."""
+    """Rows that the model can predict, and whose class it knows.
+
+    columns: their predictors, before the recipe.
+    truth: (n,) their class codes or target values.
+    rows: (n,) their positions among the data rows of their file, from 0.
+    part: "train", "holdout" or "all".
+    """
 
     columns: Columns
     truth: np.ndarray
-    name: str
+    rows: np.ndarray
+    part: str
 
     def __len__(self) -> int:
-        return len(self.truth)
+        return len(self.rows)
 
     def __str__(self) -> str:
-        return _described(len(self), self.name)
+        return counted(len(self), _ROW_NAMES[self.part])
 
     def take(self, rows: np.ndarray) -> "Sample":
-        return replace(self, columns=self.columns.take(rows), truth=self.truth[rows])
-
-
-def _described(count: int, name: str) -> str:
-    """Such as `68 held-out rows`, for a selection's name."""
-    return counted(count, _ROW_NAMES[name])
+        """Return the rows with these indices, or those where this mask is true."""
+        columns = self.columns.take(rows)
+        return replace(self, columns=columns, truth=self.truth[rows], rows=self.rows[rows])
 
 
 class Evidence:
-    """Reads `data` once, however many tables and plots are made from it.
+    """A model and the rows that explain it, read once for any number of tables and plots.
 
+    data: a path or a DataFrame. Without it, the model's training data is read again.
     rows: "all", "train" or "holdout", as in `svm evaluate`.
-    options: settings: `metric`, `repeats`, `seed`, and those for reading and resources.
+    options: the settings `metric`, `repeats` and `seed`, and those for reading and resources.
     """
 
     def __init__(
@@ -66,98 +78,125 @@ class Evidence:
         self.settings = read_options(options, [*USE_SETTINGS, "metric", "repeats", "seed"])
         self.control: Control = control_for(self.settings)
         self.rows = None if rows is None else ROWS.read(rows)
-        self.table = None if data is None else read_labelled([model], data, options)[0]
+        self.data: Table | None = None
         self.importances: dict[tuple[str, ...], pd.DataFrame] = {}
+        self._parts: dict[str, Table] = {}
         if data is None and self.rows == "all":
             raise SvmError("all rows means those of DATA", "--rows", "give DATA")
+        with privacy_scope(model.privacy):
+            if data is not None:
+                self.data = open_table(data, *model.reading(data, options, with_target=True))
+            self.privacy = current_privacy()
+
+    @cached_property
+    def labelled(self) -> Table | None:
+        """The rows of the data that have a target, or None without data."""
+        if self.data is None:
+            return None
+        return read_labelled([self.model], self.data, self.options)[0]
 
     @cached_property
     def assessment(self) -> Assessment:
-        """The predictions that `svm evaluate` would score; failing those, the training rows'."""
+        """The predictions that `svm evaluate` would score, or else those of training rows."""
         options = {name: value for name, value in self.options.items() if name != "metric"}
-        if self.table is not None:
-            return assess(self.model, self.table, self.rows, None, options)
-        if self._stored_part(self.model.record.holdout is not None) == "holdout":
+        if self.labelled is not None:
+            return assess(self.model, self.labelled, self.rows, None, options)
+        if self._chosen_part(self.model.metadata.holdout is not None) == "holdout":
             return assess(self.model, options=options)
-        return assess(self.model, self._stored("train"), "train", None, options)
+        return assess(self.model, self._drawn_from("train"), "train", None, options)
 
     @property
     def scored_rows(self) -> str:
-        """The rows of `assessment`, in words."""
+        """The rows of `assessment` in words, such as `68 held-out rows`."""
         selection = self.assessment.selection
-        partly = ", partly used in training" * (selection.flattering and selection.name == "all")
-        return _described(len(self.assessment.scored.rows), selection.name) + partly
+        words = counted(len(self.assessment.scored.rows), _ROW_NAMES[selection.name])
+        if selection.flattering and selection.name == "all":
+            return f"{words}, partly used in training"
+        return words
 
     @cached_property
-    def judged(self) -> Sample:
-        """Rows on which to measure the model: unseen ones, where there are some."""
-        if self.table is not None:
-            chosen = np.isin(self.table.rows, self.assessment.scored.rows)
-            return self._sample(self.table.take(chosen), self.assessment.selection.name)
-        part = self._stored_part("holdout" in self.model.record.samples)
-        return self._sample(self._stored(part), part)
+    def test_sample(self) -> Sample:
+        """The rows on which to measure the model: unseen ones, if there are any."""
+        if self.labelled is not None:
+            is_scored = np.isin(self.labelled.rows, self.assessment.scored.rows)
+            return self._sample(self.labelled.take(is_scored), self.assessment.selection.name)
+        part = self._chosen_part(has_holdout_rows(self.model))
+        return self._sample(self._drawn_from(part), part)
 
     @cached_property
-    def shown(self) -> Sample:
-        """Rows to draw or to average over: all of the data, or else training rows."""
+    def sample(self) -> Sample:
+        """The rows to draw or to average over: all of the data, or else training rows."""
         if self.rows is not None:
-            return self.judged
-        if self.table is not None:
-            return self._sample(self.table, "all")
-        return self._sample(self._stored("train"), "train")
+            return self.test_sample
+        if self.labelled is not None:
+            return self._sample(self.labelled, "all")
+        return self._sample(self._drawn_from("train"), "train")
 
     @property
     def own_metric(self) -> Metric:
         """The metric by which the model was ranked and scored."""
-        config = self.model.record.config
-        task = self.model.target.task
-        if "metric" in config:
-            return find_metric(config["metric"][0])
-        return ranking_metric(task, "class_weight" in config)
+        settings = self.model.settings
+        if settings.metric:
+            return find_metric(settings.metric[0])
+        return ranking_metric(self.model.target.task, settings.weighs_classes)
+
+    def training_part(self, part: str) -> Table:
+        """Return all the "train" or "holdout" rows of the model's training data."""
+        if part not in self._parts:
+            with privacy_scope(self.privacy):
+                self._parts[part] = training_rows(self.model, part)
+                self.privacy = current_privacy()
+        return self._parts[part]
 
     def at_most(self, count: int, sample: Sample) -> Sample:
-        """A seeded draw, which is smaller still where the pairs of classes are very many."""
-        count = max(1, min(count, _MAX_DECISIONS // len(self.model.machine.intercept)))
+        """Return a seeded draw of `count` rows, or of fewer if there are very many classes."""
+        count = min(count, max(MIN_SAMPLE_ROWS, MAX_SAMPLE_DECISIONS // self.model.n_pairs))
         if len(sample) <= count:
             return sample
         random = np.random.default_rng(self.settings.seed)
         return sample.take(np.sort(random.choice(len(sample), count, replace=False)))
 
-    def predictors(self, patterns: str | Sequence[str]) -> list[str]:
-        """The model's input columns that match, in the order asked; without patterns, all."""
-        if self.model.machine.spec.kernel.name == "precomputed":
+    def predictors(self, patterns: str | Sequence[str] = ()) -> list[str]:
+        """Return the model's input columns that match, in the order asked, or else all."""
+        if self.model.members[0].svm.params.kernel.name == "precomputed":
             what = "a precomputed kernel has no predictors to vary"
             raise SvmError(what, cure="see its rows with svm inspect --show support")
-        names = list(self.model.recipe.inputs)
+        names = list(self.model.inputs)
         if not patterns:
             return names
-        kinds = [SELECTOR_KINDS[kind] for kind in self.model.recipe.inputs.values()]
+        kinds = [SELECTOR_KINDS[kind] for kind in self.model.inputs.values()]
         chosen = select_columns(patterns, names, kinds, "--columns")
         if not chosen:
             raise SvmError("no predictor matches", "--columns", f"choose from {listed(names)}")
-        parts = patterns.split(",") if isinstance(patterns, str) else patterns
-        order = {part.strip().casefold(): place for place, part in enumerate(parts)}
+        asked = patterns.split(",") if isinstance(patterns, str) else patterns
+        order = {name.strip().casefold(): place for place, name in enumerate(asked)}
         return sorted(chosen, key=lambda name: order.get(name.casefold(), len(order)))
 
-    def _stored_part(self, has_holdout: bool) -> str:
+    def _chosen_part(self, has_holdout: bool) -> str:
         return self.rows or ("holdout" if has_holdout else "train")
 
-    def _stored(self, part: str) -> Table:
-        table = self.model.sample(part)
-        if table is None:
-            raise SvmError(f"the model stores no {_ROW_NAMES[part]}s", cure="give DATA")
-        return table
+    def _drawn_from(self, part: str) -> Table:
+        """Return a seeded draw from a part of the training data, with a row of every class."""
+        table = self.training_part(part)
+        if len(table) <= MAX_ROWS_WITHOUT_DATA:
+            return table
+        order = np.random.default_rng(self.settings.seed).permutation(len(table))
+        drawn = order[:MAX_ROWS_WITHOUT_DATA]
+        if self.model.target.task == "classification":
+            _, codes = self.model.target.read(table)
+            _, firsts = np.unique(codes[order], return_index=True)
+            drawn = np.union1d(drawn, order[firsts])
+        return table.take(np.sort(drawn))
 
-    def _sample(self, table: Table, name: str) -> Sample:
+    def _sample(self, table: Table, part: str) -> Sample:
         target = self.model.target
-        recipe = self.model.recipe
-        columns = conformed(Columns.of(table), recipe.inputs)
-        sample = Sample(columns, target.read(table)[1], name)
-        kept = recipe.apply(columns, self.control).usable
+        columns = conformed(Columns.of(table), self.model.inputs)
+        _, truth = target.read(table)
+        kept = np.all([each.usable for each in self.model.prepare(columns, self.control)], axis=0)
         if target.task == "classification":
-            kept = kept & (sample.truth < len(target.labels))
+            kept &= truth < len(target.labels)
         if not kept.any():
             raise SvmError("no row has a prediction and a known class", table.source)
         if not kept.all():
-            log_info(f"left out for a gap or an unknown class: {counted(int((~kept).sum()))}")
-        return sample.take(kept)
+            log_warning(f"left out for a gap or an unknown class: {counted(int((~kept).sum()))}")
+        return Sample(columns, truth, table.rows, part).take(kept)

@@ -2,112 +2,154 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import islice, tee
+from itertools import tee
 
 import numpy as np
 import pandas as pd
 
-from svmcli.errors import SvmError
+from svmcli.errors import SvmError, listed
 from svmcli.explain.evidence import Evidence
-from svmcli.explain.variants import Change, forecast_in_pieces, forecasts
+from svmcli.explain.perturbation import Change, predict_changes, predict_rows
 from svmcli.metrics import METRICS, Metric, Predictions, find_metric
 from svmcli.steps import Columns
-from svmcli.workflow.fitted.deciding import ModelOutput
-from svmcli.workflow.notes import log_info
+from svmcli.workflow.fitted.postprocessing import ModelOutput
+from svmcli.workflow.notes import log_info, log_warning
 
-SHUFFLES = 5
+DEFAULT_SHUFFLES = 5
+# The work is rows x columns x shuffles predictions, which these two limits bound.
 MAX_ROWS = 5000
 MAX_COLUMNS = 5000
 
 
 def importance(evidence: Evidence, columns: str | Sequence[str] = ()) -> pd.DataFrame:
-    """feature, importance, std_err: input columns, the most important first.
+    """Return `feature`, `importance` and `std_err` for the input columns, most important first.
 
-    `attrs` has the `measure` and the `rows` in words.
+    The table's `attrs` say in words what the `measure` is, and which `rows` were used.
     """
     names = tuple(evidence.predictors(columns))
     if len(names) > MAX_COLUMNS:
         what = f"importance takes up to {MAX_COLUMNS:,} columns, and there are {len(names):,}"
         raise SvmError(what, cure="choose some with --columns, or see a linear model's weights")
     if names not in evidence.importances:
-        evidence.importances[names] = _measured(evidence, list(names))
+        evidence.importances[names] = _importance_table(evidence, list(names))
     return evidence.importances[names].copy()
 
 
-def _measured(evidence: Evidence, names: list[str]) -> pd.DataFrame:
-    model = evidence.model
-    settings = evidence.settings
+def most_important(evidence: Evidence, names: list[str], count: int) -> list[str]:
+    """Return up to `count` of these columns: the most important, if they have to be chosen."""
+    if len(names) <= count:
+        return names
+    table = importance(evidence)
+    table = table[table["feature"].isin(names)]
+    chosen = table["feature"].tolist()[:count]
+    if table["importance"].any():
+        log_info(f"columns: {listed(chosen)}, as the most important (--columns chooses)")
+    else:
+        log_info(f"columns: {listed(chosen)}, though none changes the score (--columns chooses)")
+    return chosen
+
+
+def _importance_table(evidence: Evidence, names: list[str]) -> pd.DataFrame:
+    """Measure the losses. Equal ones, such as zeros, are ordered by how far the output moves.
+
+    A model that always predicts one class loses no score whatever is shuffled. Unless that
+    metric was asked for by name, the movement of its output is then reported instead.
+    """
     metric, measure = _metric(evidence)
-    sample = evidence.at_most(MAX_ROWS, evidence.judged)
+    sample = evidence.at_most(MAX_ROWS, evidence.test_sample)
+    losses, movements = _shuffle(evidence, sample.columns, sample.truth, names, metric)
+    if not losses.any() and movements.any() and not evidence.settings.metric:
+        log_info(f"no shuffle changes {metric.name}, so the model's output is measured instead")
+        losses = movements
+        measure = "mean change in the output"
     log_info(f"importance: {measure} when a column is shuffled, on {sample}")
-    if sample.name == "train":
-        log_info("training rows overstate what a model has memorised: use --holdout or new data")
-    plain = forecast_in_pieces(model, sample.columns, evidence.control)
-    truth = plain.predicted if model.target.task == "novelty" else sample.truth
-    before = plain.against(model.target, truth, metric.needs == "scores")
-    if np.isnan(score := metric(before)):
-        what = f"{metric.name} is undefined on these rows: {metric.undefined}"
-        raise SvmError(what, cure="choose another --metric, or give other DATA")
-    random = np.random.default_rng(settings.seed)
-    count = settings.repeats if evidence.options.get("repeats") else SHUFFLES
-    orders = [random.permutation(len(sample)) for _ in range(count)]
-    asked, answered = tee(_shuffles(sample.columns, names, orders))
-    made = zip(answered, forecasts(model, sample.columns, asked, evidence.control), strict=True)
-    scores = [
-        [metric(_patched(evidence, before, *each)) for each in islice(made, len(orders))]
-        for _ in names
-    ]
-    table = _tabulated(names, metric.direction * (score - np.array(scores)) + 0.0)
+    if not losses.any():
+        log_warning("every importance is 0, so the order is no ranking")
+    if sample.part == "train":
+        log_warning("training rows overstate what a model has memorised: use --holdout or new data")
+    by_shuffle = pd.DataFrame(losses)
+    table = pd.DataFrame(
+        {"feature": names, "importance": by_shuffle.mean(axis=1), "std_err": by_shuffle.sem(axis=1)}
+    )
+    order = np.lexsort((-movements.mean(axis=1), -table["importance"].to_numpy()))
+    table = table.iloc[order].reset_index(drop=True)
     table.attrs = {"measure": measure, "rows": str(sample)}
     return table
 
 
-def _metric(evidence: Evidence) -> tuple[Metric, str]:
-    """The metric that is asked for, or the model's first; and what its loss is called."""
+def _shuffle(
+    evidence: Evidence, data: Columns, truth: np.ndarray, names: list[str], metric: Metric
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the loss of score and the mean absolute change of the output: (columns, shuffles)."""
     model = evidence.model
+    unshuffled = predict_rows(model, data, evidence.control)
+    if model.target.task == "novelty":
+        truth = unshuffled.predicted
+    predictions = unshuffled.predictions(model.target, truth, metric.needs == "scores")
+    score = metric(predictions)
+    if np.isnan(score):
+        what = f"{metric.name} is undefined on these rows: {metric.undefined}"
+        raise SvmError(what, cure="choose another --metric, or give other DATA")
+    random = np.random.default_rng(evidence.settings.seed)
+    n_shuffles = evidence.settings.repeats if evidence.options.get("repeats") else DEFAULT_SHUFFLES
+    orders = [random.permutation(len(data)) for _ in range(n_shuffles)]
+    changes, changes_to_predict = tee(_shuffled_cells(data, names, orders))
+    outputs = predict_changes(model, data, changes_to_predict, evidence.control)
+    losses = []
+    movements = []
+    for change, output in zip(changes, outputs, strict=True):
+        rows = change.rows[output.usable]
+        output = output.take(output.usable)
+        changed = output.predictions(model.target, truth[rows], metric.needs == "scores")
+        losses.append(metric.direction * (score - metric(_patched(predictions, rows, changed))))
+        moved = np.abs(_continuous(output) - _continuous(unshuffled)[rows])
+        movements.append(moved.mean(axis=1).sum() / len(data))
+    shape = (len(names), n_shuffles)
+    # Adding 0.0 turns -0.0 into 0.0.
+    return np.reshape(losses, shape) + 0.0, np.reshape(movements, shape)
+
+
+def _metric(evidence: Evidence) -> tuple[Metric, str]:
+    """Return the metric that is asked for or else the model's own, and the name of its loss."""
     named = evidence.settings.metric
-    task = model.target.task
-    calibrated = model.rule.calibration is not None
+    task = evidence.model.target.task
     if len(named) > 1 or (named and task == "novelty"):
         what = "importance takes one metric, and none in novelty detection"
         raise SvmError(what, "--metric", "leave the others out")
     if task == "novelty":
         return METRICS["error"], "share of labels that change"
-    metric = find_metric(named[0], task, calibrated) if named else evidence.own_metric
+    metric = evidence.own_metric
+    if named:
+        metric = find_metric(named[0], task, evidence.model.calibrated)
     return metric, f"{'fall' if metric.direction > 0 else 'rise'} in {metric.name}"
 
 
-def _shuffles(data: Columns, names: list[str], orders: list[np.ndarray]) -> Iterator[Change]:
-    """Only the rows whose cell changes: with many zeros or few levels, most do not.
+def _shuffled_cells(data: Columns, names: list[str], orders: list[np.ndarray]) -> Iterator[Change]:
+    """Yield the cells that each shuffle changes. With many zeros or few levels, most stay.
 
     Every column gets the same orders, so its result does not depend on which others are asked.
     """
     for name in names:
-        values = data.values([name])[0]
+        (values,) = data.values([name])
         for order in orders:
             shuffled = values[order]
-            rows = np.flatnonzero((shuffled != values) & ~(np.isnan(shuffled) & np.isnan(values)))
+            both_missing = np.isnan(shuffled) & np.isnan(values)
+            rows = np.flatnonzero((shuffled != values) & ~both_missing)
             yield Change(name, rows, shuffled[rows])
 
 
-def _patched(
-    evidence: Evidence, before: Predictions, change: Change, forecast: ModelOutput
-) -> Predictions:
-    """The predictions with those of the changed rows replaced, where they still have one."""
-    rows = change.rows[forecast.usable]
-    ranked = before.scores is not None
-    new = forecast.take(forecast.usable).against(evidence.model.target, before.truth[rows], ranked)
+def _patched(predictions: Predictions, rows: np.ndarray, changed: Predictions) -> Predictions:
+    """Return a copy of the predictions in which `changed` replaces those of `rows`."""
     fields = {}
     for name in ("predicted", "scores", "probabilities"):
-        if (values := getattr(before, name)) is not None:
+        values = getattr(predictions, name)
+        if values is not None:
             fields[name] = values.copy()
-            fields[name][rows] = getattr(new, name)
-    return replace(before, **fields)
+            fields[name][rows] = getattr(changed, name)
+    return replace(predictions, **fields)
 
 
-def _tabulated(names: list[str], losses: np.ndarray) -> pd.DataFrame:
-    by_shuffle = pd.DataFrame(losses)
-    table = pd.DataFrame(
-        {"feature": names, "importance": by_shuffle.mean(axis=1), "std_err": by_shuffle.sem(axis=1)}
-    )
-    return table.sort_values("importance", ascending=False, kind="stable", ignore_index=True)
+def _continuous(output: ModelOutput) -> np.ndarray:
+    """Return the decision values (rows, pairs), or with many classes a value for each class."""
+    candidates = (output.decision, output.probabilities, output.scores)
+    return next(values for values in candidates if values is not None)

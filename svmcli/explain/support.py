@@ -1,13 +1,20 @@
-"""The support vectors: which rows they are, their coefficients, and where they lie."""
+"""List the support vectors: which rows they are, their coefficients, and where they lie."""
+
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from svmcli.errors import SvmError
-from svmcli.kernels.expansion import linear_sums
-from svmcli.svm.machine import like
+from svmcli.explain.evidence import Evidence
+from svmcli.files.table import Table
+from svmcli.kernels import Rows
+from svmcli.steps import Columns
+from svmcli.svm.fitted import like
 from svmcli.workflow.fitted.model import Model
 from svmcli.workflow.fitted.prediction import as_labels
+from svmcli.workflow.notes import log_info
 
 # A coefficient strictly within its bounds puts its row on the margin; one at a bound, past it.
 _POSITIONS = {
@@ -15,59 +22,99 @@ _POSITIONS = {
     "regression": ("on tube", "outside tube"),
     "novelty": ("on boundary", "outside boundary"),
 }
+# The share of its bound from which a coefficient counts as being at the bound.
 _AT_BOUND = 1 - 1e-8
 
 
 def support_vectors(model: Model) -> pd.DataFrame:
-    """row (of the training file's data, from 1), class, against, coefficient, position.
+    """Return `row` (in the training file, from 1), `class`, `against`, `coefficient`, `position`.
 
     With more than two classes, a vector has a line for each class that it is used `against`.
+    A model of several members lists those of its first.
     """
-    machine = model.machine
+    svm = model.members[0].svm
     target = model.target
-    if machine.spec.rank is not None:
+    if svm.params.rank is not None:
         what = "an approximate model has landmarks, and no support vectors"
-        raise SvmError(what, cure="fit it without --approximate")
-    vectors, slots = np.nonzero(machine.coef.T)
-    coef = machine.coef[slots, vectors]
-    given = model.record.weights
-    bounds = np.ones(len(coef)) if given is None else given["support"][vectors]
-    columns = {"row": model.record.support_rows[vectors] + 1}
+        raise SvmError(what, cure="fit it again without --approximate")
+    if len(model.members) > 1:
+        log_info(f"these are the support vectors of the first of {len(model.members)} members")
+    vectors, coef_rows = np.nonzero(svm.coef.T)
+    coef = svm.coef[coef_rows, vectors]
+    row_weights = model.metadata.weights
+    bounds = np.ones(len(coef)) if row_weights is None else row_weights["support"][vectors]
+    columns = {"row": model.metadata.support_rows[vectors] + 1}
     if target.task == "classification":
-        own = np.repeat(np.arange(machine.n_classes), machine.counts)[vectors]
-        other = slots + (slots >= own)
-        bounds = bounds * _class_costs(model, own, other, coef)
-        columns["class"] = as_labels(target.labels, own)
-        if machine.n_classes > 2:
-            columns["against"] = as_labels(target.labels, other)
+        own_class = np.repeat(np.arange(svm.n_classes), svm.counts)[vectors]
+        other_class = coef_rows + (coef_rows >= own_class)
+        bounds = bounds * _class_costs(model, own_class, other_class, coef)
+        columns["class"] = as_labels(target.labels, own_class)
+        if svm.n_classes > 2:
+            columns["against"] = as_labels(target.labels, other_class)
     elif target.task == "regression":
-        bounds = bounds * machine.spec.cost
-    at_bound = (np.abs(coef) >= _AT_BOUND * bounds).astype(np.intp)
+        bounds = bounds * svm.params.cost
+        if svm.params.quantile is not None:
+            bounds = bounds * np.where(coef > 0, svm.params.quantile, 1 - svm.params.quantile)
     columns["coefficient"] = target.sign * coef
-    columns["position"] = as_labels(_POSITIONS[target.task], at_bound)
+    if svm.formulation.bounded:
+        at_bound = np.abs(coef) >= _AT_BOUND * bounds
+        columns["position"] = as_labels(_POSITIONS[target.task], at_bound.astype(np.intp))
     return pd.DataFrame(columns).sort_values("row", kind="stable", ignore_index=True)
 
 
 def _class_costs(model: Model, own: np.ndarray, other: np.ndarray, coef: np.ndarray) -> np.ndarray:
-    """The bound on the coefficient of a row of weight 1, in each of these pairs of classes."""
-    spec = model.machine.spec
-    k = model.machine.n_classes
-    given = model.record.weights
-    by_class = np.array(spec.class_weight or np.ones(k))
-    if spec.nu is None:
-        return spec.cost * by_class[own]
+    """Return the bound on the coefficient of a row of weight 1, in each of these class pairs."""
+    svm = model.members[0].svm
+    params = svm.params
+    class_weight = np.array(params.class_weight or np.ones(svm.n_classes))
+    if params.nu is None:
+        return params.cost * class_weight[own]
     # Before they were scaled to a margin of 1, a pair's |coefficients| summed to nu x its weight.
-    totals = by_class * (model.record.prior if given is None else given["classes"])
-    pair = np.minimum(own, other) * k + np.maximum(own, other)
+    row_weights = model.metadata.weights
+    sizes = model.metadata.prior if row_weights is None else row_weights["classes"]
+    totals = class_weight * sizes
+    pair = np.minimum(own, other) * svm.n_classes + np.maximum(own, other)
     sums = np.bincount(pair, np.abs(coef))[pair]
-    return by_class[own] * sums / (spec.nu * (totals[own] + totals[other]))
+    return class_weight[own] * sums / (params.nu * (totals[own] + totals[other]))
 
 
-def is_support_vector(model: Model, matrix: np.ndarray) -> np.ndarray:
-    """Which rows of a prepared matrix equal a support vector, whatever file they come from."""
-    vectors = model.machine.vectors
-    if model.machine.spec.rank is not None:
-        return np.zeros(matrix.shape[0], bool)
-    direction = np.random.default_rng(0).normal(size=(1, vectors.shape[1]))
-    rows, known = (linear_sums(each, direction)[:, 0] for each in (like(vectors, matrix), vectors))
-    return np.isin(rows, known)
+def is_support_vector(evidence: Evidence, data: Columns) -> np.ndarray:
+    """Return which rows equal a support vector, whatever file they come from.
+
+    None does in an approximate model, or in an average, whose members each have their own.
+    """
+    member, *others = evidence.model.members
+    vectors = None if others or member.svm.params.rank is not None else _vectors(evidence)
+    if vectors is None:
+        return np.zeros(len(data), bool)
+    matrix = like(vectors, member.recipe.apply(data, evidence.control).matrix)
+    return np.isin(_row_keys(matrix), _row_keys(vectors))
+
+
+def _row_keys(matrix: Rows) -> np.ndarray:
+    """Return a random projection of each row, which only equal rows share."""
+    direction = np.random.default_rng(0).normal(size=matrix.shape[1])
+    # BLAS would round a row differently according to its place in the matrix.
+    return (matrix * direction).sum(axis=1)
+
+
+def _vectors(evidence: Evidence) -> Rows | None:
+    """Return the support vectors. A linear model saves none, so they are sought in its data."""
+    vectors = evidence.model.members[0].svm.vectors
+    if vectors is None and evidence.data is not None:
+        vectors = _linear_vectors_in(evidence, evidence.data)
+    if vectors is None:
+        with suppress(SvmError):
+            vectors = _linear_vectors_in(evidence, evidence.training_part("train"))
+    return vectors
+
+
+def _linear_vectors_in(evidence: Evidence, table: Table) -> Rows | None:
+    """Return the rows at the support vectors' places in `table`, if they give the SVM's weights."""
+    member = evidence.model.members[0]
+    places = pd.Index(table.rows).get_indexer(evidence.model.metadata.support_rows)
+    if not len(places) or places.min() < 0:
+        return None
+    vectors = member.recipe.apply(table.take(places), evidence.control).matrix
+    rebuilt = replace(member.svm, vectors=vectors, linear_weights=None)
+    return vectors if np.allclose(rebuilt.weights(), member.svm.weights()) else None

@@ -1,6 +1,6 @@
-"""Tables as charts, and charts as terminal text, image files and one HTML page."""
+"""Turn tables into charts, and charts into terminal text, image files and one HTML page."""
 
-from svmcli.report.charts import Chart
+from svmcli.report.chart import Chart
 from svmcli.report.kinds import KINDS, plot
 from svmcli.report.page import report_html
 

@@ -1,11 +1,11 @@
-"""The marks of a plane on a grid of characters."""
+"""Draw the marks of a plane on a grid of characters."""
 
 from string import ascii_lowercase
 from typing import Any
 
 import numpy as np
 
-from svmcli.report.charts import COLOURS, GREY, Axis, Band, Plane, Regions, Series, Shaded, colour
+from svmcli.report.marks import COLOURS, GREY, Axis, Band, Plane, Regions, Series, Shaded, colour
 
 _SYMBOLS = "ox+*#%@"
 _FILLS = "·░:▒~='"
@@ -16,7 +16,7 @@ _SHADES = ".:o0@"
 
 
 class Scale:
-    """From values on an axis to cells, counted from the left or the bottom."""
+    """Maps the values on an axis to cells, counted from the left or the bottom."""
 
     def __init__(self, axis: Axis, values: list[Any], cells: int) -> None:
         self.axis = axis
@@ -39,13 +39,13 @@ class Scale:
         return (self._linear(values) - self.low) / (self.high - self.low) * (self.cells - 1)
 
     def ticks(self, count: int) -> dict[int, str]:
-        """Texts by cell: about `count` round numbers, or every category."""
+        """Return the labels by cell: about `count` round numbers, or every category."""
         if self.axis.ticks:
             places = np.rint(self(np.arange(len(self.axis.ticks)))).astype(int)
             return dict(zip(places.tolist(), self.axis.ticks, strict=True))
-        rough = (self.high - self.low) / count
-        steps = 10.0 ** np.floor(np.log10(rough)) * np.array([1, 2, 5, 10])
-        step = steps[np.abs(np.log(steps / rough)).argmin()]
+        rough_step = (self.high - self.low) / count
+        steps = 10.0 ** np.floor(np.log10(rough_step)) * np.array([1, 2, 5, 10])
+        step = steps[np.abs(np.log(steps / rough_step)).argmin()]
         if self.axis.log or self.axis.whole:
             step = max(step, 1)
         values = step * np.arange(np.ceil(self.low / step - 1e-9), self.high / step + 1e-9) + 0.0
@@ -56,7 +56,11 @@ class Scale:
 
 
 class Canvas:
-    """symbols, colours: (height, width), the bottom row first. key: colours by symbol and label."""
+    """A plane drawn in characters.
+
+    symbols, colours: (height, width), the bottom row first.
+    key: the colour of each symbol and label in the legend.
+    """
 
     def __init__(self, plane: Plane, width: int, height: int) -> None:
         self.x = Scale(plane.x, [mark.x for mark in plane.marks], width)
@@ -64,7 +68,7 @@ class Canvas:
         self.symbols = np.full((height, width), " ", object)
         self.colours = np.full((height, width), "", object)
         self.key: dict[tuple[str, str], str] = {}
-        self.many = any(
+        self.uses_letters = any(
             isinstance(mark, Regions) and len(mark.labels) > len(COLOURS) for mark in plane.marks
         )
         for mark in plane.marks:
@@ -100,7 +104,7 @@ class Canvas:
             self._rings(self._cells(x, y), series.label)
             return
         symbol = "." if group is None or group < 0 else _SYMBOLS[group % len(_SYMBOLS)]
-        if self.many and group is not None:
+        if self.uses_letters and group is not None:
             symbol = _LETTERS[group].upper()
         if style in ("dashed", "hollow") and group is not None:
             symbol = "-=~^_'\""[group % len(_SYMBOLS)]
@@ -108,14 +112,14 @@ class Canvas:
             low, high = (self.y(series.y + sign * series.errors) for sign in (-1, 1))
             self._put(x, np.linspace(low, high, self.y.cells), "╎", ink)
         if style == "joined":
-            self._put(*_traced(x, y), "·", ink)
+            self._put(*_line_points(x, y), "·", ink)
         elif style in ("line", "dashed"):
-            x, y = _traced(x, y)
+            x, y = _line_points(x, y)
         self._put(x, y, symbol, ink, series.label)
 
     def _rings(self, cells: tuple[np.ndarray, np.ndarray], label: str) -> None:
-        """Letters have no ringed form, and hiding them would lose more than it tells."""
-        if not self.many:
+        """Ring the symbols in these cells. Letters have no ringed form, so they stay."""
+        if not self.uses_letters:
             ringed = [_RINGED.get(symbol, "◎") for symbol in self.symbols[cells]]
             self.symbols[cells] = ringed
             self.key["".join(sorted(set(ringed))), label] = ""
@@ -126,14 +130,14 @@ class Canvas:
         codes = regions.codes[np.ix_(rows, columns)]
         for code in np.unique(codes[codes >= 0]).tolist():
             y, x = np.nonzero(codes == code)
-            fill = (_LETTERS if self.many else _FILLS)[code]
+            fill = (_LETTERS if self.uses_letters else _FILLS)[code]
             self._put(x, y, fill, colour(code), f"predicted {regions.labels[code]}")
         y, x = np.nonzero(regions.on_margin())
         if len(x):
             self._put(self.x(regions.x[x]), self.y(regions.y[y]), "╌", GREY, "margin")
 
     def _shaded(self, mark: Shaded) -> None:
-        """By rank, in equal shares, so that a few poor values do not flatten the rest."""
+        """Shade by rank, so that a few poor values do not flatten the rest."""
         order = np.argsort(mark.direction * mark.values, kind="stable")
         for symbol, part in zip(_SHADES, np.array_split(order, len(_SHADES)), strict=True):
             if len(part):
@@ -151,8 +155,8 @@ def _heights(mark: Series | Band | Regions | Shaded) -> list[Any]:
     return [mark.y]
 
 
-def _traced(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Points along the line through these, at most a cell apart."""
+def _line_points(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return points along the line through these, at most a cell apart."""
     steps = np.nan_to_num(np.maximum(np.abs(np.diff(x)), np.abs(np.diff(y))))
     along = np.r_[0, np.cumsum(steps)]
     places = np.linspace(0, along[-1], int(along[-1]) + 2)

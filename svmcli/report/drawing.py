@@ -1,4 +1,4 @@
-"""One panel of a chart on matplotlib's axes. Each function returns its entries for the legend."""
+"""Draw one panel of a chart on matplotlib's axes. Each function returns its legend entries."""
 
 import textwrap
 from typing import Any
@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
-from svmcli.report.charts import (
+from svmcli.report.marks import (
     COLOURS,
     INK,
     Axis,
@@ -31,7 +31,9 @@ Entries = dict[tuple[str, Any], Any]
 _MARKERS = "os^DvPX<>ph"
 _DASHES = ("-", (0, (5, 1)), (0, (1, 1)), (0, (4, 1, 1, 1)))
 _LETTERS_PER_INCH = 12
+# The strength of a region's colour, pale enough for points to show on it.
 _TINT = 0.2
+# Characters after which an axis label wraps.
 _LABEL_LENGTH = 44
 
 
@@ -40,10 +42,10 @@ def draw(axes: Any, panel: Panel) -> Entries:
         entries = _plane(axes, panel)
     else:
         entries = _bars(axes, panel) if isinstance(panel, Bars) else _heat(axes, panel)
-    for axis, spec in ((axes.xaxis, panel.x), (axes.yaxis, panel.y)):
-        axis.set_label_text(textwrap.fill(spec.label, _LABEL_LENGTH))
-        if spec.ticks:
-            axis.set_ticks(range(len(spec.ticks)), spec.ticks)
+    for drawn_axis, axis in ((axes.xaxis, panel.x), (axes.yaxis, panel.y)):
+        drawn_axis.set_label_text(textwrap.fill(axis.label, _LABEL_LENGTH))
+        if axis.ticks:
+            drawn_axis.set_ticks(range(len(axis.ticks)), axis.ticks)
     room = _LETTERS_PER_INCH * axes.get_position().width * axes.figure.get_figwidth()
     longest = max(map(len, panel.x.ticks), default=0)
     if longest > 2 and len(panel.x.ticks) * (longest + 1) > room:
@@ -57,15 +59,15 @@ def _plane(axes: Any, plane: Plane) -> Entries:
     entries: Entries = {}
     _scale(axes, "x", plane.x)
     _scale(axes, "y", plane.y)
-    crowd = sum(len(mark.x) for mark in plane.marks if isinstance(mark, Series))
-    size = 5.5 if crowd < 200 else 4.2 if crowd < 1500 else 2.6
+    n_points = sum(len(mark.x) for mark in plane.marks if isinstance(mark, Series))
+    size = 5.5 if n_points < 200 else 4.2 if n_points < 1500 else 2.6
     for mark in plane.marks:
         if isinstance(mark, Series):
             handle = _series(axes, mark, size, plane.square)
             entries[mark.label, mark.group] = handle
         elif isinstance(mark, Band):
-            look = {"color": COLOURS[1], "alpha": 0.3, "linewidth": 0}
-            entries[mark.label, Band] = axes.fill_between(mark.x, mark.low, mark.high, **look)
+            properties = {"color": COLOURS[1], "alpha": 0.3, "linewidth": 0}
+            entries[mark.label, Band] = axes.fill_between(mark.x, mark.low, mark.high, **properties)
         else:
             entries |= _regions(axes, mark) if isinstance(mark, Regions) else _shaded(axes, mark)
     axes.grid(not isinstance(plane.marks[0], Regions) if plane.marks else True)
@@ -74,53 +76,58 @@ def _plane(axes: Any, plane: Plane) -> Entries:
     return entries
 
 
-def _scale(axes: Any, name: str, spec: Axis) -> None:
-    axis = getattr(axes, f"{name}axis")
-    if spec.log:
+def _scale(axes: Any, name: str, axis: Axis) -> None:
+    drawn_axis = getattr(axes, f"{name}axis")
+    if axis.log:
         axes.set(**{f"{name}scale": "log"})
         # The usual labels are written as mathematics, which is off so that names stay as typed.
-        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-        axis.set_minor_formatter(NullFormatter())
+        drawn_axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        drawn_axis.set_minor_formatter(NullFormatter())
     else:
-        axis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10], integer=spec.whole))
-    if limits := (-0.5, len(spec.ticks) - 0.5) if spec.ticks else spec.limits:
+        drawn_axis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10], integer=axis.whole))
+    limits = (-0.5, len(axis.ticks) - 0.5) if axis.ticks else axis.limits
+    if limits:
         axes.set(**{f"{name}lim": limits})
 
 
 def _series(axes: Any, series: Series, size: float, overlapping: bool) -> Any:
     group = series.group or 0
     style = series.style
-    look: dict[str, Any] = {"color": colour(series.group), "markersize": size, "linewidth": 1.8}
+    properties: dict[str, Any] = {
+        "color": colour(series.group),
+        "markersize": size,
+        "linewidth": 1.8,
+    }
     marker = _MARKERS[max(group, 0) % len(_MARKERS)]
     if style == "rings":
-        look |= {"linestyle": "", "marker": "o", "markerfacecolor": "none"}
+        properties |= {"linestyle": "", "marker": "o", "markerfacecolor": "none"}
         lone = len(series.x) == 1
-        look |= {
+        properties |= {
             "markersize": 13 if lone else size + 3,
             "markeredgewidth": 1.4 if lone else size / 8,
         }
     elif style == "hollow":
-        look |= {"linestyle": "", "marker": marker, "markerfacecolor": "none"}
+        properties |= {"linestyle": "", "marker": marker, "markerfacecolor": "none"}
     elif style == "points":
         alpha = 1 if len(series.x) < 30 else 0.8
-        look |= {"linestyle": "", "marker": marker, "markeredgewidth": 0, "alpha": alpha}
+        properties |= {"linestyle": "", "marker": marker, "markeredgewidth": 0, "alpha": alpha}
     elif style == "joined":
-        look |= {"marker": marker, "markersize": 4, "linewidth": 1.4}
+        properties |= {"marker": marker, "markersize": 4, "linewidth": 1.4}
     elif style == "dashed":
-        look |= {"linestyle": "--", "linewidth": 1.1}
+        properties |= {"linestyle": "--", "linewidth": 1.1}
     elif group < 0:
-        look |= {"linewidth": 0.7, "alpha": 0.7}
+        properties |= {"linewidth": 0.7, "alpha": 0.7}
     elif overlapping:
-        look["linestyle"] = _DASHES[group % len(_DASHES)]
+        properties["linestyle"] = _DASHES[group % len(_DASHES)]
     x = np.asarray(series.x, float)
     y = np.asarray(series.y, float)
     if series.errors is not None:
         axes.errorbar(
-            x, y, series.errors, fmt="none", ecolor=look["color"], elinewidth=1, capsize=2
+            x, y, series.errors, fmt="none", ecolor=properties["color"], elinewidth=1, capsize=2
         )
-    axes.plot(x, y, **look)
-    look["markersize"] = 9 if style == "rings" else 6
-    return Line2D([], [], **look)
+    axes.plot(x, y, **properties)
+    properties["markersize"] = 9 if style == "rings" else 6
+    return Line2D([], [], **properties)
 
 
 def _regions(axes: Any, regions: Regions) -> Entries:
@@ -141,15 +148,15 @@ def _regions(axes: Any, regions: Regions) -> Entries:
     if len(present) > 1:
         entries["boundary", Regions] = Line2D([], [], color=INK, linewidth=1.1)
     if regions.margins is not None:
-        look = {"colors": INK, "linewidths": 0.8, "linestyles": "--", "zorder": 3}
-        axes.contour(x, y, regions.margins, [1], **look)
+        properties = {"colors": INK, "linewidths": 0.8, "linestyles": "--", "zorder": 3}
+        axes.contour(x, y, regions.margins, [1], **properties)
         if regions.on_margin().any():
             entries["margin", Regions] = Line2D([], [], color=INK, linewidth=0.8, linestyle="--")
     return entries
 
 
 def _name_region(axes: Any, regions: Regions, code: int) -> None:
-    """At the point deepest inside it, since with many classes the colours repeat."""
+    """Write a class's name deep inside its region, since with many classes colours repeat."""
     from scipy.ndimage import distance_transform_edt
 
     depth = distance_transform_edt(np.pad(regions.codes == code, 1))[1:-1, 1:-1]
@@ -169,14 +176,19 @@ def _colour_bar(axes: Any, drawn: Any, label: str) -> None:
 
 
 def _shaded(axes: Any, mark: Shaded) -> Entries:
-    look = {"cmap": _shades(mark.direction), "edgecolors": "#555555", "linewidths": 0.5, "s": 50}
-    _colour_bar(axes, axes.scatter(mark.x, mark.y, c=mark.values, **look), mark.label)
+    properties = {
+        "cmap": _shades(mark.direction),
+        "edgecolors": "#555555",
+        "linewidths": 0.5,
+        "s": 50,
+    }
+    _colour_bar(axes, axes.scatter(mark.x, mark.y, c=mark.values, **properties), mark.label)
     return {}
 
 
 def _bars(axes: Any, bars: Bars) -> Entries:
-    look = {"color": COLOURS[0], "error_kw": {"elinewidth": 1, "capsize": 2, "ecolor": INK}}
-    drawn = axes.barh(range(len(bars.values)), bars.values, 0.7, xerr=bars.errors, **look)
+    properties = {"color": COLOURS[0], "error_kw": {"elinewidth": 1, "capsize": 2, "ecolor": INK}}
+    drawn = axes.barh(range(len(bars.values)), bars.values, 0.7, xerr=bars.errors, **properties)
     axes.axvline(0, color=INK, linewidth=0.8)
     axes.set_ylim(len(bars.values) - 0.4, -0.6)
     axes.xaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10]))
@@ -187,8 +199,8 @@ def _bars(axes: Any, bars: Bars) -> Entries:
 def _heat(axes: Any, heat: Heat) -> Entries:
     rows, columns = heat.values.shape
     edges = np.arange(columns + 1) - 0.5, np.arange(rows + 1) - 0.5
-    look = {"cmap": _shades(heat.direction), "edgecolors": "white", "linewidth": 0.5}
-    mesh = axes.pcolormesh(*edges, heat.values, norm=Normalize(*heat.limits or ()), **look)
+    properties = {"cmap": _shades(heat.direction), "edgecolors": "white", "linewidth": 0.5}
+    mesh = axes.pcolormesh(*edges, heat.values, norm=Normalize(*heat.limits or ()), **properties)
     _colour_bar(axes, mesh, heat.label)
     dark = mesh.to_rgba(heat.values)[..., :3].mean(axis=-1) < 0.55
     size = 11 if max(rows, columns) < 5 and heat.limits else 8

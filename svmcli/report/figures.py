@@ -1,4 +1,4 @@
-"""Charts as PNG, SVG and PDF: the page, its titles and its legend."""
+"""Draw charts as PNG, SVG and PDF: the layout of the panels, the titles and the legend."""
 
 import io
 import textwrap
@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from svmcli.errors import SvmError
-from svmcli.report.charts import INK, Bars, Chart, Heat, Panel, Plane
+from svmcli.report.marks import INK, Bars, ChartData, Heat, Panel, Plane
 from svmcli.workflow.notes import log_info
 
 # Without dates, the same chart gives the same bytes.
@@ -41,13 +41,16 @@ _LEGEND_ROWS = 20
 
 
 def image_format(path: str) -> str:
-    if (suffix := Path(path).suffix.lower()[1:]) not in _METADATA:
+    """Return the format that a file name asks for."""
+    suffix = Path(path).suffix.lower()[1:]
+    if suffix not in _METADATA:
         cure = "end the name in .png, .svg or .pdf, or leave out -o for the terminal"
         raise SvmError("a plot cannot be written in this format", path, cure)
     return suffix
 
 
-def image_bytes(chart: Chart, format: str) -> bytes:
+def image_bytes(chart: ChartData, format: str) -> bytes:
+    """Return the chart as the content of a "png", "svg" or "pdf" file."""
     from matplotlib import style
 
     image = io.BytesIO()
@@ -66,8 +69,8 @@ def image_bytes(chart: Chart, format: str) -> bytes:
     return image.getvalue()
 
 
-def _figure(chart: Chart) -> Any:
-    """Titles and legend hang outside the panels' area, and saving grows the page around them."""
+def _figure(chart: ChartData) -> Any:
+    """Return the figure. Titles and legend hang outside it, and saving grows it around them."""
     from matplotlib.figure import Figure
     from matplotlib.transforms import offset_copy
 
@@ -113,7 +116,7 @@ def _legend(figure: Any, entries: dict[tuple[str, Any], Any], below: bool) -> No
 
 
 def _size(panel: Panel, one_of_many: bool) -> tuple[float, float]:
-    """Inches, with room for the names on the axes."""
+    """Return a panel's width and height in inches, with room for the names on the axes."""
     left = 0.08 * max(map(len, panel.y.ticks), default=0)
     below = 0.05 * max(map(len, panel.x.ticks), default=0)
     if isinstance(panel, Bars):

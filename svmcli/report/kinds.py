@@ -1,13 +1,14 @@
-"""The table of plots."""
+"""The table of plots, and the function that makes one by name."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from svmcli.errors import SvmError, listed, suggestion
 from svmcli.explain import Evidence
-from svmcli.explain.sections import Slice
-from svmcli.report import class_plots, effect_plots, regression_plots, section_plots, tuning_plot
-from svmcli.report.charts import Chart
+from svmcli.explain.grids import Slice
+from svmcli.report import class_plots, effect_plots, grid_plots, regression_plots, tuning_plot
+from svmcli.report.chart import Chart
+from svmcli.report.marks import ChartData
 
 _CLASSES = ("classification",)
 _NUMBERS = ("regression",)
@@ -16,9 +17,15 @@ _ANY = (*_CLASSES, *_NUMBERS, "novelty")
 
 @dataclass(frozen=True)
 class PlotType:
-    """caption: how to read the plot. options: which of those in `OPTIONS` it takes."""
+    """One kind of plot.
 
-    make: Callable[..., Chart]
+    make: takes the `Evidence`, then `columns` and `slice` if they are among its options.
+    tasks: the tasks whose models have it.
+    caption: how to read it.
+    options: which of those in `OPTIONS` it takes.
+    """
+
+    make: Callable[..., ChartData]
     tasks: tuple[str, ...]
     caption: str
     options: tuple[str, ...] = ()
@@ -66,14 +73,14 @@ KINDS = {
         ("columns",),
     ),
     "boundary": PlotType(
-        section_plots.boundary,
+        grid_plots.boundary,
         (*_CLASSES, "novelty"),
         "What the model predicts across two columns. Rows differ in the other columns too, so a "
         "row may be predicted rightly and still lie in another region.",
         ("columns", "slice"),
     ),
     "fit": PlotType(
-        section_plots.fit,
+        grid_plots.fit,
         _NUMBERS,
         "The prediction along one column. Errors within the tube cost nothing in training.",
         ("columns", "slice"),
@@ -89,6 +96,7 @@ KINDS = {
 
 
 def find_kind(name: str) -> PlotType:
+    """Return the kind of plot with this name."""
     if name not in KINDS:
         raise SvmError(f"there is no plot {name}", cure=suggestion(name, KINDS))
     return KINDS[name]
@@ -97,7 +105,7 @@ def find_kind(name: str) -> PlotType:
 def plot(
     name: str, evidence: Evidence, columns: str | Sequence[str] = (), slice: Slice = ()
 ) -> Chart:
-    """The chart of `svm plot`: print its `text()`, or `save(path)` it."""
+    """Return the chart of `svm plot`. Print its `text()`, or `save(path)` it."""
     kind = find_kind(name)
     task = evidence.model.target.task
     if task not in kind.tasks:
@@ -107,4 +115,6 @@ def plot(
     for option in OPTIONS:
         if (evidence.options | own).get(option) and option not in kind.options:
             raise SvmError(f"this does not apply to the {name} plot", f"--{option}", "leave it out")
-    return kind.make(evidence, *(value for key, value in own.items() if key in kind.options))
+    data = kind.make(evidence, *(value for key, value in own.items() if key in kind.options))
+    check_output = evidence.model.check_output
+    return Chart(data.title, data.subtitle, data.panels, evidence.privacy, check_output)

@@ -1,4 +1,4 @@
-"""A model as one HTML page that needs no other file and no network."""
+"""Describe a model in one HTML page that needs no other file and no network."""
 
 import shlex
 from base64 import b64encode
@@ -13,16 +13,18 @@ import pandas as pd
 from svmcli import __version__
 from svmcli.errors import SvmError
 from svmcli.explain import Evidence, weights
-from svmcli.explain.profile import MAX_DESCRIBED, class_sizes, column_profile
-from svmcli.explain.weights import has_words
+from svmcli.explain.data_summary import MAX_DESCRIBED_COLUMNS, class_sizes, column_summary
+from svmcli.explain.weights import INTERCEPT, MARGIN, has_words, linear_members
 from svmcli.files.writing import printable
 from svmcli.metrics import METRICS
 from svmcli.report.figures import image_bytes
 from svmcli.report.kinds import KINDS
 from svmcli.workflow.fitted.model import Model
 
+# A page is for reading, so long tables and lists are cut short. `svm inspect` gives them whole.
 MAX_TABLE_ROWS = 40
 _MAX_LISTED = 30
+# With more classes, the weights are left out and the confusion matrix takes the whole width.
 _FEW_CLASSES = 10
 _BY_CLASS = ["class", "n", "precision", "recall", "specificity", "f1", "roc_auc", "pr_auc"]
 _SECTIONS = {
@@ -33,7 +35,7 @@ _SECTIONS = {
 
 
 @dataclass(frozen=True)
-class _Grid:
+class _TextTable:
     """A table's first rows as text. `numeric` columns are set to the right."""
 
     names: list[str]
@@ -43,11 +45,14 @@ class _Grid:
 
 
 def report_html(evidence: Evidence, path: str = "model.svm", arguments: Sequence[str] = ()) -> str:
-    """The page of `svm report PATH ARGUMENTS`; those two only fill its title and last section."""
+    """Return the page of `svm report PATH ARGUMENTS`.
+
+    `path` and `arguments` only fill its title and the commands in its last section.
+    """
     from jinja2 import Environment, StrictUndefined
 
     model = evidence.model
-    tuned = evidence.model.record.tuning is not None
+    tuned = evidence.model.metadata.tuning is not None
     summary = model.summary()
     omitted = list[str]()
     commands = [
@@ -60,11 +65,13 @@ def report_html(evidence: Evidence, path: str = "model.svm", arguments: Sequence
         version=__version__,
         commands=map(printable, commands),
         summary={name: _cell(value) for name, value in summary.items() if value is not None},
+        n_members=len(model.members),
         converged=model.converged,
         **_scores(evidence),
         **_data(evidence),
-        weights=_grid(_weights(model), 20),
-        tuning=_grid(model.tuning() if tuned else None, 10),
+        weights=_text_table(_weights(model), 20),
+        column_weights=_text_table(_column_weights(model)),
+        tuning=_text_table(model.tuning() if tuned else None, 10),
         figures={key: list(_figures(evidence, kinds, omitted)) for key, kinds in _SECTIONS.items()},
         omitted=omitted,
     )
@@ -78,37 +85,39 @@ def _scores(evidence: Evidence) -> dict[str, Any]:
     leading = scores[scores["metric"] == evidence.own_metric.name]
     classes = assessment.table("classes") if model.target.task == "classification" else None
     flattering = assessment.selection.name == "train" or assessment.selection.flattering
+    is_stored_holdout = evidence.data is None and not flattering
     return {
         "rows": evidence.scored_rows,
         "flattering": flattering,
-        "refitted": evidence.table is None
-        and "refit_all" in model.record.config
-        and not flattering,
+        "refitted": is_stored_holdout and "refit_all" in model.metadata.config,
         "score": leading.iloc[0].map(_cell).to_dict(),
-        "scores": _grid(scores),
-        "classes": _grid(None if classes is None else classes.filter(_BY_CLASS)),
+        "scores": _text_table(scores),
+        "classes": _text_table(None if classes is None else classes.filter(_BY_CLASS)),
     }
 
 
 def _data(evidence: Evidence) -> dict[str, Any]:
     model = evidence.model
     return {
-        "source": _cell(model.record.config.get("data")),
-        "profiled": str(evidence.shown),
-        "columns": _grid(column_profile(evidence), MAX_DESCRIBED),
-        "sizes": _grid(class_sizes(model) if model.target.task == "classification" else None),
+        "source": _cell(model.metadata.config.get("data")),
+        "profiled": str(evidence.sample),
+        "columns": _text_table(column_summary(evidence), MAX_DESCRIBED_COLUMNS),
+        "sizes": _text_table(class_sizes(model) if model.target.task == "classification" else None),
         "steps": [(step.name, step.summary(), _cell(step.columns)) for step in model.recipe.steps],
-        "learned": _grid(model.recipe.tidy(), 4 * MAX_DESCRIBED),
+        "learned": _text_table(model.recipe.tidy(), 4 * MAX_DESCRIBED_COLUMNS),
     }
 
 
 def _figures(
     evidence: Evidence, names: tuple[str, ...], omitted: list[str]
 ) -> Iterator[dict[str, Any]]:
-    """Each as an image of its own, so that nothing in it can act on the page."""
+    """Yield the plots that apply, and add those that cannot be drawn to `omitted`.
+
+    Each is an image of its own, so that nothing in it can act on the page.
+    """
     model = evidence.model
     many = len(model.target.labels) > _FEW_CLASSES
-    absent = {"tuning": model.record.tuning is None, "calibration": model.rule.calibration is None}
+    absent = {"tuning": model.metadata.tuning is None, "calibration": not model.calibrated}
     for name in names:
         kind = KINDS[name]
         if model.target.task not in kind.tasks or absent.get(name):
@@ -127,21 +136,30 @@ def _figures(
 
 
 def _weights(model: Model) -> pd.DataFrame | None:
-    """The largest first. Many pairs of classes have too many to read."""
-    if model.machine.spec.kernel.name != "linear" or len(model.target.labels) > _FEW_CLASSES:
+    """Return a linear model's weights, the largest first."""
+    linear = linear_members(model).values()
+    if not linear or len(model.target.labels) > _FEW_CLASSES:
         return None
     table = weights(model)
-    if has_words(model):
+    if any(map(has_words, linear)):
         table = table.drop(columns="weight_original")
-    table = table[table["feature"].isin(model.recipe.features)]
+    table = table[~table["feature"].isin([INTERCEPT, MARGIN])]
     return table.sort_values("weight", key=abs, ascending=False, kind="stable")
 
 
-def _grid(table: pd.DataFrame | None, most: int = MAX_TABLE_ROWS) -> _Grid | None:
+def _column_weights(model: Model) -> pd.DataFrame:
+    """Return the weights that the recipe has learned for the columns, the largest first."""
+    learned = model.recipe.tidy()
+    learned = learned[(learned["step"] == "column_weights") & (learned["learned"] == "weight")]
+    table = pd.DataFrame({"column": learned["column"], "weight": learned["value"].astype(float)})
+    return table.sort_values("weight", ascending=False, kind="stable")
+
+
+def _text_table(table: pd.DataFrame | None, most: int = MAX_TABLE_ROWS) -> _TextTable | None:
     if table is None or table.empty:
         return None
     top = table.head(most).dropna(axis=1, how="all")
-    return _Grid(
+    return _TextTable(
         [printable(str(name)) for name in top],
         [dtype.kind in "fiu" for dtype in top.dtypes],
         [[_cell(value) for value in row] for row in top.astype(object).to_numpy()],

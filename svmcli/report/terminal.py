@@ -1,4 +1,4 @@
-"""Charts in characters. Every series has its own symbol, so they read without colour too."""
+"""Draw charts in characters. Every series has its own symbol, so they read without colour too."""
 
 import io
 from collections.abc import Iterator
@@ -9,16 +9,17 @@ from rich.console import Console
 from rich.text import Text
 
 from svmcli.report.canvas import Canvas
-from svmcli.report.charts import COLOURS, Bars, Chart, Heat, Plane
+from svmcli.report.marks import COLOURS, Bars, ChartData, Heat, Plane
 
-NARROWEST = 50
-WIDEST = 110
+# Characters. A narrower chart cannot be read, and a wider one looks stretched.
+MIN_WIDTH = 50
+MAX_WIDTH = 110
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 
 
-def chart_text(chart: Chart, width: int, coloured: bool) -> str:
-    """Names go in as `Text`, which rich never reads as markup."""
-    width = min(max(width, NARROWEST), WIDEST)
+def chart_text(chart: ChartData, width: int, coloured: bool) -> str:
+    """Return the chart as lines of text. Names go in as `Text`, which is never read as markup."""
+    width = min(max(width, MIN_WIDTH), MAX_WIDTH)
     page = io.StringIO()
     console = Console(
         file=page, width=width, force_terminal=coloured, color_system="256" if coloured else None
@@ -35,17 +36,18 @@ def chart_text(chart: Chart, width: int, coloured: bool) -> str:
     return "".join(f"{line.rstrip()}\n" for line in page.getvalue().splitlines())
 
 
-def _right(text: str, width: int) -> str:
+def _right_aligned(text: str, width: int) -> str:
     return " " * (width - cell_len(text)) + text
 
 
 def _plane(plane: Plane, width: int, height: int) -> Iterator[Text]:
-    canvas = Canvas(plane, width - 12, height)
+    label_width = max([10, *map(cell_len, plane.y.ticks)])
+    canvas = Canvas(plane, width - label_width - 2, height)
     ticks = canvas.y.ticks(max(3, height // 4))
     margin = max(map(cell_len, ticks.values()))
     yield Text(plane.y.label)
     for row in reversed(range(height)):
-        edge = f"{_right(ticks.get(row, ''), margin)} {'┤' if row in ticks else '│'}"
+        edge = f"{_right_aligned(ticks.get(row, ''), margin)} {'┤' if row in ticks else '│'}"
         yield Text.assemble(edge, *zip(canvas.symbols[row], canvas.colours[row], strict=True))
     ticks = canvas.x.ticks(width // 14)
     names = ""
@@ -56,15 +58,16 @@ def _plane(plane: Plane, width: int, height: int) -> Iterator[Text]:
         names += " " * max(gap, 1) + text
     rule = "".join("┬" if column in ticks else "─" for column in range(canvas.x.cells))
     yield Text(f"{' ' * margin} └{rule}\n{names}")
-    yield Text(_right(plane.x.label, margin + (canvas.x.cells + cell_len(plane.x.label)) // 2))
+    label_end = margin + (canvas.x.cells + cell_len(plane.x.label)) // 2
+    yield Text(_right_aligned(plane.x.label, min(label_end, width)))
     key = [Text(f"{n}: {text}") for n, text in enumerate(ticks.values(), 1)] if crowded else []
     key += [
         Text.assemble((symbol, ink), f" {label}") for (symbol, label), ink in canvas.key.items()
     ]
-    yield from _flowed(key, width)
+    yield from _wrapped(key, width)
 
 
-def _flowed(entries: list[Text], width: int) -> Iterator[Text]:
+def _wrapped(entries: list[Text], width: int) -> Iterator[Text]:
     line = Text()
     for entry in entries:
         if line and line.cell_len + entry.cell_len > width:
@@ -85,12 +88,12 @@ def _bars(bars: Bars, width: int) -> Iterator[Text]:
     lengths = np.rint(8 * room * positive / (positive.max() or 1)).astype(int)
     for name, length, figure in zip(bars.y.ticks, lengths, figures, strict=True):
         bar = "█" * (length // 8) + _EIGHTHS[length % 8].strip()
-        yield Text.assemble(f"{_right(name, margin)} │", (bar, COLOURS[0]), f" {figure}")
+        yield Text.assemble(f"{_right_aligned(name, margin)} │", (bar, COLOURS[0]), f" {figure}")
     yield Text(f"{bars.x.label}: {bars.label}")
 
 
 def _heat(heat: Heat, width: int) -> Iterator[Text]:
-    """The cells as a table, in blocks of as many columns as fit. The darker half is bold."""
+    """Yield the cells as a table, in blocks of as many columns as fit. The darker half is bold."""
     margin = max(map(cell_len, heat.y.ticks))
     values = heat.direction * heat.values
     strong = values > (np.nanmin(values) + np.nanmax(values)) / 2
@@ -99,18 +102,20 @@ def _heat(heat: Heat, width: int) -> Iterator[Text]:
         for name, cells in zip(heat.x.ticks, heat.texts.T, strict=True)
     ]
     gap = int(margin + 1 + sum(sizes) + len(sizes) <= width)
-    blocks = (np.cumsum(sizes) + gap * np.arange(1, len(sizes) + 1) - 1) // max(
-        width - margin - 1, 20
-    )
+    right_edges = np.cumsum(np.add(sizes, gap))
+    blocks = (right_edges - 1) // max(width - margin - 1, 20)
     shading = "" if heat.limits else f"{heat.label}; "
     yield Text(f"{shading}rows: {heat.y.label}; columns: {heat.x.label}")
     for block in np.unique(blocks):
         columns = np.flatnonzero(blocks == block).tolist()
-        names = "".join(_right(heat.x.ticks[at], sizes[at] + gap) for at in columns)
+        names = "".join(_right_aligned(heat.x.ticks[at], sizes[at] + gap) for at in columns)
         yield Text(f"{' ' * margin} {names}\n{' ' * margin}┌{'─' * cell_len(names)}")
         for name, texts, bold in zip(heat.y.ticks, heat.texts, strong, strict=True):
             cells = (
-                (_right(texts[at] or "·", sizes[at] + gap), f"bold {COLOURS[5]}" * int(bold[at]))
+                (
+                    _right_aligned(texts[at] or "·", sizes[at] + gap),
+                    f"bold {COLOURS[5]}" * int(bold[at]),
+                )
                 for at in columns
             )
-            yield Text.assemble(f"{_right(name, margin)}│", *cells)
+            yield Text.assemble(f"{_right_aligned(name, margin)}│", *cells)

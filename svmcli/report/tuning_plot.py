@@ -1,4 +1,4 @@
-"""The chart of a search: a metric against each setting, and a map over two."""
+"""Chart a search: a metric against each setting, and a map over two."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,8 +10,9 @@ from svmcli.errors import SvmError, suggestion
 from svmcli.explain import Evidence
 from svmcli.files.selectors import select_columns
 from svmcli.metrics import METRICS
-from svmcli.report.charts import Axis, Chart, Heat, Panel, Plane, Series, Shaded, shown
+from svmcli.report.marks import Axis, ChartData, Heat, Panel, Plane, Series, Shaded, display_name
 
+# A setting with more values than this is drawn as points, not as cells.
 MAX_HEAT_LEVELS = 20
 # Positive values that span more than this factor get a logarithmic axis.
 _LOG_SPAN = 20
@@ -19,7 +20,7 @@ _LOG_SPAN = 20
 
 @dataclass(frozen=True, eq=False)
 class _TuningTable:
-    """table: the candidates that have a score, the best first. `chosen` is the winner's index."""
+    """The candidates that have a score, the best first. `chosen` is the winner's index."""
 
     table: pd.DataFrame
     metric: str
@@ -27,17 +28,20 @@ class _TuningTable:
     chosen: object
 
     def axis(self, name: str) -> tuple[Axis, pd.Series]:
-        """A setting's axis, and each candidate's place on it."""
+        """Return a setting's axis, and each candidate's place on it."""
         column = self.table[name]
         if column.dtype.kind == "f":
             log = bool(0 < _LOG_SPAN * column.min() < column.max())
-            return Axis(shown(name), log, whole=bool((column.dropna() % 1 == 0).all())), column
+            return Axis(
+                display_name(name), log, whole=bool((column.dropna() % 1 == 0).all())
+            ), column
         codes, levels = pd.factorize(column, sort=True)
         places = pd.Series(np.where(codes < 0, np.nan, codes), column.index)
-        return Axis(shown(name), ticks=[shown(level, 30) for level in levels]), places
+        return Axis(display_name(name), ticks=[display_name(level, 30) for level in levels]), places
 
 
-def tuning(evidence: Evidence, columns: str | Sequence[str] = ()) -> Chart:
+def tuning(evidence: Evidence, columns: str | Sequence[str] = ()) -> ChartData:
+    """Chart the scores against the settings in `columns`, or against all."""
     table = evidence.model.tuning().infer_objects()
     table = table.astype({name: float for name in table if table[name].dtype.kind in "iu"})
     metrics = [name for name in table if name in METRICS and f"{name}_se" in table]
@@ -46,17 +50,18 @@ def tuning(evidence: Evidence, columns: str | Sequence[str] = ()) -> Chart:
     direction = METRICS[metric].direction or -1
     scored = table.dropna(subset=metric).sort_values(metric, ascending=direction < 0, kind="stable")
     names = select_columns(columns, settings, None, "--columns") if columns else settings
-    if not (names := [name for name in names if scored[name].notna().any()]):
+    names = [name for name in names if scored[name].notna().any()]
+    if not names:
         what = f"no setting varies among the candidates that have a value of {metric}"
         raise SvmError(what, cure="see svm inspect --show tuning")
     chosen = table["chosen"].idxmax() if "chosen" in table else table["rank"].idxmin()
     search = _TuningTable(scored, metric, direction, chosen)
-    panels: list[Panel] = [_profile(search, name, settings) for name in names]
+    panels: list[Panel] = [_setting_panel(search, name, settings) for name in names]
     panels += _maps(search, [name for name in names if name != "kernel"])
     subtitle = f"{len(scored)} candidates; mean over folds ± standard error"
     if len(settings) > 1:
         subtitle += "; at each value, the best over the other settings"
-    return Chart("Tuning", subtitle, panels)
+    return ChartData("Tuning", subtitle, panels)
 
 
 def _metric(evidence: Evidence, scored: list[str]) -> str:
@@ -68,20 +73,21 @@ def _metric(evidence: Evidence, scored: list[str]) -> str:
     return (named or scored)[0]
 
 
-def _profile(search: _TuningTable, name: str, settings: list[str]) -> Plane:
+def _setting_panel(search: _TuningTable, name: str, settings: list[str]) -> Plane:
+    """Return the best score at each value of one setting, with a line for each kernel."""
     axis, places = search.axis(name)
     table = search.table.assign(x=places).dropna(subset="x")
     metric = search.metric
-    whole = table["folds"] == search.table["folds"].max()
+    is_complete = table["folds"] == search.table["folds"].max()
     if "note" in table:
-        whole &= table["note"].isna() | (table["note"] == "")
-    early = table[~whole]
+        is_complete &= table["note"].isna() | (table["note"] == "")
+    early = table[~is_complete]
     marks = []
     if len(early):
         marks.append(Series(early["x"], early[metric], "dropped early", "points", -1))
     kernels = sorted(search.table["kernel"].unique()) if "kernel" in settings else []
     for group, kernel in enumerate(kernels or [""]):
-        part = table[whole & (table["kernel"] == kernel)] if kernel else table[whole]
+        part = table[is_complete & (table["kernel"] == kernel)] if kernel else table[is_complete]
         others = part[settings].drop(columns=name).nunique().gt(1).any()
         scattered = others and part["x"].nunique() > len(part) / 2
         if len(part):
@@ -95,45 +101,54 @@ def _profile(search: _TuningTable, name: str, settings: list[str]) -> Plane:
 def _scores(
     search: _TuningTable, part: pd.DataFrame, prefix: str, group: int, apart: bool
 ) -> list[Series]:
-    """Validation beside training scores. Candidates off a grid, like categories, stand `apart`."""
+    """Return the validation and the training scores, as points if `apart` and else as lines."""
     best = part.drop_duplicates("x").sort_values("x")
     metric = search.metric
     label = f"{prefix}validation".strip()
     errors = best[f"{metric}_se"]
     marks = [Series(best["x"], best[metric], label, "points" if apart else "joined", group, errors)]
-    if (training := best.get(f"train_{metric}")) is not None and training.notna().any():
+    training = best.get(f"train_{metric}")
+    if training is not None and training.notna().any():
         label = f"{prefix}training".strip()
         marks.append(Series(best["x"], training, label, "hollow" if apart else "dashed", group))
     return marks
 
 
 def _maps(search: _TuningTable, names: list[str]) -> list[Panel]:
-    """For each kernel, over the first two of these settings that vary for it."""
+    """Return a map for each kernel, over the first two of these settings that vary for it."""
     table = search.table
     maps = []
     for kernel, part in table.groupby("kernel") if "kernel" in table else [("", table)]:
         varied = [name for name in names if part[name].nunique() > 1]
         pair = sorted(varied, key=lambda name: part[name].dtype.kind != "f")[:2]
-        if len(pair) == 2 and len(best := part.dropna(subset=pair).drop_duplicates(pair)):
+        if len(pair) < 2:
+            continue
+        best = part.dropna(subset=pair).drop_duplicates(pair)
+        if len(best):
             title = f"{kernel} kernel" if kernel else ""
             maps.append(_map(search, best, pair[1], pair[0], title))
     return maps
 
 
 def _map(search: _TuningTable, best: pd.DataFrame, across: str, up: str, title: str) -> Panel:
+    """Return a heat map, or shaded points if the candidates fill no grid."""
     metric = search.metric
     sizes = best[[across, up]].nunique()
     if sizes.max() > MAX_HEAT_LEVELS or len(best) < 0.6 * sizes.prod():
-        (x, xs) = search.axis(across)
-        (y, ys) = search.axis(up)
-        left, high, scores = (each[best.index].to_numpy() for each in (xs, ys, best[metric]))
-        marks: list[Shaded | Series] = [Shaded(left, high, scores, metric, search.direction)]
+        x, xs = search.axis(across)
+        y, ys = search.axis(up)
+        x_places, y_places, scores = (
+            each[best.index].to_numpy() for each in (xs, ys, best[metric])
+        )
+        marks: list[Shaded | Series] = [
+            Shaded(x_places, y_places, scores, metric, search.direction)
+        ]
         if search.chosen in best.index:
             marks.append(Series(xs[[search.chosen]], ys[[search.chosen]], "chosen", "rings"))
         return Plane(x, y, marks, title)
     grid = best.pivot(index=up, columns=across, values=metric).iloc[::-1]
     x, y = (
-        Axis(shown(name), ticks=[_level(value) for value in levels])
+        Axis(display_name(name), ticks=[_level(value) for value in levels])
         for name, levels in ((across, grid.columns), (up, grid.index))
     )
     texts = grid.map(_score_text).to_numpy(str)
@@ -141,7 +156,7 @@ def _map(search: _TuningTable, best: pd.DataFrame, across: str, up: str, title: 
 
 
 def _level(value: object) -> str:
-    return f"{value:.4g}" if isinstance(value, float) else shown(value, 30)
+    return f"{value:.4g}" if isinstance(value, float) else display_name(value, 30)
 
 
 def _score_text(value: float) -> str:

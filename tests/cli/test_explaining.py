@@ -8,6 +8,10 @@ import pandas as pd
 import pytest
 from sklearn.datasets import dump_svmlight_file
 
+import svmcli
+from svmcli.explain import Evidence
+from svmcli.report import plot
+
 
 @pytest.fixture
 def fitted(svm):
@@ -31,6 +35,26 @@ def test_plot_goes_to_the_terminal_or_to_a_file(svm, fitted, folder):
     assert "species=Gentoo" in svm(line).out
     assert svm(f"{line} -o a.svg").out == "" and "species=Gentoo" in (folder / "a.svg").read_text()
     assert "333 rows, partly used in training" in svm("plot roc m.svm penguins.csv --rows all").out
+
+
+@pytest.mark.parametrize("line", ["plot boundary", "inspect --show importance", "report -o -"])
+def test_a_training_file_that_has_moved_is_asked_for(svm, fitted, folder, line):
+    before = svm(f"{line} m.svm").out
+    (folder / "penguins.csv").rename("moved.csv")
+    assert "give DATA" in svm(f"{line} m.svm", status=2).err
+    after = svm(f"{line} m.svm moved.csv").out
+    assert ("support vectors" in after) == ("support vectors" in before)
+    assert "83 held-out rows" in svm("plot confusion m.svm").out
+
+
+def test_outputs_spare_the_training_data_and_are_as_private(svm, folder):
+    (folder / "penguins.csv").chmod(0o600)
+    svm("fit penguins.csv -t sex --features bill* -o m.svm")
+    assert "trained on" in svm("inspect m.svm --show support -o penguins.csv", status=2).err
+    (folder / "m.svm").chmod(0o644)
+    svm("plot roc m.svm -o command.svg")
+    plot("roc", Evidence(svmcli.load("m.svm"))).save("python.svg")
+    assert [path.stat().st_mode & 0o077 for path in folder.glob("*.svg")] == [0, 0]
 
 
 def test_data_can_come_from_a_pipe(shell, fitted):

@@ -4,7 +4,7 @@ import pytest
 
 import svmcli
 from svmcli.explain import Evidence, dependence
-from svmcli.explain.sections import section
+from svmcli.explain.grids import response_grid
 
 
 @pytest.fixture
@@ -41,21 +41,21 @@ def test_many_columns_give_way_to_the_most_important(blobs):
     assert dependence(Evidence(model), most=2)["feature"].unique().tolist() == ["a", "b"]
 
 
-def test_a_section_holds_the_others_at_the_slice_or_at_typical_values(mixed):
+def test_a_grid_holds_the_others_at_the_slice_or_at_typical_values(mixed):
     model = svmcli.fit(mixed, target="amount", features="a,b,day,level,kind")
-    cut = section(Evidence(model), 1, "a", ["level=up, high", "day=2024-03-01,KIND=r"])
+    grid = response_grid(Evidence(model), 1, "a", ["level=up, high", "day=2024-03-01,KIND=r"])
     held = {"b": sorted(mixed["b"])[74], "level": "up, high", "day": "2024-03-01", "kind": "r"}
-    expected = model.predict(pd.DataFrame({"a": cut.grid[0], **held}))["prediction"]
-    np.testing.assert_allclose(cut.forecast.predicted, expected)
-    assert cut.held.startswith("level=up, high, day=2024-03-01, kind=r, b=")
+    expected = model.predict(pd.DataFrame({"a": grid.axes[0], **held}))["prediction"]
+    np.testing.assert_allclose(grid.predicted, expected)
+    assert grid.held.startswith("level=up, high, day=2024-03-01, kind=r, b=")
 
 
-def test_a_section_keeps_the_order_of_its_columns(blobs):
+def test_a_grid_keeps_the_order_of_its_columns(blobs):
     model = svmcli.fit(blobs, target="kind", features="a,b")
-    cut = section(Evidence(model), 2, "b,a")
-    b, a = (values.ravel() for values in np.meshgrid(*cut.grid))
+    grid = response_grid(Evidence(model), 2, "b,a")
+    b, a = (values.ravel() for values in np.meshgrid(*grid.axes))
     expected = model.predict(pd.DataFrame({"a": a, "b": b}))["prediction"]
-    assert np.array(model.target.labels)[cut.forecast.predicted].tolist() == expected.tolist()
+    assert np.array(model.target.labels)[grid.predicted.ravel()].tolist() == expected.tolist()
 
 
 @pytest.mark.parametrize(
@@ -71,7 +71,7 @@ def test_a_section_keeps_the_order_of_its_columns(blobs):
         ("a", "levl=down", "did you mean level"),
     ],
 )
-def test_a_wrong_section_is_refused(mixed, columns, held, message):
+def test_a_wrong_grid_is_refused(mixed, columns, held, message):
     model = svmcli.fit(mixed, target="amount", features="a,b,day,level")
     with pytest.raises(svmcli.SvmError, match=message):
-        section(Evidence(model), 1, columns, held)
+        response_grid(Evidence(model), 1, columns, held)

@@ -82,6 +82,16 @@ def test_novelty_counts_changed_labels(blobs):
     assert table["importance"].between(0.05, 0.6).all()
 
 
+def test_a_model_that_predicts_one_class_is_ranked_by_its_output(blobs, caplog):
+    settings = {"features": "noise,a", "cost": 1e-4, "class_weight": "none"}
+    model = svmcli.fit(blobs, target="flag", **settings)
+    table = importance(Evidence(model))
+    assert table["feature"].tolist() == ["a", "noise"] and table["importance"].min() > 0
+    assert table.attrs["measure"] == "mean change in the output"
+    named = importance(Evidence(model, metric="accuracy"))
+    assert not named["importance"].any() and "no ranking" in caplog.text
+
+
 def test_an_undefined_metric_is_refused(blobs):
     model = svmcli.fit(blobs[:90], target="flag", features="a,b")
     with pytest.raises(svmcli.SvmError, match="roc_auc is undefined"):

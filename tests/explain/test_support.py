@@ -4,7 +4,7 @@ from sklearn.svm import SVC
 
 import svmcli
 from svmcli.explain import Evidence, support_vectors
-from svmcli.explain.sections import section, tube_half_width
+from svmcli.explain.grids import response_grid, tube
 
 TIGHT = {"features": "a,b", "tol": 1e-7}
 
@@ -47,9 +47,10 @@ def test_positions_agree_with_each_pair_s_decision(blobs, tmp_path, loss, weighi
 def test_regression_vectors_lie_on_or_outside_the_tube(blobs, loss):
     model = svmcli.fit(blobs, target="amount", cost=2, **loss, **TIGHT)
     table = support_vectors(model)
-    half = tube_half_width(Evidence(model))
+    low, high = tube(Evidence(model), response_grid(Evidence(model), 1))
+    half = np.mean(high - low) / 2
     residuals = (blobs["amount"] - model.predict(blobs)["prediction"]).abs().to_numpy()
-    assert_positions(table, (residuals[table["row"] - 1] - half) / model.scale)
+    assert_positions(table, (residuals[table["row"] - 1] - half) / blobs["amount"].std())
     assert np.delete(residuals, table["row"] - 1).max() < half
 
 
@@ -65,8 +66,9 @@ def test_an_approximate_model_is_refused(blobs):
         support_vectors(svmcli.fit(blobs, target="flag", features="a,b", approximate=20))
 
 
-def test_vectors_are_marked_in_a_reordered_file(blobs):
-    model = svmcli.fit(blobs, target="flag", holdout=0.2, **TIGHT)
-    cut = section(Evidence(model, blobs[::-1]), 2)
-    marked = np.flatnonzero(cut.support[::-1]) + 1
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+def test_vectors_are_marked_in_a_reordered_file(blobs, kernel):
+    model = svmcli.fit(blobs, target="flag", holdout=0.2, kernel=kernel, **TIGHT)
+    grid = response_grid(Evidence(model, blobs[::-1]), 2)
+    marked = np.flatnonzero(grid.is_support[::-1]) + 1
     assert marked.tolist() == support_vectors(model)["row"].tolist()

@@ -10,8 +10,8 @@ from sklearn.metrics import confusion_matrix, roc_auc_score
 import svmcli
 from svmcli.explain import Evidence
 from svmcli.report import KINDS, plot
-from svmcli.report.charts import Heat, Shaded
 from svmcli.report.figures import image_bytes
+from svmcli.report.marks import Heat, Shaded
 from svmcli.workflow.fitted.snapshots import frame_state
 
 CLASS_KINDS = ["confusion", "roc", "pr", "calibration", "importance", "dependence", "boundary"]
@@ -113,7 +113,7 @@ def test_tuning_takes_scattered_failed_and_dropped_candidates(models):
             "note": pd.array([None] * 9 + ["dropped", "dropped", "overflow"], "str"),
         }
     )
-    model = models["regression"].noting(tuning=frame_state(table))
+    model = models["regression"].with_metadata(tuning=frame_state(table))
     chart = plot("tuning", Evidence(model))
     assert {"dropped early", "balanced", "degree"} <= texts_in(chart)
     assert isinstance(chart.panels[-1].marks[0], Shaded) and "11 candidates" in chart.text()

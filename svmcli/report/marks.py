@@ -1,6 +1,5 @@
-"""What a plot shows, apart from how it is drawn: `figures` and `terminal` both draw these."""
+"""The parts of a chart, as data. `figures` draws them as images, and `terminal` as text."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -14,22 +13,30 @@ from svmcli.files.writing import printable
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#6B5B00")
 INK = "#222222"
 GREY = "#A6A6A6"
-LONGEST_NAME = 60
+# A longer name would squeeze the plot itself out of its picture.
+MAX_NAME_CHARACTERS = 60
 
 
 def colour(group: int | None) -> str:
-    return INK if group is None else GREY if group < 0 else COLOURS[group % len(COLOURS)]
+    """Return the colour of a `Series.group`."""
+    if group is None:
+        return INK
+    return GREY if group < 0 else COLOURS[group % len(COLOURS)]
 
 
-def shown(name: object, most: int = LONGEST_NAME) -> str:
-    """A user's text as typed, on one line; a very long one loses its middle."""
+def display_name(name: object, most: int = MAX_NAME_CHARACTERS) -> str:
+    """Return a user's text as typed, on one line. A very long one loses its middle."""
     text = printable(str(name))
     return text if len(text) <= most else f"{text[: most // 2]}…{text[-(most // 2 - 1) :]}"
 
 
 @dataclass(frozen=True)
 class Axis:
-    """ticks: names for the positions 0, 1, 2, ... of a categorical axis. whole: no fractions."""
+    """One axis of a panel.
+
+    ticks: names for the positions 0, 1, 2, ... of a categorical axis.
+    whole: whether to mark whole numbers only.
+    """
 
     label: str
     log: bool = False
@@ -40,8 +47,9 @@ class Axis:
 
 @dataclass(frozen=True, eq=False)
 class Series:
-    """group: chooses colour and marker; None is black, and -1 is grey for the background.
+    """Points, or a line through them.
 
+    group: chooses the colour and the marker; None is black, and -1 is grey for the background.
     style: `joined` is points on a line; `rings` go around points that are already drawn.
     errors: half the length of each error bar.
     """
@@ -56,6 +64,8 @@ class Series:
 
 @dataclass(frozen=True, eq=False)
 class Band:
+    """A shaded area between two curves."""
+
     x: np.ndarray
     low: np.ndarray
     high: np.ndarray
@@ -64,9 +74,11 @@ class Band:
 
 @dataclass(frozen=True, eq=False)
 class Regions:
-    """codes: (y, x) the group that each point of the grid belongs to, or -1.
+    """The predicted classes over a grid.
 
-    depth: (y, x) falls to 0 where the code changes. margins: (y, x) is 1 on the margins.
+    codes: (y, x) the class of each point, or -1.
+    depth: (y, x) falls to 0 where the class changes.
+    margins: (y, x) is 1 on the margins.
     """
 
     x: np.ndarray
@@ -77,7 +89,7 @@ class Regions:
     margins: np.ndarray | None
 
     def on_margin(self) -> np.ndarray:
-        """(y, x) whether a margin passes between a point and the next to the right or above."""
+        """Return (y, x) whether a margin passes between a point and the next right or above."""
         inside = np.zeros_like(self.codes, bool) if self.margins is None else self.margins < 1
         across = np.diff(inside, axis=1, append=inside[:, -1:])
         return across | np.diff(inside, axis=0, append=inside[-1:])
@@ -85,7 +97,7 @@ class Regions:
 
 @dataclass(frozen=True, eq=False)
 class Shaded:
-    """Points shaded by a value. direction: 1 if larger is better, and so darker; else -1."""
+    """Points shaded by a value. `direction` is 1 if larger is better and darker, else -1."""
 
     x: np.ndarray
     y: np.ndarray
@@ -96,6 +108,8 @@ class Shaded:
 
 @dataclass(frozen=True, eq=False)
 class Plane:
+    """A panel with two axes, whose marks are drawn in order."""
+
     x: Axis
     y: Axis
     marks: Sequence[Series | Band | Regions | Shaded]
@@ -105,7 +119,7 @@ class Plane:
 
 @dataclass(frozen=True, eq=False)
 class Bars:
-    """One horizontal bar for each of `y.ticks`, the first on top."""
+    """A panel with one horizontal bar for each of `y.ticks`, the first on top."""
 
     x: Axis
     y: Axis
@@ -117,7 +131,7 @@ class Bars:
 
 @dataclass(frozen=True, eq=False)
 class Heat:
-    """Cells (y, x), the first row on top: `texts` are written, and `values` give the shade."""
+    """A heat map of cells (y, x), the first row on top, shaded by `values` and showing `texts`."""
 
     x: Axis
     y: Axis
@@ -133,22 +147,9 @@ Panel = Plane | Bars | Heat
 
 
 @dataclass(frozen=True, eq=False)
-class Chart:
+class ChartData:
+    """One or more panels under a title."""
+
     title: str
     subtitle: str
     panels: Sequence[Panel] = field(repr=False)
-
-    def text(self, width: int = 80, coloured: bool = False) -> str:
-        """The chart in characters."""
-        from svmcli.report.terminal import chart_text
-
-        return chart_text(self, width, coloured)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write PNG, SVG or PDF, by the extension. The same chart gives the same bytes."""
-        from svmcli.files.atomic import atomic_write
-        from svmcli.report.figures import image_bytes, image_format
-
-        content = image_bytes(self, image_format(os.fspath(path)))
-        with atomic_write(os.fspath(path)) as stream:
-            stream.write(content)
