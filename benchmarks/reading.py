@@ -14,8 +14,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from benchmarks.datasets import table
 from benchmarks.timing import Table, measure
 from svmcli.control import Control
+from svmcli.files.formats.frames import frame_table
 from svmcli.files.reading import read_table
-from svmcli.files.table import Table as DataTable
 from svmcli.steps import STEPS, default_recipe, learn_recipe, step_spec
 
 ROWS = 2000
@@ -56,7 +56,7 @@ def _step_seconds(step: str, rows: int, columns: int) -> float:
         frame = frame.apply(lambda days: pd.to_datetime(days * 100, unit="D"))
     if step in _WITH_GAPS:
         frame = frame.mask(rng.random(frame.shape) < 0.1 / columns)
-    data = DataTable.from_frame(frame)
+    data = frame_table(frame)
     steps = [step_spec(step, **({"columns": ["x*"]} if step == "categorical" else {}))]
     if step in _ON_CATEGORIES | {"categorical"}:
         steps += [step_spec("dummy")] * (step != "dummy")

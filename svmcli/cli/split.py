@@ -1,11 +1,14 @@
+"""The command `svm split`."""
+
 from typing import Annotated, Any
 
 from svmcli.cli.options import READING, DataFile, option, with_settings
 
-_SPLITTING = ("target", "task", "id", "ignore", "holdout", "strata", "group", "time", "seed")
+_COLUMNS = ("target", "task", "id", "ignore", "categorical")
+_SPLITTING = ("holdout", "strata", "group", "time", "seed")
 
 
-@with_settings(*_SPLITTING, *READING, "quiet")
+@with_settings(*_COLUMNS, *_SPLITTING, *READING, "quiet")
 def command(
     data: DataFile,
     train: Annotated[str, option("--train", metavar="FILE", help="Where the training rows go.")],

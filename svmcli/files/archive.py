@@ -42,21 +42,21 @@ _REMAKE = "copy it again, or fit it again"
 
 
 def write_archive(path: str | Path, content: Mapping[str, Any]) -> None:
-    save_archive(path, content, 1)
+    save_archive(path, content)
 
 
 def read_archive(path: str | Path) -> dict[str, Any]:
     return load_archive(path)[1]
 
 
-def save_archive(path: str | Path, content: Mapping[str, Any], format: int = FORMAT) -> None:
+def save_archive(path: str | Path, content: Mapping[str, Any]) -> None:
     """Save JSON values, numpy arrays and sparse matrices, nested in lists and str-keyed dicts.
 
     Equal content gives equal bytes. Tuples come back as lists, arrays of strings as object
     arrays, and sparse matrices as `csr_array`.
     """
     arrays: list[np.ndarray] = []
-    document = json.dumps({"format": format, "content": _pack(content, arrays)}).encode()
+    document = json.dumps({"format": FORMAT, "content": _pack(content, arrays)}).encode()
     _check_size(len(document) + sum(array.nbytes for array in arrays), MAX_UNPACKED_BYTES, path)
     packed = io.BytesIO()  # zipfile writes other bytes to a stream that cannot seek
     with zipfile.ZipFile(packed, "w") as archive:

@@ -1,5 +1,6 @@
 """Atomic writes, which leave either the old file or the whole new one."""
 
+import errno
 import filecmp
 import itertools
 import os
@@ -57,6 +58,8 @@ def atomic_write(path: str | Path) -> Iterator[BinaryIO]:
     except BrokenPipeError:
         raise
     except OSError as error:
+        if sys.platform == "win32" and error.errno == errno.EINVAL and is_stream(path):
+            raise BrokenPipeError from error  # how Windows reports a pipe with no reader
         what = f"cannot write: {error.strerror or error}"
         raise SvmError(what, str(path), "free some space or choose another place") from error
 

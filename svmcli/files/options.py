@@ -12,6 +12,12 @@ Format = dict[str, Any]
 ALWAYS_COLUMNS = 10_000
 """In a LIBSVM file, an index up to this is a column even if it never occurs."""
 
+MAX_COLUMNS = 200_000
+"""The most columns that a table may have, other than a LIBSVM file."""
+
+ROW_WEIGHTS = "(row weight)"
+"""The column in which a reader puts the weights that a file gives its rows."""
+
 SPACE = " "
 _SEPARATOR_WORDS = {
     "tab": "\t",
@@ -66,6 +72,7 @@ class Hints:
         and all others are read as text, so that no row's reading depends on another row.
     sparse: training read LIBSVM's format, in which new rows may then have any label or none.
     precomputed: the rows are kernel values, so a LIBSVM file's index 0 holds serial numbers.
+    counts_from_one: training read a LIBSVM file that had no index 0, so new rows may have none.
     """
 
     expected: Sequence[str] = ()
@@ -73,6 +80,7 @@ class Hints:
     formats: Mapping[str, Format] | None = None
     sparse: bool = False
     precomputed: bool = False
+    counts_from_one: bool = False
 
     @property
     def names(self) -> list[str]:

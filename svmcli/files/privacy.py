@@ -76,7 +76,7 @@ def restrict(descriptor: int, mode: int) -> int:
     privacy = current_privacy()
     if privacy.public:
         return mode
-    if privacy.group is not None:
+    if privacy.group is not None and hasattr(os, "fchown"):
         with suppress(OSError):
             os.fchown(descriptor, -1, privacy.group)
             return mode & ~stat.S_IRWXO

@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
+from itertools import count
 
 from svmcli.errors import SvmError, listed, suggestion
 
@@ -31,11 +32,14 @@ def is_unnamed(name: str) -> bool:
 
 def clean_names(header: Iterable[object], known: Iterable[str], where: str) -> list[str]:
     """Trimmed, unique names. One that differs from a `known` name only in form becomes it."""
-    names = [
-        re.sub(r"\s*\n\s*", " ", str(cell).strip()) or f"Unnamed: {position}"
-        for position, cell in enumerate(header)
-    ]
-    repeated = [name for name, count in Counter(names).items() if count > 1]
+    names = [re.sub(r"\s*\n\s*", " ", str(cell).strip()) for cell in header]
+    taken = set(names)
+    for position, name in enumerate(names):
+        if not name:
+            # pandas adds a column with no name, beside the last one, each time it saves its index.
+            copies = (f"Unnamed: {position}" + (f".{copy}" if copy else "") for copy in count())
+            names[position] = next(copy for copy in copies if copy not in taken)
+    repeated = [name for name, times in Counter(names).items() if times > 1]
     if repeated:
         places = [position + 1 for position, name in enumerate(names) if name == repeated[0]]
         what = f"columns {listed(places)} have the same name, {repeated[0]}"
@@ -127,7 +131,7 @@ class _Columns:
         for pattern in patterns:
             parts = str(pattern).split(",")
             while parts:
-                joins = (",".join(parts[:count]) for count in range(longest, 1, -1))
+                joins = (",".join(parts[:length]) for length in range(longest, 1, -1))
                 part = next((text for text in joins if self.named(text.lstrip("-!"))), parts[0])
                 del parts[: part.count(",") + 1]
                 found.append(part.strip())

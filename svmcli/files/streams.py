@@ -1,4 +1,4 @@
-"""Files and pipes as blocks of bytes, and bytes as UTF-8 lines."""
+"""Reading files and pipes in chunks of bytes, and turning those into lines of UTF-8."""
 
 import codecs
 import io
@@ -23,8 +23,9 @@ MEMORY_PER_BYTE = 4
 """A table read whole needs about this many times the size of its text."""
 
 _READ_BYTES = 2**20
+# A chunk ends early when a pipe is silent for this long, or has trickled for that long.
 _PAUSE_SECONDS = 0.02
-_LONGEST_WAIT_SECONDS = 0.5
+_MAX_WAIT_SECONDS = 0.5
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _COMPRESSED = {b"\x1f\x8b": "gzip", b"\xfd7zXZ\x00": "lzma"} | {
     b"BZh%d1AY" % level: "bz2" for level in range(1, 10)
@@ -32,6 +33,8 @@ _COMPRESSED = {b"\x1f\x8b": "gzip", b"\xfd7zXZ\x00": "lzma"} | {
 
 
 class ByteChunk(NamedTuple):
+    """Consecutive bytes of a source, and whether they are known to be its last."""
+
     data: bytes
     last: bool
 
@@ -42,7 +45,7 @@ def source_name(source: str | Path) -> str:
 
 @contextmanager
 def open_input(source: str | Path) -> Iterator[Any]:
-    """A buffered binary stream of a file, or of standard input for `-`."""
+    """Yield a buffered binary stream of a file, or of standard input for `-`."""
     try:
         if str(source) != "-":
             with open(source, "rb") as stream:
@@ -66,8 +69,8 @@ def _cure_for(source: str | Path, error: OSError) -> str:
     return "check the name and the file"
 
 
-def read_blocks(source: str | Path, size: int | None) -> Iterator[ByteChunk]:
-    """Decompressed blocks of about `size` bytes, or fewer when a pipe pauses; None is all."""
+def byte_chunks(source: str | Path, size: int | None) -> Iterator[ByteChunk]:
+    """Yield decompressed chunks of about `size` bytes, or fewer if a pipe pauses. None is all."""
     name = source_name(source)
     with open_input(source) as raw:
         note_source(raw)
@@ -78,16 +81,17 @@ def read_blocks(source: str | Path, size: int | None) -> Iterator[ByteChunk]:
         try:
             last = False
             while not last:
-                block = _gather(stream, raw, size, name)
-                last = block.last
-                yield block
+                chunk = _gather(stream, raw, size, name)
+                last = chunk.last
+                yield chunk
         except (EOFError, zlib.error, getattr(codec, "LZMAError", EOFError)) as error:
             raise SvmError("the compressed file is damaged", name, "copy it again") from error
 
 
 def _gather(stream: Any, raw: Any, size: int | None, name: str) -> ByteChunk:
+    """Read one chunk from `stream`, which is `raw` itself or decompresses it."""
     held = io.BytesIO()
-    deadline = time.monotonic() + _LONGEST_WAIT_SECONDS
+    deadline = time.monotonic() + _MAX_WAIT_SECONDS
     can_pause = size is not None and os.name == "posix" and not raw.seekable()
     read = stream.read1 if can_pause else stream.read
     while piece := read(min(size or _READ_BYTES, _READ_BYTES)):
@@ -103,36 +107,49 @@ def _gather(stream: Any, raw: Any, size: int | None, name: str) -> ByteChunk:
     return ByteChunk(held.getvalue(), True)
 
 
+def joined(chunks: Iterable[ByteChunk], name: str) -> bytes:
+    """Return all the bytes of a format that cannot be read in pieces."""
+    pieces = []
+    size = 0
+    for data, _ in chunks:
+        pieces.append(data)
+        size += len(data)
+        check_room(size, name)
+    return b"".join(pieces)
+
+
 def check_room(size: int, name: str) -> None:
     """Refuse a table of `size` unpacked bytes if reading it would exhaust the memory."""
     cure = "use fewer rows or columns, or a larger machine"
     require_room(size * MEMORY_PER_BYTE, "reading this", cure, name)
 
 
-def check_row(size: int, where: str) -> None:
+def check_row_size(size: int, where: str) -> None:
+    """Refuse an unfinished row that has grown past the limit."""
     if size > MAX_ROW_BYTES:
         what = f"a row passes the limit of {MAX_ROW_BYTES:,} bytes"
         raise SvmError(what, where, "check for a quote that is never closed")
 
 
 def to_utf8(data: bytes, encoding: str | None, name: str) -> bytes:
-    """`text_blocks` for a whole file."""
-    return next(text_blocks([ByteChunk(data, True)], encoding, name)).data
+    """Convert a whole file as `text_chunks` does."""
+    return next(text_chunks([ByteChunk(data, True)], encoding, name)).data
 
 
-def text_blocks(
-    blocks: Iterable[ByteChunk], encoding: str | None, name: str
+def text_chunks(
+    chunks: Iterable[ByteChunk], encoding: str | None, name: str
 ) -> Iterator[ByteChunk]:
-    """Whole lines in UTF-8, ended by a plain newline, without a byte-order mark.
+    """Yield whole lines in UTF-8, ended by a plain newline, without a byte-order mark.
 
-    The first block that is not ASCII settles the encoding.
+    The first chunk that is not ASCII settles the encoding.
     """
     decoder = None
-    raw = rest = b""
-    for data, last in blocks:
-        data, raw = _whole_lines(raw + data, last, name)
+    undecoded = b""
+    rest = b""
+    for data, last in chunks:
+        data, undecoded = _whole_lines(undecoded + data, last, name)
         if decoder is None and (encoding or not data.isascii()):
-            decoder = _decoder(encoding or _detect(data, name), name)
+            decoder = _decoder(encoding or _detect_encoding(data, name), name)
         if decoder is not None:
             try:
                 data = decoder.decode(data, last).replace("\ufeff", "").encode()
@@ -152,11 +169,11 @@ def _whole_lines(data: bytes, last: bool, name: str) -> tuple[bytes, bytes]:
     if last:
         return data, b""
     end = data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
-    check_row(len(data) - end, name)
+    check_row_size(len(data) - end, name)
     return data[:end], data[end:]
 
 
-def _detect(data: bytes, name: str) -> str:
+def _detect_encoding(data: bytes, name: str) -> str:
     from charset_normalizer import from_bytes
 
     if len(data) % 2 and data.endswith((b"\n", b"\r")):

@@ -9,17 +9,22 @@ import numpy as np
 import pandas as pd
 
 from svmcli.files.cells.text_cells import as_text, relabel
-from svmcli.files.options import Format, Hints, ReadOptions
+from svmcli.files.options import Format
+
+_NEEDLESS_SIGNS = re.compile(r"^\+|[.,]0{1,2}$")  # 1, +1 and 1.0 are one label
 
 
 class RowSource(Protocol):
     """The source of a table. A `row` counts the source's data rows from 0."""
 
     def cells(self, name: str, rows: np.ndarray) -> pd.Categorical | None:
-        """The cells as written, or None if the source has no such column."""
+        """Return a column's cells as written, or None if the source has no such column."""
+
+    def cell_block(self, names: Sequence[str], rows: np.ndarray) -> np.ndarray:
+        """Return the cells of many columns at once, as a (rows, names) array of str objects."""
 
     def place(self, row: int) -> str:
-        """Such as `line 12`."""
+        """Return where a row is, such as `line 12`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +32,8 @@ class Table:
     """Rows with named, typed columns.
 
     frame: a RangeIndex, and columns that are float64 (NaN where missing), Categorical of str
-        with sorted categories, or datetime64[us]. After `take`, some categories may be unused.
+        with sorted categories, or datetime64[us]. Clock times are datetimes on 1970-01-01.
+        After `take`, some categories may be unused.
     sparse, sparse_names: a CSR array of further numeric columns, as in a LIBSVM file.
     rows: each row's position among the source's data rows, from 0; kept by `take`.
     formats: how each column of `frame` was typed. Pass them back in `Hints` at prediction.
@@ -47,18 +53,6 @@ class Table:
         if len(self.rows) != len(self.frame):
             object.__setattr__(self, "rows", np.arange(len(self.frame)))
 
-    @staticmethod
-    def from_frame(
-        frame: pd.DataFrame,
-        options: ReadOptions | None = None,
-        hints: Hints | None = None,
-        source: str = "the data",
-    ) -> "Table":
-        """Type a DataFrame by the rules for files. Categorical and boolean columns are text."""
-        from svmcli.files.formats.frames import frame_table
-
-        return frame_table(frame, source, options or ReadOptions(), hints or Hints())
-
     def __len__(self) -> int:
         return len(self.frame)
 
@@ -69,14 +63,13 @@ class Table:
 
     @property
     def kinds(self) -> list[str]:
-        """`number`, `text` or `date` for each of `names`."""
-        kinds = [
-            {"O": "text", "M": "date"}.get(type_.kind, "number") for type_ in self.frame.dtypes
-        ]
+        """The kind of each of `names`: `number`, `text` or `date`."""
+        by_code = {"O": "text", "M": "date"}
+        kinds = [by_code.get(dtype.kind, "number") for dtype in self.frame.dtypes]
         return kinds + ["number"] * len(self.sparse_names)
 
     def take(self, rows: Any) -> "Table":
-        """The rows at these positions, or where this mask is true, or in this slice."""
+        """Return the rows at these positions, or where this mask is true, or in this slice."""
         positions = np.arange(len(self))[rows]
         return replace(
             self,
@@ -86,7 +79,7 @@ class Table:
         )
 
     def select(self, names: Sequence[str]) -> "Table":
-        """These columns, by exact name. Sparse ones stay sparse, and so come last."""
+        """Return these columns, by exact name. Sparse ones stay sparse, and so come last."""
         position = {name: index for index, name in enumerate(self.sparse_names)}
         dense = [name for name in names if name not in position]
         sparse = [name for name in names if name in position]
@@ -99,22 +92,29 @@ class Table:
         )
 
     def where(self, row: int | None = None, column: str | None = None) -> str:
-        """A place for a message, such as `a.csv, line 12, column age`; `row` is a position."""
+        """Return the place of a row (by position) and column: `a.csv, line 12, column age`."""
         parts = [self.source]
         if row is not None:
             number = int(self.rows[row])
             parts.append(self.origin.place(number) if self.origin else f"row {number + 1}")
-        if column is not None:
+        if column:
             parts.append(f"column {column}")
         return ", ".join(parts)
 
     def written(self, name: str) -> pd.Categorical:
-        """A column's cells as the source has them, trimmed: `007`, `$3,400`, `NA`, or empty."""
+        """Return a column's trimmed cells as the source has them, such as `007` or `NA`."""
         cells = self.origin.cells(name, self.rows) if self.origin else None
         return as_text(self.column(name)) if cells is None else cells
 
+    def written_block(self, names: Sequence[str]) -> np.ndarray:
+        """Return `written` for many dense columns at once, as (rows, names) str objects."""
+        if self.origin and names:
+            return self.origin.cell_block(names, self.rows)
+        columns = [np.asarray(self.written(name), object) for name in names]
+        return np.array(columns, object).reshape(len(names), len(self)).T
+
     def labels(self, name: str) -> pd.Categorical:
-        """A column as labels: as written, NaN where missing, with only the categories in use.
+        """Return a column as labels: as written, NaN where missing, and with no unused category.
 
         In a column of numbers, `1`, `+1` and `1.0` are one label, spelled the commonest way.
         """
@@ -125,14 +125,12 @@ class Table:
         cells[column.isna().to_numpy()] = None
         spellings = cells.categories.tolist()
         counts = np.bincount(cells.codes + 1, minlength=len(spellings) + 1)[1:]
-        keys = [_SPELLING.sub("", text) for text in spellings]
+        keys = [_NEEDLESS_SIGNS.sub("", text) for text in spellings]
         commonest = {keys[index]: spellings[index] for index in np.argsort(counts, kind="stable")}
         return relabel(cells, [commonest[key] for key in keys]).remove_unused_categories()
 
     def column(self, name: str) -> pd.Series:
+        """Return a column's typed values, whether it is dense or sparse."""
         if name in self.frame:
             return self.frame[name]
         return pd.Series(self.sparse[:, [self.sparse_names.index(name)]].toarray()[:, 0])
-
-
-_SPELLING = re.compile(r"^\+|[.,]0{1,2}$")

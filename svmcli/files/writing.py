@@ -1,13 +1,13 @@
-"""Tables out: CSV, TSV, JSON, Markdown, bare values, Parquet, Excel and LIBSVM."""
+"""Writing tables: CSV, TSV, JSON, JSON Lines, Markdown, bare values, Parquet, Excel, LIBSVM."""
 
 import gzip
-import io
 import json
+import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -29,22 +29,17 @@ EXTENSIONS = {
     ".xlsx": "xlsx",
     ".libsvm": "libsvm",
 }
-_NOT_WRITTEN = {
-    *(".xls", ".ods", ".arff", ".feather", ".html"),
-    *(".png", ".svg", ".pdf", ".onnx", ".zip", ".bz2", ".xz"),
-}
-MAX_SHEET_ROWS = 1_048_576
-MAX_SHEET_COLUMNS = 16_384
-MAX_SHEET_CHARACTERS = 32_767
-_BLOCK_CELLS = 500_000
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_OTHER_TABLES = {".xls", ".ods", ".arff", ".feather", ".html"}
+_NOT_WRITTEN = _OTHER_TABLES | {".png", ".svg", ".pdf", ".onnx", ".zip", ".bz2", ".xz"}
+_BLOCK_CELLS = 500_000  # cells that are turned into text at once, which bounds the memory
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _MARKUP = re.compile(r"[\\`*\[\]<>|&$~]|(?<![^\W_])_|_(?![^\W_])")
 
 Frames = Iterable[pd.DataFrame]
 
 
 def format_of(path: str | Path, default: str = "csv") -> str:
-    """The format that a file's extension asks for; a final `.gz` is looked through."""
+    """Return the format that a file's extension asks for, ignoring a final `.gz`."""
     suffix = Path(str(path).lower().removesuffix(".gz")).suffix
     if suffix in _NOT_WRITTEN:
         raise SvmError(f"cannot write a table as {suffix}", str(path), f"use {listed(EXTENSIONS)}")
@@ -65,28 +60,29 @@ def write_table(
 
 
 def write_frames(frames: pd.DataFrame | Frames, stream: BinaryIO, format: str) -> None:
+    """Write a frame, or successive chunks of one, to an open stream."""
     _WRITERS[format]([frames] if isinstance(frames, pd.DataFrame) else frames, stream)
 
 
 def write_libsvm(labels: Iterable[object], matrix: Any, path: str | Path = "-") -> None:
-    """A dense or sparse matrix as `label index:value` lines, with indices from 1."""
+    """Write a dense or sparse matrix as `label index:value` lines, with indices from 1."""
     with open_output(path) as stream:
         stream.writelines(libsvm_lines(labels, matrix))
 
 
 def json_text(value: Any) -> str:
-    """One line of JSON at full precision, with null for what is missing or not finite."""
+    """Return one line of JSON at full precision, with null for what is missing or not finite."""
     return json.dumps(_plain(value), ensure_ascii=False)
 
 
 def printable(text: str) -> str:
-    """Text with its control characters spelled out, so that it cannot steer a terminal."""
-    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
+    """Spell out the characters that could steer a terminal or break an XML file."""
+    return _UNPRINTABLE.sub(lambda found: repr(found[0])[1:-1], text)
 
 
 @contextmanager
 def open_output(path: str | Path) -> Iterator[Any]:
-    """`atomic_write`, compressed if the name ends in .gz."""
+    """Yield the stream of `atomic_write`, compressing it if the name ends in .gz."""
     with atomic_write(path) as stream:
         if str(path).lower().endswith(".gz"):
             with gzip.GzipFile("", "wb", 6, stream, mtime=0) as packed:
@@ -96,10 +92,11 @@ def open_output(path: str | Path) -> Iterator[Any]:
 
 
 def _plain(value: Any) -> Any:
+    """Return a value in the types that JSON has."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, float):
-        return value if value - value == 0 else None
+        return value if math.isfinite(value) else None
     if value is None or isinstance(value, str | int):
         return value
     if isinstance(value, dict):
@@ -109,13 +106,14 @@ def _plain(value: Any) -> Any:
     return None if value is pd.NaT or value is pd.NA else str(value)
 
 
-def _rows(frame: pd.DataFrame) -> Iterator[tuple[Any, ...]]:
-    """Python values, None where missing."""
-    columns = (column.astype(object).where(column.notna(), None) for _, column in frame.items())
-    return zip(*(column.tolist() for column in columns), strict=True)
+def _rows(frame: pd.DataFrame) -> list[list[Any]]:
+    """Return the rows as Python values, with None for what is missing."""
+    values = frame.astype(object).to_numpy()
+    return np.where(pd.isna(values), np.array(None), values).tolist()
 
 
 def _blocks(frames: Frames) -> Iterator[pd.DataFrame]:
+    """Yield the rows in blocks of bounded size. An empty frame still gives its header."""
     for frame in frames:
         step = max(1, _BLOCK_CELLS // max(1, frame.shape[1]))
         for start in range(0, max(1, len(frame)), step):
@@ -186,7 +184,7 @@ def _write_parquet(frames: Frames, stream: BinaryIO) -> None:
 
 
 def _arrow_table(frame: pd.DataFrame) -> Any:
-    """Categories and mixed objects become plain text, so that all chunks share one schema."""
+    """Convert a frame, with categories and objects as text so that all chunks share one schema."""
     import pyarrow
 
     text = {name: "str" for name, dtype in frame.dtypes.items() if dtype.kind == "O"}
@@ -194,43 +192,12 @@ def _arrow_table(frame: pd.DataFrame) -> Any:
 
 
 def _write_xlsx(frames: Frames, stream: BinaryIO) -> None:
-    from openpyxl import Workbook
+    from svmcli.files.sheet_writing import workbook_bytes
 
-    blocks = []
-    rows = 1
-    for frame in frames:
-        blocks.append(frame)
-        rows += len(frame)
-        if rows > MAX_SHEET_ROWS or frame.shape[1] > MAX_SHEET_COLUMNS:
-            what = f"a sheet holds {MAX_SHEET_ROWS:,} rows and {MAX_SHEET_COLUMNS:,} columns"
-            raise SvmError(f"the table is too large: {what}", cure="write .csv or .parquet")
-    book = Workbook(write_only=True)
-    sheet = book.create_sheet("Sheet1")
-    packed = io.BytesIO()
-    try:
-        sheet.append([_sheet_cell(sheet, name) for name in blocks[0].columns])
-        for block in _blocks(blocks):
-            for row in _rows(block):
-                sheet.append([_sheet_cell(sheet, value) for value in row])
-    finally:
-        book.save(packed)  # also removes openpyxl's temporary file
-    stream.write(packed.getbuffer())
-
-
-def _sheet_cell(sheet: Any, value: Any) -> Any:
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
-
-    if value is None or isinstance(value, int | pd.Timestamp):
-        return value
-    number = isinstance(value, float) and value - value == 0
-    text = ILLEGAL_CHARACTERS_RE.sub(lambda found: printable(found[0]), str(value))
-    if len(text) > MAX_SHEET_CHARACTERS:
-        what = f"a cell is longer than the {MAX_SHEET_CHARACTERS:,} characters that a sheet holds"
-        raise SvmError(what, cure="write .csv or .parquet")
-    # Left to openpyxl, `=1+1` would become a formula and a float would lose its 17th digit.
-    cell = WriteOnlyCell(sheet, text)
-    cell.data_type = "n" if number else "s"
-    return cell
+    blocks = _blocks(frames)
+    first = next(blocks)
+    rows = chain.from_iterable(map(_rows, chain([first], blocks)))
+    stream.write(workbook_bytes(chain([first.columns.tolist()], rows)))
 
 
 def _write_libsvm(frames: Frames, stream: BinaryIO) -> None:
@@ -245,9 +212,9 @@ def _write_libsvm(frames: Frames, stream: BinaryIO) -> None:
 def libsvm_lines(
     labels: Iterable[object], matrix: Any, names: Sequence[str] = ()
 ) -> Iterator[bytes]:
-    """Indices are the columns' `names`, or count from 1.
+    """Yield a line for each row. The indices are the columns' `names`, or count from 1.
 
-    scikit-learn's writer keeps 16 digits, one too few to read the same float back.
+    This is not left to scikit-learn, whose writer keeps 16 digits, one too few for a float.
     """
     from scipy.sparse import csr_array
 

@@ -1,15 +1,19 @@
-"""One table into a training file and a test file, by the rules of `--holdout`."""
+"""Splitting one table into a training file and a test file, by the rules of `--holdout`."""
 
 import os
+import re
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import Any, BinaryIO
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from svmcli.errors import SvmError
 from svmcli.files.archive import check_result_path
+from svmcli.files.options import Format
 from svmcli.files.privacy import privacy_scope
 from svmcli.files.table import Table
 from svmcli.files.writing import format_of, libsvm_lines, open_output, write_frames
@@ -22,7 +26,8 @@ from svmcli.workflow.settings.declared import Settings, read_options
 
 DEFAULT_HOLDOUT = 0.25
 # A sign, a leading zero, or more digits than a float holds.
-_LABEL_LIKE = r"\+|0\d|-?\d{16,}$"
+_LABEL_LIKE = re.compile(r"^(?:\+|0\d|-?\d{16,}$)", re.MULTILINE)
+_DELIMITED = ("csv", "tsv")
 
 
 @privacy_scope()
@@ -32,7 +37,7 @@ def split(
     test: str | os.PathLike[str] | None = None,
     **options: Any,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The positions of the training and the test rows, written to `train` and `test` if given.
+    """Return the positions of the training and the test rows, and write them to any files named.
 
     Every row goes to one side, with its cells as written; one with no target goes to training.
     """
@@ -55,19 +60,37 @@ def split(
     _, held, notes = make_holdout(
         dataset.design, settings.holdout or DEFAULT_HOLDOUT, settings.seed
     )
-    sides = np.delete(np.arange(len(table)), dataset.rows[held]), dataset.rows[held]
+    test_rows = dataset.rows[held]
+    sides = (np.delete(np.arange(len(table)), test_rows), test_rows)
     log_info(*notes, f"{counted(len(sides[0]))} to train on, and {len(sides[1])} to test on")
-    with ExitStack() as drafts:  # a new side beside an old one would share rows with it
-        for destination, rows in zip(paths, sides, strict=True):
-            if destination:
-                stream = drafts.enter_context(open_output(destination))
-                _write(table.take(rows), stream, format_of(destination), settings)
-                stream.flush()
+    _write_sides(table, sides, paths, settings.no_header)
     return sides
 
 
+def _write_sides(
+    table: Table, sides: Sequence[np.ndarray], paths: Sequence[str | None], no_header: bool
+) -> None:
+    """Replace both files or neither, as a new side beside an old one would share rows with it."""
+    cells = cache(partial(_cells, table))
+    with ExitStack() as drafts:
+        for path, rows in zip(paths, sides, strict=True):
+            if not path:
+                continue
+            stream = drafts.enter_context(open_output(path))
+            format = format_of(path)
+            if table.sparse is not None:
+                labels = table.written(table.frame.columns[0])[rows]
+                stream.writelines(libsvm_lines(labels, table.sparse[rows], table.sparse_names))
+            else:
+                side = cells(format in _DELIMITED).take(rows)
+                if no_header and format in _DELIMITED:  # the first row takes the header's place
+                    side = side.iloc[1:].set_axis(side.iloc[0].fillna(""), axis=1)
+                write_frames(side, stream, format)
+            stream.flush()
+
+
 def _dataset(table: Table, settings: Settings) -> Dataset:
-    """Splitting needs neither a usable target nor predictors, but is better for having them."""
+    """Give the columns their roles, doing without a target or predictors if there are none."""
     try:
         dataset = make_dataset(table, settings)
     except SvmError as error:
@@ -81,36 +104,28 @@ def _dataset(table: Table, settings: Settings) -> Dataset:
     return make_dataset(table, replace(settings, features=("*",), id=(), ignore=()))
 
 
-def _write(table: Table, stream: BinaryIO, format: str, settings: Settings) -> None:
-    if table.sparse is not None:
-        labels = table.written(table.frame.columns[0])
-        stream.writelines(libsvm_lines(labels, table.sparse, table.sparse_names))
-        return
-    delimited = format in ("csv", "tsv")
-    frame = pd.DataFrame({name: _cells(table, name, delimited) for name in table.frame})
-    if settings.no_header and delimited:
-        frame = frame.iloc[1:].set_axis(frame.iloc[0].fillna(""), axis=1)
-    write_frames(frame, stream, format)
+def _cells(table: Table, delimited: bool) -> pd.DataFrame:
+    """Return the cells as written, or their values where the text could be misread.
 
-
-def _cells(table: Table, name: str, delimited: bool) -> Any:
-    """As written; but typed in a format that has types, or where the text could be misread.
-
-    One side may lack the rows that told a decimal comma, or the order of day and month.
+    One side may lack the rows that showed a decimal comma, or the order of day and month. A format
+    that has types also gets numbers as numbers, unless they are labels such as 007.
     """
-    column = table.frame[name]
-    written = table.written(name)
-    if column.dtype.kind == "M":
-        return column
-    if column.dtype.kind == "f":
-        spellings = written.categories.str
-        if delimited:
-            typed = (
-                table.formats.get(name, {}).get("decimal") == ","
-                and spellings.contains("[,.]").any()
-            )
-        else:
-            typed = not spellings.match(_LABEL_LIKE).any()
-        if typed:
-            return column
-    return pd.array(written, "str")
+    kinds = dict(zip(table.names, table.kinds, strict=True))
+    formats = {name: table.formats.get(name, {}) for name in table.frame}
+    typed = [name for name in formats if kinds[name] == "date" and not formats[name].get("clock")]
+    names = [name for name in formats if kinds[name] != "date" or formats[name].get("clock")]
+    written = table.written_block(names)
+    is_text = [
+        kinds[name] != "number" or not _needs_values(cells, formats[name], delimited)
+        for name, cells in zip(names, written.T, strict=True)
+    ]
+    text = pd.DataFrame(written, columns=names, dtype=object).loc[:, is_text]
+    typed += [name for name in names if name not in text]
+    return pd.concat([text, table.frame[typed]], axis=1)[table.frame.columns]
+
+
+def _needs_values(cells: np.ndarray, format: Format, delimited: bool) -> bool:
+    if not delimited:
+        return not _LABEL_LIKE.search("\n".join(cells))
+    has_marks = format.get("decimal") == "," and any("," in cell or "." in cell for cell in cells)
+    return has_marks or "multiplied" in format

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from svmcli.errors import SvmError
+from svmcli.files.formats.frames import frame_table
 from svmcli.files.options import Hints
-from svmcli.files.table import Table
 
 
 def column(*cells, sep=";"):
@@ -58,7 +58,10 @@ def test_numbers_as_people_write_them(read, values, cells, numbers):
         (["1", "2", "3a"], "line 4, column x: '3a' is not a number"),
         (["1kg", "2kg", "300g"], "'300g' is not a number in kg"),
         (["1kg", "2kg", "3 kg approx"], "'3 kg approx' is not a number in kg"),
-        ([*["9 kmpl"] * 30, "8 km/kg"], "line 32, column x: '8 km/kg' is not a number in kmpl"),
+        (
+            [*["9 kmpl", "7 kmpl", "12 kmpl"] * 10, "8 km/kg"],
+            "line 32, column x: '8 km/kg' is not a number in kmpl",
+        ),
         (["5%", "6%", "0.07"], "'0.07' is not a number in %"),
         (["$1", "$2", "€3"], "'€3' is not a number in \\$"),
         (["1,234", "5"], "line 2, column x: '1,234' could have.*--decimal"),
@@ -201,7 +204,7 @@ def test_a_frame_is_typed_like_a_file(values):
         },
         index=[7, 7],
     )
-    assert values(Table.from_frame(frame)) == {
+    assert values(frame_table(frame)) == {
         "n": [1, None],
         "0": [1200, None],
         "flag": ["True", "False"],
@@ -210,9 +213,9 @@ def test_a_frame_is_typed_like_a_file(values):
         "day": [pd.Timestamp("2024-01-01"), None],
     }
     hints = Hints(formats={"code": {"kind": "text"}})
-    assert values(Table.from_frame(pd.DataFrame({"Code": [1.0]}), hints=hints)) == {"code": ["1"]}
+    assert values(frame_table(pd.DataFrame({"Code": [1.0]}), hints=hints)) == {"code": ["1"]}
     with pytest.raises(SvmError, match="row 2, column x: a number is infinite"):
-        Table.from_frame(pd.DataFrame({"x": [1, np.inf]}))
+        frame_table(pd.DataFrame({"x": [1, np.inf]}))
 
 
 @pytest.mark.parametrize(
@@ -241,9 +244,9 @@ def test_durations_are_numbers_and_periods_are_dates(values):
         }
     )
     typed = {"wait": [90, None], "month": [pd.Timestamp("2024-03-01"), None]}
-    assert values(Table.from_frame(frame)) == typed
+    assert values(frame_table(frame)) == typed
     as_trained = Hints(formats={"month": {"kind": "text"}})
-    assert values(Table.from_frame(frame, hints=as_trained))["month"] == ["2024-03", None]
+    assert values(frame_table(frame, hints=as_trained))["month"] == ["2024-03", None]
 
 
 def test_a_usual_marker_that_na_makes_a_category_is_named(read):

@@ -72,7 +72,6 @@ def test_a_file_equals_its_clean_form(read, values, form, expected):
         ("5.1,3.5,x\n4.9,3,y\n", "line 1: the first row looks like data.*--no-header"),
         ("?,3.5\n4.9,3\n", "--no-header"),
         ("red,yes\nblue,no\nred,no\n", "--no-header"),
-        ('[{"a": 1}]', "this is JSON"),
         ("a,b\n1,2\n".encode("utf-16-le"), "--encoding"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "the compressed file is damaged"),
         (b"\xd0\xcf\x11\xe0" + bytes(20), "save it as .xlsx"),

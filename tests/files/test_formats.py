@@ -83,7 +83,7 @@ def test_arff(read, values):
         "day": [datetime(2024, 1, 31), None],
         "y": ["1", "0"],
     }
-    with pytest.raises(SvmError, match="line 9: not valid ARFF: bad nominal value"):
+    with pytest.raises(SvmError, match="line 9: not valid ARFF: '7' in y is not one of 0, 1"):
         read(ARFF + "1,?,7\n")
 
 

@@ -8,7 +8,7 @@ from openpyxl import load_workbook
 from sklearn.datasets import load_svmlight_file
 
 from svmcli.errors import SvmError
-from svmcli.files import writing
+from svmcli.files import sheet_writing
 from svmcli.files.reading import read_table
 from svmcli.files.writing import format_of, json_text, write_libsvm, write_table
 
@@ -17,7 +17,9 @@ FRAME = pd.DataFrame(
 )
 
 
-@pytest.mark.parametrize("name", ["t.csv", "t.TSV", "t.csv.gz", "t.parquet", "t.xlsx"])
+@pytest.mark.parametrize(
+    "name", ["t.csv", "t.TSV", "t.csv.gz", "t.parquet", "t.xlsx", "t.json", "t.jsonl.gz"]
+)
 def test_chunks_read_back_exactly(tmp_path, values, name):
     write_table([FRAME[:1], FRAME[1:]], tmp_path / name)
     assert values(read_table(tmp_path / name)) == {
@@ -34,7 +36,7 @@ def test_a_formula_stays_text_in_a_sheet(tmp_path):
 
 
 def test_a_table_too_large_for_a_sheet_leaves_no_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(writing, "MAX_SHEET_ROWS", 3)
+    monkeypatch.setattr(sheet_writing, "MAX_ROWS", 3)
     with pytest.raises(SvmError, match="too large"):
         write_table(FRAME, tmp_path / "t.xlsx")
     assert not list(tmp_path.iterdir())

@@ -25,10 +25,33 @@ _SHAPES = [
         rf"{_MONTH}[- /]{_DAY},?[- /]{_YEAR}",
     )
 ]
+_CLOCK = re.compile(
+    r"([01]?\d|2[0-3]|24(?=[:0]+$))(?::([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?)?\s?(?:([ap])\.?m\.?)?",
+    re.IGNORECASE,
+)
+_SECONDS_PER_DAY = 86_400
+
+
+def clock_seconds(text: str) -> float | None:
+    """Return the seconds since midnight of a time such as 09:41 or 9:41:07 PM, or None."""
+    found = _CLOCK.fullmatch(text)
+    if found is None:
+        return None
+    hour, minute, second, half = found.groups("")
+    if not minute and not half:
+        return None
+    seconds = 3600 * _hour_of_day(hour, half) + 60 * int(minute or 0) + float(second or 0)
+    return seconds % _SECONDS_PER_DAY
+
+
+def read_clocks(texts: Sequence[str]) -> np.ndarray:
+    """Return clock times as datetime64[us] on 1970-01-01, with NaT for any other text."""
+    seconds = np.array([clock_seconds(text) for text in texts], float)
+    return np.round(seconds * 1e6).astype("datetime64[us]")
 
 
 def date_parts(text: str) -> dict[str, str] | None:
-    """The parts of a date. `first` and `next` stand for a day and month in unknown order."""
+    """Return the parts of a date, or None. `first` and `next` are day and month in either order."""
     for shape in _SHAPES:
         if found := shape.fullmatch(text):
             return found.groupdict("")
@@ -36,12 +59,12 @@ def date_parts(text: str) -> dict[str, str] | None:
 
 
 def read_dates(parts: Sequence[dict[str, str] | None], order: str) -> np.ndarray:
-    """datetime64[us], in UTC where a zone is given; NaT for what is no real date."""
-    return _from_iso(pd.Index([one and _iso(one, order) for one in parts], dtype="str"))
+    """Return datetime64[us], in UTC where a zone is given, with NaT for impossible dates."""
+    return _from_iso(pd.Index([date and _iso(date, order) for date in parts], dtype="str"))
 
 
 def read_plain_dates(texts: pd.Index) -> np.ndarray | None:
-    """The same, much faster, if every text that is not missing is a date in ISO 8601."""
+    """Read dates in ISO 8601 quickly, or return None if a text is any other thing."""
     if not texts.dropna().str.fullmatch(_PLAIN).all():
         return None
     dates = _from_iso(texts)
@@ -53,19 +76,25 @@ def _from_iso(texts: pd.Index) -> np.ndarray:
     return dates.tz_localize(None).as_unit("us").to_numpy()
 
 
+def _hour_of_day(hour: str, half: str) -> int:
+    """Return the hour from 0 to 24. `half` is empty, or starts with the a or p of AM or PM."""
+    if not half:
+        return int(hour or 0)
+    return int(hour) % 12 + (12 if half[0] in "pP" else 0)
+
+
 def _iso(parts: dict[str, str], order: str) -> str:
     if "first" in parts:
-        day, month = (parts["first"], parts["next"])[:: 1 if order == "dmy" else -1]
+        day = parts["first" if order == "dmy" else "next"]
+        month = parts["next" if order == "dmy" else "first"]
     else:
         day = parts["day"]
         month = parts["month"]
-    if (name := month[:3].lower()) in _MONTHS:
-        month = str(_MONTHS.index(name) + 1)
+    if month[:3].lower() in _MONTHS:
+        month = str(_MONTHS.index(month[:3].lower()) + 1)
     year = parts["year"]
     if len(year) == 2:
         year = ("19" if year >= "69" else "20") + year  # the POSIX rule
-    hour = int(parts["hour"] or 0)
-    if parts["half"]:
-        hour = hour % 12 + 12 * (parts["half"].lower() == "pm")
+    hour = _hour_of_day(parts["hour"], parts["half"])
     zone = "" if parts["zone"].isalpha() else parts["zone"]
     return f"{year}-{month:0>2}-{day:0>2}T{hour:02}:{parts['minute']:0>2}{parts['second']}{zone}"

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 _SIGNS = (
@@ -45,7 +45,11 @@ class Number(NamedTuple):
     unit: str = ""
 
 
-def read_number(text: str) -> Number | None:
+def read_number(text: str, multiplied: bool = False) -> Number | None:
+    """Return the number in a cell, or None.
+
+    A suffix such as k or M multiplies an amount of money, and with `multiplied` any number.
+    """
     if not text.isascii():
         text = text.translate(_TYPOGRAPHY)
     if _PLAIN.fullmatch(text):
@@ -57,14 +61,15 @@ def read_number(text: str) -> Number | None:
     signs = opened + sign + inner + closed + end  # accounts write (5) and 5- for -5
     if signs not in ("", "+", "-", "()"):
         return None
-    if currency and not exponent and unit.lower() in _POWERS:
+    if (currency or multiplied) and not exponent and unit.lower() in _POWERS:
         exponent = f"e{_POWERS[unit.lower()]}"
         unit = ""
     if currency and unit and not unit.startswith("/"):
         return None
     unit = currency + unit
     factor = -1.0 if signs in ("-", "()") else 1.0
-    point = comma = math.nan
+    point = math.nan
+    comma = math.nan
     bare = digits.replace(" ", "").replace("'", "")
     if _POINT.fullmatch(digits):
         point = factor * float(bare.replace(",", "") + exponent)
@@ -73,8 +78,17 @@ def read_number(text: str) -> Number | None:
     return None if math.isnan(point) and math.isnan(comma) else Number(point, comma, unit)
 
 
+def has_multipliers(units: Collection[str]) -> bool:
+    """Return whether the suffixes of a column multiply, as in `950, 1.2K, 3M`.
+
+    Only k always does. On every cell, K or M is a unit; m may be metres, and B part of a code.
+    """
+    telling = [unit for unit in units if unit.lower() in _POWERS and unit not in ("m", "b", "B")]
+    return "k" in units or (bool(telling) and len(units) > 1)
+
+
 def plain_unit(unit: str) -> str:
-    """One form for `Days`, `day`, `sq. ft.` and `sqft`. A lone letter keeps its case: m, M."""
+    """Return one form for `Days` and `day`, or `sq. ft.` and `sqft`. A letter keeps its case."""
     if len(unit) < 2 or unit in CURRENCIES:
         return unit
     unit = unit.lower().replace(".", "").replace(" ", "")
@@ -82,11 +96,13 @@ def plain_unit(unit: str) -> str:
 
 
 def is_known_unit(unit: str) -> bool:
-    """Tells `5kg, 300g`, which are numbers in mixed units, from the codes `1st, 2nd`."""
+    """Return whether a suffix is a currency or a common measure, unlike the `nd` of `2nd`."""
     return unit in CURRENCIES or plain_unit(unit).lower() in _MEASURES.split()
 
 
 def decimal_mark(numbers: Iterable[Number | None]) -> str | None:
-    """The mark of most of the numbers that can be read in only one way, if there are any."""
-    votes = sum(math.isnan(one.comma) - math.isnan(one.point) for one in numbers if one)
-    return None if votes == 0 else "." if votes > 0 else ","
+    """Return the decimal mark of most of the numbers that have only one reading, or None."""
+    votes = sum(math.isnan(number.comma) - math.isnan(number.point) for number in numbers if number)
+    if votes == 0:
+        return None
+    return "." if votes > 0 else ","

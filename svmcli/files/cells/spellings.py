@@ -1,36 +1,67 @@
-"""Categories that other programs respell on saving: `true` as `TRUE`, `01` as `1` or `1.0`."""
+"""Levels that are spelled in several ways: `yes` and `YES`, or `01`, `1` and `1.0`."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
 from svmcli.files.cells.text_cells import relabel
+from svmcli.files.options import Format
 
 MAX_LEVELS = 1000
-_RESPELLED = re.compile(r"(true|false)|0*(\d{1,30})(?:\.0+)?", re.IGNORECASE)
+"""A model keeps no list of spellings for a column with more levels, which holds names or prose."""
+
+MIN_USUAL_SHARE = 0.8
+"""The share of a word's cells that one spelling needs before the others count as slips."""
+
+_TRUTH_OR_WHOLE = re.compile(r"(true|false)|0*(\d{1,30})(?:\.0+)?", re.IGNORECASE)
 
 
-def _plain(text: str) -> str:
-    found = _RESPELLED.fullmatch(text)
-    return (found[1] or found[2]).lower() if found else text
+def case_slips(counts: Mapping[str, int]) -> dict[str, str]:
+    """Map each level that differs only in letter case from a much commoner one to that one."""
+    if len(set(map(str.lower, counts))) == len(counts):
+        return {}
+    groups: dict[str, list[str]] = {}
+    for level in counts:
+        groups.setdefault(level.lower(), []).append(level)
+    slips: dict[str, str] = {}
+    for group in groups.values():
+        usual = max(group, key=counts.__getitem__)
+        if counts[usual] >= MIN_USUAL_SHARE * sum(counts[level] for level in group):
+            slips |= {level: usual for level in group if level != usual}
+    return slips
 
 
-def open_to_respelling(levels: Sequence[str]) -> list[str]:
-    """The truth values and whole numbers, unless their spelling is what tells two levels apart."""
-    found = list(filter(_RESPELLED.fullmatch, levels)) if len(levels) <= MAX_LEVELS else []
-    return found if len(set(map(_plain, found))) == len(found) else []
+def recognizable_levels(levels: Sequence[str], words: bool) -> list[str]:
+    """Return the levels that new data may spell in another way.
+
+    These are truth values and whole numbers, which other programs respell on saving, and with
+    `words` all levels. There are none if spelling alone tells two of them apart.
+    """
+    if len(levels) > MAX_LEVELS:
+        return []
+    found = [level for level in levels if words or _TRUTH_OR_WHOLE.fullmatch(level)]
+    return found if len(set(map(_canonical, found))) == len(found) else []
 
 
-def respelled(cells: pd.Categorical, spellings: Sequence[str]) -> pd.Categorical:
-    """New cells, spelled as those levels were in training."""
-    if not spellings:
+def respelled(cells: pd.Categorical, format: Format) -> pd.Categorical:
+    """Return the cells with each level spelled as the column's format has it."""
+    known = {_canonical(level): level for level in format.get("spellings", ())}
+    slips = format.get("slips", {})
+    if not known and not slips:
         return cells
-    known = {_plain(text): text for text in spellings}
-    return relabel(cells, [known.get(_plain(text), text) for text in cells.categories.tolist()])
+    texts = cells.categories.tolist()
+    return relabel(cells, [slips.get(text) or known.get(_canonical(text), text) for text in texts])
 
 
 def respellings(level: str) -> list[str]:
-    """The usual other forms of a level, for a reader that can only look them up."""
-    plain = _plain(level)
-    return [plain, f"{plain}.0"] if plain.isdigit() else [plain, plain.upper(), plain.title()]
+    """Return the usual other forms of a level, for a reader that can only look them up."""
+    plain = _canonical(level)
+    if plain.isdigit():
+        return [plain, f"{plain}.0"]
+    return [plain, plain.upper(), plain.title(), plain.capitalize()]
+
+
+def _canonical(text: str) -> str:
+    found = _TRUTH_OR_WHOLE.fullmatch(text)
+    return (found and found[2]) or text.lower()

@@ -1,8 +1,9 @@
-"""Delimited text to tables. pandas' C reader parses the numbers, and the rest as categories."""
+"""Reading delimited text as tables, whole or a chunk at a time."""
 
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
@@ -11,108 +12,120 @@ import pandas as pd
 from svmcli.errors import SvmError
 from svmcli.files.cells.columns import ColumnReader, text_columns
 from svmcli.files.cells.text_cells import as_text
-from svmcli.files.formats.layout import SAMPLE_ROWS, Layout, after_lines, find_layout
+from svmcli.files.formats.layout import SAMPLE_ROWS, Layout, find_layout
 from svmcli.files.formats.stray_rows import (
     check_labelled_total,
     check_repeated_header,
     check_summed_total,
 )
-from svmcli.files.formats.text_rows import TextRows, parse_checked
-from svmcli.files.options import SPACE, Hints, ReadOptions
+from svmcli.files.formats.text_rows import TextRows, parse_whole_rows
+from svmcli.files.options import Hints, ReadOptions
 from svmcli.files.selectors import fold, is_unnamed
-from svmcli.files.streams import ByteChunk, check_row
+from svmcli.files.streams import ByteChunk, check_row_size
 from svmcli.files.table import Table
 
-_LABEL_LEVELS = 30
+_MAX_LABELS = 30  # a target whose sample has no more different numbers is likely to be classes
+_BACKSLASH_QUOTE = re.compile(rb'\\"[^"\n,;|\t]')
 
 
 def delimited_tables(
-    blocks: Iterator[ByteChunk], source: str, options: ReadOptions, hints: Hints
+    chunks: Iterator[ByteChunk], source: str, options: ReadOptions, hints: Hints
 ) -> Iterator[Table]:
-    """One table for each run of whole rows that has arrived."""
-    layout, first = _start(blocks, source, options, hints)
+    """Yield one table for each run of whole rows that has arrived."""
+    layout, chunks = _start(_with_doubled_quotes(chunks), source, options, hints)
+    numeric = _parsed_as_floats(layout, hints)
     line = layout.skipped
     row = 0
     rest = b""
-    offset = after_lines(first.data, layout.skipped)
+    offset = layout.offset
     notes = layout.notes
-    for data, last in chain([first], blocks):
+    for data, last in chunks:
         data = rest + data
-        end = len(data) if last else _whole_rows(data, offset, layout.sep)
-        data, rest = data[:end], data[end:]
-        check_row(len(rest), f"{source}, line {line + 1}")
-        if len(data) > offset or (last and not row):
-            text = TextRows(data, offset, layout, source, line, row)
-            table = _table(text, options, hints, last)
-            table.notes[:0] = notes
-            notes = []
-            line = line + (0 if last else text.lines)
-            row = row + len(table)
-            yield table
+        end = len(data) if last else _before_blank_lines(data, offset)
+        rest = data[end:]
+        if end > offset or (last and not row):
+            text = TextRows(data[:end], offset, layout, source, line, row)
+            text, parsed, unfinished = parse_whole_rows(text, numeric, options, last)
+            rest = unfinished + rest
+            if len(text.data) > offset or last:
+                table = _table(text, _columns(text, parsed, numeric), options, hints, last)
+                yield replace(table, notes=[*notes, *table.notes])
+                notes = []
+                line += 0 if last else text.lines
+                row += len(table)
+        check_row_size(len(rest), f"{source}, line {line + 1}")
         offset = 0
 
 
+def _with_doubled_quotes(chunks: Iterator[ByteChunk]) -> Iterator[ByteChunk]:
+    """Rewrite the `\\"` of R's write.table as CSV's `""`, in a file whose header is quoted."""
+    first = next(chunks)
+    escapes = False
+    for data, last in chain([first], chunks):
+        if first.data.startswith(b'"'):
+            escapes = escapes or _BACKSLASH_QUOTE.search(data) is not None
+        yield ByteChunk(data.replace(b'\\"', b'""') if escapes else data, last)
+
+
 def _start(
-    blocks: Iterator[ByteChunk], source: str, options: ReadOptions, hints: Hints
-) -> tuple[Layout, ByteChunk]:
-    """Wait for a full sample of rows only if the header cannot be told from fewer."""
-    data = b""
-    for piece, last in blocks:
-        data += piece
-        if last or after_lines(data, SAMPLE_ROWS) < len(data):
+    chunks: Iterator[ByteChunk], source: str, options: ReadOptions, hints: Hints
+) -> tuple[Layout, Iterator[ByteChunk]]:
+    """Return the layout and all chunks. Wait for a full sample only if the header is in doubt."""
+    first = ByteChunk(b"", last=False)
+    for data, last in chunks:
+        first = ByteChunk(first.data + data, last)
+        if last or first.data.count(b"\n") > SAMPLE_ROWS:
             break
         with suppress(SvmError):
-            layout = find_layout(data, source, options, hints)
-            if layout.named and layout.sample:
-                return layout, ByteChunk(data, last)
-    return find_layout(data, source, options, hints), ByteChunk(data, last)
+            layout = find_layout(first, source, options, hints)
+            if layout.certain and layout.sample:
+                return layout, chain([first], chunks)
+    return find_layout(first, source, options, hints), chain([first], chunks)
 
 
-def _whole_rows(data: bytes, offset: int, sep: str) -> int:
-    """The end of the last row that is not inside quotes. Blank lines wait for the next row."""
+def _before_blank_lines(data: bytes, offset: int) -> int:
+    """Return where the final blank lines start. They are rows only if another row follows."""
     end = len(data)
-    if b'"' in data:
-        stop = rb" \t" if sep == SPACE else re.escape(sep.encode())
-        cell = rb' *+(?:"(?:[^"]++|"")*+"|(?!"))[^%b\n]*+' % stop
-        rows = re.compile(rb"(?:%b(?:[%b]%b)*+\n)*+" % (cell, stop, cell))
-        end = next(rows.finditer(data, offset)).end()
     while end > offset and data[max(offset, end - 2) : end] in (b"\n\n", b"\n"):
         end -= 1
     return end
 
 
-def _table(text: TextRows, options: ReadOptions, hints: Hints, last: bool) -> Table:
+def _table(
+    text: TextRows,
+    columns: dict[str, np.ndarray | pd.Categorical],
+    options: ReadOptions,
+    hints: Hints,
+    last: bool,
+) -> Table:
+    """Type the columns, after refusing the rows that are not data."""
     layout = text.layout
-    columns = _columns(text, _parsed_in_c(layout, hints), options)
     count = len(columns[layout.names[0]])
-    rows = np.arange(text.row, text.row + count)
-    where = Table(
-        pd.DataFrame(index=pd.RangeIndex(count)), text.source, rows=rows, origin=text
-    ).where
+    rows = np.arange(text.first_row, text.first_row + count)
+    table = Table(pd.DataFrame(index=pd.RangeIndex(count)), text.source, rows=rows, origin=text)
     if not options.no_header:
-        check_repeated_header(columns, where)
-    reader = ColumnReader(options, hints, where, layout.decimal, layout.sep == ",")
+        check_repeated_header(columns, table.where)
     if hints.formats is None and count:
         columns = {name: cells for name, cells in columns.items() if not _is_padding(name, cells)}
+    elif hints.formats is not None:
+        unused = set(layout.names[layout.min_cells :]).difference(hints.formats)
+        columns = {name: cells for name, cells in columns.items() if name not in unused}
     if last:
-        check_labelled_total(columns, where)
+        check_labelled_total(columns, table.where)
+    reader = ColumnReader(options, hints, table.where, layout.decimal, layout.sep == ",")
     frame = reader.frame(columns, count)
     if last:
-        check_summed_total(frame, where)
-    return Table(
-        frame, text.source, rows=rows, formats=reader.formats, notes=reader.notes, origin=text
-    )
+        check_summed_total(frame, table.where)
+    return replace(table, frame=frame, formats=reader.formats, notes=reader.notes)
 
 
 def _columns(
-    text: TextRows, numeric: set[str], options: ReadOptions
+    text: TextRows, parsed: pd.DataFrame, numeric: set[str]
 ) -> dict[str, np.ndarray | pd.Categorical]:
-    """Floats or written cells. A column that is not what its first rows showed is read again."""
+    """Return floats or cells. A column that is not what its first rows showed is parsed again."""
     names = text.layout.names
     numbers = {}
-    for name, (_, column) in zip(
-        names, parse_checked(text, numeric, options).items(), strict=False
-    ):
+    for name, (_, column) in zip(names, parsed.items(), strict=False):
         if name in numeric:
             if column.dtype.kind in "iuf":
                 numbers[name] = text.data_rows(column.to_numpy(float))
@@ -123,27 +136,27 @@ def _columns(
     return {name: numbers[name] if name in numbers else text.known[name] for name in names}
 
 
-def _parsed_in_c(layout: Layout, hints: Hints) -> set[str]:
-    """The plain numeric columns, less a likely class target, whose spelling will be wanted."""
+def _parsed_as_floats(layout: Layout, hints: Hints) -> set[str]:
+    """Return the plain numeric columns, less a likely class target, whose spelling is wanted."""
     numeric = layout.numeric - text_columns(layout.names, hints)
     if hints.formats is not None:
-        unsettled = layout.decimal is None and layout.sep != ","
+        mark_unsettled = layout.decimal is None and layout.sep != ","
         return {
             name
             for name in numeric
             if hints.formats[name]["kind"] == "number"
             and hints.formats[name].get("unit") != "%"
-            and not (unsettled and "decimal" in hints.formats[name])
+            and not (mark_unsettled and "decimal" in hints.formats[name])
         }
-    target = fold(hints.expected[0] if hints.expected else layout.names[-1])
+    target = fold(hints.expected[0] if hints.expected else layout.names[layout.min_cells - 1])
     for at, name in enumerate(layout.names):
-        if fold(name) == target and layout.levels(at) <= _LABEL_LEVELS:
+        if fold(name) == target and len(layout.levels(at)) <= _MAX_LABELS:
             numeric.discard(name)
     return numeric
 
 
 def _is_padding(name: str, cells: np.ndarray | pd.Categorical) -> bool:
-    """A column with no name and no values, as beside a table that starts in column B."""
+    """Return whether a column has no name and no values, as beside a table that starts in B1."""
     if not is_unnamed(name):
         return False
     return bool(np.all(np.isnan(cells) if isinstance(cells, np.ndarray) else cells == ""))

@@ -1,43 +1,64 @@
-"""Tables from sources that carry their own types: DataFrames, Parquet and ARFF."""
+"""Making a table from a DataFrame. The readers of Parquet, JSON and ARFF all end here."""
 
-import io
-import re
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from svmcli.errors import SvmError, import_extra
 from svmcli.files.cells.columns import ColumnReader, text_columns
-from svmcli.files.cells.text_cells import as_text
+from svmcli.files.cells.text_cells import as_text, spell
+from svmcli.files.formats.nested import flattened
 from svmcli.files.options import Hints, ReadOptions
 from svmcli.files.selectors import clean_names
-from svmcli.files.streams import check_room
 from svmcli.files.table import Table
 
 
 @dataclass
-class _Frame:
-    """The `RowSource` of a table made from a frame, whose first row is the source's row `first`."""
+class _FrameRows:
+    """The `RowSource` of a table made from a frame.
+
+    first_row: how many of the source's rows came before the frame.
+    lines: the line of each of the frame's rows, if the source has lines.
+    """
 
     frame: pd.DataFrame
-    first: int
+    first_row: int
+    lines: Sequence[int] | None
 
     def cells(self, name: str, rows: np.ndarray) -> pd.Categorical | None:
-        return as_text(self.frame[name].take(rows - self.first)) if name in self.frame else None
+        if name not in self.frame:
+            return None
+        return as_text(self.frame[name].take(rows - self.first_row))
+
+    def cell_block(self, names: Sequence[str], rows: np.ndarray) -> np.ndarray:
+        values = self.frame[names].take(rows - self.first_row).astype(object).to_numpy()
+        cells = np.frompyfunc(lambda value: spell(value).strip(), 1, 1)(values)
+        return np.where(pd.isna(values), "", cells)
 
     def place(self, row: int) -> str:
-        return f"row {row + 1}"
+        if self.lines is None:
+            return f"row {row + 1}"
+        return f"line {self.lines[row - self.first_row]}"
 
 
 def frame_table(
-    frame: pd.DataFrame, source: str, options: ReadOptions, hints: Hints, first: int = 0
+    frame: pd.DataFrame,
+    options: ReadOptions | None = None,
+    hints: Hints | None = None,
+    source: str = "the data",
+    first_row: int = 0,
+    lines: Sequence[int] | None = None,
 ) -> Table:
-    names = clean_names(frame.columns, hints.trained_names, source)
-    frame = frame.set_axis(names, axis=1)
-    text = text_columns(names, hints)
+    """Type a DataFrame by the rules for files. Categorical and boolean columns are text."""
+    hints = hints or Hints()
+    rows = np.arange(first_row, first_row + len(frame))
+    origin = _FrameRows(frame, first_row, lines)
+    table = Table(frame, source, rows=rows, origin=origin)
+    frame = frame.set_axis(clean_names(frame.columns, hints.trained_names, source), axis=1)
+    frame, notes = flattened(frame, hints, table.where)
+    origin.frame = frame
+    text = text_columns(frame.columns.tolist(), hints)
     if hints.formats is None:
         text |= {name for name, dtype in frame.dtypes.items() if dtype.name == "category"}
         hints = replace(hints, text=list(text))
@@ -46,80 +67,23 @@ def frame_table(
         name: _column(column, "text" if name in text else kinds.get(name))
         for name, column in frame.items()
     }
-    rows = np.arange(first, first + len(frame))
-    origin = _Frame(frame, first)
-    where = Table(frame, source, rows=rows, origin=origin).where
-    reader = ColumnReader(options, hints, where, comma_separated=True)
-    typed = reader.frame(columns, len(frame))
-    return Table(
-        typed, source, rows=rows, formats=reader.formats, notes=reader.notes, origin=origin
+    reader = ColumnReader(
+        options or ReadOptions(), hints, table.where, comma_separated=True, notes=notes
     )
+    typed = reader.frame(columns, len(frame))
+    return replace(table, frame=typed, formats=reader.formats, notes=reader.notes)
 
 
 def _column(column: pd.Series, kind: str | None) -> np.ndarray | pd.Categorical:
+    """Return floats or datetimes if the column has them and `kind` allows it, and else cells."""
     if column.dtype.kind == "m" and kind in (None, "number"):
         column = column.dt.total_seconds()
     if isinstance(column.dtype, pd.PeriodDtype) and kind in (None, "date"):
         column = column.dt.start_time
     if column.dtype.kind in "iuf" and kind in (None, "number"):
-        return column.to_numpy(float, na_value=np.nan)
+        # A missing marker such as -999.9 must be compared in the column's own precision.
+        is_single = column.dtype.name.lower().startswith(("float32", "float["))
+        return column.to_numpy(np.float32 if is_single else float, na_value=np.nan)
     if column.dtype.kind == "M" and kind in (None, "date"):
         return pd.to_datetime(column, utc=True).dt.tz_localize(None).to_numpy("datetime64[us]")
     return as_text(column)
-
-
-def parquet_tables(
-    data: bytes, source: str, options: ReadOptions, hints: Hints, size: int | None
-) -> Iterator[Table]:
-    first = 0
-    for frame in _parquet_frames(data, source, size):
-        if any(name is not None for name in frame.index.names):
-            frame = frame.reset_index(allow_duplicates=True)
-        yield frame_table(frame, source, options, hints, first)
-        first += len(frame)
-
-
-def _parquet_frames(data: bytes, source: str, size: int | None) -> Iterator[pd.DataFrame]:
-    arrow = import_extra("pyarrow", "parquet", "reading Parquet")
-    parquet = import_extra("pyarrow.parquet", "parquet", "reading Parquet")
-    try:
-        file = parquet.ParquetFile(arrow.BufferReader(data))
-        rows = file.metadata.num_rows
-        row_bytes = 8 * max(1, file.metadata.num_columns)
-        if size is None or not rows:
-            check_room(rows * row_bytes // 2, source)
-            yield _checked_frame(file.read())
-        else:
-            for batch in file.iter_batches(max(1, size // row_bytes)):
-                yield _checked_frame(arrow.Table.from_batches([batch]))
-    except SvmError:
-        raise
-    except (arrow.ArrowException, OSError, ValueError, LookupError, TypeError) as error:
-        raise SvmError(f"the Parquet file is damaged ({error})", source, "copy it again") from error
-
-
-def _checked_frame(table: Any) -> pd.DataFrame:
-    table.validate(full=True)  # reading does not check that text is UTF-8
-    return table.to_pandas()
-
-
-def arff_table(text: str, source: str, options: ReadOptions, hints: Hints) -> Table:
-    """Nominal attributes are text even where their values are digits."""
-    import arff
-
-    # liac-arff takes no date attribute and no tab after a keyword, both of which Weka allows.
-    text = re.sub(r"(?im)^([ \t]*@attribute\s+(?:'[^']*'|\S+)\s+)date\b.*$", r"\1string", text)
-    text = re.sub(r"(?im)^([ \t]*@\w+)\t", r"\1 ", text)
-    decoder = arff.ArffDecoder()
-    try:
-        content: dict[str, Any] = decoder.decode(io.StringIO(text))
-    except (arff.ArffException, ValueError, LookupError, OverflowError) as error:
-        kind = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", type(error).__name__).lower()
-        where = f"{source}, line {decoder._current_line}"
-        raise SvmError(f"not valid ARFF: {kind}", where, "correct this line") from error
-    types = {
-        name: "category" if isinstance(kind, list) else object if kind == "STRING" else float
-        for name, kind in content["attributes"]
-    }
-    frame = pd.DataFrame(content["data"], columns=list(types), dtype=object).astype(types)
-    return frame_table(frame, source, options, hints)

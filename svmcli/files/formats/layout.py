@@ -1,137 +1,140 @@
 """Finding a delimited file's separator, header and decimal mark from its first rows."""
 
-import csv
-import io
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import NamedTuple
 
 from svmcli.errors import SvmError
 from svmcli.files.cells.dates import date_parts
 from svmcli.files.cells.distinct import is_marker
 from svmcli.files.cells.numbers import decimal_mark, is_known_unit, read_number
-from svmcli.files.options import SPACE, Hints, ReadOptions
+from svmcli.files.formats.csv_rows import CsvRow, csv_rows
+from svmcli.files.options import MAX_COLUMNS, SPACE, Hints, ReadOptions
 from svmcli.files.selectors import clean_names, fold
+from svmcli.files.streams import ByteChunk
 
 SAMPLE_ROWS = 100
-MAX_COLUMNS = 200_000
 
-_SAMPLE_CELLS = 200_000
-_PROBE_ROWS = 5
+_MAX_SAMPLE_CELLS = 200_000  # a wide table is judged by fewer rows
+_MAX_DECIMAL_CELLS = 2000  # of those, so many settle the decimal mark
+_PROBE_ROWS = 5  # the cells that tell whether a column holds numbers
+_LOOSE_ROW_WEIGHT = 0.9  # text after a closing quote hints at a wrong separator
 _SEPARATORS = ("\t", ";", "|", ",", SPACE)
-_DECLARED = re.compile(rb'"?sep=([^"\n])"?[,;\t]*\n', re.IGNORECASE)
-_OTHER_SEPARATOR = re.compile(r"[;|]|,(?!\d)|(?<!\d),")
-_LINE = re.compile(rb"[^\n]*\n")
-_PLAIN = {mark: re.compile(rf"[-+]?\d*[{mark}]?\d*(?:[eE][-+]?\d+)?") for mark in ".,"}
-_NO_HEADER = "add --no-header; if it is the header, give --target a name from it"
-
-
-class CsvRow(NamedTuple):
-    """A row of a file, its first and last line (from 1), and its cells up to the last filled."""
-
-    line: int
-    end: int
-    cells: list[str]
-
-    @property
-    def reach(self) -> int:
-        count = len(self.cells)
-        while count and not self.cells[count - 1].strip():
-            count -= 1
-        return count
-
-    @property
-    def filled(self) -> list[str]:
-        return [text for cell in self.cells if (text := cell.strip())]
+_DECLARED_SEPARATOR = re.compile(rb'"?sep=([^"\n])"?[,;\t]*\n', re.IGNORECASE)
+_OTHER_SEPARATOR = re.compile(rb"[;|]|,(?!\d)|(?<!\d),")
+_QUOTED = re.compile(rb'"[^"]*"')
+_PLAIN_NUMBER = {mark: re.compile(rf"[-+]?\d*[{mark}]?\d*(?:[eE][-+]?\d+)?") for mark in ".,"}
 
 
 @dataclass(frozen=True)
 class Layout:
-    """skipped: lines before the first data row. numeric: the columns that start with numbers.
+    """The shape of a delimited file.
 
-    named: whether the header is certain, because it has an expected name or there is none.
+    min_cells: the cells that each row must have. The columns after them have no name.
+    max_cells: the most cells that a row may have if it fills one of those columns.
+    skipped, offset: the lines and the bytes before the first data row.
+    numeric: the columns that start with plain numbers.
+    sample: the first data rows.
+    certain: whether the header has an expected name, or is known to be absent.
     """
 
     sep: str
     names: list[str]
+    min_cells: int
+    max_cells: int
     skipped: int
+    offset: int
     decimal: str | None
     numeric: set[str]
     sample: list[CsvRow]
-    named: bool
+    certain: bool
     notes: list[str]
 
-    def levels(self, at: int) -> int:
-        """How many different cells the sample has in a column."""
-        return len({row.cells[at] for row in self.sample if at < len(row.cells)})
+    def levels(self, position: int) -> set[str]:
+        """Return the different cells that the sample has in a column."""
+        return {row.cells[position] for row in self.sample if position < len(row.cells)}
 
 
-def records(data: bytes, sep: str, offset: int = 0) -> Iterator[CsvRow]:
-    """Split rows as pandas' reader does, but keeping their lines and their lengths."""
-    csv.field_size_limit(2**31 - 1)
-    stream = io.BytesIO(data)
-    stream.seek(offset)
-    lines: Iterator[str] = io.TextIOWrapper(stream, "utf-8", newline="\n")
-    if sep == SPACE:
-        lines = (line.replace("\t", " ").strip(" \n") + "\n" for line in lines)
-    reader = csv.reader(lines, delimiter=sep, skipinitialspace=True)
-    end = 0
-    for cells in reader:
-        yield CsvRow(end + 1, reader.line_num, cells)
-        end = reader.line_num
-
-
-def after_lines(data: bytes, count: int) -> int:
-    """The offset that follows the first `count` lines."""
-    ends = [found.end() for found in islice(_LINE.finditer(data), count)]
-    return len(data) if len(ends) < count else max(ends, default=0)
-
-
-def find_layout(data: bytes, source: str, options: ReadOptions, hints: Hints) -> Layout:
+def find_layout(chunk: ByteChunk, source: str, options: ReadOptions, hints: Hints) -> Layout:
+    """Infer the layout from the start of a file."""
     wanted = {fold(name) for name in hints.names}
-    declared = _DECLARED.match(data)
-    given = options.separator or (declared[1].decode("latin-1") if declared else None)
-    samples = {
-        sep: _sample(data, sep, bool(declared)) for sep in ([given] if given else _SEPARATORS)
-    }
-    sep = given or _separator(samples, set() if options.no_header else wanted)
-    rows = samples[sep]
+    sep, rows = _split_sample(chunk, options.separator, set() if options.no_header else wanted)
     if not rows:
         raise SvmError("the file is empty", source, "check the step that made it")
     first = _first_row(rows, wanted, options.no_header)
     top = rows[first]
-    body = rows[first + (not options.no_header) :]
+    body = rows[first:] if options.no_header else rows[first + 1 :]
     where = f"{source}, line {top.line}"
-    if top.reach > MAX_COLUMNS:
-        what = f"{top.reach:,} columns pass the limit of {MAX_COLUMNS:,}"
+    if top.width > MAX_COLUMNS:
+        what = f"{top.width:,} columns pass the limit of {MAX_COLUMNS:,}"
         raise SvmError(what, where, "check --sep, or use LIBSVM's sparse format")
-    header = _numbered(body) if options.no_header else _header(top, body)
-    named = options.no_header or _has_names(header, wanted)
-    if not named and _is_data(top.cells, body):
-        cure = _NO_HEADER if hints.formats is None else "add the header that training had"
+    if options.no_header:
+        min_cells = min(_usual_length(body), max(row.width for row in body))
+        header = [str(position + 1) for position in range(min_cells)]
+    else:
+        has_row_names = _has_row_names(chunk.data, sep, top, body)
+        header = ["", *top.cells] if has_row_names else top.cells
+        min_cells = min(len(header), max(row.width for row in [top, *body]))
+    certain = options.no_header or _has_names(header, wanted)
+    if not certain and _is_data(top.cells, body):
+        cure = "add --no-header; if it is the header, give --target a name from it"
+        if hints.formats is not None:
+            cure = "add the header that training had"
         raise SvmError("the first row looks like data, not column names", where, cure)
-    names = clean_names(header, hints.trained_names, where)
-    decimal = options.decimal or _decimal(body, sep)
+    width = min(max(min_cells, _usual_length(body)), MAX_COLUMNS)
+    names = clean_names(header[:width], hints.trained_names, where)
+    decimal = options.decimal or _decimal_mark(body, sep)
     notes = [f"the table starts at line {top.line}; the lines above are skipped"] if first else []
     if decimal == "," and not options.decimal:
-        notes.append("numbers have a decimal comma; --decimal changes that")
-    skipped = top.line - 1 if options.no_header else top.end
-    numeric = {name for at, name in enumerate(names) if _starts_plain(body, at, decimal)}
-    return Layout(sep, names, skipped, decimal, numeric, body, named, notes)
+        notes.append("numbers have a decimal comma (--decimal changes that)")
+    return Layout(
+        sep=sep,
+        names=names,
+        min_cells=min_cells,
+        max_cells=len(header),
+        skipped=top.line - 1 if options.no_header else top.end,
+        offset=top.start if options.no_header else top.stop,
+        decimal=decimal,
+        numeric={name for at, name in enumerate(names) if _starts_plain(body, at, decimal)},
+        sample=body,
+        certain=certain,
+        notes=notes,
+    )
 
 
-def _sample(data: bytes, sep: str, skip_first: bool) -> list[CsvRow]:
-    """The first rows that are not blank."""
+def _split_sample(chunk: ByteChunk, sep: str | None, wanted: set[str]) -> tuple[str, list[CsvRow]]:
+    """Return the separator, and the first rows as it splits them.
+
+    The separator is the one that yields the expected names, or else splits the rows most evenly.
+    """
+    declared = _DECLARED_SEPARATOR.match(chunk.data)
+    sep = sep or (declared[1].decode("latin-1") if declared else None)
+    if sep:
+        return sep, _sample(chunk, sep, skip_first=bool(declared))
+    samples = {sep: _sample(chunk, sep) for sep in _SEPARATORS}
+    scores = {sep: _score(chunk.data, rows, sep, wanted) for sep, rows in samples.items()}
+    if scores[SPACE] >= scores["\t"] and _holds_aligned_columns(samples["\t"]):
+        del scores["\t"]
+    sep = max(scores, key=scores.__getitem__)
+    matches, evenness = scores[sep]
+    lone_name = any(len(row.cells) == 1 and _matches(row.cells, wanted) for row in samples[","][:1])
+    if not matches and (lone_name or not evenness):
+        unsplit = (sep for sep in ",\t" if all(len(row.cells) == 1 for row in samples[sep]))
+        sep = next(unsplit, ",")
+    return sep, samples[sep]
+
+
+def _sample(chunk: ByteChunk, sep: str, skip_first: bool = False) -> list[CsvRow]:
+    """Return the first rows that are not blank."""
     rows: list[CsvRow] = []
     cells = 0
-    for record in islice(records(data, sep), int(skip_first), None):
-        if record.reach:
-            rows.append(record)
-            cells += len(record.cells)
-        if len(rows) >= SAMPLE_ROWS or (cells > _SAMPLE_CELLS and len(rows) > 2 * _PROBE_ROWS):
+    for row in islice(csv_rows(chunk.data, sep, last=chunk.last), int(skip_first), None):
+        if row.width and (row.quotes != "open" or not rows):
+            rows.append(row)
+            cells += len(row.cells)
+        if len(rows) >= SAMPLE_ROWS or (cells > _MAX_SAMPLE_CELLS and len(rows) > 2 * _PROBE_ROWS):
             break
     return rows
 
@@ -141,28 +144,30 @@ def _usual_length(rows: Sequence[CsvRow]) -> int:
     return max(lengths, key=lambda length: (lengths[length], length), default=0)
 
 
-def _separator(samples: dict[str, list[CsvRow]], wanted: set[str]) -> str:
-    """The one that yields the expected names, then the one that splits the rows most evenly."""
-    merits = {sep: _merit(rows, sep, wanted) for sep, rows in samples.items()}
-    best = max(merits, key=merits.__getitem__)
-    matches, share = merits[best]
-    lone_name = any(len(row.cells) == 1 and _matches(row.cells, wanted) for row in samples[","][:1])
-    if matches or (share and not lone_name):
-        return best
-    unsplit = (sep for sep in ",\t" if all(len(row.cells) == 1 for row in samples[sep]))
-    return next(unsplit, ",")
-
-
-def _merit(rows: Sequence[CsvRow], sep: str, wanted: set[str]) -> tuple[int, float]:
+def _score(data: bytes, rows: Sequence[CsvRow], sep: str, wanted: set[str]) -> tuple[int, float]:
+    """Return how many expected names a separator yields, and the share of rows of equal length."""
     length = _usual_length(rows)
     even = [row for row in rows if len(row.cells) == length > 1]
-    if sep == SPACE:  # which any text has, so it must be the only separator in most rows
-        even = [row for row in even if not _OTHER_SEPARATOR.search(" ".join(row.cells))]
+    if sep == SPACE:  # any text has spaces, so most rows must have no other separator
+        unquoted = ((row, _QUOTED.sub(b"", data[row.start : row.stop])) for row in even)
+        even = [row for row, text in unquoted if not _OTHER_SEPARATOR.search(text)]
         if 2 * len(even) <= len(rows):
             return 0, 0
     heads = [row for row in rows[: 2 * _PROBE_ROWS] if wanted and len(row.cells) > 1]
     matches = max((_matches(row.cells, wanted) for row in heads), default=0)
-    return matches, len(even) / max(1, len(rows))
+    weight = sum(1 if row.quotes == "sound" else _LOOSE_ROW_WEIGHT for row in even)
+    return matches, weight / max(1, len(rows))
+
+
+def _holds_aligned_columns(rows: Sequence[CsvRow]) -> bool:
+    """Return whether most rows have a cell that is itself several columns, with numbers."""
+
+    def is_aligned(cell: str) -> bool:
+        numbers = sum(map(_is_value, cell.split()))
+        return not _is_value(cell) and (numbers > 1 or (numbers > 0 and "  " in cell.strip()))
+
+    spaced = ([cell for cell in row.cells if " " in cell][:_PROBE_ROWS] for row in rows)
+    return 2 * sum(any(map(is_aligned, cells)) for cells in spaced) > len(rows)
 
 
 def _matches(cells: Sequence[str], wanted: set[str]) -> int:
@@ -170,43 +175,46 @@ def _matches(cells: Sequence[str], wanted: set[str]) -> int:
 
 
 def _has_names(cells: Sequence[str], wanted: set[str]) -> bool:
-    """An expected name that is a number proves little, since a data cell may equal it."""
+    """Return whether a row has expected names. Numbers prove little, as data may equal them."""
     found = wanted.intersection(map(fold, cells)) if wanted else set()
     return not all(map(_is_value, found)) or (len(found) > 2 and found == wanted)
 
 
 def _is_value(cell: str) -> bool:
-    """A number or a date; not a name that starts with a number, such as `2024 Sales`."""
+    """Return whether a cell is a number or a date, and not a name such as `2024 Sales`."""
     if number := read_number(cell.strip()):
         return not number.unit or is_known_unit(number.unit)
     return date_parts(cell.strip()) is not None
 
 
 def _first_row(rows: Sequence[CsvRow], wanted: set[str], no_header: bool) -> int:
-    """Pass over titles, export details and group headings, but never over a row of data."""
-    width = max(Counter(row.reach for row in rows).items(), key=lambda item: item[::-1])[0]
+    """Return where the table starts: below titles and group headings, but never below data."""
+    widths = Counter(row.width for row in rows)
+    width = max(widths, key=lambda width: (widths[width], width))
     for at, row in enumerate(rows[: SAMPLE_ROWS // 2]):
-        if not no_header and _has_names(row.cells, wanted) and 2 * row.reach > width:
+        if not no_header and _has_names(row.cells, wanted) and 2 * row.width > width:
             return at
-        if at + 1 == len(rows) or not _is_heading(row, rows[at + 1 :], width, wanted, no_header):
+        if at + 1 == len(rows) or not _is_title(row, rows[at + 1 :], width, wanted, no_header):
             return at
     return 0
 
 
-def _is_heading(
+def _is_title(
     row: CsvRow, below: Sequence[CsvRow], width: int, wanted: set[str], no_header: bool
 ) -> bool:
+    """Return whether a row is a title, a comment or a row of group headings above the table."""
     filled = row.filled
     if _is_value(filled[0]) and len(row.cells) >= width:
         return False
-    if filled[0].startswith(("#", "```")) and row.reach < width:
+    if filled[0].startswith(("#", "```")) and row.width < width:
         return True
     if no_header:
         return len(filled) == 1 and len(row.cells) < width
-    if row.reach < width and 2 * len(filled) <= width:
+    if row.width < width and 2 * len(filled) <= width:
         return True
-    full = (at for at, other in enumerate(below[: 2 * _PROBE_ROWS]) if other.reach >= width)
-    at = next(full, 0) if row.reach < width else 0
+    # Otherwise the next full row must be a better header than this one.
+    full = (at for at, other in enumerate(below[: 2 * _PROBE_ROWS]) if other.width >= width)
+    at = next(full, 0) if row.width < width else 0
     names = below[at].filled
     return (
         not any(map(_is_value, names))
@@ -215,33 +223,29 @@ def _is_heading(
     )
 
 
-def _numbered(body: Sequence[CsvRow]) -> list[str]:
-    width = min(_usual_length(body), max(row.reach for row in body))
-    return [str(position + 1) for position in range(width)]
-
-
-def _header(top: CsvRow, body: Sequence[CsvRow]) -> list[str]:
-    """The header's cells, with those for unnamed columns that hold something."""
-    width = max(top.reach, min(len(top.cells), max((row.reach for row in body), default=0)))
-    header = top.cells[:width]
-    if body and all(len(row.cells) == len(top.cells) + 1 for row in body):
-        keys = [row.cells[0] for row in body]
-        are_row_names = not any(map(_is_value, keys)) or keys == [
-            str(n + 1) for n in range(len(keys))
-        ]
-        if are_row_names and len(set(keys)) == len(keys) and any(row.reach > width for row in body):
-            return ["", *header]  # R's write.table gives its row names no heading
-    return header
+def _has_row_names(data: bytes, sep: str, top: CsvRow, body: Sequence[CsvRow]) -> bool:
+    """Return whether each row starts with a name that has no heading, as R's write.table has it."""
+    length = len(top.cells) + 1
+    if any(len(row.cells) != length for row in body) or all(row.width < length for row in body):
+        return False
+    keys = [row.cells[0] for row in body]
+    if len(set(keys)) < len(keys):
+        return False
+    if all(data.startswith(b'"', row.start) for row in body) or not any(map(_is_value, keys)):
+        return True
+    # Between commas, whole numbers in no order may be the first halves of numbers such as 12,5.
+    in_order = keys == sorted(keys, key=lambda key: (len(key), key))
+    return all(map(str.isdigit, keys)) and (in_order or sep != ",")
 
 
 def _probes(body: Sequence[CsvRow], at: int) -> list[str]:
-    """A column's first few cells that are not missing."""
+    """Return a column's first few cells that are not missing."""
     cells = (row.cells[at].strip() for row in body if at < len(row.cells))
     return list(islice((cell for cell in cells if not is_marker(cell)), _PROBE_ROWS))
 
 
 def _names_numbers(cells: Sequence[str], body: Sequence[CsvRow]) -> bool:
-    """Whether a word stands above a column of numbers or dates."""
+    """Return whether a word stands above a column of numbers or dates."""
     for at, cell in enumerate(cells):
         if not is_marker(cell.strip()) and not _is_value(cell):
             probes = _probes(body, at)
@@ -251,6 +255,7 @@ def _names_numbers(cells: Sequence[str], body: Sequence[CsvRow]) -> bool:
 
 
 def _is_data(cells: Sequence[str], body: Sequence[CsvRow]) -> bool:
+    """Return whether a first row is data: it has values, or a word that recurs below it."""
     if _names_numbers(cells, body):
         return False
     cells = [cell.strip() for cell in cells]
@@ -259,24 +264,20 @@ def _is_data(cells: Sequence[str], body: Sequence[CsvRow]) -> bool:
     if any(at < len(row) and row[at].strip() == cell for at, cell in words for row in others):
         return True
     values = [cell for cell in cells if _is_value(cell)]
-    counting = [[str(start + step) for step in range(len(values))] for start in (0, 1)]
-    return bool(values) and not (len(values) > 2 and values in counting)
+    numberings = [[str(start + step) for step in range(len(values))] for start in (0, 1)]
+    return bool(values) and not (len(values) > 2 and values in numberings)
 
 
-def _decimal(body: Sequence[CsvRow], sep: str) -> str | None:
-    """The mark that the sample shows. A comma-separated file's point needs no showing."""
-    marked = {
-        cell for row in body for cell in row.cells if "," in cell or ("." in cell and sep != ",")
-    }
-    if sep == "," and marked:
+def _decimal_mark(body: Sequence[CsvRow], sep: str) -> str | None:
+    """Return the mark that the sample shows. Between commas, a point goes without saying."""
+    marked = {cell for row in body for cell in row.cells if "," in cell}
+    if marked or sep != ",":
         marked.update(cell for row in body for cell in row.cells if "." in cell)
-    return decimal_mark(
-        read_number(cell.strip())
-        for cell in islice(sorted(marked), 0, None, 1 + len(marked) // 2000)
-    )
+    step = 1 + len(marked) // _MAX_DECIMAL_CELLS
+    return decimal_mark(read_number(cell.strip()) for cell in sorted(marked)[::step])
 
 
 def _starts_plain(body: Sequence[CsvRow], at: int, decimal: str | None) -> bool:
-    plain = _PLAIN[decimal or "."]
+    """Return whether a column starts with numbers that pandas can parse itself."""
     probes = _probes(body, at)
-    return bool(probes) and all(map(plain.fullmatch, probes))
+    return bool(probes) and all(map(_PLAIN_NUMBER[decimal or "."].fullmatch, probes))

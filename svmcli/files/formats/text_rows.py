@@ -1,12 +1,11 @@
-"""Rows of delimited text through pandas' C reader, with the checks that it leaves out."""
+"""Parsing rows of delimited text with pandas' C reader, and the checks that it leaves out."""
 
 import io
 import re
 import warnings
-from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import chain, islice
 
@@ -16,27 +15,30 @@ import pandas as pd
 from svmcli.errors import SvmError
 from svmcli.files.cells.distinct import NUMBER_MARKERS
 from svmcli.files.cells.text_cells import as_text
-from svmcli.files.formats.layout import CsvRow, Layout, records
+from svmcli.files.formats.csv_rows import CsvRow, csv_rows, later_lines
+from svmcli.files.formats.layout import Layout
 from svmcli.files.options import SPACE, ReadOptions
 
-_WIDE = 100
+_MANY_COLUMNS = 100  # past this, preparing every missing marker for each column is slow
+_CACHE_BYTES = 2**18  # characters are counted in pieces that stay in the processor's cache
 
 
 @dataclass
 class TextRows:
-    """Whole rows of a file, from `offset` in `data`; also the `RowSource` of their table.
+    """The rows of a file that start at `offset` in `data`. It is their table's `RowSource`.
 
-    line, row: how many lines and data rows came before.
+    first_line, first_row: how many lines and data rows came before.
     width: the cells that the parser allows in a row, counting empty ones at its end.
-    kept: which of the parsed rows are data, if some are blank.
+    kept: the positions of the parsed rows that are data, if some are blank.
+    known: the columns whose text has been parsed already.
     """
 
     data: bytes
     offset: int
     layout: Layout
     source: str
-    line: int
-    row: int
+    first_line: int
+    first_row: int
     width: int = 0
     kept: np.ndarray | None = None
     known: dict[str, pd.Categorical] = field(default_factory=dict)
@@ -59,85 +61,100 @@ class TextRows:
 
     def count(self, character: str) -> int:
         codes = np.frombuffer(self.data, np.uint8)[self.offset :]
-        steps = range(0, len(codes), 2**18)
-        return int(sum(np.count_nonzero(codes[at : at + 2**18] == ord(character)) for at in steps))
+        pieces = (codes[at : at + _CACHE_BYTES] for at in range(0, len(codes), _CACHE_BYTES))
+        return int(sum(np.count_nonzero(piece == ord(character)) for piece in pieces))
 
-    def where(self, record: CsvRow) -> str:
-        return f"{self.source}, line {self.line + record.line}"
+    def where(self, row: CsvRow) -> str:
+        return f"{self.source}, line {self.first_line + row.line}"
 
     def place(self, row: int) -> str:
-        position = row - self.row if self.kept is None else self.kept[row - self.row]
-        rows = records(self.data, self.layout.sep, self.offset)
-        return f"line {self.line + next(islice(rows, position, None)).line}"
+        position = row - self.first_row if self.kept is None else self.kept[row - self.first_row]
+        rows = csv_rows(self.data, self.layout.sep, self.offset)
+        return f"line {self.first_line + next(islice(rows, position, None)).line}"
 
     def cells(self, name: str, rows: np.ndarray) -> pd.Categorical | None:
         if name not in self.known:
             if name not in self.layout.names:
                 return None
             self.load([name])
-        return self.known[name].take(rows - self.row)
+        return self.known[name].take(rows - self.first_row)
+
+    def cell_block(self, names: Sequence[str], rows: np.ndarray) -> np.ndarray:
+        block = self.data_rows(self._parse_text(names, object).to_numpy())[rows - self.first_row]
+        return np.frompyfunc(str.strip, 1, 1)(block)
 
     def load(self, names: Sequence[str]) -> None:
-        """Parse columns as text. Asked for one after another, the rest come in a single pass."""
+        """Parse columns as text. If single ones keep being asked for, parse all the rest."""
         if len(names) == 1 and len(self.known.keys() & self.layout.numeric) > 2:
             names = [name for name in self.layout.names if name not in self.known]
-        wanted = set(names)
-        positions = [at for at, name in enumerate(self.layout.names) if name in wanted]
-        # pandas cannot pick columns from rows of uneven length.
-        regular = self.kept is None and self.width == len(self.layout.names)
-        frame = self.parse(usecols=positions if regular else None, dtype="str", na_filter=False)
-        for at in positions:
-            self.known[self.layout.names[at]] = self.data_rows(as_text(frame[at]))
+        for name, (_, column) in zip(names, self._parse_text(names, "str").items(), strict=True):
+            self.known[name] = self.data_rows(as_text(column))
 
     def data_rows(self, column: np.ndarray | pd.Categorical) -> np.ndarray | pd.Categorical:
         return column if self.kept is None else column[self.kept]
 
     def parse(self, **settings: object) -> pd.DataFrame:
-        """Every row, blank or not, so that rows here and in `records` correspond."""
+        """Parse every row, blank or not, so that the rows correspond to those of `csv_rows`."""
         stream = io.BytesIO(self.data)
         stream.seek(self.offset)
-        spaced = self.layout.sep == SPACE
+        aligned = self.layout.sep == SPACE
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             return pd.read_csv(
                 stream,
-                sep=r"\s+" if spaced else self.layout.sep,
+                sep=r"\s+" if aligned else self.layout.sep,
                 names=range(self.width),
-                skipinitialspace=not spaced and self.padded,
+                skipinitialspace=not aligned and self.padded,
                 skip_blank_lines=False,
                 **settings,
             )
 
+    def _parse_text(self, names: Sequence[str], dtype: object) -> pd.DataFrame:
+        position = {name: at for at, name in enumerate(self.layout.names)}
+        positions = [position[name] for name in names]
+        # pandas cannot pick columns from rows of uneven length.
+        regular = self.kept is None and self.width == self.layout.min_cells
+        frame = self.parse(usecols=positions if regular else None, dtype=dtype, na_filter=False)
+        return frame[positions]
 
-def parse_checked(text: TextRows, numeric: set[str], options: ReadOptions) -> pd.DataFrame:
-    """Parse, and make sure that every row has the header's cells, which pandas does not."""
+
+def parse_whole_rows(
+    text: TextRows, numeric: set[str], options: ReadOptions, last: bool
+) -> tuple[TextRows, pd.DataFrame, bytes]:
+    """Parse the rows, and make sure that each has the header's cells, which pandas does not.
+
+    Return the text that was parsed, its values, and the bytes of a last row that is unfinished.
+    """
     sep = text.layout.sep
-    first = next(records(text.data, sep, text.offset), None)
+    first = next(csv_rows(text.data, sep, text.offset), None)
     text.width = max(len(text.layout.names), len(first.cells) if first else 0)
     even = sep != SPACE and text.count(sep) == text.lines * (text.width - 1)
     parsed = None
     if even or (sep != SPACE and text.quoted):
         with suppress(pd.errors.ParserError):
-            # Saving memory, pandas overlooks a long row that starts one of its buffers.
+            # When it saves memory, pandas overlooks a long row that starts one of its buffers.
             parsed = _parse(text, numeric, options, low_memory=even)
-    if parsed is None or not _is_regular(text, parsed):
-        _check_rows(text)
-    try:
-        return _parse(text, numeric, options, low_memory=True) if parsed is None else parsed
-    except pd.errors.ParserError as error:
-        (opened,) = deque(records(text.data, sep, text.offset), maxlen=1)
-        raise _open_quote(text, opened) from error
+    if parsed is not None and _is_regular(text, parsed):
+        return text, parsed, b""
+    checked, rest = _check_rows(text, last)
+    if parsed is None or checked.data != text.data:
+        try:
+            parsed = _parse(checked, numeric, options, low_memory=True)
+        except pd.errors.ParserError as error:
+            cure = "check its quotes, or set --sep"
+            raise SvmError(f"cannot split the rows ({error})", text.source, cure) from error
+    return checked, parsed, rest
 
 
 def _is_regular(text: TextRows, parsed: pd.DataFrame) -> bool:
-    """Whether no row can be short or blank, and so no second pass is needed.
+    """Return whether no row can be short, long or blank, so that no second pass is needed.
 
     A short row leaves a gap in the last column. Without quotes, the count of separators has
     already ruled it out, because pandas refuses the long row that would make up for it.
     """
-    width = len(text.layout.names)
-    if len(parsed) != text.lines or not all(
-        _gaps(parsed[at]).all() for at in range(width, text.width)
-    ):
+    width = text.layout.min_cells
+    if len(parsed) != text.lines:
+        return False
+    if not all(_gaps(parsed[at]).all() for at in range(width, text.width)):
         return False
     gaps = _gaps(parsed[width - 1])
     if gaps.any() and text.quoted:
@@ -152,83 +169,114 @@ def _is_regular(text: TextRows, parsed: pd.DataFrame) -> bool:
 def _parse(
     text: TextRows, numeric: set[str], options: ReadOptions, low_memory: bool
 ) -> pd.DataFrame:
-    names = text.layout.names
-    in_c = [at for at, name in enumerate(names) if name in numeric]
+    """Parse the `numeric` columns as floats where that is possible, and all others as text."""
+    layout = text.layout
+    number_positions = [at for at, name in enumerate(layout.names) if name in numeric]
     markers = {*NUMBER_MARKERS}
-    if len(in_c) > _WIDE:  # pandas prepares the markers anew for each column
-        markers &= {"", "NA", *chain.from_iterable(row.cells for row in text.layout.sample)}
+    if len(number_positions) > _MANY_COLUMNS:
+        markers &= {"", "NA", *chain.from_iterable(row.cells for row in layout.sample)}
     parse = partial(
         text.parse,
-        na_values=dict.fromkeys(in_c, markers.union(options.na or ())),
+        na_values=dict.fromkeys(number_positions, markers.union(options.na or ())),
         keep_default_na=False,
-        decimal=text.layout.decimal or ".",
+        decimal=layout.decimal or ".",
         low_memory=low_memory,
     )
     # Categories are fastest for text that repeats, but pandas retypes those like numbers.
-    types = dict.fromkeys(range(len(names), text.width), "str")
-    for at, name in enumerate(names):
+    types = dict.fromkeys(range(len(layout.names), text.width), "str")
+    for at, name in enumerate(layout.names):
         if name not in numeric:
-            few = 2 * text.layout.levels(at) < len(text.layout.sample)
-            types[at] = "category" if few and name not in text.layout.numeric else "str"
-    if not text.row:  # in a later chunk, a column of True alone would be cast to 1.0
+            repeats = 2 * len(layout.levels(at)) < len(layout.sample)
+            types[at] = "category" if repeats and name not in layout.numeric else "str"
+    if not text.first_row:  # in a later chunk, a column of True alone would be cast to 1.0
         with suppress(ValueError):
-            return parse(dtype=types | dict.fromkeys(in_c, np.dtype(float)))
+            return parse(dtype=types | dict.fromkeys(number_positions, np.dtype(float)))
     return parse(dtype=types)
 
 
 def _gaps(column: pd.Series) -> np.ndarray:
-    return (
-        column.isna().to_numpy()
-        if column.dtype.kind in "iuf"
-        else np.asarray(as_text(column) == "")
-    )
+    if column.dtype.kind in "iuf":
+        return column.isna().to_numpy()
+    return np.asarray(as_text(column) == "")
 
 
-def _check_rows(text: TextRows) -> None:
-    """Refuse a row of the wrong length, and note which rows are blank.
+def _check_rows(text: TextRows, last: bool) -> tuple[TextRows, bytes]:
+    """Refuse rows of a wrong length or with stray quotes, and find the blank ones.
 
-    In a table of one column, a blank line between rows is an empty cell.
+    Return the whole rows, and the bytes of an unfinished one.
     """
-    width = len(text.layout.names)
-    blank = []
-    total = 0
-    for total, record in enumerate(records(text.data, text.layout.sep, text.offset), 1):
-        cells = record.cells
-        if record.end > record.line and _swallows_rows(record, text.layout.sep, width):
-            raise _open_quote(text, record)
-        if len(cells) == width and cells[-1].strip():
-            continue
-        text.width = max(text.width, len(cells))
-        if not record.reach:
-            blank.append((total - 1, not cells))
-        elif len(cells) < width or record.reach > width:
-            raise _ragged(text, record, width)
-    if width == 1:
-        while blank and blank[-1] == (total - 1, True):
-            total = blank.pop()[0]
-        blank = []
-    text.kept = np.delete(np.arange(total), [position for position, _ in blank])
+    layout = text.layout
+    width = text.width
+    stop = len(text.data)
+    requoted = []
+    filled = []
+    until_last_cell = 0
+    for row in csv_rows(text.data, layout.sep, text.offset, last):
+        cells = row.cells
+        is_plain = row.quotes == "sound" and row.end == row.line
+        if not (is_plain and len(cells) == layout.min_cells and cells[-1].strip()):
+            if row.quotes == "open":
+                stop = row.start
+                break
+            if literal := _without_quoting(text, row):
+                row = literal
+                requoted.append(row)
+            _check_row(text, row)
+            width = max(width, len(row.cells))
+            filled.append(row.width > 0)
+        else:
+            filled.append(True)
+        if cells:
+            until_last_cell = len(filled)
+    # In a table of one column, a blank line between rows is an empty cell.
+    kept = np.arange(until_last_cell) if len(layout.names) == 1 else np.flatnonzero(filled)
+    data = _with_quoted_rows(text.data[:stop], requoted)
+    return replace(text, data=data, width=width, kept=kept), text.data[stop:]
 
 
-def _ragged(text: TextRows, record: CsvRow, width: int) -> SvmError:
-    count = record.reach if record.reach > width else len(record.cells)
-    what = f"this row has {count} cell{'s' * (count != 1)}, but the table has {width}"
+def _without_quoting(text: TextRows, row: CsvRow) -> CsvRow | None:
+    """Return a tab-separated row with its quotes as plain characters, if only that makes it fit.
+
+    Many programs write such files with no quoting at all.
+    """
+    fits = row.quotes != "stray" and len(row.cells) >= text.layout.min_cells
+    if text.layout.sep != "\t" or fits or row.end > row.line or not row.cells:
+        return None
+    cells = text.data[row.start : row.stop].decode().removesuffix("\n").split("\t")
+    return row._replace(cells=cells, quotes="sound")
+
+
+def _with_quoted_rows(data: bytes, rows: Sequence[CsvRow]) -> bytes:
+    """Return tab-separated data in which these rows are written again, with every cell quoted."""
+    pieces = []
+    position = 0
+    for row in rows:
+        cells = ('"' + cell.replace('"', '""') + '"' for cell in row.cells)
+        pieces += [data[position : row.start], "\t".join(cells).encode(), b"\n"]
+        position = row.stop
+    return b"".join([*pieces, data[position:]])
+
+
+def _check_row(text: TextRows, row: CsvRow) -> None:
+    layout = text.layout
+    if row.quotes == "stray" or (row.end > row.line and _joins_rows(row, layout)):
+        cure = 'close it, or write a quote inside a quoted cell as ""'
+        raise SvmError("a quote is not closed in this row", text.where(row), cure)
+    width = row.width
+    allowed = len(layout.names) if len(row.cells) <= layout.max_cells else layout.min_cells
+    if not width or (len(row.cells) >= layout.min_cells and width <= allowed):
+        return
+    count = width if width > allowed else len(row.cells)
+    what = f"this row has {count} cell{'s' * (count != 1)}, but the table has {layout.min_cells}"
     cure = "correct or remove the row, quote cells that hold the separator, or set --sep"
-    if record.end > record.line:
+    if row.end > row.line:
         cure = "check for a quote that is not closed"
-    return SvmError(what, text.where(record), cure)
+    raise SvmError(what, text.where(row), cure)
 
 
-def _swallows_rows(record: CsvRow, sep: str, width: int) -> bool:
-    """Two stray quotes in a column make one cell of the rows between them."""
-    for cell in record.cells:
-        counts = [line.count(sep) for line in cell.split("\n")]
-        joined = {counts[0] + counts[-1], *counts[1:-1]}
-        if len(counts) > 1 and joined == {width - 1} and sum(counts) > 3 and sep != SPACE:
-            return True
-    return False
-
-
-def _open_quote(text: TextRows, record: CsvRow) -> SvmError:
-    cure = 'close it, or write a quote inside a quoted cell as ""'
-    return SvmError("a quote is not closed in this row", text.where(record), cure)
+def _joins_rows(row: CsvRow, layout: Layout) -> bool:
+    """Return whether a cell's later lines are split like rows, and also start as rows do."""
+    starts = [line.partition(layout.sep)[0] for line in later_lines(row.cells, layout.sep)]
+    if starts and layout.names[0] in layout.numeric:
+        return all(start.lstrip("-").replace(".", "").isdigit() for start in starts)
+    return bool(starts) and layout.levels(0).issuperset(starts)

@@ -1,4 +1,4 @@
-"""Data as callers bring it: a file, standard input, a DataFrame or a table."""
+"""Opening data as callers bring it: a file, standard input, a DataFrame or a table."""
 
 import os
 from collections.abc import Iterator
@@ -8,6 +8,7 @@ from typing import TypeAlias
 import pandas as pd
 
 from svmcli.errors import SvmError
+from svmcli.files.formats.frames import frame_table
 from svmcli.files.options import Hints, ReadOptions
 from svmcli.files.reading import read_chunks, read_table
 from svmcli.files.table import Table
@@ -25,10 +26,11 @@ def _options(settings: Settings) -> ReadOptions:
 
 
 def open_table(data: Source | None, settings: Settings, hints: Hints) -> Table:
+    """Return the data as one table, read with the reading options in `settings`."""
     if isinstance(data, Table):
         return data
     if isinstance(data, pd.DataFrame):
-        return Table.from_frame(data, _options(settings), hints)
+        return frame_table(data, _options(settings), hints)
     if data is None:
         raise SvmError("no data is named", cure="give DATA, or data: in the config")
     if not is_path(data):
@@ -37,7 +39,7 @@ def open_table(data: Source | None, settings: Settings, hints: Hints) -> Table:
 
 
 def open_chunks(data: Source, settings: Settings, hints: Hints) -> Iterator[Table]:
-    """A file in pieces of bounded size; anything else whole."""
+    """Return a file's rows in tables of bounded size, and any other data as one table."""
     if isinstance(data, str | os.PathLike):
         return read_chunks(os.fspath(data), _options(settings), hints)
     return iter([open_table(data, settings, hints)])
