@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import svmcli
-from svmcli.files.archive import read_archive, write_archive
+from svmcli.files.archive import load_archive, save_archive
 
 
 @pytest.fixture
@@ -81,10 +81,10 @@ def test_well_formed_but_inconsistent_content(rows):
     def shortened(value):
         return value[:-1] if isinstance(value, list | np.ndarray) else None
 
-    content = read_archive("m.svm")
+    content = load_archive("m.svm")[1]
     refused = 0
     for path in places(content):
-        write_archive("bad.svm", altered(content, path, shortened))
+        save_archive("bad.svm", altered(content, path, shortened))
         try:
             model = svmcli.load("bad.svm")
             assert len(model.predict(rows, proba=True)) == len(rows) and model.summary()
