@@ -5,10 +5,11 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from typing import Any, TextIO
 
+from svmcli.cli.advice import note_text
 from svmcli.workflow.notes import LOGGER, info_enabled
 
 SECONDS_BEFORE_PROGRESS = 0.3  # shorter work would only make the bar flicker
@@ -32,21 +33,22 @@ def error(message: str) -> None:
 class _NoteHandler(logging.Handler):
     """Prints each note once, since a holdout and its folds often have the same to say."""
 
-    def __init__(self) -> None:
+    def __init__(self, options: Collection[str]) -> None:
         super().__init__()
+        self.options = options
         self.printed: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
         note = record.getMessage()
         if note not in self.printed:
             self.printed.add(note)
-            _write(note)
+            _write(note_text(note, self.options))
 
 
 @contextmanager
-def session() -> Iterator[None]:
-    """Send notes to standard error while a command runs."""
-    handler = _NoteHandler()
+def session(options: Collection[str] = ()) -> Iterator[None]:
+    """Send notes to standard error while a command runs, advising only `options` that it has."""
+    handler = _NoteHandler(options)
     level = LOGGER.level
     LOGGER.addHandler(handler)
     try:

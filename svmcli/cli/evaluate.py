@@ -31,12 +31,16 @@ def command(
         list[str] | None,
         option("--against", metavar="MODEL", help="Compare on the same rows; may be repeated."),
     ] = None,
+    by: Annotated[
+        str | None, option("--by", metavar="COLUMN", help="The metrics for each of its values.")
+    ] = None,
     **options: Any,
 ) -> None:
     """Score a model on its holdout or on DATA, with 95% intervals.
 
     $ svm evaluate penguins.svm --show confusion
     $ svm evaluate penguins.svm data/penguins.csv --metric accuracy --format value
+    $ svm evaluate penguins.svm --by island --metric accuracy
     $ svm evaluate penguins.svm --require 'roc_auc>=0.9'
     """
     from svmcli.cli.output import Output
@@ -47,7 +51,7 @@ def command(
     models = [load(path) for path in paths]
     destination = Output.chosen(output, options.get("format"), [*paths, data], models)
     assessment = assess(models[0], data, rows, models[1:], options)
-    table = assessment.table(show)
+    table = assessment.table(show, by)
     if show == "confusion" and destination.format == "table":
         labels = list(assessment.selection.target.labels)
         table = table.pivot(index="truth", columns="prediction", values="count").loc[labels, labels]

@@ -3,7 +3,7 @@
 import gc
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from importlib import import_module
 from typing import Annotated
 
@@ -11,6 +11,7 @@ import typer
 
 from svmcli import __version__
 from svmcli.cli import console
+from svmcli.cli.advice import error_text, options_of
 from svmcli.cli.parsing import Command, Group, finish_with, with_optional_values
 from svmcli.cli.signals import as_interrupted, unwinding_on_signals
 from svmcli.errors import SvmError
@@ -73,21 +74,26 @@ def build(names: Sequence[str] = COMMANDS) -> Group:
 def run(arguments: Sequence[str]) -> int:
     """Run one command line and return its exit status."""
     invoked = [name for name in arguments[:1] if name in COMMANDS]
+    options: Collection[str] = ()
     try:
-        with console.session(), as_interrupted(), privacy_scope():
-            status = build(invoked or COMMANDS).main(
-                with_optional_values(arguments or ["--help"]), "svm", standalone_mode=False
-            )
+        with as_interrupted():
+            group = build(invoked or COMMANDS)
+            if invoked:
+                options = options_of(group.commands[invoked[0]])
+            words = with_optional_values(arguments or ["--help"])
+            with console.session(options), privacy_scope():
+                status = group.main(words, "svm", standalone_mode=False)
     except KeyboardInterrupt:
         status = INTERRUPTED
     except typer.TyperException as error:
         console.error(f"{error.format_message()} See 'svm {' '.join([*invoked, '--help'])}'.")
         return BAD_INPUT
     except SvmError as error:
-        console.error(str(error))
+        console.error(error_text(error, options))
         return BAD_INPUT
     except MemoryError:
-        console.error("out of memory; lower --memory, use fewer rows, or fit with --approximate")
+        cure = "lower --memory, or use fewer rows, or fit with --approximate"
+        console.error(error_text(SvmError("out of memory", cure=cure), options))
         return BAD_INPUT
     if status == INTERRUPTED:
         console.error("interrupted")

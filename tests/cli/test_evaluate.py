@@ -117,3 +117,56 @@ def test_training_rows_are_known_after_a_save_with_fewer_digits(svm, options):
     result = svm("evaluate long.svm short.csv --require 'r2>0'", 3)
     assert "trained on 100 of the 100 rows" in result.err
     assert "trained on 0 of the 100 rows" in svm("evaluate long.svm other.csv").err
+
+
+@pytest.mark.parametrize("saved_as", ["part", "six digits", "float32"])
+def test_every_training_row_is_left_out(svm, saved_as):
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(150, 6))).add_prefix("x")
+    rows[:100].to_csv("train.csv", index=False)
+    mixed = rows[70:].astype("float32" if saved_as == "float32" else float)
+    mixed.to_csv("mixed.csv", index=False, float_format="%.6g" if "six" in saved_as else None)
+    svm("fit train.csv")
+    result = svm("evaluate train.svm mixed.csv --show predictions")
+    assert result.table["row"].tolist() == list(range(31, 81))
+    assert "trained on 30 of the 80 rows" in result.err
+    svm("evaluate train.svm mixed.csv --rows all --require 'rmse<9'", status=3)
+
+
+def test_intervals_follow_the_groups(svm):
+    random = np.random.default_rng(0)
+    site = np.arange(600) // 20
+    x = random.normal(size=(30, 3))[site] + 0.05 * random.normal(size=(600, 3))
+    frame = pd.DataFrame(x).add_prefix("x").assign(site=site, y=random.normal(size=30)[site])
+    frame.to_csv("sites.csv", index=False)
+    svm("fit sites.csv --group site --holdout 0.4")
+    stored = svm("evaluate sites.svm --metric mae").table.iloc[0]
+    again = svm("evaluate sites.svm sites.csv --metric mae").table.iloc[0]
+    errors = svm("evaluate sites.svm --show predictions").table["residual"].abs()
+    width_if_independent = 2 * 1.96 * errors.sem()
+    for row in (stored, again):
+        assert row["upper"] - row["lower"] > 3 * width_if_independent
+
+
+def test_each_against_is_compared(svm):
+    for name, cost in {"a": 1, "b": 0.001, "c": 100}.items():
+        svm(f"fit diabetes.csv --holdout 0.3 -C {cost} -o {name}.svm")
+    both = svm("evaluate a.svm --against b.svm --against c.svm --metric rmse").table
+    alone = [svm(f"evaluate a.svm --against {name}.svm --metric rmse").table for name in "bc"]
+    assert both.pop("against_model").tolist() == ["b.svm", "c.svm"]
+    assert both.equals(pd.concat(alone, ignore_index=True))
+
+
+@pytest.mark.parametrize("data", ["", "penguins.csv"])
+def test_metrics_by_a_column(svm, data):
+    svm(f"{SEX} --ignore island,body_mass_g")
+    rows = svm("evaluate penguins.svm --show predictions").table
+    islands = pd.read_csv("penguins.csv")["island"][rows["row"] - 1].to_numpy()
+    expected = (rows["truth"] == rows["prediction"]).groupby(islands).mean()
+    table = svm(f"evaluate penguins.svm {data} --by island --metric accuracy").table
+    assert table.columns[0] == "island"
+    assert table.set_index("island")["estimate"].to_dict() == pytest.approx(expected.to_dict())
+    ranges = svm(f"evaluate penguins.svm {data} --by body_mass_g --metric accuracy").table
+    assert len(ranges) <= 10
+    assert ranges["n"].sum() == len(rows)
+    assert "island" in svm(f"evaluate penguins.svm {data} --by iland", status=2).err
+    assert "--by" in svm(f"evaluate penguins.svm {data} --by island --show roc", status=2).err

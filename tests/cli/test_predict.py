@@ -115,3 +115,15 @@ def test_reading_options_carry_over(svm, folder):
     (folder / "a.data").write_text("1.5,a\n2,a\n7,b\n8,b\n9,b\n-999,b\n")
     svm("fit a.data --no-header --na -999 -C 100")
     assert svm("predict a.svm a.data --format value").lines == [*"aabbbb"]
+
+
+def test_another_threshold_needs_no_refit(svm):
+    svm("fit penguins.csv -t sex --probability --positive male")
+    table = svm("predict penguins.svm penguins.csv --proba --threshold 0.9").table
+    assert ((table["prob_male"] >= 0.9) == (table["prediction"] == "male")).all()
+    from_python = svmcli.load("penguins.svm").predict("penguins.csv", threshold=0.9)
+    assert from_python["prediction"].tolist() == table["prediction"].tolist()
+    assert "below 1" in svm("predict penguins.svm penguins.csv --threshold 90", status=2).err
+    for options, message in [("-t sex", "--probability"), ("--probability", "two classes")]:
+        svm(f"fit penguins.csv {options} -o m.svm")
+        assert message in svm("predict m.svm penguins.csv --threshold 0.9", status=2).err

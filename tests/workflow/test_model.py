@@ -118,3 +118,15 @@ def test_a_model_displays_itself_and_names_stay_text(penguins):
     html = model._repr_html_()
     assert "&lt;b&gt;" in html
     assert "<b>" not in html
+
+
+@pytest.mark.parametrize("dtype", ["int64", "bool", "float64", "category", "Int8"])
+def test_labels_come_back_in_their_type(penguins, dtype):
+    data = penguins.assign(sex=(penguins["sex"] == "male").astype(int).astype(dtype))
+    svmcli.fit(data, target="sex", holdout=0.2, output="m.svm")
+    model = svmcli.load("m.svm")
+    predicted = model.predict(data)["prediction"]
+    assert predicted.dtype == data["sex"].dtype
+    assert (predicted == data["sex"]).mean() > 0.85
+    scored = model.evaluate(show="predictions")
+    assert scored["truth"].tolist() == data["sex"].iloc[scored["row"] - 1].tolist()

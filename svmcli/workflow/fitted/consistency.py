@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 import pandas as pd
 
+from svmcli.files.options import Format
 from svmcli.files.table import Table
 from svmcli.kernels import KERNELS
 from svmcli.steps import Recipe
@@ -37,6 +38,7 @@ def _check_target(model: FittedModel) -> bool:
         and n_classes != 1
         and _all_text(target.labels)
         and (target.task == "novelty" or isinstance(target.name, str))
+        and (target.task == "regression" or len(target.labels) == (n_classes or 2))
         and target.positive in ((0, 1) if n_classes == 2 else (None,))
     )
 
@@ -45,11 +47,15 @@ def _check_columns(model: FittedModel) -> bool:
     return (
         model.inputs.keys() <= {*model.roles.predictors}
         and _all_text(model.roles.id)
-        and all(
-            form["kind"] in ("number", "text", "date")
-            and _all_text([*form.get("na", ()), *form.get("spellings", ()), form.get("unit", "")])
-            for form in model.formats.values()
-        )
+        and all(map(_is_format, model.formats.values()))
+    )
+
+
+def _is_format(form: Format) -> bool:
+    slips = form.get("slips", {})
+    texts = [*form.get("na", ()), *form.get("spellings", ()), form.get("unit", "")]
+    return form["kind"] in ("number", "text", "date") and _all_text(
+        [*texts, *slips, *slips.values()]
     )
 
 
@@ -151,12 +157,8 @@ def _check_holdout(model: FittedModel) -> bool:
 
 def _check_metadata(model: FittedModel) -> bool:
     metadata = model.metadata
-    hashes = metadata.hashes
-    rounded = metadata.rounded_hashes
     return (
-        hashes.dtype == np.uint64
-        and (rounded is None or (rounded.dtype, rounded.shape) == (np.uint64, hashes.shape))
-        and isinstance(metadata.config.get("data", ""), str)
+        isinstance(metadata.config.get("data", ""), str)
         and metadata.config.keys() <= SETTINGS.keys()
         and {"rows", "converged"} <= metadata.figures.keys()
     )

@@ -1,7 +1,7 @@
 """Make the tables of `svm evaluate`, and judge its requirements."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,14 @@ import pandas as pd
 
 from svmcli import metrics
 from svmcli.errors import SvmError, suggestion
+from svmcli.files.selectors import find_column
 from svmcli.metrics import Metric, Predictions
+from svmcli.metrics.tables import MAX_NUMBER_SEGMENTS
 from svmcli.workflow.data.sources import Source
 from svmcli.workflow.fitted.parts import FittedModel, ScoredRows
 from svmcli.workflow.fitted.prediction import as_labels, output_columns
 from svmcli.workflow.fitted.selection import Selection, holdout_rows, rows_of_data
+from svmcli.workflow.fitted.training_data import split_training_data
 from svmcli.workflow.notes import log_info
 from svmcli.workflow.settings.declared import Settings, option_name, read_options, settings_in
 from svmcli.workflow.settings.scoring import RequirementError, check_requirements
@@ -49,9 +52,11 @@ class Assessment:
         """
         own = self.models[index].target
         target = self.selection.target
-        rows = self.selection.scored[index].output.predictions(own, self.scored.truth)
+        scored = self.scored
+        output = self.selection.scored[index].output
         if own.labels == target.labels:
-            return replace(rows, positive=target.positive)
+            return output.predictions(target, scored.truth, groups=scored.groups)
+        rows = output.predictions(own, scored.truth)
         codes = np.array([target.code(label, "--against") for label in own.labels])
 
         def for_all_classes(values: np.ndarray | None, absent: float) -> np.ndarray | None:
@@ -61,14 +66,10 @@ class Assessment:
             wide[:, codes] = values
             return wide
 
-        return replace(
-            rows,
-            predicted=codes[rows.predicted],
-            labels=target.labels,
-            positive=target.positive,
-            scores=for_all_classes(rows.scores, -np.inf),
-            probabilities=for_all_classes(rows.probabilities, 0.0),
-        )
+        scores = for_all_classes(rows.scores, -np.inf)
+        probabilities = for_all_classes(rows.probabilities, 0.0)
+        predicted = codes[rows.predicted]
+        return target.predictions(scored.truth, predicted, scores, probabilities, scored.groups)
 
     def baseline(self, rows: Predictions) -> Predictions | None:
         """Predict `rows` by the commonest class or the mean of training; None for novelty."""
@@ -79,13 +80,16 @@ class Assessment:
             prior = np.pad(prior, (0, rows.n_classes - len(prior)))
         return metrics.baseline(rows, prior)
 
-    def table(self, show: str = "metrics") -> pd.DataFrame:
-        """Return one of `TABLES`."""
-        task = self.selection.target.task
+    def table(self, show: str = "metrics", by: str | None = None) -> pd.DataFrame:
+        """Return one of `TABLES`. `by` names a column for whose values to give the metrics."""
+        task = self.selection.target.scored_as
         if show not in TABLES:
             raise SvmError(f"there is no table {show}", "--show", suggestion(show, TABLES))
+        if by is not None and (show != "metrics" or len(self.models) > 1):
+            other = "--against" if show == "metrics" else f"--show {show}"
+            raise SvmError(f"this does not apply with {other}", "--by", "leave one of them out")
         if show == "metrics":
-            table = self._metric_table() if len(self.models) == 1 else self._comparison_table()
+            table = self._metric_table(by) if len(self.models) == 1 else self._comparison_table()
             return table.assign(rows=self.selection.name)
         if self.settings.metric or len(self.models) > 1:
             option = "--metric" if self.settings.metric else "--against"
@@ -109,12 +113,30 @@ class Assessment:
         scores = {metric.name: float(metric(rows)) for metric in required}
         check_requirements(self.settings.require, scores, f"{self.selection.name} rows")
 
-    def _metric_table(self) -> pd.DataFrame:
+    def _metric_table(self, by: str | None) -> pd.DataFrame:
         rows = self.predictions()
         chosen = chosen_metrics(self.settings, self.models)
-        table, notes = metrics.metric_table(rows, chosen, self.baseline(rows))
+        baseline = self.baseline(rows)
+        if by is None:
+            table, notes = metrics.metric_table(rows, chosen, baseline)
+        else:
+            table, notes = metrics.segment_table(rows, chosen, self._segments(by), baseline)
         log_info(*notes)
         return table
+
+    def _segments(self, typed_name: str) -> pd.Series:
+        """Return a column of the scored rows. The holdout's is read from the training data."""
+        table = self.selection.table
+        if table is None:
+            table = split_training_data(self.models[0])["holdout"]
+        name = find_column(typed_name, table.names, f"{table.source}, --by")
+        column = table.column(name).rename(name)
+        if column.dtype.kind != "O" or column.nunique() <= MAX_NUMBER_SEGMENTS:
+            return column
+        # A column that the model does not use was read as text, but may hold numbers to cut up.
+        numbers = pd.to_numeric(column.astype(object), errors="coerce").astype(float)
+        is_numeric = numbers.count() == column.count() and name not in self.models[0].inputs
+        return numbers if is_numeric and name != self.models[0].roles.group else column
 
     def _comparison_table(self) -> pd.DataFrame:
         """Compare the first model with each other one, which is named if there are several."""
@@ -134,7 +156,7 @@ class Assessment:
         scored = self.scored
         target = self.selection.target
         columns: dict[str, Any] = {"row": scored.rows + 1}
-        if target.task == "classification":
+        if target.scored_as == "classification":
             columns["truth"] = as_labels(target.labels, scored.truth)
         elif target.task == "regression":
             columns["truth"] = scored.truth
@@ -146,14 +168,17 @@ class Assessment:
 
 def chosen_metrics(settings: Settings, models: Sequence[FittedModel]) -> list[Metric]:
     """Return the metrics that the settings name, or else all that every model can be scored by."""
-    task = models[0].target.task
+    target = models[0].target
+    task = target.scored_as
     calibrated = all(model.calibrated for model in models)
     named = [metrics.find_metric(name, task, calibrated) for name in settings.metric]
-    return named or metrics.metrics_for(task, calibrated)
+    for metric in named:
+        metric.require_setting(target)
+    return named or metrics.metrics_for(task, calibrated, target)
 
 
 def _required_metrics(settings: Settings, model: FittedModel) -> list[Metric]:
-    task = model.target.task
+    task = model.target.scored_as
     rules = [metrics.parse_requirement(rule, task, model.calibrated) for rule in settings.require]
     return [rule.metric for rule in rules]
 

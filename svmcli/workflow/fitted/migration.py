@@ -3,14 +3,17 @@
 from typing import Any
 
 from svmcli.files.atomic import is_stream
+from svmcli.workflow.data.hashing import KnownRows
 
 
 def from_format_1(content: dict[str, Any]) -> dict[str, Any]:
     """Return format 2's content for that of releases 0.1 and 0.2, whose models had one SVM.
 
-    The recipe, the SVM, the calibration and the conformal scores read their own older states.
+    The target, roles, recipe, SVM, calibration and conformal scores read their own older states.
     """
     record = content["record"]
+    # Release 0.1 saved no hashes of rounded rows.
+    known_rows = KnownRows.from_format_1(record["hashes"], content.get("rounded_hashes"))
     scaling = {
         "center": content["centre"],
         "scale": content["scale"],
@@ -29,7 +32,7 @@ def from_format_1(content: dict[str, Any]) -> dict[str, Any]:
             "config": record["config"],
             "figures": record["figures"],
             "support_rows": record["support_rows"],
-            "hashes": record["hashes"],
+            "known_rows": known_rows.state(),
             "prior": record["prior"],
             "weights": record["weights"],
             "holdout": record["holdout"] and _holdout(record["holdout"]),
@@ -37,7 +40,6 @@ def from_format_1(content: dict[str, Any]) -> dict[str, Any]:
             "search": record["search"],
             "profile": None,
             "data_file": _data_file(record["config"].get("data")),
-            "rounded_hashes": content.get("rounded_hashes"),  # release 0.1 had none
             "samples": record["samples"],
         },
     }

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from svmcli.errors import SvmError
+from svmcli.workflow.data.hashing import KnownRows
 from svmcli.workflow.data.sources import Source
 from svmcli.workflow.fitted import parts
 from svmcli.workflow.fitted.data_file import DataFile
@@ -44,7 +45,7 @@ class Model(FittedModel):
         source = _as_source(data)
         _warn_if_unconverged(self)
         chunks = predict_chunks(with_threshold(self, threshold), source, wanted, options)
-        table = pd.concat(chunks, ignore_index=True)
+        table = self._with_typed_labels(pd.concat(chunks, ignore_index=True), ["prediction"])
         return table.set_axis(source.index) if isinstance(source, pd.DataFrame) else table
 
     def evaluate(
@@ -53,6 +54,7 @@ class Model(FittedModel):
         show: str = "metrics",
         rows: str | None = None,
         against: "ModelSource | Sequence[ModelSource] | None" = None,
+        by: str | None = None,
         **options: Any,
     ) -> pd.DataFrame:
         """Return a table of `svm evaluate`; raise `RequirementError` if `require` fails."""
@@ -65,8 +67,21 @@ class Model(FittedModel):
         _warn_if_unconverged(self)
         source = None if data is None else _as_source(data)
         assessment = assess(self, source, rows, others, options)
-        table = assessment.table(show)
+        table = assessment.table(show, by)
         assessment.check()
+        if show == "predictions":
+            return self._with_typed_labels(table, ["truth", "prediction"])
+        return table
+
+    def _with_typed_labels(self, table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+        """Give these columns of labels the type that the labels had in the training DataFrame."""
+        target = self.target
+        if target.label_type is None:
+            return table
+        for name in names:
+            codes = pd.Index(target.labels).get_indexer(table[name])
+            if (codes >= 0).sum() == table[name].count():  # a class that is new stays text
+                table[name] = target.typed_labels(codes)
         return table
 
     def summary(self) -> dict[str, Any]:
@@ -104,6 +119,9 @@ class Model(FittedModel):
             roles, formats, recipe, svm, center, scale, rule, record = args
             member = parts.Member(recipe, svm, parts.TargetScaling(center, scale))
             object.__setattr__(record, "data_file", DataFile.of(record.config.get("data")))
+            object.__setattr__(
+                record, "known_rows", KnownRows.from_format_1(record.known_rows, None)
+            )
             args = (roles, formats, (member,), rule, record)
         super().__init__(*args, **kwargs)
 
@@ -117,6 +135,9 @@ class Model(FittedModel):
         return self.output(table, control, pairs=True)
 
     def noting(self, **fields: Any) -> "Model":
+        if "rounded_hashes" in fields:
+            rounded = fields.pop("rounded_hashes")
+            fields["known_rows"] = KnownRows.from_format_1(rounded, rounded)
         return self.with_metadata(**fields)
 
     def sample(self, part: str) -> Any:

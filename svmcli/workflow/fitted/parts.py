@@ -22,6 +22,7 @@ from svmcli.steps import Columns, Recipe
 from svmcli.steps.columns import SPARSE
 from svmcli.steps.recipe import Prepared
 from svmcli.svm import FittedSVM, class_margins
+from svmcli.workflow.data.hashing import KnownRows
 from svmcli.workflow.data.roles import Roles
 from svmcli.workflow.data.sources import Source, is_path
 from svmcli.workflow.data.targets import Target
@@ -29,6 +30,9 @@ from svmcli.workflow.fitted.data_file import DataFile
 from svmcli.workflow.fitted.postprocessing import MAX_BLOCK_DECISIONS, ModelOutput, Postprocessor
 from svmcli.workflow.notes import log_info
 from svmcli.workflow.settings.declared import Settings, read_options
+
+# The settings that keep a column of the training data from being an input.
+_COLUMN_SETTINGS = ("ignore", "features", "id", "weights", "group", "fold_column")
 
 
 @dataclass(frozen=True)
@@ -123,21 +127,20 @@ class FitMetadata:
     config: the settings that differ from their defaults, as a config file holds them.
     figures: the summary's measured entries: rows, training error, holdout and fold scores.
     support_rows: the data row of each of the first member's support vectors, from 0.
-    hashes: those of the training rows, sorted.
+    known_rows: hashes that recognise the training rows.
     prior: the training rows' class sizes, or their mean target, for the baseline.
     weights: with row weights, those of the "support" vectors and the totals of the "classes".
     holdout: as it was scored; after `refit_all`, by the model before the refit.
     tuning, search: the table of the search that chose the settings, and its other results.
     profile: summaries of the training columns, by which drift is measured.
     data_file: the training file, unless the data came from a DataFrame or a pipe.
-    rounded_hashes, samples: only in models that were first saved in format 1. They are the hashes
-        of rows rounded to nine digits, and snapshots of some "train" and "holdout" rows.
+    samples: snapshots of some "train" and "holdout" rows, in a model first saved in format 1.
     """
 
     config: dict[str, Any]
     figures: dict[str, Any]
     support_rows: np.ndarray
-    hashes: np.ndarray
+    known_rows: KnownRows
     prior: np.ndarray | float
     weights: dict[str, np.ndarray] | None = None
     holdout: ScoredRows | None = None
@@ -145,7 +148,6 @@ class FitMetadata:
     search: dict[str, Any] = field(default_factory=dict)
     profile: dict[str, Any] | None = None
     data_file: DataFile | None = None
-    rounded_hashes: np.ndarray | None = None
     samples: dict[str, Any] = field(default_factory=dict)
 
 
@@ -247,7 +249,18 @@ class FittedModel:
         sparse = [name for name, kind in self.inputs.items() if kind == SPARSE]
         if len(sparse) <= ALWAYS_COLUMNS:  # few enough to come as a dense table too
             formats |= {name: {"kind": "number"} for name in sparse}
-        return read_options(options), Hints(expected, formats=formats, sparse=bool(sparse))
+        precomputed = self.members[0].svm.params.kernel.name == "precomputed"
+        # Training may have had a column 0 that is no input, and then new data may have one too.
+        has_other_columns = target == "0" or any(map(self.metadata.config.get, _COLUMN_SETTINGS))
+        counts_from_one = not (precomputed or has_other_columns or "0" in sparse)
+        hints = Hints(
+            expected,
+            formats=formats,
+            sparse=bool(sparse),
+            precomputed=precomputed,
+            counts_from_one=bool(sparse) and counts_from_one,
+        )
+        return read_options(options), hints
 
     def prepare(self, table: Table | Columns, control: Control) -> list[Prepared]:
         """Return each member's matrix. Members that share a recipe share the work."""

@@ -79,27 +79,24 @@ class ModelOutput:
             return self
         return replace(self, decision=None)
 
-    def predictions(self, target: Target, truth: np.ndarray, ranked: bool = True) -> "Predictions":
+    def predictions(
+        self,
+        target: Target,
+        truth: np.ndarray,
+        ranked: bool = True,
+        groups: np.ndarray | None = None,
+    ) -> "Predictions":
         """Pair the output with the truth, as the metrics take it.
 
         ranked: add the scores that ROC and precision-recall curves need.
+        groups: the codes of rows that depend on each other, which a metric's interval follows.
         """
-        from svmcli.metrics import Predictions
-
         scores = None
-        if ranked and target.task == "classification" and self.probabilities is None:
+        if ranked and target.scored_as == "classification" and self.probabilities is None:
             scores = self.scores
             if scores is None and self.decision is not None:
                 scores = class_scores(self.decision, len(target.labels))
-        return Predictions(
-            target.task,
-            truth,
-            self.predicted,
-            target.labels,
-            target.positive,
-            scores,
-            self.probabilities,
-        )
+        return target.predictions(truth, self.predicted, scores, self.probabilities, groups)
 
     against = predictions  # OLD NAME
 
@@ -209,8 +206,6 @@ def _best_threshold(
 
     def score(is_called_positive: np.ndarray) -> np.ndarray:
         predicted = np.where(is_called_positive, positive, 1 - positive)
-        return metric.direction * metric(
-            ModelOutput(None, predicted).predictions(target, y, ranked=False)
-        )
+        return metric.direction * metric(target.predictions(y, predicted))
 
     return choose_threshold(probabilities[:, positive], y == positive, score)

@@ -9,11 +9,12 @@ import numpy as np
 from svmcli.errors import SvmError, listed
 from svmcli.files.table import Table
 from svmcli.workflow.data.dataset import rows_with_target
-from svmcli.workflow.data.hashing import mostly_repeats
+from svmcli.workflow.data.grouping import groups_in
+from svmcli.workflow.data.hashing import Found
 from svmcli.workflow.data.sources import Source, open_table
 from svmcli.workflow.data.targets import Target, match_labels
 from svmcli.workflow.fitted.parts import FittedModel, ScoredRows
-from svmcli.workflow.fitted.training_data import Found, find_training_rows
+from svmcli.workflow.fitted.training_data import find_training_rows
 from svmcli.workflow.notes import counted, log_info, log_warning
 from svmcli.workflow.resources import control_for
 from svmcli.workflow.settings.declared import Settings
@@ -89,11 +90,12 @@ def rows_of_data(
     found = [find_training_rows(model, table) for model in models]
     chosen, name, flattering = _choose_rows(models, found, wanted)
     table = table.take(chosen)
+    groups = groups_in(table, models[0].roles)
     scored = []
     for model, own in zip(models, found, strict=True):
         output, notes = model.output(table, control_for(settings))
         log_warning(*notes)
-        scored.append(ScoredRows(table.rows, own.hashes[chosen], truth[chosen], output))
+        scored.append(ScoredRows(table.rows, own.hashes[chosen], truth[chosen], output, groups))
     usable = np.all([each.output.usable for each in scored], axis=0)
     if not usable.any():
         raise SvmError("no row has a prediction", table.source, "fill in the gaps")
@@ -107,7 +109,8 @@ def rows_of_data(
 def _read_truth(models: Sequence[FittedModel], table: Table) -> tuple[Target, np.ndarray]:
     own = models[0].target
     target, truth = own.read(table)
-    if new := target.labels[len(own.labels) :]:
+    new = target.labels[len(own.labels) :]
+    if new:
         if truth.min() >= len(own.labels):
             what = f"no label ({listed(new)}) is one of the model's classes ({listed(own.labels)})"
             raise SvmError(what, table.where(column=own.name), "write the labels as in training")
@@ -132,7 +135,7 @@ def _choose_rows(
     trained = np.zeros_like(found[0].mask)
     for model, own in zip(models, found, strict=True):
         # Where few distinct rows are possible, a new row may equal a training row by chance.
-        if own.complete or wanted == "train" or not mostly_repeats(model.metadata.hashes):
+        if own.complete or wanted == "train" or not model.metadata.known_rows.chance_repeats:
             trained |= own.mask
     who = "the model was" if len(models) == 1 else "at least one of the models was"
     log_info(f"{who} trained on {int(trained.sum())} of the {counted(len(trained))}")

@@ -14,6 +14,7 @@ from svmcli.files.atomic import check_output, is_stream, keep_earlier
 from svmcli.files.privacy import privacy_scope
 from svmcli.steps import Recipe
 from svmcli.svm import FittedSVM
+from svmcli.workflow.data.hashing import KnownRows
 from svmcli.workflow.data.roles import Roles
 from svmcli.workflow.data.targets import Target
 from svmcli.workflow.fitted.consistency import check_parts
@@ -104,17 +105,13 @@ def _reason_to_keep(path: str, model: FittedModel, default_name: bool) -> str | 
 
 
 def _same_data(earlier: FitMetadata, later: FitMetadata) -> bool:
+    """Compare the training files or, where one is not known, the training rows."""
     first = earlier.data_file
     second = later.data_file
     if first is None or second is None or first.size is None:
-        return np.array_equal(_all_hashes(earlier), _all_hashes(later))
+        return np.array_equal(earlier.known_rows.hashes, later.known_rows.hashes)
     same_bytes = (first.size, first.crc32) == (second.size, second.crc32)
     return same_bytes and earlier.config.get("sheet") == later.config.get("sheet")
-
-
-def _all_hashes(metadata: FitMetadata) -> np.ndarray:
-    holdout = metadata.holdout
-    return np.union1d(metadata.hashes, metadata.hashes if holdout is None else holdout.hashes)
 
 
 def _same_search(earlier: FitMetadata, later: FitMetadata) -> bool:
@@ -131,8 +128,8 @@ def _model_state(model: FittedModel, path: str) -> dict[str, Any]:
     recipes = list(dict.fromkeys(member.recipe for member in model.members))
     return {
         "svmcli": __version__,
-        "target": _target_state(model.target),
-        "roles": _roles_state(model.roles),
+        "target": model.target.state(),
+        "roles": model.roles.state(),
         "formats": model.formats,
         "recipes": [recipe.state() for recipe in recipes],
         "members": [_member_state(member, recipes) for member in model.members],
@@ -142,60 +139,15 @@ def _model_state(model: FittedModel, path: str) -> dict[str, Any]:
 
 
 def _restore_model(state: dict[str, Any], path: str, model_type: type[ModelType]) -> ModelType:
-    target = _restore_target(state["target"])
+    target = Target.from_state(state["target"])
     recipes = [Recipe.from_state(recipe) for recipe in state["recipes"]]
     return model_type(
-        roles=_restore_roles(state["roles"]),
+        roles=Roles.from_state(state["roles"]),
         formats=dict(state["formats"]),
         members=tuple(_restore_member(member, recipes) for member in state["members"]),
         postprocessor=Postprocessor.from_state(target, state["postprocessor"]),
         metadata=_restore_metadata(state["metadata"], path),
         path=path,
-    )
-
-
-def _target_state(target: Target) -> dict[str, Any]:
-    return {
-        "task": target.task,
-        "name": target.name,
-        "labels": target.labels,
-        "positive": target.positive,
-    }
-
-
-def _restore_target(state: dict[str, Any]) -> Target:
-    return Target(state["task"], state["name"], tuple(state["labels"]), state["positive"])
-
-
-def _roles_state(roles: Roles) -> dict[str, Any]:
-    return {
-        "target": roles.target,
-        "weights": roles.weights,
-        "strata": roles.strata,
-        "group": roles.group,
-        "time": roles.time,
-        "fold_column": roles.fold_column,
-        "categorical": roles.categorical,
-        "text": roles.text,
-        "smiles": roles.smiles,
-        "id": roles.id,
-        "predictors": roles.predictors,
-    }
-
-
-def _restore_roles(state: dict[str, Any]) -> Roles:
-    return Roles(
-        target=state["target"],
-        weights=state["weights"],
-        strata=state["strata"],
-        group=state["group"],
-        time=state["time"],
-        fold_column=state["fold_column"],
-        categorical=state["categorical"],
-        text=state["text"],
-        smiles=state["smiles"],
-        id=state["id"],
-        predictors=state["predictors"],
     )
 
 
@@ -228,7 +180,7 @@ def _metadata_state(metadata: FitMetadata, path: str) -> dict[str, Any]:
         "config": metadata.config,
         "figures": metadata.figures,
         "support_rows": metadata.support_rows,
-        "hashes": metadata.hashes,
+        "known_rows": metadata.known_rows.state(),
         "prior": metadata.prior,
         "weights": metadata.weights,
         "holdout": metadata.holdout and _holdout_state(metadata.holdout),
@@ -236,7 +188,6 @@ def _metadata_state(metadata: FitMetadata, path: str) -> dict[str, Any]:
         "search": metadata.search,
         "profile": metadata.profile,
         "data_file": metadata.data_file and metadata.data_file.state(path),
-        "rounded_hashes": metadata.rounded_hashes,
         "samples": metadata.samples,
     }
 
@@ -246,7 +197,7 @@ def _restore_metadata(state: dict[str, Any], path: str) -> FitMetadata:
         config=state["config"],
         figures=state["figures"],
         support_rows=state["support_rows"],
-        hashes=state["hashes"],
+        known_rows=KnownRows.from_state(state["known_rows"]),
         prior=state["prior"],
         weights=state["weights"],
         holdout=state["holdout"] and _restore_holdout(state["holdout"]),
@@ -254,7 +205,6 @@ def _restore_metadata(state: dict[str, Any], path: str) -> FitMetadata:
         search=state["search"],
         profile=state["profile"],
         data_file=state["data_file"] and DataFile.from_state(state["data_file"], path),
-        rounded_hashes=state["rounded_hashes"],
         samples=state["samples"],
     )
 

@@ -5,7 +5,7 @@ reads the training file again and checks it against the hashes.
 """
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,8 +13,9 @@ from svmcli.errors import SvmError
 from svmcli.files.table import Table
 from svmcli.steps import Columns
 from svmcli.steps.inputs import conformed
-from svmcli.workflow.data.hashing import find_rows, row_hashes
+from svmcli.workflow.data.hashing import Found, row_hashes
 from svmcli.workflow.data.sources import open_table
+from svmcli.workflow.data.targets import Target
 from svmcli.workflow.fitted.parts import FittedModel, ScoredRows
 from svmcli.workflow.fitted.snapshots import restore_table
 from svmcli.workflow.settings.declared import settings_in
@@ -22,22 +23,12 @@ from svmcli.workflow.settings.declared import settings_in
 _GIVE_DATA = "give DATA"
 
 
-class Found(NamedTuple):
-    hashes: np.ndarray
-    mask: np.ndarray
-    complete: bool
-
-
 def find_training_rows(model: FittedModel, table: Table) -> Found:
     """Find the model's training rows in a table whose rows all have a target."""
-    columns, target, y = _hashed_parts(model, table)
-    rounded = model.metadata.rounded_hashes
-    hashes = row_hashes(columns, target, y, rounded is not None)
-    known = model.metadata.hashes if rounded is None else rounded
-    return Found(hashes, *find_rows(known, hashes))
+    return model.metadata.known_rows.find(*_hashed_parts(model, table))
 
 
-def _hashed_parts(model: FittedModel, table: Table) -> tuple[Columns, Any, np.ndarray]:
+def _hashed_parts(model: FittedModel, table: Table) -> tuple[Columns, Target, np.ndarray]:
     """Return the predictors, the target and its values, as they were hashed in training."""
     columns = Columns.of(table)
     kinds = columns.kinds
