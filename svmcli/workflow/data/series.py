@@ -25,7 +25,7 @@ MAX_PREDICTOR_CHANGE = 0.6
 MAX_LEVELS = 20
 # This many measurements, and this share of them, must change slowly to tell when a row was taken.
 MIN_SLOW_COLUMNS = 2
-MIN_SLOW_SHARE = 0.3
+MIN_SLOW_SHARE = 0.45
 # A column that moves one way in this share of its steps is sorted or counts, and measures nothing.
 MIN_SORTED_SHARE = 0.9
 
@@ -37,8 +37,8 @@ DISTANT_ROWS = 5000
 DISTANT_SHARE = 0.05
 # For this share of the probed rows, an adjacent row must be nearer than every distant one.
 MIN_NEAR_COPY_SHARE = 0.33
-# Dates show that the order is time, so a smaller share is enough with them.
-MIN_DATED_NEAR_COPY_SHARE = 0.15
+# Dates show that the order is time, so with them this part of both shares is enough.
+DATED_LENIENCE = 0.5
 # Copying the nearest row's target must gain this much from the adjacent rows, as a share of the
 # error of copying any row's. Otherwise a random split does not flatter.
 MIN_LEAK = 0.04
@@ -131,7 +131,8 @@ def _changes_slowly(
     falls = (after < before).sum(axis=0)
     wanders = np.maximum(rises, falls) < MIN_SORTED_SHARE * (rises + falls)
     sample = sample.loc[:, (wanders | is_dated) & (sample.nunique() > MAX_LEVELS).to_numpy()]
-    needed = max(MIN_SLOW_COLUMNS, MIN_SLOW_SHARE * sample.shape[1])
+    share = MIN_SLOW_SHARE * (DATED_LENIENCE if is_dated else 1)
+    needed = max(MIN_SLOW_COLUMNS, share * sample.shape[1])
     if sample.shape[1] < needed:
         return False
 
@@ -201,7 +202,7 @@ def _neighbours_leak(
     to_distant += (probed**2).sum(axis=1, keepdims=True)
     to_distant[np.abs(probes[:, None] - others) <= max(DISTANT_SHARE * n, ADJACENT_ROWS)] = np.inf
     is_near_copy = to_adjacent.min(axis=1) < to_distant.min(axis=1)
-    if is_near_copy.mean() < (MIN_DATED_NEAR_COPY_SHARE if is_dated else MIN_NEAR_COPY_SHARE):
+    if is_near_copy.mean() < MIN_NEAR_COPY_SHARE * (DATED_LENIENCE if is_dated else 1):
         return False
 
     nearest_distant = others[to_distant.argmin(axis=1)]
