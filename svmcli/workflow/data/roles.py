@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from svmcli.errors import SvmError, listed
-from svmcli.files.options import Hints
-from svmcli.files.selectors import find_column, fold, select_columns
+from svmcli.files.options import ROW_WEIGHTS, Hints
+from svmcli.files.selectors import find_column, fold, is_unnamed, select_columns
 from svmcli.files.table import Table
 from svmcli.workflow.data.identifiers import COUNTER, identifiers, is_free_text
 from svmcli.workflow.notes import log_info
@@ -116,6 +116,10 @@ def find_target(table: Table, settings: Settings) -> Roles:
         settings = replace(settings, group=None)
     single = {role: _one_column(table, settings, role) for role in _ONE_COLUMN}
     several = {role: _columns(table, settings, role) for role in ("features", *_READ_AS_TEXT)}
+    file_weights = ROW_WEIGHTS in table.frame and ROW_WEIGHTS not in several["ignore"]
+    if file_weights and single["weights"] is None:
+        single["weights"] = ROW_WEIGHTS
+        log_info("rows are weighted as the file says (--weights names another column)")
     if single["target"] is None and settings.task != "novelty":
         taken = {single[role] for role in (*_NEVER_PREDICTORS, "time")}
         taken.update(*(several[role] for role in ("ignore", "id", "text", "smiles")))
@@ -123,7 +127,7 @@ def find_target(table: Table, settings: Settings) -> Roles:
         single["target"] = _default_target(table, free)
     _refuse_two_roles(single, settings)
 
-    barred = {single[role] for role in _NEVER_PREDICTORS}
+    barred = {ROW_WEIGHTS, *(single[role] for role in _NEVER_PREDICTORS)}
     barred.update(several["id"], several["ignore"])
     chosen = set(several["features"] if settings.features else table.names)
     chosen.update(several["text"], several["smiles"])
@@ -161,7 +165,8 @@ def _default_target(table: Table, free: list[str]) -> str:
     if not free:
         raise SvmError("no column is left to be the target", table.source, "name it with --target")
     named = [name for wanted in TARGET_NAMES for name in free if name.casefold() == wanted]
-    target = named[0] if named else free[-1]
+    headed = [name for name in free if not is_unnamed(name)]
+    target = named[0] if named else (headed or free)[-1]
     if named:
         reason = "by its name"
     elif target == table.names[-1]:
