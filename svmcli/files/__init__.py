@@ -1,6 +1,6 @@
-"""Everything that crosses the disk: tables, YAML, the model archive and atomic writes.
+"""Reading and writing files: tables, YAML and the model archive.
 
-Import from the modules, so that a command loads only what it uses:
-`reading` (read_table, read_chunks), `table`, `options`, `selectors`, `writing`, `atomic`,
-`yaml` and `archive`.
+`reading` tells a table's format, a module of `formats` splits it into cells, and `cells` types
+them to give a `Table`. Every output goes through `atomic`. Import from the modules themselves, so
+that a command loads only what it uses.
 """

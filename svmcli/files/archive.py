@@ -32,11 +32,22 @@ MAX_EXPANSION = 100
 _DOCUMENT = "model.json"
 _SEAL = "seal"
 _ZIP_START = b"PK\x03\x04"
-_NAME_OFFSET = 30
+_ZIP_END_BYTES = 2**17  # a zip's directory is announced within so many bytes of its end
+_NAME_OFFSET = 30  # where a zip has the name of its first member
 _START_BYTES = _NAME_OFFSET + len(_DOCUMENT)
+# What zipfile, json and numpy raise for damaged bytes.
 _DAMAGE = (
-    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, SyntaxError),
-    *(ValueError, TypeError, LookupError, OverflowError, AttributeError),
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    OSError,
+    RuntimeError,
+    SyntaxError,
+    ValueError,
+    TypeError,
+    LookupError,
+    OverflowError,
+    AttributeError,
 )
 _REMAKE = "copy it again, or fit it again"
 
@@ -77,7 +88,7 @@ def load_archive(path: str | Path) -> tuple[int, dict[str, Any]]:
         if not start or not _ZIP_START.startswith(start[:4]):
             raise _not_a_model(path)
         data = start + stream.read()
-    if not zipfile.is_zipfile(io.BytesIO(data[-(2**17) :])):
+    if not zipfile.is_zipfile(io.BytesIO(data[-_ZIP_END_BYTES:])):
         raise SvmError("the model file is truncated", str(path), _REMAKE)
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
@@ -89,17 +100,18 @@ def load_archive(path: str | Path) -> tuple[int, dict[str, Any]]:
 
 
 def is_archive(path: str | Path) -> bool:
-    """Whether a file starts as a model does, and so may be replaced by another model."""
+    """Return whether a file starts as a model does."""
     with open_input(path) as stream:
         return starts_archive(stream.read(_START_BYTES))
 
 
 def starts_archive(data: bytes) -> bool:
+    """Return whether these are the first bytes of a model."""
     return data.startswith(_ZIP_START) and data.startswith(_DOCUMENT.encode(), _NAME_OFFSET)
 
 
 def check_result_path(path: str | Path, inputs: Iterable[str | Path | None] = ()) -> None:
-    """`check_output` for anything but a model, which must not take a model's place."""
+    """Refuse what `check_output` refuses, and also a result that would replace a model."""
     check_output(path, inputs)
     if not is_stream(path) and os.path.isfile(path) and is_archive(path):
         raise SvmError("writing here would overwrite a model", str(path), "choose another name")
@@ -127,6 +139,7 @@ def _read_content(
 
 
 def _seal(archive: zipfile.ZipFile) -> bytes:
+    """Return the checksums of all other members, as JSON."""
     checksums = {each.filename: each.CRC for each in archive.infolist() if each.filename != _SEAL}
     return json.dumps(checksums, sort_keys=True).encode()
 
@@ -135,20 +148,21 @@ def _not_a_model(path: str | Path) -> SvmError:
     return SvmError("this is not a model file", str(path), "give the .svm file that svm fit wrote")
 
 
-def _check_size(size: int, most: int, path: str | Path) -> None:
-    if size > most:
-        what = f"the model's unpacked size of {size:,} bytes passes the limit of {most:,}"
+def _check_size(size: int, limit: int, path: str | Path) -> None:
+    if size > limit:
+        what = f"the model's unpacked size of {size:,} bytes passes the limit of {limit:,}"
         raise SvmError(what, str(path), "fit it again, with --approximate if it is that large")
 
 
 def _member(name: str) -> zipfile.ZipInfo:
     member = zipfile.ZipInfo(name)  # dated 1980, whenever it is written
-    member.create_system = 3
+    member.create_system = 3  # Unix, wherever it is written
     member.external_attr = 0o644 << 16
     return member
 
 
 def _pack(value: Any, arrays: list[np.ndarray]) -> Any:
+    """Return a value in JSON's types, moving its numeric arrays to `arrays`."""
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, float) and not math.isfinite(value):
@@ -171,6 +185,7 @@ def _pack(value: Any, arrays: list[np.ndarray]) -> Any:
 
 
 def _unpack(value: Any, archive: zipfile.ZipFile, seen: set[str]) -> Any:
+    """Undo `_pack`. `seen` collects the members that have been read."""
     if isinstance(value, list):
         return [item if type(item) is str else _unpack(item, archive, seen) for item in value]
     if not isinstance(value, dict):
@@ -206,7 +221,7 @@ def _read_member(archive: zipfile.ZipFile, name: str) -> bytes:
 
 
 def _read_array(data: bytes) -> np.ndarray:
-    """Unlike `np.load`, this allocates what the member holds, not what its header claims."""
+    """Read a .npy member. `np.load` would allocate whatever size a damaged header claims."""
     stream = io.BytesIO(data)
     np.lib.format.read_magic(stream)
     shape, fortran, dtype = np.lib.format.read_array_header_1_0(stream)

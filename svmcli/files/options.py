@@ -7,7 +7,15 @@ from typing import Any
 from svmcli.errors import SvmError
 
 Format = dict[str, Any]
-"""How a column was typed, as JSON: `kind` (number, text or date) and what settled its reading."""
+"""How a column was typed. A model saves this, and reads new rows by it.
+
+kind: `number`, `text` or `date`. The other keys are present only where they apply.
+na: the texts that mean missing.
+unit, decimal, multiplied: a number's unit, its decimal mark, and whether k or M multiplies it.
+order, clock: a date's order (`dmy` or `mdy`), and whether it is only a time of day.
+spellings: the levels that are recognised in another letter case, or as another form of a number.
+slips: the rare spellings seen in training, each with the level that it means.
+"""
 
 ALWAYS_COLUMNS = 10_000
 """In a LIBSVM file, an index up to this is a column even if it never occurs."""
@@ -59,6 +67,7 @@ class ReadOptions:
 
     @property
     def separator(self) -> str | None:
+        """The character that `sep` names."""
         return None if self.sep is None else _SEPARATOR_WORDS.get(self.sep.lower(), self.sep)
 
 
@@ -84,6 +93,7 @@ class Hints:
 
     @property
     def names(self) -> list[str]:
+        """All the names that the header is expected to have."""
         return list(dict.fromkeys([*self.expected, *(self.formats or ())]))
 
     @property

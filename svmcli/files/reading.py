@@ -25,6 +25,7 @@ _ZIP = b"PK\x03\x04"
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 _PARQUET = b"PAR1\x15"
 _JSON = re.compile(rb'\s*+(?:(?:\[\s*+)?\{\s*+["}]|\[\s*+(?:\[|\]\s*+\Z))')
+_UNTELLING = re.compile(rb"[\s\[{]*")  # a start that is too short to tell the format by
 # Blank lines and comment lines, whose mark is filled in.
 _SKIPPED = rb"(?:[ \t]*+(?:%b[^\n]*+)?\n)*+[ \t]*+"
 _ARFF = re.compile(_SKIPPED % b"%" + rb"@relation\s", re.IGNORECASE)
@@ -91,7 +92,7 @@ def _text_tables(
     chunks: Iterator[ByteChunk], name: str, options: ReadOptions, hints: Hints
 ) -> Iterator[Table]:
     first = next(chunks)
-    while first.data.strip() in (b"", b"[", b"{") and not first.last:  # too little to tell by
+    while not first.last and _UNTELLING.fullmatch(first.data):
         later = next(chunks)
         first = ByteChunk(first.data + later.data, later.last)
         check_row_size(len(first.data), name)

@@ -21,17 +21,17 @@ _GAPS = re.compile(r"[\s_]+")
 
 
 def fold(name: str) -> str:
-    """A name without its letter case, spaces and underscores."""
+    """Return a name without its letter case, spaces and underscores."""
     return _GAPS.sub("", unicodedata.normalize("NFKC", name).casefold())
 
 
 def is_unnamed(name: str) -> bool:
-    """Whether a column had no name in its file, as with the row names of pandas and R."""
+    """Return whether a column had no name in its file, like the row names of pandas and R."""
     return _UNNAMED.fullmatch(name) is not None
 
 
 def clean_names(header: Iterable[object], known: Iterable[str], where: str) -> list[str]:
-    """Trimmed, unique names. One that differs from a `known` name only in form becomes it."""
+    """Return trimmed, unique names. One that matches a `known` name by `fold` becomes that name."""
     names = [re.sub(r"\s*\n\s*", " ", str(cell).strip()) for cell in header]
     taken = set(names)
     for position, name in enumerate(names):
@@ -56,8 +56,8 @@ def clean_names(header: Iterable[object], known: Iterable[str], where: str) -> l
 
 
 def find_column(typed: str, names: Sequence[str], where: str | None = None) -> str:
-    """The one column that `typed` names: exactly, or else in another case or spacing."""
-    return names[_Columns(names, None, where).position(typed)]
+    """Return the one column that `typed` names, exactly or else in another case or spacing."""
+    return names[_ColumnMatcher(names, None, where).position(typed)]
 
 
 def select_columns(
@@ -67,14 +67,14 @@ def select_columns(
     where: str | None = None,
     strict: bool = True,
 ) -> list[str]:
-    """The chosen names, in the table's order.
+    """Return the chosen names, in the table's order.
 
     A pattern is a name, a glob, `first:last`, or (given `kinds`, as in `Table.kinds`) `numeric`,
     `categorical`, `date` or `all`; several may be joined by commas. A leading `-` or `!` excludes,
     from all columns if nothing is included. A column's own name wins over every other meaning.
     With `strict`, a name or glob that matches nothing is an error, placed at `where`.
     """
-    columns = _Columns(names, kinds, where)
+    columns = _ColumnMatcher(names, kinds, where)
     included: list[list[int]] = []
     excluded: set[int] = set()
     for pattern in columns.split([patterns] if isinstance(patterns, str) else patterns):
@@ -100,7 +100,9 @@ def _by_fold(names: Iterable[str]) -> dict[str, list[str]]:
     return groups
 
 
-class _Columns:
+class _ColumnMatcher:
+    """Finds the positions of the columns that a user's names and patterns mean."""
+
     def __init__(
         self, names: Sequence[str], kinds: Sequence[str] | None, where: str | None
     ) -> None:
@@ -111,6 +113,7 @@ class _Columns:
         self.folded: dict[str, list[str]] | None = None
 
     def named(self, typed: str) -> list[str]:
+        """Return the column with exactly this name, or else all that match it by `fold`."""
         if typed.strip() in self.positions:
             return [typed.strip()]
         self.folded = self.folded or _by_fold(self.names)
@@ -125,7 +128,7 @@ class _Columns:
         return self.positions[found[0]]
 
     def split(self, patterns: Iterable[object]) -> list[str]:
-        """Cut at commas, except those inside a column's name."""
+        """Split the patterns at commas, except those inside a column's name."""
         longest = 1 + max((name.count(",") for name in self.names), default=0)
         found = []
         for pattern in patterns:
@@ -138,9 +141,11 @@ class _Columns:
         return [part for part in found if part]
 
     def matching(self, pattern: str) -> list[int]:
+        """Return the positions that one name, kind, range or glob selects."""
         if self.named(pattern):
             return [self.position(pattern)]
-        if self.kinds is not None and (wanted := _KIND_WORDS.get(pattern.lower())):
+        wanted = _KIND_WORDS.get(pattern.lower())
+        if self.kinds is not None and wanted:
             return [position for position, kind in enumerate(self.kinds) if kind in wanted]
         if ":" in pattern:
             return self._range(pattern)
@@ -156,6 +161,7 @@ class _Columns:
         raise SvmError(f"no column matches {pattern}", self.where, cure)
 
     def _range(self, pattern: str) -> list[int]:
+        """Return the positions from `first` to `last`, whose names may hold colons too."""
         cuts = [(pattern[:at], pattern[at + 1 :]) for at, mark in enumerate(pattern) if mark == ":"]
         first, last = next((cut for cut in cuts if all(map(self.named, cut))), cuts[0])
         start = self.position(first) if first.strip() else 0

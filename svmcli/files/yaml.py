@@ -1,4 +1,4 @@
-"""YAML 1.2 files as plain values, with the line of every key and item."""
+"""Reading and writing YAML 1.2 as plain values, and remembering the line of each."""
 
 import io
 import warnings
@@ -25,10 +25,12 @@ _COLLECTIONS = {_TAG + "seq", _TAG + "map"}
 
 @dataclass(frozen=True)
 class Document:
-    """data: dicts, lists, numbers, booleans, None and text; None for an empty file.
+    """The content of a YAML file.
 
-    Keys are always text as written, so that labels such as `01` or `true` survive as keys.
-    `written` has the text of each scalar, for values that are labels (`positive: +1`).
+    data: dicts, lists, numbers, booleans, None and text; None for an empty file. Keys are always
+        text as written, so that labels such as `01` or `true` survive as keys.
+    lines: the line of each value, by its path of keys.
+    written: the text of each scalar, for values that are labels (`positive: +1`).
     """
 
     data: Any
@@ -37,7 +39,7 @@ class Document:
     written: dict[Keys, str]
 
     def where(self, keys: Iterable[str | int] = ()) -> str:
-        """`file, line N` of the value at this path, or of the nearest one above it."""
+        """Return `file, line N` for the value at this path, or of the nearest one above it."""
         path = tuple(keys)
         while path and path not in self.lines:
             path = path[:-1]
@@ -45,6 +47,7 @@ class Document:
 
 
 def read_yaml(path: str | Path) -> Document:
+    """Read a YAML file, refusing one that is too large, too deep, or has other than plain tags."""
     from ruamel.yaml import YAML, YAMLError
 
     source = source_name(path)
@@ -69,21 +72,27 @@ def read_yaml(path: str | Path) -> Document:
 
 
 def yaml_text(data: Any) -> str:
-    """Plain values as YAML, in their own order, with lists of scalars on one line."""
+    """Return plain values as YAML, in their own order, with lists of scalars on one line."""
     from ruamel.yaml import YAML
+    from ruamel.yaml.representer import SafeRepresenter
+
+    class BlockMappings(SafeRepresenter):
+        def ignore_aliases(self, data: Any) -> bool:
+            return True
+
+        def represent_mapping(self, tag: Any, mapping: Any, flow_style: Any = None) -> Any:
+            return super().represent_mapping(tag, mapping, flow_style=False)
 
     yaml = YAML(typ="safe", pure=True)
+    yaml.Representer = BlockMappings
     yaml.representer.sort_base_mapping_type_on_output = False
-    yaml.representer.ignore_aliases = lambda value: True
-    yaml.representer.represent_mapping = lambda tag, mapping, flow_style=None: type(
-        yaml.representer
-    ).represent_mapping(yaml.representer, tag, mapping, flow_style=False)
     stream = io.StringIO()
     yaml.dump(data, stream)
     return stream.getvalue()
 
 
 def write_yaml(path: str | Path, data: Any, heading: str = "") -> None:
+    """Write plain values atomically, after the comment lines in `heading`."""
     with atomic_write(path) as stream:
         stream.write((heading + yaml_text(data)).encode())
 
@@ -92,7 +101,8 @@ def _check_size(events: Iterable[Any], source: str) -> None:
     """Stop at a limit while parsing, before any recursion."""
     from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent, NodeEvent
 
-    depth = count = 0
+    depth = 0
+    count = 0
     for event in events:
         depth += isinstance(event, CollectionStartEvent) - isinstance(event, CollectionEndEvent)
         count += isinstance(event, NodeEvent)
@@ -120,7 +130,7 @@ def _syntax_error(error: Exception, text: str, source: str) -> SvmError:
 
 
 class _Builder:
-    """Nodes to plain values. Only standard scalars are constructed, so no tag can run code."""
+    """Turns nodes into plain values. Only standard scalars are built, so no tag can run code."""
 
     def __init__(self, source: str, constructor: Any) -> None:
         self.source = source
@@ -146,7 +156,7 @@ class _Builder:
         return mapping
 
     def _pairs(self, node: Any, depth: int) -> dict[str, tuple[Any, Any]]:
-        """A mapping's key and value nodes by name, after `<<` merges."""
+        """Return a mapping's key and value nodes by name, after `<<` merges."""
         if node.id != "mapping":
             raise SvmError("only a mapping can be merged with <<", self._where(node))
         own: dict[str, tuple[Any, Any]] = {}
@@ -159,8 +169,10 @@ class _Builder:
             if key.tag == _TAG + "merge":
                 for part in value.value if value.id == "sequence" else [value]:
                     merged = self._pairs(part, depth + 1) | merged
-            elif own.setdefault(key.value, (key, value))[0] is not key:
+            elif key.value in own:
                 raise SvmError(f"the key {key.value} is given twice", self._where(key), "keep one")
+            else:
+                own[key.value] = (key, value)
         return merged | own
 
     def _scalar(self, node: Any, keys: Keys) -> Any:

@@ -253,3 +253,71 @@ def test_a_usual_marker_that_na_makes_a_category_is_named(read):
     (note,) = read(column("a", "NA", "b"), ["y"], na=["-999"]).notes
     assert "x has the category NA" in note
     assert not read(column("a", "NA", "b"), ["y"], na=["-999", "NA"]).notes
+
+
+NUMBERS = [str(41000 + 7 * n) for n in range(90)]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        NUMBERS + [f"A/5 {n}" for n in range(20)],
+        ["1Fam"] * 95 + ["2fmCon", "Duplex", "Twnhs"],
+        ["1Story", "2Story"] * 40 + ["1.5Fin", "SLvl"],
+        ["0", "1", "2", "3+"] * 10,
+        ["06:00", "14:00", "22:00"] * 10,
+        [f"{minutes}:15" for minutes in range(5, 30)],
+    ],
+    ids=["tickets", "buildings", "storeys", "counts", "shifts", "laps"],
+)
+def test_codes_among_numbers_make_a_column_text(read, values, cells):
+    assert values(read(column(*cells), ["y"]))["x"] == cells
+
+
+@pytest.mark.parametrize("strays", [["12x", "l3", "smudged"], ["unknown"] * 20])
+def test_a_few_strays_or_one_word_among_numbers_are_an_error(read, strays):
+    with pytest.raises(SvmError, match=f"line 92, column x: '{strays[0]}' is not a number"):
+        read(column(*NUMBERS, *strays), ["y"])
+
+
+@pytest.mark.parametrize(
+    ("cells", "numbers"),
+    [
+        (["950", "1.2k", "1.1M", "2B"], [950, 1200, 1_100_000, 2e9]),
+        (["1.2k", "3k"], [1200, 3000]),
+        (["12K", "3.5M"], [12_000, 3_500_000]),
+        (["300K", "310K"], [300, 310]),
+        (["5m", "7m", "3"], [5, 7, 3]),
+    ],
+)
+def test_a_suffix_multiplies_unless_it_is_the_unit(read, values, cells, numbers):
+    table = read(column(*cells), ["y"])
+    assert values(table)["x"] == numbers
+    assert values(read(column(cells[1]), formats=table.formats))["x"] == [numbers[1]]
+
+
+def test_a_rare_letter_case_is_the_usual_spelling(read, values):
+    table = read(column(*["yes", "No"] * 10, "YES", "no", "Na", "Na"), ["y"])
+    assert table.labels("x").value_counts().to_dict() == {"yes": 11, "No": 11, "Na": 2}
+    assert "YES as yes" in table.notes[0]
+    new = read(column("Yes", "NO", "NA", "maybe"), formats=table.formats)
+    assert values(new)["x"] == ["yes", "No", None, "maybe"]
+
+
+def test_letter_case_is_kept_where_it_tells_levels_apart(read, values):
+    genotypes = ["AA"] * 49 + ["Aa"] * 42 + ["aa"] * 9
+    assert values(read(column(*genotypes), ["y"]))["x"] == genotypes
+    molecules = ["c1ccccc1"] * 20 + ["C1CCCCC1"]
+    assert values(read(column(*molecules), ["y"], text=["x"]))["x"] == molecules
+
+
+def test_clock_times_are_times_on_the_first_day_of_1970(read):
+    cells = ["09:41", "9:41:07 PM", "12:00 am", "7 p.m.", "24:00", "NA"]
+    table = read(column(*cells), ["y"])
+    seconds = (table.frame["x"] - pd.Timestamp(0)).dt.total_seconds()
+    np.testing.assert_array_equal(seconds, [34860, 78067, 0, 68400, 0, np.nan])
+    assert read(column(*cells), formats=table.formats).frame["x"].equals(table.frame["x"])
+    as_categories = read(column(*cells), formats={"x": {"kind": "text"}})
+    assert as_categories.frame["x"].tolist() == cells
+    with pytest.raises(SvmError, match="line 2, column x: '25:00' is not a time of day"):
+        read(column("25:00"), formats=table.formats)

@@ -9,8 +9,9 @@ import pytest
 from svmcli.errors import SvmError
 from svmcli.files import room
 from svmcli.files.formats import layout
-from svmcli.files.options import ReadOptions
-from svmcli.files.reading import read_table
+from svmcli.files.options import Hints, ReadOptions
+from svmcli.files.reading import read_chunks, read_table
+from svmcli.files.selectors import is_unnamed
 
 CLEAN = "size,town,y\n1.5,Köln,a\n2,Genève,b\n-3.25,Köln,a\n"
 RIGHT = {"size": [1.5, 2, -3.25], "town": ["Köln", "Genève", "Köln"], "y": ["a", "b", "a"]}
@@ -35,6 +36,7 @@ FORMS = {
     "padded title": "My towns,,\n,,\n" + CLEAN,
     "export details": "Exported,2024-01-31\nBy,Ann\n" + CLEAN,
     "group names": "Measured,,Outcome\n" + CLEAN,
+    "underlined header": CLEAN.replace("y\n", "y\n----,----,-\n"),
     "comment": "# made by hand\n" + CLEAN,
     "declared separator": "sep=;\n" + CLEAN.replace(",", ";"),
     "blank rows": "\n" + CLEAN.replace("b\n", "b\n\n,,\n  \n") + ",,\n\n",
@@ -154,7 +156,72 @@ def test_limits(read, monkeypatch):
     monkeypatch.setattr(layout, "MAX_COLUMNS", 2)
     with pytest.raises(SvmError, match="3 columns pass the limit of 2"):
         read(CLEAN)
-    monkeypatch.setattr(room, "_SURELY_FITS", 0)
+    monkeypatch.setattr(room, "_SURELY_FITS_BYTES", 0)
     monkeypatch.setattr(room, "available_memory", lambda: 2**20)
     with pytest.raises(SvmError, match="GB of memory"):
         read(gzip.compress(b"1\n" * 2**21))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '"a" "y"\n"70" 5 "u, \\"v\\" w"\n"31" 6 "x, z"\n',
+        '"a","y"\n"70",5,"u, ""v"" w"\n"31",6,"x, z"\n',
+        'a\ty\n70\t5\tu, "v" w\n31\t6\tx, z\n',
+    ],
+)
+def test_row_names_in_any_order_beside_text_with_commas_and_quotes(read, values, content):
+    assert values(read(content)) == {"Unnamed: 0": [70, 31], "a": [5, 6], "y": ['u, "v" w', "x, z"]}
+
+
+def test_a_decimal_comma_between_commas_is_not_taken_for_row_names(read):
+    with pytest.raises(SvmError, match="line 2: this row has 3 cells"):
+        read("price,y\n70,5,u\n31,25,v\n")
+
+
+@pytest.mark.parametrize("header", [",Unnamed: 0", "Unnamed: 0.1,Unnamed: 0", ","])
+def test_two_index_columns_of_pandas(read, header):
+    table = read(f"{header},a\n0,4,1.5\n1,9,2.5\n")
+    assert [is_unnamed(name) for name in table.names] == [True, True, False]
+
+
+def test_an_unnamed_column_may_be_filled_late(read, values):
+    table = read("a,b,,\n" + "1,x,,\n" * 200 + "2,y,late,\n3,z\n")
+    assert table.names == ["a", "b", "Unnamed: 2"]
+    assert values(table)["Unnamed: 2"][-3:] == [None, "late", None]
+    with pytest.raises(SvmError, match="line 202: this row has 3 cells"):
+        read("a,b,\n" + "1,x,\n" * 200 + "2,5,y,\n")
+
+
+def test_columns_aligned_by_spaces_with_a_tab(read, values):
+    content = '18.0   8   130.0\t"buick 320"\n15.0   4   ?    \t"ford, pinto"\n'
+    assert values(read(content, no_header=True)) == {
+        "1": [18, 15],
+        "2": [8, 4],
+        "3": [130, None],
+        "4": ["buick 320", "ford, pinto"],
+    }
+    assert read("Ann Lee\t1 200\nBo Yu\t3 400\n", no_header=True).names == ["1", "2"]
+
+
+@pytest.mark.parametrize("chunk_bytes", [8, 10_000])
+@pytest.mark.parametrize(
+    "notes",
+    [['"never', "plain", "more"], ['"never', "plain", 'a 5"'], ['"never', 'a 5"'], ['"a', '"b']],
+)
+def test_a_stray_quote_between_tabs_is_a_character(save, values, notes, chunk_bytes):
+    notes = ["first", *notes, "last"]
+    path = save("tone\tnote\n" + "".join(f"moan\t{note}\n" for note in notes))
+    chunks = read_chunks(path, hints=Hints(["tone"]), chunk_bytes=chunk_bytes)
+    assert [note for chunk in chunks for note in values(chunk)["note"]] == notes
+
+
+@pytest.mark.parametrize("later", ['moan,a 5"', 'moan,"cold" again', 'moan,"a, b"'])
+def test_a_stray_quote_between_commas_is_refused(read, later):
+    with pytest.raises(SvmError, match="line 3: a quote is not closed"):
+        read(f'tone,note\nmoan,first\nmoan,"never\n{later}\nmoan,last\n', ["tone"])
+
+
+def test_a_cell_of_two_lines_may_hold_the_separator(read, values):
+    table = read('name,address\nAnn,"12 High St\nLondon, UK"\nBo,"3 Elm Rd\nLeeds, UK"\n', ["name"])
+    assert values(table)["address"] == ["12 High St\nLondon, UK", "3 Elm Rd\nLeeds, UK"]

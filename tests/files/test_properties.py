@@ -22,7 +22,7 @@ CELLS = [
 ]
 PIECES = st.sampled_from(
     [
-        *',,,;\t|""\n\n\n\r  .-:#%$é\0\ufeff',
+        *'{}[],,,;\t|""\n\n\n\r  .-:#%$é\0\ufeff',
         "1",
         "2.5",
         "1,234",
@@ -101,6 +101,7 @@ def test_any_dialect_whole_and_in_chunks(read, save, values, file, size):
             "a;b;c\n1;x;2\n",
             "a b\n1 2\n",
             "1 1:2\n",
+            '{"a": 1}\n{"a": ',
             "@relation r\n@attribute a real\n@data\n",
         ]
     ),

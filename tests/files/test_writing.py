@@ -1,5 +1,7 @@
 import gzip
 import json
+import tempfile
+from datetime import datetime
 
 import numpy as np
 import pandas as pd
@@ -33,6 +35,20 @@ def test_a_formula_stays_text_in_a_sheet(tmp_path):
     cells = load_workbook(tmp_path / "t.xlsx").active["A"]
     assert [cell.value for cell in cells] == ["=a", "=1+1", "#N/A", "007", "bell\\x07"]
     assert {cell.data_type for cell in cells} == {"s"}
+
+
+def test_a_sheet_holds_any_character_and_type_and_needs_no_temporary_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
+    kept = ["<a> & 'b'", " a\r\n", "_x0041_", "😀", True, 7, datetime(2024, 1, 2, 9, 41, 7)]
+    spelled = {
+        "\uffff": "\\uffff",
+        "\ud800": "\\ud800",
+        datetime(1850, 1, 1): "1850-01-01 00:00:00",
+    }
+    cells = [*kept, *spelled, *range(30)]
+    write_table(pd.DataFrame([cells], dtype=object), tmp_path / "t.xlsx")
+    read_back = [cell.value for cell in load_workbook(tmp_path / "t.xlsx").active[2]]
+    assert read_back == [*kept, *spelled.values(), *range(30)]
 
 
 def test_a_table_too_large_for_a_sheet_leaves_no_file(tmp_path, monkeypatch):

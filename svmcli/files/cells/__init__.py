@@ -1,1 +1,1 @@
-"""From cells as people write them to typed columns."""
+"""Turning cells, as people write them, into columns of numbers, dates or categories."""

@@ -1,4 +1,4 @@
-"""Dates and times as people write them."""
+"""Reading dates and clock times as people write them."""
 
 import re
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Numbers as people write them: 1,234.5 and 1.234,5, with a currency sign or a unit."""
+"""Reading numbers as people write them: 1,234.5 and 1.234,5, with a currency sign or a unit."""
 
 import math
 import re
@@ -26,19 +26,20 @@ _WRITTEN = re.compile(
     (?P<end>[-)])?""",
     re.VERBOSE | re.ASCII,
 )
+# Digits in groups of three, or in India's groups of two, given the group mark and the decimal mark.
 _GROUPED = r"(?:\d*|[1-9]\d{{0,2}}(?:[{0} ']\d{{3}})+|[1-9]\d?(?:{0}\d\d)+{0}\d{{3}})(?:{1}\d*)?"
 _POINT = re.compile(_GROUPED.format(",", r"\."))
 _COMMA = re.compile(_GROUPED.format(r"\.", ","))
 _PLAIN = re.compile(r"[-+]?(?:\d+(?:[eE][-+]?\d+)?|inf(?:inity)?)", re.ASCII | re.IGNORECASE)
 _TYPOGRAPHY = str.maketrans(
-    {"\u2212": "-", "\u2013": "-", "\u2019": "'", "\u221e": "inf", "\uff0e": "."}
+    {"\u2212": "-", "\u2013": "-", "\u2019": "'", "\u221e": "inf", "\uff0e": ".", "\uff0d": "-"}
     | dict.fromkeys("\u00a0\u202f\u2009", " ")
     | {chr(0xFF10 + digit): str(digit) for digit in range(10)}
 )
 
 
 class Number(NamedTuple):
-    """A cell's value with a decimal point and with a decimal comma; NaN where it cannot be."""
+    """A cell's value if it has a decimal point, and if it has a decimal comma; NaN if it cannot."""
 
     point: float
     comma: float

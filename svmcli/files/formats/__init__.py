@@ -1,1 +1,1 @@
-"""A reader for each kind of file."""
+"""The readers of each file format."""

@@ -84,9 +84,9 @@ def later_lines(cells: list[str], sep: str) -> list[str]:
     """
     for cell in cells:
         lines = cell.split("\n")
-        counts = [line.count(sep) for line in lines]
+        counts = [len(line.split(None if sep == SPACE else sep)) - 1 for line in lines]
         per_row = {counts[0] + counts[-1], *counts[1:-1]}
-        if len(lines) > 1 and len(cells) > 1 and per_row == {len(cells) - 1} and sep != SPACE:
+        if len(lines) > 1 and len(cells) > 1 and per_row == {len(cells) - 1}:
             return lines[1:]
     return []
 

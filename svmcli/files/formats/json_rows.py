@@ -34,7 +34,7 @@ def json_tables(
         line += data.count(b"\n")
         if not records and (row or not last):
             continue
-        if not records and hints.formats is None:
+        if not any(records) and not row and hints.formats is None:
             raise SvmError("the file has no rows", source, "check the step that made it")
         if last and not row and lines is not None and len(lines) == 1 and hints.formats is None:
             raise SvmError("this is a single JSON object, not a table", source, _SHAPE)

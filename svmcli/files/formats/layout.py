@@ -20,7 +20,7 @@ SAMPLE_ROWS = 100
 _MAX_SAMPLE_CELLS = 200_000  # a wide table is judged by fewer rows
 _MAX_DECIMAL_CELLS = 2000  # of those, so many settle the decimal mark
 _PROBE_ROWS = 5  # the cells that tell whether a column holds numbers
-_LOOSE_ROW_WEIGHT = 0.9  # text after a closing quote hints at a wrong separator
+_LOOSE_ROW_WEIGHT = 0.9  # odd quotes hint at a wrong separator, but are usual between tabs
 _SEPARATORS = ("\t", ";", "|", ",", SPACE)
 _DECLARED_SEPARATOR = re.compile(rb'"?sep=([^"\n])"?[,;\t]*\n', re.IGNORECASE)
 _OTHER_SEPARATOR = re.compile(rb"[;|]|,(?!\d)|(?<!\d),")
@@ -67,6 +67,11 @@ def find_layout(chunk: ByteChunk, source: str, options: ReadOptions, hints: Hint
     top = rows[first]
     body = rows[first:] if options.no_header else rows[first + 1 :]
     where = f"{source}, line {top.line}"
+    notes = [f"the table starts at line {top.line}; the lines above are skipped"] if first else []
+    above_data = top
+    if not options.no_header and len(body) > 1 and _is_rule(body[0]):
+        above_data = body.pop(0)
+        notes.append(f"line {above_data.line} holds only dashes, and is skipped")
     if top.width > MAX_COLUMNS:
         what = f"{top.width:,} columns pass the limit of {MAX_COLUMNS:,}"
         raise SvmError(what, where, "check --sep, or use LIBSVM's sparse format")
@@ -86,7 +91,6 @@ def find_layout(chunk: ByteChunk, source: str, options: ReadOptions, hints: Hint
     width = min(max(min_cells, _usual_length(body)), MAX_COLUMNS)
     names = clean_names(header[:width], hints.trained_names, where)
     decimal = options.decimal or _decimal_mark(body, sep)
-    notes = [f"the table starts at line {top.line}; the lines above are skipped"] if first else []
     if decimal == "," and not options.decimal:
         notes.append("numbers have a decimal comma (--decimal changes that)")
     return Layout(
@@ -94,8 +98,8 @@ def find_layout(chunk: ByteChunk, source: str, options: ReadOptions, hints: Hint
         names=names,
         min_cells=min_cells,
         max_cells=len(header),
-        skipped=top.line - 1 if options.no_header else top.end,
-        offset=top.start if options.no_header else top.stop,
+        skipped=top.line - 1 if options.no_header else above_data.end,
+        offset=top.start if options.no_header else above_data.stop,
         decimal=decimal,
         numeric={name for at, name in enumerate(names) if _starts_plain(body, at, decimal)},
         sample=body,
@@ -155,7 +159,7 @@ def _score(data: bytes, rows: Sequence[CsvRow], sep: str, wanted: set[str]) -> t
             return 0, 0
     heads = [row for row in rows[: 2 * _PROBE_ROWS] if wanted and len(row.cells) > 1]
     matches = max((_matches(row.cells, wanted) for row in heads), default=0)
-    weight = sum(1 if row.quotes == "sound" else _LOOSE_ROW_WEIGHT for row in even)
+    weight = sum(1 if row.quotes == "sound" or sep == "\t" else _LOOSE_ROW_WEIGHT for row in even)
     return matches, weight / max(1, len(rows))
 
 
@@ -182,7 +186,8 @@ def _has_names(cells: Sequence[str], wanted: set[str]) -> bool:
 
 def _is_value(cell: str) -> bool:
     """Return whether a cell is a number or a date, and not a name such as `2024 Sales`."""
-    if number := read_number(cell.strip()):
+    number = read_number(cell.strip())
+    if number:
         return not number.unit or is_known_unit(number.unit)
     return date_parts(cell.strip()) is not None
 
@@ -221,6 +226,12 @@ def _is_title(
         and len(set(names)) == len(names) > len(set(filled))
         and (_has_names(names, wanted) or _names_numbers(below[at].cells, below[at + 1 :]))
     )
+
+
+def _is_rule(row: CsvRow) -> bool:
+    """Return whether a row only underlines the header, or says with dashes that it has no units."""
+    filled = row.filled
+    return len(filled) > 1 and all("-" in cell and not cell.strip("-[]()") for cell in filled)
 
 
 def _has_row_names(data: bytes, sep: str, top: CsvRow, body: Sequence[CsvRow]) -> bool:

@@ -1,4 +1,4 @@
-"""Rows that have the shape of data but are none: a repeated header, a row of totals."""
+"""Refusing rows that have the shape of data but are none: a repeated header, or totals."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -12,15 +12,16 @@ Columns = Mapping[str, np.ndarray | pd.Categorical]
 Where = Callable[..., str]
 
 _TOTAL = re.compile(r"(grand |sub-?)?totals?:?|sum:?|summe|gesamt|totale", re.IGNORECASE)
-_FEWEST_SUMMED = 5
+_MIN_SUMMED_ROWS = 5  # in a shorter table, the last row may be a sum by chance
 
 
 def check_repeated_header(columns: Columns, where: Where) -> None:
-    """As left by joining files. One cell equal to its column's name is not enough."""
+    """Refuse a row in which most cells equal their column's name, as joining files leaves one."""
     text = {name: cells for name, cells in columns.items() if isinstance(cells, pd.Categorical)}
     hits = [np.asarray(cells == name) for name, cells in text.items() if name in cells.categories]
     needed = max(2, len(columns) // 2 + 1)
-    if len(hits) >= needed and (repeats := np.sum(hits, axis=0) >= needed).any():
+    repeats = np.sum(hits, axis=0) >= needed
+    if repeats.any():
         cure = "remove it, and any title above it"
         raise SvmError("the header is repeated here", where(int(repeats.argmax())), cure)
 
@@ -36,7 +37,7 @@ def check_labelled_total(columns: Columns, where: Where) -> None:
 
 def check_summed_total(frame: pd.DataFrame, where: Where) -> None:
     """Refuse a last row in which every number, and two at least, is the sum of its column."""
-    if len(frame) <= _FEWEST_SUMMED:
+    if len(frame) <= _MIN_SUMMED_ROWS:
         return
     sums = 0
     for _, column in frame.items():
@@ -56,6 +57,7 @@ def check_summed_total(frame: pd.DataFrame, where: Where) -> None:
 
 
 def _ends_alone(cells: pd.Categorical) -> bool:
+    """Return whether the last cell's text occurs in no other row."""
     return not (cells.codes[:-1] == cells.codes[-1]).any()
 
 
