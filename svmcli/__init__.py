@@ -14,6 +14,7 @@ _MODULES = {
     "load": "workflow",
     "fit": "workflow",
     "tune": "tuning",
+    "compare": "workflow",
     "SVC": "estimators",
     "NuSVC": "estimators",
     "SVR": "estimators",

@@ -23,6 +23,7 @@ COMMANDS = (
     "fit",
     "tune",
     "evaluate",
+    "compare",
     "predict",
     "inspect",
     "plot",
@@ -34,6 +35,8 @@ COMMANDS = (
 
 BAD_INPUT = 2
 INTERRUPTED = 130
+# More than the imports create. They leave no garbage, and one pass over them takes 60 ms.
+OBJECTS_BETWEEN_COLLECTIONS = 700_000
 
 
 def _print_version(wanted: bool) -> None:
@@ -102,8 +105,7 @@ def run(arguments: Sequence[str]) -> int:
 
 def main() -> None:
     """Run the process's own command line, and exit."""
-    # Imports make many objects and no garbage, so frequent collections only slow the start.
-    gc.set_threshold(200_000)
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     for name in ("stdout", "stderr"):
         stream = getattr(sys, name) or open(os.devnull, "w")  # noqa: SIM115
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]

@@ -7,7 +7,13 @@ from importlib import import_module
 from typing import Any
 
 # The module that defines each public name.
-_MODULES = {"fit": "fitting", "load": "fitted.model", "split": "splitting", "prep": "preview"}
+_MODULES = {
+    "fit": "fitting",
+    "load": "fitted.model",
+    "compare": "comparing",
+    "split": "splitting",
+    "prep": "preview",
+}
 
 
 def __getattr__(name: str) -> Any:
