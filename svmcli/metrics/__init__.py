@@ -3,7 +3,7 @@
 from svmcli.metrics.catalog import METRICS, Metric, find_metric, metrics_for, ranking_metric
 from svmcli.metrics.intervals import Estimate, differences, estimates
 from svmcli.metrics.predictions import Predictions, baseline
-from svmcli.metrics.requirements import Requirement, parse_requirement
+from svmcli.metrics.requirements import Requirement, Rule, parse_requirement, read_rule
 from svmcli.metrics.selection_bias import corrected_scores
 from svmcli.metrics.tables import (
     average_table,
@@ -23,6 +23,7 @@ __all__ = [
     "Metric",
     "Predictions",
     "Requirement",
+    "Rule",
     "average_table",
     "baseline",
     "calibration_table",
@@ -38,6 +39,7 @@ __all__ = [
     "parse_requirement",
     "pr_table",
     "ranking_metric",
+    "read_rule",
     "roc_table",
     "segment_table",
 ]

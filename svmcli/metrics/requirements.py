@@ -13,20 +13,20 @@ _FORM = re.compile(r"(\w+)\s*([<>]=?)\s*([-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]
 
 
 @dataclass(frozen=True)
-class Requirement:
-    """A bound that a metric must meet."""
+class Rule:
+    """A bound that a named figure must meet."""
 
-    metric: Metric
+    name: str
     comparison: str
     bound: float
 
     def __str__(self) -> str:
-        return f"{self.metric.name}{self.comparison}{self.bound:.15g}"
+        return f"{self.name}{self.comparison}{self.bound:.15g}"
 
     def failure(self, value: float) -> str | None:
         """Return why `value` fails, or None if it passes. An undefined value never passes."""
         if math.isnan(value):
-            return f"{self} is not met: {self.metric.name} is undefined"
+            return f"{self} is not met: {self.name} is undefined"
         # A mean of folds that is 0.9 on paper may come out a rounding error to either side.
         judged = self.bound if math.isclose(value, self.bound, rel_tol=1e-14) else value
         if _COMPARISONS[self.comparison](judged, self.bound):
@@ -34,13 +34,27 @@ class Requirement:
         shown = f"{judged:.6g}"
         if float(shown) == self.bound:
             shown = f"{judged:.15g}"
-        return f"{self} is not met: {self.metric.name} is {shown}"
+        return f"{self} is not met: {self.name} is {shown}"
+
+
+@dataclass(frozen=True)
+class Requirement(Rule):
+    """A rule whose figure is a metric."""
+
+    metric: Metric
 
 
 def parse_requirement(
     text: str, task: str | None = None, probabilities: bool = True
 ) -> Requirement:
-    """Read `METRIC COMPARISON NUMBER`; `task` and `probabilities` are as in `find_metric`."""
+    """Read a rule on a metric. `task` and `probabilities` are as in `find_metric`."""
+    rule = read_rule(text)
+    metric = find_metric(rule.name, task, probabilities)
+    return Requirement(metric.name, rule.comparison, rule.bound, metric)
+
+
+def read_rule(text: str) -> Rule:
+    """Read `NAME COMPARISON NUMBER`."""
     match = _FORM.fullmatch(text.strip())
     if match is None:
         raise SvmError(
@@ -48,4 +62,4 @@ def parse_requirement(
             "--require",
             "give a metric, one of >= <= > <, and a number, in quotes: 'roc_auc>=0.9'",
         )
-    return Requirement(find_metric(match[1], task, probabilities), match[2], float(match[3]))
+    return Rule(match[1], match[2], float(match[3]))
