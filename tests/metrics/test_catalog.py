@@ -28,30 +28,30 @@ def assert_values(rows, expected):
 def test_classification_equals_scikit_learn(classified, k, ties, weighted):
     rows = classified(k, ties=ties, weighted=weighted)
     y = rows.truth
-    called = rows.predicted
+    predicted = rows.predicted
     chances = rows.probabilities
     by = {"sample_weight": rows.weights}
     averaged = {"average": "binary" if k == 2 else "macro", **by}
     events, scores = (y, chances[:, 1]) if k == 2 else (np.eye(k)[y], chances)
     expected = {
-        "accuracy": sk.accuracy_score(y, called, **by),
-        "error": sk.zero_one_loss(y, called, **by),
-        "kappa": sk.cohen_kappa_score(y, called, **by),
-        "mcc": sk.matthews_corrcoef(y, called, **by),
-        "precision": sk.precision_score(y, called, **averaged),
-        "recall": sk.recall_score(y, called, **averaged),
-        "f1": sk.f1_score(y, called, **averaged),
+        "accuracy": sk.accuracy_score(y, predicted, **by),
+        "error": sk.zero_one_loss(y, predicted, **by),
+        "kappa": sk.cohen_kappa_score(y, predicted, **by),
+        "mcc": sk.matthews_corrcoef(y, predicted, **by),
+        "precision": sk.precision_score(y, predicted, **averaged),
+        "recall": sk.recall_score(y, predicted, **averaged),
+        "f1": sk.f1_score(y, predicted, **averaged),
         "log_loss": sk.log_loss(y, chances, **by),
         "average_precision": sk.average_precision_score(events, scores, **by),
         "brier": k / 2 * sk.mean_squared_error(np.eye(k)[y], chances, **by),
     }
+    expected["balanced_accuracy"] = sk.balanced_accuracy_score(y, predicted, **by)
     if k == 2:
         expected |= {
             "roc_auc": sk.roc_auc_score(y, scores, **by),
-            "specificity": sk.recall_score(y, called, pos_label=0, **by),
-            "npv": sk.precision_score(y, called, pos_label=0, **by),
-            "balanced_accuracy": sk.balanced_accuracy_score(y, called, **by),
-            "j_index": sk.balanced_accuracy_score(y, called, adjusted=True, **by),
+            "specificity": sk.recall_score(y, predicted, pos_label=0, **by),
+            "npv": sk.precision_score(y, predicted, pos_label=0, **by),
+            "j_index": sk.balanced_accuracy_score(y, predicted, adjusted=True, **by),
         }
     elif not weighted:
         expected["roc_auc"] = sk.roc_auc_score(y, chances, multi_class="ovo")
@@ -63,7 +63,7 @@ def test_classification_equals_scikit_learn(classified, k, ties, weighted):
 
 @pytest.mark.parametrize("weighted", [False, True])
 def test_regression_equals_scikit_learn(regressed, weighted):
-    rows = regressed(weighted=weighted)
+    rows = replace(regressed(weighted=weighted), quantile=0.8)
     both = (rows.truth, rows.predicted)
     by = {"sample_weight": rows.weights}
     covariance = np.cov(*both, aweights=rows.weights)
@@ -73,6 +73,8 @@ def test_regression_equals_scikit_learn(regressed, weighted):
         "mae": sk.mean_absolute_error(*both, **by),
         "mape": 100 * sk.mean_absolute_percentage_error(*both, **by),
         "r2": sk.r2_score(*both, **by),
+        "pinball": sk.mean_pinball_loss(*both, alpha=0.8, **by),
+        "coverage": np.average(rows.truth <= rows.predicted, weights=rows.weights),
         "rsq": covariance[0, 1] ** 2 / covariance.diagonal().prod(),
     }
     assert_values(rows, expected)
@@ -89,7 +91,8 @@ def case(request, classified, regressed):
         made = [regressed(seed=seed) for seed in range(3)]
     if metric.task == "novelty":
         made = [replace(rows, task="novelty", predicted=rows.predicted > 12) for rows in made]
-    return metric, [replace(rows, truth=made[0].truth) for rows in made]
+    shared = {"truth": made[0].truth, "error_cost": (1.0, 5.0), "quantile": 0.9}
+    return metric, [replace(rows, **shared) for rows in made]
 
 
 def test_candidates_and_weights_broadcast(case):
@@ -125,9 +128,9 @@ def test_metric_can_go_to_a_worker_and_is_documented():
 @pytest.mark.parametrize(
     ("rows", "names"),
     [
-        (binary([0, 1, 1], [0, 0, 0]), "precision f1 mcc"),
+        (binary([0, 1, 1], [0, 0, 0]), "precision mcc"),
         (binary([0, 1, 1], [1, 1, 1]), "npv mcc"),
-        (binary([0, 0], [0, 0], scores=np.eye(2)), "recall kappa j_index roc_auc pr_auc"),
+        (binary([0, 0], [0, 0], scores=np.eye(2)), "recall f1 kappa j_index roc_auc pr_auc"),
         (binary([1, 1], [0, 1], scores=np.eye(2)), "specificity balanced_accuracy roc_auc"),
         (Predictions("regression", np.full(7, 0.1), np.arange(7.0)), "r2 rsq"),
         (Predictions("regression", np.arange(7.0), np.full(7, 0.1)), "rsq mape"),
@@ -152,6 +155,48 @@ def test_baseline_predicts_the_commonest_class_or_the_mean():
     numbers = Predictions("regression", np.array([1.0, 3.0]), np.zeros(2))
     assert_values(baseline(numbers), {"rmse": 1, "r2": 0})
     assert_values(baseline(numbers, 3.0), {"mse": 2})
+
+
+def test_baseline_follows_the_costs_and_the_quantile():
+    rows = binary([0, 0, 0, 1], [1, 1, 1, 1], error_cost=(1.0, 5.0))
+    assert_values(baseline(rows), {"error_cost": 0.75, "recall": 1})
+    numbers = Predictions("regression", np.arange(11.0), np.zeros(11), quantile=0.9)
+    assert baseline(numbers).predicted[0] == 9
+
+
+@pytest.mark.filterwarnings("ignore:y_pred contains")
+@pytest.mark.parametrize("truth", [[0, 0, 1, 1, 2, 2], [0, 0, 0, 0, 2, 2]])
+def test_a_class_never_predicted_counts_against_the_mean(truth):
+    predicted = [0, 0, 1, 0, 1, 0]
+    rows = Predictions("classification", np.array(truth), np.array(predicted), tuple("abcd"))
+    expected = {
+        "f1": sk.f1_score(truth, predicted, average="macro"),
+        "balanced_accuracy": sk.balanced_accuracy_score(truth, predicted),
+    }
+    assert_values(rows, expected)
+
+
+def test_a_class_unknown_to_a_model_of_two_counts_against_balanced_accuracy():
+    rows = replace(binary([0, 1, 2, 2], [0, 1, 0, 0]), labels=(*YES_NO, "unsure"))
+    assert_values(rows, {"balanced_accuracy": 2 / 3})
+
+
+def test_a_negative_correlation_explains_nothing():
+    assert_values(Predictions("regression", np.arange(5.0), -np.arange(5.0)), {"rsq": 0})
+
+
+def test_error_cost_is_the_mean_price_of_the_mistakes():
+    rows = binary([0, 0, 0, 1, 1], [1, 1, 0, 0, 1], error_cost=(2.0, 7.0))
+    assert_values(rows, {"error_cost": (2 + 2 + 7) / 5})
+    with pytest.raises(SvmError, match="--error-cost"):
+        METRICS["error_cost"](replace(rows, error_cost=None))
+
+
+def test_lift_is_the_rate_in_the_top_tenth_over_the_overall_rate(classified):
+    rows = classified(2, n=200)
+    top = np.argsort(-rows.probabilities[:, 1])[:20]
+    assert_values(rows, {"lift": rows.truth[top].mean() / rows.truth.mean()})
+    assert_values(baseline(rows), {"lift": 1})
 
 
 def test_outlier_share():

@@ -1,3 +1,4 @@
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -82,15 +83,67 @@ def test_weight_zero_is_leaving_the_row_out(regressed):
 @pytest.mark.filterwarnings("error")
 @given(st.lists(st.tuples(*[st.integers(0, 2)] * 3), max_size=8), st.sampled_from([None, 0]))
 def test_any_tiny_input_gives_an_ordered_interval_or_a_reason(cells, positive):
-    truth, *called = np.array(cells, int).reshape(-1, 3).T
+    truth, *predicted = np.array(cells, int).reshape(-1, 3).T
     classes = [
         Predictions("classification", truth, each, ("a", "b", "c"), positive, None, np.eye(3)[each])
-        for each in called
+        for each in predicted
     ]
-    numbers = [Predictions("regression", truth * 1.0, each * 1.0) for each in called]
+    numbers = [Predictions("regression", truth * 1.0, each * 1.0) for each in predicted]
     for first, second in (classes, numbers):
         every = metrics_for(first.task, True)
         for found in estimates(first, every) + differences(first, second, every):
             assert np.isnan(found.estimate) == (found.reason is not None)
             if found.reason is None and len(cells) > 1:
                 assert found.lower <= found.estimate <= found.upper, found
+
+
+def test_a_group_of_copies_counts_like_one_row():
+    rows = with_errors(60, 15)
+    copies = replace(rows, groups=np.arange(60)).take(np.arange(60).repeat(50))
+    [found] = estimates(copies, [METRICS["error"]])
+    low, high = stats.binomtest(15, 60).proportion_ci()
+    assert (found.lower, found.upper) == pytest.approx((low, high), abs=0.1 * (high - low))
+    [paired] = differences(copies, replace(copies, predicted=copies.truth), [METRICS["error"]])
+    assert paired.upper - paired.lower > 0.9 * (high - low)
+
+
+@pytest.mark.parametrize("size", [2, 200])
+def test_groups_of_independent_rows_widen_nothing(regressed, size):
+    rows = regressed(40_000)
+    [plain] = estimates(rows, [METRICS["mae"]])
+    [grouped] = estimates(replace(rows, groups=np.arange(40_000) // size), [METRICS["mae"]])
+    assert grouped.upper - grouped.lower == pytest.approx(plain.upper - plain.lower, rel=0.2)
+
+
+def test_intervals_of_few_groups_cover():
+    random = np.random.default_rng(0)
+    groups = np.arange(120) // 15
+    covered = 0
+    for _ in range(100):
+        wrong = random.random(120) < random.beta(1, 3, 8)[groups]
+        truth = np.arange(120) % 2
+        rows = Predictions("classification", truth, truth ^ wrong, ("a", "b"), groups=groups)
+        [found] = estimates(rows, [METRICS["error"]])
+        covered += found.lower <= 0.25 <= found.upper
+    assert covered >= 92
+
+
+def test_one_group_gives_no_interval():
+    rows = replace(with_errors(50, 5), groups=np.zeros(50, int))
+    [found] = estimates(rows, [METRICS["error"]])
+    assert found.estimate == 0.1 and np.isnan(found.lower)
+
+
+def test_many_classes_need_little_memory_and_get_a_fair_interval():
+    random = np.random.default_rng(0)
+    truth = np.arange(1000) % 100
+    scores = random.normal(size=(1000, 100)) + np.eye(100)[truth]
+    labels = tuple(map(str, range(100)))
+    rows = Predictions("classification", truth, scores.argmax(axis=1), labels, scores=scores)
+    tracemalloc.start()
+    [found] = estimates(rows, [METRICS["roc_auc"]])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    standard_error = stats.norm.cdf(rows.of_true_class(scores)).std() / 1000**0.5
+    assert found.upper - found.lower == pytest.approx(2 * 1.96 * standard_error, rel=0.25)
+    assert peak < 30e6

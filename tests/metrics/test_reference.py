@@ -79,6 +79,10 @@ def test_several_classes(reference, read, name):
     averages = average_table(rows).set_index("average")
     assert_agrees(expected, rows)
     for kind in {"macro", "macro_weighted", "micro"} & set(expected):
+        # These two follow scikit-learn, since yardstick's let a class that is missed go unpunished.
+        expected[kind].pop("bal_accuracy", None)
+        if name == "multiclass_never_predicted":
+            expected[kind].pop("f_meas", None)
         assert_agrees(expected[kind], rows, averages.loc[kind.removeprefix("macro_")])
     only_in_table = averages.loc["macro"].filter(["detection_prevalence", "roc_auc"])
     assert_agrees(expected["macro"], rows, only_in_table)

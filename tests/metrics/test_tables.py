@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn import metrics as sk
 from sklearn.calibration import calibration_curve
@@ -17,6 +18,7 @@ from svmcli.metrics import (
     metric_table,
     pr_table,
     roc_table,
+    segment_table,
 )
 
 
@@ -31,8 +33,8 @@ def test_metric_table_gives_the_baseline_and_says_why_a_value_is_empty(classifie
 
 def test_a_class_left_out_of_an_average_is_named(classified):
     rows = classified(3)
-    _, [note] = metric_table(replace(rows, predicted=rows.predicted % 2), [METRICS["f1"]])
-    assert "f1" in note and note.endswith("class c")
+    _, [note] = metric_table(replace(rows, predicted=rows.predicted % 2), [METRICS["precision"]])
+    assert "precision" in note and note.endswith("class c")
 
 
 def test_comparison_is_first_minus_second(regressed):
@@ -78,3 +80,26 @@ def test_calibration_equals_scikit_learn(classified):
     assert table.n.sum() == len(rows)
     with pytest.raises(SvmError, match="--probability"):
         calibration_table(replace(rows, probabilities=None))
+
+
+def test_each_segment_has_its_own_scores(classified):
+    rows = classified(2)
+    shops = pd.Series(np.resize([7.0, 3.0, np.nan], len(rows)), name="shop")
+    table, _ = segment_table(rows, [METRICS["accuracy"]], shops, baseline(rows))
+    right = pd.Series(rows.truth == rows.predicted).groupby(shops, dropna=False).mean()
+    assert list(table) == ["shop", "metric", "estimate", "lower", "upper", "n", "baseline"]
+    assert table.shop.tolist() == [3, 7, None] and table.n.tolist() == [40] * 3
+    np.testing.assert_allclose(table.estimate, right)
+
+
+def test_a_measurement_is_segmented_by_range(regressed):
+    rows = regressed(100)
+    table, [note] = segment_table(rows, [METRICS["mae"]], pd.Series(np.arange(100.0), name="n"))
+    assert table.by_n.tolist()[:2] == ["0 to 19", "20 to 39"] and "ranges" in note
+    assert table.estimate[4] == pytest.approx(np.abs(rows.predicted - rows.truth)[80:].mean())
+
+
+def test_too_many_segments_are_refused(regressed):
+    names = pd.Series(np.arange(1001).astype(str), name="name")
+    with pytest.raises(SvmError, match="--by: name has 1,001 different values"):
+        segment_table(regressed(1001), [METRICS["mae"]], names)

@@ -67,16 +67,47 @@ def test_identical_rows_stay_together_and_are_counted():
     assert folds.notes[0].startswith("20 of 100 rows repeat")
 
 
-def test_rows_are_split_singly_when_most_repeat():
-    folds = make_folds(Design(100, hashes=np.arange(100, dtype=np.uint64) % 3), 10)
+def test_copies_stay_together_however_many_there_are():
+    hashes = np.arange(200, dtype=np.uint64) % 20
+    [folds] = make_folds(Design(200, hashes=hashes), 5).assignment
+    assert (folds.reshape(10, 20) == folds[:20]).all()
+
+
+def test_rows_that_repeat_by_chance_are_split_singly():
+    design = Design(100, hashes=np.arange(100, dtype=np.uint64) % 3, chance_repeats=True)
+    folds = make_folds(design, 10)
     assert np.bincount(folds.assignment[0]).tolist() == [10] * 10
-    assert "97 of 100" in folds.notes[0] and "most" in folds.notes[0]
+    assert "97 of 100" in folds.notes[0] and "new data would repeat" in folds.notes[0]
+
+
+def test_the_other_rows_make_up_for_one_with_many_copies():
+    hashes = np.minimum(np.arange(400), 380).astype(np.uint64)
+    design = of_classes(300, 100, hashes=hashes)
+    [folds] = make_folds(design, 5).assignment
+    assert (pd.crosstab(design.classes, folds).to_numpy() == [[60], [20]]).all()
+
+
+def test_a_series_is_folded_in_whole_stretches():
+    order = np.random.default_rng(0).permutation(500)
+    folds = make_folds(Design(500, sequence=order), 5, repeats=3)
+    for repeat in folds.assignment:
+        assert np.count_nonzero(np.diff(repeat[np.argsort(order)])) <= 5
+        assert np.bincount(repeat).tolist() == [100] * 5
+    assert len(np.unique(folds.assignment, axis=0)) == 3 and "--group none" in folds.notes[0]
+
+
+def test_a_class_that_lasts_a_short_time_still_trains_in_every_fold():
+    design = of_classes(400, 50, 550, sequence=np.arange(1000))
+    folds = make_folds(design, 5)
+    assert all(set(design.classes[split.train]) == {0, 1, 2} for split in folds)
+    assert (folds.assignment >= 0).all()
 
 
 @pytest.mark.parametrize("distinct", [7, 150, 10**9])
 def test_row_order_does_not_matter(distinct):
     random = np.random.default_rng(0)
-    design = of_classes(60, 40, hashes=random.integers(distinct, size=100).astype(np.uint64))
+    hashes = random.integers(distinct, size=100).astype(np.uint64)
+    design = of_classes(60, 40, hashes=hashes, chance_repeats=distinct < 10)
 
     def contents(rows):
         tests = (split.test for split in make_folds(rows, 5, repeats=2))

@@ -1,11 +1,18 @@
 """What is inferred from a table."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.dummy import DummyRegressor
+from sklearn.model_selection import cross_val_score
 
 from svmcli import SvmError
+from svmcli.metrics import METRICS
+from svmcli.workflow.data.baselines import cv_baseline, holdout_baseline
 from svmcli.workflow.data.dataset import prepare
+from svmcli.workflow.data.targets import Target
 from svmcli.workflow.settings.config import configure
 
 N = 40
@@ -46,6 +53,9 @@ def test_task(values, task):
         (("YES", "YES", "no"), "YES"),
         ((1, 1, 0), "1"),
         ((True, True, False), "True"),
+        (("Y", "Y", "N"), "Y"),
+        (("T", "T", "F"), "T"),
+        (("pos", "pos", "neg"), "pos"),
         (("a", "b", "b"), "a"),
         (("b", "a"), "b"),
         ((10, 9), "10"),
@@ -103,6 +113,11 @@ def test_hashes_tell_rows_apart():
         ("CustomerID", 5000 + 37 * np.arange(N), True),
         ("Customer Id", 5000 + 37 * np.arange(N), True),
         ("order.id", 5000 + 37 * np.arange(N), True),
+        ("record", 5001 + np.arange(N), True),
+        ("nr", RANDOM.permutation(7000 + np.cumsum(cycled(1, 1, 2, 1))), True),
+        ("nr", 2024000000 + np.cumsum(RANDOM.integers(1, 500, N)), True),
+        ("Invoice No", RANDOM.integers(10**6, size=N), True),
+        ("income", np.sort(RANDOM.integers(20_000, 90_000, N)), False),
         ("Pipe ID", 2 + np.arange(N) / 7, False),
         ("PAID", 5000 + 37 * np.arange(N), False),
         ("StoreID", cycled(1, 2, 3), False),
@@ -115,3 +130,34 @@ def test_hashes_tell_rows_apart():
 def test_identifiers_in_other_forms(name, values, identifies):
     roles = dataset({name: values, "x": X, "y": cycled(0, 1)}).roles
     assert (roles.id, name in roles.predictors) == ([name] * identifies, not identifies)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        pd.Series(cycled(3, 1, 2)),
+        pd.Series(cycled(3, 1), dtype="Int8"),
+        pd.Series(cycled(True, False)),
+        pd.Series(cycled(0.5, 1.5)),
+        pd.Series(cycled("b", "a")),
+        pd.Series(pd.Categorical(cycled("low", "high"), ["low", "unused", "high"], ordered=True)),
+        pd.Series(pd.Categorical(cycled(20, 10))),
+    ],
+)
+def test_labels_keep_their_type(labels):
+    found = dataset({"x": X, "y": labels})
+    target = Target.from_state(json.loads(json.dumps(found.target.state())))
+    pd.testing.assert_series_equal(pd.Series(target.typed_labels(found.y)), labels)
+    assert pd.isna(target.typed_labels(np.array([0, -1]))).tolist() == [False, True]
+
+
+def test_baselines_equal_scikit_learn():
+    parts = prepare(pd.DataFrame({"x": X, "y": X**2}), configure({"holdout": 0.25, "cv": 3}))
+    training = parts.training
+    folds = training.folds(parts.config.settings)
+    splits = [(split.train, split.test) for split in folds]
+    scores = cross_val_score(DummyRegressor(), training.y, training.y, cv=splits, scoring="r2")
+    assert cv_baseline(training, folds, [METRICS["r2"]]) == pytest.approx({"r2": scores.mean()})
+    error = np.abs(parts.holdout.y - training.y.mean()).mean()
+    found = holdout_baseline(training, parts.holdout, [METRICS["mae"]])
+    assert found == pytest.approx({"mae": error})

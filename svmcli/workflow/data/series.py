@@ -130,7 +130,11 @@ def _changes_slowly(
     rises = (after > before).sum(axis=0)
     falls = (after < before).sum(axis=0)
     wanders = np.maximum(rises, falls) < MIN_SORTED_SHARE * (rises + falls)
-    sample = sample.loc[:, (wanders | is_dated) & (sample.nunique() > MAX_LEVELS).to_numpy()]
+    is_measurement = (sample.nunique() > MAX_LEVELS).to_numpy()
+    by_class = classes is not None and _stand_together(classes[order])
+    if not is_dated and by_class and (is_measurement & ~wanders).any():
+        return False  # sorted by class and then by a measurement
+    sample = sample.loc[:, is_measurement & (wanders | is_dated)]
     share = MIN_SLOW_SHARE * (DATED_LENIENCE if is_dated else 1)
     needed = max(MIN_SLOW_COLUMNS, share * sample.shape[1])
     if sample.shape[1] < needed:
@@ -170,9 +174,12 @@ def _sort_keys(columns: Columns, numbers: list[str], order: np.ndarray) -> Itera
     """Yield the codes of each column whose equal values stand together, three or more at a time."""
     for name in [*numbers, *list(columns.categories)[:SAMPLED_COLUMNS]]:
         codes, distinct = pd.factorize(columns.values([name])[0], use_na_sentinel=False)
-        runs = 1 + np.count_nonzero(np.diff(codes[order]))
-        if 1 < runs == len(distinct) <= len(order) / 3:
+        if 1 < len(distinct) <= len(order) / 3 and _stand_together(codes[order]):
             yield codes
+
+
+def _stand_together(codes: np.ndarray) -> bool:
+    return 1 + np.count_nonzero(np.diff(codes)) == len(pd.unique(codes))
 
 
 def _neighbours_leak(
