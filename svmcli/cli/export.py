@@ -1,3 +1,5 @@
+"""The command `svm export`."""
+
 from typing import Annotated, Any
 
 from svmcli.cli.options import ModelFile, option, with_settings
@@ -20,6 +22,7 @@ def command(
     $ svm export penguins.svm --to libsvm -o penguins.model
     """
     from svmcli.export import export
-    from svmcli.workflow.fitted.storage import load
+    from svmcli.workflow.fitted.model import load
 
-    log_info("wrote " + " and ".join(export(load(model), output, to, [model])))
+    written = export(load(model), output, to, [model])
+    log_info("wrote " + " and ".join(written))

@@ -10,6 +10,7 @@ from svmcli.export.libsvm_model import label_map, to_libsvm
 from svmcli.export.onnx_model import to_onnx
 from svmcli.files.archive import check_result_path
 from svmcli.files.atomic import atomic_write, is_stream
+from svmcli.files.privacy import privacy_scope
 from svmcli.files.writing import EXTENSIONS, json_text
 from svmcli.workflow.fitted.model import Model
 from svmcli.workflow.notes import log_info
@@ -40,15 +41,18 @@ FORMATS: dict[str, Callable[[Model, str], dict[str, bytes]]] = {
 def export(
     model: Model, path: str | os.PathLike[str], to: str, inputs: Iterable[str | None] = ()
 ) -> list[str]:
-    """What `svm export` does. Returns the paths written, none of which may be among `inputs`."""
+    """Write a model as `svm export` does, and return the paths written. None may be an input."""
     if to not in FORMATS:
         raise SvmError(f"there is no format {to}", "--to", suggestion(to, FORMATS))
-    if (suffix := Path(path).suffix.lower()) in EXTENSIONS and suffix != ".libsvm":
+    suffix = Path(path).suffix.lower()
+    if suffix in EXTENSIONS and suffix != ".libsvm":
         raise SvmError(f"{suffix} is for tables, not models", os.fspath(path), f"use .{to}")
     files = FORMATS[to](model, os.fspath(path))
-    protected = [*inputs, model.record.config.get("data")]
-    with ExitStack() as drafts:  # new labels beside an old model would misname its classes
+    protected = [*inputs, model.metadata.config.get("data")]
+    # The files replace older ones together: new labels beside an old model would misname classes.
+    with privacy_scope(model.privacy), ExitStack() as drafts:
         for name, content in files.items():
+            model.check_output(name)
             check_result_path(name, protected)
             stream = drafts.enter_context(atomic_write(name))
             stream.write(content)

@@ -1,121 +1,156 @@
-"""LIBSVM's model file, for the rows that `svm prep --model` writes."""
+"""A model in LIBSVM's file format. It takes the rows that `svm prep --model` writes."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from svmcli.errors import SvmError
 from svmcli.files.writing import libsvm_lines
-from svmcli.kernels import Kernel, shapes
-from svmcli.kernels.vectors import Distance, Dot
+from svmcli.kernels import Kernel
 from svmcli.svm import FittedSVM, class_pairs
-from svmcli.workflow.fitted.deciding import Postprocessor
+from svmcli.svm.probability import SigmoidCalibration
 from svmcli.workflow.fitted.model import Model
+from svmcli.workflow.fitted.postprocessing import Postprocessor
 from svmcli.workflow.notes import log_info
 
-# By measure and shape: LIBSVM's name for the kernel, and the settings that it reads.
+# For each kernel that LIBSVM has: its name there, and the settings that it reads.
 _KERNEL_TYPES = {
-    (Dot(), shapes.IDENTITY): ("linear", ()),
-    (Dot(), shapes.POWER): ("polynomial", ("degree", "gamma", "coef0")),
-    (Distance(), shapes.GAUSSIAN): ("rbf", ("gamma",)),
-    (Dot(), shapes.TANH): ("sigmoid", ("gamma", "coef0")),
+    "linear": ("linear", ()),
+    "poly": ("polynomial", ("degree", "gamma", "coef0")),
+    "rbf": ("rbf", ("gamma",)),
+    "sigmoid": ("sigmoid", ("gamma", "coef0")),
+    "wl": ("linear", ()),
 }
-# A nu model predicts in the same way, and LIBSVM's Python binding crashes on a many-class nu_svc.
+# All formulations of a task predict in the same way. LIBSVM's own nu types are avoided, because
+# its Python binding crashes on a nu_svc of many classes.
 _SVM_TYPES = {"classification": "c_svc", "regression": "epsilon_svr", "novelty": "one_class"}
 
 
+@dataclass(frozen=True, eq=False)
+class _SupportVectors:
+    """Vectors in LIBSVM's layout: grouped by class, with `counts` in each.
+
+    coef: (max(classes - 1, 1), vectors). A vector of class c has its coefficient against class d
+        in row d if d < c, and otherwise in row d - 1.
+    """
+
+    vectors: Any
+    coef: np.ndarray
+    counts: np.ndarray
+
+
 def label_map(model: Model) -> dict[str, int]:
-    """The integer that LIBSVM gives for each label; empty in regression."""
+    """Return the integer that LIBSVM gives for each label. It is empty in regression."""
     labels = model.target.labels
     codes = (1, -1) if model.target.task == "novelty" else range(len(labels))
     return dict(zip(labels, codes, strict=True))
 
 
 def to_libsvm(model: Model) -> str:
-    """The text of the model file. A regression predicts in the target's own units."""
-    spec = model.machine.spec
+    """Return the text of the model file. A regression predicts in the target's own units."""
+    member = model.single_member("a LIBSVM export")
+    svm = member.svm
     target = model.target
-    header = {"svm_type": _SVM_TYPES[target.task], **_kernel(spec.kernel)}
-    machine, sigmoid = _with_rule(model.machine, model.rule)
-    machine = _transformed(machine, model.scale * target.sign, model.centre)
-    classes = {}
+    header = {"svm_type": _SVM_TYPES[target.task], **_kernel_header(svm.params.kernel)}
+    if member.scaling.transform != "none":
+        raise SvmError(
+            f"LIBSVM cannot undo the {member.scaling.transform} transform of this model's target",
+            cure="use --to onnx, or fit it again with --target-transform none",
+        )
+    slope, offset, sigmoid = _decision_rule(model.postprocessor)
+    # LIBSVM's decision value is positive for its first label, which is made the positive class.
+    factor = member.scaling.scale * slope * target.sign
+    intercept = svm.intercept * factor + offset * target.sign + member.scaling.center
+    support = _support_vectors(svm)
+    if target.sign < 0:
+        support = _with_classes_swapped(support)
+    header["nr_class"] = max(svm.n_classes, 2)
+    header["total_sv"] = support.coef.shape[1]
+    header["rho"] = -intercept
     if target.task == "classification":
-        machine = _by_class(machine)
-        # LIBSVM's decision value is positive for the first label, and ours for the positive class.
-        labels = list(range(machine.n_classes))[:: target.sign]
-        if target.sign < 0:
-            rows = np.roll(np.arange(len(machine.support)), machine.counts[1])
-            machine = _taken(machine, rows, machine.coef[:, rows], machine.counts[::-1])
-        classes = {"label": labels, **sigmoid, "nr_sv": machine.counts}
-    header |= {"nr_class": max(machine.n_classes, 2), "total_sv": len(machine.support)}
-    header |= {"rho": -machine.intercept, **classes}
+        header["label"] = list(range(svm.n_classes))[:: target.sign]
+        header |= sigmoid
+        header["nr_sv"] = support.counts
     lines = [f"{key} {_words(value)}\n" for key, value in header.items()]
-    vectors = b"".join(libsvm_lines(map(_words, machine.coef.T), machine.vectors))
-    return "".join(lines) + "SV\n" + vectors.decode()
+    vectors = libsvm_lines(map(_words, support.coef.T * factor), support.vectors)
+    return "".join(lines) + "SV\n" + b"".join(vectors).decode()
 
 
 def _words(values: Any) -> str:
     return " ".join(map(str, np.atleast_1d(values).tolist()))
 
 
-def _kernel(kernel: Kernel) -> dict[str, Any]:
-    if (kind := _KERNEL_TYPES.get((kernel.measure, kernel.form[0]))) is None:
-        cure = "fit with linear, poly, rbf or sigmoid"
-        raise SvmError(f"LIBSVM cannot run the {kernel.name} kernel of this model", cure=cure)
-    return {"kernel_type": kind[0], **{name: kernel.settings[name] for name in kind[1]}}
+def _kernel_header(kernel: Kernel) -> dict[str, Any]:
+    if kernel.name not in _KERNEL_TYPES or kernel.settings.get("normalize_kernel"):
+        raise SvmError(
+            f"LIBSVM cannot run the {kernel.name} kernel of this model",
+            cure="fit it again with --kernel rbf (or linear, poly or sigmoid)",
+        )
+    name, settings = _KERNEL_TYPES[kernel.name]
+    return {"kernel_type": name, **{setting: kernel.settings[setting] for setting in settings}}
 
 
-def _transformed(machine: FittedSVM, factor: float, shift: float) -> FittedSVM:
-    """The machine whose decision is this one's times `factor`, plus `shift`."""
-    intercept = machine.intercept * factor + shift
-    return replace(machine, coef=machine.coef * factor, intercept=intercept)
+def _decision_rule(postprocessor: Postprocessor) -> tuple[float, float, dict[str, float]]:
+    """Return a slope and an offset for the decision f, and LIBSVM's sigmoid 1 / (1 + exp(A f + B)).
 
-
-def _taken(machine: FittedSVM, rows: np.ndarray, coef: np.ndarray, counts: np.ndarray) -> FittedSVM:
-    vectors = machine.vectors[rows]
-    support = machine.support[rows]
-    return replace(machine, vectors=vectors, support=support, coef=coef, counts=counts)
-
-
-def _with_rule(machine: FittedSVM, rule: Postprocessor) -> tuple[FittedSVM, dict[str, float]]:
-    """A machine whose sign follows the rule, and LIBSVM's sigmoid 1 / (1 + exp(A f + B)).
-
-    With probabilities the decision f becomes the log odds, less those at which the label changes.
+    With probabilities, f becomes the log odds less those at which the label changes. Its sign
+    then follows the threshold or the class weights.
     """
-    if rule.calibration is None:
-        return machine, {}
-    if machine.n_classes > 2:
+    calibration = postprocessor.calibration
+    if calibration is None:
+        return 1.0, 0.0, {}
+    if not isinstance(calibration, SigmoidCalibration):
         raise SvmError(
             "LIBSVM cannot reproduce the probabilities that choose among this model's "
-            f"{machine.n_classes} classes",
-            cure="use --to onnx, or fit without --probability",
+            f"{calibration.n_classes} classes",
+            cure="use --to onnx, or fit it again without --probability",
         )
-    sign = rule.target.sign
-    (first, second) = rule.class_weight or (1, 1)
-    cut = math.log(second / first)
-    if rule.threshold is not None:
-        cut = sign * math.log(rule.threshold / (1 - rule.threshold))
+    sign = postprocessor.target.sign
+    threshold = postprocessor.threshold
+    if threshold is None:
+        first, second = postprocessor.class_weight or (1, 1)
+        cut = math.log(second / first)
+    else:
+        cut = sign * math.log(threshold / (1 - threshold))
     if cut:
         log_info("svm-predict -b 1 ignores the threshold and class weights; take labels without it")
-    slope = rule.calibration.slopes[0]
-    offset = rule.calibration.offsets[0]
-    return _transformed(machine, slope, offset - cut), {"probA": -1.0, "probB": -sign * cut}
+    sigmoid = {"probA": -1.0, "probB": -sign * cut}
+    return calibration.slopes[0], calibration.offsets[0] - cut, sigmoid
 
 
-def _by_class(machine: FittedSVM) -> FittedSVM:
-    """LIBSVM's vectors each belong to one class, whereas landmarks serve every pair.
+def _support_vectors(svm: FittedSVM) -> _SupportVectors:
+    """Return the vectors to write. Those of a linear SVM are its weights, one for each pair."""
+    if svm.params.kernel.name == "linear":
+        weights = svm.weights()
+        if svm.n_classes < 2:
+            return _SupportVectors(weights, np.ones((1, 1)), np.array([1]))
+        first, second = np.array(class_pairs(svm.n_classes)).T
+        coef = np.zeros((svm.n_classes - 1, len(first)))
+        coef[second - 1, np.arange(len(first))] = 1
+        return _SupportVectors(weights, coef, np.bincount(first, minlength=svm.n_classes))
+    if len(svm.counts) < svm.n_classes:
+        return _landmarks_by_class(svm)
+    return _SupportVectors(svm.vectors, svm.coef, svm.counts)
 
-    So each class but the last gets a copy of them, for the pairs in which it comes first.
+
+def _landmarks_by_class(svm: FittedSVM) -> _SupportVectors:
+    """Give each class but the last a copy of the landmarks, for the pairs that it comes first in.
+
+    The landmarks of an approximate SVM serve every pair, whereas LIBSVM's vectors have one class.
     """
-    k = machine.n_classes
-    count = len(machine.support)
-    if len(machine.counts) == k:
-        return machine
-    first, second = np.array(class_pairs(k)).T
-    coef = np.zeros((k - 1, k - 1, count))
-    coef[second - 1, first] = machine.coef
-    rows = np.tile(np.arange(count), k - 1)
-    counts = np.array([count] * (k - 1) + [0])
-    return _taken(machine, rows, coef.reshape(k - 1, -1), counts)
+    n_copies = svm.n_classes - 1
+    n_landmarks = len(svm.support)
+    first, second = np.array(class_pairs(svm.n_classes)).T
+    coef = np.zeros((n_copies, n_copies, n_landmarks))
+    coef[second - 1, first] = svm.coef
+    vectors = svm.vectors[np.tile(np.arange(n_landmarks), n_copies)]
+    counts = np.array([n_landmarks] * n_copies + [0])
+    return _SupportVectors(vectors, coef.reshape(n_copies, -1), counts)
+
+
+def _with_classes_swapped(support: _SupportVectors) -> _SupportVectors:
+    """Return the vectors of two classes with the second class first."""
+    order = np.roll(np.arange(support.coef.shape[1]), support.counts[1])
+    return _SupportVectors(support.vectors[order], support.coef[:, order], support.counts[::-1])

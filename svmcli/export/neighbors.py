@@ -3,17 +3,15 @@
 Distances are summed in the step's own order, so that rows which tie there tie here too.
 """
 
-from functools import reduce
-from operator import add
-
 import numpy as np
 
 from svmcli.export.columns import GraphColumns
-from svmcli.export.graph import Tensor
+from svmcli.export.graph import Tensor, total
 from svmcli.steps.impute_knn import ImputeKnn
 
 
 def impute_knn(step: ImputeKnn, data: GraphColumns) -> None:
+    """Fill gaps from the nearest donors, or from all of them if none can be compared."""
     distances = _distances(step, data)
     for name in step.columns:
         place = step.stored.index(name)
@@ -28,27 +26,28 @@ def impute_knn(step: ImputeKnn, data: GraphColumns) -> None:
         )
         comparable = (least < np.inf).cast(float)
         values = step.donors[place, donors]
-        found = comparable.sum()
+        n_found = comparable.sum()
         if levels is None:
-            mean = (nearest.pick(values) * comparable).sum() / found
-            fills = (found > 0.0).choose(mean, values.mean())
+            mean = (nearest.pick(values) * comparable).sum() / n_found
+            fills = (n_found > 0.0).choose(mean, values.mean())
             data.put([name], data.gaps(name).choose(fills, data.block([name])))
         else:
             codes = values.astype(np.int64)
             chosen = nearest.pick(codes[:, None]).op("Equal", np.arange(len(levels))).cast(float)
             votes = (chosen * comparable.op("Unsqueeze", [2])).sum(keepdims=False)
             overall = np.bincount(codes, minlength=len(levels)).astype(float)
-            data.fill(name, (found > 0.0).choose(votes, overall).argmax().pick(levels))
+            data.fill(name, (n_found > 0.0).choose(votes, overall).argmax().pick(levels))
 
 
 def _distances(step: ImputeKnn, data: GraphColumns) -> Tensor:
-    """(rows, donors), infinite where the two have no column in common."""
+    """Return (rows, donors) Gower distances, infinite where the two have no column in common."""
     ranges = step.ranges()
-    nothing = data.gaps(step.columns[0]).cast(float) * np.zeros(step.donors.shape[1])
-    terms = [nothing]
-    counts = [nothing]
+    zeros = data.gaps(step.columns[0]).cast(float) * np.zeros(step.donors.shape[1])
+    terms = [zeros]
+    counts = [zeros]
     for place, name in enumerate(step.impute_with):
-        if (levels := step.levels[place]) is None:
+        levels = step.levels[place]
+        if levels is None:
             apart = (data.block([name]) - step.donors[place]).op("Abs") * (1 / ranges[place])
         else:
             codes = data.categories[name].places_in(levels).cast(float) if levels else 0.0
@@ -57,5 +56,5 @@ def _distances(step: ImputeKnn, data: GraphColumns) -> Tensor:
         absent = apart.op("IsNaN")
         terms.append(absent.choose(0.0, apart))
         counts.append(absent.choose(0.0, 1.0))
-    shared = reduce(add, counts)
-    return (shared > 0.0).choose(reduce(add, terms) / shared, np.inf)
+    shared = total(counts)
+    return (shared > 0.0).choose(total(terms) / shared, np.inf)

@@ -1,30 +1,31 @@
-"""Recipe steps as graph operators. Each mirrors the `apply` of its step."""
+"""Recipe steps as graph operators. Each function mirrors the `apply` of its step."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from svmcli.errors import SvmError, listed
-from svmcli.export.columns import GAP, GraphColumns
-from svmcli.export.dates import date_parts
+from svmcli.export.columns import GraphColumns
+from svmcli.export.dates import date, date_cycles
 from svmcli.export.graph import Tensor
+from svmcli.export.inputs import GAP
 from svmcli.export.neighbors import impute_knn
 from svmcli.steps import Recipe
 from svmcli.steps.category import Category
-from svmcli.steps.dummy import Dummy
-from svmcli.steps.impute_knn import ImputeKnn
-from svmcli.steps.power import LOG_WITHIN
-from svmcli.steps.relabel import Pool
+from svmcli.steps.columns import SPARSE
+from svmcli.steps.power import MAX_LOG_POWER
 from svmcli.steps.step import Filter
+from svmcli.steps.wild import LARGEST_FLOAT
 
-# No number has this label, and no cell either, since cells are trimmed.
+# The level of a number that training did not see. No real level is a space, as cells are trimmed.
 _UNSEEN = " "
 
 
 def check_steps(recipe: Recipe) -> None:
+    """Refuse a recipe that has a step without a translation."""
     names = [step.name for step in recipe.steps if not isinstance(step, Filter)]
     if lacking := [name for name in names if name not in TRANSLATIONS]:
         raise SvmError(
@@ -34,7 +35,7 @@ def check_steps(recipe: Recipe) -> None:
 
 
 def apply_steps(data: GraphColumns) -> Tensor:
-    """The matrix (rows, features). A filter needs no operator: its columns are just not used."""
+    """Return the matrix (rows, features). A filter needs no operator: its columns go unused."""
     for step in data.recipe.steps:
         if step.columns and not isinstance(step, Filter):
             TRANSLATIONS[step.name](step, data)
@@ -47,7 +48,41 @@ def _normalize(step: Any, data: GraphColumns) -> None:
 
 def _range(step: Any, data: GraphColumns) -> None:
     _normalize(step, data)
-    data.put(step.columns, data.block(step.columns).clip(0.0, 1.0))
+    is_sparse = np.array([data.recipe.inputs.get(name) == SPARSE for name in step.columns])
+    lowest = np.where(is_sparse & step.stays_sparse, -1.0, 0.0)
+    data.put(step.columns, data.block(step.columns).clip(lowest, 1.0))
+
+
+def _drop_wild(step: Any, data: GraphColumns) -> None:
+    block = data.block(step.columns)
+    wild = (block < step.low).op("Or", block > step.high)
+    data.put(step.columns, wild.choose(np.nan, block))
+
+
+def _clamp(step: Any, data: GraphColumns) -> None:
+    data.put(step.columns, data.block(step.columns).clip(step.low, step.high))
+
+
+def _log_tails(step: Any, data: GraphColumns) -> None:
+    distance = (data.block(step.columns) - step.origin) / step.unit
+    data.put(step.outputs, _signed_log1p(distance.clip(-LARGEST_FLOAT, LARGEST_FLOAT)))
+
+
+def _ramps(step: Any, data: GraphColumns) -> None:
+    counts = [len(outputs) for outputs in step.outputs]
+    repeated = data.block(step.columns).take(np.repeat(np.arange(len(counts)), counts))
+    starts = np.concatenate([edges[:-1] for edges in step.edges])
+    widths = np.concatenate([np.diff(edges) for edges in step.edges])
+    ramps = ((repeated - starts) / widths).clip(0.0, 1.0)
+    data.put(step.all_outputs(), ramps * np.repeat(step.heights, counts))
+
+
+def _indicate_missing(step: Any, data: GraphColumns) -> None:
+    data.put(step.all_outputs(), data.block(step.columns).op("IsNaN").cast(float))
+
+
+def _drop_missing(step: Any, data: GraphColumns) -> None:
+    data.exclusions += [data.gaps(name).choose(np.nan, 0.0) for name in step.columns]
 
 
 def _impute_numbers(step: Any, data: GraphColumns) -> None:
@@ -72,68 +107,49 @@ def _pool(step: Any, data: GraphColumns) -> None:
 
 
 def _dummy(step: Any, data: GraphColumns) -> None:
-    columns = [(data.categories[name], data.gaps(name)) for name in step.columns]
-    for (column, gaps), outputs, levels, slots in zip(
-        columns, step.outputs, step.levels, step.slots, strict=True
-    ):
+    for place, name in enumerate(step.columns):
+        outputs = step.outputs[place]
         if outputs:
-            slot = column.places_in(levels).pick([*slots, -1])
+            codes = data.categories[name].places_in(step.levels[place])
+            slot = codes.pick([*step.slots[place], -1])
             indicators = slot.op("Equal", np.arange(len(outputs))).cast(float)
-            data.put(outputs, gaps.choose(np.nan, indicators))
+            data.put(outputs, data.gaps(name).choose(np.nan, indicators))
+
+
+def _target_encode(step: Any, data: GraphColumns) -> None:
+    for place, name in enumerate(step.columns):
+        codes = data.categories[name].places_in(step.levels[place]).take(0)
+        effects = np.pad(step.effects[place].T, ((0, 1), (0, 0)))  # the last row for unseen levels
+        data.put(step.outputs[place], codes.pick(effects))
 
 
 def _categorical(step: Any, data: GraphColumns) -> None:
     """ONNX cannot spell a number as Python does, so the levels that matter are looked up."""
-    for name in (name for name in step.columns if name not in data.categories):
-        numbers = np.unique([0.0, *_numeric_levels(data.recipe, name)])
-        labels = [*Category.from_numbers(numbers).texts(), _UNSEEN]
-        column = data.block([name]).places_in(numbers).pick(labels)
-        data.categories[name] = data.gaps(name).choose(GAP, column)
+    for name in step.columns:
+        if name not in data.categories:
+            numbers = np.unique([0.0, *_numeric_levels(data.recipe, name)])
+            labels = [*Category.from_numbers(numbers).texts(), _UNSEEN]
+            column = data.block([name]).places_in(numbers).pick(labels)
+            data.categories[name] = data.gaps(name).choose(GAP, column)
 
 
-def _numeric_levels(recipe: Recipe, name: str) -> Iterator[float]:
-    known: list[str] = []
+def _numeric_levels(recipe: Recipe, name: str) -> list[float]:
+    """Return the numbers among the levels of a column that the recipe's steps know."""
+    numbers = []
     for step in recipe.steps:
-        if isinstance(step, Dummy | Pool) and name in step.columns:
-            levels = step.levels if isinstance(step, Dummy) else step.seen
-            known += levels[step.columns.index(name)]
-        elif isinstance(step, ImputeKnn) and name in step.stored:
-            known += step.levels[step.stored.index(name)] or []
-    for level in known:
-        with suppress(ValueError):
-            yield float(level)
-
-
-def _drop_missing(step: Any, data: GraphColumns) -> None:
-    data.spoilers += [data.gaps(name).choose(np.nan, 0.0) for name in step.columns]
+        for level in step.known_levels(name):
+            with suppress(ValueError):
+                numbers.append(float(level))
+    return numbers
 
 
 def _pca(step: Any, data: GraphColumns) -> None:
     data.put(step.outputs, data.block(step.columns) @ step.loadings)
 
 
-def _date(step: Any, data: GraphColumns) -> None:
-    pairs = zip(step.columns, step.parts, strict=True)
-    found = [date_parts(data.block([name]), parts) for name, parts in pairs]
-    outputs = [name for outputs in step.outputs for name in outputs]
-    if outputs:
-        data.put(outputs, Tensor.beside(*(part for parts in found for part in parts)))
-
-
-def _logarithms(block: Tensor) -> Tensor:
-    return (block > 0.0).choose(block.op("Log"), np.nan)
-
-
 def _log(step: Any, data: GraphColumns) -> None:
     logs = _logarithms(data.block(step.columns) + float(step.offset))
     data.put(step.columns, logs / math.log(step.base))
-
-
-def _powered(logs: Tensor, powers: Tensor) -> Tensor:
-    """(exp(p u) - 1) / p, through exp(x) - 1 = tanh(x / 2) (exp(x) + 1), which does not cancel."""
-    x = logs * powers
-    curve = (x / 2.0).op("Tanh") * (x.op("Exp") + 1.0) / powers
-    return (powers.op("Abs") < LOG_WITHIN).choose(logs, curve)
 
 
 def _box_cox(step: Any, data: GraphColumns) -> None:
@@ -142,17 +158,38 @@ def _box_cox(step: Any, data: GraphColumns) -> None:
 
 
 def _yeo_johnson(step: Any, data: GraphColumns) -> None:
-    """log(1 + x) is log(u) x / (u - 1) with u = 1 + x as rounded, which keeps a tiny x exact."""
     block = data.block(step.columns)
-    u = block.op("Abs") + 1.0
-    logs = (u > 1.0).choose(u.op("Log") * (block / (u - 1.0)), block)
-    data.put(step.columns, _powered(logs, (block < 0.0).choose(step.lambdas - 2, step.lambdas)))
+    powers = (block < 0.0).choose(step.lambdas - 2, step.lambdas)
+    data.put(step.columns, _powered(_signed_log1p(block), powers))
+
+
+def _logarithms(block: Tensor) -> Tensor:
+    """Return the logarithms, with NaN where there is none."""
+    return (block > 0.0).choose(block.op("Log"), np.nan)
+
+
+def _signed_log1p(x: Tensor) -> Tensor:
+    """Return sign(x) log(1 + |x|) as log(u) x / (u - 1), u = 1 + |x|, which is exact near 0."""
+    u = x.op("Abs") + 1.0
+    return (u > 1.0).choose(u.op("Log") * (x / (u - 1.0)), x)
+
+
+def _powered(logs: Tensor, powers: Tensor) -> Tensor:
+    """Return (exp(p u) - 1) / p. The form exp(x) - 1 = tanh(x / 2) (exp(x) + 1) does not cancel."""
+    x = logs * powers
+    curve = (x / 2.0).op("Tanh") * (x.op("Exp") + 1.0) / powers
+    return (powers.op("Abs") < MAX_LOG_POWER).choose(logs, curve)
 
 
 TRANSLATIONS: dict[str, Callable[[Any, GraphColumns], None]] = {
     "normalize": _normalize,
     "range": _range,
+    "drop_wild": _drop_wild,
+    "clamp": _clamp,
+    "log_tails": _log_tails,
+    "ramps": _ramps,
     "dummy": _dummy,
+    "target_encode": _target_encode,
     "yeo_johnson": _yeo_johnson,
     "box_cox": _box_cox,
     "log": _log,
@@ -165,6 +202,8 @@ TRANSLATIONS: dict[str, Callable[[Any, GraphColumns], None]] = {
     "other": _pool,
     "pca": _pca,
     "categorical": _categorical,
-    "date": _date,
+    "date": date,
+    "date_cycles": date_cycles,
     "drop_missing": _drop_missing,
+    "indicate_missing": _indicate_missing,
 }

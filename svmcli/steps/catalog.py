@@ -2,26 +2,34 @@
 
 from svmcli.steps.categorical import Categorical
 from svmcli.steps.corr import Corr
-from svmcli.steps.date import Date
-from svmcli.steps.drop_missing import DropMissing
+from svmcli.steps.date import Date, DateCycles
 from svmcli.steps.dummy import Dummy
 from svmcli.steps.fingerprint import Fingerprint
 from svmcli.steps.impute import ImputeMean, ImputeMedian, ImputeMode
 from svmcli.steps.impute_knn import ImputeKnn
 from svmcli.steps.lincomb import Lincomb
 from svmcli.steps.log import Log
+from svmcli.steps.missing import DropMissing, IndicateMissing
 from svmcli.steps.pca import Pca
 from svmcli.steps.power import BoxCox, YeoJohnson
+from svmcli.steps.ramps import Ramps
 from svmcli.steps.relabel import Novel, Other, Unknown
 from svmcli.steps.rescale import Normalize, Range
 from svmcli.steps.step import Step
+from svmcli.steps.target_encode import TargetEncode
 from svmcli.steps.tfidf import Tfidf
 from svmcli.steps.variance import Nzv, Zv
+from svmcli.steps.wild import Clamp, DropWild, LogTails
 
 _ALL: tuple[type[Step], ...] = (
     Normalize,
     Range,
+    DropWild,
+    Clamp,
+    LogTails,
+    Ramps,
     Dummy,
+    TargetEncode,
     Zv,
     Nzv,
     Corr,
@@ -39,7 +47,9 @@ _ALL: tuple[type[Step], ...] = (
     Pca,
     Categorical,
     Date,
+    DateCycles,
     DropMissing,
+    IndicateMissing,
     Tfidf,
     Fingerprint,
 )

@@ -3,7 +3,7 @@
 from svmcli.control import Control
 from svmcli.steps.category import Category
 from svmcli.steps.columns import CATEGORY, NUMBER, SPARSE, Columns
-from svmcli.steps.step import FeatureOrigin, Finding, Step
+from svmcli.steps.step import FeatureOrigin, Step, TidyRow
 
 
 class Categorical(Step):
@@ -17,7 +17,7 @@ class Categorical(Step):
         labels = map(Category.from_numbers, data.values(numbers))
         return data.with_categories(dict(zip(numbers, labels, strict=True)))
 
-    def tidy(self) -> list[Finding]:
+    def tidy(self) -> list[TidyRow]:
         return [(name, "kind", CATEGORY) for name in self.columns]
 
     def trace(self, origins: dict[str, FeatureOrigin]) -> dict[str, FeatureOrigin]:

@@ -2,16 +2,19 @@
 
 from collections.abc import Sequence
 
+from svmcli.steps.dummy import DEFAULT_MAX_LEVELS
 from svmcli.steps.specs import StepSpec, step_spec
 
-_FEATURES_OF_KERNEL = {"minmax": "counts", "wl": "wl"}
+_FINGERPRINT_OF_KERNEL = {"minmax": "counts", "wl": "wl"}
+# These kernels fall to 0 with distance, so far from the data every prediction is the intercept.
+_LOCAL_KERNELS = ("rbf", "laplace", "matern", "bessel", "anova")
 
 
 def default_recipe(
     *,
     takes: str = "vector",
     kernel: str = "rbf",
-    task: str = "classification",
+    task: str | None = None,
     classic: bool = False,
     time: str | None = None,
     scale: bool = True,
@@ -22,29 +25,79 @@ def default_recipe(
     categorical: Sequence[str] = (),
     text: Sequence[str] = (),
     smiles: Sequence[str] = (),
+    ramps: bool = False,
 ) -> list[StepSpec]:
-    """The steps for these options, and for a kernel with this name and `KernelType.takes`.
+    """Return the steps for these options, and for a kernel with this name and `KernelType.takes`.
 
-    String and precomputed kernels get their columns untouched, so their recipe is empty; learn
-    it with `strings=True` for a string kernel.
+    `classic` asks for the recipe of release 0.2.0, and `time` names a date that orders the rows.
+    Without a `task`, no step learns from the target.
+    String and precomputed kernels get their columns untouched, so their recipe is empty.
     """
     if takes in ("string", "precomputed"):
         return []
-    features = _FEATURES_OF_KERNEL.get(kernel, "bits")
-    wanted = [
-        (categorical, step_spec("categorical", columns=list(categorical))),
-        (drop_missing, step_spec("drop_missing")),
-        (True, step_spec("date")),
-        (True, step_spec("impute_median")),
-        (True, step_spec("unknown")),
-        (True, step_spec("zv")),
-        # Splines start at 0, and are no kernel for negative numbers.
-        (scale, step_spec("range" if kernel == "spline" else "normalize")),
-        (True, step_spec("dummy", one_hot=True)),
-        (text, step_spec("tfidf", columns=list(text))),
-        (smiles, step_spec("fingerprint", columns=list(smiles), features=features)),
-        (nzv, step_spec("nzv")),
-        (corr is not None, step_spec("corr", threshold=corr or 0)),
-        (lincomb, step_spec("lincomb")),
-    ]
-    return [spec for used, spec in wanted if used]
+    steps = []
+    if categorical:
+        steps.append(step_spec("categorical", columns=list(categorical)))
+    if drop_missing:
+        steps.append(step_spec("drop_missing"))
+    if classic:
+        steps += _classic_steps(kernel, scale)
+    else:
+        steps += _date_steps(task, time)
+        steps += _number_steps(kernel, task, scale)
+    if ramps:
+        steps.append(step_spec("ramps", keep=True))
+    if not classic and task in ("classification", "regression"):
+        steps.append(step_spec("target_encode", min_levels=DEFAULT_MAX_LEVELS + 1, keep=True))
+    steps.append(step_spec("dummy", one_hot=True))
+    if text:
+        steps.append(step_spec("tfidf", columns=list(text)))
+    if smiles:
+        features = _FINGERPRINT_OF_KERNEL.get(kernel, "bits")
+        steps.append(step_spec("fingerprint", columns=list(smiles), features=features))
+    if nzv:
+        steps.append(step_spec("nzv"))
+    if corr is not None:
+        steps.append(step_spec("corr", threshold=corr))
+    if lincomb:
+        steps.append(step_spec("lincomb"))
+    return steps
+
+
+def _classic_steps(kernel: str, scale: bool) -> list[StepSpec]:
+    steps = [step_spec(name) for name in ("date", "impute_median", "unknown", "zv")]
+    if scale:
+        steps.append(step_spec("range" if kernel == "spline" else "normalize", sparse=False))
+    return steps
+
+
+def _date_steps(task: str | None, time: str | None) -> list[StepSpec]:
+    """A trend would make every later row a novelty, and new rows lie beyond the `time` column's."""
+    steps = []
+    if time is not None:
+        steps.append(step_spec("date_cycles", columns=[time], trend=False))
+    steps.append(step_spec("date_cycles", trend=task != "novelty"))
+    return steps
+
+
+def _number_steps(kernel: str, task: str | None, scale: bool) -> list[StepSpec]:
+    """In novelty detection, wild values, new extremes and broken constants are the signal."""
+    novelty = task == "novelty"
+    local = kernel in _LOCAL_KERNELS
+    steps = []
+    if scale and not novelty:
+        steps.append(step_spec("drop_wild"))
+    steps.append(step_spec("indicate_missing"))
+    if scale and local and not novelty:
+        steps.append(step_spec("clamp"))
+    if scale:
+        # A kernel that extrapolates keeps the column too, since the target may follow it in a line.
+        steps.append(step_spec("log_tails", keep=not local and not novelty))
+    steps += [step_spec("impute_median"), step_spec("unknown")]
+    if not novelty:
+        steps.append(step_spec("zv", rounding=True))
+    if scale and kernel == "spline":  # which is no kernel for negative numbers
+        steps.append(step_spec("range", sparse=False))
+    elif scale:
+        steps.append(step_spec("normalize", magnify=False, sparse=False))
+    return steps

@@ -10,7 +10,9 @@ from svmcli.files.room import require_room
 from svmcli.steps.columns import CATEGORY, Columns
 from svmcli.steps.relabel import unseen_notes
 from svmcli.steps.setting import Setting
-from svmcli.steps.step import Expansion, Finding
+from svmcli.steps.step import Expansion, TidyRow
+
+DEFAULT_MAX_LEVELS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +30,10 @@ class Dummy(Expansion):
     settings: ClassVar = {
         "one_hot": Setting(bool, False, "Give the first level an indicator too"),
         "max_levels": Setting(
-            int, 100, "With more levels than this, the rarest share the indicator `other`", 2
+            int,
+            DEFAULT_MAX_LEVELS,
+            "With more levels than this, the rarest share the indicator `other`",
+            2,
         ),
     }
     saved: ClassVar = {"levels": "levels", "slots": "slots"}
@@ -74,7 +79,10 @@ class Dummy(Expansion):
     def _by_column(self) -> list[tuple[str, list[str], list[str], list[int]]]:
         return list(zip(self.columns, self.outputs, self.levels, self.slots, strict=True))
 
-    def tidy(self) -> list[Finding]:
+    def known_levels(self, column: str) -> list[str]:
+        return self.levels[self.columns.index(column)] if column in self.columns else []
+
+    def tidy(self) -> list[TidyRow]:
         return [
             (name, f"sets {outputs[slot]}" if slot >= 0 else "sets no indicator", level)
             for name, outputs, levels, slots in self._by_column()

@@ -12,7 +12,7 @@ from svmcli.steps.category import Category
 from svmcli.steps.columns import CATEGORY, TEXT, Columns
 from svmcli.steps.molecules import count_morgan, count_subtrees, find_unparsed
 from svmcli.steps.setting import Setting
-from svmcli.steps.step import Expansion, Finding
+from svmcli.steps.step import Expansion, TidyRow
 
 _ROWS_NAMED = 20
 
@@ -78,7 +78,10 @@ class Fingerprint(Expansion):
             result = result.with_sparse(outputs, matrix).noting(_notes(data, name, bad), bad)
         return result
 
-    def tidy(self) -> list[Finding]:
+    def scaled_outputs(self) -> list[str]:
+        return self.all_outputs()
+
+    def tidy(self) -> list[TidyRow]:
         what = "subtree labels" if self.features == "wl" else f"Morgan {self.features}"
         return [(n, what, len(own)) for n, own in zip(self.columns, self.outputs, strict=True)]
 

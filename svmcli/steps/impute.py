@@ -10,7 +10,7 @@ from svmcli.errors import listed
 from svmcli.steps.columns import CATEGORY, NUMBER, Columns
 from svmcli.steps.relabel import with_gaps_named
 from svmcli.steps.statistics import mean_and_sd, medians
-from svmcli.steps.step import Finding, Step
+from svmcli.steps.step import Step, TidyRow
 
 _FEWEST_TO_REMARK = 10  # rows; in fewer, a column may well be empty by chance
 
@@ -35,7 +35,7 @@ class ImputeNumber(Step):
             return filled.noting([f"empty in every row, and filled from training: {listed(empty)}"])
         return filled
 
-    def tidy(self) -> list[Finding]:
+    def tidy(self) -> list[TidyRow]:
         return [(n, "fill", x) for n, x in zip(self.columns, self.fills.tolist(), strict=True)]
 
 
@@ -77,5 +77,5 @@ class ImputeMode(Step):
     def apply(self, data: Columns, control: Control) -> Columns:
         return with_gaps_named(data, dict(zip(self.columns, self.fills, strict=True)))
 
-    def tidy(self) -> list[Finding]:
+    def tidy(self) -> list[TidyRow]:
         return [(name, "fill", fill) for name, fill in zip(self.columns, self.fills, strict=True)]

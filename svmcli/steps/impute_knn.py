@@ -11,7 +11,7 @@ from svmcli.steps.columns import CACHED_CELLS, CATEGORY, NUMBER, Columns, spans
 from svmcli.steps.inputs import selected
 from svmcli.steps.setting import Setting
 from svmcli.steps.statistics import extremes
-from svmcli.steps.step import FeatureOrigin, Finding, Step, joint_columns
+from svmcli.steps.step import FeatureOrigin, Step, TidyRow, joint_columns
 
 _BYTES_PER_PAIR = 64
 
@@ -121,7 +121,10 @@ class ImputeKnn(Step):
             total += apart
         return np.divide(total, shared, out=np.full(total.shape, np.inf), where=shared > 0)
 
-    def tidy(self) -> list[Finding]:
+    def known_levels(self, column: str) -> list[str]:
+        return (self.levels[self.stored.index(column)] or []) if column in self.stored else []
+
+    def tidy(self) -> list[TidyRow]:
         counts = dict(zip(self.stored, (~np.isnan(self.donors)).sum(axis=1).tolist(), strict=True))
         return [(name, "training rows to fill from", counts[name]) for name in self.columns]
 

@@ -10,7 +10,7 @@ from svmcli.control import Control
 from svmcli.errors import SvmError, listed
 from svmcli.steps.columns import NUMBER, Columns
 from svmcli.steps.setting import Setting
-from svmcli.steps.step import FeatureOrigin, Finding, Step
+from svmcli.steps.step import FeatureOrigin, Step, TidyRow
 
 
 class Curve(Step):
@@ -63,5 +63,5 @@ class Log(Curve):
         block /= math.log(self.base)
         return data.with_numbers(self.columns, block).noting(notes)
 
-    def tidy(self) -> list[Finding]:
+    def tidy(self) -> list[TidyRow]:
         return [(name, key, getattr(self, key)) for name in self.columns for key in self.settings]

@@ -9,7 +9,7 @@ from svmcli.blas import serial_blas
 from svmcli.control import Control
 from svmcli.steps.columns import NUMBER, SPARSE, Columns
 from svmcli.steps.setting import Setting
-from svmcli.steps.step import FeatureOrigin, Finding, Step, joint_columns
+from svmcli.steps.step import FeatureOrigin, Step, TidyRow, joint_columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,8 +45,8 @@ class Pca(Step):
             scores = data.matrix(self.columns) @ self.loadings
         return data.without(self.columns).with_numbers(self.outputs, np.ascontiguousarray(scores.T))
 
-    def tidy(self) -> list[Finding]:
-        found: list[Finding] = []
+    def tidy(self) -> list[TidyRow]:
+        found: list[TidyRow] = []
         for output, sdev, loadings in zip(self.outputs, self.sdev, self.loadings.T, strict=True):
             pairs = zip(self.columns, loadings.tolist(), strict=True)
             found += [(output, "sdev", float(sdev)), *((n, f"in {output}", x) for n, x in pairs)]

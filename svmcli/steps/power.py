@@ -10,9 +10,9 @@ import numpy as np
 from svmcli.control import Control
 from svmcli.steps.columns import Columns
 from svmcli.steps.log import Curve
-from svmcli.steps.step import Finding
+from svmcli.steps.step import TidyRow
 
-LOG_WITHIN = 1e-3
+MAX_LOG_POWER = 1e-3
 _LIMIT = 5.0
 _FEWEST_VALUES = 5
 _MIN_SPREAD = 1e-9
@@ -22,7 +22,7 @@ _NARROWINGS = 30  # 10 x 0.618^30 = 5e-6
 
 @dataclass(frozen=True, eq=False)
 class Power(Curve):
-    """With u = `signed_logs`, x becomes (exp(p u) - 1) / p, or u where |p| < LOG_WITHIN.
+    """With u = `signed_logs`, x becomes (exp(p u) - 1) / p, or u where |p| < MAX_LOG_POWER.
 
     p is the column's lambda, and for Yeo-Johnson's negative values, lambda - 2.
     skipped: the columns left as they are, each with the reason.
@@ -63,9 +63,9 @@ class Power(Curve):
         block = _transformed(logs, self.lambdas[:, None] - shifts)
         return data.with_numbers(self.columns, block).noting(notes)
 
-    def tidy(self) -> list[Finding]:
+    def tidy(self) -> list[TidyRow]:
         pairs = zip(self.columns, self.lambdas.tolist(), strict=True)
-        found: list[Finding] = [(name, "lambda", value) for name, value in pairs]
+        found: list[TidyRow] = [(name, "lambda", value) for name, value in pairs]
         return found + [(name, "left as it is", why) for name, why in self.skipped]
 
 
@@ -91,7 +91,7 @@ class YeoJohnson(Power):
 
 def _transformed(logs: np.ndarray, powers: np.ndarray) -> np.ndarray:
     with np.errstate(all="ignore"):
-        return np.where(np.abs(powers) < LOG_WITHIN, logs, np.expm1(powers * logs) / powers)
+        return np.where(np.abs(powers) < MAX_LOG_POWER, logs, np.expm1(powers * logs) / powers)
 
 
 def _drowned(logs: np.ndarray, powers: np.ndarray) -> bool:

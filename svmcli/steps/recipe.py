@@ -151,6 +151,8 @@ def learn_steps(
                 target = replace(target, origins=_origins(inputs, steps))
             learn = partial(_learn_step, spec, data, columns, control, target)
             step = memo(position, learn) if memo else learn()
+            if not step.columns and not step.tidy():
+                continue
             kinds_before = data.kinds
             data = data.noting(step.remarks())
             if isinstance(step, SupervisedStep) and target is not None:

@@ -10,7 +10,7 @@ from svmcli.files.selectors import fold
 from svmcli.steps.category import Category
 from svmcli.steps.columns import CATEGORY, Columns
 from svmcli.steps.setting import Setting
-from svmcli.steps.step import Finding, Step
+from svmcli.steps.step import Step, TidyRow
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +27,7 @@ class Unknown(Step):
     def apply(self, data: Columns, control: Control) -> Columns:
         return with_gaps_named(data, dict.fromkeys(self.columns, self.level))
 
-    def tidy(self) -> list[Finding]:
+    def tidy(self) -> list[TidyRow]:
         return [(name, "fill", self.level) for name in self.columns]
 
 
@@ -53,10 +53,13 @@ class Pool(Step):
             pooled[name] = self._pooled(data.categories[name], set(kept))
         return data.with_categories(pooled).noting(notes)
 
+    def known_levels(self, column: str) -> list[str]:
+        return self.seen[self.columns.index(column)] if column in self.columns else []
+
     def _pooled(self, column: Category, kept: set[str]) -> Category:
         return column.renamed(lambda text: text if text in kept else self.level)
 
-    def tidy(self) -> list[Finding]:
+    def tidy(self) -> list[TidyRow]:
         return [
             (name, "kept" if text in stays else f"pooled as {self.level}", text)
             for name, stays, seen in zip(self.columns, map(set, self.kept), self.seen, strict=True)

@@ -1,48 +1,116 @@
 """Steps that shift and scale each numeric column."""
 
+from abc import abstractmethod
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from svmcli.control import Control
-from svmcli.steps.columns import NUMBER, Columns
-from svmcli.steps.statistics import extremes, mean_and_sd
-from svmcli.steps.step import FeatureOrigin, Finding, Step
+from svmcli.steps.category import positions
+from svmcli.steps.columns import NUMBER, SPARSE, Columns
+from svmcli.steps.setting import Setting
+from svmcli.steps.statistics import (
+    constant_but_for_rounding,
+    extremes,
+    mean_and_sd,
+    sparse_extremes,
+    sparse_sd,
+)
+from svmcli.steps.step import FeatureOrigin, Step, TidyRow
+
+# Sparse columns with at least this share of non-zeros are made dense, so that they can be shifted.
+_MIN_DENSITY = 0.1
+# A column of two values is a rare flag if one of them is in under this share of the rows.
+_RARE_SHARE = 0.05
+# A constant column's scale is at least this share of its value, so that rounding is not magnified.
+_MIN_RELATIVE_SCALE = 1e-4
+
+_SPARSE_SETTING = Setting(
+    bool, True, "Also scale LIBSVM input; if it is under a tenth full, zeros stay zeros"
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Rescale(Step):
-    """Each column becomes (x - centre) / scale."""
+    """A step under which each column becomes (x - centre) / scale.
 
-    takes = (NUMBER,)
-    saved: ClassVar = {"centre": "centre", "scale": "scale"}
+    stays_sparse: whether sparse columns are only divided, with a centre of 0, or made dense.
+    """
+
+    takes = (NUMBER, SPARSE)
+    saved: ClassVar = {"centre": "centre", "scale": "scale", "stays_sparse": "stays_sparse"}
+    rescales = True
 
     centre: np.ndarray
     scale: np.ndarray
+    stays_sparse: bool = False
 
-    def rescaled(self, data: Columns) -> np.ndarray:
+    @classmethod
+    @abstractmethod
+    def dense_scaling(cls, block: np.ndarray, settings: Any) -> np.ndarray:
+        """Return (2, columns), the centres and scales of a block (columns, rows)."""
+
+    @classmethod
+    @abstractmethod
+    def sparse_scale(cls, matrix: Any) -> np.ndarray:
+        """Return (columns,), the scales of a csr_array (rows, columns)."""
+
+    @classmethod
+    def learn(cls, data: Columns, columns: list[str], control: Control, settings: Any) -> Self:
+        dense, sparse = data.by_storage(columns)
+        sparse = sparse if settings.sparse else []
+        stays_sparse = False
+        if sparse:
+            matrix = data.matrix(sparse)
+            stays_sparse = matrix.count_nonzero() < _MIN_DENSITY * len(data) * len(sparse)
+        pieces = data.pieces(dense if stays_sparse else dense + sparse)
+        parts = [np.empty((2, 0)), *(cls.dense_scaling(piece, settings) for piece in pieces)]
+        if stays_sparse:
+            parts.append(np.array([np.zeros(len(sparse)), cls.sparse_scale(matrix)]))
+        centre, scale = np.hstack(parts)
+        scale = np.where(scale > 0, scale, 1.0)
+        return cls(dense + sparse, np.nan_to_num(centre), scale, bool(stays_sparse))
+
+    def limited(self, values: np.ndarray, centred: bool) -> np.ndarray:
+        """Return rescaled values within the step's limits, if it has any. It may write to them."""
+        return values
+
+    def apply(self, data: Columns, control: Control) -> Columns:
+        dense, sparse = data.by_storage(self.columns)
+        shifted = dense if self.stays_sparse else self.columns
         with np.errstate(over="ignore"):
-            block = data.values(self.columns) - self.centre[:, None]
-            block /= self.scale[:, None]
-        return block
+            block = data.values(shifted) - self.centre[: len(shifted), None]
+            block /= self.scale[: len(shifted), None]
+            block = self.limited(block, centred=True)
+            data = data.with_numbers(dense, block[: len(dense)])
+            if self.stays_sparse:
+                return self._with_sparse_divided(data, sparse, self.scale[len(dense) :])
+        return data.without(sparse).with_numbers(sparse, block[len(dense) :])
 
-    def by_column(self) -> list[tuple[str, float, float]]:
+    def _with_sparse_divided(self, data: Columns, names: list[str], scales: np.ndarray) -> Columns:
+        matrix = data.sparse.copy()
+        place = positions(data.sparse_names, names)[matrix.indices]
+        own = place >= 0
+        matrix.data[own] = self.limited(matrix.data[own] / scales[place[own]], centred=False)
+        return replace(data, sparse=matrix)
+
+    def _by_column(self) -> list[tuple[str, float, float]]:
         return list(zip(self.columns, self.centre.tolist(), self.scale.tolist(), strict=True))
 
-    def tidy(self) -> list[Finding]:
-        return [
-            (name, what, value)
-            for name, centre, scale in self.by_column()
-            for what, value in (("centre", centre), ("scale", scale))
-        ]
+    def tidy(self) -> list[TidyRow]:
+        rows: list[TidyRow] = []
+        for name, centre, scale in self._by_column():
+            rows += [(name, "centre", centre), (name, "scale", scale)]
+        return rows
 
     def trace(self, origins: dict[str, FeatureOrigin]) -> dict[str, FeatureOrigin]:
-        return {
-            name: replace(old, centre=old.centre + centre * old.scale, scale=old.scale * scale)
-            for name, centre, scale in self.by_column()
-            for old in [origins[name]]
-        }
+        traced = {}
+        for name, centre, scale in self._by_column():
+            old = origins[name]
+            total_centre = old.centre + centre * old.scale
+            traced[name] = FeatureOrigin(old.columns, total_centre, old.scale * scale, old.raw)
+        return traced
 
 
 class Normalize(Rescale):
@@ -52,26 +120,63 @@ class Normalize(Rescale):
     """
 
     name = "normalize"
+    settings: ClassVar = {
+        "magnify": Setting(
+            bool, True, "If false, rare 0/1 columns and mere rounding errors are not scaled up"
+        ),
+        "sparse": _SPARSE_SETTING,
+    }
 
     @classmethod
-    def learn(cls, data: Columns, columns: list[str], control: Control, settings: Any) -> Self:
-        centre, scale = np.hstack([mean_and_sd(piece) for piece in data.pieces(columns)])
-        return cls(columns, np.nan_to_num(centre), np.where(scale > 0, scale, 1.0))
+    def dense_scaling(cls, block: np.ndarray, settings: Any) -> np.ndarray:
+        mean, sd = mean_and_sd(block)
+        if settings.magnify:
+            return np.array([mean, sd])
+        low, high = extremes(block)
+        scale = np.where(_rare_flags(block, mean, low, high), high - low, sd)
+        constant = constant_but_for_rounding(block, low, high)
+        scale[constant] = _scale_of_constants(np.where(low * high > 0, mean, 0)[constant])
+        return np.array([mean, scale])
 
-    def apply(self, data: Columns, control: Control) -> Columns:
-        return data.with_numbers(self.columns, self.rescaled(data))
+    @classmethod
+    def sparse_scale(cls, matrix: Any) -> np.ndarray:
+        return sparse_sd(matrix)
+
+
+def _rare_flags(
+    block: np.ndarray, mean: np.ndarray, low: np.ndarray, high: np.ndarray
+) -> np.ndarray:
+    """Return which columns have two values, one of them rare."""
+    rare = np.minimum(mean - low, high - mean) < _RARE_SHARE * (high - low)
+    places = np.flatnonzero(rare)
+    values = block[places]
+    rare[places] = ~((values > low[places, None]) & (values < high[places, None])).any(axis=1)
+    return rare
+
+
+def _scale_of_constants(values: np.ndarray) -> np.ndarray:
+    """Return 1, unless a constant is so small or so large that another unit suits it better."""
+    size = np.where(values == 0, 1, np.abs(values))
+    return np.clip(1, _MIN_RELATIVE_SCALE * size, size)
 
 
 class Range(Rescale):
-    """Map the training range to [0, 1], and clip new values to it."""
+    """Map the training range to [0, 1], and clip new values to it.
+
+    Columns that stay sparse are divided by their largest absolute value, and clipped to [-1, 1].
+    """
 
     name = "range"
+    settings: ClassVar = {"sparse": _SPARSE_SETTING}
 
     @classmethod
-    def learn(cls, data: Columns, columns: list[str], control: Control, settings: Any) -> Self:
-        low, high = extremes(data.values(columns))
-        return cls(columns, np.nan_to_num(low), np.where(high > low, high - low, 1.0))
+    def dense_scaling(cls, block: np.ndarray, settings: Any) -> np.ndarray:
+        low, high = extremes(block)
+        return np.array([low, high - low])
 
-    def apply(self, data: Columns, control: Control) -> Columns:
-        block = self.rescaled(data)
-        return data.with_numbers(self.columns, np.clip(block, 0, 1, out=block))
+    @classmethod
+    def sparse_scale(cls, matrix: Any) -> np.ndarray:
+        return np.abs(sparse_extremes(matrix)).max(axis=0)
+
+    def limited(self, values: np.ndarray, centred: bool) -> np.ndarray:
+        return np.clip(values, 0 if centred else -1, 1, out=values)

@@ -15,7 +15,6 @@ from svmcli.steps.setting import Setting
 
 TidyRow = tuple[str, str, Any]
 """A line of `tidy`: the column, what was learned about it, and the value."""
-Finding = TidyRow
 
 COLUMNS = Setting(
     list,
@@ -147,6 +146,10 @@ class Step(ABC):
     def trace(self, origins: dict[str, FeatureOrigin]) -> dict[str, FeatureOrigin]:
         """Return the origins of the columns that this step adds or changes, given earlier ones."""
         return {}
+
+    def known_levels(self, column: str) -> list[str]:
+        """Return the levels of a category that the step saw in training and looks for."""
+        return []
 
     def scaled_outputs(self) -> list[str]:
         """Return the new columns that are on a suitable scale already, such as word weights."""

@@ -13,7 +13,7 @@ from svmcli.steps.bag import Bag, unit_rows
 from svmcli.steps.category import Levels, positions
 from svmcli.steps.columns import CATEGORY, TEXT, Columns
 from svmcli.steps.setting import Setting
-from svmcli.steps.step import Expansion, Finding
+from svmcli.steps.step import Expansion, TidyRow
 
 _ASCII_WORD = re.compile(r"\w+")
 _UNSPACED = r"\u3041-\u30fa\u3400-\u9fff"  # kana and Chinese characters
@@ -79,7 +79,10 @@ class Tfidf(Expansion):
             result = result.with_sparse(self.outputs[place], weights)
         return result
 
-    def tidy(self) -> list[Finding]:
+    def scaled_outputs(self) -> list[str]:
+        return self.all_outputs()
+
+    def tidy(self) -> list[TidyRow]:
         pairs = zip(self.columns, self.vocabularies, strict=True)
         return [(name, "words", len(vocabulary)) for name, vocabulary in pairs]
 

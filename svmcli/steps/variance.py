@@ -7,7 +7,7 @@ import numpy as np
 from svmcli.control import Control
 from svmcli.steps.columns import CATEGORY, DATE, NUMBER, SPARSE, Columns
 from svmcli.steps.setting import Setting
-from svmcli.steps.statistics import extremes
+from svmcli.steps.statistics import constant_but_for_rounding, extremes
 from svmcli.steps.step import Filter
 
 _CONSTANT = "under two distinct values"
@@ -19,13 +19,21 @@ class Zv(Filter):
     name = "zv"
     takes = (NUMBER, SPARSE, CATEGORY, DATE)
     drops = "constant columns"
+    settings: ClassVar = {
+        "rounding": Setting(bool, False, "Also drop numbers that vary only by rounding error")
+    }
 
     @classmethod
     def learn(cls, data: Columns, columns: list[str], control: Control, settings: Any) -> Self:
         dense, sparse = data.by_storage(columns)
         numbers = [name for name in dense if name not in data.categories]
         labels = [name for name in dense if name in data.categories]
-        varies = [np.less(*extremes(data.values(names))) for names in (numbers, labels)]
+        block = data.values(numbers)
+        low, high = extremes(block)
+        varies = [
+            ~constant_but_for_rounding(block, low, high) if settings.rounding else low < high,
+            np.less(*extremes(data.values(labels))),
+        ]
         if sparse:
             varies.append(_frequencies(*_sparse_runs(data.matrix(sparse)), len(sparse))[0] > 1)
         names = numbers + labels + sparse

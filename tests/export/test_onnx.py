@@ -11,7 +11,7 @@ import svmcli
 from svmcli.errors import SvmError
 from svmcli.export import graph, to_onnx
 from svmcli.export.dates import date_parts
-from svmcli.export.machine import KERNEL_VALUES
+from svmcli.export.decision import KERNEL_VALUES
 from svmcli.export.steps import TRANSLATIONS
 from svmcli.steps.catalog import STEPS
 from svmcli.steps.date import PARTS
@@ -41,7 +41,7 @@ def run(proto, frame):
 
 
 def assert_same(model, frame):
-    calibrated = model.rule.calibration is not None
+    calibrated = model.calibrated
     found = run(to_onnx(model), frame)
     expected = model.predict(frame, proba=calibrated)
     assert list(found) == ["prediction", "probabilities"][: 1 + calibrated]

@@ -8,7 +8,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from svmcli.errors import SvmError
-from svmcli.files.archive import read_archive, write_archive
+from svmcli.files.archive import load_archive, save_archive
 from svmcli.steps import STEPS, Columns, Recipe, parse_recipe
 from svmcli.steps.recipe import learn_steps
 from tests.steps.tables import frame_of, learned, table
@@ -53,7 +53,7 @@ def entries(name):
 
 
 def saved(recipe, path):
-    write_archive(path, recipe.state())
+    save_archive(path, recipe.state())
     return path.read_bytes()
 
 
@@ -83,7 +83,7 @@ def test_training_rows_come_out_as_when_applied(name, frame):
 def test_survives_saving(name, frame, tmp_path):
     recipe = learned(entries(name), table(frame.iloc[TRAINING]))
     first = saved(recipe, tmp_path / "a")
-    loaded = Recipe.from_state(read_archive(tmp_path / "a"))
+    loaded = Recipe.from_state(load_archive(tmp_path / "a")[1])
     sent = pickle.loads(pickle.dumps(Columns.of(table(frame))))
     expected = frame_of(recipe.transform(table(frame)))
     assert_frame_equal(frame_of(loaded.transform(sent)), expected, check_exact=True)

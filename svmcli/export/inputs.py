@@ -1,0 +1,80 @@
+"""The inputs of an ONNX graph, cleaned as the table reader cleans a file's cells."""
+
+import unicodedata
+from collections.abc import Iterable
+from itertools import product
+
+import numpy as np
+
+from svmcli.export.graph import Graph, Tensor
+from svmcli.files.cells.numbers import read_number
+from svmcli.files.cells.spellings import respellings
+from svmcli.files.options import Format
+from svmcli.steps.columns import CATEGORY, TEXT
+from svmcli.workflow.fitted.model import Model
+
+GAP = ""
+"""The string that stands for a missing category."""
+
+_NO_BREAK_SPACE = "\u00a0"
+# With up to this many spaces, a level is matched whichever of them are no-break spaces (2^n forms).
+_MAX_MIXED_SPACES = 5
+
+
+def declare_inputs(graph: Graph, model: Model) -> dict[str, Tensor]:
+    """Add an input for each raw column, and return the cleaned values, each of shape (rows, 1)."""
+    steps = [step for member in model.members for step in member.recipe.steps]
+    inputs = {}
+    for name, kind in model.inputs.items():
+        column_format = model.formats.get(name, {})
+        if kind in (CATEGORY, TEXT):
+            levels = [level for step in steps for level in step.known_levels(name)]
+            inputs[name] = _clean_text(graph.input(name, object), column_format, levels)
+        else:
+            inputs[name] = _clean_numbers(graph.input(name, float), column_format)
+    return inputs
+
+
+def _clean_text(column: Tensor, column_format: Format, levels: list[str]) -> Tensor:
+    """Turn markers into gaps, and other spellings of a level into that level.
+
+    ONNX has no operator that normalises Unicode, so each spelling is listed and looked up.
+    """
+    meanings = {}
+    for level in column_format.get("spellings", ()):
+        meanings |= dict.fromkeys(respellings(level), level)
+    meanings |= {level: level for level in levels}
+    meanings |= column_format.get("slips", {})
+    meanings |= dict.fromkeys(column_format.get("na", ()), GAP)
+    replacements = {
+        form: meaning
+        for text, meaning in meanings.items()
+        for form in _unicode_forms(text)
+        if form != meaning
+    }
+    if not replacements:
+        return column
+    places = column.places_in(list(replacements))
+    return (places < 0).choose(column, places.pick(list(replacements.values())))
+
+
+def _unicode_forms(text: str) -> Iterable[str]:
+    """Yield the text with composed and decomposed accents, and with plain and no-break spaces."""
+    for form in dict.fromkeys([text, unicodedata.normalize("NFD", text)]):
+        first, *words = form.split(" ")
+        choices: Iterable[Iterable[str]]
+        if len(words) <= _MAX_MIXED_SPACES:
+            choices = product([" ", _NO_BREAK_SPACE], repeat=len(words))
+        else:
+            plain = " " * len(words)
+            single = [plain[:at] + _NO_BREAK_SPACE + plain[at + 1 :] for at in range(len(words))]
+            choices = [plain, _NO_BREAK_SPACE * len(words), *single]
+        for spaces in choices:
+            yield first + "".join(space + word for space, word in zip(spaces, words, strict=True))
+
+
+def _clean_numbers(column: Tensor, column_format: Format) -> Tensor:
+    """Turn a number that was named with --na, such as -999, into a gap."""
+    for marker in filter(None, map(read_number, column_format.get("na", ()))):
+        column = column.op("Equal", marker.point).choose(np.nan, column)
+    return column
