@@ -40,7 +40,7 @@ def _clean_text(column: Tensor, column_format: Format, levels: list[str]) -> Ten
 
     ONNX has no operator that normalises Unicode, so each spelling is listed and looked up.
     """
-    meanings = {}
+    meanings: dict[str, str] = {}
     for level in column_format.get("spellings", ()):
         meanings |= dict.fromkeys(respellings(level), level)
     meanings |= {level: level for level in levels}

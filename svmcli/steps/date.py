@@ -118,7 +118,8 @@ class DateCycles(Expansion):
             seconds = data.values([name])
             for part in self.parts[place]:
                 if part == TREND:
-                    held, beyond = clamp(seconds, self.first[[place]], self.last[[place]], [name])
+                    limits = self.first[[place]], self.last[[place]]
+                    held, beyond = clamp(seconds, *limits, [name], data.usable)
                     numbers.append(held[0] / SECONDS_PER_DAY)
                     notes += beyond
                 else:

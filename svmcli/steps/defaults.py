@@ -87,15 +87,15 @@ def _number_steps(kernel: str, task: str | None, scale: bool) -> list[StepSpec]:
     steps = []
     if scale and not novelty:
         steps.append(step_spec("drop_wild"))
-    steps.append(step_spec("indicate_missing"))
+    steps += [step_spec("indicate_missing"), step_spec("unknown")]
+    if not novelty:
+        steps.append(step_spec("zv", rounding=True))
     if scale and local and not novelty:
         steps.append(step_spec("clamp"))
     if scale:
         # A kernel that extrapolates keeps the column too, since the target may follow it in a line.
         steps.append(step_spec("log_tails", keep=not local and not novelty))
-    steps += [step_spec("impute_median"), step_spec("unknown")]
-    if not novelty:
-        steps.append(step_spec("zv", rounding=True))
+    steps.append(step_spec("impute_median"))
     if scale and kernel == "spline":  # which is no kernel for negative numbers
         steps.append(step_spec("range", sparse=False))
     elif scale:

@@ -81,32 +81,31 @@ class Clamp(Limits):
 
     def apply(self, data: Columns, control: Control) -> Columns:
         block = data.values(self.columns)
-        clamped, notes = clamp(block, self.low, self.high, self.columns)
+        clamped, notes = clamp(block, self.low, self.high, self.columns, data.usable)
         if clamped is block:
             return data
         return data.with_numbers(self.columns, clamped).noting(notes)
 
 
 def clamp(
-    block: np.ndarray, low: np.ndarray, high: np.ndarray, names: list[str]
+    block: np.ndarray, low: np.ndarray, high: np.ndarray, names: list[str], usable: np.ndarray
 ) -> tuple[np.ndarray, list[str]]:
-    """Return `block` (names, rows) within its limits, and a note on the rows far beyond them."""
-    if not block.size:
-        return block, []
-    least, greatest = extremes(block)
-    with np.errstate(over="ignore"):
-        excess = np.fmax(low - least, greatest - high)
-        far = excess > _NOTED_DISTANCE * (high - low)
-    if not (excess > 0).any():
-        return block, []
+    """Return `block` (names, rows) within its limits, and a note on usable rows beyond them."""
     beyond = (block < low[:, None]) | (block > high[:, None])
+    if not beyond.any():
+        return block, []
+    clamped = np.clip(block, low[:, None], high[:, None])
+    beyond &= usable
+    with np.errstate(over="ignore", invalid="ignore"):
+        excess = np.abs(block - clamped).max(axis=1, initial=0, where=beyond)
+        far = excess > _NOTED_DISTANCE * (high - low)
     many = beyond.sum(axis=1) >= max(_NOTED_ROW_SHARE * block.shape[1], _MIN_NOTED_ROWS)
     noted = np.flatnonzero(far | many)
     note = (
         "rows beyond the training range, which count as being at its edge: "
         f"{beyond[noted].any(axis=0).sum()} (in {listed(names[place] for place in noted)})"
     )
-    return np.clip(block, low[:, None], high[:, None]), [note] if len(noted) else []
+    return clamped, [note] if len(noted) else []
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from svmcli.files.table import Table
-from svmcli.steps import parse_recipe
+from svmcli.steps import Supervision, parse_recipe
 from svmcli.steps.recipe import learn_steps
 
 
@@ -39,7 +39,13 @@ def frame_of(data):
 
 
 def learned(entries, training, **options):
+    options.setdefault("target", any_target(training))
     return learn_steps(parse_recipe(entries), training, **options)[0]
+
+
+def any_target(training):
+    """Return a target for a step that needs one. It is the same for a row in any first rows."""
+    return Supervision("regression", np.arange(len(training)) % 3 + np.arange(len(training)) / 50)
 
 
 def baked(entries, training, new=None, **options):

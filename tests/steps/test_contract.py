@@ -1,6 +1,7 @@
 """What every step must do. A new step joins these tests by its entry in STEPS."""
 
 import pickle
+from dataclasses import fields
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from svmcli.errors import SvmError
 from svmcli.files.archive import load_archive, save_archive
 from svmcli.steps import STEPS, Columns, Recipe, parse_recipe
 from svmcli.steps.recipe import learn_steps
-from tests.steps.tables import frame_of, learned, table
+from tests.steps.tables import any_target, frame_of, learned, table
 
 TRAINING = np.arange(50)
 SETTINGS = {
@@ -32,9 +33,10 @@ def frame():
     frame = pd.DataFrame(
         {
             "size": size,
-            "colour": rng.choice(["red", "green", "blue"], 60),
+            "colour": ["red", "green", "blue"] * 20,
             "twice": 2 * size,
             "gappy": np.where(np.arange(60) % 7 == 3, np.nan, rng.normal(size=60)),
+            "marked": np.where(np.arange(60) % 9 == 4, 9999, rng.uniform(size=60)),
             "constant": 0.1,
             "rare": np.arange(60) == 5,
             "when": pd.date_range("2020-02-27", periods=60, freq="31h"),
@@ -76,7 +78,9 @@ def test_learns_from_training_rows_only(name, frame, tmp_path):
 
 
 def test_training_rows_come_out_as_when_applied(name, frame):
-    recipe, data = learn_steps(parse_recipe(entries(name)), table(frame))
+    if name == "target_encode":
+        pytest.skip("it cross-fits the training rows")
+    recipe, data = learn_steps(parse_recipe(entries(name)), table(frame), target=any_target(frame))
     assert_frame_equal(frame_of(data), frame_of(recipe.transform(table(frame))), check_exact=True)
 
 
@@ -139,6 +143,11 @@ def test_every_feature_has_an_origin(name, frame):
     origins = recipe.origins()
     assert len(origins) == len(recipe.features)
     assert all(origin.columns and set(origin.columns) <= set(frame) for origin in origins)
+
+
+def test_every_field_has_a_saved_key(name):
+    step = STEPS[name]
+    assert sorted(step.saved_fields().values()) == sorted(field.name for field in fields(step))
 
 
 def test_defaults_pass_their_own_checks(name):
