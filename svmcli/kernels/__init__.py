@@ -1,7 +1,12 @@
-"""Kernels, and blocks of their values. Importing this loads neither numba nor scipy."""
+"""Kernels, and the operators that compute their values.
+
+`table` lists the kernels, `operator` is what a solver sees, and `cpu` is that on the CPU.
+Importing the package loads neither numba nor scipy.
+"""
 
 from svmcli.kernels.gamma import GAMMA_RULES
 from svmcli.kernels.kernel import Kernel, KernelType, Rows
+from svmcli.kernels.ranges import OutOfRange
 from svmcli.kernels.table import ALIASES, KERNELS, kernel_name, make_kernel
 
 __all__ = [
@@ -10,6 +15,7 @@ __all__ = [
     "KERNELS",
     "Kernel",
     "KernelType",
+    "OutOfRange",
     "Rows",
     "kernel_name",
     "make_kernel",

@@ -1,6 +1,11 @@
-"""The one way in which this package asks numba to compile a function."""
+"""The one way in which this package asks numba to compile a function.
+
+This is the only file that uses numba's private parts, and pyproject.toml caps numba's version for
+their sake: its options for leaner code, and its cache, which has no public way to survive damage.
+"""
 
 import logging
+import pickle
 import sys
 import zlib
 from collections.abc import Callable
@@ -10,31 +15,21 @@ from typing import Any
 
 import numba
 from numba.core import event
-
-
-@cache
-def _checksum(module: str) -> int:
-    """Of a module and of those in this package whose functions it may compile into its own."""
-    home = sys.modules[module]
-    found = (getattr(value, "__module__", "") for value in vars(home).values())
-    others = {name for name in found if str(name).startswith("svmcli.")} - {module, __name__}
-    return zlib.crc32(Path(str(home.__file__)).read_bytes(), sum(map(_checksum, others)) % 2**32)
+from numba.core.caching import FunctionCache
+from numba.core.serialize import dumps
 
 
 def compiled(function: Callable[..., Any], release_gil: bool = True) -> Any:
-    """Compile on first use, and keep the machine code on disk where a folder is writable."""
-    # numba's cache notices edits to a function's own file only; a new name makes it see the rest.
+    """Compile a function on first use, and keep the machine code on disk if that is possible."""
+    # numba's cache notices edits to a function's own file only. A new name makes it see the rest.
     function.__qualname__ += f"_{_checksum(function.__module__):08x}"
-    options: dict[str, Any] = {
-        "nogil": release_gil,
-        "error_model": "numpy",
-        "no_cfunc_wrapper": True,
-    }
+    options: dict[str, Any] = {"nogil": release_gil, "no_cfunc_wrapper": True}
+    dispatcher: Any = numba.njit(function, error_model="numpy", **options)
     try:
-        return numba.njit(function, cache=True, **options)
-    except RuntimeError:
-        ANNOUNCER.kept = False
-        return numba.njit(function, **options)
+        dispatcher._cache = _TolerantCache(function)
+    except (RuntimeError, OSError):
+        COMPILATION.can_store = False
+    return dispatcher
 
 
 def brief(function: Callable[..., Any]) -> Any:
@@ -48,27 +43,83 @@ def inner(function: Callable[..., Any]) -> Any:
     return numba.njit(function, error_model="numpy", **options)
 
 
-class _Announcer(event.Listener):
-    """Explains the pause, once, when a function of this package is not in the cache.
+@cache
+def _checksum(module: str) -> int:
+    """Return a checksum of a module, and of those of ours whose functions it may compile in."""
+    home = sys.modules[module]
+    found = (getattr(value, "__module__", "") for value in vars(home).values())
+    others = {name for name in found if str(name).startswith("svmcli.")} - {module, __name__}
+    return zlib.crc32(Path(str(home.__file__)).read_bytes(), sum(map(_checksum, others)) % 2**32)
 
-    kept: whether compiled code can be stored. primed: whether all of it has been compiled.
+
+class _TolerantCache(FunctionCache):
+    """numba's cache of one function, where a failure costs a compilation and nothing more."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file: Any = _CheckedFiles(self._cache_file)
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        try:
+            super().save_overload(signature, result)
+        except OSError:
+            COMPILATION.can_store = False
+
+
+class _CheckedFiles:
+    """The files of a numba cache, with each entry stored beside its key and a checksum.
+
+    Machine code that is damaged, or that two racing processes filed under the wrong key, would
+    crash the process if it were loaded.
     """
 
-    said = False
-    kept = True
-    primed = False
+    def __init__(self, files: Any) -> None:
+        self._files = files
+        self.flush = files.flush
+
+    def load(self, key: Any) -> Any:
+        """Return the entry, or None if it is missing or damaged."""
+        try:
+            stored_key, checksum, payload = self._files.load(key)
+            is_sound = stored_key == key and checksum == zlib.crc32(payload)
+            return pickle.loads(payload) if is_sound else None
+        except Exception:  # A damaged pickle can raise nearly anything.
+            return None
+
+    def save(self, key: Any, entry: Any) -> None:
+        """Store the entry. An index that cannot be read is replaced."""
+        payload = dumps(entry)
+        record = key, zlib.crc32(payload), payload
+        try:
+            self._files.save(key, record)
+        except Exception:
+            self._files.flush()
+            self._files.save(key, record)
+
+
+class _CompilationWatcher(event.Listener):
+    """Explains the pause, once, when a function of this package is not in the cache.
+
+    has_started: whether this process has had to compile.
+    can_store: whether compiled code can be kept on disk.
+    """
+
+    has_started = False
+    can_store = True
 
     def on_start(self, started: Any) -> None:
-        if not self.said and started.data["dispatcher"].__module__.startswith("svmcli."):
-            self.said = True
+        if not self.has_started and started.data["dispatcher"].__module__.startswith("svmcli."):
+            self.has_started = True
+            how_often = "once"
+            if not self.can_store:
+                how_often = "every time until NUMBA_CACHE_DIR names a writable folder"
             logging.getLogger("svmcli").info(
-                "compiling the solver for this processor; this takes some seconds, %s",
-                "once" if self.kept else "every time until NUMBA_CACHE_DIR names a writable folder",
+                "compiling the solver for this processor; this takes some seconds, %s", how_often
             )
 
     def on_end(self, ended: Any) -> None:
-        """Nothing to add: the work simply goes on."""
+        """Say nothing: the work simply goes on."""
 
 
-ANNOUNCER = _Announcer()
-event.register("numba:compile", ANNOUNCER)
+COMPILATION = _CompilationWatcher()
+event.register("numba:compile", COMPILATION)

@@ -1,6 +1,7 @@
-"""What a kernel is: a measure between two rows, then an element-wise shape.
+"""What a kernel is: a measure between two rows, followed by an element-wise function, its shape.
 
-Kernels that share a measure share its values, whatever their gamma, coef0 or degree.
+The rbf kernel, for one, is the squared distance followed by exp(-gamma x). Kernels that share a
+measure share its raw values, whatever their gamma, coef0 or degree.
 """
 
 from collections.abc import Callable, Mapping
@@ -11,75 +12,80 @@ import numpy as np
 
 from svmcli.kernels.shapes import IDENTITY
 
-# A dense array, a sparse CSR array, or a one-dimensional array of strings: one entry a row.
+# A dense array, a sparse CSR array, or a one-dimensional array of strings, with one entry a row.
 Rows: TypeAlias = Any
+# A function from rows to their float64 values (rows, columns) with some fixed columns.
 Block: TypeAlias = Callable[[Rows], np.ndarray]
+# The arguments of `shapes.shape` after the values: (code, gamma, coef0, degree).
 Form: TypeAlias = tuple[int, float, float, int]
+
+# The form that leaves a measure's values as they are.
+RAW: Form = (IDENTITY, 0.0, 0.0, 0)
 
 
 @dataclass(frozen=True)
 class Measure:
-    """A symmetric function of two rows. Equal measures give equal values."""
+    """A symmetric function of two rows. Measures that compare equal give equal values."""
 
     def embed(self, X: Rows) -> Rows:
-        """The form in which the other methods take rows; it can be indexed by row numbers."""
+        """Convert rows to the form that the other methods take, which row numbers can index."""
         return X
 
     def against(self, Z: Rows) -> Block:
-        """A function from rows X to their float64 values (len(X), len(Z)) with the rows Z."""
+        """Return a function from rows X to their float64 values (len(X), len(Z)) with Z."""
         raise NotImplementedError
 
     def diagonal(self, X: Rows) -> np.ndarray:
-        """Each row's value with itself."""
+        """Return each row's value with itself."""
         rows = (X[i : i + 1] for i in range(X.shape[0]))
         return np.array([self.against(row)(row)[0, 0] for row in rows])
 
     def keep(self, X: Rows, support: np.ndarray) -> Rows:
-        """What a model stores of its support vectors."""
+        """Return what a model stores of its support vectors, which are X[support]."""
         return X[support]
 
     def recall(self, vectors: Rows) -> Rows:
-        """Stored support vectors, embedded."""
+        """Embed the support vectors that `keep` returned."""
         return self.embed(vectors)
 
 
 @dataclass(frozen=True)
 class Normalized(Measure):
-    """k(x, z) / sqrt(k(x, x) k(z, z)), and 0 for a row that has nothing to compare."""
+    """The cosine k(x, z) / sqrt(k(x, x) k(z, z)), or 0 for a row that has nothing to compare."""
 
     plain: Measure
 
     def embed(self, X: Rows) -> Rows:
         rows = self.plain.embed(X)
-        sizes = np.sqrt(self.plain.diagonal(rows))
-        return Labelled(rows, np.divide(1, sizes, out=np.zeros_like(sizes), where=sizes > 0))
+        norms = np.sqrt(self.plain.diagonal(rows))
+        return _ScaledRows(rows, np.divide(1, norms, out=np.zeros_like(norms), where=norms > 0))
 
     def against(self, Z: Rows) -> Block:
         block = self.plain.against(Z.rows)
-        return lambda X: block(X.rows) * np.outer(X.labels, Z.labels)
+        return lambda X: block(X.rows) * np.outer(X.factors, Z.factors)
 
     def diagonal(self, X: Rows) -> np.ndarray:
-        return (X.labels > 0).astype(float)
+        return (X.factors > 0).astype(float)
 
 
 @dataclass(frozen=True)
-class Labelled:
-    """Embedded rows with one number each, which follows them through indexing."""
+class _ScaledRows:
+    """Embedded rows with a factor for each, which follows them through indexing."""
 
     rows: Rows
-    labels: np.ndarray
+    factors: np.ndarray
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.labels.shape
+        return self.factors.shape
 
-    def __getitem__(self, index: Any) -> "Labelled":
-        return Labelled(self.rows[index], self.labels[index])
+    def __getitem__(self, index: Any) -> "_ScaledRows":
+        return _ScaledRows(self.rows[index], self.factors[index])
 
 
 @dataclass(frozen=True)
 class Kernel:
-    """A kernel with every setting resolved. `form` is the arguments of `shapes.shape`."""
+    """A kernel with every setting resolved to a number."""
 
     name: str
     settings: Mapping[str, Any] = field(hash=False)
@@ -91,10 +97,13 @@ class Kernel:
 class KernelType:
     """One entry of the table of kernels.
 
-    defaults: the settings that apply to it.
     measure: makes the measure from the resolved settings.
-    takes: "vector", "string", "molecule" or "precomputed".
-    definite: whether it is positive semi-definite, which the low-rank solver needs.
+    defaults: the settings that apply to it, with their defaults.
+    shape: the code of its element-wise function.
+    takes: what its rows are: "vector", "string", "molecule" or "precomputed".
+    definite: whether it is positive semi-definite, which the Newton steps need.
+    gamma_power: the power to which a gamma rule's result is raised. A rule gives the inverse of a
+        squared distance, so this is 0.5 where gamma multiplies the distance itself.
     """
 
     summary: str
@@ -103,3 +112,4 @@ class KernelType:
     shape: int = IDENTITY
     takes: str = "vector"
     definite: bool = True
+    gamma_power: float = 1.0

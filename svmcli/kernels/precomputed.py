@@ -1,4 +1,4 @@
-"""The measure whose values the user supplies: a row holds its kernel with each training row."""
+"""The measure whose values the user supplies."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +11,7 @@ from svmcli.kernels.vectors import dense
 
 @dataclass(frozen=True)
 class _Numbered:
-    """Rows of `matrix`, by number. A training row's number is also its column."""
+    """Some rows of `matrix`, by number. A training row's number is also its column."""
 
     matrix: np.ndarray
     numbers: np.ndarray
@@ -26,6 +26,8 @@ class _Numbered:
 
 @dataclass(frozen=True)
 class Precomputed(Measure):
+    """Each row holds its kernel value with every training row. A model keeps only row numbers."""
+
     def embed(self, X: Rows) -> Rows:
         return _Numbered(dense(X), np.arange(X.shape[0]))
 

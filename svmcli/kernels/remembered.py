@@ -8,11 +8,13 @@ from svmcli.kernels.kernel import Block, Measure, Rows
 
 
 class Remembered(Measure):
-    """A string kernel learns nothing from its training rows, so sharing its values leaks nothing.
+    """Wraps a measure, and keeps each row of values that it has computed among `texts`.
 
+    A string kernel learns nothing from its training rows, so sharing its values leaks nothing.
     Rows are embedded as their numbers among `texts`. Threads that race write the same values.
     """
 
+    # Two of these are the same measure only if they are the same object.
     __eq__ = object.__eq__
     __hash__ = object.__hash__
 
@@ -29,7 +31,8 @@ class Remembered(Measure):
 
     def against(self, Z: Rows) -> Block:
         def block(X: Rows) -> np.ndarray:
-            if len(missing := X[~self._known[X]]):
+            missing = X[~self._known[X]]
+            if len(missing):
                 self._values[missing] = self._block(self._rows[missing])
                 self._known[missing] = True
             return self._values[X].take(np.asarray(Z), axis=1)

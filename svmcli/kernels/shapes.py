@@ -1,21 +1,30 @@
-"""The element-wise functions that turn a distance or a dot product into a kernel value.
+"""The element-wise functions that turn a squared distance or a dot product into a kernel value.
 
-`shape` runs as it stands on numpy arrays, and is compiled for SIMD vectors in `tiles`.
+`shape` runs as it stands on numpy arrays, and `tiles` compiles it for SIMD vectors.
 """
 
 from typing import Any
 
 import numpy as np
 
-IDENTITY, GAUSSIAN, EXPONENTIAL, POWER, TANH = range(5)
+IDENTITY, GAUSSIAN, EXPONENTIAL, POWER, TANH, MATERN = range(6)
+
+# Beyond this argument the Matérn function is below 1e-200. The cap avoids infinity times 0.
+_MAX_MATERN_ARGUMENT = 500
 
 
 def shape(raw: Any, code: int, gamma: float, coef0: float, degree: int) -> Any:
-    """Kernel values from squared distances (GAUSSIAN, EXPONENTIAL) or dot products (the rest)."""
+    """Return the kernel values for the `raw` values of a measure.
+
+    GAUSSIAN, EXPONENTIAL and MATERN take squared distances. POWER and TANH take dot products.
+    """
     if code == GAUSSIAN:
         return np.exp(raw * -gamma)
     if code == EXPONENTIAL:
         return np.exp(np.sqrt(raw) * -gamma)
+    if code == MATERN:
+        r = np.minimum(np.sqrt(raw) * (3**0.5 * gamma), _MAX_MATERN_ARGUMENT)
+        return (r + 1) * np.exp(r * -1)
     if code == POWER:
         return (raw * gamma + coef0) ** degree
     if code == TANH:

@@ -8,38 +8,45 @@ Vectors take + - * / with each other or with numbers, a whole power, and numpy's
 
 import math
 import operator
+import os
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import config, types
-from numba.core import cgutils
-from numba.core.codegen import get_host_cpu_features
+from llvmlite import binding, ir
+from numba import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-# Four registers of AVX-512, two of AVX2 or four of NEON: four such sums fill half the registers.
-_FEATURES = get_host_cpu_features() if (_set := vars(config)["CPU_FEATURES"]) is None else _set
-VECTOR_BYTES = 256 if "+avx512f" in _FEATURES else 64
-# Arrays are padded to this many elements on every processor and in both precisions.
-PAD = 64
+
+def _has_avx512() -> bool:
+    """Whether numba compiles for AVX-512, by the host's features and its documented variables."""
+    features = os.environ.get("NUMBA_CPU_FEATURES")
+    if features is None:
+        is_generic = os.environ.get("NUMBA_CPU_NAME", "").lower() == "generic"
+        if is_generic or os.environ.get("NUMBA_ENABLE_AVX") == "0":
+            return False
+        try:
+            features = binding.get_host_cpu_features().flatten()
+        except RuntimeError:
+            return False
+    return "+avx512f" in features
+
+
+# A vector is four registers of AVX-512, two of AVX2 or four of NEON. Four of them, which hold the
+# sums of a tile, then fill half the registers.
+VECTOR_BYTES = 256 if _has_avx512() else 64
+# The low bits of a float that `tag` gives to an index. So an argmax can name 4,096 places.
 TAG_BITS = 12
+# The side of the squares that `transpose` turns.
 SQUARE = 8
-
-
-def padded(count: int) -> int:
-    return -(-count // PAD) * PAD
-
-
-def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """An uninitialised array that starts on a cache line."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.empty(size + 64, np.uint8)
-    start = -raw.ctypes.data % 64
-    return raw[start : start + size].view(dtype).reshape(shape)
+# By the bits of a float: those of its mantissa, the least argument of exp, and the degree of the
+# polynomial that reaches its precision.
+_EXP_SETTINGS = {32: (23, -50, 6), 64: (52, -500, 11)}
 
 
 class Vector(types.Type):
+    """The numba type of a vector of float32 or float64 lanes."""
+
     def __init__(self, dtype: Any) -> None:
         self.dtype = dtype
         self.lanes = VECTOR_BYTES * 8 // dtype.bitwidth
@@ -54,7 +61,10 @@ class _VectorModel(models.PrimitiveModel):
 
 
 def _exp_coefficients(degree: int) -> list[float]:
-    """Of a polynomial near e^r for |r| <= ln(2)/2. Fitting (e^r - 1) / r keeps e^0 at exactly 1."""
+    """Return the coefficients, lowest first, of a polynomial near e^r for |r| <= ln(2)/2.
+
+    Fitting (e^r - 1) / r keeps e^0 at exactly 1.
+    """
     series: Any = np.polynomial.Polynomial([1 / math.factorial(k + 1) for k in range(20)])
     half = math.log(2) / 2
     fitted = np.polynomial.Chebyshev.interpolate(series, degree - 1, domain=[-half, half])
@@ -88,14 +98,20 @@ class _Emitter:
         return self.shuffle(first, [0] * self.vector.lanes)
 
     def lift(self, value: Any, kind: Any) -> Any:
+        """Return a vector as it is, and a number in every lane."""
         if isinstance(kind, Vector):
             return value
         return self.splat(self.context.cast(self.b, value, kind, self.vector.dtype))
 
     def call(self, name: str, *values: Any) -> Any:
-        signature = ir.FunctionType(self.floats, [self.floats] * len(values))
-        name = f"llvm.{name}.v{self.vector.lanes}f{self.bits}"
-        return self.b.call(cgutils.get_or_insert_function(self.b.module, signature, name), values)
+        """Call the LLVM intrinsic of this name, on vectors of floats or of integers."""
+        kind = values[0].type
+        letter = "f" if kind == self.floats else "i"
+        name = f"llvm.{name}.v{self.vector.lanes}{letter}{self.bits}"
+        function = self.b.module.globals.get(name)
+        if function is None:
+            function = ir.Function(self.b.module, ir.FunctionType(kind, [kind] * len(values)), name)
+        return self.b.call(function, values)
 
     def pointer(self, array: Any, kind: Any, offset: Any) -> Any:
         data = self.context.make_array(kind)(self.context, self.b, array).data
@@ -103,15 +119,16 @@ class _Emitter:
         return self.b.bitcast(self.b.gep(data, [offset]), lanes.as_pointer())
 
     def pick(self, comparison: str, left: Any, right: Any) -> Any:
+        """Return `left` in the lanes where the comparison holds, and `right` in the others."""
         return self.b.select(self.b.fcmp_ordered(comparison, left, right), left, right)
 
     def exp(self, x: Any) -> Any:
-        """e^x for x <= 0, as 2^k e^r with |r| <= ln(2)/2 and a polynomial for e^r.
+        """Return e^x for x <= 0, as 2^k e^r with |r| <= ln(2)/2 and a polynomial for e^r.
 
         Adding 1.5 * 2^mantissa rounds k into the low bits, from where a shift moves it into the
         exponent. The floor on x keeps later products clear of slow subnormal numbers.
         """
-        mantissa, floor, degree = (23, -50, 6) if self.bits == 32 else (52, -500, 11)
+        mantissa, floor, degree = _EXP_SETTINGS[self.bits]
         rounder = self.constant(1.5 * 2**mantissa)
         x = self.pick(">", x, self.constant(floor))
         shifted = self.call("fmuladd", x, self.constant(1 / math.log(2)), rounder)
@@ -122,6 +139,11 @@ class _Emitter:
             value = self.call("fmuladd", value, r, self.constant(coefficient))
         exponent = self.b.shl(self.b.bitcast(shifted, self.ints), self.integer(mantissa))
         return self.b.bitcast(self.b.add(self.b.bitcast(value, self.ints), exponent), self.floats)
+
+    def add_bit_count(self, total: Any, bits: Any) -> Any:
+        """Add the number of set bits in each lane to the bits of `total`, as an integer."""
+        counted = self.b.add(self.b.bitcast(total, self.ints), self.call("ctpop", bits))
+        return self.b.bitcast(counted, self.floats)
 
     def tanh(self, x: Any) -> Any:
         one = self.constant(1)
@@ -194,10 +216,22 @@ _lanewise(np.tanh, _Emitter.tanh, (Vector,))
 
 @_define(operator.pow, _same, Vector, types.Integer)
 def _power(e: _Emitter, kinds: Any, base: Any, degree: Any) -> Any:
-    product = cgutils.alloca_once_value(e.b, e.constant(1))
-    with cgutils.for_range(e.b, degree):
-        e.b.store(e.b.fmul(e.b.load(product), base), product)
-    return e.b.load(product)
+    """Multiply 1 by the base, `degree` times."""
+    entry = e.b.block
+    test, body, done = (e.b.append_basic_block(name) for name in ("test", "body", "done"))
+    e.b.branch(test)
+    e.b.position_at_end(test)
+    left = e.b.phi(degree.type)
+    product = e.b.phi(e.floats)
+    left.add_incoming(degree, entry)
+    product.add_incoming(e.constant(1), entry)
+    e.b.cbranch(e.b.icmp_signed(">", left, degree.type(0)), body, done)
+    e.b.position_at_end(body)
+    left.add_incoming(e.b.sub(left, degree.type(1)), body)
+    product.add_incoming(e.b.fmul(product, base), body)
+    e.b.branch(test)
+    e.b.position_at_end(done)
+    return product
 
 
 @_primitive(_same, Vector, types.Type, Vector)
@@ -220,7 +254,7 @@ def splat(e: _Emitter, kinds: Any, array: Any, value: Any) -> Any:
 
 @_primitive(_same, types.Array, types.Integer)
 def load(e: _Emitter, kinds: Any, array: Any, offset: Any) -> Any:
-    """load(array, offset)"""
+    """load(array, offset): the vector that starts at this element."""
     return e.b.load(e.pointer(array, kinds[0], offset), align=1, typ=e.floats)
 
 
@@ -233,14 +267,14 @@ def broadcast(e: _Emitter, kinds: Any, array: Any, offset: Any) -> Any:
 
 @_primitive(lambda vector: types.none, types.Array, types.Integer, Vector)
 def store(e: _Emitter, kinds: Any, array: Any, offset: Any, value: Any) -> Any:
-    """store(array, offset, vector)"""
+    """store(array, offset, vector): write the vector from this element on."""
     e.b.store(value, e.pointer(array, kinds[0], offset), align=1)
     return e.context.get_dummy_value()
 
 
 @_primitive(lambda vector: types.none, types.Array, types.Integer, Vector)
 def add_to(e: _Emitter, kinds: Any, array: Any, offset: Any, value: Any) -> Any:
-    """add_to(float64 array, offset, vector of either precision)"""
+    """add_to(float64 array, offset, vector): add a vector of either precision to the array."""
     doubles = ir.VectorType(ir.DoubleType(), e.vector.lanes)
     place = e.pointer(array, kinds[0], offset)
     wide = value if e.bits == 64 else e.b.fpext(value, doubles)
@@ -254,7 +288,7 @@ def transpose(e: _Emitter, kinds: Any, source: Any, target: Any, places: Any) ->
 
     Interleaving the first half of the rows with the second, log2(SQUARE) times, transposes them.
     """
-    numbers = cgutils.unpack_tuple(e.b, places)
+    numbers = [e.b.extract_value(places, place) for place in range(4)]
     row = ir.VectorType(e.floats.element, SQUARE)
 
     def starts(array: Any, kind: Any, offset: Any, stride: Any) -> list[Any]:
@@ -272,6 +306,22 @@ def transpose(e: _Emitter, kinds: Any, source: Any, target: Any, places: Any) ->
     return e.context.get_dummy_value()
 
 
+@_primitive(_same, Vector, Vector, Vector)
+def add_differing_bits(e: _Emitter, kinds: Any, total: Any, x: Any, z: Any) -> Any:
+    """add_differing_bits(total, x, z): add the number of bits in which x and z differ.
+
+    The lanes of `total` must lie where floats are 1 apart, from 2^23 or in float64 from 2^52.
+    There, adding integers to their bits adds to their values.
+    """
+    return e.add_bit_count(total, e.b.xor(e.b.bitcast(x, e.ints), e.b.bitcast(z, e.ints)))
+
+
+@_primitive(_same, Vector, Vector, Vector)
+def add_shared_bits(e: _Emitter, kinds: Any, total: Any, x: Any, z: Any) -> Any:
+    """add_shared_bits(total, x, z): as `add_differing_bits`, for the bits that both have."""
+    return e.add_bit_count(total, e.b.and_(e.b.bitcast(x, e.ints), e.b.bitcast(z, e.ints)))
+
+
 @_primitive(_same, Vector, types.Integer)
 def tag(e: _Emitter, kinds: Any, value: Any, start: Any) -> Any:
     """tag(vector, start): start + lane in the last TAG_BITS bits, so that a max is an argmax."""
@@ -285,7 +335,8 @@ def tag(e: _Emitter, kinds: Any, value: Any, start: Any) -> Any:
 def largest(e: _Emitter, kinds: Any, value: Any) -> Any:
     """largest(vector): its largest lane."""
     count = e.vector.lanes
-    while count := count // 2:
+    while count > 1:
+        count //= 2
         halves = e.shuffle(value, range(count)), e.shuffle(value, range(count, 2 * count))
         value = e.pick(">", *halves)
     return e.b.extract_element(value, ir.IntType(32)(0))
@@ -295,4 +346,6 @@ def largest(e: _Emitter, kinds: Any, value: Any) -> Any:
 def largest_tag(e: _Emitter, kinds: Any, value: Any) -> Any:
     """largest_tag(tagged vector): the index that its largest lane carries."""
     bits = e.b.bitcast(largest(e, kinds, value), e.ints.element)
-    return e.b.zext(e.b.and_(bits, e.ints.element((1 << TAG_BITS) - 1)), cgutils.intp_t)
+    return e.b.zext(
+        e.b.and_(bits, e.ints.element((1 << TAG_BITS) - 1)), e.context.get_value_type(types.intp)
+    )

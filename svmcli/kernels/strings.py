@@ -11,13 +11,12 @@ from svmcli.kernels.kernel import Block, Measure, Rows
 from svmcli.kernels.vectors import Dot
 
 # The subsequence kernel takes time in proportion to the product of two lengths.
-LONGEST_SUBSEQUENCE_INPUT = 20_000
+MAX_SUBSEQUENCE_LETTERS = 20_000
 _HASH_BITS = 62
 # Counting takes this much for each substring, and as much for each letter.
-_BYTES_A_SUBSTRING = 60
-_SURELY_FITS = 2**28  # bytes; below this, asking for the free memory is not worth an import
-# Of the subsequence recursion in one compiled call, which an interrupt must wait for.
-_STEPS_IN_A_CALL = 20_000_000
+_BYTES_PER_SUBSTRING = 60
+# Below this many bytes, asking for the free memory is not worth an import.
+_SURELY_FITS = 2**28
 
 
 def _sparse(parts: Any, shape: tuple[int, int]) -> Rows:
@@ -27,7 +26,7 @@ def _sparse(parts: Any, shape: tuple[int, int]) -> Rows:
 
 
 def _letters(texts: Rows) -> Rows:
-    """A sparse matrix that holds, for each text and position, the code point plus one."""
+    """Return a sparse matrix that holds, for each text and position, the code point plus one."""
     lengths = np.fromiter(map(len, texts), np.int64, len(texts))
     starts = np.concatenate([[0], np.cumsum(lengths)])
     codes = np.frombuffer("".join(texts).encode("utf-32-le", "surrogatepass"), "<u4") + 1.0
@@ -65,13 +64,19 @@ class Spectrum(Dot):
         return _sparse((np.ones(len(places[0])), places), shape=(len(X), 1 << _HASH_BITS))
 
     def _require_room(self, lengths: np.ndarray) -> None:
-        """A text of n letters has n - k + 1 substrings of each length k <= n."""
+        """Refuse texts whose substrings would not fit in memory.
+
+        A text of n letters has n - k + 1 substrings of each length k <= n.
+        """
         shortest = 1 if self.up_to else self.length
         longest = np.minimum(lengths, self.length)
         sizes = np.maximum(longest - shortest + 1, 0)
         count = float((sizes * (lengths + 1 - (shortest + longest) / 2)).sum())
-        needed = _BYTES_A_SUBSTRING * (count + lengths.sum())
-        if needed > _SURELY_FITS and needed > (free := available_memory()):
+        needed = _BYTES_PER_SUBSTRING * (count + lengths.sum())
+        if needed <= _SURELY_FITS:
+            return
+        free = available_memory()
+        if needed > free:
             raise SvmError(
                 f"counting {count:,.0f} substrings needs {needed / 1e9:.1f} GB of memory, and "
                 f"{free / 1e9:.1f} GB is free",
@@ -81,7 +86,7 @@ class Spectrum(Dot):
 
 @dataclass(frozen=True)
 class Subsequence(Measure):
-    """Shared subsequences of one length, each weighted by decay^(its span in both strings).
+    """Counts shared subsequences of one length, each weighted by decay^(its span in both strings).
 
     Lodhi et al. (2002), Text classification using string kernels.
     """
@@ -91,23 +96,25 @@ class Subsequence(Measure):
 
     def embed(self, X: Rows) -> Rows:
         letters = _letters(X)
-        if letters.shape[1] > LONGEST_SUBSEQUENCE_INPUT:
+        if letters.shape[1] > MAX_SUBSEQUENCE_LETTERS:
             raise SvmError(
                 f"a text has {letters.shape[1]:,} characters, and the subsequence kernel takes "
-                f"at most {LONGEST_SUBSEQUENCE_INPUT:,}",
+                f"at most {MAX_SUBSEQUENCE_LETTERS:,}",
                 cure="use --kernel spectrum",
             )
         return letters
 
     def against(self, Z: Rows) -> Block:
-        from svmcli.kernels.alignments import in_lanes, subsequences
+        from svmcli.kernels.alignments import blocks_against, subsequences
 
-        rows = max(1, _STEPS_IN_A_CALL // (self.length * Z.shape[1] ** 2))
-        return in_lanes(Z, subsequences, (self.length, self.decay), rows)
+        steps = self.length * Z.shape[1] ** 2
+        return blocks_against(Z, subsequences, (self.length, self.decay), steps)
 
     def diagonal(self, X: Rows) -> np.ndarray:
-        """Refuses values outside the range of a float, which would give a constant model."""
-        values = super().diagonal(X)
+        """Also refuse values outside the range of a float, which would give a constant model."""
+        from svmcli.kernels.alignments import own_subsequences
+
+        values = own_subsequences(X, self.length, self.decay)
         if not np.isfinite(values).all():
             raise SvmError("the subsequence kernel overflows", cure="lower --length or --decay")
         if (values[np.diff(X.indptr) >= self.length] < np.finfo(float).tiny).any():
@@ -118,7 +125,7 @@ class Subsequence(Measure):
 
 @dataclass(frozen=True)
 class WeightedDegree(Measure):
-    """Substrings of each length k <= d that match at the same position.
+    """Counts the substrings of each length k <= d that match at the same position.
 
     They weigh 2 (d - k + 1) / (d (d + 1)): Raetsch and Sonnenburg (2004), Accurate splice site
     detection for Caenorhabditis elegans.
@@ -130,9 +137,9 @@ class WeightedDegree(Measure):
         return _letters(X)
 
     def against(self, Z: Rows) -> Block:
-        from svmcli.kernels.alignments import aligned_runs, in_lanes
+        from svmcli.kernels.alignments import aligned_runs, blocks_against
 
-        return in_lanes(Z, aligned_runs, (self.degree,))
+        return blocks_against(Z, aligned_runs, (self.degree,), Z.shape[1])
 
     def diagonal(self, X: Rows) -> np.ndarray:
         d = self.degree

@@ -15,7 +15,7 @@ from svmcli.kernels.vectors import Anova, Bessel, Distance, Dot, Jaccard, Spline
 
 
 def _of(measure: Callable[..., Measure], *names: str) -> Callable[[Mapping[str, Any]], Measure]:
-    """Makes `measure` from the named settings, normalised if the settings say so."""
+    """Return a function that makes the measure from the named settings, normalised if asked."""
 
     def make(settings: Mapping[str, Any]) -> Measure:
         plain = measure(*(settings[name] for name in names))
@@ -40,7 +40,16 @@ KERNELS: dict[str, KernelType] = {
         shapes.TANH,
         definite=False,
     ),
-    "laplace": KernelType("exp(-gamma d)", _of(Distance), {"gamma": "scale"}, shapes.EXPONENTIAL),
+    "laplace": KernelType(
+        "exp(-gamma d)", _of(Distance), {"gamma": "scale"}, shapes.EXPONENTIAL, gamma_power=0.5
+    ),
+    "matern": KernelType(
+        "(1 + r) exp(-r), where r = sqrt(3) gamma d",
+        _of(Distance),
+        {"gamma": "scale"},
+        shapes.MATERN,
+        gamma_power=0.5,
+    ),
     "anova": KernelType(
         "(sum over features of exp(-gamma (x - z)^2))^degree",
         _of(Anova, "gamma", "degree"),
@@ -51,6 +60,7 @@ KERNELS: dict[str, KernelType] = {
         _of(Bessel, "gamma", "order", "degree"),
         {"gamma": "scale", "order": 1, "degree": 1},
         definite=False,
+        gamma_power=0.5,
     ),
     "spline": KernelType("a product of linear splines", _of(Spline), definite=False),
     "precomputed": KernelType(
@@ -98,7 +108,7 @@ ALIASES = {"radial": "rbf", "polynomial": "poly"}
 
 
 def kernel_name(typed: str) -> str:
-    """The table's name for a kernel as the user typed it."""
+    """Return the table's name for a kernel as the user typed it."""
     name = typed.strip().lower().replace("_", "-")
     name = ALIASES.get(name, name)
     if name not in KERNELS:
@@ -109,7 +119,7 @@ def kernel_name(typed: str) -> str:
 def make_kernel(
     name: str, X: Rows = None, weights: np.ndarray | None = None, **settings: Any
 ) -> Kernel:
-    """A kernel with its defaults filled in. A gamma rule is applied to the training matrix X."""
+    """Return a kernel with its defaults filled in, and a gamma rule applied to the rows X."""
     name = kernel_name(name)
     kind = KERNELS[name]
     given = {key: value for key, value in settings.items() if value is not None}
@@ -117,7 +127,7 @@ def make_kernel(
         raise SvmError(f"{key} does not apply to the {name} kernel")
     resolved = {**kind.defaults, **given}
     if resolved.get("gamma") in GAMMA_RULES:
-        resolved["gamma"] = GAMMA_RULES[resolved["gamma"]](X, weights)
+        resolved["gamma"] = GAMMA_RULES[resolved["gamma"]](X, weights) ** kind.gamma_power
     gamma, coef0, degree = (resolved.get(key, 0) for key in ("gamma", "coef0", "degree"))
     form = kind.shape, float(gamma), float(coef0), int(degree)
     return Kernel(name, resolved, kind.measure(resolved), form)

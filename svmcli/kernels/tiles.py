@@ -3,21 +3,39 @@
 One side of a block is a list of rows of X (n, p). The other is packed in panels (count, p, lanes),
 so that one vector holds one feature of many rows. Distances are sums of squared differences:
 unlike |x|^2 + |z|^2 - 2x'z they are exactly symmetric, and accurate far from the origin.
-A `form` is the arguments of `shape`: (code, gamma, coef0, degree).
+
+A `measure` is (STORED, DISTANCE or DOT, the number of X's last columns that hold bits).
+A `form` is the arguments of `shapes.shape`: (code, gamma, coef0, degree).
 """
+
+from typing import Any
 
 import numpy as np
 
 from svmcli.kernels import shapes
 from svmcli.kernels.compiling import compiled, inner
 from svmcli.kernels.kernel import Form
-from svmcli.kernels.simd import SQUARE, add_to, broadcast, fma, lanes, load, splat, store, transpose
+from svmcli.kernels.simd import (
+    SQUARE,
+    add_differing_bits,
+    add_shared_bits,
+    add_to,
+    broadcast,
+    fma,
+    lanes,
+    load,
+    splat,
+    store,
+    transpose,
+)
 
 Array = np.ndarray
 
 STORED, DISTANCE, DOT = range(3)
-# Rows whose terms are summed in the tile's precision before they join the float64 total.
+# The rows of a tile. Their terms are summed in its precision before they join a float64 total.
 TILE_ROWS = 16
+# Features that are packed together, so that what is written stays in the cache.
+_PACKED_AT_ONCE = 64
 
 _shape = inner(shapes.shape)
 
@@ -26,70 +44,89 @@ _shape = inner(shapes.shape)
 def pack(X: Array, rows: Array, panels: Array, first: int, last: int) -> None:
     """Write X[rows] into the panels first..last, repeating the last row as padding."""
     width = lanes(X)
+    p = X.shape[1]
     for panel in range(first, last):
-        for start in range(0, X.shape[1], 64):
+        for start in range(0, p, _PACKED_AT_ONCE):
             for lane in range(width):
                 row = np.uintp(rows[min(panel * width + lane, len(rows) - 1)])
-                for k in range(start, min(start + 64, X.shape[1])):
+                for k in range(start, min(start + _PACKED_AT_ONCE, p)):
                     panels[np.uintp(panel), np.uintp(k), np.uintp(lane)] = X[row, np.uintp(k)]
 
 
 @inner
-def _tile(
+def _count_bits(total: Any, x: Any, z: Any, kind: int) -> Any:
+    return add_differing_bits(total, x, z) if kind == DISTANCE else add_shared_bits(total, x, z)
+
+
+@inner
+def _measure_tile(
     X: Array,
     rows: Array,
     start: int,
     count: int,
     panels: Array,
     panel: int,
-    measure: int,
-    form: Form,
+    measure: tuple[int, int],
     tile: Array,
 ) -> None:
-    """Kernel values of `count` rows from `start` with one panel, a vector a row.
+    """Write the raw values of `count` rows from `start` with one panel, a vector for each row.
 
-    With the measure STORED, X holds the raw values already, a row of them for each of `rows`.
+    Four rows go together, with their sums s0 to s3 in registers.
     """
+    kind, n_words = measure
     width = lanes(X)
     p = X.shape[1]
+    n_numbers = p - n_words
     base = panel * p * width
     final = start + count - 1
-    if measure == STORED:
-        for r in range(count):
-            store(tile, r * width, load(X, rows[start + r] * p + panel * width))
-    else:
-        for r in range(0, count, 4):
-            x0 = rows[start + r] * p
-            x1 = rows[min(start + r + 1, final)] * p
-            x2 = rows[min(start + r + 2, final)] * p
-            x3 = rows[min(start + r + 3, final)] * p
-            s0 = s1 = s2 = s3 = splat(X, 0)
-            if measure == DISTANCE:
-                for k in range(p):
-                    z = load(panels, base + k * width)
-                    d0 = z - broadcast(X, x0 + k)
-                    d1 = z - broadcast(X, x1 + k)
-                    s0 = fma(d0, d0, s0)
-                    s1 = fma(d1, d1, s1)
-                    d2 = z - broadcast(X, x2 + k)
-                    d3 = z - broadcast(X, x3 + k)
-                    s2 = fma(d2, d2, s2)
-                    s3 = fma(d3, d3, s3)
-            else:
-                for k in range(p):
-                    z = load(panels, base + k * width)
-                    s0 = fma(z, broadcast(X, x0 + k), s0)
-                    s1 = fma(z, broadcast(X, x1 + k), s1)
-                    s2 = fma(z, broadcast(X, x2 + k), s2)
-                    s3 = fma(z, broadcast(X, x3 + k), s3)
-            store(tile, r * width, s0)
-            store(tile, (r + 1) * width, s1)
-            store(tile, (r + 2) * width, s2)
-            store(tile, (r + 3) * width, s3)
-    code, gamma, coef0, degree = form
-    if code != shapes.IDENTITY:
-        for r in range(count):
-            store(tile, r * width, _shape(load(tile, r * width), code, gamma, coef0, degree))
+    # Bits are counted from here, where floats lie 1 apart.
+    zero_count = splat(X, 2.0**23 if X.itemsize == 4 else 2.0**52)
+    for r in range(0, count, 4):
+        x0 = rows[start + r] * p
+        x1 = rows[min(start + r + 1, final)] * p
+        x2 = rows[min(start + r + 2, final)] * p
+        x3 = rows[min(start + r + 3, final)] * p
+        s0 = splat(X, 0)
+        s1 = splat(X, 0)
+        s2 = splat(X, 0)
+        s3 = splat(X, 0)
+        if n_words:
+            s0 = zero_count
+            s1 = zero_count
+            s2 = zero_count
+            s3 = zero_count
+            for k in range(n_numbers, p):
+                z = load(panels, base + k * width)
+                s0 = _count_bits(s0, broadcast(X, x0 + k), z, kind)
+                s1 = _count_bits(s1, broadcast(X, x1 + k), z, kind)
+                s2 = _count_bits(s2, broadcast(X, x2 + k), z, kind)
+                s3 = _count_bits(s3, broadcast(X, x3 + k), z, kind)
+            s0 = s0 - zero_count
+            s1 = s1 - zero_count
+            s2 = s2 - zero_count
+            s3 = s3 - zero_count
+        if kind == DISTANCE:
+            for k in range(n_numbers):
+                z = load(panels, base + k * width)
+                d0 = z - broadcast(X, x0 + k)
+                d1 = z - broadcast(X, x1 + k)
+                s0 = fma(d0, d0, s0)
+                s1 = fma(d1, d1, s1)
+                d2 = z - broadcast(X, x2 + k)
+                d3 = z - broadcast(X, x3 + k)
+                s2 = fma(d2, d2, s2)
+                s3 = fma(d3, d3, s3)
+        else:
+            for k in range(n_numbers):
+                z = load(panels, base + k * width)
+                s0 = fma(z, broadcast(X, x0 + k), s0)
+                s1 = fma(z, broadcast(X, x1 + k), s1)
+                s2 = fma(z, broadcast(X, x2 + k), s2)
+                s3 = fma(z, broadcast(X, x3 + k), s3)
+        store(tile, r * width, s0)
+        store(tile, (r + 1) * width, s1)
+        store(tile, (r + 2) * width, s2)
+        store(tile, (r + 3) * width, s3)
 
 
 @inner
@@ -110,7 +147,7 @@ def sweep(
     panels: Array,
     first: int,
     last: int,
-    measure: int,
+    measure: tuple[int, int],
     form: Form,
     weights: Array,
     sums: Array,
@@ -120,38 +157,50 @@ def sweep(
 ) -> None:
     """Compute K, the kernel values of X[rows] with the panels first..last, and use it at once.
 
-    weights (m, len(rows)) @ K is added to the float64 sums (m, padded columns), and, if there are
+    weights (m, len(rows)) @ K is added to the float64 sums (m, padded columns). If there are
     `places`, row r of K is written to block[places[r]]. Either use may be empty.
-    `square` says that the rows are the columns: each value is then computed once, and written to
+    With the measure STORED, X holds the raw values already, in a row for each of `rows`.
+    `square` says that the rows are the columns. Each value is then computed once, and written to
     both sides of the diagonal.
     """
     width = lanes(X)
     spare = np.empty((TILE_ROWS + 1) * width, X.dtype)
     tile = spare[(-spare.ctypes.data % 64) // X.itemsize :]
-    # A panel stays in cache while rows pass by; stored rows are best read from end to end.
-    stride = max(last - first, 1) if measure == STORED else 1
+    code, gamma, coef0, degree = form
+    is_stored = measure[0] == STORED
+    # A panel stays in the cache while rows pass by. Stored rows are best read from end to end.
+    stride = max(last - first, 1) if is_stored else 1
     for group in range(first, last, stride):
         for start in range(group * width if square else 0, len(rows), TILE_ROWS):
             count = min(TILE_ROWS, len(rows) - start)
             for panel in range(group, group + stride):
-                _tile(X, rows, start, count, panels, panel, measure, form, tile)
+                column = panel * width
+                if is_stored:
+                    for r in range(count):
+                        store(tile, r * width, load(X, rows[start + r] * X.shape[1] + column))
+                else:
+                    _measure_tile(X, rows, start, count, panels, panel, measure, tile)
+                if code != shapes.IDENTITY:
+                    for r in range(count):
+                        raw = load(tile, r * width)
+                        store(tile, r * width, _shape(raw, code, gamma, coef0, degree))
                 for output in range(len(weights)):
                     total = splat(X, 0)
                     for r in range(count):
                         weight = broadcast(weights, output * len(rows) + start + r)
                         total = fma(load(tile, r * width), weight, total)
-                    add_to(sums, output * sums.shape[1] + panel * width, total)
+                    add_to(sums, output * sums.shape[1] + column, total)
                 if len(places):
                     for r in range(count):
-                        place = places[start + r] * block.shape[1] + panel * width
+                        place = places[start + r] * block.shape[1] + column
                         store(block, place, load(tile, r * width))
                 if square:
-                    _mirror(tile, start, count, panel * width, block)
+                    _mirror(tile, start, count, column, block)
 
 
 @compiled
 def gather(source: Array, rows: Array, columns: Array, block: Array, places: Array) -> None:
-    """block[places] = source[rows][:, columns], with no temporary array."""
+    """Set block[places] = source[rows][:, columns], with no temporary array."""
     for r in range(len(rows)):
         row = np.uintp(rows[r])
         place = np.uintp(places[r])

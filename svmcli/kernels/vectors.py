@@ -7,48 +7,61 @@ from dataclasses import dataclass
 import numpy as np
 
 from svmcli.errors import SvmError
+from svmcli.kernels.deadline import checkpoint
+from svmcli.kernels.heuristics import VALUES_IN_CACHE
 from svmcli.kernels.kernel import Block, Measure, Rows
-
-_TERMS_AT_ONCE = 1 << 18
 
 
 def dense(X: Rows) -> np.ndarray:
+    """Return dense or sparse rows as a dense array."""
     return X if isinstance(X, np.ndarray) else X.toarray()
 
 
 def squared_norms(X: Rows) -> np.ndarray:
+    """Return x'x for each of the dense or sparse rows."""
     if isinstance(X, np.ndarray):
         return np.einsum("ij,ij->i", X, X)
     return type(X)((X.data**2, X.indices, X.indptr), shape=X.shape).sum(axis=1)
 
 
 def _by_feature(Z: Rows, reduce: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Block:
-    """Blocks from `reduce`, which takes (rows, 1, p) and (columns, p) and removes the last axis."""
-    Z = dense(Z)
-    step = max(1, _TERMS_AT_ONCE // max(Z.size, 1))
+    """Return blocks against Z from `reduce`, for a few rows at a time.
+
+    `reduce` takes arrays (rows, 1, p) and (columns, p), and returns (rows, columns).
+    """
+    Z = np.ascontiguousarray(dense(Z))
+    step = max(1, VALUES_IN_CACHE // max(Z.size, 1))
 
     def block(X: Rows) -> np.ndarray:
         values = np.empty((X.shape[0], len(Z)))
         for start in range(0, len(values), step):
-            values[start : start + step] = reduce(dense(X[start : start + step])[:, None], Z)
+            checkpoint()
+            rows = np.ascontiguousarray(dense(X[start : start + step]))
+            values[start : start + step] = reduce(rows[:, None], Z)
         return values
 
     return block
 
 
 def _overlap(Z: Rows, minimum: bool = False) -> Block:
+    """Return `overlap.overlap`, whose import loads numba."""
     from svmcli.kernels.overlap import overlap
 
     return overlap(Z, minimum)
 
 
+def _summed_squares(x: np.ndarray, z: np.ndarray) -> np.ndarray:
+    differences = x - z
+    return np.einsum("nmj,nmj->nm", differences, differences)
+
+
 @dataclass(frozen=True)
 class Dot(Measure):
-    """x'z"""
+    """The dot product x'z."""
 
     def against(self, Z: Rows) -> Block:
         if isinstance(Z, np.ndarray):
-            return _by_feature(Z, lambda x, z: (x * z).sum(axis=-1))
+            return _by_feature(Z, lambda x, z: np.einsum("nj,mj->nm", x[:, 0], z))
         return _overlap(Z)
 
     def diagonal(self, X: Rows) -> np.ndarray:
@@ -57,11 +70,11 @@ class Dot(Measure):
 
 @dataclass(frozen=True)
 class Distance(Measure):
-    """|x - z|^2"""
+    """The squared Euclidean distance |x - z|^2."""
 
     def against(self, Z: Rows) -> Block:
         if isinstance(Z, np.ndarray):
-            return _by_feature(Z, lambda x, z: np.square(x - z).sum(axis=-1))
+            return _by_feature(Z, _summed_squares)
         dots = _overlap(Z)
         norms = squared_norms(Z)
 
@@ -79,9 +92,10 @@ class Distance(Measure):
 
 @dataclass(frozen=True)
 class Jaccard(Measure):
-    """shared / (size of x + size of z - shared), and 1 between two empty rows.
+    """The ratio shared / (size of x + size of z - shared), or 1 between two empty rows.
 
-    Tanimoto shares x'z of the size x'x; with `minimum`, sum(min(x, z)) of the size sum(x).
+    For the Tanimoto kernel, shared is x'z and a size is x'x. With `minimum`, which gives the
+    MinMax kernel, they are sum(min(x, z)) and sum(x).
     """
 
     minimum: bool
@@ -111,7 +125,7 @@ class Jaccard(Measure):
 
 @dataclass(frozen=True)
 class Anova(Measure):
-    """(sum over features of exp(-gamma (x - z)^2))^degree"""
+    """kernlab's ANOVA kernel: (sum over features of exp(-gamma (x - z)^2))^degree."""
 
     gamma: float
     degree: int
@@ -127,7 +141,10 @@ class Anova(Measure):
 
 @dataclass(frozen=True)
 class Bessel(Measure):
-    """(J(r) order! (2 / r)^order)^degree, with r = gamma |x - z| and J of the given order."""
+    """kernlab's Bessel kernel: (J(r) order! (2 / r)^order)^degree, where r = gamma |x - z|.
+
+    J is the Bessel function of the first kind, of the given order.
+    """
 
     gamma: float
     order: int
@@ -145,6 +162,7 @@ class Bessel(Measure):
             with np.errstate(all="ignore"):
                 value = jv(self.order, r) * math.gamma(self.order + 1) * (2 / r) ** self.order
             value[r < 1] = np.polyval(series[::-1], -np.square(r[r < 1]) / 4)
+            value[np.isinf(r)] = 0
             return value**self.degree
 
         return block
@@ -155,7 +173,10 @@ class Bessel(Measure):
 
 @dataclass(frozen=True)
 class Spline(Measure):
-    """The product over features of 1 + xz (1 + m) - (x + z) m^2 / 2 + m^3 / 3, m = min(x, z)."""
+    """kernlab's spline kernel, a product over the features.
+
+    Each gives the factor 1 + xz (1 + m) - (x + z) m^2 / 2 + m^3 / 3, where m = min(x, z).
+    """
 
     def against(self, Z: Rows) -> Block:
         return _by_feature(Z, self._product)

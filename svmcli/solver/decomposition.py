@@ -1,54 +1,40 @@
-"""The outer level of the kernel solver: working sets and shrinking, in the matrix's precision.
+"""The outer level of the kernel solver: working sets and shrinking.
+
+Each round runs SMO on a working set's block of the kernel matrix, and then updates every gradient
+by one product, as SVMlight (Joachims 1999) and ThunderSVM (Wen et al. 2018) do. When many variables
+cannot take part in a violating pair, the others are solved alone, which LIBSVM calls shrinking.
 
 It keeps a bound on the rounding that its steps add to the gradients, which `precision` judges.
 """
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from svmcli.kernels import KERNELS
-from svmcli.kernels.blocks import PackedColumns
-from svmcli.solver import conditions, faces, selection, smo
-from svmcli.solver.gram import Gram
-from svmcli.solver.newton import solve_dense
+from svmcli.kernels.operator import KernelOperator, TimeUp
+from svmcli.kernels.padding import padded
+from svmcli.solver import heuristics, kkt, smo
+from svmcli.solver.newton import solve_block_by_newton
 from svmcli.solver.problem import Problem, Solution
+from svmcli.solver.subspace import subspace_minimization
+from svmcli.solver.working_set import select_working_set
 
 Array = np.ndarray
 
-# No working set is larger, and a shrunken problem of this size is one block.
-LARGEST_SET = 2048
-# A working set is thrice the variables that moved last time, within these sizes. Wide data can
-# afford more rounds, and has less to spare for kernel values of variables that do not move.
-_MIN_SET = 768
-_MIN_SET_IF_WIDE = 256
-_WIDE = 200
-_SHRINK_BELOW = 0.6
-# A problem that fits in one block, and still goes on after this many rounds, is ill-conditioned.
-_ROUNDS_BEFORE_WHOLE = 100
-_ITERATIONS_AT_ONCE = 100_000
-_MAX_PATIENCE = 4_000_000
 # Steps are no use once the bound on their rounding is this many times the gap.
 MAX_ERROR_RATIO = 20
-_NONE = np.empty(0, np.intp)
 
 
-def descend(gram: Gram, problem: Problem, tolerance: float, start: Solution, most: int) -> Solution:
-    """Go on from `start` until the gap, as its gradient has it, is within the tolerance.
-
-    It stops short after `most` iterations in all, at the deadline, or if rounding drowns the gap.
-    """
-    descent = _Descent(gram, tolerance, start.iterations, most)
-    whole = _Part(gram.everything, problem, start.coef.copy(), start.gradient.copy())
-    reached = descent.run(whole)
-    noise = start.noise + descent.steps_squared * gram.rounding**2
-    levels = problem.judge(whole.b, whole.G)[1]
-    return Solution(whole.b, whole.G, levels, reached, noise, descent.used)
+def smo_scratch(operator: KernelOperator, count: int, dtype: type) -> Array:
+    """Return the flat scratch array that `smo.solve_block` needs for this many variables."""
+    return operator.scratch("smo", (count + smo.SCRATCH_VECTORS, padded(count)), dtype).ravel()
 
 
 @dataclass(frozen=True)
-class _Part:
+class _Subproblem:
     """Some variables by number, with their own problem, values b and gradient G."""
 
     variables: Array
@@ -56,139 +42,194 @@ class _Part:
     b: Array
     G: Array
 
-    def take(self, index: Array) -> "_Part":
-        return _Part(self.variables[index], self.problem.take(index), self.b[index], self.G[index])
+    def take(self, index: Array) -> "_Subproblem":
+        problem = self.problem.take(index)
+        return _Subproblem(self.variables[index], problem, self.b[index], self.G[index])
 
 
-class _Descent:
-    def __init__(self, gram: Gram, tolerance: float, used: int, allowed: int) -> None:
-        self.gram = gram
+class Decomposition:
+    """One run of the decomposition method, with kernel values of precision `dtype`."""
+
+    def __init__(
+        self,
+        operator: KernelOperator,
+        dtype: type,
+        tolerance: float,
+        max_iter: int,
+        uses_whole_block: bool,
+    ) -> None:
+        self.operator = operator
+        self.dtype = dtype
         self.tolerance = tolerance
-        self.used = used
-        self.allowed = allowed
-        self.first_gap = self.share = self.steps_squared = 0.0
-        self.ends = np.empty((2, 2))
+        self.max_iter = max_iter
+        self.uses_whole_block = uses_whole_block
+        self._bound = operator.error_bound()
+        self._eps = float(np.finfo(dtype).eps)
+        self._iterations = 0
+        # The sum of (step x norm)^2 over the steps so far, which bounds their rounding.
+        self._squared_steps = 0.0
+        self._first_gap = 0.0
+        self._progress = 0.0
+        self._extremes = np.empty((2, 2))
 
-    def run(self, part: _Part) -> bool:
-        """Bring the gap within the part to the tolerance, or say that it could not be done."""
+    def solve(self, problem: Problem, start: Solution) -> Solution:
+        """Go on from `start` until the gap, by the solver's own gradient, is within tolerance.
+
+        It stops short after `max_iter` iterations, at the deadline, or if rounding hides the gap.
+        """
+        self._iterations = start.iterations
+        variables = np.arange(len(self.operator))
+        whole = _Subproblem(variables, problem, start.coef.copy(), start.gradient.copy())
+        converged = self._solve(whole)
+        squared_error_bound = start.squared_error_bound + self._squared_steps * self._eps**2
+        _, multipliers = problem.kkt_violation(whole.b, whole.G)
+        return Solution(
+            whole.b, whole.G, multipliers, converged, squared_error_bound, self._iterations
+        )
+
+    def _solve(self, part: _Subproblem) -> bool:
+        """Improve the subproblem in place, and return whether its gap is within tolerance."""
         count = len(part.b)
-        shrunken = part.variables is not self.gram.everything
-        if self.gram.one_block or (shrunken and count <= LARGEST_SET):
-            return self._solve_whole(part)
-        columns = self.gram.columns(part.variables) if shrunken else self.gram.all_columns
-        least = min(_MIN_SET if self.gram.points.width < _WIDE else _MIN_SET_IF_WIDE, count // 4)
-        chosen = _NONE
-        size = least
+        is_shrunken = count < len(self.operator)
+        with suppress(TimeUp):
+            if self.uses_whole_block or (is_shrunken and count <= heuristics.MAX_WORKING_SET):
+                return self._solve_as_block(part)
+            return self._solve_in_working_sets(part)
+        return False
+
+    def _solve_in_working_sets(self, part: _Subproblem) -> bool:
+        operator = self.operator
+        count = len(part.b)
+        columns = operator.take(part.variables) if count < len(operator) else operator
+        is_wide = operator.work_per_value >= heuristics.MIN_WIDE_WORK
+        min_size = heuristics.MIN_WORKING_SET_IF_WIDE if is_wide else heuristics.MIN_WORKING_SET
+        min_size = min(min_size, count // 4)
+        size = min_size
+        chosen = np.empty(0, np.intp)
         age = np.zeros(count, np.intp)
+        violations = np.empty((2, count))
         rounds = 0
-        while (gap := self._gap(part)) > self.tolerance:
-            if not self._worth_going_on(gap):
-                return False
-            if (rounds := rounds + 1) > _ROUNDS_BEFORE_WHOLE and count <= LARGEST_SET:
-                return self._solve_whole(part)
-            sides = self._violations(part)
-            active = np.maximum(*sides) > 0
-            if np.count_nonzero(active) < _SHRINK_BELOW * count:
-                if not self._shrink(part, active):
+        while True:
+            gap = self._gap(part)
+            if gap <= self.tolerance or not self._is_worth_going_on(gap):
+                return gap <= self.tolerance
+            rounds += 1
+            is_slow = rounds > heuristics.MAX_ROUNDS_BEFORE_WHOLE_BLOCK
+            if is_slow and count <= heuristics.MAX_WORKING_SET:
+                return self._solve_as_block(part)
+            kkt.violations(part.b, part.G, part.problem.limits, self._extremes, violations)
+            is_violator = np.maximum(*violations) > 0
+            if np.count_nonzero(is_violator) < heuristics.SHRINK_BELOW * count:
+                if not self._shrink(part, is_violator):
                     return False
                 continue
             # Of the free variables, those that have been in the set for the fewest rounds stay.
-            free = chosen[
-                (sides[:, chosen].min(axis=0) > -conditions.BLOCKED / 2) & (part.b[chosen] != 0)
-            ]
+            can_move_both_ways = violations[:, chosen].min(axis=0) > -kkt.BLOCKED / 2
+            free = chosen[can_move_both_ways & (part.b[chosen] != 0)]
             kept = free[np.argsort(age[free], kind="stable")[: size // 2]]
-            chosen = selection.working_set(sides, part.problem.group, gap, kept, size)
-            ages = age[kept]
+            chosen = select_working_set(violations, part.problem.group, gap, kept, size)
+            kept_ages = age[kept]
             age[chosen] = 0
-            age[kept] = ages + 1
-            block = part.take(chosen)
-            self._smo(block, self.gram.block(block.variables), max(self.tolerance, gap / 6))
-            moved = self._adopt(part, chosen, block.b, slice(None), columns)
-            if not moved:
+            age[kept] = kept_ages + 1
+            working_set = part.take(chosen)
+            K = operator.padded_block(working_set.variables, self.dtype)
+            self._smo(working_set, K, max(self.tolerance, gap * heuristics.WORKING_SET_GAP_SHARE))
+            moved, steps = self._steps(part, chosen, working_set.b)
+            if not len(moved):
                 return False
-            size = min(max(3 * moved, least), LARGEST_SET, count // 2)
-        return gap <= self.tolerance
+            part.G[:] -= self._gradient_change(moved, steps, columns)
+            part.b[chosen] = working_set.b
+            size = max(heuristics.WORKING_SET_PER_MOVE * len(moved), min_size)
+            size = min(size, heuristics.MAX_WORKING_SET, count // 2)
 
-    def _shrink(self, part: _Part, active: Array) -> bool:
-        """Solve for the variables that can violate, then update the rest once."""
-        inside = np.flatnonzero(active)
-        rest = np.flatnonzero(~active)
-        smaller = part.take(inside)
-        reached = self.run(smaller)
-        part.G[inside] = smaller.G
-        self._adopt(part, inside, smaller.b, rest, self.gram.columns(part.variables[rest]))
-        return reached
+    def _shrink(self, part: _Subproblem, is_active: Array) -> bool:
+        """Solve for the active variables alone, and then update the others' gradients once."""
+        active = np.flatnonzero(is_active)
+        rest = np.flatnonzero(~is_active)
+        shrunken = part.take(active)
+        converged = self._solve(shrunken)
+        moved, steps = self._steps(part, active, shrunken.b)
+        part.b[active] = shrunken.b
+        part.G[active] = shrunken.G
+        part.G[rest] -= self._gradient_change(moved, steps, part.variables[rest])
+        return converged
 
-    def _adopt(
-        self, part: _Part, index: Array, values: Array, stale: Array | slice, columns: PackedColumns
-    ) -> int:
-        """Set b[index], bring the `stale` gradients up to date, and count the moves."""
+    @staticmethod
+    def _steps(part: _Subproblem, index: Array, values: Array) -> tuple[Array, Array]:
+        """Return the variables that would change if b[index] took these values, and by how much."""
         steps = values - part.b[index]
-        part.b[index] = values
         changed = np.flatnonzero(steps)
-        moved = part.variables[index[changed]]
-        steps = steps[changed]
-        part.G[stale] -= self.gram.product(moved, steps[None], part.variables[stale], columns)[0]
-        self.steps_squared += self.gram.squared(moved, steps)
-        return len(moved)
+        return part.variables[index[changed]], steps[changed]
 
-    def _solve_whole(self, part: _Part) -> bool:
-        K = self.gram.block(part.variables)
+    def _gradient_change(
+        self, moved: Array, steps: Array, columns: Array | KernelOperator
+    ) -> Array:
+        """Return steps @ K[moved, columns], and count its rounding."""
+        self._squared_steps += self._squared(moved, steps)
+        return self.operator.matvec(moved, columns, steps[None], self.dtype)[0]
+
+    def _solve_as_block(self, part: _Subproblem) -> bool:
+        """Run SMO on the subproblem's whole block, helped by exact steps if it is slow."""
+        operator = self.operator
+        count = len(part.b)
+        K = operator.padded_block(part.variables if count < len(operator) else None, self.dtype)
         start = part.b.copy()
-        earlier = self.steps_squared
-        count = len(start)
-        last_face = self.used
-        definite = KERNELS[self.gram.kernel.name].definite
+        earlier_steps = self._squared_steps
+        is_definite = KERNELS[operator.kernel.name].definite
+        last_subspace_step = self._iterations
         # SMO gets about the time that Newton's method would take on this block.
-        worth = min(count * count * (count + 200) // 300, _MAX_PATIENCE)
-        patience: float = self.used + worth
-        while (gap := self._gap(part)) > self.tolerance:
-            if not self._worth_going_on(gap):
-                return False
-            if self.used > patience and definite:
-                if K.dtype == np.float32 and self._rounding() > self.tolerance:
+        newton_iterations = heuristics.iterations_worth_a_factorisation(count)
+        newton_due: float = self._iterations + newton_iterations
+        while True:
+            gap = self._gap(part)
+            if gap <= self.tolerance or not self._is_worth_going_on(gap):
+                return gap <= self.tolerance
+            if is_definite and self._iterations > newton_due:
+                if self.dtype == np.float32 and self._typical_error() > self.tolerance:
                     return False
-                patience = math.inf
+                newton_due = math.inf
                 square = K[:, :count].astype(float)
-                solve_dense(square, part.problem, part.b, part.G, self.tolerance, self.gram.control)
-                self.allowed = min(self.allowed, self.used + 10 * worth + _ITERATIONS_AT_ONCE)
-            free = np.flatnonzero(part.problem.free(part.b))
-            due = faces.iterations_worth(len(free))
-            if definite and 2 < len(free) <= faces.MAX_FREE and self.used - last_face >= due:
-                faces.subspace_minimization(K, part.problem, part.b, part.G, free)
-                last_face = self.used
-            used = self._smo(part, K, self.tolerance, due)
-            self.steps_squared = earlier + self.gram.squared(part.variables, part.b - start)
+                solve_block_by_newton(
+                    square, part.problem, part.b, part.G, self.tolerance, operator.control
+                )
+                allowance = 10 * newton_iterations + heuristics.ITERATIONS_PER_CALL
+                self.max_iter = min(self.max_iter, self._iterations + allowance)
+            free = np.flatnonzero(part.problem.is_free(part.b))
+            turn = heuristics.iterations_worth_a_subspace_step(len(free))
+            is_due = self._iterations - last_subspace_step >= turn
+            if is_definite and is_due and 2 < len(free) <= heuristics.MAX_SUBSPACE:
+                subspace_minimization(K, part.problem, part.b, part.G, free)
+                last_subspace_step = self._iterations
+            used = self._smo(part, K, self.tolerance, turn)
+            self._squared_steps = earlier_steps + self._squared(part.variables, part.b - start)
             if not used:
-                break
-        return self._gap(part) <= self.tolerance
+                return self._gap(part) <= self.tolerance
 
-    def _smo(self, part: _Part, K: Array, tolerance: float, most: int = _ITERATIONS_AT_ONCE) -> int:
-        budget = min(self.allowed - self.used, most, _ITERATIONS_AT_ONCE)
-        limits = part.problem.limits
-        spare = self.gram.spare(len(K))
-        used = smo.solve_block(K, part.b, part.G, limits, tolerance, budget, spare)
-        self.used += used
+    def _smo(self, part: _Subproblem, K: Array, tolerance: float, budget: float = math.inf) -> int:
+        """Run SMO on the subproblem's block K, and return the iterations that it used."""
+        budget = int(min(budget, self.max_iter - self._iterations, heuristics.ITERATIONS_PER_CALL))
+        spare = smo_scratch(self.operator, len(K), self.dtype)
+        used = smo.solve_block(K, part.b, part.G, part.problem.limits, tolerance, budget, spare)
+        self._iterations += used
         return used
 
-    def _gap(self, part: _Part) -> float:
-        return conditions.gap(part.b, part.G, part.problem.limits, self.ends)
+    def _gap(self, part: _Subproblem) -> float:
+        """Return the subproblem's gap, and keep its extremes."""
+        return kkt.gap(part.b, part.G, part.problem.limits, self._extremes)
 
-    def _violations(self, part: _Part) -> Array:
-        """Against the ends that the last `_gap` found."""
-        sides = np.empty((2, len(part.b)))
-        conditions.violations(part.b, part.G, part.problem.limits, self.ends, sides)
-        return sides
+    def _is_worth_going_on(self, gap: float) -> bool:
+        """Report progress, and return whether there is time and rounding has not hidden the gap."""
+        control = self.operator.control
+        self._first_gap = max(self._first_gap, gap)
+        progress = math.log(self._first_gap / gap) / math.log(self._first_gap / self.tolerance)
+        self._progress = max(self._progress, progress)
+        control.report("solving", self._progress)
+        in_time = self._iterations < self.max_iter and not control.expired()
+        return in_time and self._typical_error() < MAX_ERROR_RATIO * gap
 
-    def _worth_going_on(self, gap: float) -> bool:
-        """Report progress, and see that there is time and that rounding has not drowned the gap."""
-        self.first_gap = max(self.first_gap, gap)
-        share = math.log(self.first_gap / gap) / math.log(self.first_gap / self.tolerance)
-        self.share = max(self.share, share)
-        self.gram.control.report("solving", self.share)
-        in_time = self.used < self.allowed and not self.gram.control.expired()
-        return in_time and self._rounding() < MAX_ERROR_RATIO * gap
+    def _squared(self, moved: Array, steps: Array) -> float:
+        return float(np.square(steps * self._bound.norms[moved]).sum())
 
-    def _rounding(self) -> float:
-        """What the steps have added to a typical gradient's error."""
-        return self.gram.typical_roughness * self.gram.rounding * self.steps_squared**0.5
+    def _typical_error(self) -> float:
+        """Return a bound on what the steps have added to a typical gradient's error."""
+        return self._bound.mean_error_scale * self._eps * self._squared_steps**0.5

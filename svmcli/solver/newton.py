@@ -1,119 +1,124 @@
 """The solver for K = FF' with few columns in F: linear and low-rank SVMs.
 
-It is the proximal method of multipliers with semismooth Newton steps. Around a centre c, each
-variable responds to its residual r = t - Fw - level:
+It is the proximal method of multipliers (Rockafellar 1976) with semismooth Newton steps. Around a
+centre c, each dual variable is a function of its residual r = t - Fw - multiplier:
 
     b = clip(slope * soft(c / slope + r)),  slope = its bound / smoothing
 
-and Newton's method finds the weights and levels at which w = F'b and the sums of b are right.
-Then b becomes the centre, and the smoothing narrows. Newton steps are indifferent to the scale of
-the columns and of the cost, their matrix involves only the free variables, and every other
-variable lies exactly on a bound.
+Newton's method finds the weights and multipliers at which w = F'b and the sums of b are right;
+see `smoothed`. Then b becomes the centre, and the smoothing narrows. Newton steps are indifferent
+to the scale of the columns and of the cost, their matrix involves only the free variables, and
+every other variable lies exactly on a bound.
 """
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from svmcli.blas import serial_blas
 from svmcli.control import Control
-from svmcli.solver.designs import FeatureMap, Matrix
+from svmcli.kernels.operator import TimeUp
+from svmcli.solver import heuristics
+from svmcli.solver.features import FeatureMap, LinearFeatures
 from svmcli.solver.problem import Problem, Solution
-from svmcli.solver.smoothed import Smoothed
+from svmcli.solver.smoothed import SmoothedProblem
 
 Array = np.ndarray
 
+# Every solve ends: after this many Newton steps, or this many stages of smoothing.
 MAX_STEPS = 2000
 _MAX_STAGES = 40
+# Each stage divides the smoothing by this.
 _NARROWING = 4
-# From this many rows, and this many for each column, an eighth to a sixteenth give the start.
-_SAMPLE_FROM = 20_000
-_SAMPLE_FROM_A_COLUMN = 30
-_SAMPLED_A_COLUMN = 12
 
 
-def solve_by_weights(
-    design: FeatureMap,
+def solve_by_newton(
+    features: FeatureMap,
     problem: Problem,
     tolerance: float,
     warm: Solution | None = None,
     growth: float = 1.0,
-    steps: int = MAX_STEPS,
+    max_iter: int = MAX_STEPS,
 ) -> Solution:
-    """Solve, starting near `warm`: the solution for bounds `growth` times narrower."""
-    point = Smoothed(design, problem, min(steps, MAX_STEPS))
-    # About the spread of the residuals, so that most variables begin free.
-    residuals = (
-        problem.target if problem.target.any() else design.times(design.combine(problem.start))
-    )
-    first = max(2 * float(residuals.std()), 100 * tolerance)
-    if warm is None:
-        smoothing = _start_from_sample(point, first)
-    else:
-        levels = warm.levels * (np.bincount(problem.group, minlength=2) > 0)
-        point.move_to(design.combine(warm.coef), levels, warm.coef * growth)
-        smoothing = first / _NARROWING**2
-    for stage in range(_MAX_STAGES):
-        drift = point.minimise(smoothing, exactly=smoothing <= tolerance)
-        last = stage == _MAX_STAGES - 1 or not point.may_go_on()
-        if drift <= tolerance or last:
-            solution = _judged(point, tolerance)
-            if solution.converged or last:
+    """Solve the problem, starting near `warm`: the solution for bounds `growth` times narrower."""
+    smoothed = SmoothedProblem(features, problem, min(max_iter, MAX_STEPS))
+    residuals = problem.linear_term
+    if not residuals.any():
+        residuals = features.times(features.transpose_times(problem.start))
+    # This is about the spread of the residuals, so that most variables begin free.
+    widest = max(2 * float(residuals.std()), 100 * tolerance)
+    with suppress(TimeUp):
+        if warm is None:
+            smoothing = _start_from_sample(smoothed, widest)
+        else:
+            multipliers = warm.multipliers * (np.bincount(problem.group, minlength=2) > 0)
+            smoothed.move_to(features.transpose_times(warm.coef), multipliers, warm.coef * growth)
+            smoothing = widest / _NARROWING**2
+        for _ in range(_MAX_STAGES):
+            residual = smoothed.minimise(smoothing, exactly=smoothing <= tolerance)
+            if not smoothed.may_go_on():
                 break
-        share = math.log(first / max(drift, tolerance)) / math.log(first / tolerance)
-        design.control.report("solving", max(share, 0))
-        smoothing = max(smoothing / _NARROWING, tolerance / 2)
-    return solution
+            if residual <= tolerance:
+                solution = _checked(smoothed, tolerance)
+                if solution.converged:
+                    return solution
+            progress = math.log(widest / max(residual, tolerance)) / math.log(widest / tolerance)
+            features.control.report("solving", max(progress, 0))
+            smoothing = max(smoothing / _NARROWING, tolerance / 2)
+    return _checked(smoothed, tolerance)
 
 
-def _start_from_sample(point: Smoothed, first: float) -> float:
-    """With many rows, take the weights from a rough solution on a few that stand for all.
-
-    Returns the smoothing to go on with.
-    """
-    problem = point.problem
-    n = len(point.b)
-    if n < max(_SAMPLE_FROM, _SAMPLE_FROM_A_COLUMN * point.design.width):
-        return first
-    size = np.clip(_SAMPLED_A_COLUMN * point.design.width, n // 16, n // 8)
+def _start_from_sample(smoothed: SmoothedProblem, widest: float) -> float:
+    """With many rows, start from a rough solution on a sample. Return the smoothing to go on at."""
+    problem = smoothed.problem
+    n = len(smoothed.b)
+    width = smoothed.features.width
+    if n < max(heuristics.MIN_ROWS_FOR_SAMPLE, heuristics.MIN_ROWS_PER_FEATURE_FOR_SAMPLE * width):
+        return widest
+    size = np.clip(heuristics.SAMPLED_ROWS_PER_FEATURE * width, n // 16, n // 8)
     rows = np.sort(np.random.default_rng(0).choice(n, size, replace=False))
-    part = problem.take(rows).widened(n / len(rows))
-    rough = Smoothed(point.design.take(rows), part, point.allowed)
-    smoothing = _start_from_sample(rough, first)
-    rough.minimise(smoothing)
-    while smoothing > first / 10:
+    # Each sampled row stands for several.
+    sampled = problem.take(rows).at_cost(n / len(rows))
+    sample = SmoothedProblem(smoothed.features.take(rows), sampled, smoothed.max_steps)
+    smoothing = _start_from_sample(sample, widest)
+    sample.minimise(smoothing)
+    while smoothing > widest / 10:
         smoothing /= _NARROWING
-        rough.minimise(smoothing)
-    point.move_to(rough.w, rough.levels, (problem.lower + problem.upper) / 2)
+        sample.minimise(smoothing)
+    smoothed.move_to(sample.w, sample.multipliers, (problem.lower + problem.upper) / 2)
     return smoothing / 2
 
 
-def _judged(point: Smoothed, tolerance: float) -> Solution:
-    """The variables with their sums made exact, and a gradient computed afresh."""
-    design = point.design
-    problem = point.problem
-    b = problem.balanced(point.b, point.free)
-    combined = design.combine(b)
-    G = problem.target - design.times(combined)
-    point.combined = combined + design.combine(point.b - b)
-    gap, levels = problem.judge(b, G)
-    return Solution(b, G, levels, gap <= tolerance, np.zeros(len(G)), point.used)
+def _checked(smoothed: SmoothedProblem, tolerance: float) -> Solution:
+    """Return the solution so far, with its sums made exact and its gradient computed afresh."""
+    features = smoothed.features
+    problem = smoothed.problem
+    b = problem.with_exact_sums(smoothed.b, smoothed.is_free)
+    w = features.transpose_times(b)
+    G = problem.linear_term - features.times(w)
+    # This also rids F'b of the rounding that its updates have gathered.
+    smoothed.dual_w = w + features.transpose_times(smoothed.b - b)
+    gap, multipliers = problem.kkt_violation(b, G)
+    return Solution(b, G, multipliers, gap <= tolerance, np.zeros(len(G)), smoothed.n_steps)
 
 
-def solve_dense(
+def solve_block_by_newton(
     K: Array, problem: Problem, b: Array, G: Array, tolerance: float, control: Control
 ) -> None:
-    """Improve b and its gradient G in place, through a factor of the positive definite K."""
+    """Improve b and its gradient G in place, through a factor of the positive definite block K."""
     with serial_blas():
         values, vectors = np.linalg.eigh(K)
-        strong = values >= 1e-15 * values[-1]
-        design = Matrix(vectors[:, strong] * np.sqrt(np.abs(values[strong])), control)
-        target = G + design.times(design.combine(b))
-        found = solve_by_weights(design, replace(problem, target=target, start=b), tolerance / 2)
-        step = found.coef - b
+        is_significant = values >= 1e-15 * values[-1]
+        factor = vectors[:, is_significant] * np.sqrt(np.abs(values[is_significant]))
+        features = LinearFeatures(factor, control)
+        linear_term = G + features.times(features.transpose_times(b))
+        own = replace(problem, linear_term=linear_term, start=b)
+        coef = solve_by_newton(features, own, tolerance / 2).coef
+        step = coef - b
         change = K @ step
-        penalty = problem.epsilon * (np.abs(found.coef) - np.abs(b)).sum()
+        penalty = problem.epsilon * (np.abs(coef) - np.abs(b)).sum()
         if step @ (G - change / 2) > penalty:
-            b[:] = found.coef
+            b[:] = coef
             G -= change

@@ -1,106 +1,138 @@
 """The float64 guarantee: what is called converged has an exact gap within twice the tolerance.
 
 Work is done in float32 while a bound on the rounding in each gradient allows it. Gradients that
-are too rough to certify optimality are computed again in float64, and if that keeps undoing the
-solution, or rounding outgrows the gap, the rest of the work is done in float64.
+are too imprecise to certify optimality are computed again in float64. If that keeps undoing the
+solution, or if rounding outgrows the gap, the rest of the work is done in float64.
 """
 
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
-from svmcli.solver.decomposition import LARGEST_SET, descend
-from svmcli.solver.gram import Gram
+from svmcli.kernels.operator import ErrorBound, KernelOperator, TimeUp
+from svmcli.solver.decomposition import Decomposition
+from svmcli.solver.heuristics import MAX_WORKING_SET
 from svmcli.solver.problem import Problem, Solution
 
 Array = np.ndarray
 
-_CHECKS = 3
+# float32 is not tried for a tolerance below this.
+_MIN_FLOAT32_TOLERANCE = 1e-5
+# How often gradients are recomputed in one precision, before it is taken to be too coarse.
+_MAX_CHECKS = 3
 
 
-def too_rough(roughness: Array, noise: Array, tolerance: float) -> Array:
-    """Whether a gradient may be off by over half the tolerance."""
-    return roughness * np.sqrt(noise) > tolerance / 2
+def first_precision(bound: ErrorBound, tolerance: float) -> type:
+    """Return the precision in which to begin."""
+    return np.float64 if bound.needs_float64 or tolerance < _MIN_FLOAT32_TOLERANCE else np.float32
 
 
-@dataclass(frozen=True)
-class BlockSolver:
-    """Solves problems on one kernel matrix, each in at most `most` SMO iterations."""
+def is_imprecise(error_scale: Array, squared_error_bound: Array, tolerance: float) -> Array:
+    """Return whether each gradient may be off by over half the tolerance."""
+    return error_scale * np.sqrt(squared_error_bound) > tolerance / 2
 
-    gram: Gram
-    tolerance: float
-    most: int
+
+class CertifiedSolver:
+    """Solves problems on one kernel matrix by SMO, each in at most `max_iter` iterations."""
+
+    def __init__(
+        self,
+        operator: KernelOperator,
+        tolerance: float,
+        max_iter: int,
+        uses_whole_block: bool,
+        dtype: type,
+    ) -> None:
+        self.operator = operator
+        self.tolerance = tolerance
+        self.max_iter = max_iter
+        self.uses_whole_block = uses_whole_block
+        self._use_precision(dtype)
 
     def solve(self, problem: Problem, start: Solution | None) -> Solution:
-        """As far as its own gradient can tell. `certify` has the last word."""
-        gram = self.gram
-        if start is None or gram.dtype is None:
-            gram.dtype = gram.precision_for(self.tolerance)
-        found = descend(gram, problem, self.tolerance, start or self._start(problem), self.most)
-        for _ in range(_CHECKS):
-            if found.converged or found.iterations >= self.most or gram.control.expired():
-                break
-            gram.dtype = np.float64
-            (found,) = self._recomputed(problem, [found], gram.everything, np.float64)
-            found = descend(gram, problem, self.tolerance, found, self.most)
-        return found
+        """Solve until the solver's own gradient shows optimality. `certify` must confirm it."""
+        if start is None:
+            self._use_precision(first_precision(self.operator.error_bound(), self.tolerance))
+            b = problem.start
+            start = Solution(b, problem.linear_term, np.zeros(2), False, np.zeros(len(b)))
+        solution = replace(start, converged=False)
+        with suppress(TimeUp):
+            if start.gradient is problem.linear_term and start.coef.any():
+                (solution,) = self._recomputed(problem, [solution], None, self.dtype)
+            solution = self._descend(problem, solution)
+            for _ in range(_MAX_CHECKS):
+                is_spent = solution.iterations >= self.max_iter or self.operator.control.expired()
+                if solution.converged or is_spent:
+                    break
+                self._use_precision(np.float64)
+                (solution,) = self._recomputed(problem, [solution], None, np.float64)
+                solution = self._descend(problem, solution)
+        return solution
 
     def certify(self, problems: list[Problem], solutions: list[Solution]) -> list[Solution]:
-        """Go on until no gradient is rough enough to hide a gap of twice the tolerance.
+        """Go on until no gradient is imprecise enough to hide a gap of twice the tolerance.
 
         The problems differ only in their bounds, so one pass over the kernel checks them all.
         """
-        gram, solutions, waiting = self.gram, list(solutions), list(range(len(solutions)))
-        for check in range(2 * _CHECKS):
-            doubts = {at: self._doubtful(problems[at], solutions[at]) for at in waiting}
-            if not (waiting := [at for at in waiting if len(doubts[at])]):
-                return solutions
-            variables = np.unique(np.concatenate(list(doubts.values())))
-            if check >= _CHECKS:
-                gram.dtype = np.float64
-                variables = gram.everything
-            rough = [solutions[at] for at in waiting]
-            exact = self._recomputed(problems[0], rough, variables, np.float64)
-            for at, start in zip(waiting, exact, strict=True):
-                solutions[at] = self.solve(problems[at], start)
+        solutions = list(solutions)
+        waiting = list(range(len(solutions)))
+        with suppress(TimeUp):
+            for check in range(2 * _MAX_CHECKS):
+                doubtful = {at: self._doubtful(problems[at], solutions[at]) for at in waiting}
+                waiting = [at for at in waiting if len(doubtful[at])]
+                if not waiting:
+                    break
+                variables: Array | None = np.unique(np.concatenate(list(doubtful.values())))
+                if check >= _MAX_CHECKS:
+                    self._use_precision(np.float64)
+                    variables = None
+                imprecise = [solutions[at] for at in waiting]
+                exact = self._recomputed(problems[0], imprecise, variables, np.float64)
+                for at, start in zip(waiting, exact, strict=True):
+                    solutions[at] = self.solve(problems[at], start)
         for at in waiting:
             solutions[at] = replace(solutions[at], converged=False)
         return solutions
 
-    def _start(self, problem: Problem) -> Solution:
-        gram = self.gram
-        b = problem.start
-        start = Solution(b, problem.target, np.zeros(2), False, np.zeros(len(b)))
-        if not b.any():
-            return start
-        return self._recomputed(problem, [start], gram.everything, gram.dtype)[0]
+    def _use_precision(self, dtype: type) -> None:
+        self.dtype = dtype
+        self.operator.cache_rows(dtype)
 
-    def _doubtful(self, problem: Problem, found: Solution) -> Array:
-        """The variables whose rounding may hide a violation."""
-        rough = too_rough(self.gram.roughness, found.noise, self.tolerance)
-        if not (found.converged and rough.any()):
-            return self.gram.everything[:0]
-        error = self.gram.roughness * np.sqrt(found.noise)
-        close = problem.violations(found.coef, found.gradient).max(axis=0) + error > -self.tolerance
-        if np.count_nonzero(found.coef) <= LARGEST_SET:
+    def _descend(self, problem: Problem, start: Solution) -> Solution:
+        decomposition = Decomposition(
+            self.operator, self.dtype, self.tolerance, self.max_iter, self.uses_whole_block
+        )
+        return decomposition.solve(problem, start)
+
+    def _doubtful(self, problem: Problem, solution: Solution) -> Array:
+        """Return the variables whose rounding may hide a violation."""
+        error_scale = self.operator.error_bound().error_scale
+        imprecise = is_imprecise(error_scale, solution.squared_error_bound, self.tolerance)
+        if not (solution.converged and imprecise.any()):
+            return np.empty(0, np.intp)
+        error = error_scale * np.sqrt(solution.squared_error_bound)
+        violation = problem.violations(solution.coef, solution.gradient).max(axis=0)
+        is_close = violation + error > -self.tolerance
+        if np.count_nonzero(solution.coef) <= MAX_WORKING_SET:
             # The objective is taken from these gradients, and so few cost little.
-            close |= found.coef != 0
-        return np.flatnonzero(close & rough)
+            is_close |= solution.coef != 0
+        return np.flatnonzero(is_close & imprecise)
 
     def _recomputed(
-        self, problem: Problem, solutions: list[Solution], variables: Array, dtype: type
+        self, problem: Problem, solutions: list[Solution], variables: Array | None, dtype: type
     ) -> list[Solution]:
-        """With the gradients of these variables computed afresh."""
-        gram = self.gram
-        coef = np.array([each.coef for each in solutions])
+        """Return the solutions with the gradients of these variables, or of all, made afresh."""
+        coef = np.array([solution.coef for solution in solutions])
         support = np.flatnonzero(coef.any(axis=0))
-        columns = gram.columns(variables, dtype)
-        products = gram.product(support, coef[:, support], variables, columns)
+        products = self.operator.matvec(support, variables, coef[:, support], dtype)
+        which = slice(None) if variables is None else variables
+        roundings = self.operator.error_bound().norms * float(np.finfo(dtype).eps)
         fresh = []
-        for each, product in zip(solutions, products, strict=True):
-            gradient = each.gradient.copy()
-            noise = each.noise.copy()
-            gradient[variables] = problem.target[variables] - product
-            noise[variables] = gram.squared(gram.everything, each.coef) * np.finfo(dtype).eps ** 2
-            fresh.append(replace(each, gradient=gradient, noise=noise))
+        for solution, product in zip(solutions, products, strict=True):
+            gradient = solution.gradient.copy()
+            gradient[which] = problem.linear_term[which] - product
+            bound = solution.squared_error_bound.copy()
+            bound[which] = np.square(solution.coef * roundings).sum()
+            fresh.append(replace(solution, gradient=gradient, squared_error_bound=bound))
         return fresh

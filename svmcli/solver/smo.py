@@ -1,20 +1,32 @@
-"""The inner level of the kernel solver: SMO on a dense block. Names follow `conditions`."""
+"""The inner level of the kernel solver: sequential minimal optimisation (SMO) on a dense block.
+
+Names follow `kkt`. SMO moves two variables at a time, one up and one down by the same step, so
+their sum stays fixed (Platt 1998).
+"""
 
 import numpy as np
 
 from svmcli.kernels.compiling import compiled, inner
-from svmcli.kernels.simd import PAD, fma, lanes, largest, largest_tag, load, splat, store, tag
-from svmcli.solver.conditions import BLOCKED, Limits, gap, offsets, violations
+from svmcli.kernels.padding import PAD
+from svmcli.kernels.simd import fma, lanes, largest, largest_tag, load, splat, store, tag
+from svmcli.solver import kkt
+from svmcli.solver.kkt import BLOCKED, Limits, gap, offsets
 
 Array = np.ndarray
 
-# Where the vectors lie in the scratch array: offsets for each group, then gathered rows.
+# The scratch array begins with these padded vectors: each group's offsets for a rise, and for a
+# fall, the gradient and the diagonal. Gathered rows of K follow them.
 _RISE = 0
 _FALL = 2
 _GRADIENT = 4
 _DIAGONAL = 5
-_VECTORS = 6
-_OVERSHOOT = 1.25
+SCRATCH_VECTORS = 6
+# A step goes this many times as far as the pair's optimum, which shortens SMO's zigzag.
+_OVER_RELAXATION = 1.25
+# A stage takes the variables that violate by this share of the gap, unless they exceed this
+# share of all variables. Then it takes all, and need not gather rows.
+_ACTIVE_VIOLATION = 0.3
+_MAX_ACTIVE_SHARE = 0.55
 
 
 @compiled
@@ -23,34 +35,34 @@ def solve_block(
 ) -> int:
     """Improve b and G in place until the gap is within tolerance; return the iterations used.
 
-    K is (n, padded n), and `spare` is flat scratch of its type, with (n + 8) * padded n elements.
-    Each stage runs SMO on the variables that are likely to move, then brings G up to date in
-    float64. It returns early when `budget` iterations are spent.
+    K is (n, at least padded n). `spare` is flat scratch of K's type, with
+    (n + SCRATCH_VECTORS) * padded n elements. Each stage runs SMO on the variables that are likely
+    to move, and then brings G up to date in float64. It stops after `budget` iterations.
     """
     n = len(b)
     used = 0
-    ends = np.empty((2, 2))
+    extremes = np.empty((2, 2))
     active = np.empty(n, np.intp)
     steps = np.empty(n)
-    ready = np.empty(n, np.uint8)
-    sides = np.empty((2, n))
+    is_gathered = np.empty(n, np.uint8)
+    violations = np.empty((2, n))
     while used < budget:
-        width = gap(b, G, limits, ends)
-        if not width > tolerance:
+        current_gap = gap(b, G, limits, extremes)
+        if not current_gap > tolerance:
             break
-        violations(b, G, limits, ends, sides)
+        kkt.violations(b, G, limits, extremes, violations)
         m = 0
         for i in range(n):
             active[m] = i
             steps[i] = b[i]
-            m += max(sides[0, i], sides[1, i]) > 0.3 * width
-        if m > 0.55 * n:
+            m += max(violations[0, i], violations[1, i]) > _ACTIVE_VIOLATION * current_gap
+        if m > _MAX_ACTIVE_SHARE * n:
             m = n
             for i in range(n):
                 active[i] = i
-        target = max(0.9 * tolerance, width / (16 if m < n else 32))
+        target_gap = max(0.9 * tolerance, current_gap / (16 if m < n else 32))
         cap = min(budget - used, 10 * n + 1000)
-        done = _smo(K, b, G, limits, ends, active[:m], ready, target, cap, spare)
+        done = _smo(K, b, G, limits, extremes, active[:m], is_gathered, target_gap, cap, spare)
         for i in range(n):
             steps[i] = b[i] - steps[i]
         subtract_product(K, steps, G, active)
@@ -62,38 +74,38 @@ def solve_block(
 
 @inner
 def subtract_product(K: Array, steps: Array, G: Array, moved: Array) -> None:
-    """G -= K steps, in float64, four rows to a pass over G. `moved` is scratch."""
+    """Subtract K @ steps from G in float64, with four rows to a pass. `moved` is scratch."""
     count = 0
     for i in range(len(steps)):
         moved[count] = i
         count += steps[i] != 0
     for first in range(0, count, 4):
-        a = moved[first]
-        b = moved[min(first + 1, count - 1)]
-        c = moved[min(first + 2, count - 1)]
-        d = moved[min(first + 3, count - 1)]
-        sb = steps[b] * (b != a)
-        sc = steps[c] * (c != b)
-        sa = steps[a]
-        sd = steps[d] * (d != c)
-        ka = K[a]
-        kb = K[b]
-        kc = K[c]
-        kd = K[d]
+        i0 = moved[first]
+        i1 = moved[min(first + 1, count - 1)]
+        i2 = moved[min(first + 2, count - 1)]
+        i3 = moved[min(first + 3, count - 1)]
+        s0 = steps[i0]
+        s1 = steps[i1] * (i1 != i0)
+        s2 = steps[i2] * (i2 != i1)
+        s3 = steps[i3] * (i3 != i2)
+        k0 = K[i0]
+        k1 = K[i1]
+        k2 = K[i2]
+        k3 = K[i3]
         for j in range(np.uintp(len(G))):
-            G[j] -= (sa * ka[j] + sb * kb[j]) + (sc * kc[j] + sd * kd[j])
+            G[j] -= (s0 * k0[j] + s1 * k1[j]) + (s2 * k2[j] + s3 * k3[j])
 
 
 @inner
-def _row(K: Array, active: Array, ready: Array, i: int, spare: Array) -> tuple[Array, int]:
-    """An array and an offset for row i of K among the active variables, gathered on first use."""
+def _row(K: Array, active: Array, is_gathered: Array, i: int, spare: Array) -> tuple[Array, int]:
+    """Return an array and an offset for row i of K[active, active], gathering it on first use."""
     m = len(active)
     if m == len(K):
         return K.reshape(K.size), i * K.shape[1]
     size = -(-m // PAD) * PAD
-    offset = (_VECTORS + i) * size
-    if not ready[i]:
-        ready[i] = 1
+    offset = (SCRATCH_VECTORS + i) * size
+    if not is_gathered[i]:
+        is_gathered[i] = 1
         row = np.uintp(active[i])
         for j in range(m):
             spare[np.uintp(offset + j)] = K[row, np.uintp(active[np.uintp(j)])]
@@ -104,21 +116,21 @@ def _row(K: Array, active: Array, ready: Array, i: int, spare: Array) -> tuple[A
 
 @inner
 def _lay_out(
-    K: Array, b: Array, G: Array, limits: Limits, ends: Array, active: Array, spare: Array
+    K: Array, b: Array, G: Array, limits: Limits, extremes: Array, active: Array, spare: Array
 ) -> int:
     """Write the active variables' padded vectors into `spare`, and return their last group.
 
-    Gradients are held relative to the level that they approach, where floating point is finest.
+    Gradients are held relative to the multiplier that they approach, where floats are finest.
     """
     lower, upper, group, epsilon = limits
     size = -(-len(active) // PAD) * PAD
     last_group = 0
     gradient = _GRADIENT * size
     diagonal = _DIAGONAL * size
-    for k in range(size):
-        spare[_RISE * size + k] = spare[(_RISE + 1) * size + k] = -BLOCKED
-        spare[_FALL * size + k] = spare[(_FALL + 1) * size + k] = BLOCKED
-        spare[gradient + k] = spare[diagonal + k] = 0
+    for k in range(2 * size):
+        spare[_RISE * size + k] = -BLOCKED
+        spare[_FALL * size + k] = BLOCKED
+        spare[gradient + k] = 0
     for k in range(len(active)):
         v = active[k]
         g = 1 if group[v] else 0
@@ -126,8 +138,8 @@ def _lay_out(
         rise, fall = offsets(b[v], lower[v], upper[v], epsilon)
         spare[(_RISE + g) * size + k] = rise
         spare[(_FALL + g) * size + k] = fall
-        if ends[g, 0] > ends[g, 1]:
-            spare[gradient + k] = G[v] - (ends[g, 0] + ends[g, 1]) / 2
+        if extremes[g, 0] > extremes[g, 1]:
+            spare[gradient + k] = G[v] - (extremes[g, 0] + extremes[g, 1]) / 2
         spare[diagonal + k] = K[v, v]
     return last_group
 
@@ -138,17 +150,18 @@ def _smo(
     b: Array,
     G: Array,
     limits: Limits,
-    ends: Array,
+    extremes: Array,
     active: Array,
-    ready: Array,
-    target: float,
+    is_gathered: Array,
+    target_gap: float,
     cap: int,
     spare: Array,
 ) -> int:
-    """SMO with second-order selection (Fan, Chen and Lin 2005), in the precision of K.
+    """Run at most `cap` iterations on the active variables, in the precision of K.
 
-    i gains most from a rise. j maximises (gain_i - loss_j)^2 / (K_ii + K_jj - 2 K_ij) in i's
-    group. Two groups take turns.
+    Pairs come from second-order working set selection (Fan, Chen and Lin 2005), as in LIBSVM:
+    i gains most from a rise, and j maximises (gain_i - loss_j)^2 / (K_ii + K_jj - 2 K_ij) in i's
+    group. Two groups take turns. A step reaches the gradient in the pass that finds the next i.
     """
     lower, upper, _, epsilon = limits
     m = len(active)
@@ -156,17 +169,20 @@ def _smo(
     size = -(-m // PAD) * PAD
     gradient = _GRADIENT * size
     diagonal = _DIAGONAL * size
-    turn = _lay_out(K, b, G, limits, ends, active, spare)
+    last_group = _lay_out(K, b, G, limits, extremes, active, spare)
     for k in range(m):
-        ready[k] = 0
-    row_i = row_j = spare
-    at_i = at_j = diagonal
+        is_gathered[k] = 0
+    # Before the first step, any finite rows will do.
+    row_i = spare
+    row_j = spare
+    at_i = diagonal
+    at_j = diagonal
     step = 0.0
     g = 0
-    idle = 0
+    idle_turns = 0
     done = 0
-    while done < cap and idle <= turn:
-        g = (g + 1) & turn
+    while done < cap and idle_turns <= last_group:
+        g = (g + 1) & last_group
         rises = (_RISE + g) * size
         falls = (_FALL + g) * size
         best = splat(K, -BLOCKED)
@@ -177,33 +193,34 @@ def _smo(
             best = np.maximum(best, tag(slope + load(spare, rises + k), k))
         i = min(largest_tag(best), m - 1)
         step = 0.0
-        idle = idle + 1
+        idle_turns += 1
         gain = spare[gradient + i] + spare[rises + i]
-        own = spare[diagonal + i]
+        K_ii = spare[diagonal + i]
         if gain < -BLOCKED / 2:
             continue
-        row_i, at_i = _row(K, active, ready, i, spare)
+        row_i, at_i = _row(K, active, is_gathered, i, spare)
         best = splat(K, -1)
         widest = splat(K, 0)
-        flat = 1e-12 * max(abs(own), 1e-3)
+        # LIBSVM's TAU: equal rows have no curvature, and an indefinite kernel can have less.
+        tau = 1e-12 * max(abs(K_ii), 1e-3)
         for k in range(0, size, width):
-            lead = np.maximum(gain - (load(spare, gradient + k) + load(spare, falls + k)), 0)
-            curve = fma(load(row_i, at_i + k), -2, load(spare, diagonal + k) + own)
-            widest = np.maximum(widest, lead)
-            best = np.maximum(best, tag(lead * lead / np.maximum(curve, flat), k))
+            leads = np.maximum(gain - (load(spare, gradient + k) + load(spare, falls + k)), 0)
+            curvatures = fma(load(row_i, at_i + k), -2, load(spare, diagonal + k) + K_ii)
+            widest = np.maximum(widest, leads)
+            best = np.maximum(best, tag(leads * leads / np.maximum(curvatures, tau), k))
         j = min(largest_tag(best), m - 1)
-        lead_j = gain - (spare[gradient + j] + spare[falls + j])
-        if not (largest(widest) > target and lead_j > 0):
+        lead = gain - (spare[gradient + j] + spare[falls + j])
+        if not (largest(widest) > target_gap and lead > 0):
             continue
-        row_j, at_j = _row(K, active, ready, j, spare)
+        row_j, at_j = _row(K, active, is_gathered, j, spare)
         u = active[i]
         v = active[j]
         # With epsilon the slope changes at 0, so a step stops there.
         ceiling = 0.0 if b[u] < 0 else upper[u]
         floor = 0.0 if b[v] > 0 else lower[v]
-        curve_j = max(np.float64(own) + spare[diagonal + j] - 2.0 * row_i[at_i + j], flat)
-        # Once most variables have had their first move, overshooting shortens the zigzag.
-        ideal = lead_j / curve_j * (_OVERSHOOT if 2 * done > m else 1.0)
+        curvature = max(np.float64(K_ii) + spare[diagonal + j] - 2.0 * row_i[at_i + j], tau)
+        # Over-relaxation helps once most variables have had their first move.
+        ideal = lead / curvature * (_OVER_RELAXATION if 2 * done > m else 1.0)
         step = min(ideal, ceiling - b[u], b[v] - floor)
         # A remainder that is only rounding would leave a variable a hair inside its bound.
         reach = step * (1 + 1e-12)
@@ -211,6 +228,6 @@ def _smo(
         b[v] = floor if reach >= b[v] - floor else b[v] - step
         spare[rises + i], spare[falls + i] = offsets(b[u], lower[u], upper[u], epsilon)
         spare[rises + j], spare[falls + j] = offsets(b[v], lower[v], upper[v], epsilon)
-        idle = 0
-        done = done + 1
+        idle_turns = 0
+        done += 1
     return done

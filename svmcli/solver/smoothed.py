@@ -1,4 +1,9 @@
-"""One smoothed problem of `newton`, minimised over the weights and the levels."""
+"""One stage of `newton`: a primal problem with a smoothed loss, minimised by Newton's method.
+
+The unknowns are the weights w and the multipliers. The gradient is (w - F'b, the lack in the sums
+of b), and the Hessian is the identity on w plus the free variables' outer products, each times its
+slope. As in Keerthi and DeCoste (2005), each step ends with a line search along the pieces.
+"""
 
 import math
 from copy import copy
@@ -6,172 +11,186 @@ from copy import copy
 import numpy as np
 
 from svmcli.blas import serial_blas
-from svmcli.solver import huber
-from svmcli.solver.designs import FeatureMap
+from svmcli.solver import heuristics, huber
+from svmcli.solver.features import FeatureMap
 from svmcli.solver.problem import Problem
 
 Array = np.ndarray
 
-# Leaps pay when there are this many values, and this many rows for each column.
-_LEAP_VALUES = 2_000_000
-_LEAP_ROWS_A_COLUMN = 50
-_CHOLESKY_FROM = 200
 
+class SmoothedProblem:
+    """The point (w, multipliers), and what Newton's method needs to know there.
 
-class Smoothed:
-    """The point (w, levels), and what Newton's method needs to know there.
-
-    b, free: each variable's response, and whether it is on a sloping piece.
-    combined: F'b. moments: the design's, over the free variables, weighted by their bounds.
-    swing: how far the last few steps would have moved each residual at their full length.
+    b, is_free: each dual variable's value, and whether it is on a sloping piece.
+    dual_w: F'b, which equals w at the minimum.
+    outer_products: those of the free variables' bordered rows, weighted by their bounds.
+    recent_change: how far the last few steps would have moved each residual at full length.
     """
 
-    def __init__(self, design: FeatureMap, problem: Problem, steps: int) -> None:
-        self.design = design
+    def __init__(self, features: FeatureMap, problem: Problem, max_steps: int) -> None:
+        n = len(problem.linear_term)
+        width = features.width
+        self.features = features
         self.problem = problem
-        self.allowed = steps
-        self.used = 0
-        n = len(problem.target)
-        width = design.width
+        self.max_steps = max_steps
+        self.n_steps = 0
         self.bound = np.maximum(problem.upper, -problem.lower)
         self.sums = problem.sums(problem.start)
         self.w = np.zeros(width)
-        self.levels = np.zeros(2)
-        self.combined = np.zeros(width)
-        self.residual = problem.target
+        self.multipliers = np.zeros(2)
+        self.residual = problem.linear_term
         self.centre = np.zeros(n)
-        self.swing = np.zeros(n)
         self.b = np.zeros(n)
-        self.free = np.zeros(n, bool)
-        self.moments = np.zeros((width + 2, width + 2))
+        self.is_free = np.zeros(n, bool)
+        self.dual_w = np.zeros(width)
+        self.outer_products = np.zeros((width + 2, width + 2))
+        self.recent_change = np.zeros(n)
 
-    def move_to(self, w: Array, levels: Array, centre: Array) -> None:
+    def move_to(self, w: Array, multipliers: Array, centre: Array) -> None:
+        """Start from this point, with this centre for the dual variables."""
+        problem = self.problem
         self.w = w
-        self.levels = levels
+        self.multipliers = multipliers
         self.centre = centre
-        self.residual = self.problem.target - self.design.times(w) - levels[self.problem.group]
+        self.residual = problem.linear_term - self.features.times(w) - multipliers[problem.group]
 
     def may_go_on(self) -> bool:
-        return self.used < self.allowed and not self.design.control.expired()
+        """Whether steps and time are left."""
+        return self.n_steps < self.max_steps and not self.features.control.expired()
 
     def minimise(self, smoothing: float, exactly: bool = False) -> float:
-        """Then b becomes the centre. Returns how far the free variables' residuals are from 0."""
+        """Minimise at this smoothing, and make b the centre.
+
+        Return the largest residual among the free variables, which is 0 at the SVM's optimum.
+        """
         self.smoothing = smoothing
         self.exactly = exactly
         offset = self.centre / self.bound * smoothing
         u = offset + self.residual
-        self._respond(u)
+        self._update_dual(u)
         self._descend(u)
-        drift = smoothing * np.abs((self.b - self.centre) / self.bound).max()
+        largest = smoothing * np.abs((self.b - self.centre) / self.bound).max()
         self.residual = u - offset
         self.centre = self.b
-        return float(drift)
+        return float(largest)
 
-    def _descend(self, u: Array, trust: float = math.inf) -> bool:
-        """Move u in place; say whether it reached the minimum before it had moved by `trust`."""
+    def _descend(self, u: Array, trust_radius: float = math.inf) -> bool:
+        """Take Newton steps, moving the variables' arguments u in place.
+
+        Return whether the minimum was reached before u had moved by `trust_radius` on average.
+        """
         box = self._box()
-        start = u.copy() if trust < math.inf else None
+        is_shrunken = trust_radius < math.inf
+        start = u.copy() if is_shrunken else u
         while self.may_go_on():
+            lack = self.sums - self.problem.sums(self.b)
+            gradient = np.concatenate([self.w - self.dual_w, lack])
             b = self.b
-            excess = self.sums - self.problem.sums(self.b)
-            gradient = np.concatenate([self.w - self.combined, excess])
-            leap = self._leap(u) if start is None else None
-            direction, whole = leap or (self._direction(gradient), True)
+            shrunken_steps = None if is_shrunken else self._steps_on_nearly_free(u)
+            direction, is_complete = shrunken_steps or (self._newton_direction(gradient), True)
             dw = direction[:-2]
             descent = float(direction @ gradient)
             if not descent < 0:
-                self._respond(u)
+                self._update_dual(u)
                 return True
-            q = self.design.times(dw) + direction[-2:][self.problem.group]
-            if start is None:
-                self.swing = np.maximum(self.swing / 2, np.abs(q))
+            q = self.features.times(dw) + direction[-2:][self.problem.group]
+            if not is_shrunken:
+                self.recent_change = np.maximum(self.recent_change / 2, np.abs(q))
             length = huber.line_search(u, q, b, box, descent, float(dw @ dw))
             self.w = self.w + length * dw
-            self.levels = self.levels + length * direction[-2:]
+            self.multipliers = self.multipliers + length * direction[-2:]
             u -= length * q
-            changed = self._respond(u)
-            if (whole and not changed and abs(length - 1) < 0.02) or self._near_enough(q):
+            n_changed = self._update_dual(u)
+            is_exact = is_complete and not n_changed and abs(length - 1) < 0.02
+            if is_exact or self._is_near_enough(q):
                 return True
-            if whole and leap and not self.exactly and changed < self.free.sum() / 20:
+            has_settled = is_complete and n_changed < self.is_free.sum() / 20
+            if shrunken_steps and has_settled and not self.exactly:
                 return True
-            if start is not None and np.abs(u - start).mean() > trust:
+            if is_shrunken and np.abs(u - start).mean() > trust_radius:
                 break
         return False
 
-    def _near_enough(self, q: Array) -> bool:
-        """Whether a full step moves nine in ten free variables little, beside the smoothing."""
-        far = np.count_nonzero(np.abs(q[self.free]) > 0.3 * self.smoothing)
-        return not self.exactly and bool(10 * far < np.count_nonzero(self.free))
+    def _is_near_enough(self, q: Array) -> bool:
+        """Whether a full step q moves nine in ten free variables little, beside the smoothing."""
+        n_far = np.count_nonzero(np.abs(q[self.is_free]) > 0.3 * self.smoothing)
+        return not self.exactly and bool(10 * n_far < np.count_nonzero(self.is_free))
 
-    def _leap(self, u: Array) -> tuple[Array, bool] | None:
-        """With many rows: the sum of several steps that see only the variables nearly free.
+    def _steps_on_nearly_free(self, u: Array) -> tuple[Array, bool] | None:
+        """Return the sum of several steps that see only the variables that are nearly free.
 
-        The others are held on their bounds, which is right so long as they move little. Some rows,
-        like those of a rare category, swing far, and count as nearly free from further away.
-        Also says whether the steps reached their minimum.
+        This is shrinking: the others are held on their bounds, which is right so long as they move
+        little. Some rows, like those of a rare category, move far, and count as nearly free from
+        further away. Also return whether the steps reached their minimum. Return None if there
+        are too few rows to gain by it.
         """
         n = len(u)
-        width = self.design.width
-        if n * width < _LEAP_VALUES or n < _LEAP_ROWS_A_COLUMN * width or not self.swing.any():
+        width = self.features.width
+        is_large = n * width >= heuristics.MIN_VALUES_FOR_SHRINKING
+        is_long = n >= heuristics.MIN_ROWS_PER_FEATURE_FOR_SHRINKING * width
+        if not (is_large and is_long and self.recent_change.any()):
             return None
         box = self._box()
-        reach = 2 * self.smoothing + 0.02 + self.swing
-        near = np.flatnonzero(_responses(u + reach, box)[0] != _responses(u - reach, box)[0])
+        reach = 2 * self.smoothing + 0.02 + self.recent_change
+        near = np.flatnonzero(_dual_values(u + reach, box)[0] != _dual_values(u - reach, box)[0])
         if not 0 < len(near) < n / 2:
             return None
-        few = copy(self)
-        few.design, few.problem = self.design.take(near), self.problem.take(near)
-        few.bound = self.bound[near]
-        few.b = self.b[near]
-        few.free = self.free[near]
-        few.sums = self.sums - self.problem.sums(self.b) + few.problem.sums(few.b)
-        whole = few._descend(u[near], reach[near].mean() / 2)
+        shrunken = copy(self)
+        shrunken.features = self.features.take(near)
+        shrunken.problem = self.problem.take(near)
+        shrunken.bound = self.bound[near]
+        shrunken.b = self.b[near]
+        shrunken.is_free = self.is_free[near]
+        shrunken.sums = self.sums - self.problem.sums(self.b) + shrunken.problem.sums(shrunken.b)
+        is_complete = shrunken._descend(u[near], reach[near].mean() / 2)
+        self.n_steps = shrunken.n_steps
         self.b = self.b.copy()
-        self.used = few.used
-        self.b[near] = few.b
-        self.free[near] = few.free
-        self.combined = few.combined
-        self.moments = few.moments
-        return np.concatenate([few.w - self.w, few.levels - self.levels]), whole
+        self.b[near] = shrunken.b
+        self.is_free[near] = shrunken.is_free
+        self.dual_w = shrunken.dual_w
+        direction = np.concatenate([shrunken.w - self.w, shrunken.multipliers - self.multipliers])
+        return direction, is_complete
 
     def _box(self) -> huber.Box:
         problem = self.problem
         return self.bound / self.smoothing, problem.lower, problem.upper, problem.epsilon
 
-    def _respond(self, u: Array) -> int:
-        """Set b from u, keep F'b and the moments in step, and count the changes of freedom."""
-        b, free = _responses(u, self._box())
-        self.combined = self.combined + self.design.combine(b - self.b)
-        changed = np.flatnonzero(free != self.free)
-        entering = changed
-        if len(changed) >= np.count_nonzero(free):
-            self.moments[:] = 0
-            entering = np.flatnonzero(free)
-        weights = self.bound[entering] * np.where(free[entering], 1, -1)
-        self.design.add_moments(self.moments, entering, weights, self.problem.group[entering])
+    def _update_dual(self, u: Array) -> int:
+        """Set b from u, with F'b and the outer products. Return how many changed their freedom."""
+        b, is_free = _dual_values(u, self._box())
+        self.dual_w = self.dual_w + self.features.transpose_times(b - self.b)
+        changed = np.flatnonzero(is_free != self.is_free)
         self.b = b
-        self.free = free
+        self.is_free = is_free
+        added = changed
+        if len(changed) >= np.count_nonzero(is_free):
+            self.outer_products[:] = 0
+            added = np.flatnonzero(is_free)
+        weights = self.bound[added] * np.where(is_free[added], 1, -1)
+        group = self.problem.group[added]
+        self.features.add_outer_products(self.outer_products, added, weights, group)
         return len(changed)
 
-    def _direction(self, gradient: Array) -> Array:
-        self.used += 1
-        # The Hessian times the smoothing. The small terms keep it regular when few are free.
-        diagonal = np.abs(self.moments.diagonal()) * (1 + 1e-14)
+    def _newton_direction(self, gradient: Array) -> Array:
+        self.n_steps += 1
+        # The matrix is the Hessian times the smoothing. Small terms keep it regular.
+        diagonal = np.abs(self.outer_products.diagonal()) * (1 + 1e-14)
         diagonal[:-2] += self.smoothing
         diagonal[-2:] += 1e-10 * self.bound.min()
-        return _solve_symmetric(self.moments, diagonal, -self.smoothing * gradient)
+        return _solve_symmetric(self.outer_products, diagonal, -self.smoothing * gradient)
 
 
-def _responses(u: Array, box: huber.Box) -> tuple[Array, Array]:
+def _dual_values(u: Array, box: huber.Box) -> tuple[Array, Array]:
+    """Return the variables' values at u, and whether each is free."""
     b = np.empty_like(u)
-    free = np.empty(len(u), bool)
-    huber.respond(u, box, b, free)
-    return b, free
+    is_free = np.empty(len(u), bool)
+    huber.dual_values(u, box, b, is_free)
+    return b, is_free
 
 
 def _solve_symmetric(lower: Array, diagonal: Array, right: Array) -> Array:
     """Solve a positive definite system that rounding may have spoilt, given its lower triangle."""
-    if len(lower) > _CHOLESKY_FROM:
+    if len(lower) > heuristics.MIN_CHOLESKY_ORDER:
         from scipy.linalg.lapack import dposv
 
         matrix = lower.copy()

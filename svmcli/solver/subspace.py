@@ -1,4 +1,7 @@
-"""Exact steps on the free variables, which end the zigzag of SMO on an ill-conditioned block."""
+"""Subspace minimisation: exact steps on the free variables, as an active-set method takes them.
+
+They end the zigzag of SMO on an ill-conditioned block. Names follow `kkt`.
+"""
 
 from dataclasses import replace
 
@@ -6,23 +9,16 @@ import numpy as np
 
 from svmcli.blas import serial_blas
 from svmcli.kernels.compiling import compiled, inner
-from svmcli.solver.conditions import Limits
+from svmcli.solver.kkt import Limits
 from svmcli.solver.problem import Problem
 from svmcli.solver.smo import subtract_product
 
 Array = np.ndarray
 
-MAX_FREE = 2500
-
-
-def iterations_worth(free: int) -> int:
-    """About how many SMO iterations take as long as `subspace_minimization`."""
-    return 1000 + free**2 // 80 + free**3 // 300_000
-
 
 def subspace_minimization(K: Array, problem: Problem, b: Array, G: Array, free: Array) -> None:
-    """Improve b and G in place, moving only the `free` variables, within their pieces."""
-    face = problem.take(free)
+    """Improve b and G in place, moving only the `free` variables, and none of them past 0."""
+    subproblem = problem.take(free)
     start = b[free]
     square = K.take(free, axis=0).take(free, axis=1).astype(float)
     # The ridge outweighs the rounding of K.
@@ -32,40 +28,45 @@ def subspace_minimization(K: Array, problem: Problem, b: Array, G: Array, free: 
             factor = np.linalg.cholesky(square)
     except np.linalg.LinAlgError:
         return
-    lower = np.where(start > 0, 0, face.lower)
-    upper = np.where(start < 0, 0, face.upper)
+    lower = np.where(start > 0, 0, subproblem.lower)
+    upper = np.where(start < 0, 0, subproblem.upper)
     slope = G[free] - problem.epsilon * np.sign(start)
     values = start.copy()
-    follow(factor, slope - slope.mean(), (lower, upper, face.group, 0.0), values)
-    within = replace(face, lower=lower, upper=upper, start=start)
+    _projected_newton_step(
+        factor, slope - slope.mean(), (lower, upper, subproblem.group, 0.0), values
+    )
+    within = replace(subproblem, lower=lower, upper=upper, start=start)
     moved = b.copy()
     after = G.copy()
-    moved[free] = within.balanced(values, (lower < values) & (values < upper))
-    subtract(K, moved - b, after)
-    if (moved[free] - start) @ (slope + (after - G)[free] / 2) > 0:
+    moved[free] = within.with_exact_sums(values, (lower < values) & (values < upper))
+    _subtract_product(K, moved - b, after)
+    improvement = (moved[free] - start) @ (slope + (after - G)[free] / 2)
+    if improvement > 0:
         b[:] = moved
         G[:] = after
 
 
 @compiled
-def subtract(K: Array, steps: Array, G: Array) -> None:
+def _subtract_product(K: Array, steps: Array, G: Array) -> None:
+    """Subtract K @ steps from G, when called from Python."""
     subtract_product(K, steps, G, np.empty(len(steps), np.intp))
 
 
 @compiled
-def follow(factor: Array, direction: Array, limits: Limits, values: Array) -> None:
+def _projected_newton_step(factor: Array, direction: Array, limits: Limits, values: Array) -> None:
     """Take Newton's step as far as the first bound, fix that variable, and go on with the rest.
 
-    factor: L with LL' the Hessian. direction: the slope, which becomes the step. Holding a sum or
-    a variable still is a rank-one change of the inverse Hessian; `held` has those terms.
+    `factor` is L, where LL' is the Hessian. `direction` comes as the slope, and becomes the step.
+    Holding a sum or a variable still changes the inverse Hessian by a term of rank one, and the
+    rows of `held` are those terms.
     """
-    (lower, upper, group, _) = limits
+    lower, upper, group, _ = limits
     n = len(values)
     for i in range(n):
         for j in range(i):
             factor[j, i] = factor[i, j]
     held = np.empty((n + 2, n))
-    done = np.zeros(n, np.uint8)
+    is_fixed = np.zeros(n, np.uint8)
     count = np.intp(0)
     _solve(factor, direction, 0)
     members = np.empty(n, np.intp)
@@ -80,16 +81,16 @@ def follow(factor: Array, direction: Array, limits: Limits, values: Array) -> No
         k = -1
         for i in range(n):
             room = (upper[i] if direction[i] > 0 else lower[i]) - values[i]
-            if not done[i] and abs(room) < length * abs(direction[i]):
+            if not is_fixed[i] and abs(room) < length * abs(direction[i]):
                 length = room / direction[i]
                 k = i
         for i in range(n):
-            if not done[i]:
+            if not is_fixed[i]:
                 values[i] = min(max(values[i] + length * direction[i], lower[i]), upper[i])
         if k < 0:
             return
         values[k] = upper[k] if direction[k] > 0 else lower[k]
-        done[k] = 1
+        is_fixed[k] = 1
         for i in range(n):
             direction[i] *= 1 - length
         members[0] = k
@@ -100,7 +101,10 @@ def follow(factor: Array, direction: Array, limits: Limits, values: Array) -> No
 
 @inner
 def _hold(factor: Array, members: Array, held: Array, direction: Array) -> bool:
-    """Keep the sum of these variables still: fill the last row of `held`, and turn the step."""
+    """Constrain the sum of these variables: fill the last row of `held`, and turn the step.
+
+    Return False if the constraint adds nothing to those before it.
+    """
     column = held[-1]
     n = np.uintp(len(direction))
     for i in range(n):
@@ -134,13 +138,18 @@ def _total(values: Array, members: Array) -> float:
 
 @inner
 def _solve(factor: Array, x: Array, first: int) -> None:
-    """Solve LL' in place, with L below the diagonal and L' above. x is 0 before `first`."""
+    """Replace x, which is 0 before `first`, by the solution z of LL'z = x.
+
+    `factor` holds L below its diagonal, and L' above.
+    """
     n = len(x)
     for j in range(first, n):
-        x[j] = own = x[j] / factor[j, j]
+        own = x[j] / factor[j, j]
+        x[j] = own
         for i in range(np.uintp(j + 1), np.uintp(n)):
             x[i] -= own * factor[np.uintp(j), i]
     for j in range(n - 1, -1, -1):
-        x[j] = own = x[j] / factor[j, j]
+        own = x[j] / factor[j, j]
+        x[j] = own
         for i in range(np.uintp(j)):
             x[i] -= own * factor[np.uintp(j), i]

@@ -1,0 +1,115 @@
+"""The optimality (Karush-Kuhn-Tucker) conditions of the dual problem, compiled.
+
+Names follow `problem`: b holds the variables and G the gradient. `limits` is (lower, upper, group,
+epsilon). `extremes` (2, 2) holds for each group the largest gain from a rise and the smallest loss
+from a fall, which are LIBSVM's m and M. `gap` fills it, and the other functions read it.
+"""
+
+import numpy as np
+
+from svmcli.kernels.compiling import brief, inner
+
+Array = np.ndarray
+Limits = tuple[Array, Array, Array, float]
+
+# The price of a move that a bound forbids, so that loops need no branches. It is finite in float32.
+BLOCKED = 1e30
+
+
+@inner
+def offsets(b: float, lower: float, upper: float, epsilon: float) -> tuple[float, float]:
+    """Return what to add to G for the gain from a rise, and for the loss from a fall."""
+    rise = -epsilon if b >= 0 else epsilon
+    fall = epsilon if b <= 0 else -epsilon
+    return rise - BLOCKED * (b >= upper), fall + BLOCKED * (b <= lower)
+
+
+@inner
+def gain_and_loss(b: Array, G: Array, limits: Limits, i: int) -> tuple[float, float]:
+    """Return the gain from raising variable i by a unit, and the loss from lowering it."""
+    rise, fall = offsets(b[i], limits[0][i], limits[1][i], limits[3])
+    return G[i] + rise, G[i] + fall
+
+
+@brief
+def gap(b: Array, G: Array, limits: Limits, extremes: Array) -> float:
+    """Return the gain of the maximal violating pair, and fill `extremes`."""
+    top0 = -BLOCKED
+    top1 = -BLOCKED
+    bottom0 = BLOCKED
+    bottom1 = BLOCKED
+    for i in range(len(b)):
+        gain, loss = gain_and_loss(b, G, limits, i)
+        second = limits[2][i] != 0
+        top0 = max(top0, -BLOCKED if second else gain)
+        top1 = max(top1, gain if second else -BLOCKED)
+        bottom0 = min(bottom0, BLOCKED if second else loss)
+        bottom1 = min(bottom1, loss if second else BLOCKED)
+    extremes[0, 0] = top0
+    extremes[0, 1] = bottom0
+    extremes[1, 0] = top1
+    extremes[1, 1] = bottom1
+    return max(top0 - bottom0, top1 - bottom1)
+
+
+@brief
+def violations(b: Array, G: Array, limits: Limits, extremes: Array, found: Array) -> None:
+    """Fill found (2, n) with what each variable gains with its best partner, rising and falling."""
+    top0 = extremes[0, 0]
+    bottom0 = extremes[0, 1]
+    top1 = extremes[1, 0]
+    bottom1 = extremes[1, 1]
+    for i in range(len(b)):
+        gain, loss = gain_and_loss(b, G, limits, i)
+        found[0, i] = gain - (bottom1 if limits[2][i] else bottom0)
+        found[1, i] = (top1 if limits[2][i] else top0) - loss
+
+
+@brief
+def multipliers(b: Array, G: Array, limits: Limits, extremes: Array, found: Array) -> None:
+    """Fill found (2,) with each group's multiplier, as LIBSVM's `calculate_rho` does.
+
+    It is the mean slope of the free variables or, if there is none, the middle of the extremes.
+    """
+    for g in range(2):
+        total = 0.0
+        count = 0
+        for i in range(len(b)):
+            gain, loss = gain_and_loss(b, G, limits, i)
+            is_free = (gain == loss) & (limits[2][i] == g)
+            total += is_free * gain
+            count += is_free
+        top = extremes[g, 0]
+        bottom = extremes[g, 1]
+        if count:
+            found[g] = total / count
+        elif (top <= -BLOCKED) == (bottom >= BLOCKED):
+            found[g] = (top + bottom) / 2
+        else:
+            found[g] = bottom if top <= -BLOCKED else top
+
+
+@brief
+def rescale_warm_start(
+    b: Array, G: Array, linear_term: Array, limits: Limits, growth: float, sums_grow: bool
+) -> float:
+    """Turn a solution into a start for bounds `growth` times wider; return the factor applied.
+
+    Scaling keeps variables on their bounds, which is right while many are on them, and needed if
+    the sums grow too. Once the margin is nearly hard, the solution hardly moves. The factor that
+    would be best for the objective decides between the two.
+    """
+    lower, upper, _, epsilon = limits
+    linear = 0.0
+    quadratic = 1e-300
+    for i in range(len(b)):
+        linear += b[i] * linear_term[i] - epsilon * abs(b[i])
+        quadratic += b[i] * (linear_term[i] - G[i])
+    if not sums_grow and linear / quadratic < 1 + 0.2 * (growth - 1):
+        return 1.0
+    for i in range(len(b)):
+        bound = upper[i] if b[i] > 0 else lower[i]
+        scaled = b[i] * growth
+        b[i] = bound if abs(scaled) >= abs(bound) * (1 - 1e-12) else scaled
+        G[i] = linear_term[i] - growth * (linear_term[i] - G[i])
+    return growth

@@ -1,0 +1,277 @@
+"""The entry to the solvers: problems on one kernel matrix, solved along a path of rising costs."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from svmcli.blas import serial_blas
+from svmcli.kernels import Rows
+from svmcli.kernels.operator import KernelOperator, TimeUp
+from svmcli.solver import heuristics
+from svmcli.solver.coordinate_descent import CoordinateDescent
+from svmcli.solver.decomposition import MAX_ERROR_RATIO, smo_scratch
+from svmcli.solver.features import FeatureMap, Landmarks, LinearFeatures, NystromFeatures
+from svmcli.solver.kkt import rescale_warm_start
+from svmcli.solver.newton import solve_by_newton
+from svmcli.solver.precision import CertifiedSolver, first_precision, is_imprecise
+from svmcli.solver.problem import Path, Problem, ProblemBatch, Solution
+from svmcli.solver.small_paths import solve_small_paths
+
+Array = np.ndarray
+
+# Every solve ends: by default after this many iterations, and this many more for each row.
+_MAX_ITERATIONS = 20_000_000
+_MAX_ITERATIONS_PER_ROW = 2000
+
+
+def solve_path(
+    operator: KernelOperator,
+    batch: ProblemBatch,
+    costs: Array,
+    tolerance: float,
+    max_iter: int | None = None,
+    *,
+    landmarks: Landmarks | None = None,
+    n_solves: int | None = None,
+) -> Path:
+    """Solve each problem of the batch at each cost, warm-starting from the cost before.
+
+    costs: rising factors for the problems' bounds and starts.
+    max_iter: the most iterations for one solve.
+    landmarks: if given, the kernel is replaced by its Nystrom approximation on them.
+    n_solves: how many costs share the operator's kernel, in this call and in others.
+
+    A batch of several problems must be small enough for its whole kernel matrix to be computed.
+    Past the deadline of the operator's control, the rest of the path is returned unconverged.
+    """
+    costs = np.asarray(costs, float)
+    path = Path.unsolved(batch, costs)
+    if operator.control.expired():
+        return path
+    if max_iter is None:
+        max_iter = _MAX_ITERATIONS + _MAX_ITERATIONS_PER_ROW * len(operator)
+    solver = PathSolver(operator, tolerance, max_iter, landmarks, n_solves or len(costs))
+    with suppress(TimeUp):
+        solver.solve(batch, costs, path)
+    return path
+
+
+class WarmStarts:
+    """Tracks one problem's solutions for rising costs, so that each can start from the last.
+
+    solutions: for each step, the best so far; None where nothing has been tried.
+    """
+
+    def __init__(self, problem: Problem, costs: Array, begun: list[Solution]) -> None:
+        self.problems = [problem.at_cost(cost) for cost in costs]
+        self.growths = costs / np.roll(costs, 1)
+        self.solutions: list[Solution | None] = [*begun, *[None] * (len(costs) - len(begun))]
+
+    def unsolved(self) -> Iterator[tuple[int, Problem]]:
+        """Yield the steps that have not converged, each with its problem."""
+        for step, problem in enumerate(self.problems):
+            if self.converged(step) is None:
+                yield step, problem
+
+    def converged(self, step: int) -> Solution | None:
+        """Return the step's solution, if there is such a step and it has converged."""
+        solution = self.solutions[step] if step >= 0 else None
+        return solution if solution and solution.converged else None
+
+    def start(self, step: int) -> Solution | None:
+        """Return what has been done on this step, or else the solution before it, rescaled."""
+        last = self.converged(step - 1)
+        if self.solutions[step] or last is None:
+            return self.solutions[step]
+        problem = self.problems[step]
+        b = last.coef.copy()
+        G = last.gradient.copy()
+        sums_grow = bool(problem.start.any())
+        growth = self.growths[step]
+        factor = rescale_warm_start(b, G, problem.linear_term, problem.limits, growth, sums_grow)
+        return Solution(b, G, last.multipliers, False, last.squared_error_bound * factor**2)
+
+
+class PathSolver:
+    """Chooses the methods for the problems on one kernel matrix, and runs them in turn.
+
+    SMO suits kernels of high rank. A linear problem goes to coordinate descent if it is sparse,
+    and to Newton's method if it has few features. Only the last is indifferent to the cost, so
+    each method gets about the time that the next would take, and then hands over for good.
+    """
+
+    def __init__(
+        self,
+        operator: KernelOperator,
+        tolerance: float,
+        max_iter: int,
+        landmarks: Landmarks | None = None,
+        n_solves: int = 1,
+    ) -> None:
+        self.operator = operator
+        self.tolerance = tolerance
+        self.max_iter = max_iter
+        self.landmarks = landmarks
+        n = len(operator)
+        self._uses_whole_block = heuristics.uses_whole_block(n, operator.work_per_value, n_solves)
+        self._starts_with_newton = landmarks is not None
+        # The iterations after which SMO hands over to Newton's method, if that can take over.
+        self._smo_budget: int | None = None
+        # The values that coordinate descent may read for one solve, if it is tried.
+        self._coordinate_budget: float | None = None
+        if landmarks is None and operator.kernel.name == "linear":
+            self._plan_linear()
+
+    def solve(self, batch: ProblemBatch, costs: Array, path: Path) -> None:
+        """Fill an unsolved path. It stays consistent if TimeUp is raised."""
+        # This refuses a kernel that overflows, whichever method runs.
+        dtype = first_precision(self.operator.error_bound(), self.tolerance)
+        starts_with_smo = not self._starts_with_newton and self._coordinate_budget is None
+        n_begun = np.zeros(len(batch), int)
+        if starts_with_smo and self._uses_whole_block:
+            self._solve_small(batch, costs, dtype, path)
+            # The compiled loop ends on the first step that it could not finish.
+            n_begun = np.minimum(path.converged.sum(axis=0) + 1, len(costs))
+        finished = path.converged.copy()
+        if n_begun.any():
+            error_scales = self.operator.error_bound().error_scale[batch.index]
+            error_scale = np.maximum.reduceat(error_scales, batch.edges[:-1])
+            finished &= ~is_imprecise(error_scale, path.squared_error_bound, self.tolerance)
+        solved = path.converged.copy()
+        path.converged[:] = finished
+        for number in np.flatnonzero(~finished.all(axis=0)).tolist():
+            if self.operator.control.expired():
+                return
+            own = batch.variables(number)
+            first = int(finished[:, number].argmin())
+            begun = [
+                replace(path.get(step, number, own), converged=solved[step, number])
+                for step in range(first, n_begun[number])
+            ]
+            starts = WarmStarts(batch.problem.take(own), costs[first:], begun)
+            solver = self
+            if len(batch) > 1:
+                operator = self.operator.take(batch.index[own])
+                solver = PathSolver(operator, self.tolerance, self.max_iter)
+            solver._finish(starts, dtype)
+            for step, solution in enumerate(starts.solutions, first):
+                if solution is not None:
+                    path.put(step, number, own, solution)
+
+    def _plan_linear(self) -> None:
+        operator = self.operator
+        n = len(operator)
+        n_features = operator.data.shape[1]
+        suits_newton = n_features <= min(n, heuristics.MAX_NEWTON_FEATURES)
+        if suits_newton:
+            self._starts_with_newton = n > heuristics.MAX_SMO_FIRST_ROWS
+            work = n_features if operator.is_dense else operator.work_per_value
+            self._smo_budget = heuristics.iterations_worth_newton(n, work)
+        is_large = n > heuristics.MAX_WHOLE_BLOCK_ROWS
+        is_wide = n_features >= heuristics.MIN_COORDINATE_DESCENT_FEATURES
+        if not operator.is_dense and is_large and is_wide:
+            budget = heuristics.coordinate_descent_budget(n, n_features, suits_newton)
+            self._coordinate_budget = budget
+
+    def _solve_small(self, batch: ProblemBatch, costs: Array, dtype: type, path: Path) -> None:
+        """Begin the path in the compiled loop."""
+        operator = self.operator
+        problem = batch.problem
+        bound = operator.error_bound()
+        operator.cache_rows(dtype)
+        largest = len(operator) if len(batch) == 1 else int(np.diff(batch.edges).max())
+        spare = smo_scratch(operator, largest, dtype)
+        max_error = MAX_ERROR_RATIO * self.tolerance / max(bound.mean_error_scale, 1e-100)
+        solve_small_paths(
+            operator.padded_block(None, dtype),
+            (batch.edges, batch.index, problem.linear_term, problem.start),
+            problem.limits,
+            costs,
+            (bound.norms * float(np.finfo(dtype).eps), max_error**2),
+            self.tolerance,
+            min(self._smo_budget or heuristics.SMALL_PATH_ITERATIONS, self.max_iter),
+            (spare if len(batch) == 1 else np.empty_like(spare), spare),
+            (
+                path.coef,
+                path.gradient,
+                path.multipliers,
+                path.converged,
+                path.squared_error_bound,
+                path.iterations,
+            ),
+        )
+
+    def _finish(self, starts: WarmStarts, dtype: type) -> None:
+        """Solve the steps that are left. SMO goes on in the precision `dtype`."""
+        if self._coordinate_budget is not None:
+            self._by_coordinate_descent(starts, self._coordinate_budget)
+        if self._starts_with_newton or self._by_smo(starts, dtype):
+            self._by_newton(starts)
+
+    def _by_coordinate_descent(self, starts: WarmStarts, budget: float) -> None:
+        solver = CoordinateDescent(self._own_rows(), budget, self.operator.control)
+        for step, problem in starts.unsolved():
+            solution = solver.solve(problem, self.tolerance, starts.start(step), self.max_iter)
+            starts.solutions[step] = solution
+            if not solution.converged:
+                return
+
+    def _by_smo(self, starts: WarmStarts, dtype: type) -> bool:
+        """Return whether Newton's method should take over."""
+        control = self.operator.control
+        budget = min(self._smo_budget or self.max_iter, self.max_iter)
+        can_hand_over = budget < self.max_iter
+        solver = CertifiedSolver(
+            self.operator, self.tolerance, budget, self._uses_whole_block, dtype
+        )
+        for step, problem in starts.unsolved():
+            solution = solver.solve(problem, starts.start(step))
+            starts.solutions[step] = solution
+            if not solution.converged and (can_hand_over or control.expired()):
+                break
+        tried = [solution for solution in starts.solutions if solution]
+        starts.solutions[: len(tried)] = solver.certify(starts.problems, tried)
+        return can_hand_over
+
+    def _by_newton(self, starts: WarmStarts) -> None:
+        features = None
+        origin = None
+        with serial_blas():
+            for step, problem in starts.unsolved():
+                if self.operator.control.expired():
+                    return
+                if features is None:
+                    features, origin = self._features(problem)
+                warm = starts.converged(step - 1) if origin is None else None
+                growth = starts.growths[step]
+                solution = solve_by_newton(
+                    features, problem, self.tolerance, warm, growth, self.max_iter
+                )
+                if origin is not None:
+                    shift = origin @ features.transpose_times(solution.coef)
+                    gradient = solution.gradient - shift
+                    multipliers = solution.multipliers - shift
+                    solution = replace(solution, gradient=gradient, multipliers=multipliers)
+                starts.solutions[step] = solution
+
+    def _features(self, problem: Problem) -> tuple[FeatureMap, Array | None]:
+        """Return the features for Newton's method, and the origin that was subtracted, if any."""
+        if self.landmarks is not None:
+            return NystromFeatures(self.operator, self.landmarks), None
+        X = self._own_rows()
+        control = self.operator.control
+        # When the variables sum to 0, moving the origin changes only the multipliers.
+        sums_to_zero = abs(problem.start.sum()) <= 1e-12 * np.abs(problem.start).sum()
+        if sums_to_zero and isinstance(X, np.ndarray):
+            sample = X[:: max(1, len(X) // 1000)]
+            origin = sample.mean(axis=0)
+            if np.any(np.abs(origin) > 10 * np.maximum(sample.std(axis=0), 1)):
+                return LinearFeatures(X - origin, control), origin
+        return LinearFeatures(X, control), None
+
+    def _own_rows(self) -> Rows:
+        X = self.operator.data
+        index = self.operator.index
+        return X if np.array_equal(index, np.arange(X.shape[0])) else X[index]
