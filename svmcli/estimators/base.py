@@ -113,12 +113,13 @@ class BaseSVM(BaseEstimator):
     def _make_kernel(self, X: Rows, given: dict[str, Any]) -> Kernel:
         name = "precomputed" if self._is_precomputed else self.kernel
         settings = {key: given.get(key) for key in KERNELS[name].defaults}
+        power = KERNELS[name].gamma_power
         if settings.get("gamma") == "auto":
-            settings["gamma"] = 1 / X.shape[1]
+            settings["gamma"] = (1 / X.shape[1]) ** power
         elif settings.get("gamma") == "scale":
             # scikit-learn's rule takes the variance of all entries together.
             squares = total_squares(X, np.full(X.shape[1], X.mean()))
-            settings["gamma"] = X.shape[0] / squares if squares > 0 else 1.0
+            settings["gamma"] = (X.shape[0] / squares) ** power if squares > 0 else 1.0
         return make_kernel(name, **settings)
 
     def _control(self) -> Control:

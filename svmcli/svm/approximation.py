@@ -5,16 +5,16 @@ boundary that needs about half the rank that random landmarks do. They are train
 training rows moved a little.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from svmcli.blas import serial_blas
 from svmcli.control import Control
 from svmcli.errors import SvmError
-from svmcli.kernels import KERNELS, Rows, shapes
-from svmcli.kernels.blocks import PackedColumns, Points
-from svmcli.kernels.kernel import Form
-from svmcli.kernels.simd import aligned
-from svmcli.solver.designs import Landmarks
+from svmcli.kernels import KERNELS, Rows
+from svmcli.kernels.operator import KernelOperator
+from svmcli.solver.features import Landmarks
 from svmcli.svm import heuristics
 from svmcli.svm.fitted import FittedSVM
 from svmcli.svm.params import SVMParams
@@ -65,9 +65,13 @@ def pilot_rows(weights: Array, rank: int) -> Array:
 
 
 def find_landmarks(
-    X: Rows, rows: Array, pilot: FittedSVM, rank: int, control: Control
+    X: Rows, operator: KernelOperator, rows: Array, pilot: FittedSVM, rank: int
 ) -> Landmarks:
-    """Choose landmarks among the pilot's training rows X[rows], its support vectors first."""
+    """Choose landmarks among the pilot's training rows X[rows], its support vectors first.
+
+    `operator` is the kernel operator on X.
+    """
+    control = operator.control
     random = np.random.default_rng(0)
     kernel = pilot.params.kernel
     others = np.delete(np.arange(len(rows)), pilot.support)
@@ -81,9 +85,9 @@ def find_landmarks(
         values = pilot.decision_function(candidates, control) - pilot.intercept
         if values.shape[1] > heuristics.MAX_PILOT_OUTPUTS:
             values = values @ random.normal(size=(values.shape[1], heuristics.MAX_PILOT_OUTPUTS))
-        points = Points(kernel.measure, kernel.measure.embed(candidates))
-        chosen, factor = _pivoted_cholesky(points, kernel.form, values, rank, control)
-        return Landmarks(candidates[chosen], origins[chosen], kernel, factor)
+        among_candidates = operator.on(kernel.measure.embed(candidates))
+        chosen, factor = _pivoted_cholesky(among_candidates, values, rank, control)
+        return Landmarks(operator, candidates[chosen], origins[chosen], factor)
 
 
 def _shrink_flat_directions(Z: Array, pilot: FittedSVM, control: Control) -> Array:
@@ -104,7 +108,7 @@ def _shrink_flat_directions(Z: Array, pilot: FittedSVM, control: Control) -> Arr
 
 
 def _pivoted_cholesky(
-    points: Points, form: Form, values: Array, rank: int, control: Control
+    operator: KernelOperator, values: Array, rank: int, control: Control
 ) -> tuple[list[int], Array]:
     """Return the pivots, and the upper triangular R for which R'R is their kernel matrix.
 
@@ -112,12 +116,11 @@ def _pivoted_cholesky(
     gain in the kernel's norm is (unexplained value)^2 / (its own unexplained squared norm).
     """
     candidates = np.arange(len(values))
-    columns = PackedColumns(points, candidates, np.float64, control)
-    norms = np.maximum(shapes.shape(points.diagonal, *form), 1e-300)
+    untimed = operator.take(candidates, replace(control, deadline=None))
+    norms = np.maximum(operator.diagonal(), 1e-300)
     unexplained = norms.copy()
     chosen: list[int] = []
     factor = np.empty((rank, len(candidates)))
-    row = aligned((1, columns.size), np.float64)
     for step in range(rank):
         gains = np.einsum("nm,nm->n", values, values) / (unexplained + 1e-6 * norms)
         gains += 1e-12 * unexplained / norms  # breaks ties once the functions are explained
@@ -125,8 +128,8 @@ def _pivoted_cholesky(
         pivot = int(np.where(is_new, gains, -1).argmax())
         if step and (not is_new[pivot] or control.expired()):
             break
-        columns.fill(points, candidates[pivot : pivot + 1], form, row, np.zeros(1, np.intp))
-        residual = row[0, : len(candidates)] - factor[:step, pivot] @ factor[:step]
+        row = untimed.block(candidates[pivot : pivot + 1])[0]
+        residual = row - factor[:step, pivot] @ factor[:step]
         residual[pivot] = unexplained[pivot]
         factor[step] = residual / np.sqrt(unexplained[pivot])
         values = values - np.outer(factor[step], values[pivot] / factor[step, pivot])

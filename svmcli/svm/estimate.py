@@ -1,8 +1,9 @@
-"""How long an exact fit will take, usually within a factor of two."""
+"""How long some fits will take, usually to within a factor of two."""
 
 import math
 import time
 import timeit
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -10,87 +11,165 @@ import numpy as np
 
 from svmcli.control import Control
 from svmcli.errors import SvmError
-from svmcli.kernels import KERNELS, Kernel, Rows
-from svmcli.kernels.blocks import PackedColumns, Points
+from svmcli.kernels import Kernel, Rows
+from svmcli.kernels.cpu import CpuOperator
+from svmcli.svm.approximation import choose_rank
+from svmcli.svm.fitted import FittedSVM
+from svmcli.svm.formulations import formulation_of
+from svmcli.svm.multiclass import pair_count
 from svmcli.svm.params import SVMParams
-from svmcli.svm.training import train
+from svmcli.svm.training import fit_svm
 
-# A fit is soon over if the whole kernel matrix takes fewer multiply-adds, or fewer seconds.
-_SHORT_WORK = 4e11
-_SHORT_SECONDS = 15
-_SECONDS_TO_TIME = 0.01
-_SAMPLES = 1500, 6000
-_SECONDS_FOR_SAMPLES = 2
-# Kernel values that the solver computes for each one that it needs, as measured on large sets: at
-# least, and for each step that a support vector takes in a sample, which grows with the cost.
+Array = np.ndarray
+
+# Work that surely ends within this many seconds gets no estimate.
+SHORT_SECONDS = 15
+# For that first judgement: the multiply-adds in a second, those in a kernel value beyond one for
+# each column, and the seconds that a fit and each of its class pairs take however small they are.
+_WORK_PER_SECOND = 2.7e10
+_WORK_PER_VALUE = 16
+_SECONDS_PER_FIT = 2e-3
+_SECONDS_PER_PAIR = 2e-5
+# A linear or approximate fit takes about this many times rows x features^2 multiply-adds.
+_NEWTON_PASSES = 10
+# Rows in the two trial fits, and the seconds that each may take.
+_TRIAL_ROWS = (1500, 6000)
+_TRIAL_SECONDS = 2
+# A block of kernel values is timed once it takes this many seconds.
+_MIN_TIMED_SECONDS = 0.01
+# Kernel values that SMO computes for each one that it needs, as measured on large sets: at least,
+# and for each step that a support vector takes in a trial fit, which grows with the cost.
 _PASSES = 2
-_PASSES_A_STEP = 0.75
+_PASSES_PER_STEP = 0.75
+# Conjugate gradients take about this many products with the kernel matrix.
+_LEAST_SQUARES_PASSES = 40
 
 
-def seconds_to_train(
+def estimate_seconds(
     X: Rows,
-    y: np.ndarray | None,
-    spec: SVMParams,
-    weights: np.ndarray | None = None,
+    y: Array | None,
+    weights: Array | None,
+    params: SVMParams,
     control: Control | None = None,
     n_classes: int | None = None,
+    n_fits: float = 1,
 ) -> float | None:
-    """None when the fit is surely short, or is linear or approximate.
+    """Return the seconds that `n_fits` such fits will take, from trial fits on samples of rows.
 
-    Each support vector needs its kernel value with every row. Their number, and how often they
-    move, come from fits on two samples, and the time for a value is measured.
+    Return None, at once, if they are surely short; and None if a trial fit fails.
     """
-    n = X.shape[0]
-    kernel = spec.kernel
-    direct = kernel.name == "linear" or KERNELS[kernel.name].takes == "precomputed"
-    if direct or spec.rank is not None:
-        return None
-    local = replace(control or Control(), progress=None, spread=None)
-    if _surely_short(kernel, X, local):
-        return None
-    order = np.random.default_rng(0).permutation(n)
-    counts = []
-    value = seconds_a_value(kernel, X[np.sort(order[: _SAMPLES[1]])], local)
-    if n <= _SAMPLES[1] or value * _SAMPLES[1] ** 2 > 2 * _SECONDS_FOR_SAMPLES:
-        # Values this costly are cached, so that each is computed about once.
-        return n * n * value
-    hurried = replace(local, deadline=time.monotonic() + _SECONDS_FOR_SAMPLES)
-    for size in _SAMPLES:
-        rows = np.sort(order[:size])
-        part, shares = (None if each is None else each[rows] for each in (y, weights))
-        try:
-            machine = train(X[rows], part, spec, shares, hurried, n_classes)
-        except SvmError:
+    control = replace(control or Control(), progress=None, spread=None)
+    try:
+        if n_fits * _rough_seconds(X, params, control, n_classes) < SHORT_SECONDS:
             return None
-        counts.append(len(machine.support) + 1)
-    assert machine.iterations is not None
-    steps = float(machine.iterations.sum()) / (np.count_nonzero(machine.coef) + 1)
-    power = math.log(counts[1] / counts[0]) / math.log(_SAMPLES[1] / _SAMPLES[0])
-    support = counts[1] * (n / _SAMPLES[1]) ** min(max(power, 0.5), 1)
-    return (_PASSES + _PASSES_A_STEP * steps) * min(support, n) * n * value
+        return n_fits * _seconds_per_fit(X, y, weights, params, control, n_classes)
+    except SvmError:
+        return None
 
 
-def _surely_short(kernel: Kernel, X: Rows, control: Control) -> bool:
-    points = Points(kernel.measure, X)
-    values = X.shape[0] ** 2
-    if points.tiled:
-        return values * (points.width + 16) < _SHORT_WORK
-    return values * seconds_a_value(kernel, X[:256], control) < _SHORT_SECONDS
+def _has_features(params: SVMParams) -> bool:
+    return params.kernel.name == "linear" or params.rank is not None
 
 
-def seconds_a_value(kernel: Kernel, X: Rows, control: Control) -> float:
-    """The time for one float32 kernel value between rows of X, on all the control's threads.
+def _rough_seconds(X: Rows, params: SVMParams, control: Control, n_classes: int | None) -> float:
+    """Return a generous guess from the shape of the data."""
+    n = X.shape[0]
+    overhead = _SECONDS_PER_FIT + _SECONDS_PER_PAIR * pair_count(n_classes or 0)
+    if _has_features(params):
+        if params.rank is not None:
+            per_row = choose_rank(params, n, control) ** 2
+        elif isinstance(X, np.ndarray):
+            per_row = (X.shape[1] + _WORK_PER_VALUE) * min(X.shape[1] + _WORK_PER_VALUE, n)
+        else:
+            per_row = 1000 * X.nnz / n  # coordinate descent reads the values many times
+        work = _NEWTON_PASSES * n * per_row * max((n_classes or 0) - 1, 1)
+        return overhead + work / _WORK_PER_SECOND
+    passes = 1 if formulation_of(params).bounded else _LEAST_SQUARES_PASSES
+    if isinstance(X, np.ndarray) and CpuOperator(params.kernel, X, control).is_dense:
+        return overhead + passes * n * n * (X.shape[1] + _WORK_PER_VALUE) / _WORK_PER_SECOND
+    if params.kernel.name == "precomputed":
+        return overhead
+    return overhead + n * n * seconds_per_value(params.kernel, X[:256], control)
+
+
+def _seconds_per_fit(
+    X: Rows,
+    y: Array | None,
+    weights: Array | None,
+    params: SVMParams,
+    control: Control,
+    n_classes: int | None,
+) -> float:
+    """Time the whole fit if it is small, and otherwise extrapolate from two samples."""
+    n = X.shape[0]
+    order = np.random.default_rng(0).permutation(n)
+    is_precomputed = params.kernel.name == "precomputed"
+    sizes = [n] if n <= _TRIAL_ROWS[1] or is_precomputed else list(_TRIAL_ROWS)
+    per_value = 0.0
+    if not (_has_features(params) or is_precomputed):
+        per_value = seconds_per_value(params.kernel, X[np.sort(order[: sizes[-1]])], control)
+        if per_value * sizes[-1] ** 2 > 2 * _TRIAL_SECONDS:
+            # Values this costly are cached, so that each is computed about once.
+            return n * n * per_value
+    if params.rank is not None:
+        params = replace(params, rank=choose_rank(params, n, control))
+
+    def trial(size: int, params: SVMParams = params) -> tuple[FittedSVM, float]:
+        rows = np.sort(order[:size])
+        sample = [None if each is None else each[rows] for each in (y, weights)]
+        start = time.monotonic()
+        deadline = min(start + _TRIAL_SECONDS, control.deadline or math.inf)
+        hurried = replace(control, deadline=deadline)
+        svm = fit_svm(X[rows], sample[0], sample[1], params, hurried, n_classes)
+        return svm, time.monotonic() - start
+
+    # The first fit loads the compiled code, which is not to be timed.
+    with suppress(SvmError):
+        trial(n if is_precomputed else min(n, 50), replace(params, max_iter=1))
+    svms, seconds = zip(*map(trial, sizes), strict=True)
+    if len(sizes) == 1:
+        return seconds[0]
+    if _has_features(params):
+        return seconds[1] * _growth(seconds, n, least=0.8)
+    if not formulation_of(params).bounded:
+        return _LEAST_SQUARES_PASSES * n * n * per_value
+    return _smo_values(svms, n) * per_value
+
+
+def _growth(sizes: tuple[float, ...], n: int, least: float) -> float:
+    """Return how much a quantity grows from the last trial to n rows, by a power up to 1."""
+    power = math.log(sizes[1] / sizes[0]) / math.log(_TRIAL_ROWS[1] / _TRIAL_ROWS[0])
+    return (n / _TRIAL_ROWS[1]) ** min(max(power, least), 1)
+
+
+def _smo_values(svms: tuple[FittedSVM, ...], n: int) -> float:
+    """Return the kernel values that a fit on n rows computes: each support vector needs n."""
+    counts = tuple(len(svm.support) + 1 for svm in svms)
+    n_support = min(counts[1] * _growth(counts, n, least=0.5), n)
+    steps = np.asarray(svms[1].iterations).sum() / (np.count_nonzero(svms[1].coef) + 1)
+    return float((_PASSES + _PASSES_PER_STEP * steps) * n_support * n)
+
+
+def seconds_per_value(kernel: Kernel, X: Rows, control: Control) -> float:
+    """Return the time for one float32 kernel value between rows of X, on all the threads.
 
     It is taken on ever larger blocks, until one lasts long enough to time.
     """
-    points = Points(kernel.measure, kernel.measure.embed(X))
+    operator = CpuOperator(kernel, kernel.measure.embed(X), replace(control, deadline=None))
     size = 4
     while True:
-        index = np.arange(min(size, X.shape[0]))
-        panels = PackedColumns(points, index, np.float32, control)
-        rows = index[:1024]
-        block = partial(panels.weighted_sums, points, rows, kernel.form, np.ones((1, len(rows))))
-        seconds = min(timeit.repeat(block, number=1, repeat=2))
-        if seconds > _SECONDS_TO_TIME or len(index) == X.shape[0]:
-            return seconds / len(index) / len(rows)
+        columns = operator.take(np.arange(min(size, len(operator))))
+        rows = columns.index[:1024]
+        product = partial(operator.matvec, rows, columns, np.ones((1, len(rows))), np.float32)
+        seconds = min(timeit.repeat(product, number=1, repeat=2))
+        if seconds > _MIN_TIMED_SECONDS or len(columns) == len(operator):
+            return seconds / len(columns) / len(rows)
         size *= 4
+
+
+# TEMPORARY
+seconds_a_value = seconds_per_value
+
+
+def seconds_to_train(X, y, spec, weights=None, control=None, n_classes=None):  # type: ignore[no-untyped-def]  # noqa
+    return estimate_seconds(X, y, weights, spec, control, n_classes)

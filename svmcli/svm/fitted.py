@@ -11,14 +11,9 @@ import numpy as np
 
 from svmcli.control import Control
 from svmcli.kernels import Rows
-from svmcli.kernels.expansion import (
-    Term,
-    expand,
-    linear_sums,
-    linear_weights,
-    rows_for_numpy,
-    single_error,
-)
+from svmcli.kernels.cpu import CpuOperator
+from svmcli.kernels.expansion import Term, linear_sums, linear_weights, rows_for_numpy
+from svmcli.kernels.operator import KernelOperator
 from svmcli.kernels.vectors import dense
 from svmcli.svm import heuristics
 from svmcli.svm.formulations import Formulation, formulation_of
@@ -32,10 +27,10 @@ Reduce: TypeAlias = Callable[[Array], Array]
 
 @dataclass(frozen=True, eq=False)
 class TrainingRows:
-    """A training matrix, with its rows as the kernel takes them. SVMs share it without copying."""
+    """A training matrix, with a kernel operator on it. SVMs share them without copying."""
 
     matrix: Rows
-    embedded: Rows
+    operator: KernelOperator
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,16 +107,14 @@ class FittedSVM:
         error = np.inf
         is_dense = isinstance(X, np.ndarray) and isinstance(self.vectors, np.ndarray)
         if is_dense and len(X) * self.vectors.size >= heuristics.MIN_TWO_PASS_WORK:
-            error = single_error(self.params.kernel, self.vectors, self._terms)
+            error = self._operator.expansion_error(self._terms)
         if error == np.inf:
             return self.decision_function(X, control, reduce)
         n_pairs = len(self.intercept)
 
         def score(rows: slice, share: Control) -> Array:
             block = X[rows]
-            values = expand(
-                self.params.kernel, self.vectors, self._terms, n_pairs, block, share, np.float32
-            )
+            values = self._operator.expand(block, self._terms, n_pairs, share, np.float32)
             values += self.intercept
             close = np.flatnonzero(~(np.abs(values).min(axis=1) > error))
             values[close] = self.decision_function(block[close], share)
@@ -164,10 +157,15 @@ class FittedSVM:
         return self.vectors if self.training_rows is None else self.training_rows.matrix
 
     @cached_property
-    def _embedded(self) -> Rows:
+    def _operator(self) -> KernelOperator:
         if self.training_rows is not None:
-            return self.training_rows.embedded
-        return self.params.kernel.measure.recall(self.vectors)
+            return self.training_rows.operator
+        kernel = self.params.kernel
+        return CpuOperator(kernel, kernel.measure.recall(self.vectors), Control())
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out of a pickle what prediction has cached, such as copies of the vectors."""
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
     @cached_property
     def _weights(self) -> Array:
@@ -177,7 +175,7 @@ class FittedSVM:
 
     def _linear_weights(self, terms: list[Term], n_outputs: int) -> Array:
         balanced = self.formulation.balanced and self.params.rank is None
-        return linear_weights(self._embedded, terms, n_outputs, balanced)
+        return linear_weights(self._matrix, terms, n_outputs, balanced)
 
     @cached_property
     def _terms(self) -> list[Term]:
@@ -337,13 +335,13 @@ def _kernel_sums(
         if heuristics.weights_are_cheaper(n_weights, X.shape[0] * len(first.support)):
             weights = first._linear_weights(terms, n_outputs)
             return lambda rows, _: linear_sums(X[rows], weights)
-    vectors = first._embedded
+    operator = first._operator
     embedded = kernel.measure.embed(like(first._matrix, X))
     compiled = control.compiled
     if compiled is None:
-        compiled = X.shape[0] > rows_for_numpy(vectors, n_outputs)
-    return lambda rows, share: expand(
-        kernel, vectors, terms, n_outputs, embedded[rows], replace(share, compiled=compiled)
+        compiled = X.shape[0] > rows_for_numpy(operator.data, n_outputs)
+    return lambda rows, share: operator.expand(
+        embedded[rows], terms, n_outputs, replace(share, compiled=compiled)
     )
 
 

@@ -5,19 +5,36 @@ LIBSVM's scaling. The solver loads numba, so it is imported only when a problem 
 """
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
 from svmcli.errors import SvmError
+from svmcli.svm import heuristics
 from svmcli.svm.batches import PairBatch
+from svmcli.svm.novelty import offset_for_new_rows
 from svmcli.svm.params import SVMParams
 
 if TYPE_CHECKING:
+    from svmcli.kernels.operator import KernelOperator
+    from svmcli.solver.features import Landmarks
     from svmcli.solver.problem import Path
-    from svmcli.solver.series import PathSolver
 
 Array = np.ndarray
+
+
+@dataclass(frozen=True)
+class KernelMatrix:
+    """The kernel matrix between a batch's variables.
+
+    landmarks: if given, their Nystrom approximation takes its place.
+    n_solves: how many candidates share it, which decides how much of it is worth keeping.
+    """
+
+    operator: "KernelOperator"
+    landmarks: "Landmarks | None"
+    n_solves: int
 
 
 @dataclass(frozen=True)
@@ -78,12 +95,17 @@ class Formulation:
         """Return the dual problems at cost 1. `weights` include the class weights."""
         raise NotImplementedError
 
+    def matrix_bytes(self, n_rows: int) -> int:
+        """Return the memory for the matrices of one exact problem, unless they are SMO's."""
+        return 0
+
     def tolerance(self, params: SVMParams) -> float:
         """Return the largest violation of the optimality conditions that the solver may leave."""
         return params.tol
 
-    def solve(self, solver: "PathSolver", batch: PairBatch, path: list[SVMParams]) -> BatchSolution:
+    def solve(self, matrix: KernelMatrix, batch: PairBatch, path: list[SVMParams]) -> BatchSolution:
         """Solve the batch for parameters that differ only in their rising costs."""
+        from svmcli.solver.path import solve_path
         from svmcli.solver.problem import Problem, ProblemBatch
 
         params = path[0]
@@ -95,7 +117,15 @@ class Formulation:
         index = batch.index if self.variables_per_row == 1 else np.arange(size)
         problems = ProblemBatch(problem, self.variables_per_row * batch.edges, index)
         costs = np.array([each.cost if "cost" in self.parameters else 1.0 for each in path], float)
-        solved = solver.solve(problems, costs, self.tolerance(params), params.max_iter)
+        solved = solve_path(
+            matrix.operator,
+            problems,
+            costs,
+            self.tolerance(params),
+            params.max_iter,
+            landmarks=matrix.landmarks,
+            n_solves=matrix.n_solves,
+        )
         return self.decode(batch, dual, solved)
 
     def decode(self, batch: PairBatch, dual: DualProblem, solved: "Path") -> BatchSolution:
@@ -106,7 +136,7 @@ class Formulation:
         b = solved.coef
         terms = dual.epsilon * np.abs(b) - b * (dual.linear_term + solved.gradient) / 2
         objective = np.add.reduceat(terms, self.variables_per_row * batch.edges[:-1], axis=1)
-        multipliers = solved.levels
+        multipliers = solved.multipliers
         intercept = multipliers[..., 0] if dual.group is None else multipliers.mean(axis=-1)
         n_entries = len(batch.index)
         kernel_sums = (dual.linear_term - solved.gradient)[:, :n_entries]
@@ -119,7 +149,8 @@ class Formulation:
 class CSVC(Formulation):
     """C-support vector classification (Cortes and Vapnik, 1995)."""
 
-    name = libsvm_type = "c_svc"
+    name = "c_svc"
+    libsvm_type = "c_svc"
     task = "classification"
     parameters = ("cost",)
 
@@ -131,7 +162,8 @@ class CSVC(Formulation):
 class NuSVC(Formulation):
     """Nu-support vector classification (Scholkopf, Smola, Williamson and Bartlett, 2000)."""
 
-    name = libsvm_type = "nu_svc"
+    name = "nu_svc"
+    libsvm_type = "nu_svc"
     task = "classification"
     parameters = ("nu",)
 
@@ -164,7 +196,7 @@ class NuSVC(Formulation):
     def decode(self, batch: PairBatch, dual: DualProblem, solved: "Path") -> BatchSolution:
         """The margin is a result here. Scaling it to 1 gives the equivalent C-classifier."""
         raw = super().decode(batch, dual, solved)
-        margin = (solved.levels[..., 1] - solved.levels[..., 0]) / 2
+        margin = (solved.multipliers[..., 1] - solved.multipliers[..., 0]) / 2
         margin = np.where(margin > 0, margin, 1)
         return replace(
             raw,
@@ -178,7 +210,8 @@ class NuSVC(Formulation):
 class EpsilonSVR(Formulation):
     """Regression that ignores errors up to epsilon (Vapnik, 1995)."""
 
-    name = libsvm_type = "epsilon_svr"
+    name = "epsilon_svr"
+    libsvm_type = "epsilon_svr"
     task = "regression"
     parameters = ("cost", "epsilon")
 
@@ -189,7 +222,8 @@ class EpsilonSVR(Formulation):
 class NuSVR(Formulation):
     """Regression in which nu sets the tube's width. A row has a variable for each side of it."""
 
-    name = libsvm_type = "nu_svr"
+    name = "nu_svr"
+    libsvm_type = "nu_svr"
     task = "regression"
     parameters = ("cost", "nu")
     variables_per_row = 2
@@ -223,7 +257,8 @@ class QuantileSVR(Formulation):
 class OneClass(Formulation):
     """Novelty detection (Scholkopf, Platt, Shawe-Taylor, Smola and Williamson, 2001)."""
 
-    name = libsvm_type = "one_class"
+    name = "one_class"
+    libsvm_type = "one_class"
     task = "novelty"
     parameters = ("nu",)
     balanced = False
@@ -232,6 +267,84 @@ class OneClass(Formulation):
         zeros = np.zeros(len(weights))
         start = _fill_in_order(weights, batch.edges, params.nu * weights.sum())
         return DualProblem(zeros, zeros, weights, start)
+
+    def solve(self, matrix: KernelMatrix, batch: PairBatch, path: list[SVMParams]) -> BatchSolution:
+        params = path[0]
+        assert params.nu is not None
+        # The coefficients sum to nu x the weights. If that is below 1, every gradient is tiny and
+        # any point would pass the tolerance, so solve a magnified problem.
+        scale = min(1.0, params.nu * batch.weights.sum())
+        magnified = super().solve(matrix, replace(batch, weights=batch.weights / scale), path)
+        coef = scale * magnified.coef
+        intercept = scale * magnified.intercept
+        sums = scale * magnified.fitted - intercept
+        if params.nu_on_new_rows and magnified.converged.all():
+            untimed = replace(matrix.operator.control, deadline=None)
+            operator = matrix.operator.take(batch.index, untimed)
+            if matrix.landmarks is None:
+                support = np.flatnonzero(coef[0])
+                sums[:, support] = operator.matvec(support, support, coef[:1, support])
+            offset = -float(intercept[0, 0])
+            intercept[:] = -offset_for_new_rows(
+                operator, coef[0], sums[0], offset, batch.weights, params.nu
+            )
+        objective = scale**2 * magnified.objective
+        return replace(
+            magnified, coef=coef, fitted=sums + intercept, intercept=intercept, objective=objective
+        )
+
+
+class LeastSquaresSVR(Formulation):
+    """Regression with the squared loss: kernel ridge regression with an intercept.
+
+    It has no bounds and its cost enters the diagonal, so it is a linear system and no dual problem.
+    """
+
+    name = "ls_svr"
+    task = "regression"
+    loss = "squared"
+    parameters = ("cost",)
+    libsvm_type = "epsilon_svr"
+    bounded = False
+
+    def solve(self, matrix: KernelMatrix, batch: PairBatch, path: list[SVMParams]) -> BatchSolution:
+        from svmcli.svm.least_squares import solve_least_squares
+
+        params = path[0]
+        weights = batch.weights_with(params.class_weight)
+        costs = [each.cost for each in path]
+        coef, fitted = np.empty((2, len(path), len(batch.index)))
+        intercept, objective = np.empty((2, len(path), len(batch.pairs)))
+        converged = np.empty(intercept.shape, bool)
+        iterations = np.empty(intercept.shape, int)
+        for problem, (start, stop) in enumerate(pairwise(batch.edges)):
+            own = slice(start, stop)
+            operator = matrix.operator
+            if len(batch.pairs) > 1:
+                operator = operator.take(batch.index[own])
+            y = batch.y[own]
+            solutions = solve_least_squares(
+                operator, y, weights[own], costs, params.tol, params.max_iter, matrix.landmarks
+            )
+            for step, solution in enumerate(solutions):
+                coef[step, own] = solution.coef
+                fitted[step, own] = solution.fitted
+                intercept[step, problem] = solution.intercept
+                objective[step, problem] = -(solution.coef * y).sum() / 2
+                converged[step, problem] = solution.converged
+                iterations[step, problem] = solution.iterations
+        return BatchSolution(coef, fitted, intercept, objective, converged, iterations)
+
+    def matrix_bytes(self, n_rows: int) -> int:
+        return heuristics.least_squares_bytes(n_rows)
+
+
+class LeastSquaresSVC(LeastSquaresSVR):
+    """Classification with the squared loss, which is that regression on the targets +1 and -1."""
+
+    name = "ls_svc"
+    task = "classification"
+    libsvm_type = "c_svc"
 
 
 def _fill_in_order(capacity: Array, edges: Array, totals: Array | float) -> Array:
@@ -243,7 +356,16 @@ def _fill_in_order(capacity: Array, edges: Array, totals: Array | float) -> Arra
 
 FORMULATIONS: dict[str, Formulation] = {
     formulation.name: formulation
-    for formulation in (CSVC(), NuSVC(), EpsilonSVR(), NuSVR(), QuantileSVR(), OneClass())
+    for formulation in (
+        CSVC(),
+        NuSVC(),
+        LeastSquaresSVC(),
+        EpsilonSVR(),
+        NuSVR(),
+        LeastSquaresSVR(),
+        QuantileSVR(),
+        OneClass(),
+    )
 }
 
 

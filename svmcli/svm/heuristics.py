@@ -4,6 +4,8 @@ Work is counted in multiply-adds. None of these changes the optimum that a fit r
 those of the approximation.
 """
 
+from svmcli.solver.heuristics import MAX_REUSED_BLOCK_ROWS, MAX_WORKING_SET
+
 # --- Class pairs ---
 
 # Classes in one group of `plan_batches`. Two groups then make at most 256 problems, so that a
@@ -50,17 +52,51 @@ BYTES_PER_BLOCK_ENTRY = 7
 BYTES_PER_RANK_SQUARED = 128
 
 
-def task_bytes(n_rows: int, width: int, n_candidates: int, rank: int | None = None) -> int:
-    """Return the working memory of one binary problem. `width` is 0 unless the rows are dense."""
-    from svmcli.solver.decomposition import LARGEST_SET
-    from svmcli.solver.gram import WHOLE_BLOCK_IF_REPEATED
+def task_bytes(
+    n_rows: int, width: int, n_candidates: int, rank: int | None = None, matrix_bytes: int = 0
+) -> int:
+    """Return the working memory of one binary problem. `width` is 0 unless the rows are dense.
 
-    is_whole = n_candidates > 2 and n_rows <= WHOLE_BLOCK_IF_REPEATED
-    block_rows = n_rows if is_whole else min(n_rows, LARGEST_SET)
-    fixed = BYTES_PER_RANK_SQUARED * rank**2 if rank else BYTES_PER_BLOCK_ENTRY * block_rows**2
+    `matrix_bytes` is for the matrices of a formulation that does not use SMO's blocks.
+    """
+    is_whole = n_candidates > 2 and n_rows <= MAX_REUSED_BLOCK_ROWS
+    block_rows = n_rows if is_whole else min(n_rows, MAX_WORKING_SET)
+    exact = max(BYTES_PER_BLOCK_ENTRY * block_rows**2, matrix_bytes)
+    fixed = BYTES_PER_RANK_SQUARED * rank**2 if rank else exact
     n_costs = min(n_candidates, MAX_COSTS_COUNTED)
     per_row = BYTES_PER_ROW + BYTES_PER_ROW_AND_COST * n_costs + BYTES_PER_CELL * width
     return fixed + n_rows * per_row
+
+
+# --- The squared loss ---
+
+# Rows up to which the kernel matrix is kept and factorised: 200 MB for the two in float32.
+MAX_CHOLESKY_ROWS = 5000
+# Columns up to which a linear problem is solved in the primal, which factorises F'F.
+MAX_PRIMAL_FEATURES = 2500
+# Tolerances below this are beyond float32.
+MIN_FLOAT32_TOLERANCE = 1e-5
+# Values in the Nystrom features of a preconditioner (80 MB of float64, and as much to make them).
+MAX_PRECONDITIONER_VALUES = 10_000_000
+
+
+def preconditioner_rank(n_rows: int) -> int:
+    """Return a rank that costs about as much to set up, rows x rank^2, as some tens of products."""
+    return min(n_rows, int(8 * n_rows**0.5), max(MAX_PRECONDITIONER_VALUES // n_rows, 20))
+
+
+def least_squares_bytes(n_rows: int) -> int:
+    """Return the memory of the kernel matrix and its factor, or of the preconditioner."""
+    if n_rows <= MAX_CHOLESKY_ROWS:
+        return 8 * n_rows**2
+    return 16 * n_rows * preconditioner_rank(n_rows)
+
+
+# --- Novelty detection ---
+
+# Work, support vectors x (free ones)^2, up to which their spans are computed. Beyond it there are
+# so many that the kernel's diagonal serves as well.
+MAX_SPAN_WORK = 2e9
 
 
 # --- The Nystrom approximation ---

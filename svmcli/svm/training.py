@@ -21,16 +21,16 @@ from svmcli.control import Control
 from svmcli.errors import SvmError
 from svmcli.host import available_memory
 from svmcli.kernels import Kernel, Rows
-from svmcli.kernels.blocks import Points
-from svmcli.solver.designs import Landmarks
-from svmcli.solver.gram import WHOLE_BLOCK
-from svmcli.solver.series import PathSolver
+from svmcli.kernels.cpu import CpuOperator
+from svmcli.kernels.operator import KernelOperator
+from svmcli.solver.features import Landmarks
+from svmcli.solver.heuristics import MAX_WHOLE_BLOCK_ROWS
+from svmcli.solver.precompile import compile_the_rest
 from svmcli.svm import approximation, heuristics
 from svmcli.svm.batches import BatchPlan, PairBatch, missing_class_intercepts, plan_batches
 from svmcli.svm.fitted import FittedSVM, TrainingRows
-from svmcli.svm.formulations import BatchSolution, formulation_of
+from svmcli.svm.formulations import BatchSolution, KernelMatrix, formulation_of
 from svmcli.svm.params import SVMParams
-from svmcli.svm.priming import compile_the_rest
 
 Array = np.ndarray
 # Positions in the list of parameters, by rising cost.
@@ -86,7 +86,7 @@ def fit_svms(
             results.update(_fit_family(X, data, params, kernels, control))
         except SvmError as error:
             results.update({at: error for paths in kernels for path in paths for at in path})
-    compile_the_rest(fit_svm)
+    compile_the_rest()
     return [results[position] for position in range(len(params))]
 
 
@@ -139,7 +139,7 @@ def _group(
 class _Family:
     """What the tasks of a family share. `kernels` holds the cost paths of each kernel."""
 
-    points: Points
+    operator: KernelOperator
     data: _Data
     kernels: list[list[list[SVMParams]]]
     landmarks: Landmarks | None
@@ -181,39 +181,49 @@ def _fit_family(
     paths = [path for own in kernels for path in own]
     first = params[paths[0][0]]
     data = data.without_classes(first.class_weight)
-    rows = TrainingRows(X, first.kernel.measure.embed(X))
-    points = Points(first.kernel.measure, rows.embedded)
+    # Tasks bring their own limits, and this operator may be sent to another machine.
+    operator = CpuOperator(first.kernel, first.kernel.measure.embed(X), Control())
     rank = None
     if first.rank is not None:
         rank = approximation.choose_rank(first, int(np.count_nonzero(data.weights)), control)
-    plans = plan_batches(data.y, data.weights, data.n_classes, 0 if rank else WHOLE_BLOCK)
-    limits = _within_memory(control, points, plans, rank, sum(map(len, paths)))
-    landmarks = None if rank is None else _landmarks(X, data, first, rank, control)
+    plans = plan_batches(data.y, data.weights, data.n_classes, 0 if rank else MAX_WHOLE_BLOCK_ROWS)
     by_kernel = [[[params[at] for at in path] for path in own] for own in kernels]
-    family = _Family(points, data, by_kernel, landmarks, len(plans))
+    limits = _within_memory(
+        control, operator, plans, rank, [params[at] for path in paths for at in path]
+    )
+    landmarks = None if rank is None else _landmarks(X, operator, data, first, rank, control)
+    family = _Family(operator, data, by_kernel, landmarks, len(plans))
     by_batch = limits.distribute(partial(_solve_batch, family), plans, "fitting class pairs")
     results: dict[int, FittedSVM | SvmError] = {}
     for number, path in enumerate(paths):
         parts = [batch[number] for batch in by_batch if batch]
         errors = [part for part in parts if isinstance(part, SvmError)]
         solved = [part for part in parts if isinstance(part, _BatchResult)]
-        if errors:
-            results.update(dict.fromkeys(path, errors[0]))
-            continue
-        svms = _assemble([params[at] for at in path], solved, family, rows)
-        if len(params) == 1:
-            svms = [_settle_close_calls(svms[0], X, control)]
-        results.update(zip(path, svms, strict=True))
+        if errors and len(path) > 1:  # the fault may lie in only some of the costs
+            results.update(_fit_family(X, data, params, [[[at] for at in path]], control))
+        elif errors:
+            results[path[0]] = errors[0]
+        else:
+            svms = _assemble([params[at] for at in path], solved, family, X)
+            if len(params) == 1:
+                _settle_close_calls(svms[0], X, control)
+            results.update(zip(path, svms, strict=True))
     return results
 
 
 def _within_memory(
-    control: Control, points: Points, plans: list[BatchPlan], rank: int | None, n_candidates: int
+    control: Control,
+    operator: KernelOperator,
+    plans: list[BatchPlan],
+    rank: int | None,
+    params: list[SVMParams],
 ) -> Control:
     """Return limits that run no more batches at once than the memory holds, if it holds one."""
     n_rows = max((len(plan.rows) for plan in plans), default=0)
-    width = points.width if points.tiled else 0
-    need = heuristics.task_bytes(n_rows, width, n_candidates, rank)
+    width = operator.data.shape[1] if operator.is_dense else 0
+    kinds = {each.loss: each for each in params}.values()
+    matrix_bytes = max(formulation_of(each).matrix_bytes(n_rows) for each in kinds)
+    need = heuristics.task_bytes(n_rows, width, len(params), rank, matrix_bytes)
     if need > max(heuristics.MIN_BUDGET, control.whole_budget) and (
         control.memory or need > available_memory()
     ):
@@ -225,14 +235,17 @@ def _within_memory(
     return control if len(plans) == 1 else replace(control, task_bytes=need)
 
 
-def _landmarks(X: Rows, data: _Data, params: SVMParams, rank: int, control: Control) -> Landmarks:
+def _landmarks(
+    X: Rows, operator: KernelOperator, data: _Data, params: SVMParams, rank: int, control: Control
+) -> Landmarks:
     """Fit the pilot model on a sample, and return the landmarks that reproduce it best."""
     local = replace(control, spread=None)
     rows = approximation.pilot_rows(data.weights, rank)
     y = None if data.y is None else data.y[rows]
     pilot_params = approximation.pilot_params(params)
     pilot = fit_svm(X[rows], y, None, pilot_params, local, data.n_classes)
-    return approximation.find_landmarks(X, rows, pilot, rank, local)
+    whole = operator.take(operator.index, local)
+    return approximation.find_landmarks(X, whole, rows, pilot, rank)
 
 
 def _solve_batch(
@@ -245,33 +258,33 @@ def _solve_batch(
     batch = plan.build(data.y, data.weights, data.n_classes)
     variables_per_row = formulation_of(family.kernels[0][0][0]).variables_per_row
     rows = np.tile(batch.rows, variables_per_row)
-    solver = PathSolver(family.points, rows, control, len(family.kernels))
+    operator = family.operator.take(rows, control, len(family.kernels))
     results: list[_BatchResult | SvmError] = []
     for paths in family.kernels:
-        try:
-            solver.use(paths[0][0].kernel, family.landmarks, sum(map(len, paths)))
-        except SvmError as error:
-            results += [error] * len(paths)
-            continue
+        operator.set_kernel(paths[0][0].kernel)
+        matrix = KernelMatrix(operator, family.landmarks, sum(map(len, paths)))
         for path in paths:
-            solution = formulation_of(path[0]).solve(solver, batch, path)
-            results.append(_keep(solution, batch, solver, data))
+            try:
+                solution = formulation_of(path[0]).solve(matrix, batch, path)
+                results.append(_keep(solution, batch, matrix, data))
+            except SvmError as error:
+                results.append(error)
     return results
 
 
 def _keep(
-    solution: BatchSolution, batch: PairBatch, solver: PathSolver, data: _Data
+    solution: BatchSolution, batch: PairBatch, matrix: KernelMatrix, data: _Data
 ) -> _BatchResult:
     """Return the part of a solution that the fitted SVMs need."""
-    if solver.landmarks is None:
+    if matrix.landmarks is None:
         kept = np.flatnonzero(solution.coef.any(axis=0))
         coef = solution.coef[:, kept]
         coef_rows = batch.coef_rows[kept]
         vectors = batch.rows[batch.index[kept]]
     else:
         # Variables that stand for one row have the same features, so the first can carry their sum.
-        padding = (0, len(solver.rows) - len(batch.rows))
-        coef = np.array([solver.landmark_coef(np.pad(each, padding)) for each in solution.coef])
+        padding = ((0, 0), (0, len(matrix.operator) - len(batch.rows)))
+        coef = matrix.landmarks.coefficients(matrix.operator, np.pad(solution.coef, padding))
         vectors = np.arange(coef.shape[1])
         coef_rows = np.full(len(vectors), batch.pairs[0])
     doubtful = None
@@ -292,7 +305,7 @@ def _keep(
 
 
 def _assemble(
-    path: list[SVMParams], parts: list[_BatchResult], family: _Family, rows: TrainingRows
+    path: list[SVMParams], parts: list[_BatchResult], family: _Family, X: Rows
 ) -> list[FittedSVM]:
     """Join the batches' results into one SVM for each cost of a path."""
     data = family.data
@@ -309,7 +322,11 @@ def _assemble(
     landmarks = family.landmarks
     if landmarks is None:
         support, counts, coef = _libsvm_layout(parts, data, len(path))
+        operator = family.operator.take(family.operator.index)
+        operator.set_kernel(path[0].kernel)
+        training_rows = TrainingRows(X, operator)
     else:
+        training_rows = None
         support = landmarks.origins
         counts = np.array([len(support)])
         coef = np.zeros((*intercept.shape, len(support)))
@@ -334,7 +351,7 @@ def _assemble(
             intercept[step],
             objective[step],
             bool(converged[step]),
-            training_rows=rows if landmarks is None else None,
+            training_rows=training_rows,
             iterations=iterations[step],
             training_decision=None
             if fitted is None or not converged[step]
@@ -365,14 +382,13 @@ def _libsvm_layout(
     return support, np.bincount(data.y[support], minlength=data.n_classes), coef
 
 
-def _settle_close_calls(svm: FittedSVM, X: Rows, control: Control) -> FittedSVM:
+def _settle_close_calls(svm: FittedSVM, X: Rows, control: Control) -> None:
     """Recompute the training decisions whose sign the solver's tolerance leaves in doubt."""
     values = svm.training_decision
     if values is not None and svm.params.task != "regression":
         close = np.flatnonzero(np.abs(values) < svm.params.tol)
         if len(close):
             values[close] = svm.decision_function(X[close], control)
-    return svm
 
 
 # TEMPORARY

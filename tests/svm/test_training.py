@@ -1,18 +1,30 @@
 import time
+import tracemalloc
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
+from scipy.sparse import random_array
 from sklearn import svm
 from sklearn.metrics.pairwise import rbf_kernel
 
 from svmcli.control import Control
 from svmcli.errors import SvmError
 from svmcli.kernels import make_kernel
-from svmcli.svm import SVMParams, estimate, vote
-from svmcli.svm.training import decide_many, train
+from svmcli.svm import (
+    FittedSVM,
+    SVMParams,
+    class_scores,
+    decision_functions,
+    estimate,
+    heuristics,
+    vote,
+)
+from svmcli.svm.training import fit_svm, fit_svms
 
 RBF = make_kernel("rbf", gamma=0.5)
+LINEAR = make_kernel("linear")
 
 
 def rings(n, classes=2, seed=0):
@@ -26,90 +38,98 @@ def rings(n, classes=2, seed=0):
 
 @pytest.mark.parametrize("nu", [None, 0.4])
 @pytest.mark.parametrize("classes", [0, 2, 3])
-def test_an_approximate_machine_is_the_exact_svm_of_its_landmarks_kernel(classes, nu):
+def test_an_approximate_svm_is_the_exact_svm_of_its_landmarks_kernel(classes, nu):
     X, y = rings(500, classes)
-    spec = SVMParams(
+    params = SVMParams(
         "classification" if classes else "regression", RBF, 5.0, nu=nu, rank=30, tol=1e-5
     )
-    machine = train(X, y, spec)
-    cross = rbf_kernel(X, machine.vectors, gamma=0.5)
-    K = cross @ np.linalg.solve(rbf_kernel(machine.vectors, gamma=0.5), cross.T)
+    fitted = fit_svm(X, y, None, params)
+    cross = rbf_kernel(X, fitted.vectors, gamma=0.5)
+    K = cross @ np.linalg.solve(rbf_kernel(fitted.vectors, gamma=0.5), cross.T)
     kind = ("Nu" if nu else "") + ("SVC" if classes else "SVR")
     peer = getattr(svm, kind)(kernel="precomputed", tol=1e-6)
     given = {"C": 5.0, "nu": nu, "decision_function_shape": "ovo"}
     peer.set_params(**{k: v for k, v in given.items() if k in peer.get_params()}).fit(K, y)
     expected = peer.decision_function(K) if classes else peer.predict(K)
     expected = expected.reshape(len(X), -1) * (-1 if classes == 2 else 1)
-    assert machine.converged and len(machine.support) == 30
-    np.testing.assert_allclose(machine.decision(X), expected, atol=5e-3)
+    assert fitted.converged and len(fitted.support) == 30
+    np.testing.assert_allclose(fitted.decision_function(X), expected, atol=5e-3)
 
 
 def test_an_approximate_search_equals_single_fits_on_many_rows():
     X, y = rings(30_000)
-    specs = [SVMParams("classification", RBF, cost, rank=80) for cost in (0.1, 1, 10)]
-    outcomes = decide_many(X, y, specs, X[:500], control=Control(jobs=1))
-    for spec, outcome in zip(specs[::2], outcomes[::2], strict=True):
-        assert outcome.converged
-        np.testing.assert_allclose(outcome.decision, train(X, y, spec).decision(X[:500]), atol=0.02)
-    assert np.mean(vote(outcomes[-1].decision, 2) == y[:500]) > 0.93
+    path = [SVMParams("classification", RBF, cost, rank=80) for cost in (0.1, 1, 10)]
+    svms = fit_svms(X, y, None, path, Control(jobs=1))
+    decisions = decision_functions(svms, X[:500])
+    assert all(each.converged for each in svms)
+    for params, decision in zip(path[::2], decisions[::2], strict=True):
+        alone = fit_svm(X, y, None, params)
+        np.testing.assert_allclose(decision, alone.decision_function(X[:500]), atol=0.02)
+    assert np.mean(vote(decisions[-1], 2) == y[:500]) > 0.93
 
 
 def test_a_rank_that_the_memory_cannot_hold_is_refused():
     X, y = rings(3000)
     with pytest.raises(SvmError, match=r"rank 2,000 needs about 0\.51 GB.*--approximate 883"):
-        train(X, y, SVMParams("classification", RBF, rank=2000), control=Control(memory=10**8))
+        fit_svm(
+            X, y, None, SVMParams("classification", RBF, rank=2000), control=Control(memory=10**8)
+        )
 
 
 def test_training_that_the_memory_cannot_hold_is_refused():
     X, y = rings(600_000)
     with pytest.raises(SvmError, match=r"600,000 rows needs about 0\.\d+ GB"):
-        train(X, y, SVMParams("classification", RBF), control=Control(memory=10**8))
+        fit_svm(X, y, None, SVMParams("classification", RBF), control=Control(memory=10**8))
 
 
 @pytest.mark.parametrize("rank", [None, 20])
-@pytest.mark.parametrize("kernel", [RBF, make_kernel("linear")])
+@pytest.mark.parametrize("kernel", [RBF, LINEAR])
 @pytest.mark.parametrize("n", [200, 3000])
 def test_a_fit_past_its_deadline_is_usable_and_says_that_it_did_not_converge(n, kernel, rank):
     X, y = rings(n)
-    spec = SVMParams("classification", kernel, rank=rank)
-    machine = train(X, y, spec, control=Control(deadline=time.monotonic() - 1))
-    assert not machine.converged and np.isfinite(machine.decision(X)).all()
+    params = SVMParams("classification", kernel, rank=rank)
+    fitted = fit_svm(X, y, None, params, control=Control(deadline=time.monotonic() - 1))
+    assert not fitted.converged and np.isfinite(fitted.decision_function(X)).all()
 
 
 def test_a_class_without_weight_never_wins_and_changes_no_other_pair():
     X, y = rings(300, 3)
-    spec = SVMParams("classification", RBF, tol=1e-6)
-    machine = train(X, y, spec, (y != 1).astype(float))
+    params = SVMParams("classification", RBF, tol=1e-6)
+    fitted = fit_svm(X, y, (y != 1).astype(float), params)
     kept = y != 1
-    alone = train(X[kept], y[kept] // 2, spec)
-    np.testing.assert_allclose(machine.decision(X)[:, 1:2], alone.decision(X), atol=1e-4)
-    np.testing.assert_array_equal(machine.support, np.flatnonzero(kept)[alone.support])
-    assert 1 not in vote(machine.decision(X), 3)
+    alone = fit_svm(X[kept], y[kept] // 2, None, params)
+    np.testing.assert_allclose(
+        fitted.decision_function(X)[:, 1:2], alone.decision_function(X), atol=1e-4
+    )
+    np.testing.assert_array_equal(fitted.support, np.flatnonzero(kept)[alone.support])
+    assert 1 not in vote(fitted.decision_function(X), 3)
 
 
-def test_only_the_overflowing_spec_of_a_search_fails():
+def test_only_the_overflowing_candidate_of_a_search_fails():
     X, y = rings(50)
     sound = SVMParams("classification", make_kernel("poly", gamma=1.0))
     huge = replace(sound, kernel=make_kernel("poly", gamma=100.0, degree=60))
-    failed, fine = decide_many(X * 10, y, [huge, sound], X)
-    assert "overflows" in failed.error and failed.decision is None and fine.error is None
+    failed, fine = fit_svms(X * 10, y, None, [huge, sound])
+    assert isinstance(failed, SvmError) and "overflows" in str(failed)
+    assert isinstance(fine, FittedSVM)
 
 
-def test_only_a_large_kernel_fit_gets_an_estimate():
-    X, y = rings(200_000)
-    spec = SVMParams("classification", RBF)
-    assert estimate.seconds_to_train(X[:5000], y[:5000], spec) is None
-    assert estimate.seconds_to_train(X, y, replace(spec, rank=0)) is None
-    assert estimate.seconds_to_train(X, y, spec) > 0
+@pytest.mark.parametrize("changes", [{}, {"rank": 50}, {"loss": "squared"}, {"kernel": LINEAR}])
+def test_only_long_work_gets_an_estimate(changes):
+    X, y = rings(500)
+    params = replace(SVMParams("classification", RBF), **changes)
+    assert estimate.estimate_seconds(X, y, None, params, n_fits=5) is None
+    assert estimate.estimate_seconds(X, y, None, params, n_fits=100_000) > 0
 
 
 def test_the_estimate_grows_with_the_cost(monkeypatch):
-    monkeypatch.setattr(estimate, "seconds_a_value", lambda *_: 1e-9)
-    monkeypatch.setattr(estimate, "_SECONDS_FOR_SAMPLES", 1000)
+    monkeypatch.setattr(estimate, "seconds_per_value", lambda *_: 1e-9)
+    monkeypatch.setattr(estimate, "_TRIAL_SECONDS", 1000)
     X = np.random.default_rng(0).normal(size=(200_000, 6))
     y = (X[:, 0] + np.random.default_rng(1).normal(size=len(X)) > 0).astype(int)
     low, high = (
-        estimate.seconds_to_train(X, y, SVMParams("classification", RBF, c)) for c in (1, 100)
+        estimate.estimate_seconds(X, y, None, SVMParams("classification", RBF, cost))
+        for cost in (1, 100)
     )
     assert high > 4 * low
 
@@ -119,17 +139,17 @@ def test_the_estimate_grows_with_the_cost(monkeypatch):
 def test_quick_signs_are_those_of_the_decision_even_on_the_boundary(classes, shift):
     X, y = rings(3000, classes)
     X = np.pad(X, ((0, 0), (0, 30))) + shift
-    machine = train(X, y, SVMParams("classification", RBF, 1000.0))
+    fitted = fit_svm(X, y, None, SVMParams("classification", RBF, 1000.0))
     inside = X[y == 0][:500]
     outside = X[y == 1][:500]
     for _ in range(25):
         middle = (inside + outside) / 2
-        first = machine.decision(middle)[:, :1] > 0
+        first = fitted.decision_function(middle)[:, :1] > 0
         inside = np.where(first, middle, inside)
         outside = np.where(first, outside, middle)
     rows = np.concatenate([inside, outside, *[X] * 8])
-    quick = machine.signs(rows, Control())
-    exact = machine.decision(rows)
+    quick = fitted.signs(rows, Control())
+    exact = fitted.decision_function(rows)
     assert (quick != exact).any()
     np.testing.assert_array_equal(np.sign(quick), np.sign(exact))
 
@@ -138,9 +158,11 @@ def test_quick_signs_are_those_of_the_decision_even_on_the_boundary(classes, shi
 def test_rough_decisions_use_float32_only_where_it_is_within_the_tolerance(cost, single):
     X, y = rings(3000, 3)
     X = np.pad(X, ((0, 0), (0, 30)))
-    machine = train(X, y, SVMParams("classification", RBF, cost))
+    fitted = fit_svm(X, y, None, SVMParams("classification", RBF, cost))
     rows = np.concatenate([X, X[:5] + 1e30])
-    error = np.abs(machine.decision(rows, Control(rough=True)) - machine.decision(rows)).max()
+    error = np.abs(
+        fitted.decision_function(rows, Control(rough=True)) - fitted.decision_function(rows)
+    ).max()
     assert (0 < error < 1e-3) if single else error == 0
 
 
@@ -148,6 +170,84 @@ def test_rough_decisions_use_float32_only_where_it_is_within_the_tolerance(cost,
 @pytest.mark.parametrize("rows", [300, 3000])
 def test_unbeaten_rows_are_predicted_right_and_are_most_of_those(rows, nu):
     X, y = rings(rows, 4)
-    machine = train(X, y, SVMParams("classification", RBF, 10.0, nu=nu))
-    right = vote(machine.decision(X), 4) == y
-    assert right[machine.unbeaten].all() and machine.unbeaten.sum() > 0.9 * right.sum()
+    fitted = fit_svm(X, y, None, SVMParams("classification", RBF, 10.0, nu=nu))
+    right = vote(fitted.decision_function(X), 4) == y
+    assert right[fitted.unbeaten].all() and fitted.unbeaten.sum() > 0.9 * right.sum()
+
+
+@pytest.mark.parametrize("classes", [0, 2, 4])
+def test_a_mixed_list_gives_each_candidate_the_svm_that_it_gets_alone(classes):
+    X, y = rings(150, classes)
+    task = "classification" if classes else "regression"
+    variants = [{}, {"nu": 0.3}, {"loss": "squared"}, {"rank": 20}]
+    if classes:
+        variants.append({"class_weight": (2.0, 1.0, 0.0, 1.0)[:classes]})
+    candidates = [
+        SVMParams(task, kernel, cost, tol=1e-7, **variant)
+        for cost in (10.0, 0.5)
+        for variant in variants
+        for kernel in (RBF, make_kernel("rbf", gamma=0.1), LINEAR)
+        if not (kernel is LINEAR and "nu" in variant)
+    ]
+    svms = fit_svms(X, y, None, candidates)
+    decisions = decision_functions(svms, X)
+    for params, shared, decision in zip(candidates, svms, decisions, strict=True):
+        alone = fit_svm(X, y, None, params)
+        if params.kernel is not LINEAR:  # whose optimum is not unique on rings
+            np.testing.assert_allclose(decision, alone.decision_function(X), atol=1e-4)
+            np.testing.assert_array_equal(shared.compact().support, alone.support)
+        np.testing.assert_allclose(shared.objective, alone.objective, rtol=1e-6)
+        np.testing.assert_allclose(decision, shared.compact().decision_function(X), atol=1e-9)
+
+
+def test_a_class_weight_of_zero_leaves_its_rows_out_in_a_list_too():
+    X, y = rings(300, 3)
+    params = SVMParams("classification", RBF, class_weight=(1.0, 0.0, 1.0))
+    dropped, kept = fit_svms(X, y, None, [params, replace(params, class_weight=None)])
+    without = fit_svm(X, y, (y != 1).astype(float), replace(params, class_weight=None))
+    np.testing.assert_allclose(dropped.decision_function(X), without.decision_function(X))
+    assert 1 in vote(kept.decision_function(X), 3)
+
+
+def blobs(classes, rows_per_class):
+    rng = np.random.default_rng(0)
+    y = np.arange(classes * rows_per_class) % classes
+    return rng.normal(size=(len(y), 3)) + 3 * rng.normal(size=(classes, 3))[y], y
+
+
+def test_many_classes_are_scored_without_holding_rows_times_pairs(monkeypatch):
+    monkeypatch.setattr(heuristics, "MAX_BLOCK_VALUES", 2**15)
+    X, y = blobs(60, 25)
+    fitted = fit_svm(X, y, None, SVMParams("classification", RBF))
+    control = Control(jobs=1, compiled=True)
+    decision = fitted.decision_function(X, control)
+    tracemalloc.start()
+    scores = fitted.decision_function(X, control, partial(class_scores, n_classes=60))
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    np.testing.assert_allclose(scores, class_scores(decision, 60), atol=1e-12)
+    assert peak < decision.nbytes / 4
+
+
+def test_no_class_pair_is_begun_after_the_deadline():
+    X, y = blobs(100, 10)
+    late = Control(deadline=time.monotonic() - 1)
+    fitted = fit_svm(X, y, None, SVMParams("classification", RBF), late)
+    assert not fitted.converged and not len(fitted.support)
+    assert np.isfinite(fitted.decision_function(X[:5])).all()
+
+
+@pytest.mark.parametrize("kind", ["dense", "approximate", "sparse"])
+def test_a_linear_svm_saves_its_weights_and_no_rows(kind):
+    X, y = blobs(6, 20)
+    if kind == "sparse":
+        X = random_array((len(y), 50_000), density=1e-3, format="csr", rng=0)
+    params = SVMParams("classification", LINEAR, rank=10 if kind == "approximate" else None)
+    with_rows = fit_svm(X, y, None, params, keep_vectors=True)
+    state = with_rows.compact().state()
+    assert state["vectors"] is None and state["linear_weights"].shape == (15, X.shape[1])
+    assert isinstance(state["linear_weights"], np.ndarray) == (kind != "sparse")
+    loaded = FittedSVM.from_state(state)
+    np.testing.assert_array_equal(loaded.decision_function(X), with_rows.decision_function(X))
+    with pytest.raises(ValueError, match="do not match"):
+        FittedSVM.from_state(state | {"linear_weights": state["linear_weights"][:3]})
