@@ -16,6 +16,8 @@ from svmcli.errors import SvmError
 
 _LEVEL = "Add lower and upper, or a set of classes, at this level."
 _THRESHOLD = "Predict the positive class from this probability up."
+_REASONS = "Add the K input columns that moved each row's result most, and their effects."
+_FAMILIAR = "Add whether each row lies within the data that the model knows."
 
 
 @with_settings(*READING, *RESOURCES, *PRINTING)
@@ -27,6 +29,8 @@ def command(
     decision: Annotated[bool, option("--decision", help="Add the decision values.")] = False,
     interval: Annotated[str | None, option("--interval", metavar="LEVEL", help=_LEVEL)] = None,
     threshold: Annotated[str | None, option("--threshold", metavar="P", help=_THRESHOLD)] = None,
+    reasons: Annotated[str | None, option("--reasons", metavar="K", help=_REASONS)] = None,
+    familiar: Annotated[bool, option("--familiar", help=_FAMILIAR)] = False,
     keep: Annotated[
         list[str] | None, option("--keep", metavar="COLUMNS", help="Copy these input columns.")
     ] = None,
@@ -35,13 +39,14 @@ def command(
     """Write one prediction for each row, in order.
 
     $ svm predict penguins.svm data/penguins.csv -o predictions.csv
+    $ svm predict penguins.svm data/penguins.csv --reasons 2 --familiar
     $ cat data/penguins.csv | svm predict penguins.svm - --format value | sort | uniq -c
     """
     from svmcli.cli.output import Output
     from svmcli.workflow.fitted.model import load
     from svmcli.workflow.fitted.prediction import PredictOptions, predict_chunks, with_threshold
 
-    wanted = PredictOptions.read(proba, decision, interval, keep)
+    wanted = PredictOptions.read(proba, decision, interval, keep, reasons, familiar)
     fitted = with_threshold(load(model), threshold)
     destination = Output.chosen(output, options.get("format"), [model, data], [fitted])
     frames = predict_chunks(fitted, data, wanted, options)

@@ -34,6 +34,8 @@ class Model(FittedModel):
         interval: float | None = None,
         keep: str | Sequence[str] = (),
         threshold: float | None = None,
+        reasons: int | None = None,
+        familiar: bool = False,
         **options: Any,
     ) -> pd.DataFrame:
         """Return the table of `svm predict`: one row for each of the data's, with a frame's index.
@@ -41,7 +43,7 @@ class Model(FittedModel):
         data: a path, a DataFrame, a dict that is one row, or a list of such dicts.
         """
         read_options(options, USE_SETTINGS)
-        wanted = PredictOptions.read(proba, decision, interval, keep)
+        wanted = PredictOptions.read(proba, decision, interval, keep, reasons, familiar)
         source = _as_source(data)
         _warn_if_unconverged(self)
         chunks = predict_chunks(with_threshold(self, threshold), source, wanted, options)

@@ -1,6 +1,6 @@
 """Make the table of `svm predict`, one chunk of input at a time."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
@@ -15,7 +15,7 @@ from svmcli.files.table import Table
 from svmcli.kernels.expansion import rows_for_numpy
 from svmcli.svm import class_pairs
 from svmcli.svm.conformal import ConformalIntervals
-from svmcli.values import share
+from svmcli.values import count, share
 from svmcli.workflow.data.sources import Source, open_chunks
 from svmcli.workflow.data.targets import Target
 from svmcli.workflow.fitted.parts import FittedModel, recipe_notes
@@ -25,6 +25,7 @@ from svmcli.workflow.resources import control_for
 from svmcli.workflow.settings.values import COLUMNS
 
 MAX_NOTES = 50  # distinct notes of one run, so that an endless stream cannot flood the terminal
+MAX_REASONS = 1000  # far more than anyone reads; inspect --show contributions gives all
 SET_SEPARATOR = "|"
 
 
@@ -34,16 +35,25 @@ class PredictOptions:
 
     interval: the level of a regression's limits, or of a classifier's set of classes.
     keep: selectors of the input columns to copy.
+    reasons: how many of the columns that moved a row's result most to name.
     """
 
     proba: bool = False
     decision: bool = False
     interval: float | None = None
     keep: tuple[str, ...] = ()
+    reasons: int | None = None
+    familiar: bool = False
 
     @classmethod
     def read(
-        cls, proba: bool = False, decision: bool = False, interval: Any = None, keep: Any = None
+        cls,
+        proba: bool = False,
+        decision: bool = False,
+        interval: Any = None,
+        keep: Any = None,
+        reasons: Any = None,
+        familiar: bool = False,
     ) -> "PredictOptions":
         """Check options as they were typed on a command line, or as Python values."""
         return cls(
@@ -51,6 +61,8 @@ class PredictOptions:
             decision=decision,
             interval=None if interval is None else share().check(interval, "--interval"),
             keep=() if keep is None else COLUMNS.read(keep),
+            reasons=None if reasons is None else count(1, MAX_REASONS).check(reasons, "--reasons"),
+            familiar=familiar,
         )
 
     def check(self, model: FittedModel) -> None:
@@ -93,12 +105,16 @@ def predict_chunks(
     options: the settings for reading and resources.
     """
     wanted.check(model)
+    explain = _explainer(model, wanted)
     settings, hints = model.reading(data, options)
     control = control_for(settings)
     logged: set[str] = set()
     n_empty = 0
     for table, compiled in _blocks(open_chunks(data, settings, hints), model):
-        columns, notes = _predict_block(model, table, wanted, replace(control, compiled=compiled))
+        block_control = replace(control, compiled=compiled)
+        columns, notes = _predict_block(model, table, wanted, block_control)
+        if explain is not None:
+            columns |= explain(table, block_control)
         if len(table) and table.rows[0]:
             span = f"rows {table.rows[0] + 1} to {table.rows[-1] + 1}"
             notes = [f"{span}: {note}" for note in notes]
@@ -143,6 +159,28 @@ def _predict_block(
     if wanted.interval is not None:
         columns |= _interval_columns(model, output, prepared[0].matrix, wanted.interval)
     return columns, recipe_notes(prepared)
+
+
+def _explainer(
+    model: FittedModel, wanted: PredictOptions
+) -> Callable[[Table, Control], dict[str, Any]] | None:
+    """Return the function that computes `familiar` and the reasons, if either is wanted."""
+    if not (wanted.reasons or wanted.familiar):
+        return None
+    from svmcli.workflow.fitted.contributions import reason_columns
+    from svmcli.workflow.fitted.drift import familiar, profile_of
+
+    profile = profile_of(model, "--reasons" if wanted.reasons else "--familiar")
+
+    def explain(table: Table, control: Control) -> dict[str, Any]:
+        columns: dict[str, Any] = {}
+        if wanted.familiar:
+            columns["familiar"] = familiar(model, profile, table, control)
+        if wanted.reasons:
+            columns |= reason_columns(model, profile, table, wanted.reasons, control)
+        return columns
+
+    return explain
 
 
 def _copied_columns(
