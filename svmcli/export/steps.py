@@ -53,6 +53,10 @@ def _range(step: Any, data: GraphColumns) -> None:
     data.put(step.columns, data.block(step.columns).clip(lowest, 1.0))
 
 
+def _column_weights(step: Any, data: GraphColumns) -> None:
+    data.put(step.columns, data.block(step.columns) * step.factors)
+
+
 def _drop_wild(step: Any, data: GraphColumns) -> None:
     block = data.block(step.columns)
     wild = (block < step.low).op("Or", block > step.high)
@@ -188,6 +192,7 @@ TRANSLATIONS: dict[str, Callable[[Any, GraphColumns], None]] = {
     "clamp": _clamp,
     "log_tails": _log_tails,
     "ramps": _ramps,
+    "column_weights": _column_weights,
     "dummy": _dummy,
     "target_encode": _target_encode,
     "yeo_johnson": _yeo_johnson,

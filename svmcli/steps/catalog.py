@@ -1,6 +1,7 @@
 """The table of steps. Config checks, tuning, the reference and the contract test read it."""
 
 from svmcli.steps.categorical import Categorical
+from svmcli.steps.column_weights import ColumnWeights
 from svmcli.steps.corr import Corr
 from svmcli.steps.date import Date, DateCycles
 from svmcli.steps.dummy import Dummy
@@ -45,6 +46,7 @@ _ALL: tuple[type[Step], ...] = (
     Novel,
     Other,
     Pca,
+    ColumnWeights,
     Categorical,
     Date,
     DateCycles,

@@ -26,6 +26,7 @@ def default_recipe(
     text: Sequence[str] = (),
     smiles: Sequence[str] = (),
     ramps: bool = False,
+    weights: bool = False,
 ) -> list[StepSpec]:
     """Return the steps for these options, and for a kernel with this name and `KernelType.takes`.
 
@@ -61,6 +62,8 @@ def default_recipe(
         steps.append(step_spec("corr", threshold=corr))
     if lincomb:
         steps.append(step_spec("lincomb"))
+    if weights:
+        steps.append(step_spec("column_weights", kernel=kernel))
     return steps
 
 
