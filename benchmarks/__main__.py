@@ -16,6 +16,8 @@ SUITES = {
     "process": "commands.against_scripts",
     "grid": "searching.grids",
     "auto": "searching.without_grid",
+    "quality": "quality.small_tables",
+    "quality-large": "quality.whole_tables",
     "reading": "reading.run",
     "uncertainty": "uncertainty.run",
     "coverage": "coverage.run",

@@ -17,7 +17,7 @@ import numpy as np
 import psutil
 
 import svmcli
-from svmcli.solver.series import SMO_FIRST
+from svmcli.solver.heuristics import MAX_SMO_FIRST_ROWS
 
 Case = TypeVar("Case")
 Work = Callable[[], Any]
@@ -50,7 +50,7 @@ def chosen(cases: Mapping[str, Case]) -> Iterable[tuple[str, Case]]:
 
 def compile_solver() -> None:
     """Load the compiled code before forking: SMO on one block and on several, and Newton's."""
-    X = np.random.default_rng(0).normal(size=(SMO_FIRST + 1, 3))
+    X = np.random.default_rng(0).normal(size=(MAX_SMO_FIRST_ROWS + 1, 3))
     for rows in (X[:100], X):
         for kernel, tol in ("rbf", 1e-3), ("rbf", 1e-6), ("linear", 1e-3):
             svmcli.SVC(kernel=kernel, tol=tol, n_jobs=1).fit(rows, rows[:, 0] > 0).predict(rows)
