@@ -53,9 +53,8 @@ def split(
     log_info(*table.notes)
     for path in filter(None, paths):
         if table.sparse is not None and format_of(path, "libsvm") != "libsvm":
-            raise SvmError(
-                "sparse data is split into LIBSVM files", path, "end the name in .libsvm"
-            )
+            what = "sparse data is split into LIBSVM files"
+            raise SvmError(what, path, "end the name in .libsvm")
     dataset = _dataset(table, settings)
     _, held, notes = make_holdout(
         dataset.design, settings.holdout or DEFAULT_HOLDOUT, settings.seed

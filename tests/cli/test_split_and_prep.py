@@ -1,3 +1,8 @@
+"""The commands `svm split` and `svm prep`."""
+
+import json
+import os
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -89,8 +94,44 @@ def test_split_keeps_every_digit_of_a_long_identifier(svm, kind):
 def test_an_ignored_number_still_stratifies_by_quartile(svm):
     svm("split diabetes.csv --strata bmi --ignore bmi --train a.csv --test b.csv")
     cuts = pd.read_csv("diabetes.csv")["bmi"].quantile([0, 0.25, 0.5, 0.75, 1])
-    shares = (
+    held, whole = (
         pd.cut(pd.read_csv(name)["bmi"], cuts, include_lowest=True).value_counts(sort=False)
         for name in ("b.csv", "diabetes.csv")
     )
-    assert (next(shares) - next(shares) / 4).abs().max() < 2
+    assert (held - whole / 4).abs().max() < 2
+
+
+def test_split_keeps_clock_times_and_spells_out_thousands(svm, folder):
+    rows = [f"{hour}:05 pm,{hour}.5K,{hour % 2}" for hour in range(1, 13)] + ["9:41 am,950,1"]
+    (folder / "a.csv").write_text("\n".join(["seen,views,y", *rows]))
+    svm("split a.csv --train b.csv --test c.csv")
+    both = pd.concat(map(pd.read_csv, ["b.csv", "c.csv"])).set_index("seen")["views"]
+    assert (both["9:41 am"], both["2:05 pm"], len(both)) == (950, 2500, 13)
+
+
+def test_json_goes_through_every_command(svm, folder):
+    svm("split penguins.csv --train a.json --test b.jsonl")
+    svm("split penguins.csv --train a.csv --test b.csv")
+    assert svm("prep a.json").out == svm("prep a.csv").out
+    svm("fit a.json -o m.svm")
+    assert svm("evaluate m.svm b.jsonl").out == svm("evaluate m.svm b.csv").out
+    svm("predict m.svm b.jsonl -o out.jsonl")
+    lines = (folder / "out.jsonl").read_text().splitlines()
+    predictions = svm("predict m.svm b.csv").table["prediction"].tolist()
+    assert [json.loads(line)["prediction"] for line in lines] == predictions
+
+
+def test_every_output_of_private_data_is_private(svm, folder):
+    before = set(folder.iterdir())
+    os.chmod("penguins.csv", 0o600)
+    svm("split penguins.csv --train a.csv --test b.xlsx")
+    svm("prep a.csv -o p.parquet")
+    svm("tune a.csv -C 1,2 --gamma 0.1 --cv 2 -o m.svm --results r.csv --save-config c.yaml")
+    svm("predict m.svm b.xlsx -o out.csv")
+    svm("inspect m.svm --show support -o support.csv")
+    svm("export m.svm --to libsvm -o m.model")
+    svm("plot tuning m.svm -o tuning.svg")
+    assert {path.stat().st_mode & 0o077 for path in set(folder.iterdir()) - before} == {0}
+    svm("fit diabetes.csv -o public.svm")
+    (folder / "plain").touch()
+    assert (folder / "public.svm").stat().st_mode == (folder / "plain").stat().st_mode

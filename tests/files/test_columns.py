@@ -297,7 +297,7 @@ def test_a_suffix_multiplies_unless_it_is_the_unit(read, values, cells, numbers)
 
 
 def test_a_rare_letter_case_is_the_usual_spelling(read, values):
-    table = read(column(*["yes", "No"] * 10, "YES", "no", "Na", "Na"), ["y"])
+    table = read(column(*["yes", "No"] * 10, "YES", "no.", "Na", "Na"), ["y"])
     assert table.labels("x").value_counts().to_dict() == {"yes": 11, "No": 11, "Na": 2}
     assert "YES as yes" in table.notes[0]
     new = read(column("Yes", "NO", "NA", "maybe"), formats=table.formats)

@@ -77,6 +77,7 @@ def test_no_standard_streams_at_all(svm, shell):
 )
 def test_only_a_model_replaces_a_model(svm, folder, line):
     svm("fit penguins.csv -o m.svm")
-    (folder / "other.svm").write_bytes(before := (folder / "m.svm").read_bytes())
+    before = (folder / "m.svm").read_bytes()
+    (folder / "other.svm").write_bytes(before)
     assert "overwrite a model" in svm(line, status=2).err
     assert (folder / "other.svm").read_bytes() == before

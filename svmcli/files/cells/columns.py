@@ -16,7 +16,7 @@ from svmcli.errors import SvmError, listed
 from svmcli.files.cells.dates import date_parts, read_clocks, read_dates, read_plain_dates
 from svmcli.files.cells.distinct import TEXT_MARKERS, DistinctValues, is_marker
 from svmcli.files.cells.numbers import CURRENCIES, Number, decimal_mark, plain_unit, read_number
-from svmcli.files.cells.spellings import MAX_LEVELS, case_slips, recognizable_levels, respelled
+from svmcli.files.cells.spellings import MAX_LEVELS, find_slips, recognizable_levels, respelled
 from svmcli.files.cells.text_cells import relabel
 from svmcli.files.options import Format, Hints, ReadOptions
 from svmcli.files.selectors import select_columns
@@ -121,7 +121,7 @@ class ColumnReader:
             counts = dict(zip(levels, column.counts.tolist(), strict=True))
             for marker in markers:
                 counts.pop(marker, None)
-            slips = case_slips(counts)
+            slips = find_slips(counts)
         if slips:
             format["slips"] = slips
             pairs = listed((f"{slip[:30]} as {usual[:30]}" for slip, usual in slips.items()), 4)

@@ -1,6 +1,7 @@
 """Levels that are spelled in several ways: `yes` and `YES`, or `01`, `1` and `1.0`."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 
 import pandas as pd
@@ -17,13 +18,13 @@ MIN_USUAL_SHARE = 0.8
 _TRUTH_OR_WHOLE = re.compile(r"(true|false)|0*(\d{1,30})(?:\.0+)?", re.IGNORECASE)
 
 
-def case_slips(counts: Mapping[str, int]) -> dict[str, str]:
-    """Map each level that differs only in letter case from a much commoner one to that one."""
-    if len(set(map(str.lower, counts))) == len(counts):
+def find_slips(counts: Mapping[str, int]) -> dict[str, str]:
+    """Map each level that is a rare spelling of a much commoner one, such as `YES`, to that one."""
+    if len(set(map(_word, counts))) == len(counts):
         return {}
     groups: dict[str, list[str]] = {}
     for level in counts:
-        groups.setdefault(level.lower(), []).append(level)
+        groups.setdefault(_word(level), []).append(level)
     slips: dict[str, str] = {}
     for group in groups.values():
         usual = max(group, key=counts.__getitem__)
@@ -64,4 +65,9 @@ def respellings(level: str) -> list[str]:
 
 def _canonical(text: str) -> str:
     found = _TRUTH_OR_WHOLE.fullmatch(text)
-    return (found and found[2]) or text.lower()
+    return (found and found[2]) or _word(text)
+
+
+def _word(text: str) -> str:
+    """Return a text without its letter case, its full-width forms and a final period."""
+    return unicodedata.normalize("NFKC", text).lower().removesuffix(".") or text

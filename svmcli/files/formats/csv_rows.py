@@ -83,11 +83,11 @@ def later_lines(cells: list[str], sep: str) -> list[str]:
     Two stray quotes in one column make such a cell of the rows between them.
     """
     for cell in cells:
-        lines = cell.split("\n")
-        counts = [len(line.split(None if sep == SPACE else sep)) - 1 for line in lines]
-        per_row = {counts[0] + counts[-1], *counts[1:-1]}
-        if len(lines) > 1 and len(cells) > 1 and per_row == {len(cells) - 1}:
-            return lines[1:]
+        if "\n" in cell and sep in cell:
+            lines = cell.split("\n")
+            counts = [len(line.split(None if sep == SPACE else sep)) - 1 for line in lines]
+            if {counts[0] + counts[-1], *counts[1:-1]} == {len(cells) - 1}:
+                return lines[1:]
     return []
 
 

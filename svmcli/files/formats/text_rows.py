@@ -213,19 +213,19 @@ def _check_rows(text: TextRows, last: bool) -> tuple[TextRows, bytes]:
     until_last_cell = 0
     for row in csv_rows(text.data, layout.sep, text.offset, last):
         cells = row.cells
-        is_plain = row.quotes == "sound" and row.end == row.line
-        if not (is_plain and len(cells) == layout.min_cells and cells[-1].strip()):
-            if row.quotes == "open":
-                stop = row.start
-                break
+        if row.quotes == "open":
+            stop = row.start
+            break
+        is_sound = row.quotes == "sound" and (row.end == row.line or not _joins_rows(row, layout))
+        if is_sound and len(cells) == layout.min_cells and cells[-1].strip():
+            filled.append(True)
+        else:
             if literal := _without_quoting(text, row):
                 row = literal
                 requoted.append(row)
             _check_row(text, row)
             width = max(width, len(row.cells))
             filled.append(row.width > 0)
-        else:
-            filled.append(True)
         if cells:
             until_last_cell = len(filled)
     # In a table of one column, a blank line between rows is an empty cell.
@@ -276,7 +276,10 @@ def _check_row(text: TextRows, row: CsvRow) -> None:
 
 def _joins_rows(row: CsvRow, layout: Layout) -> bool:
     """Return whether a cell's later lines are split like rows, and also start as rows do."""
-    starts = [line.partition(layout.sep)[0] for line in later_lines(row.cells, layout.sep)]
-    if starts and layout.names[0] in layout.numeric:
+    lines = later_lines(row.cells, layout.sep)
+    if not lines:
+        return False
+    starts = [line.partition(layout.sep)[0] for line in lines]
+    if layout.names[0] in layout.numeric:
         return all(start.lstrip("-").replace(".", "").isdigit() for start in starts)
-    return bool(starts) and layout.levels(0).issuperset(starts)
+    return layout.levels(0).issuperset(starts)
