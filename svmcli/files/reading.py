@@ -24,8 +24,11 @@ CHUNK_BYTES = 4 * 2**20
 _ZIP = b"PK\x03\x04"
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 _PARQUET = b"PAR1\x15"
-_JSON = re.compile(rb'\s*+(?:(?:\[\s*+)?\{\s*+["}]|\[\s*+(?:\[|\]\s*+\Z))')
-_UNTELLING = re.compile(rb"[\s\[{]*")  # a start that is too short to tell the format by
+_JSON = re.compile(
+    rb"(?:\s++|(?:#|//|```)[^\n]*+)*+"  # blanks, comments or a Markdown fence
+    + rb'(?:(?:\[\s*+)?\{\s*+["}]|\[\s*+(?:\[|\]\s*+\Z))'  # an object, or an array of them
+)
+_UNTELLING = re.compile(rb"(?:[\s\[{]|(?:[#%]|//|```).*+)*+")  # a start that fits several formats
 # Blank lines and comment lines, whose mark is filled in.
 _SKIPPED = rb"(?:[ \t]*+(?:%b[^\n]*+)?\n)*+[ \t]*+"
 _ARFF = re.compile(_SKIPPED % b"%" + rb"@relation\s", re.IGNORECASE)

@@ -265,7 +265,7 @@ RECORDS = [
     "content",
     [
         json.dumps(RECORDS),
-        json.dumps(RECORDS, indent=2),
+        f"// exported\n```json\n{json.dumps(RECORDS, indent=2)}\n```\n",
         "\n\n".join(map(json.dumps, RECORDS)),
         "\n".join(json.dumps(record, indent=2) for record in RECORDS),
     ],

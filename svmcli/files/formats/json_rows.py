@@ -14,7 +14,7 @@ from svmcli.files.streams import ByteChunk, joined
 from svmcli.files.table import Table
 
 _ONE_LINE_OBJECT = re.compile(rb"\s*+\{[^\n]*\}[ \t]*+(?:\n|\Z)")
-_BLANKS = re.compile(r"\s*")
+_BLANKS = re.compile(r"(?:\s++|(?:#|//|```)[^\n]*+)*+")  # with comments and Markdown fences
 _SHAPE = "give an array of objects, or one object on each line, such as pandas' orient='records'"
 
 
