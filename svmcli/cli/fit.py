@@ -1,3 +1,5 @@
+"""The command `svm fit`."""
+
 from typing import Any
 
 from svmcli.cli import console

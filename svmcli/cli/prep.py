@@ -1,9 +1,11 @@
+"""The command `svm prep`."""
+
 from typing import Annotated, Any
 
 from svmcli.cli.options import ConfigFile, OptionalData, OutputFile, option, with_settings
 from svmcli.cli.output import Output
 from svmcli.files.atomic import check_output
-from svmcli.workflow.fitted.storage import load
+from svmcli.workflow.fitted.model import load
 from svmcli.workflow.preview import PREP_SETTINGS, preview
 
 
@@ -22,8 +24,9 @@ def command(
     $ svm prep data/penguins.csv --nzv --corr 0.9
     $ svm prep data/penguins.csv --model penguins.svm -o penguins.libsvm
     """
-    destination = Output.chosen(output, options.get("format"), [data, model, config])
-    found = preview(data, load(model) if model else None, config, options)
+    models = [load(model)] if model else []
+    destination = Output.chosen(output, options.get("format"), [data, model, config], models=models)
+    found = preview(data, models[0] if models else None, config, options)
     check_output(destination.path, [found.source])
     if destination.format == "libsvm":
         found.write_libsvm(destination.path)

@@ -1,3 +1,5 @@
+"""The command `svm tune`."""
+
 from typing import Annotated, Any
 
 from svmcli.cli import console
@@ -33,7 +35,8 @@ def command(data: OptionalData = None, config: GridFile = None, **options: Any) 
     path = settings.output or default_path(settings.data)
 
     def show(table: Any) -> None:
-        output.table(table, next(name[:-3] for name in table if name.endswith("_se")))
+        ranking = next(name.removesuffix("_se") for name in table if name.endswith("_se"))
+        output.table(table, ranking)
 
     try:
         with judged(lambda error: show(error.table)), console.progress() as progress:

@@ -1,4 +1,4 @@
-"""What a search says of itself on standard error."""
+"""What a search says about itself on standard error."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -6,44 +6,73 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from svmcli.tuning.engine import CrossValidator, Result
 from svmcli.workflow.notes import counted, log_info
+from svmcli.workflow.validation import CrossValidator, CVResult
 
 
-def announce_search(engine: CrossValidator, strategy: str, order: Sequence[Result]) -> None:
-    cut = " that finished within --time-limit" if engine.control.expired() else ""
-    folds = counted(len(engine.folds), "fold")
-    log_info(
-        f"search: {strategy}, {counted(len(order), 'candidate')}{cut}, {folds} (--search, --cv)"
-    )
-    sound = [result for result in order if result.converged]
-    if unsound := len(order) - len(sound):
-        log_info(f"failed or did not converge, and so cannot win: {counted(unsound, 'candidate')}")
-    pooled = engine.settings.cv == "loo"
-    gaps = [np.isnan(each.mean if pooled else each.scores.sum(axis=0)) for each in sound]
-    for metric, count in zip(engine.metrics, np.sum(gaps, axis=0) if gaps else (), strict=False):
+def announce_search(validator: CrossValidator, strategy: str, results: Sequence[CVResult]) -> None:
+    """Say how many candidates were tried, how many cannot win, and which metrics have gaps."""
+    candidates = counted(len(results), "candidate")
+    if validator.control.expired():
+        candidates += " that finished within --time-limit"
+    folds = counted(len(validator.folds), "fold")
+    log_info(f"search: {strategy}, {candidates}, {folds} (--search, --cv)")
+    converged = [result for result in results if result.converged]
+    if len(converged) < len(results):
+        others = counted(len(results) - len(converged), "candidate")
+        log_info(f"failed or did not converge, and so cannot win: {others}")
+    n_undefined = np.zeros(len(validator.metrics), int)
+    for result in converged:
+        n_undefined += np.isnan(result.mean if validator.pooled else result.scores.sum(axis=0))
+    where = "" if validator.pooled else " in some folds or all"
+    for metric, count in zip(validator.metrics, n_undefined.tolist(), strict=True):
         if count:
-            whose = counted(count, "candidate") + ("" if pooled else " in some folds or all")
-            log_info(f"{metric.name} is undefined for {whose}: {metric.undefined}")
+            whose = counted(count, "candidate")
+            log_info(f"{metric.name} is undefined for {whose}{where}: {metric.undefined}")
 
 
-def announce_winner(engine: CrossValidator, winner: Result, values: Mapping[str, Any]) -> None:
-    """values: its settings that vary, of which there are none if it had no rival."""
-    score = f"{engine.metrics[0].name} {winner.mean[0]:.4g}"
-    chosen = ", ".join(
-        f"{name} {value:.4g}" if isinstance(value, float) else f"{name} {value}"
-        for name, value in values.items()
-        if not pd.isna(value)
-    )
-    caveat = "is optimistic, since it chose the winner (--holdout, --nested)"
-    log_info(f"winner: {chosen}; its {score} {caveat}" if values else f"one candidate: {score}")
+def announce_winner(
+    validator: CrossValidator,
+    results: Sequence[CVResult],
+    members: Sequence[CVResult],
+    frame: pd.DataFrame,
+    figures: Mapping[str, Any],
+) -> None:
+    """Name the winner by its row of `frame`, with its corrected score and the baseline."""
+    name = validator.metrics[0].name
+    rows = [results.index(member) for member in members]
+    if len(rows) > 1:
+        winner = "winner: the average of ranks " + ", ".join(str(row + 1) for row in sorted(rows))
+    else:
+        cells = {column: frame[column][rows[0]] for column in frame.columns[1:]}
+        settings = ", ".join(
+            f"{column} {value:.4g}" if isinstance(value, float) else f"{column} {value}"
+            for column, value in cells.items()
+            if not pd.isna(value)
+        )
+        winner = f"winner: {settings}" if cells else "one candidate"
+    log_info(winner)
+    score = _described(figures, f"cv_{name}")
+    uncorrected = figures.get(f"cv_{name}_uncorrected")
+    if uncorrected is not None:
+        score += f"; corrected for the optimistic choice of a winner, from {uncorrected:.4g}"
+    log_info(f"cross-validated {name}: {score}")
 
 
-def announce_figures(engine: CrossValidator, figures: Mapping[str, Any]) -> None:
-    """The scores on rows that had no say in the choice."""
+def announce_figures(validator: CrossValidator, figures: Mapping[str, Any]) -> None:
+    """Give the scores on rows that had no say in the choice."""
     for source in ("nested", "holdout"):
-        for name in (f"{source}_{metric.name}" for metric in engine.metrics):
-            if not pd.isna(value := figures.get(name)):
-                se = figures.get(f"{name}_se")
-                error = "" if pd.isna(se) else f", standard error {se:.2g}"
-                log_info(f"{name.replace('_', ' ', 1)}: {value:.4g}{error}")
+        for metric in validator.metrics:
+            key = f"{source}_{metric.name}"
+            if not pd.isna(figures.get(key)):
+                log_info(f"{source} {metric.name}: {_described(figures, key)}")
+
+
+def _described(figures: Mapping[str, Any], key: str) -> str:
+    """Return a figure with its standard error and its baseline, where it has them."""
+    text = f"{figures[key]:.4g}"
+    if not pd.isna(figures.get(f"{key}_se")):
+        text += f", standard error {figures[f'{key}_se']:.2g}"
+    if not pd.isna(figures.get(f"{key}_baseline")):
+        text += f", baseline {figures[f'{key}_baseline']:.4g}"
+    return text

@@ -1,148 +1,169 @@
 """The search that needs no grid.
 
-It scores a small grid around what the data suggests, then the winner's neighbours until the winner
-has none left untried, and last the points halfway to its diagonal neighbours. On large data it does
-that on a sample, and carries ever fewer candidates to ever larger samples.
+It scores a small grid around what the data suggests, then the winner's neighbours until they bring
+no gain, and last the points halfway to its diagonal neighbours. On large data it does that on a
+sample, and carries ever fewer candidates to ever larger samples.
 """
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
 from svmcli.errors import SvmError
 from svmcli.resampling import subsample
-from svmcli.tuning.engine import CrossValidator, Result
-from svmcli.tuning.racing import first_lap, raced
+from svmcli.tuning.racing import first_round_folds, raced
 from svmcli.tuning.ranges import LogGrid
 from svmcli.tuning.space import variants
 from svmcli.workflow.notes import log_info
 from svmcli.workflow.settings.axes import crossed
 from svmcli.workflow.settings.config import Config
-from svmcli.workflow.settings.declared import Settings
+from svmcli.workflow.training import Candidate
+from svmcli.workflow.validation import CrossValidator, CVResult
 
-_FIRST_SAMPLE = 4000
-_GROWTH = 4
-_CARRIED = 4
-_FINALISTS = 3
-_ROWS_TO_TELL_APART = 15_000
-# A winner that gains less than this many standard errors on the last is not worth pursuing.
-_WORTHWHILE = 0.05
+FIRST_SAMPLE_ROWS = 4000
+# Each sample has this many times the rows of the one before.
+SAMPLE_GROWTH = 4
+# A sample saves time only if the data has this many times its rows.
+MIN_DATA_TO_SAMPLE_RATIO = 3
+MIN_ROWS_TO_SAMPLE = MIN_DATA_TO_SAMPLE_RATIO * FIRST_SAMPLE_ROWS
+# The candidates that go on to a larger sample, and those that go on to all rows.
+CARRIED_CANDIDATES = 4
+FINALISTS = 3
+# Test rows that are enough to tell two candidates apart.
+ENOUGH_TEST_ROWS = 15_000
+# A new winner must gain this many standard errors for its neighbours to be tried.
+MIN_GAIN = 0.05
 
-Rungs = tuple[float, ...]
+Exponents = tuple[float, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class _Climb:
-    """One kernel with its other settings fixed, and the ladders to move on."""
+class _Lattice:
+    """One kernel with its other settings fixed, and the logarithmic grids of those searched."""
 
-    settings: Settings
-    ladders: list[LogGrid]
-    made: dict[Rungs, Settings] = field(default_factory=dict)
+    settings: Candidate
+    grids: list[LogGrid]
+    _candidates: dict[Exponents, Candidate] = field(default_factory=dict)
 
-    def at(self, rungs: Rungs) -> Settings:
-        if rungs not in self.made:
-            values = {each.name: each.value(r) for each, r in zip(self.ladders, rungs, strict=True)}
-            self.made[rungs] = replace(self.settings, **values)  # type: ignore[arg-type]
-        return self.made[rungs]
+    def candidate(self, exponents: Exponents) -> Candidate:
+        """Return the candidate at a point, always as the same object."""
+        if exponents not in self._candidates:
+            pairs = zip(self.grids, exponents, strict=True)
+            values = {grid.name: grid.value(exponent) for grid, exponent in pairs}
+            self._candidates[exponents] = replace(self.settings, **values)  # type: ignore[arg-type]
+        return self._candidates[exponents]
 
-    def near(self, rungs: Rungs, moves: Iterable[Rungs]) -> Iterator["_Point"]:
+
+class _Point(NamedTuple):
+    lattice: _Lattice
+    exponents: Exponents
+
+    def neighbours(self, moves: Iterable[Exponents]) -> Iterator["_Point"]:
+        """Yield the points that these moves lead to, as far as they lie within the grids."""
         for move in moves:
-            there = tuple(rung + step for rung, step in zip(rungs, move, strict=True))
-            if all(each.reaches(rung) for rung, each in zip(there, self.ladders, strict=True)):
-                yield self, there
+            moved = tuple(start + step for start, step in zip(self.exponents, move, strict=True))
+            if all(map(LogGrid.reaches, self.lattice.grids, moved)):
+                yield _Point(self.lattice, moved)
 
 
-_Point = tuple[_Climb, Rungs]
-
-
-def auto(engine: CrossValidator, config: Config) -> list[Result]:
-    climbs = [
-        _Climb(settings, variant.ladders)
-        for variant in variants(config, engine, fill_in=True)
+def auto(validator: CrossValidator, config: Config) -> list[CVResult]:
+    """Search the settings that the config leaves open, for each combination of its axes."""
+    lattices = [
+        _Lattice(settings, variant.grids)
+        for variant in variants(config, validator, fill_in=True)
         for settings in crossed(variant.settings, variant.axes)
     ]
-    judges = _on_growing_samples(engine)
-    running = _climb(next(judges), climbs)
+    stages = _growing_samples(validator)
+    running = _hill_climb(next(stages), lattices)
     latest = dict(running)
-    for judge in judges:
-        ranked = sorted(running, key=lambda point: -engine.merit(latest[point]))
-        points = ranked[: _FINALISTS if judge is engine else _CARRIED]
-        if points and judge is not engine:
-            # More rows support a more flexible model.
-            climb, rungs = points[0]
-            points += climb.near(rungs, map(tuple, np.eye(len(rungs), dtype=int).tolist()))
-        scored = _score(list(dict.fromkeys(points)), partial(_on_enough_folds, judge, engine))
+    for stage in stages:
+        best_first = sorted(running, key=lambda point: -validator.score(latest[point]))
+        points = best_first[: FINALISTS if stage is validator else CARRIED_CANDIDATES]
+        if points and stage is not validator:
+            # More rows support a more flexible model, so try one step up on each grid.
+            steps_up = np.eye(len(points[0].exponents), dtype=int).tolist()
+            points += points[0].neighbours(map(tuple, steps_up))
+        cross_validate = partial(_on_enough_folds, stage, is_last=stage is validator)
+        scored = _results_at(list(dict.fromkeys(points)), cross_validate)
         if not scored:
             log_info("time ran out, so the scores are from a sample")
             break
-        note = f"scored on a sample, and dropped before {len(judge.dataset):,} rows"
+        note = f"scored on a sample, and dropped before {len(stage.dataset):,} rows"
         for point in running.keys() - scored.keys():
             latest[point] = replace(latest[point], note=latest[point].note or note)
-        latest = latest | scored
+        latest |= scored
         running = scored
     return list(latest.values())
 
 
-def _on_growing_samples(engine: CrossValidator) -> Iterator[CrossValidator]:
-    """Engines on samples of up to a third of the rows, and at last the engine itself."""
-    size = _FIRST_SAMPLE
-    while 3 * size <= len(engine.dataset) and engine.settings.cv != "loo":
+def _growing_samples(validator: CrossValidator) -> Iterator[CrossValidator]:
+    """Yield validators for ever larger samples of the rows, and last the validator itself."""
+    size = FIRST_SAMPLE_ROWS
+    while MIN_DATA_TO_SAMPLE_RATIO * size <= len(validator.dataset) and not validator.pooled:
         log_info(f"narrowing the field on a sample of {size:,} rows")
+        rows = subsample(validator.dataset.design, size, validator.settings.seed)
         try:
-            judge = engine.on(subsample(engine.dataset.design, size, engine.settings.seed))
+            stage = validator.on_rows(rows)
         except SvmError:  # The sample lacks some groups or folds, and a larger one may not.
             pass
         else:
-            yield judge
-        size *= _GROWTH
-    yield engine
+            yield stage
+        size *= SAMPLE_GROWTH
+    yield validator
 
 
 def _on_enough_folds(
-    judge: CrossValidator, engine: CrossValidator, candidates: list[Settings]
-) -> list[Result]:
-    """With many rows a few folds tell candidates apart, and only the winner needs the rest."""
-    folds = -(-_ROWS_TO_TELL_APART * judge.folds.count // len(judge.dataset))
-    if judge is not engine:
-        return judge.evaluate(candidates, first_lap(judge, folds))
-    if engine.settings.select != "best":
-        return engine.evaluate(candidates)
-    return raced(engine, candidates, 0.5, folds)
+    stage: CrossValidator, candidates: list[Candidate], is_last: bool
+) -> list[CVResult]:
+    """Cross-validate on the folds that tell candidates apart. Only the winner needs the rest."""
+    n_folds = -(-ENOUGH_TEST_ROWS * stage.folds.count // len(stage.dataset))
+    if not is_last:
+        return stage.cross_validate(candidates, first_round_folds(stage, n_folds))
+    if stage.settings.select != "best" or stage.settings.members != 1:
+        return stage.cross_validate(candidates)
+    return raced(stage, candidates, confidence=0.5, min_folds=n_folds)
 
 
-def _score(
-    points: list[_Point], evaluate: Callable[[list[Settings]], list[Result]]
-) -> dict[_Point, Result]:
-    by_identity = {id(climb.at(rungs)): (climb, rungs) for climb, rungs in points}
-    results = evaluate([climb.at(rungs) for climb, rungs in points])
-    return {by_identity[id(result.settings)]: result for result in results}
+def _results_at(
+    points: list[_Point], cross_validate: Callable[[list[Candidate]], list[CVResult]]
+) -> dict[_Point, CVResult]:
+    candidates = [point.lattice.candidate(point.exponents) for point in points]
+    point_of = dict(zip(map(id, candidates), points, strict=True))
+    return {point_of[id(result.settings)]: result for result in cross_validate(candidates)}
 
 
-def _climb(engine: CrossValidator, climbs: list[_Climb]) -> dict[_Point, Result]:
-    found: dict[_Point, Result] = {}
-    records = dict.fromkeys(climbs, -np.inf)
-    points: list[_Point] = [
-        (c, rungs) for c in climbs for rungs in product(*(each.first for each in c.ladders))
+def _hill_climb(validator: CrossValidator, lattices: list[_Lattice]) -> dict[_Point, CVResult]:
+    """Score each lattice's first points, then move outwards from its best while that gains."""
+    results: dict[_Point, CVResult] = {}
+    best_scores = dict.fromkeys(lattices, -np.inf)
+
+    def score(point: _Point) -> float:
+        return validator.score(results[point])
+
+    points = [
+        _Point(lattice, exponents)
+        for lattice in lattices
+        for exponents in product(*(grid.first for grid in lattice.grids))
     ]
-    while points and not engine.control.expired():
-        found |= _score(points, engine.evaluate)
+    while points and not validator.control.expired():
+        results |= _results_at(points, validator.cross_validate)
+        best_points: dict[_Lattice, _Point] = {}
+        for point in results:
+            if score(point) > score(best_points.setdefault(point.lattice, point)):
+                best_points[point.lattice] = point
         points = []
-        for climb in climbs:
-            own = [point for point in found if point[0] is climb]
-            best = max(own, key=lambda point: engine.merit(found[point]), default=None)
-            if best is None:
-                continue
-            merit = engine.merit(found[best])
-            se = np.nan_to_num(found[best].se[0])
-            if merit > records[climb] + _WORTHWHILE * se:
-                records[climb] = merit
-                around = climb.near(best[1], product((-1, 0, 1), repeat=len(climb.ladders)))
-                points += [point for point in around if point not in found]
-    if found and not engine.control.expired():
-        climb, rungs = max(found, key=lambda point: engine.merit(found[point]))
-        between = climb.near(rungs, product((-0.5, 0.5), repeat=len(rungs)))
-        found |= _score([point for point in between if point not in found], engine.evaluate)
-    return found
+        for lattice, best in best_points.items():
+            if score(best) > best_scores[lattice] + MIN_GAIN * np.nan_to_num(results[best].se[0]):
+                best_scores[lattice] = score(best)
+                around = best.neighbours(product((-1, 0, 1), repeat=len(lattice.grids)))
+                points += [point for point in around if point not in results]
+    if results and not validator.control.expired():
+        best = max(results, key=score)
+        halfway = best.neighbours(product((-0.5, 0.5), repeat=len(best.exponents)))
+        untried = [point for point in halfway if point not in results]
+        results |= _results_at(untried, validator.cross_validate)
+    return results

@@ -1,4 +1,4 @@
-"""Ranking the candidates, and choosing the winner."""
+"""Rank the results of a search, and choose the winner or the members of an average."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,9 +7,12 @@ import numpy as np
 
 from svmcli.errors import SvmError
 from svmcli.kernels import KERNELS
-from svmcli.tuning.engine import CrossValidator, Result
 from svmcli.workflow.notes import counted
-from svmcli.workflow.settings.declared import Settings
+from svmcli.workflow.training import Candidate
+from svmcli.workflow.validation import CrossValidator, CVResult
+
+# The members of an average come from this many of the best candidates.
+MAX_MEMBER_CHOICES = 20
 
 
 class NoWinnerError(SvmError):
@@ -18,57 +21,90 @@ class NoWinnerError(SvmError):
     table: object = None
 
 
-def ranked(engine: CrossValidator, results: Sequence[Result]) -> list[Result]:
-    """Best first, and a tie to the earlier. Those that cannot win come last."""
+def ranked(validator: CrossValidator, results: Sequence[CVResult]) -> list[CVResult]:
+    """Return the results best first, with a tie to the earlier. Those that cannot win come last."""
 
-    def key(result: Result) -> tuple[float, float]:
-        merit = engine.merit(result)
-        score = engine.metrics[0].direction * float(result.mean[0])
-        return -merit, 0 if merit > -np.inf else np.inf if np.isnan(score) else -score
+    def sort_key(result: CVResult) -> tuple[float, float]:
+        score = validator.score(result)
+        if score > -np.inf:
+            return -score, 0
+        mean = validator.metrics[0].direction * float(result.mean[0])
+        return np.inf, np.inf if np.isnan(mean) else -mean
 
-    return sorted(_without_flukes(engine, results), key=key)
+    return sorted(_barring_mostly_undefined(validator, results), key=sort_key)
 
 
-def _without_flukes(engine: CrossValidator, results: Sequence[Result]) -> list[Result]:
-    """A mean skips undefined folds, which must not let a candidate win on its few good ones."""
-    gaps = [int(np.isnan(result.scores[:, 0]).sum()) for result in results]
-    if not any(gaps) or engine.settings.cv == "loo":
+def _barring_mostly_undefined(
+    validator: CrossValidator, results: Sequence[CVResult]
+) -> list[CVResult]:
+    """Give a note to each result whose metric is defined in under half as many folds as another's.
+
+    A mean skips the undefined folds, so such a candidate could win on its few good ones.
+    """
+    n_undefined = [int(np.isnan(result.scores[result.finished, 0]).sum()) for result in results]
+    if not any(n_undefined) or validator.pooled:
         return list(results)
-    shares = [1 - gap / len(result.scores) for result, gap in zip(results, gaps, strict=True)]
-    least = max(shares) / 2
-    name = engine.metrics[0].name
-    return [
-        replace(result, note=f"{name} is undefined in {counted(gap, 'fold')}")
-        if share < least and not result.note
-        else result
-        for result, gap, share in zip(results, gaps, shares, strict=True)
-    ]
+    defined_shares = [np.mean(~np.isnan(result.scores[:, 0])) for result in results]
+    min_share = max(defined_shares) / 2
+    marked = []
+    for result, count, share in zip(results, n_undefined, defined_shares, strict=True):
+        if count and share < min_share and not result.note:
+            note = f"{validator.metrics[0].name} is undefined in {counted(count, 'fold')}"
+            result = replace(result, note=note)
+        marked.append(result)
+    return marked
 
 
-def choose(engine: CrossValidator, order: Sequence[Result]) -> Result:
-    """The first of the ranked results, or the simplest within one standard error of it."""
-    best = order[0]
-    metric = engine.metrics[0]
-    if np.isinf(engine.merit(best)):
-        reason = best.note
-        cure = None
-        if not reason and best.converged:
-            reason = f"{metric.name} is undefined: {metric.undefined}"
-            cure = "change --metric"
-        elif not reason:
-            reason = "the solver did not converge"
-            cure = "lower --cost, or scale the predictors"
-        raise NoWinnerError(f"no candidate can win, the first because {reason}", cure=cure)
-    if engine.settings.select == "best":
+def choose(
+    validator: CrossValidator, results: Sequence[CVResult]
+) -> tuple[CVResult, list[CVResult]]:
+    """Return the winner among ranked results, and the results that it is the average of."""
+    winner = _single_winner(validator, results)
+    members = [winner]
+    max_members = validator.settings.members
+    assert isinstance(max_members, int)
+    choices = [result for result in results if validator.score(result) > -np.inf]
+    choices = [result for result in choices[:MAX_MEMBER_CHOICES] if result is not winner]
+    # Forward selection (Caruana et al., 2004): add whichever improves the average most.
+    while len(members) < max_members and choices and not validator.control.expired():
+        weights = [1.0] * (len(members) + 1)
+        averages = [validator.average([*members, choice], weights) for choice in choices]
+        best = int(np.argmax([validator.score(average) for average in averages]))
+        if validator.score(averages[best]) <= validator.score(winner):
+            break
+        winner = averages[best]
+        members.append(choices.pop(best))
+    return winner, members
+
+
+def _single_winner(validator: CrossValidator, results: Sequence[CVResult]) -> CVResult:
+    """Return the first of the ranked results, or the simplest within one standard error of it."""
+    best = results[0]
+    if np.isinf(validator.score(best)):
+        raise _no_winner(validator, best)
+    if validator.settings.select == "best":
         return best
-    floor = engine.merit(best) - np.nan_to_num(best.se[0])
-    close = [result for result in order if engine.merit(result) >= floor]
+    min_score = validator.score(best) - np.nan_to_num(best.se[0])
+    close = [result for result in results if validator.score(result) >= min_score]
     return min(close, key=lambda result: _complexity(result.settings))
 
 
-def _complexity(settings: Settings) -> tuple[float, ...]:
-    """Linear before curved; then a lower degree, cost and gamma, a larger nu, a wider tube."""
-    gamma = settings.gamma if isinstance(settings.gamma, float) else 0
-    degree = settings.degree or KERNELS[settings.kernel or "rbf"].defaults.get("degree", 0)
-    curved = settings.kernel != "linear"
-    return curved, degree, settings.cost, gamma, -(settings.nu or 0), -settings.epsilon
+def _no_winner(validator: CrossValidator, best: CVResult) -> NoWinnerError:
+    metric = validator.metrics[0]
+    reason = best.note
+    cure = None
+    if not reason and best.converged:
+        reason = f"{metric.name} is undefined: {metric.undefined}"
+        cure = "change --metric"
+    elif not reason:
+        reason = "the solver did not converge"
+        cure = "lower --cost, or scale the predictors"
+    return NoWinnerError(f"no candidate can win, the first because {reason}", cure=cure)
+
+
+def _complexity(candidate: Candidate) -> tuple[float, ...]:
+    """Order linear before curved, then by a lower degree, cost and gamma, a larger nu and tube."""
+    gamma = candidate.gamma if isinstance(candidate.gamma, float) else 0
+    degree = candidate.degree or KERNELS[candidate.kernel or "rbf"].defaults.get("degree", 0)
+    is_curved = candidate.kernel != "linear"
+    return is_curved, degree, candidate.cost, gamma, -(candidate.nu or 0), -candidate.epsilon

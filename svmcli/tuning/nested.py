@@ -6,66 +6,105 @@ from dataclasses import replace
 import numpy as np
 
 from svmcli.errors import SvmError
-from svmcli.resampling import Folds, make_folds
+from svmcli.resampling import Folds, Split, make_folds
 from svmcli.tuning.choosing import choose
-from svmcli.tuning.engine import CrossValidator, Result
-from svmcli.workflow.notes import log_info
-from svmcli.workflow.training.folds import score_forecast
-from svmcli.workflow.training.one_model import train_model
-from svmcli.workflow.training.validation import figures_of, mean_and_error
+from svmcli.workflow.data.baselines import cv_baseline
+from svmcli.workflow.figures import Validation, validation_of
+from svmcli.workflow.fitting import refit
+from svmcli.workflow.fold_scores import score_output
+from svmcli.workflow.notes import log_info, log_warning
+from svmcli.workflow.validation import (
+    CrossValidator,
+    CVResult,
+    mean_and_standard_error,
+    named_figures,
+)
+
+RankedSearch = Callable[[CrossValidator], list[CVResult]]
 
 
-def outer_folds(engine: CrossValidator) -> Folds | None:
-    """Made before the search, so that a wrong count is refused at once."""
-    if (count := engine.settings.nested) is None:
+def outer_folds(validator: CrossValidator) -> Folds | None:
+    """Return the folds of `--nested`. They are made first, so a wrong count is refused at once."""
+    count = validator.settings.nested
+    if count is None:
         return None
     try:
-        outer = make_folds(engine.dataset.design, count, seed=engine.settings.seed)
+        outer = make_folds(validator.dataset.design, count, seed=validator.settings.seed)
     except SvmError as error:
         cure = error.cure and error.cure.replace("--cv", "--nested")
         raise SvmError(error.what, "--nested", cure) from None
-    if (column := engine.dataset.roles.fold_column) and (outer.count != count or count < 3):
+    column = validator.dataset.roles.fold_column
+    if column and (outer.count != count or count < 3):
         what = f"the outer folds are the {outer.count} that the column {column} gives"
         cure = f"use --nested {outer.count}" if outer.count > 2 else "give 3 or more"
         raise SvmError(what, "--nested", cure)
     return outer
 
 
-def nested_figures(
-    engine: CrossValidator, outer: Folds, search: Callable[[CrossValidator], list[Result]]
-) -> dict[str, float]:
-    """`METRIC` and `METRIC_se` over the outer folds, each with its own search, and `folds`.
+def nested_validation(
+    validator: CrossValidator, outer: Folds, search: RankedSearch
+) -> Validation | None:
+    """Run the search inside each outer fold, and return the `nested_` figures of its winners.
 
-    There are none if time runs out, since a shorter search is not the one to be scored.
+    Returns None if time runs out, since a shorter search is not the one to be scored.
     """
-    # The winners are refitted here, since a cluster would need each outer fold's rows anew.
-    control = replace(engine.control, deadline=None, progress=None, spread=None)
-    scores = []
+    metrics = validator.metrics
+    by_fold = []
     for split in outer:
         try:
-            inner = engine.on(split.train, f"outer fold {split.fold + 1} of {len(outer)}: ")
-            order = search(inner)
-            if engine.control.expired():
-                return _out_of_time(engine)
-            model = train_model(inner.dataset, choose(inner, order).settings, control, quietly=True)
+            scores = _score_outer_fold(validator, split, len(outer), search)
         except SvmError as error:
-            where = ", ".join(filter(None, [f"outer fold {split.fold + 1}", error.where]))
-            raise SvmError(error.what, where, error.cure) from None
-        tested = engine.dataset.take(split.test)
-        forecast = model.forecast(tested.columns, control)[0]
-        truth = tested.y[forecast.usable]
-        forecast = forecast.take(forecast.usable)
-        scores.append(score_forecast(forecast, model.target, truth, engine.metrics))
-    figures = figures_of(engine.metrics, *mean_and_error(np.transpose(scores)))
-    for metric in engine.metrics:
-        if np.isnan(figures[metric.name]):
-            log_info(f"nested {metric.name} is undefined: {metric.undefined}")
-    return {"folds": len(outer), **figures}
+            if not validator.control.expired():
+                where = ", ".join(filter(None, [f"outer fold {split.fold + 1}", error.where]))
+                raise SvmError(error.what, where, error.cure) from None
+            scores = None
+        if validator.control.expired():
+            _report_out_of_time(validator)
+            return None
+        if scores is not None:
+            by_fold.append(scores)
+
+    shortfall = None
+    if len(by_fold) < len(outer):
+        shortfall = f"{len(outer) - len(by_fold)} of {len(outer)} outer folds did not converge"
+        log_warning(f"{shortfall}, and are left out of the nested figures")
+    by_metric = np.reshape(by_fold, (-1, len(metrics))).T
+    judged = named_figures(metrics, *mean_and_standard_error(by_metric))
+    baseline = cv_baseline(validator.dataset, outer, metrics)
+    figures: dict[str, float] = {"nested_folds": len(by_fold)}
+    for metric in metrics:
+        name = metric.name
+        if np.isnan(judged[name]):
+            log_info(f"nested {name} is undefined: {metric.undefined}")
+        figures[f"nested_{name}"] = judged[name]
+        figures[f"nested_{name}_se"] = judged[f"{name}_se"]
+        if name in baseline:
+            figures[f"nested_{name}_baseline"] = baseline[name]
+    return Validation(figures, judged, shortfall)
 
 
-def _out_of_time(engine: CrossValidator) -> dict[str, float]:
+def _score_outer_fold(
+    validator: CrossValidator, split: Split, n_folds: int, search: RankedSearch
+) -> np.ndarray | None:
+    """Return the test scores (metrics,) of one outer fold's winner, if its fit converged."""
+    inner = validator.on_rows(split.train, f"outer fold {split.fold + 1} of {n_folds}: ")
+    results = search(inner)
+    if validator.control.expired():
+        return None
+    winner, _ = choose(inner, results)
+    # The winner is refitted here, since a cluster would need each outer fold's rows anew.
+    control = replace(validator.control, progress=None, spread=None)
+    model = refit(inner.dataset, winner.settings, control, validation_of(inner, winner))
+    if not model.converged:
+        return None
+    tested = validator.dataset.take(split.test)
+    output, _ = model.output(tested.columns, replace(control, deadline=None))
+    truth = tested.y[output.usable]
+    return score_output(output.take(output.usable), model.target, truth, validator.metrics)
+
+
+def _report_out_of_time(validator: CrossValidator) -> None:
     what = "time ran out before the nested cross-validation ended"
-    if engine.settings.require and engine.settings.holdout is None:
+    if validator.settings.require and validator.settings.holdout is None:
         raise SvmError(f"{what}, and --require depends on it", "--time-limit", "allow more time")
-    log_info(f"{what}, so there is no nested score")
-    return {}
+    log_warning(f"{what}, so there is no nested score")

@@ -1,64 +1,74 @@
-"""Scoring candidates a few folds at a time, and dropping those that fall behind."""
+"""Score candidates a few folds at a time, and drop those that fall behind."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from svmcli.tuning.engine import CrossValidator, Result
-from svmcli.workflow.settings.declared import Settings
+from svmcli.workflow.training import Candidate
+from svmcli.workflow.validation import CrossValidator, CVResult
 
-_FIRST_LAP = 3
-
-
-def lap_folds(engine: CrossValidator) -> int:
-    """A calibrated or pooled score needs every fold of a repeat."""
-    pooled = engine.settings.calibrated or engine.settings.cv == "loo"
-    return engine.folds.count if pooled else max(1, len(engine.folds) // 10)
+# Fewer folds than this give a t-test nothing to work with.
+MIN_FOLDS_TO_COMPARE = 3
+# After the first round, each adds one in this many of all the folds.
+MAX_ROUNDS = 10
 
 
-def first_lap(engine: CrossValidator, least: int = 0) -> int:
-    """The folds, `least` or more if there are so many, after which candidates can be compared."""
-    lap = lap_folds(engine)
-    return min(len(engine.folds), lap * -(-max(least, _FIRST_LAP) // lap))
+def folds_per_round(validator: CrossValidator) -> int:
+    """Return the folds that one round adds. A calibrated or pooled score needs a whole repeat."""
+    if validator.settings.calibrated or validator.pooled:
+        return validator.folds.count
+    return max(1, len(validator.folds) // MAX_ROUNDS)
+
+
+def first_round_folds(validator: CrossValidator, min_folds: int = 0) -> int:
+    """Return the folds after which candidates can be compared: `min_folds` or more, if possible."""
+    per_round = folds_per_round(validator)
+    n_rounds = -(-max(min_folds, MIN_FOLDS_TO_COMPARE) // per_round)
+    return min(len(validator.folds), n_rounds * per_round)
 
 
 def raced(
-    engine: CrossValidator, running: list[Settings], confidence: float, least_folds: int = 0
-) -> list[Result]:
-    """After each lap, drop the candidates that are beaten with this confidence."""
-    latest: dict[int, Result | None] = dict.fromkeys(map(id, running))
-    run = 0
-    folds = first_lap(engine, least_folds)
-    total = len(engine.folds)
+    validator: CrossValidator, running: list[Candidate], confidence: float, min_folds: int = 0
+) -> list[CVResult]:
+    """Cross-validate in rounds, and after each drop the candidates beaten with this confidence."""
+    latest: dict[int, CVResult | None] = dict.fromkeys(map(id, running))
+    total = len(validator.folds)
+    folds_done = 0
+    n_folds = first_round_folds(validator, min_folds)
     while running:
-        results = engine.evaluate(running, folds, (run / total, folds / total))
-        if len(results) < len(running) and any(latest.values()):
+        results = validator.cross_validate(running, n_folds, (folds_done / total, n_folds / total))
+        is_cut_short = validator.control.expired() and len(results) < len(running)
+        if is_cut_short and any(latest.values()):
             break
-        beaten = _beaten(engine, results, confidence) if folds < total else [False] * len(results)
-        for result, lost in zip(results, beaten, strict=True):
-            note = result.note or (f"dropped after {folds} folds" if lost else None)
-            latest[id(result.settings)] = replace(result, note=note)
-        running = [each.settings for each, lost in zip(results, beaten, strict=True) if not lost]
-        if folds == total:
+        is_last = n_folds == total
+        beaten = [False] * len(results) if is_last else _beaten(validator, results, confidence)
+        running = []
+        for result, is_beaten in zip(results, beaten, strict=True):
+            note = f"dropped after {n_folds} folds" if is_beaten else None
+            latest[id(result.settings)] = replace(result, note=result.note or note)
+            if not is_beaten:
+                running.append(result.settings)
+        if is_last:
             break
+        folds_done = n_folds
         # A lone candidate has nobody to fall behind, and its folds can run side by side.
-        run = folds
-        folds = total if len(running) == 1 else min(total, folds + lap_folds(engine))
+        n_folds = total if len(running) == 1 else min(total, n_folds + folds_per_round(validator))
     return [result for result in latest.values() if result]
 
 
-def _beaten(engine: CrossValidator, results: list[Result], confidence: float) -> list[bool]:
-    """Those that a paired, one-sided t-test puts behind the leader, or that cannot win."""
+def _beaten(validator: CrossValidator, results: list[CVResult], confidence: float) -> list[bool]:
+    """Return whether each result cannot win, or is behind the leader by a paired t-test."""
     from scipy.special import stdtrit
 
-    merits = np.array([engine.merit(result) for result in results])
-    if not np.isfinite(merits).any():
+    means = np.array([validator.score(result) for result in results])
+    if not np.isfinite(means).any():
         return [result.note is not None for result in results]
-    scores = engine.metrics[0].direction * np.array([result.scores[:, 0] for result in results])
-    scores = scores[:, ~np.isnan(scores[merits.argmax()])]
-    behind = scores[merits.argmax()] - scores
-    folds = scores.shape[1]
-    if folds < 2:
-        return np.isinf(merits).tolist()
-    margin = stdtrit(folds - 1, confidence) * behind.std(axis=1, ddof=1) / np.sqrt(folds)
-    return (np.isinf(merits) | (behind.mean(axis=1) > margin + 1e-12)).tolist()
+    leader = means.argmax()
+    scores = validator.metrics[0].direction * np.array([each.scores[:, 0] for each in results])
+    scores = scores[:, ~np.isnan(scores[leader])]
+    n_folds = scores.shape[1]
+    if n_folds < 2:
+        return np.isinf(means).tolist()
+    deficits = scores[leader] - scores
+    margins = stdtrit(n_folds - 1, confidence) * deficits.std(axis=1, ddof=1) / np.sqrt(n_folds)
+    return (np.isinf(means) | (deficits.mean(axis=1) > margins + 1e-12)).tolist()

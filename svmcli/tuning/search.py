@@ -1,152 +1,173 @@
-"""From data and a config to the refitted winner, with its table."""
+"""From data and a config to the refitted winner of a search, with its table."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from svmcli.control import Control
 from svmcli.errors import SvmError
+from svmcli.files.privacy import privacy_scope
 from svmcli.files.writing import write_table
 from svmcli.metrics import ranking_metric
 from svmcli.tuning.announcing import announce_figures, announce_search, announce_winner
+from svmcli.tuning.auto import MIN_ROWS_TO_SAMPLE
 from svmcli.tuning.choosing import NoWinnerError, choose, ranked
-from svmcli.tuning.engine import CrossValidator, Result
-from svmcli.tuning.journal import journal_at, journal_path
-from svmcli.tuning.nested import nested_figures, outer_folds
-from svmcli.tuning.outputs import check_outputs, save_config
-from svmcli.tuning.space import has_axes
-from svmcli.tuning.strategies import STRATEGIES, races_a_grid
+from svmcli.tuning.nested import nested_validation, outer_folds
+from svmcli.tuning.strategies import STRATEGIES, strategy_of
 from svmcli.tuning.tables import candidate_table, fold_table, settings_frame
-from svmcli.workflow.data.dataset import Parts, prepare
+from svmcli.workflow.data.dataset import Parts
 from svmcli.workflow.data.sources import Source, is_path
+from svmcli.workflow.figures import Validation, validation_of
 from svmcli.workflow.fitted.model import Model
 from svmcli.workflow.fitted.snapshots import frame_state
-from svmcli.workflow.fitting import finish
+from svmcli.workflow.fitting import final_model, read_parts, warn_if_unconverged
+from svmcli.workflow.journal import journal_at, journal_path
 from svmcli.workflow.notes import log_info
-from svmcli.workflow.resources import training_control
+from svmcli.workflow.outputs import check_outputs, save_config, write_predictions
+from svmcli.workflow.resources import ProgressCallback, control_for, for_training, with_time_share
 from svmcli.workflow.settings.config import Config, configure
 from svmcli.workflow.settings.declared import Settings
-from svmcli.workflow.settings.scoring import RequirementError
-from svmcli.workflow.training.validation import figures_of
+from svmcli.workflow.settings.scoring import RequirementError, metrics_of
+from svmcli.workflow.validation import CrossValidator, CVResult
+
+# The share of a time limit that the search may use. The rest is for fitting the winner, which
+# needs more if the search may end on a sample, or if the winner is fitted several times.
+SEARCH_TIME_SHARE = 0.8
+SEARCH_TIME_SHARE_BEFORE_LONG_FIT = 0.5
 
 
+@privacy_scope()
 def tune(
     data: Source | None = None, config: str | os.PathLike[str] | None = None, **settings: Any
 ) -> Model:
-    """What `svm tune` does, with its options as keywords; a list makes an axis.
+    """Do what `svm tune` does, with its options as keywords. A list makes an axis.
 
-    The table is the model's `tuning()`. The model is saved only with `output`.
+    The table is the model's `tuning()`. Only `output` saves the model.
     """
-    named = is_path(data)
-    checked = configure({"data": data if named else None, **settings}, config, search=True)
-    return tune_config(checked, None if named else data, checked.settings.output)
+    is_file = is_path(data)
+    checked = configure({"data": data if is_file else None, **settings}, config, search=True)
+    model = tune_config(checked, None if is_file else data, checked.settings.output)
+    warn_if_unconverged(model)
+    return model
 
 
 def tune_config(
     config: Config,
     data: Source | None = None,
     output: str | None = None,
-    progress: Callable[[str, float], None] | None = None,
+    progress: ProgressCallback | None = None,
 ) -> Model:
-    strategy = _strategy(config)
+    """Run a config's search, on `data` or else its own, and save the winner at `output`."""
+    limits = control_for(config.settings, progress)
+    strategy = strategy_of(config)
     inputs = [config.settings.data, config.path]
-    check_outputs(config.settings, output, inputs)
-    parts = prepare(data, config)
+    check_outputs(config.settings, output, inputs, journal_path(output))
+    parts = read_parts(data, config)
     parts = parts._replace(config=_with_one_metric(parts.config))
     settings = parts.config.settings
-    if settings.task == "novelty":
-        raise SvmError("novelty detection has no target to score a search on", cure="use svm fit")
+    if settings.task == "novelty" and settings.target is None:
+        cure = "name the labels with --target and the outliers with --positive, or use svm fit"
+        raise SvmError("novelty detection has no target to score a search on", cure=cure)
+    ranking = metrics_of(settings)[0]
+    if not ranking.direction:
+        what = f"{ranking.name} cannot rank candidates, as neither more nor less is better"
+        raise SvmError(what, "--metric", "name another first")
     with (
-        training_control(settings, progress) as control,
+        for_training(limits, settings) as control,
         journal_at(journal_path(output), parts) as journal,
     ):
-        engine = CrossValidator(parts.training, settings, control, journal)
-        search = _Search(parts, strategy, engine, replace(control, deadline=None))
+        search_control = with_time_share(control, _search_time_share(parts))
+        validator = CrossValidator(parts.training, settings, search_control, journal, search=True)
+        search = _Search(parts, strategy, validator, control)
         try:
             model, winner = search.run()
         except (RequirementError, NoWinnerError):
-            journal.spent = search.complete
+            journal.complete = search.complete
             raise
         if output is not None:
-            model.save(output, inputs)
+            model.save(output, inputs, default_name=settings.output is None)
         if settings.save_config:
             save_config(winner, settings.save_config)
-        journal.spent = search.complete
+        journal.complete = search.complete
     return model
 
 
-def _strategy(config: Config) -> str:
-    settings = config.settings
-    strategy = settings.search or ("grid" if has_axes(config) else "auto")
-    if settings.search is None and settings.candidates is not None:
-        return "random"
-    if settings.candidates is not None and strategy in ("grid", "auto"):
-        what = f"candidates does not apply to the {strategy} search"
-        raise SvmError(what, "--candidates", "use --search random, race or bayes")
-    if strategy in ("grid", "auto") or (strategy == "race" and races_a_grid(config)):
-        config.check_size()
-    return strategy
+def _search_time_share(parts: Parts) -> float:
+    settings = parts.config.settings
+    is_long = (
+        len(parts.training) >= MIN_ROWS_TO_SAMPLE or settings.refit_all or settings.members != 1
+    )
+    return SEARCH_TIME_SHARE_BEFORE_LONG_FIT if is_long else SEARCH_TIME_SHARE
 
 
 def _with_one_metric(config: Config) -> Config:
-    """Class weights change the default metric, which must be the same for all candidates."""
-    weights: list[Any] = [config.settings.class_weight]
+    """Name the metric if only some candidates have class weights, which change its default."""
+    weights = [config.settings.class_weight]
     for block in config.blocks:
         axis = block.axes.get("class_weight")
         weights += axis.values if axis else [block.settings.class_weight]
-    weights = [weight not in (None, "none") for weight in weights]
-    if config.settings.metric or all(weights) or not any(weights):
+    is_weighted = [weight not in (None, "none") for weight in weights]
+    if config.settings.metric or all(is_weighted) or not any(is_weighted):
         return config
     return config.resolved(metric=(ranking_metric("classification", True).name,))
 
 
 @dataclass(eq=False)
 class _Search:
-    """control: for the refit, which has no time limit. complete: time cut nothing short."""
+    """One run of `tune`.
+
+    control: the limits of the whole command. The validator's deadline is earlier.
+    complete: whether the search has run to its end, with nothing cut short by the deadline.
+    """
 
     parts: Parts
     strategy: str
-    engine: CrossValidator
+    validator: CrossValidator
     control: Control
     complete: bool = False
 
-    def order(self, engine: CrossValidator) -> list[Result]:
-        return ranked(engine, STRATEGIES[self.strategy](engine, self.parts.config))
-
     def run(self) -> tuple[Model, Settings]:
-        """The refitted winner and its settings. An error that judges the table carries it."""
-        engine = self.engine
-        settings = self.engine.settings
-        outer = outer_folds(engine)
-        log_info(*engine.folds.notes)
-        if not (order := self.order(engine)):
+        """Return the refitted winner and its settings. An error about the table carries it."""
+        validator = self.validator
+        settings = validator.settings
+        outer = outer_folds(validator)
+        log_info(*validator.folds.notes)
+        results = self.ranked_results(validator)
+        if not results:
             raise SvmError("no candidate finished in time", "--time-limit", "allow more time")
-        self.complete = not engine.control.expired()
-        frame = settings_frame(order)
-        winner = None
-        announce_search(engine, self.strategy, order)
+        self.complete = not validator.control.expired()
+        frame = settings_frame(results)
+        announce_search(validator, self.strategy, results)
         if settings.results:
-            write_table(fold_table(engine, order, frame), settings.results)
+            write_table(fold_table(validator, results, frame), settings.results)
+        members: Sequence[CVResult] = ()
         try:
-            winner = choose(engine, order)
-            row = order.index(winner)
-            announce_winner(engine, winner, {name: frame[name][row] for name in frame.columns[1:]})
-            nested = nested_figures(engine, outer, self.order) if outer else {}
-            self.complete = self.complete and bool(nested or not outer)
-            model = self._refit(winner, len(order) > 1, nested)
+            winner, members = choose(validator, results)
+            validation = validation_of(validator, winner, results)
+            announce_winner(validator, results, members, frame, validation.figures)
+            write_predictions(validator, winner)
+            if outer:
+                nested = nested_validation(validator, outer, self.ranked_results)
+                self.complete = self.complete and nested is not None
+                validation = _with_nested(validation, nested)
+            model = final_model(self.parts, winner.settings, self.control, validation)
         except (RequirementError, NoWinnerError) as error:
-            error.table = candidate_table(engine, order, frame, winner)
+            error.table = candidate_table(validator, results, frame, members)
             raise
-        table = frame_state(candidate_table(engine, order, frame, winner))
+        announce_figures(validator, model.metadata.figures)
+        table = frame_state(candidate_table(validator, results, frame, members))
         search = {"search": self.strategy, "select": settings.select}
-        return model.noting(tuning=table, search=search), winner.settings
+        return model.with_metadata(tuning=table, search=search), winner.settings
 
-    def _refit(self, winner: Result, optimistic: bool, nested: dict[str, float]) -> Model:
-        """A requirement is judged on the holdout, else the nested figures, else the winner's."""
-        own: dict[str, Any] = {"folds": len(winner.scores), "optimistic": optimistic}
-        own |= figures_of(self.engine.metrics, winner.mean, winner.se)
-        validated = {"cv": own, "nested": nested} if nested else {"cv": own}
-        model = finish(self.parts, winner.settings, self.control, validated)
-        announce_figures(self.engine, model.record.figures)
-        return model
+    def ranked_results(self, validator: CrossValidator) -> list[CVResult]:
+        """Run the strategy on a validator's rows, and return its results, best first."""
+        return ranked(validator, STRATEGIES[self.strategy](validator, self.parts.config))
+
+
+def _with_nested(validation: Validation, nested: Validation | None) -> Validation:
+    """Add the nested figures, which a requirement then judges in place of the winner's own."""
+    if nested is None:
+        return validation
+    figures = validation.figures | nested.figures
+    return replace(validation, figures=figures, judged=nested.judged, shortfall=nested.shortfall)

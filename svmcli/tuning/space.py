@@ -6,58 +6,74 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from svmcli.tuning.engine import CrossValidator
-from svmcli.tuning.ranges import LogGrid, default_ranges
+from svmcli.tuning.ranges import LogGrid, default_ranges, open_grids
 from svmcli.workflow.settings.axes import SearchAxis, crossed
 from svmcli.workflow.settings.config import Config
-from svmcli.workflow.settings.declared import Settings
+from svmcli.workflow.training import Candidate
+from svmcli.workflow.validation import CrossValidator
 
 DEFAULT_CANDIDATES = 20
-_DESIGNS = 50
-_LARGEST_COMPARED = 200
-_DRAWS = 20
+# Of this many Latin hypercubes the most spread out is taken, unless there are too many points to
+# compare each two.
+HYPERCUBES_COMPARED = 50
+MAX_POINTS_COMPARED = 200
+# Draws from lists can coincide. This many further designs may make up the shortfall.
+MAX_DESIGNS = 20
 
 
 class Variant(NamedTuple):
-    """One kernel of one block, with the axes to search and the ladders that the data gave."""
+    """One kernel and loss of a config's block, with its axes and the grids that the data gave."""
 
-    settings: Settings
+    settings: Candidate
     axes: list[SearchAxis]
-    ladders: list[LogGrid]
+    grids: list[LogGrid]
 
-    def every_axis(self) -> list[SearchAxis]:
-        return [*self.axes, *(ladder.axis() for ladder in self.ladders)]
+    def all_axes(self) -> list[SearchAxis]:
+        return [*self.axes, *(grid.axis() for grid in self.grids)]
 
-    def at(self, axes: Sequence[SearchAxis], shares: Sequence[float]) -> Settings:
-        """The candidate that lies these shares of the way along the axes."""
-        return self.assigned(axes, tuple(map(_along, axes, shares)))
+    def at(self, axes: Sequence[SearchAxis], shares: Sequence[float]) -> Candidate:
+        """Return the candidate that lies these shares of the way along the axes."""
+        return self.assigned(axes, tuple(map(_value_along, axes, shares)))
 
-    def assigned(self, axes: Sequence[SearchAxis], values: Sequence[Any]) -> Settings:
+    def assigned(self, axes: Sequence[SearchAxis], values: Sequence[Any]) -> Candidate:
         settings = self.settings
         for axis, value in zip(axes, values, strict=True):
             settings = axis.assign(settings, value)
         return settings
 
 
-def has_axes(config: Config) -> bool:
-    """Whether the user said what to try. A list of kernels alone leaves their ranges open."""
+def gives_grid(config: Config) -> bool:
+    """Return whether the user has said which costs and gammas to try, so that none are added.
+
+    That is so if either is an axis or is set in a block of `grid:`, or if there are other axes and
+    both are fixed. An axis for another setting alone leaves cost and gamma to be searched.
+    """
     blocks = config.blocks
-    return len(blocks) > 1 or bool(blocks[0].axes.keys() - {"kernel"})
+    if any(name in block.axes for block in blocks for name in ("cost", "gamma")):
+        return True
+    if len(blocks) > 1 and (config.gives("cost") or config.gives("gamma")):
+        return True
+    has_axes = len(blocks) > 1 or bool(blocks[0].axes.keys() - {"kernel"})
+    return has_axes and not any(
+        open_grids(settings, set(block.places))
+        for block in blocks
+        for settings, _ in block.variants()
+    )
 
 
-def variants(config: Config, engine: CrossValidator, fill_in: bool) -> Iterator[Variant]:
-    """With `fill_in`, settings that the user left alone get ranges from the data."""
+def variants(config: Config, validator: CrossValidator, fill_in: bool) -> Iterator[Variant]:
+    """Yield a config's variants. With `fill_in`, open settings get ranges from the data."""
     for block in config.blocks:
         for settings, axes in block.variants():
-            ladders, lists = (
-                default_ranges(engine.dataset, settings, set(block.places), engine.control)
-                if fill_in
-                else ([], [])
-            )
-            yield Variant(settings, [*axes, *lists], ladders)
+            if fill_in:
+                grids, lists = default_ranges(validator, settings, set(block.places))
+                yield Variant(settings, [*axes, *lists], grids)
+            else:
+                yield Variant(settings, axes, [])
 
 
-def _along(axis: SearchAxis, share: float) -> Any:
+def _value_along(axis: SearchAxis, share: float) -> Any:
+    """Return the value that lies this share of the way along an axis."""
     if axis.span is None:
         return axis.values[min(int(share * len(axis.values)), len(axis.values) - 1)]
     low, high, log, whole = axis.span
@@ -65,41 +81,46 @@ def _along(axis: SearchAxis, share: float) -> Any:
     return round(value) if whole else min(max(float(f"{value:.4g}"), low), high)
 
 
-def whole_if_at_most(choices: Sequence[Variant], count: int) -> list[Settings]:
-    """Every candidate, if the axes are lists that make no more than `count`; else none."""
-    axes = [variant.every_axis() for variant in choices]
-    size = sum(prod(len(axis.values) for axis in each) for each in axes)
-    if size > count or any(axis.span for each in axes for axis in each):
+def all_if_at_most(choices: Sequence[Variant], count: int) -> list[Candidate]:
+    """Return every candidate, if the axes are lists that make no more than `count`; else none."""
+    axes = [variant.all_axes() for variant in choices]
+    size = sum(prod(len(axis.values) for axis in own) for own in axes)
+    if size > count or any(axis.span for own in axes for axis in own):
         return []
     pairs = zip(choices, axes, strict=True)
-    return [settings for variant, each in pairs for settings in crossed(variant.settings, each)]
+    return [settings for variant, own in pairs for settings in crossed(variant.settings, own)]
 
 
-def space_filling(choices: Sequence[Variant], count: int, seed: int) -> list[Settings]:
-    """`count` distinct candidates if there are so many, shared evenly between the variants."""
-    if whole := whole_if_at_most(choices, count):
-        return whole
+def space_filling(choices: Sequence[Variant], count: int, seed: int) -> list[Candidate]:
+    """Return `count` distinct candidates if there are so many, shared evenly by the variants."""
+    everything = all_if_at_most(choices, count)
+    if everything:
+        return everything
     random = np.random.default_rng(seed)
-    found = dict[tuple[int, tuple[Any, ...]], None]()
-    axes = [variant.every_axis() for variant in choices]
-    # On lists draws coincide, so further designs make up the shortfall.
-    for draw in range(_DRAWS):
-        wanted = count - len(found) if draw < _DRAWS // 2 else count
+    axes = [variant.all_axes() for variant in choices]
+    drawn: dict[tuple[int, tuple[Any, ...]], None] = {}
+    for design in range(MAX_DESIGNS):
+        # The first designs draw only what is missing, which keeps the points evenly spread.
+        wanted = count - len(drawn) if design < MAX_DESIGNS // 2 else count
         for turn, share in enumerate(np.array_split(np.arange(wanted), len(choices))):
-            number = (turn + draw) % len(choices)
-            for point in _hypercube(len(share), len(axes[number]), random).tolist():
-                found[number, tuple(map(_along, axes[number], point))] = None
-        if len(found) >= count:
+            index = (turn + design) % len(choices)
+            for point in _latin_hypercube(len(share), len(axes[index]), random).tolist():
+                drawn[index, tuple(map(_value_along, axes[index], point))] = None
+        if len(drawn) >= count:
             break
-    return [choices[number].assigned(axes[number], values) for number, values in [*found][:count]]
+    return [choices[index].assigned(axes[index], values) for index, values in list(drawn)[:count]]
 
 
-def _hypercube(count: int, dimensions: int, random: np.random.Generator) -> np.ndarray:
-    """Of several Latin hypercubes, the one whose two closest points lie farthest apart."""
-    levels = np.tile((np.arange(count) + 0.5)[:, None], (1, dimensions))
-    if not 2 < count <= _LARGEST_COMPARED:
-        return (random.permuted(levels, axis=0) + random.uniform(-0.5, 0.5, levels.shape)) / count
-    designs = random.permuted(np.tile(levels / count, (_DESIGNS, 1, 1)), axis=1)
-    first, second = np.triu_indices(count, 1)
-    closest = np.square(designs[:, first] - designs[:, second]).sum(axis=2).min(axis=1)
-    return designs[closest.argmax()]
+def _latin_hypercube(count: int, dimensions: int, random: np.random.Generator) -> np.ndarray:
+    """Return points (count, dimensions): of several hypercubes, that with no two points close."""
+    from scipy.spatial.distance import pdist
+    from scipy.stats.qmc import LatinHypercube
+
+    if not (count and dimensions):
+        return np.empty((count, dimensions))
+    is_compared = 2 < count <= MAX_POINTS_COMPARED
+    sampler = LatinHypercube(dimensions, scramble=not is_compared, seed=random)
+    if not is_compared:
+        return sampler.random(count)
+    designs = (sampler.random(count) for _ in range(HYPERCUBES_COMPARED))
+    return max(designs, key=lambda design: pdist(design).min())

@@ -1,95 +1,121 @@
-"""The searches. Each takes an engine and a config, and gives the candidates in the order tried."""
+"""The search strategies. Each only proposes candidates, and has a `CrossValidator` score them.
+
+A strategy takes the validator and the config, and returns the results in the order tried. It must
+be deterministic, since a resumed search runs it again from the start.
+"""
 
 from collections.abc import Callable
 from typing import Any
 
-from svmcli.errors import import_extra
+from svmcli.errors import SvmError, import_extra
 from svmcli.tuning.auto import auto
-from svmcli.tuning.engine import CrossValidator, Result, identity
 from svmcli.tuning.racing import raced
 from svmcli.tuning.space import (
     DEFAULT_CANDIDATES,
     Variant,
-    has_axes,
+    all_if_at_most,
+    gives_grid,
     space_filling,
     variants,
-    whole_if_at_most,
 )
 from svmcli.workflow.settings.config import Config
-from svmcli.workflow.settings.declared import Settings
+from svmcli.workflow.training import Candidate, candidate_key
+from svmcli.workflow.validation import CrossValidator, CVResult
 
-_CONFIDENCE = 0.975
-# Asked for in fixed batches, so that the suggestions do not depend on the number of threads.
-_BAYES_BATCH = 4
+Strategy = Callable[[CrossValidator, Config], list[CVResult]]
 
-
-def grid(engine: CrossValidator, config: Config) -> list[Result]:
-    return engine.evaluate(config.candidates())
-
-
-def random(engine: CrossValidator, config: Config) -> list[Result]:
-    return engine.evaluate(_drawn(engine, config))
+# A race drops a candidate at the one-sided level of 2.5%.
+RACE_CONFIDENCE = 0.975
+# Optuna is asked for fixed batches, so that its suggestions do not depend on the threads.
+BAYES_BATCH = 4
+MIN_BAYES_STARTUP_TRIALS = 4
 
 
-def _choices(engine: CrossValidator, config: Config) -> list[Variant]:
-    return list(variants(config, engine, fill_in=not has_axes(config)))
+def strategy_of(config: Config) -> str:
+    """Return the name of a config's strategy, and refuse a grid that is too large for it."""
+    settings = config.settings
+    if settings.search is None and settings.candidates is not None:
+        return "random"
+    strategy = settings.search or ("grid" if gives_grid(config) else "auto")
+    if settings.candidates is not None and strategy in ("grid", "auto"):
+        what = f"candidates does not apply to the {strategy} search"
+        raise SvmError(what, "--candidates", "use --search random, race or bayes")
+    if strategy in ("grid", "auto") or (strategy == "race" and _races_whole_grid(config)):
+        config.check_size()
+    return strategy
 
 
-def _drawn(engine: CrossValidator, config: Config) -> list[Settings]:
-    count = config.settings.candidates or DEFAULT_CANDIDATES
-    return space_filling(_choices(engine, config), count, config.settings.seed)
+def grid(validator: CrossValidator, config: Config) -> list[CVResult]:
+    """Score every combination of the axes."""
+    return validator.cross_validate(config.candidates())
 
 
-def races_a_grid(config: Config) -> bool:
-    return has_axes(config) and config.settings.candidates is None
+def random(validator: CrossValidator, config: Config) -> list[CVResult]:
+    """Score the points of a Latin hypercube."""
+    return validator.cross_validate(_drawn(validator, config))
 
 
-def race(engine: CrossValidator, config: Config) -> list[Result]:
-    """After a few folds, and after each further lap, drop the candidates clearly beaten."""
-    running = config.candidates() if races_a_grid(config) else _drawn(engine, config)
-    return raced(engine, running, _CONFIDENCE)
+def race(validator: CrossValidator, config: Config) -> list[CVResult]:
+    """Score a few folds at a time, and drop the candidates that are clearly beaten."""
+    candidates = config.candidates() if _races_whole_grid(config) else _drawn(validator, config)
+    return raced(validator, candidates, RACE_CONFIDENCE)
 
 
-def bayes(engine: CrossValidator, config: Config) -> list[Result]:
-    """Optuna's tree-structured Parzen estimator."""
+def bayes(validator: CrossValidator, config: Config) -> list[CVResult]:
+    """Score the suggestions of Optuna's tree-structured Parzen estimator."""
     optuna = import_extra("optuna", "bayes", "--search bayes")
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     try:
-        return _studied(optuna, engine, config)
+        return _run_study(optuna, validator, config)
     finally:
         optuna.logging.set_verbosity(verbosity)
 
 
-def _studied(optuna: Any, engine: CrossValidator, config: Config) -> list[Result]:
-    choices = _choices(engine, config)
-    settings = config.settings
-    count = settings.candidates or DEFAULT_CANDIDATES
-    if whole := whole_if_at_most(choices, count):
-        return engine.evaluate(whole)
-    sampler = optuna.samplers.TPESampler(seed=settings.seed, n_startup_trials=max(4, count // 3))
+def _races_whole_grid(config: Config) -> bool:
+    return gives_grid(config) and config.settings.candidates is None
+
+
+def _variants_to_draw_from(validator: CrossValidator, config: Config) -> list[Variant]:
+    return list(variants(config, validator, fill_in=not gives_grid(config)))
+
+
+def _drawn(validator: CrossValidator, config: Config) -> list[Candidate]:
+    count = config.settings.candidates or DEFAULT_CANDIDATES
+    return space_filling(_variants_to_draw_from(validator, config), count, config.settings.seed)
+
+
+def _run_study(optuna: Any, validator: CrossValidator, config: Config) -> list[CVResult]:
+    choices = _variants_to_draw_from(validator, config)
+    count = config.settings.candidates or DEFAULT_CANDIDATES
+    everything = all_if_at_most(choices, count)
+    if everything:
+        return validator.cross_validate(everything)
+    n_startup = max(MIN_BAYES_STARTUP_TRIALS, count // 3)
+    sampler = optuna.samplers.TPESampler(seed=config.settings.seed, n_startup_trials=n_startup)
     study = optuna.create_study(direction="maximize", sampler=sampler)
-    found: dict[str, Result] = {}
+    results: dict[str, CVResult] = {}
     for _ in range(count):
-        trials = [study.ask() for _ in range(min(_BAYES_BATCH, count - len(found)))]
-        asked = [_suggested(trial, choices) for trial in trials]
-        stretch = len(found) / count, (len(found) + len(asked)) / count
-        found |= {identity(each.settings): each for each in engine.evaluate(asked, None, stretch)}
-        if len(found) >= count or engine.control.expired():
+        trials = [study.ask() for _ in range(min(BAYES_BATCH, count - len(results)))]
+        candidates = [_suggested(trial, choices) for trial in trials]
+        progress_range = (len(results) / count, (len(results) + len(candidates)) / count)
+        for result in validator.cross_validate(candidates, progress_range=progress_range):
+            results[candidate_key(result.settings)] = result
+        if len(results) >= count or validator.control.expired():
             break
-        for trial, candidate in zip(trials, asked, strict=True):
-            study.tell(trial, engine.merit(found[identity(candidate)]))
-    return list(found.values())
+        for trial, candidate in zip(trials, candidates, strict=True):
+            study.tell(trial, validator.score(results[candidate_key(candidate)]))
+    return list(results.values())
 
 
-def _suggested(trial: Any, choices: list[Variant]) -> Settings:
-    number = trial.suggest_categorical("variant", range(len(choices)))
-    axes = choices[number].every_axis()
-    shares = [trial.suggest_float(f"{number} {axis.name}", 0, 1) for axis in axes]
-    return choices[number].at(axes, shares)
+def _suggested(trial: Any, choices: list[Variant]) -> Candidate:
+    index = trial.suggest_categorical("variant", range(len(choices)))
+    axes = choices[index].all_axes()
+    shares = [trial.suggest_float(f"{index} {axis.name}", 0, 1) for axis in axes]
+    return choices[index].at(axes, shares)
 
 
-STRATEGIES: dict[str, Callable[[CrossValidator, Config], list[Result]]] = {
+STRATEGIES: dict[str, Strategy] = {
     "grid": grid,
     "random": random,
     "race": race,

@@ -1,7 +1,6 @@
-"""A search's results as tables: one row for each candidate, or for each of its folds."""
+"""A search's results as tables, with one row for each candidate or for each of its folds."""
 
 from collections.abc import Sequence
-from operator import attrgetter
 from types import NoneType
 from typing import Any
 
@@ -9,57 +8,63 @@ import numpy as np
 import pandas as pd
 
 from svmcli.kernels import KERNELS
-from svmcli.tuning.engine import VARIED, CrossValidator, Result
-from svmcli.workflow.settings.applicability import kernel_of, obstacle
-from svmcli.workflow.settings.declared import Settings
+from svmcli.workflow.data.baselines import cv_baseline
+from svmcli.workflow.settings.applicability import kernel_of, loss_of, obstacle
+from svmcli.workflow.settings.declared import CANDIDATE_SETTINGS
+from svmcli.workflow.settings.values import CLASSIC
+from svmcli.workflow.training import Candidate
+from svmcli.workflow.validation import CrossValidator, CVResult
 
 
-def varying(candidates: Sequence[Settings]) -> dict[str, list[Any]]:
-    """A column for each setting that varies among the candidates to which it applies.
-
-    It has None for the others.
-    """
+def varying_settings(candidates: Sequence[Candidate]) -> dict[str, list[Any]]:
+    """Return a column for each setting that varies, with None where it does not apply."""
     columns: dict[str, list[Any]] = {}
-    for name in VARIED:
-        values = list(map(attrgetter(name), candidates))
-        if values.count(values[0]) < len(values):
-            columns[name] = [_cell(name, each) for each in candidates]
-    steps = [_step_settings(each) for each in candidates] if "recipe" in columns else []
-    for name in dict.fromkeys(name for each in steps for name in each):
-        columns[name] = [each.get(name) for each in steps]
-    return {name: cells for name, cells in columns.items() if len({*cells} - {None}) > 1}
+    for name in CANDIDATE_SETTINGS:
+        values = [getattr(candidate, name) for candidate in candidates]
+        if name == "recipe" or values.count(values[0]) < len(values):
+            columns[name] = [_cell(name, candidate) for candidate in candidates]
+    of_steps = [_step_settings(candidate) for candidate in candidates]
+    for name in dict.fromkeys(name for own in of_steps for name in own):
+        columns[name] = [own.get(name) for own in of_steps]
+    return {name: cells for name, cells in columns.items() if len(set(cells) - {None}) > 1}
 
 
-def _cell(name: str, settings: Settings) -> Any:
-    if obstacle(name, settings):
+def _cell(name: str, candidate: Candidate) -> Any:
+    """Return a setting's value as the table shows it."""
+    value = getattr(candidate, name)
+    if name == "recipe" and value is None:
+        return CLASSIC if candidate.classic_recipe else "default"
+    if obstacle(name, candidate):
         return None
-    value = getattr(settings, name)
     if name == "recipe":
-        return "default" if value is None else ",".join(step.name for step in value)
+        return ",".join(step.name for step in value)
+    if name == "loss":
+        return loss_of(candidate)
     if isinstance(value, tuple):
         return ",".join(f"{label}={weight:g}" for label, weight in value)
-    return KERNELS[kernel_of(settings)].defaults.get(name, "none") if value is None else value
+    return KERNELS[kernel_of(candidate)].defaults.get(name, "none") if value is None else value
 
 
-def _step_settings(settings: Settings) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    names = [step.name for step in settings.recipe or ()]
-    for at, step in enumerate(settings.recipe or ()):
-        prefix = f"{step.name}{at + 1}" if step.name in names[:at] else step.name
+def _step_settings(candidate: Candidate) -> dict[str, Any]:
+    """Return the settings of a written recipe's steps, with names such as `corr_threshold`."""
+    cells: dict[str, Any] = {}
+    names = [step.name for step in candidate.recipe or ()]
+    for index, step in enumerate(candidate.recipe or ()):
+        prefix = f"{step.name}{index + 1}" if step.name in names[:index] else step.name
         for key, value in step.resolved().items():
             cell = ",".join(map(str, value)) if isinstance(value, list | tuple) else value
-            found[f"{prefix}_{key}"] = "none" if cell is None else cell
-    return found
+            cells[f"{prefix}_{key}"] = "none" if cell is None else cell
+    return cells
 
 
-def settings_frame(order: Sequence[Result]) -> pd.DataFrame:
-    """The columns that both tables start with."""
-    columns: dict[str, Any] = {"rank": np.arange(1, len(order) + 1)}
-    for name, values in varying([result.settings for result in order]).items():
-        kinds = set(map(type, values))
-        if float in kinds and kinds <= {int, float, NoneType}:
+def settings_frame(results: Sequence[CVResult]) -> pd.DataFrame:
+    """Return the columns that both tables start with: the rank and the settings that vary."""
+    columns: dict[str, Any] = {"rank": np.arange(1, len(results) + 1)}
+    for name, values in varying_settings([result.settings for result in results]).items():
+        types = set(map(type, values))
+        if float in types and types <= {int, float, NoneType}:
             columns[name] = np.array(values, float)
-        elif kinds - {NoneType} in ({int}, {bool}):
+        elif types - {NoneType} in ({int}, {bool}):
             columns[name] = np.array(values)
         else:
             columns[name] = pd.array([None if v is None else str(v) for v in values], "str")
@@ -67,29 +72,40 @@ def settings_frame(order: Sequence[Result]) -> pd.DataFrame:
 
 
 def candidate_table(
-    engine: CrossValidator, order: Sequence[Result], frame: pd.DataFrame, winner: Result | None
+    validator: CrossValidator,
+    results: Sequence[CVResult],
+    frame: pd.DataFrame,
+    chosen: Sequence[CVResult],
 ) -> pd.DataFrame:
+    """Return one row for each result. `chosen` are those that the model is made of."""
     columns: dict[str, Any] = {}
-    for at, metric in enumerate(engine.metrics):
-        columns[metric.name] = [result.mean[at] for result in order]
-        columns[f"{metric.name}_se"] = [result.se[at] for result in order]
-    columns["folds"] = [len(result.scores) for result in order]
-    columns["converged"] = [result.converged for result in order]
-    if not np.isnan(training := [result.training for result in order]).all():
-        columns[f"train_{engine.metrics[0].name}"] = training
-    if engine.settings.select != "best":
-        columns["chosen"] = [result is winner for result in order]
-    if any(result.note for result in order):
-        columns["note"] = pd.array([result.note for result in order], "str")
+    for index, metric in enumerate(validator.metrics):
+        columns[metric.name] = [result.mean[index] for result in results]
+        columns[f"{metric.name}_se"] = [result.se[index] for result in results]
+    columns["folds"] = [len(result.scores) for result in results]
+    columns["converged"] = [result.converged for result in results]
+    ranking = validator.metrics[0]
+    training = [result.training for result in results]
+    if not np.isnan(training).all():
+        columns[f"train_{ranking.name}"] = training
+    baseline = cv_baseline(validator.dataset, validator.folds, [ranking], validator.pooled)
+    if not np.isnan(baseline.get(ranking.name, np.nan)):
+        columns["baseline"] = [baseline[ranking.name]] * len(results)
+    if validator.settings.select != "best" or validator.settings.members != 1:
+        columns["chosen"] = [result in chosen for result in results]
+    if any(result.note for result in results):
+        columns["note"] = pd.array([result.note for result in results], "str")
     return pd.concat([frame, pd.DataFrame(columns)], axis=1)
 
 
 def fold_table(
-    engine: CrossValidator, order: Sequence[Result], frame: pd.DataFrame
+    validator: CrossValidator, results: Sequence[CVResult], frame: pd.DataFrame
 ) -> pd.DataFrame:
-    counts = [len(result.scores) for result in order]
-    frame = frame.iloc[np.repeat(np.arange(len(order)), counts)]
-    repeats, folds = np.divmod(np.concatenate(list(map(np.arange, counts))), engine.folds.count)
-    scores = np.concatenate([result.scores for result in order]).T
-    named = dict(zip((metric.name for metric in engine.metrics), scores, strict=True))
-    return frame.reset_index(drop=True).assign(repeat=repeats + 1, fold=folds + 1, **named)
+    """Return one row for each result and fold."""
+    n_folds = [len(result.scores) for result in results]
+    frame = frame.iloc[np.repeat(np.arange(len(results)), n_folds)].reset_index(drop=True)
+    numbers = np.concatenate([np.arange(count) for count in n_folds])
+    repeats, folds = np.divmod(numbers, validator.folds.count)
+    scores = np.concatenate([result.scores for result in results]).T
+    by_name = dict(zip((metric.name for metric in validator.metrics), scores, strict=True))
+    return frame.assign(repeat=repeats + 1, fold=folds + 1, **by_name)

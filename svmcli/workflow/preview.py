@@ -1,4 +1,4 @@
-"""A table as the SVM sees it: after a recipe that is learned here, or after a model's."""
+"""Show a table as the SVM sees it, after a recipe that is learned here or after a model's."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -9,28 +9,40 @@ import numpy as np
 import pandas as pd
 
 from svmcli.errors import SvmError
+from svmcli.files.privacy import privacy_scope
 from svmcli.files.table import Table
 from svmcli.files.writing import write_libsvm
 from svmcli.workflow.data.dataset import prepare
 from svmcli.workflow.data.sources import Source, is_path, open_table
 from svmcli.workflow.data.targets import Target
-from svmcli.workflow.fitted.model import Model
+from svmcli.workflow.fitted.model import Model, as_model
 from svmcli.workflow.fitted.prediction import as_labels
-from svmcli.workflow.fitted.storage import as_model
 from svmcli.workflow.notes import log_info
+from svmcli.workflow.preparation import plan_recipe, prepare_training
 from svmcli.workflow.resources import control_for
 from svmcli.workflow.settings.config import configure
 from svmcli.workflow.settings.declared import USE_SETTINGS, option_name, settings_in
-from svmcli.workflow.training.learning import learn, preparation_for
 
-PREP_SETTINGS = ["data", *settings_in("Columns"), "task", "kernel", *settings_in("Recipe")]
-PREP_SETTINGS += USE_SETTINGS
-_CELLS_AT_ONCE = 2**22
+PREP_SETTINGS = [
+    "data",
+    *settings_in("Columns"),
+    "task",
+    "positive",
+    "group",
+    "kernel",
+    *settings_in("Recipe"),
+    *USE_SETTINGS,
+]
+# Cells in one piece of the output: 32 MB of float64.
+MAX_BLOCK_CELLS = 2**22
 
 
 @dataclass(frozen=True, eq=False)
 class Preview:
-    """truth: class codes (-1 where missing) or numbers; None if the data has no target."""
+    """The matrix (rows, names) that a recipe makes of a table, and the rows' targets.
+
+    truth: (rows,) class codes (-1 where missing) or numbers; None if the data has no target.
+    """
 
     matrix: Any
     names: list[str]
@@ -39,8 +51,8 @@ class Preview:
     source: str
 
     def frames(self) -> Iterator[pd.DataFrame]:
-        """The features, then the target; in pieces, so that a sparse matrix is never all dense."""
-        step = max(1, _CELLS_AT_ONCE // len(self.names))
+        """Yield the features and the target in pieces, so that no sparse matrix is all dense."""
+        step = max(1, MAX_BLOCK_CELLS // len(self.names))
         for start in range(0, max(1, self.matrix.shape[0]), step):
             part = self.matrix[start : start + step]
             frame = pd.DataFrame(
@@ -53,24 +65,24 @@ class Preview:
             yield frame
 
     def write_libsvm(self, path: str) -> None:
-        """A class is labelled by its code: its place among the model's classes, from 0."""
+        """Write a LIBSVM file, whose labels are the positions of the classes, from 0."""
         if self.matrix.ndim == 1:
             raise SvmError("a LIBSVM file cannot hold strings", path, "write .csv")
         if self.target.task == "classification":
-            log_info(
-                "labels: " + ", ".join(f"{i} is {x}" for i, x in enumerate(self.target.labels))
-            )
+            meanings = (f"{code} is {label}" for code, label in enumerate(self.target.labels))
+            log_info("labels: " + ", ".join(meanings))
         labels = np.zeros(self.matrix.shape[0], int) if self.truth is None else self.truth
         write_libsvm(np.nan_to_num(labels).tolist(), self.matrix, path)
 
 
+@privacy_scope()
 def prep(
     data: Source | None = None,
     model: Model | str | os.PathLike[str] | None = None,
     config: str | os.PathLike[str] | None = None,
     **options: Any,
 ) -> pd.DataFrame:
-    """What `svm prep` writes."""
+    """Return the table that `svm prep` writes."""
     found = preview(data, None if model is None else as_model(model), config, options)
     return pd.concat(found.frames(), ignore_index=True)
 
@@ -81,10 +93,11 @@ def preview(
     config: str | os.PathLike[str] | None,
     options: Mapping[str, Any],
 ) -> Preview:
+    """Apply a model's recipe, or learn the one that the config and the options describe."""
     if model is not None:
         for name in [*(options.keys() - USE_SETTINGS), *(["config"] if config else [])]:
             raise SvmError("a model brings its own recipe", option_name(name), "leave it out")
-        return _by_model(data, model, options)
+        return _with_recipe_of(data, model, options)
     named = {"data": data} if is_path(data) else {}
     checked = configure({**named, **options}, config, search=config is not None)
     parts = prepare(None if named else data, checked)
@@ -93,8 +106,8 @@ def preview(
     if others:
         log_info(f"the config has {len(others) + 1} candidates; this is the first one's table")
     rows = np.arange(len(dataset))
-    plan = preparation_for(dataset, settings)
-    training = learn(dataset, rows, plan, control_for(settings))
+    plan = plan_recipe(dataset, settings)
+    training = prepare_training(dataset, rows, plan, control_for(settings))
     log_info(*training.notes)
     truth = None if training.y is None else dataset.y[training.rows]
     return Preview(
@@ -102,10 +115,12 @@ def preview(
     )
 
 
-def _by_model(data: Any, model: Model, options: Mapping[str, Any]) -> Preview:
-    """One row for each of the data's, so that it lines up with `predict`."""
+def _with_recipe_of(data: Any, model: Model, options: Mapping[str, Any]) -> Preview:
+    """Return one row for each of the data's, so that the table lines up with `predict`'s."""
     settings, hints = model.reading(data, options, with_target=True)
     table = open_table(data, settings, hints)
+    if len({member.recipe for member in model.members}) > 1:
+        log_info(f"the model averages {len(model.members)} SVMs; this is the first one's table")
     prepared = model.recipe.apply(table, control_for(settings))
     log_info(*table.notes, *prepared.notes)
     return Preview(prepared.matrix, prepared.names, *_truth(table, model.target), table.source)

@@ -1,4 +1,4 @@
-"""From settings to the limits of a computation."""
+"""Turn the settings for threads, memory, time and a cluster into a `Control`."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -8,24 +8,31 @@ from dataclasses import replace
 from svmcli.control import Control
 from svmcli.workflow.settings.declared import Settings
 
+ProgressCallback = Callable[[str, float], None]
 
-def control_for(
-    settings: Settings, progress: Callable[[str, float], None] | None = None
-) -> Control:
-    """The time limit starts now."""
+
+def control_for(settings: Settings, progress: ProgressCallback | None = None) -> Control:
+    """Return the limits that the settings give. The time limit starts now."""
     deadline = settings.time_limit and time.monotonic() + settings.time_limit
     return Control(settings.jobs, settings.memory, deadline, progress)
 
 
 @contextmanager
-def training_control(
-    settings: Settings, progress: Callable[[str, float], None] | None = None
-) -> Iterator[Control]:
-    """`control_for`, connected to the cluster if the settings name one."""
+def for_training(control: Control, settings: Settings) -> Iterator[Control]:
+    """Yield `control` with compiled predictions, and connected to the cluster if there is one."""
+    control = replace(control, compiled=True)
     if settings.cluster is None:
-        yield control_for(settings, progress)
+        yield control
         return
     from svmcli.workflow.cluster import spreader
 
     with spreader(settings.cluster, settings.memory) as spread:
-        yield replace(control_for(settings, progress), spread=spread, remote_threads=spread.threads)
+        yield replace(control, spread=spread, remote_threads=spread.threads)
+
+
+def with_time_share(control: Control, share: float) -> Control:
+    """Return `control` with only this share of the time that is left, if it has a deadline."""
+    if control.deadline is None:
+        return control
+    now = time.monotonic()
+    return replace(control, deadline=min(control.deadline, now + share * (control.deadline - now)))

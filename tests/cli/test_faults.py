@@ -11,8 +11,8 @@ import pandas as pd
 import pytest
 
 from svmcli.svm import estimate
-from svmcli.tuning.journal import journal_path
 from svmcli.workflow.fitted.storage import default_path
+from svmcli.workflow.journal import journal_path
 
 
 def save(name="t.csv", **columns):

@@ -6,8 +6,6 @@ import zipfile
 
 import pytest
 
-from svmcli.files import room
-
 CAPS = {"RLIMIT_DATA": 2**30, "RLIMIT_CPU": 20}
 ALIASES = "a0: &a0 [1, 1]\n" + "".join(
     f"a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]\n" for n in range(20)
@@ -57,13 +55,6 @@ def test_unpacked_size_of_a_model(start):
 @pytest.mark.parametrize("line", ["inspect /dev/zero", "fit penguins.csv -c /dev/zero -q"])
 def test_endless_input(start, line):
     assert "/dev/zero" in refusal(start(line, CAPS))
-
-
-@pytest.mark.parametrize("options", ["--probability", "--holdout 0.5"])
-def test_too_many_class_pairs_to_hold(svm, folder, monkeypatch, options):
-    monkeypatch.setattr(room, "available_memory", lambda: 2**30)
-    (folder / "t.csv").write_text("x,y\n" + "".join(f"{n}.5,c{n % 400}\n" for n in range(4000)))
-    assert "each two of 400 classes" in svm(f"fit t.csv {options}", status=2).err
 
 
 def test_work_that_cannot_fit_in_memory(svm, noise):

@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 
 from svmcli import control
-from svmcli.tuning.journal import Journal
+from svmcli.workflow import progress, resources
+from svmcli.workflow.journal import Journal
 
 
 @pytest.fixture
@@ -63,12 +64,19 @@ def interrupt_after(tasks):
 
 @pytest.fixture
 def expire_after(tasks, monkeypatch):
-    """Put the clock a day forward when so many more tasks have finished."""
+    """Put the clock 900 seconds forward when so many more tasks have finished.
+
+    Under a limit of 1000 seconds that ends the search, and leaves time to fit the winner.
+    """
+
+    def set_clock(clock):
+        for module in (control, progress, resources):
+            monkeypatch.setattr(module, "time", clock)
 
     def arrange(count):
-        late = SimpleNamespace(monotonic=lambda: time.monotonic() + 86_400, time=time.time)
-        monkeypatch.setattr(control, "time", time)
+        late = SimpleNamespace(monotonic=lambda: time.monotonic() + 900, time=time.time)
+        set_clock(time)
         tasks.after = tasks.count + count
-        tasks.then = lambda: monkeypatch.setattr(control, "time", late)
+        tasks.then = lambda: set_clock(late)
 
     return arrange

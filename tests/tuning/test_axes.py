@@ -12,7 +12,7 @@ from sklearn.svm import SVC, SVR, NuSVC
 import svmcli
 
 REVIEWS = Path(__file__).parents[2] / "data" / "reviews.csv"
-FIGURES = ["accuracy", "accuracy_se", "folds", "converged", "train_accuracy"]
+FIGURES = ["accuracy", "accuracy_se", "folds", "converged", "train_accuracy", "baseline"]
 
 
 def by_fold(frame, score):
@@ -30,7 +30,8 @@ def by_fold(frame, score):
 def searched(frame, **options):
     folded = frame.assign(fold=np.arange(len(frame)) % 4)
     target = frame.columns[-1]
-    return svmcli.tune(folded, target=target, fold_column="fold", tol=1e-6, **options).tuning()
+    fixed = {"target": target, "fold_column": "fold", "tol": 1e-6, "recipe": "classic"}
+    return svmcli.tune(folded, search="grid", **fixed, **options).tuning()
 
 
 @pytest.mark.parametrize(
@@ -161,13 +162,13 @@ def test_each_kind_of_model_scores_as_in_fit(svm, special, model):
 
 
 def test_string_kernel_values_are_computed_once_for_all_folds(svm, special, monkeypatch):
-    from svmcli.workflow.training import folds
+    from svmcli.workflow import training
 
     made = []
-    remembered = folds.Remembered
-    monkeypatch.setattr(folds, "Remembered", lambda *a: made.append(a) or remembered(*a))
+    remembered = training.Remembered
+    monkeypatch.setattr(training, "Remembered", lambda *a: made.append(a) or remembered(*a))
     line = "tune dna.csv --text dna -k subsequence --length 2,3 -C 1,4 --metric roc_auc"
     sharing = svm(line).out
     assert len(made) == 2
-    monkeypatch.setattr(folds.FoldCache, "get_if_room", lambda *_: None)
+    monkeypatch.setattr(training.FoldCache, "get_if_room", lambda *_: None)
     assert svm(line).out == sharing and len(made) == 2

@@ -18,7 +18,11 @@ def test_the_table_is_stored_and_comes_in_every_format(svm, folder):
     values = svm(f"{SEARCH} --metric kappa --format value --quiet")
     assert list(map(float, values.lines)) == pytest.approx(table["kappa"]) and not values.err
     assert [row["cost"] for row in svm(f"{SEARCH} --format json").json] == [10, 0.1]
-    assert {path.name for path in folder.glob("*.svm*")} == {"penguins.svm"}
+    assert {path.name for path in folder.glob("*.svm*")} == {
+        "penguins.svm",
+        "penguins.1.svm",
+        "penguins.2.svm",
+    }
 
 
 def test_the_saved_config_reproduces_the_winner_from_another_folder(svm, folder, monkeypatch):

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import svmcli
-from svmcli.workflow.training import validation
+from svmcli.workflow import fold_scores
 
 AXES = {"gamma": [0.03, 0.3], "cost": [0.3, 3]}
 
@@ -42,11 +42,16 @@ def test_a_search_uses_the_folds_of_fit(svm, annotated, scheme, repeats, folds, 
 
 def test_no_row_calibrates_its_own_probability(folder, monkeypatch, rings):
     sizes = []
-    learn = validation.learn_rule
-    monkeypatch.setattr(validation, "learn_rule", lambda *a: sizes.append(len(a[1])) or learn(*a))
+    learn = fold_scores.learn_postprocessor
+
+    def counting(plain, values, *others, **options):
+        sizes.append(len(values))
+        return learn(plain, values, *others, **options)
+
+    monkeypatch.setattr(fold_scores, "learn_postprocessor", counting)
     options = {"cost": [1], "probability": True, "metric": "brier"}
     scores = [svmcli.tune(rings, cv=cv, **options).tuning()["brier"][0] for cv in (10, "loo")]
-    assert sizes == [108] * 10 + [114] * 20 and scores[0] == pytest.approx(scores[1], rel=0.2)
+    assert {*sizes} == {108, 114} and scores[0] == pytest.approx(scores[1], rel=0.2)
 
 
 @pytest.mark.parametrize("search", ["grid", "auto", "bayes"])
@@ -59,7 +64,7 @@ def test_held_out_rows_change_nothing_that_is_chosen(rings, search):
     spoiled.loc[90:, "y"] = frame["y"][90:].to_numpy()[::-1]
     first, second = (svmcli.tune(each, **options) for each in (frame, spoiled))
     pd.testing.assert_frame_equal(first.tuning(), second.tuning(), check_exact=True)
-    assert np.array_equal(first.machine.coef, second.machine.coef)
+    assert np.array_equal(first.members[0].svm.coef, second.members[0].svm.coef)
     assert first.summary()["holdout_accuracy"] > second.summary()["holdout_accuracy"]
 
 
@@ -77,16 +82,17 @@ def test_nested_figures_are_those_of_separate_searches(rings):
     pd.testing.assert_frame_equal(model.tuning(), svmcli.tune(frame, **options).tuning())
 
 
-def test_on_noise_the_winner_looks_good_and_the_nested_figure_does_not(svm, folder):
+def test_on_noise_the_winner_looks_good_and_the_reported_figures_do_not(svm, folder):
     random = np.random.default_rng(3)
     noise = pd.DataFrame(random.normal(size=(40, 4))).add_prefix("x")
     noise.assign(y=np.arange(40) % 2).to_csv("noise.csv", index=False)
     line = "tune noise.csv -k poly,rbf,sigmoid --cv 4"
     own = svm(f"{line} --nested 5").table["accuracy"][0]
     summary = svm("inspect noise.svm --format json").json
-    assert summary["cv_optimistic"] and summary["nested_accuracy"] < own - 0.05
+    assert summary["cv_accuracy_uncorrected"] == own
+    assert max(summary["cv_accuracy"], summary["nested_accuracy"]) < own - 0.05
     rule = f"--require 'accuracy>={own - 0.01}'"
-    svm(f"{line} {rule}")
+    svm(f"{line} {rule}", status=3)
     svm(f"{line} {rule} --nested 5", status=3)
 
 

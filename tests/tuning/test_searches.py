@@ -33,7 +33,7 @@ def test_auto_compares_kernels_and_keeps_a_given_value(svm, rings):
 
 
 def test_auto_narrows_the_field_on_samples(svm, waves, monkeypatch):
-    monkeypatch.setattr(auto, "_FIRST_SAMPLE", 50)
+    monkeypatch.setattr(auto, "FIRST_SAMPLE_ROWS", 50)
     done = svm("tune waves.csv --cv 3 --results folds.csv")
     assert "sample of 50 rows" in done.err and "sample of 200 rows" in done.err
     finalists = done.table["note"].isna()
@@ -42,8 +42,8 @@ def test_auto_narrows_the_field_on_samples(svm, waves, monkeypatch):
 
 
 def test_on_large_data_only_the_leading_finalist_gets_every_fold(svm, waves, monkeypatch):
-    monkeypatch.setattr(auto, "_FIRST_SAMPLE", 200)
-    monkeypatch.setattr(auto, "_ROWS_TO_TELL_APART", 280)
+    monkeypatch.setattr(auto, "FIRST_SAMPLE_ROWS", 200)
+    monkeypatch.setattr(auto, "ENOUGH_TEST_ROWS", 280)
     table = svm("tune waves.csv").table
     dropped = table[table["note"].fillna("").str.startswith("dropped after")]
     assert table["folds"][0] == 10 and pd.isna(table["note"][0])
@@ -107,7 +107,7 @@ def test_one_se_takes_the_simplest_that_is_nearly_best(svm):
 
 @pytest.mark.parametrize("search", ["grid", "race", "bayes --candidates 3"])
 def test_a_failing_candidate_is_marked_and_the_search_goes_on(svm, rings, search):
-    done = svm(f"tune rings.csv -k poly --gamma 3 --degree 600,2,700,800 --search {search}")
+    done = svm(f"tune rings.csv -k poly --gamma 3 -C 1 --degree 600,2,700,800 --search {search}")
     failed = done.table[1:]
     assert done.table["degree"][0] == 2 and "cannot win" in done.err
     assert failed["accuracy"].isna().all() and not failed["converged"].any()
@@ -119,20 +119,20 @@ def stalling(monkeypatch):
     """The solver gives up early on gammas above 0.1."""
     from dataclasses import replace
 
-    from svmcli.workflow.training.learning import TrainingData
+    from svmcli.workflow.preparation import TrainingData
 
-    spec = TrainingData.spec
+    params = TrainingData.params
     monkeypatch.setattr(
         TrainingData,
-        "spec",
-        lambda self, s: replace(spec(self, s), max_iter=40) if s.gamma > 0.1 else spec(self, s),
+        "params",
+        lambda self, s: replace(params(self, s), max_iter=40) if s.gamma > 0.1 else params(self, s),
     )
 
 
 def test_a_candidate_that_did_not_converge_cannot_win(svm, rings, stalling):
     table = svm("tune rings.csv --gamma 0.3,0.0001 --cost 20").table
     assert table["converged"].tolist() == [True, False]
-    assert table["accuracy"][1] > table["accuracy"][0]
+    assert np.isnan(table["accuracy"][1])
     assert svmcli.load("rings.svm").summary()["gamma"] == 0.0001
 
 

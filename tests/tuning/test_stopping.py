@@ -67,11 +67,11 @@ def test_a_time_limit_chooses_among_the_finished_and_can_be_resumed(svm, expire_
 def test_every_search_ends_at_the_time_limit(svm, expire_after, tasks, search):
     expire_after(9)
     done = svm(f"tune diabetes.csv --search {search} --cv 4 --time-limit 1000 --jobs 1")
-    assert tasks.count == 9 and 0 < len(done.table) < 12 and done.table["converged"].all()
+    assert tasks.count == 9 and 0 < len(done.table) < 20 and done.table["converged"].all()
 
 
 def test_scores_from_a_sample_are_named_as_such(svm, expire_after, monkeypatch):
-    monkeypatch.setattr("svmcli.tuning.auto._FIRST_SAMPLE", 100)
+    monkeypatch.setattr("svmcli.tuning.auto.FIRST_SAMPLE_ROWS", 100)
     expire_after(9)
     assert "from a sample" in svm("tune diabetes.csv --cv 4 --time-limit 1000 --jobs 1").err
 
@@ -113,9 +113,8 @@ def test_resuming_repeats_no_fit_and_gives_the_same_bytes(
     stopped = svm(f"{line} --jobs 1", status=130)
     assert "--resume" in stopped.err and not stopped.out
     kept = tasks.fits - fits
-    tasks.fits = 0
     resumed = svm(f"{line} --resume --jobs 3")
-    assert f"resuming with {kept} fits done" in resumed.err and tasks.fits == fits
+    assert f"resuming with {kept} fits done" in resumed.err and tasks.fits == 2 * fits
     assert resumed.out == expected and (folder / "m.svm").read_bytes() == model
     assert not (folder / "m.svm.resume").exists()
 

@@ -81,7 +81,7 @@ def test_grid_blocks_and_options(read):
     ]
     assert len(read(text, search=True, cost="5", task="classification").candidates()) == 5
     weights = configure({"class_weight": "none,balanced"}, search=True).candidates()
-    assert [each.class_weight for each in weights] == [None, "balanced"]
+    assert [each.class_weight for each in weights] == ["none", "balanced"]
 
 
 @pytest.mark.parametrize(

@@ -58,7 +58,7 @@ def test_weight_zero_is_leaving_out(classes):
     weighted = svmcli.fit(frame, weights="w")
     without = svmcli.fit(classes[50:])
     assert np.array_equal(decisions(weighted, classes), decisions(without, classes))
-    assert np.array_equal(weighted.record.support_rows, without.record.support_rows + 50)
+    assert np.array_equal(weighted.metadata.support_rows, without.metadata.support_rows + 50)
 
 
 def test_row_order_does_not_matter(classes):
@@ -72,7 +72,7 @@ def test_row_order_does_not_matter(classes):
 def test_held_out_rows_influence_nothing(classes):
     options = {"threshold": "auto", "gamma": "sigest", "corr": 0.8}
     model = svmcli.fit(classes, holdout=0.3, **options)
-    alone = svmcli.fit(classes.drop(model.record.holdout.rows), **options)
+    alone = svmcli.fit(classes.drop(model.metadata.holdout.rows), **options)
     assert model.predict(classes, proba=True).equals(alone.predict(classes, proba=True))
 
 
@@ -131,5 +131,7 @@ def test_arguments_as_python_programs_have_them(diabetes):
     assert list(model.predict(diabetes, keep=diabetes.columns[:2])) == ["age", "sex", "prediction"]
     unlisted = svmcli.fit(diabetes, ignore=[], categorical=[], metric=[], require=[])
     assert unlisted.summary() == svmcli.fit(diabetes).summary()
-    tuned = svmcli.tune(diabetes, target="sex", class_weight=[None, "balanced"], cv=2)
+    tuned = svmcli.tune(
+        diabetes, target="sex", class_weight=[None, "balanced"], cv=2, search="grid"
+    )
     assert len(tuned.tuning()) == 2

@@ -1,64 +1,102 @@
-"""Which settings apply, given the others. One that cannot apply is an error, and no axis."""
+"""Which settings apply, given the others.
+
+A setting that applies to no candidate is an error, and an axis multiplies only the candidates to
+which it applies.
+"""
 
 from svmcli.kernels import KERNELS
 from svmcli.workflow.settings.declared import SETTINGS, Settings, settings_in
 
 KERNEL_SETTINGS = [name for name in settings_in("Kernel") if name != "kernel"]
-RECIPE_SWITCHES = [name for name in settings_in("Recipe") if name != "recipe"]
+# The options that change the default recipe.
+RECIPE_OPTIONS = [name for name in settings_in("Recipe") if name != "recipe"]
+# The kernels of a distance, for which the columns' weights can be learned.
+COLUMN_WEIGHT_KERNELS = ("rbf", "laplace", "matern")
 
 
 def has_step(settings: Settings, name: str) -> bool:
+    """Return whether a written recipe has a step of this name."""
     return any(step.name == name for step in settings.recipe or ())
 
 
 def kernel_of(settings: Settings) -> str:
-    """The kernel that was named, or else the one that suits the columns."""
+    """Return the kernel that was named, or else the one that suits the columns."""
     if settings.kernel:
         return settings.kernel
-    return "tanimoto" if settings.smiles else "linear" if settings.text else "rbf"
+    if settings.smiles:
+        return "tanimoto"
+    return "linear" if settings.text else "rbf"
+
+
+def loss_of(settings: Settings) -> str:
+    """Return the loss that was named, or else the one that `--quantile` implies, or hinge."""
+    return settings.loss or ("hinge" if settings.quantile is None else "quantile")
 
 
 def obstacle(name: str, settings: Settings) -> str | None:
-    """Why a setting does not apply, to follow "does not apply"; None if it does, or may."""
+    """Return why a setting does not apply, or None if it does or still may.
+
+    The reason completes the sentence "NAME does not apply ...".
+    """
     tasks = SETTINGS[name].tasks
     if tasks and settings.task and settings.task not in tasks:
         return f"to {settings.task}"
-    return _by_kernel(name, settings) or _by_loss(name, settings) or _by_resampling(name, settings)
+    if name == "positive" and settings.task == "novelty" and settings.target is None:
+        return "to novelty without --target"
+    return (
+        _kernel_obstacle(name, settings)
+        or _loss_obstacle(name, settings)
+        or _resampling_obstacle(name, settings)
+    )
 
 
-def _by_kernel(name: str, settings: Settings) -> str | None:
+def _kernel_obstacle(name: str, settings: Settings) -> str | None:
     kernel = kernel_of(settings)
-    kind = KERNELS[kernel]
-    if name in RECIPE_SWITCHES and settings.recipe is not None:
+    kernel_type = KERNELS[kernel]
+    if name in RECIPE_OPTIONS and settings.recipe is not None:
         return "beside a recipe, which runs as written"
+    shapes_columns = name in ("categorical", "text", "smiles") or (
+        name == "recipe" and not settings.classic_recipe
+    )
     unsuited = (
-        (name in KERNEL_SETTINGS and name not in kind.defaults)
-        or (name in RECIPE_SWITCHES and kind.takes in ("string", "precomputed"))
-        or (name in ("recipe", "categorical", "text", "smiles") and kind.takes == "precomputed")
-        or (name == "approximate" and not kind.definite)
+        (name in KERNEL_SETTINGS and name not in kernel_type.defaults)
+        or (name in RECIPE_OPTIONS and kernel_type.takes in ("string", "precomputed"))
+        or (shapes_columns and kernel_type.takes == "precomputed")
+        or (name == "column_weights" and kernel not in COLUMN_WEIGHT_KERNELS)
+        or (name == "approximate" and not kernel_type.definite)
     )
     return f"to the {kernel} kernel" if unsuited else None
 
 
-def _by_loss(name: str, settings: Settings) -> str | None:
+def _loss_obstacle(name: str, settings: Settings) -> str | None:
+    loss = loss_of(settings)
+    if name in ("epsilon", "nu") and loss != "hinge":
+        return f"to the {loss} loss"
+    if name == "quantile" and loss != "quantile":
+        return f"to the {loss} loss"
     if name == "cost" and settings.task == "novelty":
         return "to novelty"
-    if name == "cost" and settings.task == "classification" and settings.nu is not None:
+    has_nu = settings.nu is not None and loss == "hinge"
+    if name == "cost" and settings.task == "classification" and has_nu:
         return "to nu-classification, where nu takes its place"
-    if name == "epsilon" and settings.nu is not None:
+    if name == "epsilon" and has_nu:
         return "to nu-regression, where nu takes its place"
     return None
 
 
-def _by_resampling(name: str, settings: Settings) -> str | None:
-    scored = settings.validated or settings.holdout is not None
-    if name == "repeats" and not settings.validated:
+def _resampling_obstacle(name: str, settings: Settings) -> str | None:
+    if name in ("repeats", "predictions") and not settings.validated:
         return "without --cv"
     if name == "refit_all" and settings.holdout is None:
         return "without --holdout"
+    if settings.validated or settings.holdout is not None:
+        return None
+    if name == "group" and settings.group == "none":  # It also keeps a column among the predictors.
+        return None
+    has_calibration_folds = settings.calibrated or settings.intervals
     unused = (
         name == "require"
         or (name == "metric" and settings.threshold != "auto")
-        or (name in ("strata", "group", "time") and not (settings.calibrated or settings.intervals))
+        or (name in ("strata", "group", "time") and not has_calibration_folds)
     )
-    return "without --holdout or --cv" if unused and not scored else None
+    return "without --holdout or --cv" if unused else None

@@ -28,7 +28,7 @@ _RANGE_KINDS = {
 
 
 class Span(NamedTuple):
-    """A range, for searches that draw from all of it and not only from its steps."""
+    """A continuous range, for the searches that draw from all of it and not only from its steps."""
 
     low: float
     high: float
@@ -38,7 +38,12 @@ class Span(NamedTuple):
 
 @dataclass(frozen=True)
 class SearchAxis:
-    """name: the setting, or `step.setting`. step: (position in the recipe, setting) for those."""
+    """The values that a search tries for one setting.
+
+    name: the setting, or `step.setting` for one of a recipe step.
+    span: the range that the values were taken from, if they were not listed.
+    step: for a step's setting, the step's position in the recipe and the setting's name.
+    """
 
     name: str
     values: tuple[Any, ...]
@@ -46,6 +51,7 @@ class SearchAxis:
     step: tuple[int, str] | None = None
 
     def assign(self, settings: Settings, value: Any) -> Settings:
+        """Return `settings` with this axis set to `value`."""
         if self.step is None:
             return replace(settings, **{self.name: value})
         position, key = self.step
@@ -55,15 +61,15 @@ class SearchAxis:
 
 
 def crossed(settings: Settings, axes: Iterable[SearchAxis]) -> list[Settings]:
-    """Every combination, with the first axis changing slowest."""
-    grown = [settings]
+    """Return every combination, with the first axis changing slowest."""
+    candidates = [settings]
     for axis in axes:
-        grown = [axis.assign(each, value) for each in grown for value in axis.values]
-    return grown
+        candidates = [axis.assign(each, value) for each in candidates for value in axis.values]
+    return candidates
 
 
 def is_axis(value: Any, kind: ValueType) -> bool:
-    """A list, a range, or text with commas; but class weights (`a=2,b=1`) are one value."""
+    """Return whether a value is a list, a range or text with commas. `a=2,b=1` is one value."""
     if isinstance(value, Mapping):
         return kind is not CLASS_WEIGHT
     if isinstance(value, str):
@@ -74,10 +80,12 @@ def is_axis(value: Any, kind: ValueType) -> bool:
 def read_axis(
     name: str, written: Any, read: Callable[[Any], Any], whole: bool, where: str
 ) -> SearchAxis:
-    """`read` checks one value; `whole` rounds the steps of a range."""
+    """Return the axis for a list or a range. `read` checks a value; `whole` rounds the steps."""
     try:
-        span, found = _range(written, whole) if isinstance(written, Mapping) else (None, written)
-        values = tuple(dict.fromkeys(map(read, split_list(found))))
+        span = None
+        if isinstance(written, Mapping):
+            span, written = _read_range(written, whole)
+        values = tuple(dict.fromkeys(map(read, split_list(written))))
     except SvmError as error:
         raise SvmError(error.what, where, error.cure) from None
     if not values:
@@ -85,7 +93,8 @@ def read_axis(
     return SearchAxis(name, values, span)
 
 
-def _range(written: Mapping[str, Any], whole: bool) -> tuple[Span, list[float]]:
+def _read_range(written: Mapping[str, Any], whole: bool) -> tuple[Span, list[float]]:
+    """Return the span of `{from: 1, to: 100, steps: 5, scale: log}`, and its steps."""
     given: dict[str, Any] = {"steps": DEFAULT_STEPS, "scale": "linear"}
     for key, value in written.items():
         if key not in _RANGE_KINDS:
@@ -96,10 +105,12 @@ def _range(written: Mapping[str, Any], whole: bool) -> tuple[Span, list[float]]:
             raise SvmError(f"{key} of the range: {error.what}", cure=error.cure) from None
     if not {"from", "to"} <= given.keys():
         raise SvmError("a range needs from and to", cure="write {from: 1, to: 100, steps: 5}")
-    start, stop, steps = (given[key] for key in ("from", "to", "steps"))
+    start = given["from"]
+    stop = given["to"]
     span = Span(min(start, stop), max(start, stop), given["scale"] == "log", whole)
     if span.log and span.low <= 0:
         raise SvmError("a range on the log scale must lie above 0")
-    values = (np.geomspace if span.log else np.linspace)(start, stop, steps).tolist()
+    spaced = np.geomspace if span.log else np.linspace
+    values = spaced(start, stop, given["steps"]).tolist()
     # Twelve digits make 0.25 * 2**k come out exact.
     return span, [round(value) if whole else float(f"{value:.12g}") for value in values]

@@ -1,9 +1,9 @@
 """Every setting, declared once. Options, config keys, axes and the reference derive from here."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, fields
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from svmcli.errors import SvmError, suggestion
 from svmcli.values import (
@@ -20,15 +20,18 @@ from svmcli.values import (
 from svmcli.workflow.settings import values as kinds
 from svmcli.workflow.settings.values import CLASSIC, COLUMN, COLUMNS, PATH, TEXT
 
+# Limits far above what users bring, so that a slip of the hand is refused at once.
 MAX_CANDIDATES = 20_000
 MAX_FOLDS = 1_000_000
-FORMATS = ("table", "csv", "tsv", "json", "markdown", "value")
+FORMATS = ("table", "csv", "tsv", "json", "jsonl", "markdown", "value")
 
 
 @dataclass(frozen=True)
 class Option:
-    """One declaration.
+    """The declaration of one setting.
 
+    group: the heading under which the help lists it.
+    kind: the type that reads and checks its value.
     aliases, keys: further names as an option (`-C`) and as a config key (`C`).
     axis: `tune` can search over it.
     tasks: the tasks to which it applies; empty for all.
@@ -46,12 +49,21 @@ class Option:
     stored: bool = True
 
     def read(self, value: Any, where: str) -> Any:
+        """Return the canonical value, or raise an error that names the place `where`."""
         return self.kind.check(value, where)
 
 
+class MemberSettings(NamedTuple):
+    """One SVM of an averaged model: the settings in which it differs, and its weight."""
+
+    values: dict[str, Any]
+    weight: float
+
+
 def _declare(group: str, kind: ValueType, help: str, default: Any = None, **traits: Any) -> Any:
-    setting = Option(group, kind, help, default, **traits)
-    return field(default=default, metadata={"setting": setting})
+    """Return a field of `Settings` that carries its declaration."""
+    option = Option(group, kind, help, default, **traits)
+    return field(default=default, metadata={"option": option})
 
 
 _columns = partial(_declare, "Columns")
@@ -82,7 +94,6 @@ class Settings:
         COLUMN,
         "What to predict. Default: a column named target, label, class or outcome, else the last.",
         aliases=("-t",),
-        tasks=_SUPERVISED,
     )
     features: tuple[str, ...] = _columns(
         kinds.SOME_COLUMNS, "Use only these predictors: names, globs and first:last ranges.", ()
@@ -99,8 +110,12 @@ class Settings:
     )
     positive: str | None = _task(
         kinds.LABEL,
-        "The positive one of two classes. Default: yes, true, 1 or positive, else the rarer.",
-        tasks=_CLASSES,
+        "The positive one of two classes, or the outliers' label. "
+        "Default: yes, true, 1, Y, T or pos, else the rarer.",
+        tasks=(*_CLASSES, "novelty"),
+    )
+    quantile: float | None = _task(
+        share(), "Predict this quantile of the target, with the quantile loss.", tasks=_NUMBERS
     )
 
     kernel: str | None = _kernel(
@@ -123,6 +138,11 @@ class Settings:
     order: int | None = _kernel(count(0, 100), "Order of the bessel kernel.")
     normalize_kernel: bool | None = _kernel(FLAG, "Scale the kernel so that K(x, x) is 1.")
 
+    loss: str | None = _loss(
+        choice("hinge", "squared", "quantile"),
+        "hinge is the usual SVM, and squared the least-squares SVM. Default: hinge.",
+        tasks=_SUPERVISED,
+    )
     cost: float = _loss(
         above_zero(), "Larger is a harder margin.", 1.0, aliases=("-C",), keys=("C",)
     )
@@ -134,16 +154,36 @@ class Settings:
     )
     nu: float | None = _loss(
         UP_TO_ONE,
-        "Use the nu formulation: at most this share of margin errors. Default for novelty: 0.5.",
+        "Use the nu formulation: at most this share of margin errors. Default for novelty: 0.05.",
     )
     class_weight: str | tuple[tuple[str, float], ...] | None = _loss(
-        kinds.CLASS_WEIGHT, "Multiply the cost of each class.", tasks=_CLASSES
+        kinds.CLASS_WEIGHT,
+        "Multiply the cost of each class. Default: balanced if one of two classes is under 10%.",
+        tasks=_CLASSES,
+    )
+    target_transform: str = _loss(
+        choice("none", "log"),
+        "Fit the target's logarithm. Results stay in the target's units.",
+        "none",
+        tasks=_NUMBERS,
+    )
+    members: int | tuple[MemberSettings, ...] = _declare(
+        "Averaging",
+        kinds.MEMBERS,
+        "In tune, average up to this many SVMs. In fit, a JSON list of their settings and weights.",
+        1,
+        tasks=_SUPERVISED,
     )
 
     probability: bool = _uncertainty(FLAG, "Calibrate probabilities.", False, tasks=_CLASSES)
     threshold: float | str | None = _uncertainty(
         share(("auto",)),
         "Predict the positive class from this probability up; auto chooses it for the metric.",
+        tasks=_CLASSES,
+    )
+    error_cost: tuple[float, float] | None = _uncertainty(
+        kinds.ERROR_COST,
+        "Costs of a false positive and a false negative. The threshold minimises their mean.",
         tasks=_CLASSES,
     )
     intervals: bool = _uncertainty(FLAG, "Calibrate prediction intervals.", False, tasks=_NUMBERS)
@@ -156,6 +196,12 @@ class Settings:
     # Set by `--recipe classic`, which leaves `recipe` empty.
     classic_recipe: bool = False
     no_scale: bool = _recipe(FLAG, "Leave numeric predictors in their own units.", False)
+    ramps: bool = _recipe(
+        FLAG, "Also give each number as ramps between its quantiles.", False, axis=True
+    )
+    column_weights: bool = _recipe(
+        FLAG, "Learn a weight for each column from the target.", False, axis=True, tasks=_SUPERVISED
+    )
     nzv: bool = _recipe(FLAG, "Drop predictors that are nearly constant.", False)
     corr: float | None = _recipe(
         UP_TO_ONE, "Drop one of each pair of predictors correlated above this.", axis=True
@@ -169,12 +215,19 @@ class Settings:
     )
     repeats: int = _resampling(count(1, 1000), "Times to repeat the cross-validation.", 1)
     strata: str | None = _resampling(COLUMN, "Stratify by this column. Default: the target.")
-    group: str | None = _resampling(COLUMN, "Keep the rows of each group on one side of a split.")
+    group: str | None = _resampling(
+        COLUMN,
+        "Keep the rows of each group on one side of a split. Also none (infer no groups), "
+        "rows (split even identical rows) or scaffold (with --smiles).",
+    )
     time: str | None = _resampling(COLUMN, "Train on earlier rows and test on later ones.")
     fold_column: str | None = _resampling(COLUMN, "Use the folds that this column gives.")
     seed: int = _resampling(count(0, 2**32 - 1), "Seed of every random choice.", 0)
     metric: tuple[str, ...] = _resampling(
         kinds.METRICS, "Metrics to report. In a search the first ranks: accuracy, or rmse.", ()
+    )
+    predictions: str | None = _resampling(
+        PATH, "Write each row's out-of-fold prediction here.", stored=False
     )
 
     require: tuple[str, ...] = _release(
@@ -189,7 +242,9 @@ class Settings:
     cluster: str | None = _resources(TEXT, "Address of a Dask scheduler.", stored=False)
     tol: float = _resources(share(), "Stopping tolerance of the solver.", 1e-3)
     time_limit: float | None = _resources(
-        above_zero(), "Seconds after which the best answer so far is taken.", stored=False
+        above_zero(),
+        "Seconds for the whole command; the best answer by then is taken.",
+        stored=False,
     )
     approximate: int | str | None = _resources(
         kinds.RANK, "Train a low-rank model, for large data.", tasks=_SUPERVISED
@@ -205,7 +260,7 @@ class Settings:
 
     search: str | None = _search(
         choice("grid", "random", "race", "bayes", "auto"),
-        "How to search. Default: grid if there are axes, else auto.",
+        "How to search. Default: grid if cost or gamma is an axis, else auto.",
     )
     candidates: int | None = _search(count(1, MAX_CANDIDATES), "How many candidates to try.")
     select: str = _search(choice("best", "one-se"), "How to choose the winner.", "best")
@@ -223,7 +278,7 @@ class Settings:
     @property
     def calibrated(self) -> bool:
         """Whether the model gives probabilities, which a threshold needs too."""
-        return self.probability or self.threshold is not None
+        return self.probability or self.threshold is not None or self.error_cost is not None
 
     @property
     def weighs_classes(self) -> bool:
@@ -231,33 +286,66 @@ class Settings:
 
     @property
     def validated(self) -> bool:
+        """Whether the settings ask for a cross-validation."""
         return self.cv is not None or self.fold_column is not None
 
+    @property
+    def is_averaged(self) -> bool:
+        """Whether `members` lists the SVMs of a model, and is not a search's limit on them."""
+        return isinstance(self.members, tuple)
+
+    def weighted_members(self) -> list[tuple["Settings", float]]:
+        """Return the settings of each SVM of the model, with weights that sum to 1."""
+        if isinstance(self.members, int):
+            return [(self, 1.0)]
+        total = sum(member.weight for member in self.members)
+        return [
+            (replace(self, members=1, **member.values), member.weight / total)
+            for member in self.members
+        ]
+
     def changed(self) -> dict[str, Any]:
-        """The recorded settings that differ from their defaults, as a config holds them."""
-        entries = {}
-        for name, option in SETTINGS.items():
-            value = CLASSIC if name == "recipe" and self.classic_recipe else getattr(self, name)
-            if option.stored and value != option.default:
-                entries[name] = _config_value(name, value)
-        return entries
+        """Return the stored settings that differ from their defaults, as a config holds them."""
+        values = {
+            name: value
+            for name, value in vars(self).items()
+            if value != DEFAULTS[name] and (name not in SETTINGS or SETTINGS[name].stored)
+        }
+        if isinstance(self.members, int):  # a search's limit, which did not shape this model
+            values.pop("members", None)
+        return _config_entries(values)
 
 
-def _config_value(name: str, value: Any) -> Any:
-    if name == "recipe" and value != CLASSIC:
-        return [step.entry() for step in value]
-    if isinstance(value, tuple):
-        return dict(value) if name == "class_weight" else list(value)
-    return value
+def _config_entries(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Return fields of `Settings` as the plain values that a config file holds."""
+    entries: dict[str, Any] = {}
+    for name, value in values.items():
+        if name == "classic_recipe":
+            entries |= {"recipe": CLASSIC} if value else {}
+        elif name == "recipe":
+            entries |= {} if value is None else {name: [step.entry() for step in value]}
+        elif name == "members":
+            entries[name] = [
+                {"weight": member.weight, **_config_entries(member.values)} for member in value
+            ]
+        elif name == "error_cost":
+            entries[name] = dict(zip(kinds.ERROR_NAMES, value, strict=True))
+        elif isinstance(value, tuple):
+            entries[name] = dict(value) if name == "class_weight" else list(value)
+        else:
+            entries[name] = value
+    return entries
 
 
 SETTINGS: dict[str, Option] = {
-    item.name: item.metadata["setting"] for item in fields(Settings) if item.metadata
+    item.name: item.metadata["option"] for item in fields(Settings) if item.metadata
 }
+DEFAULTS: dict[str, Any] = vars(Settings())
 
 
 def settings_in(*groups: str) -> list[str]:
-    return [name for name, setting in SETTINGS.items() if setting.group in groups]
+    """Return the names of the settings in these groups, in the order of their declaration."""
+    return [name for name, option in SETTINGS.items() if option.group in groups]
 
 
 def option_name(name: str) -> str:
@@ -266,15 +354,37 @@ def option_name(name: str) -> str:
 
 TUNE_SETTINGS = list(SETTINGS)
 FIT_SETTINGS = [name for name in SETTINGS if name not in settings_in("Search")]
-# Those of every command that runs a fitted model on data.
+# The settings of every command that runs a fitted model on data.
 USE_SETTINGS = [*settings_in("Reading"), "jobs", "memory", "format", "quiet"]
+# The settings in which the candidates of a search, or the members of a model, can differ.
+CANDIDATE_SETTINGS = settings_in("Kernel", "Loss", "Recipe")
+CANDIDATE_FIELDS = [*CANDIDATE_SETTINGS, "classic_recipe"]
+
+
+def averaged_settings(members: Sequence[Settings], weights: Sequence[float]) -> Settings:
+    """Return the settings of a model that averages these candidates of one search."""
+    if len(members) == 1:
+        return members[0]
+    shared = {name: DEFAULTS[name] for name in CANDIDATE_FIELDS}
+    if len({member.class_weight for member in members}) == 1:
+        shared["class_weight"] = members[0].class_weight
+    listed = []
+    for member, weight in zip(members, weights, strict=True):
+        own = {name: value for name, value in vars(member).items() if name in shared}
+        differing = {name: value for name, value in own.items() if value != shared[name]}
+        listed.append(MemberSettings(differing, float(weight)))
+    return replace(members[0], members=tuple(listed), **shared)
 
 
 def read_options(options: Mapping[str, Any], taken: Collection[str] = SETTINGS) -> Settings:
-    """The settings of a command that has no config file and no axes, and takes only some."""
-    given = {name: value for name, value in options.items() if value is not None}
-    for name in (name for name in given if name not in taken):
-        if name in SETTINGS:
+    """Return the settings of a command that has no config file, and takes only those `taken`."""
+    values = {}
+    for name, value in options.items():
+        if value is None:
+            continue
+        if name not in SETTINGS:
+            raise SvmError(f"there is no setting {name}", cure=suggestion(name, taken))
+        if name not in taken:
             raise SvmError(f"{name} does not apply here", cure="leave it out")
-        raise SvmError(f"there is no setting {name}", cure=suggestion(name, taken))
-    return Settings(**{n: SETTINGS[n].read(value, option_name(n)) for n, value in given.items()})
+        values[name] = SETTINGS[name].read(value, option_name(name))
+    return Settings(**values)

@@ -18,24 +18,42 @@ class RequirementError(SvmError):
 
 
 def metrics_of(settings: Settings) -> list[Metric]:
-    """The ranking metric first, then the others that are named or required."""
-    task = settings.task or ""
+    """Return the ranking metric first, then the others that are named or required."""
+    is_labelled_novelty = settings.task == "novelty" and settings.target is not None
+    task = "classification" if is_labelled_novelty else settings.task or ""
     calibrated = settings.calibrated
     named = [find_metric(name, task, calibrated) for name in settings.metric]
     required = [parse_requirement(rule, task, calibrated).metric for rule in settings.require]
-    ranking = named or [ranking_metric(task, settings.weighs_classes)]
-    return list({metric.name: metric for metric in [*ranking, *required]}.values())
+    metrics = [*(named or [_default_metric(settings, is_labelled_novelty)]), *required]
+    for metric in metrics:
+        metric.require_setting(settings)
+    return list({metric.name: metric for metric in metrics}.values())
+
+
+def _default_metric(settings: Settings, is_labelled_novelty: bool) -> Metric:
+    if is_labelled_novelty:
+        return METRICS["roc_auc"]
+    if settings.error_cost is not None:
+        return METRICS["error_cost"]
+    if settings.quantile is not None:
+        return METRICS["pinball"]
+    return ranking_metric(settings.task or "", settings.weighs_classes)
 
 
 def threshold_of(settings: Settings) -> float | Metric | None:
-    """The given threshold, or for `auto` the first metric that a threshold can change."""
+    """Return the threshold, or for `auto` the first metric that a threshold can change."""
+    if settings.threshold is None and settings.error_cost is not None:
+        # Calling a row positive costs fp (1 - p) on average, and calling it negative fn p.
+        false_positive, false_negative = settings.error_cost
+        return false_positive / (false_positive + false_negative)
     if not isinstance(settings.threshold, str):
         return settings.threshold
-    labelled = (metric for metric in metrics_of(settings) if metric.needs == "predicted")
-    return next(labelled, METRICS["balanced_accuracy"])
+    of_labels = (metric for metric in metrics_of(settings) if metric.needs == "predicted")
+    return next(of_labels, METRICS["balanced_accuracy"])
 
 
 def check_requirements(rules: Iterable[str], scores: Mapping[str, float], where: str) -> None:
+    """Raise `RequirementError` unless every rule holds for these scores."""
     requirements = [parse_requirement(rule) for rule in rules]
     failures = [each.failure(scores[each.metric.name]) for each in requirements]
     if any(failures):

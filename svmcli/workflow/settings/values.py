@@ -7,23 +7,26 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from svmcli.errors import SvmError
-from svmcli.values import FLAG as FLAG
 from svmcli.values import (
     NON_NEGATIVE,
     ValueType,
+    above_zero,
     choice,
     count,
+    is_list,
     read_names,
     read_text,
     refusal,
     split_list,
 )
-from svmcli.values import share as share
 
 MIN_MEMORY_BYTES = 2**20
 MAX_RANK = 100_000
+MAX_MEMBERS = 100
 # What `--recipe` takes for the default recipe of release 0.2.0.
 CLASSIC = "classic"
+# The keys of `--error-cost`: false positive and false negative.
+ERROR_NAMES = ("fp", "fn")
 
 _SIZE = re.compile(r"(\d+\.?\d*)\s*(?:([kmgt])i?)?b?", re.IGNORECASE)
 _CLASS_WEIGHT_WORDS = ("balanced", "none")
@@ -76,6 +79,17 @@ def _read_class_weight(value: Any) -> str | tuple[tuple[str, float], ...]:
     return _read_named_numbers(value, "balanced, none, or weights such as yes=5,no=1")
 
 
+def _read_error_cost(value: Any) -> tuple[float, float]:
+    """Return the costs of a false positive and a false negative. One that is left out is 1."""
+    costs = {}
+    for name, cost in _read_named_numbers(value, "costs such as fp=1,fn=5"):
+        error = choice(*ERROR_NAMES).read(name)
+        if error in costs:
+            raise SvmError(f"{error} is given twice", cure="keep one")
+        costs[error] = above_zero().read(cost)
+    return costs.get("fp", 1.0), costs.get("fn", 1.0)
+
+
 def _read_rank(value: Any) -> int | str | None:
     if isinstance(value, bool):
         return "auto" if value else None
@@ -120,8 +134,24 @@ def _read_recipe(value: Any) -> Any:
         return CLASSIC
     if not value.lstrip().startswith("["):
         return list(read_names(value))
+    return _read_json(value)
+
+
+def _read_members(value: Any) -> int | list[Any]:
+    """Return a number of members, or the unchecked entries of a list of them."""
+    if isinstance(value, str) and value.lstrip().startswith("["):
+        value = _read_json(value)
+    if not is_list(value):
+        return count(1, MAX_MEMBERS).read(value)
+    entries = list(value)
+    if not 0 < len(entries) <= MAX_MEMBERS or not all(isinstance(e, Mapping) for e in entries):
+        raise SvmError(f"needs one number, or a list of the settings of 1 to {MAX_MEMBERS} SVMs")
+    return entries
+
+
+def _read_json(text: str) -> Any:
     try:
-        return json.loads(value)
+        return json.loads(text)
     except (ValueError, RecursionError) as error:
         raise SvmError(f"is not valid JSON ({error})") from None
 
@@ -137,9 +167,11 @@ SIZE = ValueType(_read_size, "SIZE")
 CLASS_WEIGHT = ValueType(
     _read_class_weight, "balanced|none|A=2,B=1", many=True, choices=_CLASS_WEIGHT_WORDS
 )
+ERROR_COST = ValueType(_read_error_cost, "fp=A,fn=B", many=True)
 RANK = ValueType(_read_rank, "[RANK]", whole=True)
 KERNEL = ValueType(_read_kernel, "KERNEL")
 METRICS = ValueType(_read_metrics, "METRICS", many=True)
 REQUIREMENTS = ValueType(_read_requirements, "RULE", many=True)
 RECIPE = ValueType(_read_recipe, "STEPS|classic", choices=(CLASSIC,))
+MEMBERS = ValueType(_read_members, "N")
 ROWS = choice("all", "train", "holdout")

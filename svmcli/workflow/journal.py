@@ -1,9 +1,11 @@
-"""Finished folds, appended to a file as they come, so that a search can be resumed.
+"""A search's finished tasks, appended to a file as they come, so that it can be resumed.
 
-The first line names the data and the settings. Each later line is one task's results in JSON; a
-line that a kill cut short is ignored. Strategies are deterministic, so replaying restores a search.
+The first line identifies the data and the settings. Each later line is one task's results in JSON,
+and a line that a kill cut short is ignored. Strategies are deterministic, so a resumed search asks
+for the same candidates again and finds them here.
 """
 
+import base64
 import hashlib
 import json
 import os
@@ -11,7 +13,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 import numpy as np
 
@@ -19,76 +21,57 @@ from svmcli import __version__
 from svmcli.errors import SvmError
 from svmcli.files.atomic import atomic_write, is_stream
 from svmcli.workflow.data.dataset import Parts
+from svmcli.workflow.fold_scores import FoldResult
 from svmcli.workflow.notes import counted, log_info
-from svmcli.workflow.training.folds import FoldResult
 
-_MARK = "svmcli search journal"
-_TYPES = {"test": np.intp, "converged": bool, "errors": object}
-_NOTHING = "there is nothing to resume, so the search starts at the beginning"
-
-Keys = tuple[str, ...]
+_FILE_MARK = "svmcli search journal"
+_MAX_HEADING_BYTES = 1000
+_NOTHING_TO_RESUME = "there is nothing to resume, so the search starts at the beginning"
 
 
 def digest(*parts: Any) -> str:
-    summary = hashlib.blake2b(digest_size=12)
+    """Return a short hash of arrays and of other values by their `repr`."""
+    hashed = hashlib.blake2b(digest_size=12)
     for part in parts:
-        summary.update(part.tobytes() if isinstance(part, np.ndarray) else repr(part).encode())
-    return summary.hexdigest()
-
-
-class Holding(NamedTuple):
-    """Results of one group of candidates by fold; the wanted ones `at` stand at `places` there."""
-
-    by_fold: dict[int, FoldResult]
-    at: np.ndarray
-    places: np.ndarray
+        hashed.update(part.tobytes() if isinstance(part, np.ndarray) else repr(part).encode())
+    return hashed.hexdigest()
 
 
 class Journal:
-    """The results of tasks, by their candidates' keys and their fold.
+    """The tasks of an interrupted search, and the file to which new ones are appended.
 
-    spent: the search has run to its end, so that its file is of no further use.
+    n_fits: the fits that the file holds, old and new.
+    complete: the search has run to its end, so the file is of no further use.
     """
 
     def __init__(self) -> None:
-        self.fits = 0
-        self.spent = False
-        self._groups: dict[Keys, int] = {}
-        self._results: list[dict[int, FoldResult]] = []
-        self._places: dict[str, list[tuple[int, int]]] = defaultdict(list)
+        self.n_fits = 0
+        self.complete = False
+        self._earlier: dict[str, list[tuple[int, FoldResult, int]]] = defaultdict(list)
         self._file: IO[bytes] | None = None
         self._lock = threading.Lock()
 
-    def add(self, keys: Keys, fold: int, result: FoldResult) -> None:
-        line = self._file and json.dumps([keys, fold, vars(result)], default=np.ndarray.tolist)
+    def add(self, keys: Sequence[str], fold: int, result: FoldResult) -> None:
+        """Append the result of the candidates with these keys on one fold."""
+        line = json.dumps([keys, fold, vars(result)], default=_encoded) if self._file else ""
         with self._lock:
-            group = self._groups.setdefault(keys, len(self._results))
-            if group == len(self._results):
-                self._results.append({})
-                for place, key in enumerate(keys):
-                    self._places[key].append((group, place))
-            self._results[group][fold] = result
-            self.fits += len(keys)
+            self.n_fits += len(keys)
             if self._file:
-                # A full disk costs the means to resume, and not the search.
-                with suppress(OSError):
+                with suppress(OSError):  # A full disk ends the journal, but not the search.
                     self._file.write(f"\n{line}".encode())
 
-    def holding(self, keys: Sequence[str]) -> list[Holding]:
-        pairs = defaultdict(list)
-        for at, key in enumerate(keys):
-            for group, place in self._places.get(key, ()):
-                pairs[group].append((at, place))
-        return [Holding(self._results[group], *np.transpose(each)) for group, each in pairs.items()]
+    def earlier(self, key: str) -> list[tuple[int, FoldResult, int]]:
+        """Hand over a candidate's earlier fits: the fold, its result, and the index in that."""
+        return self._earlier.pop(key, [])
 
     def replay(self, line: bytes) -> None:
+        """Take in one line of an earlier file, unless it is damaged."""
         with suppress(ValueError, TypeError, KeyError):
-            keys, fold, saved = json.loads(line)
-            arrays = {
-                name: None if values is None else np.array(values, _TYPES.get(name, float))
-                for name, values in dict(saved).items()
-            }
-            self.add(tuple(keys), fold, FoldResult(**arrays))  # type: ignore[arg-type]
+            keys, fold, fields = json.loads(line)
+            result = FoldResult(**{name: _decoded(value) for name, value in dict(fields).items()})
+            for index, key in enumerate(keys):
+                self._earlier[key].append((fold, result, index))
+            self.n_fits += len(keys)
 
     @contextmanager
     def appending(self, path: str) -> Iterator[None]:
@@ -100,13 +83,25 @@ class Journal:
                     self._file = None
 
 
+def _encoded(array: np.ndarray) -> dict[str, Any]:
+    """Return an array as JSON. Its bytes are exact, and far quicker to write than digits."""
+    data = base64.b64encode(array.tobytes()).decode()
+    return {"type": array.dtype.str, "shape": array.shape, "data": data}
+
+
+def _decoded(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    return np.frombuffer(base64.b64decode(value["data"]), value["type"]).reshape(value["shape"])
+
+
 def journal_path(model_path: str | None) -> str | None:
     return None if model_path is None or is_stream(model_path) else f"{model_path}.resume"
 
 
 @contextmanager
 def journal_at(path: str | None, parts: Parts) -> Iterator[Journal]:
-    """The journal of a search. Its file outlives only a search that was cut short."""
+    """Open the journal of a search. Its file is removed unless the search is cut short."""
     journal = Journal()
     resume = parts.config.settings.resume
     if path is None:
@@ -119,7 +114,8 @@ def journal_at(path: str | None, parts: Parts) -> Iterator[Journal]:
     if resume:
         for line in earlier:
             journal.replay(line)
-        log_info(f"resuming with {counted(journal.fits, 'fit')} done" if earlier else _NOTHING)
+        resuming = f"resuming with {counted(journal.n_fits, 'fit')} done"
+        log_info(resuming if earlier else _NOTHING_TO_RESUME)
     elif earlier:
         log_info(f"starting again, though {path} holds part of this search (--resume continues it)")
     with atomic_write(path) as stream:
@@ -128,7 +124,7 @@ def journal_at(path: str | None, parts: Parts) -> Iterator[Journal]:
         with journal.appending(path):
             yield journal
     finally:
-        if (journal.fits or earlier) and not journal.spent:
+        if (journal.n_fits or earlier) and not journal.complete:
             log_info(f"the finished fits are in {path}; add --resume to continue")
         else:
             with suppress(FileNotFoundError):
@@ -136,6 +132,7 @@ def journal_at(path: str | None, parts: Parts) -> Iterator[Journal]:
 
 
 def _heading(parts: Parts) -> dict[str, str]:
+    """Return what must be unchanged for a search to be resumed."""
     data = parts.everything
     settings = parts.config.settings
     design = [value for value in vars(data.design).values() if value is not None]
@@ -143,19 +140,26 @@ def _heading(parts: Parts) -> dict[str, str]:
         (block.settings.changed() | {"data": ""}, block.axes) for block in parts.config.blocks
     ]
     return {
-        "file": _MARK,
+        "file": _FILE_MARK,
         "version": __version__,
         "data": digest(data.hashes, data.weights, *design),
-        "settings": digest(blocks, settings.search, settings.candidates, settings.nested),
+        "settings": digest(
+            blocks,
+            settings.search,
+            settings.candidates,
+            settings.nested,
+            settings.members,
+            not settings.predictions,
+        ),
     }
 
 
 def _earlier_lines(path: str, heading: dict[str, str], resume: bool) -> list[bytes]:
-    """The results of the search with this heading. Another search cannot be resumed."""
+    """Return the file's results if it has this heading. Refuse to resume another search."""
     try:
         with open(path, "rb") as stream:
-            first = stream.readline(1000)
-            earlier = json.loads(first) if _MARK.encode() in first else None
+            first = stream.readline(_MAX_HEADING_BYTES)
+            earlier = json.loads(first) if _FILE_MARK.encode() in first else None
             if earlier == heading:
                 return stream.read().splitlines()
     except FileNotFoundError:

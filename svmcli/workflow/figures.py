@@ -1,0 +1,233 @@
+"""The figures that describe a model: on its training rows, in cross-validation, on the holdout.
+
+Each cross-validated or holdout figure comes with that of a model without predictors.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from svmcli.control import Control
+from svmcli.errors import listed
+from svmcli.metrics import corrected_scores
+from svmcli.steps import SupervisedStep, target_scaling
+from svmcli.svm import FittedSVM
+from svmcli.workflow.data.baselines import cv_baseline, holdout_baseline
+from svmcli.workflow.data.dataset import Dataset
+from svmcli.workflow.data.targets import Target
+from svmcli.workflow.fitted.parts import FittedModel, ScoredRows
+from svmcli.workflow.fitted.postprocessing import MAX_BLOCK_DECISIONS
+from svmcli.workflow.fold_cache import FoldCache
+from svmcli.workflow.fold_scores import evenly_spaced, score_output
+from svmcli.workflow.notes import counted, log_info, log_warning
+from svmcli.workflow.preparation import TrainingData
+from svmcli.workflow.settings.declared import Settings
+from svmcli.workflow.settings.scoring import metrics_of
+from svmcli.workflow.validation import CrossValidator, CVResult, named_figures
+
+# Folds that a final model may be calibrated on. With fewer, each fold's SVM has seen too small a
+# part of the rows for its decision values to resemble the final one's.
+CALIBRATION_FOLDS = 5
+# Training rows that are predicted through the recipe, where the solver's values do not serve.
+MAX_TRAINING_ROWS_PREDICTED = 20_000
+# With fewer test rows of a class, a sound model may miss them all by chance.
+MIN_TEST_ROWS_OF_CLASS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Validation:
+    """What a cross-validation says of the settings that the final model is fitted with.
+
+    figures: entries of the model's summary, such as `cv_accuracy`.
+    judged: by metric, the figures that `--require` judges if there is no holdout.
+    shortfall: why those figures pass no requirement, if some folds are missing from them.
+    values: (rows, width) out of fold, if the final model can be calibrated on them.
+    predicted: the out-of-fold predictions, if they were kept.
+    cache: may hold the recipe as it was learned on all rows.
+    """
+
+    figures: dict[str, Any] = field(default_factory=dict)
+    judged: dict[str, float] = field(default_factory=dict)
+    shortfall: str | None = None
+    values: np.ndarray | None = None
+    predicted: np.ndarray | None = None
+    cache: FoldCache | None = None
+
+
+def validation_of(
+    validator: CrossValidator, result: CVResult, rivals: Sequence[CVResult] = ()
+) -> Validation:
+    """Return the figures of a result, corrected for its having been chosen among `rivals`."""
+    metrics = validator.metrics
+    n_finished = int(result.finished.sum())
+    figures: dict[str, Any] = {"cv_folds": n_finished}
+    means = _corrected_means(validator, result, rivals)
+    if rivals:
+        figures["cv_optimistic"] = False
+    scores = named_figures(metrics, result.mean if means is None else means, result.se)
+    baseline = cv_baseline(validator.dataset, validator.folds, metrics, validator.pooled)
+    for metric, uncorrected in zip(metrics, result.mean.tolist(), strict=True):
+        name = metric.name
+        figures[f"cv_{name}"] = scores[name]
+        figures[f"cv_{name}_se"] = scores[f"{name}_se"]
+        if name in baseline:
+            figures[f"cv_{name}_baseline"] = baseline[name]
+        if means is not None:
+            figures[f"cv_{name}_uncorrected"] = uncorrected
+
+    shortfall = None
+    if not result.converged:
+        n_folds = len(result.finished)
+        shortfall = f"{n_folds - n_finished} of {n_folds} folds were cut short or did not converge"
+    values = None
+    predicted = None
+    first_repeat = result.finished[: validator.folds.count]
+    has_all_rows = result.n_rows == len(validator.dataset)
+    if result.values is not None and has_all_rows and first_repeat.sum() == validator.folds.count:
+        if validator.dataset.target.task == "classification":
+            predicted = validator.out_of_fold(result).output.predicted
+        if validator.folds.count >= CALIBRATION_FOLDS:
+            values = result.values[0].astype(float)
+    return Validation(figures, scores, shortfall, values, predicted, validator.cache)
+
+
+def _corrected_means(
+    validator: CrossValidator, winner: CVResult, rivals: Sequence[CVResult]
+) -> np.ndarray | None:
+    """Return the winner's means without the luck that made it win, or None if it had no rival."""
+    others = [
+        rival
+        for rival in rivals
+        if rival is not winner and rival.converged and rival.n_rows == winner.n_rows
+    ]
+    if not others:
+        return None
+    n_replicates, n_metrics = winner.replicates.shape
+    scores = np.full((n_replicates, 1 + len(others), n_metrics), np.nan)
+    for index, result in enumerate([winner, *others]):
+        scores[: len(result.replicates), index] = result.replicates[:n_replicates]
+    directions = [metric.direction for metric in validator.metrics]
+    settings = validator.settings
+    return corrected_scores(scores, directions, 0, winner.mean, settings.repeats, settings.seed)
+
+
+def note_undefined_folds(validator: CrossValidator, result: CVResult) -> None:
+    """Tell in how many of its finished folds each metric of one model is undefined."""
+    undefined = np.isnan(result.scores[result.finished]).sum(axis=0).tolist()
+    for metric, count, mean in zip(validator.metrics, undefined, result.mean, strict=True):
+        if count and (not validator.pooled or np.isnan(mean)):
+            log_info(f"{metric.name} is undefined in {counted(count, 'fold')}: {metric.undefined}")
+
+
+def score_holdout(
+    model: FittedModel, training: Dataset, holdout: Dataset, settings: Settings, control: Control
+) -> tuple[ScoredRows, dict[str, float], dict[str, Any]]:
+    """Return the holdout's rows with their output, its scores by metric, and summary entries."""
+    output, notes = model.output(holdout.columns, replace(control, deadline=None))
+    log_info(*(f"holdout: {note}" for note in notes))
+    file_rows = holdout.table.rows[holdout.rows]
+    scored = ScoredRows(file_rows, holdout.hashes, holdout.y, output, holdout.groups)
+    scored = scored.take(output.usable)
+    metrics = metrics_of(settings)
+    values = score_output(scored.output, model.target, scored.truth, metrics).tolist()
+    baseline = holdout_baseline(training, holdout, metrics)
+    scores = {}
+    figures: dict[str, Any] = {"holdout_rows": len(scored.rows)}
+    for metric, value in zip(metrics, values, strict=True):
+        if np.isnan(value):
+            log_info(f"{metric.name} is undefined on the holdout: {metric.undefined}")
+        scores[metric.name] = value
+        figures[f"holdout_{metric.name}"] = value
+        if metric.name in baseline:
+            figures[f"holdout_{metric.name}_baseline"] = baseline[metric.name]
+    return scored, scores, figures
+
+
+def note_unpredicted_classes(
+    target: Target, samples: Sequence[tuple[str, np.ndarray, np.ndarray | None]]
+) -> None:
+    """Warn of classes that the model never predicts, on the first sample that shows any.
+
+    samples: for the training rows and then for test rows: a name, their true classes, and their
+        predictions if there are any.
+    """
+    if target.task != "classification":
+        return
+    for number, (name, truth, predicted) in enumerate(samples):
+        min_rows = MIN_TEST_ROWS_OF_CLASS if number else 1
+        if predicted is None or not len(predicted):
+            continue
+        present = np.flatnonzero(np.bincount(truth) >= min_rows)
+        missing = np.setdiff1d(present, predicted)
+        if len(missing):
+            labels = listed(target.labels[code] for code in missing)
+            log_warning(
+                f"the model never predicts {labels} on {name} "
+                "(--class-weight balanced or a higher --cost may help)"
+            )
+            return
+
+
+def training_error(
+    model: FittedModel, dataset: Dataset, data: TrainingData, svm: FittedSVM, control: Control
+) -> tuple[float, np.ndarray | None]:
+    """Return the error on the training rows by the model's own rule, and its predictions.
+
+    The error is the share of wrong labels or of outliers, or the MSE of the standardized target.
+    `data` and `svm` are the first member's. If the deadline leaves time for only some rows, the
+    error is estimated from those, and there are no predictions.
+    """
+    unlimited = replace(control, deadline=None, rough=True)
+    is_supervised = any(isinstance(step, SupervisedStep) for step in data.recipe.steps)
+    is_regression = dataset.target.task == "regression"
+    if len(model.members) > 1 or is_supervised:
+        rows = data.rows[evenly_spaced(len(data.rows), MAX_TRAINING_ROWS_PREDICTED)]
+        truth = dataset.y[rows]
+        unit = target_scaling(truth, not model.settings.classic_recipe)[1] if is_regression else 1
+        doubtful = np.arange(len(rows))
+
+        def predict(block: np.ndarray) -> np.ndarray:
+            return model.output(dataset.columns.take(rows[block]), unlimited)[0].predicted
+    else:
+        truth = np.zeros(len(data.rows)) if data.y is None else data.y
+        unit = 1
+        doubtful = np.arange(len(truth))
+        if svm.unbeaten is not None and not model.calibrated:
+            doubtful = np.flatnonzero(~svm.unbeaten)
+
+        def predict(block: np.ndarray) -> np.ndarray:
+            if svm.training_decision is None:
+                decision = svm.decision_function(data.matrix[block], unlimited)
+            else:
+                decision = svm.training_decision[block]
+            return model.postprocessor.apply(decision).predicted
+
+    predicted = truth.astype(float)
+    predicted[doubtful] = np.nan
+    for block in _blocks_in_time(doubtful, max(1, MAX_BLOCK_DECISIONS // model.n_pairs), control):
+        predicted[block] = predict(block)
+    differences = (predicted - truth)[doubtful]
+    known = differences[~np.isnan(differences)]
+    if not len(known):
+        return (np.nan if len(doubtful) else 0.0), None
+    total = np.square(known / unit).sum() if is_regression else np.count_nonzero(known)
+    error = float(total * (len(doubtful) / len(known)) / len(truth))
+    is_whole = len(known) == len(doubtful) and len(truth) == len(data.rows)
+    return error, predicted if is_whole else None
+
+
+def _blocks_in_time(rows: np.ndarray, max_size: int, control: Control) -> Iterator[np.ndarray]:
+    """Yield the rows in blocks. Under a deadline they are shuffled, and grow while time lasts."""
+    size = max_size
+    if control.deadline is not None:
+        rows = np.random.default_rng(0).permutation(rows)
+        size = 1
+    start = 0
+    while start < len(rows):
+        yield np.sort(rows[start : start + size])
+        if control.expired():
+            return
+        start += size
+        size = min(max_size, 4 * size)
