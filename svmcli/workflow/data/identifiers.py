@@ -81,12 +81,19 @@ def _holds_codes(column: pd.Series) -> bool:
 
 
 def _possible_counters(table: Table, numbers: list[str]) -> set[str]:
-    if len(table) <= 2:
+    """Return the columns whose first rows may be a counter's, testing all columns at once."""
+    n = len(table)
+    if n <= 2:
         return set()
-    first = np.sort(table.frame[:SCREENED_ROWS][numbers].to_numpy(float), axis=0)
+    first = table.frame[:SCREENED_ROWS][numbers].to_numpy(float)
     whole = (np.isnan(first) | ((np.rint(first) == first) & (first >= 0))).all(axis=0)
-    repeats = (np.diff(first, axis=0) == 0).mean(axis=0)
-    possible = whole & (repeats < 1 - DISTINCT_TEXT)
+    steps = np.diff(np.sort(first, axis=0), axis=0)
+    distinct = (steps == 0).mean(axis=0) < 1 - DISTINCT_TEXT
+    rising = ~(np.diff(first, axis=0) < 0).any(axis=0)
+    # `_is_counter` accepts a median step of n / 23 at most, and a sample's steps are longer.
+    longest_step = max(n / MIN_MISSING_REPEATS, 2) * n / len(first)
+    dense = (steps > longest_step).mean(axis=0) < 0.5
+    possible = whole & distinct & (rising | dense)
     return {
         name
         for name, is_possible in zip(numbers, possible, strict=True)
