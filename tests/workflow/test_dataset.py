@@ -85,6 +85,12 @@ def test_identifiers():
         dataset({"x": X, "y": np.arange(N)})
 
 
+def test_an_invoice_number_on_several_lines_is_no_predictor():
+    lines = np.arange(120)
+    found = dataset({"InvoiceNo": 536365 + lines // 3, "x": np.sin(lines), "y": lines % 2})
+    assert found.roles.predictors == ["x"]
+
+
 def test_a_glob_that_covers_the_target_spares_it():
     found = dataset({"x": X, "g1": X * 2, "g2": X * 3}, target="g2", ignore="g*")
     assert found.roles.predictors == ["x"] and found.target.task == "regression"

@@ -88,6 +88,13 @@ def test_other_columns_of_levels_stay_predictors(random):
     assert "patient_id" in dataset(unrelated).roles.predictors
 
 
+def test_people_who_share_a_row_stay_together(random):
+    frame = visits(random)
+    again = frame[:6].assign(patient_id="entered twice")
+    groups = dataset(pd.concat([frame, again])).groups
+    assert groups[0] == groups[-1] and groups.max() == 59
+
+
 def test_an_empty_identifier_stands_alone(random):
     frame = visits(random)
     frame.loc[:5, "patient_id"] = None

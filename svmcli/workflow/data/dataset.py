@@ -157,6 +157,8 @@ def make_dataset(table: Table, settings: Settings) -> Dataset:
     if not given_split and roles.group is None:
         design = replace(design, sequence=find_sequence(columns, target, y, hashes))
         roles = replace(roles, stretches=design.sequence is not None)
+    elif not given_split and design.groups is not None and design.keeps_copies_together:
+        design = replace(design, groups=grouping.joined_by_copies(design.groups, hashes))
     return Dataset(table, roles, target, rows, columns, y, weights, hashes, design)
 
 

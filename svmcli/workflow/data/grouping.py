@@ -11,7 +11,7 @@ from svmcli.resampling.design import cut_stretches
 from svmcli.steps import Columns
 from svmcli.steps.category import Levels
 from svmcli.steps.molecules import parse_molecules
-from svmcli.workflow.data.identifiers import is_named_identifier, names_people
+from svmcli.workflow.data.identifiers import identifiers, is_named_identifier, names_people
 from svmcli.workflow.data.roles import Roles
 from svmcli.workflow.data.targets import Target
 
@@ -22,6 +22,8 @@ MIN_GROUPS_PER_CLASS = 3
 MIN_PERSON_AGREEMENT = 0.5
 # A shop or a product may be a fair predictor, unless its rows only repeat one target.
 MIN_OTHER_AGREEMENT = 0.98
+# A group of more than this share of the rows would fill a holdout by itself.
+MAX_JOINED_SHARE = 0.25
 
 # With a smaller share of repeated rows, keeping copies together costs nothing and is not weighed.
 MIN_REPEATED_SHARE = 0.25
@@ -50,7 +52,8 @@ def find_group_column(
         if name in roles.id or names_people(table, name):
             needed = MIN_PERSON_AGREEMENT
         elif is_named_identifier(table, name):
-            needed = MIN_OTHER_AGREEMENT
+            is_predictor = not identifiers(table, [name])
+            needed = MIN_OTHER_AGREEMENT if is_predictor else MIN_PERSON_AGREEMENT
         else:
             continue
         column = table.frame[name]
@@ -83,6 +86,24 @@ def _agreement(groups: np.ndarray, y: np.ndarray, target: Target) -> float:
         return 0.0
     agreement = float(1 - within / overall)
     return agreement if agreement > 2 / np.sqrt(pairs) else 0.0
+
+
+def joined_by_copies(groups: np.ndarray, hashes: np.ndarray) -> np.ndarray:
+    """Return the group codes after merging groups that hold the same row.
+
+    If that chains very many rows together, the repeats are common values, and groups stay apart.
+    """
+    _, first, copy_of = np.unique(hashes, return_index=True, return_inverse=True)
+    partners = groups[first][copy_of]
+    if (partners == groups).all():
+        return groups
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    count = groups.max() + 1
+    links = coo_array((np.ones(len(groups)), (groups, partners)), shape=(count, count))
+    joined = connected_components(links, directed=False)[1][groups]
+    return groups if np.bincount(joined).max() > MAX_JOINED_SHARE * len(groups) else joined
 
 
 def repeat_by_chance(

@@ -410,15 +410,3 @@ def _checked(hashes: np.ndarray) -> np.ndarray:
     if hashes.dtype != np.uint64 or hashes.ndim != 1:
         raise ValueError("the row hashes are not a list of 64-bit integers")
     return hashes
-
-
-def mostly_repeats(hashes: np.ndarray) -> bool:
-    return KnownRows.from_format_1(hashes, None).chance_repeats
-
-
-def find_rows(known: np.ndarray, hashes: np.ndarray) -> tuple[np.ndarray, bool]:
-    copies = np.searchsorted(known, hashes, "right") - np.searchsorted(known, hashes, "left")
-    if not mostly_repeats(known):
-        return copies > 0, bool(np.isin(known, hashes).all())
-    found = pd.Series(hashes).groupby(hashes).cumcount().to_numpy() < copies
-    return found, int(found.sum()) == len(known)

@@ -50,7 +50,7 @@ def identifiers(table: Table, names: list[str]) -> dict[str, str]:
     for name in dense:
         if is_unnamed(name) or _ROW_NAMES.fullmatch(name):
             found[name] = "row names"
-        elif is_named_identifier(table, name) and _is_distinct(table.frame[name], DISTINCT_IDS):
+        elif is_named_identifier(table, name) and _has_many_values(table.frame[name], name):
             found[name] = "named as one"
         elif kinds[name] == "text" and _is_distinct(table.frame[name], DISTINCT_TEXT):
             found[name] = "text that is nearly all distinct"
@@ -72,6 +72,13 @@ def is_named_identifier(table: Table, name: str) -> bool:
 def names_people(table: Table, name: str) -> bool:
     """Return whether the column is called `patient`, `subject_id`, `CustomerNo` or so."""
     return _PERSON.fullmatch(name) is not None and _holds_codes(table.frame[name])
+
+
+def _has_many_values(column: pd.Series, name: str) -> bool:
+    """Return whether a named identifier is no category. An invoice number may repeat by line."""
+    if _NUMBERED.fullmatch(name) and column.nunique() >= MIN_COUNTER_ROWS:
+        return True
+    return _is_distinct(column, DISTINCT_IDS)
 
 
 def _holds_codes(column: pd.Series) -> bool:

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from svmcli.errors import SvmError, listed, suggestion
-from svmcli.files.room import require_room
 from svmcli.files.table import Table
 from svmcli.workflow.data.identifiers import DISTINCT_TEXT, identifiers
 from svmcli.workflow.data.roles import Roles
@@ -344,13 +343,3 @@ def _positive(target: Target, sizes: dict[str, int], typed: str | None) -> int:
         why = "the later label" if first == second else "the rarer"
     log_info(f"positive class: {labels[code]}, {why} (--positive changes it)")
     return code
-
-
-def require_room_to_decide(target: Target, rows: int) -> None:
-    """Scoring and calibrating hold a value for each row and pair of classes, and copies of it."""
-    k = len(target.labels)
-    require_room(
-        3 * 8 * rows * target.pairs,
-        f"deciding between each two of {k} classes for {rows:,} rows",
-        "use fewer classes, or fewer rows to score or to calibrate on",
-    )
