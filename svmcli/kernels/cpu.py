@@ -38,6 +38,11 @@ class CpuOperator(KernelOperator):
     Nor does the memory budget: a value is the same whether it is computed or read from the cache.
     """
 
+    _packings: dict[tuple[Any, bool], PackedColumns]
+    _cache: RowCache | None
+    # The index of the operator that this one was taken from, and the rows that were taken.
+    _taken_from: tuple[Array, Array] | None
+
     def __init__(self, kernel: Kernel, data: Rows, control: Control) -> None:
         super().__init__(kernel, data, control)
         self._points = Points(kernel.measure, data, self.is_dense)
@@ -156,10 +161,9 @@ class CpuOperator(KernelOperator):
 
     def _forget_rows(self) -> None:
         super()._forget_rows()
-        self._packings: dict[tuple[Any, bool], PackedColumns] = {}
-        self._cache: RowCache | None = None
-        # The index of the operator that this one was taken from, and the rows that were taken.
-        self._taken_from: tuple[Array, Array] | None = None
+        self._packings = {}
+        self._cache = None
+        self._taken_from = None
 
     def _radii(self) -> Array | None:
         return self._points.radii[self.index] if self.is_dense else None

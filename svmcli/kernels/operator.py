@@ -62,6 +62,10 @@ class KernelOperator(ABC):
     each thread `take`s its own. Only `expand` may be called by several threads at once.
     """
 
+    _buffers: dict[str, Array]
+    _whole_block: Array | None
+    _error_bound: ErrorBound | None
+
     def __init__(self, kernel: Kernel, data: Rows, control: Control) -> None:
         self.kernel = kernel
         self.data = data
@@ -219,9 +223,9 @@ class KernelOperator(ABC):
 
     def _forget_rows(self) -> None:
         """Drop all that was prepared for the rows in `index`."""
-        self._buffers: dict[str, Array] = {}
-        self._whole_block: Array | None = None
-        self._error_bound: ErrorBound | None = None
+        self._buffers = {}
+        self._whole_block = None
+        self._error_bound = None
 
     def _fill_square(self, rows: Array | None, block: Array) -> None:
         """Write K[rows, rows] into the block, and finite values into its padding."""

@@ -20,6 +20,11 @@ def bessel(x, z, gamma, order, degree):
     return (dot(weights, [math.cos(r * math.cos(t)) for t in angles]) / sum(weights)) ** degree
 
 
+def matern(x, z, gamma):
+    r = math.sqrt(3) * gamma * math.dist(x, z)
+    return (1 + r) * math.exp(-r)
+
+
 def spline(x, z):
     return math.prod(
         1 + a * b + a * b * min(a, b) - (a + b) / 2 * min(a, b) ** 2 + min(a, b) ** 3 / 3
@@ -70,6 +75,7 @@ DEFINITIONS = {
     "rbf": lambda x, z, gamma: math.exp(-gamma * math.dist(x, z) ** 2),
     "sigmoid": lambda x, z, gamma, coef0: math.tanh(gamma * dot(x, z) + coef0),
     "laplace": lambda x, z, gamma: math.exp(-gamma * math.dist(x, z)),
+    "matern": matern,
     "anova": anova,
     "bessel": bessel,
     "spline": spline,
@@ -83,6 +89,8 @@ DEFINITIONS = {
 
 
 def value(name, x, z, normalize_kernel=False, **settings):
+    """Return the named kernel's value between two rows."""
+
     def plain(a, b):
         return DEFINITIONS[name](a, b, **settings)
 

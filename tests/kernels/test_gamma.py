@@ -1,9 +1,14 @@
+"""The rules that take gamma from the data."""
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.sparse import csr_array
 from scipy.spatial.distance import pdist
 
+from svmcli.control import Control
+from svmcli.kernels import make_kernel
+from svmcli.kernels.cpu import CpuOperator
 from svmcli.kernels.gamma import GAMMA_RULES, scale, sigest
 
 X = np.random.default_rng(0).poisson(0.8, (300, 12)) * np.linspace(1, 3, 12)
@@ -32,6 +37,18 @@ def test_row_order_and_rows_without_weight_do_not_matter(rule):
 @pytest.mark.parametrize("rows", [1, 5])
 def test_rows_that_are_all_alike_give_one(rule, rows):
     assert rule(np.full((rows, 2), 3.0)) == 1
+
+
+@pytest.mark.parametrize("rule", GAMMA_RULES)
+@pytest.mark.parametrize("name", ["rbf", "laplace", "matern", "bessel"])
+def test_a_rule_gives_the_same_kernel_values_in_any_unit_and_at_any_width(name, rule):
+    def values(rows):
+        kernel = make_kernel(name, rows, gamma=rule)
+        return CpuOperator(kernel, rows, Control()).block(np.arange(40))
+
+    rows = np.random.default_rng(0).normal(size=(40, 3))
+    np.testing.assert_allclose(values(rows * 1000), values(rows), atol=1e-9)
+    np.testing.assert_allclose(values(np.tile(rows, 50)), values(rows), atol=1e-9)
 
 
 def test_sigest_agrees_with_kernlab(shared):

@@ -9,10 +9,9 @@ from scipy.sparse import csr_array
 
 from svmcli.control import Control
 from svmcli.errors import SvmError
-from svmcli.kernels import KERNELS, expansion, kernel_name, make_kernel, strings
-from svmcli.kernels.blocks import PackedColumns, Points
-from svmcli.kernels.shapes import shape
-from svmcli.kernels.strings import LONGEST_SUBSEQUENCE_INPUT
+from svmcli.kernels import KERNELS, heuristics, kernel_name, make_kernel, strings
+from svmcli.kernels.cpu import CpuOperator
+from svmcli.kernels.strings import MAX_SUBSEQUENCE_LETTERS
 from tests.kernels.definitions import DEFINITIONS, value
 
 SETTINGS = {
@@ -36,7 +35,7 @@ CLOSE = {"rtol": 1e-9, "atol": 1e-9}
 
 @st.composite
 def cases(draw, name):
-    """A kernel, some rows, and the same rows as the kernel takes them."""
+    """Draw a kernel, some rows, and the same rows as the kernel takes them."""
     kind = KERNELS[name]
     count = draw(st.integers(1, 7))
     kernel = make_kernel(name, **{key: draw(SETTINGS[key], label=key) for key in kind.defaults})
@@ -50,11 +49,11 @@ def cases(draw, name):
 
 
 def block(kernel, vectors, X, path, jobs=None):
-    """(rows of X, vectors), as the expansion that has one vector for each output."""
+    """Return K (rows of X, vectors), as the expansion that has one vector for each output."""
     each = np.arange(vectors.shape[0])
     terms = [(each, np.eye(len(each)), each)]
     control = Control(jobs, compiled=path == "compiled")
-    return expansion.expand(kernel, vectors, terms, len(each), X, control)
+    return CpuOperator(kernel, vectors, control).expand(X, terms, len(each), control)
 
 
 def defined(kernel, X, Z):
@@ -83,7 +82,7 @@ def test_blocks_equal_the_definition(name, data):
 def test_the_diagonal_agrees_with_the_blocks(name, data):
     kernel, _, rows = data.draw(cases(name))
     X = kernel.measure.embed(rows)
-    diagonal = shape(kernel.measure.diagonal(X), *kernel.form)
+    diagonal = CpuOperator(kernel, X, Control()).diagonal()
     np.testing.assert_allclose(diagonal, block(kernel, X, X, "compiled").diagonal(), **CLOSE)
 
 
@@ -133,7 +132,7 @@ def test_mistakes_are_refused():
         make_kernel("linear", degree=2)
     with pytest.raises(SvmError, match="negative"):
         make_kernel("minmax").measure.embed(np.array([[1.0, -1.0]]))
-    long = np.array(["a" * (LONGEST_SUBSEQUENCE_INPUT + 1)], object)
+    long = np.array(["a" * (MAX_SUBSEQUENCE_LETTERS + 1)], object)
     with pytest.raises(SvmError, match="spectrum"):
         make_kernel("subsequence").measure.embed(long)
 
@@ -155,7 +154,7 @@ def test_subsequence_values_beyond_a_float_are_refused(text, settings, message):
 def test_subsequences_do_not_depend_on_how_the_calls_are_cut(monkeypatch):
     rows = np.array(["abcab", "", "bca", "ccabcaab", "ab"], object)
     kernel = make_kernel("subsequence", length=2)
-    monkeypatch.setattr(strings, "_STEPS_IN_A_CALL", 2 * 2 * 8**2)
+    monkeypatch.setattr(heuristics, "STRING_STEPS_PER_CALL", 2 * 2 * 8**2)
     X = kernel.measure.embed(rows)
     np.testing.assert_allclose(block(kernel, X, X, "numpy"), defined(kernel, rows, rows), **CLOSE)
 
@@ -166,19 +165,3 @@ def test_substrings_that_exceed_the_memory_are_refused(monkeypatch):
     count = sum(max(len(text) - size + 1, 0) for text in texts for size in range(1, 1001))
     with pytest.raises(SvmError, match=f"counting {count:,} substrings.*--up-to"):
         make_kernel("spectrum", length=1000, up_to=True).measure.embed(texts)
-
-
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("name", ["rbf", "poly"])
-@pytest.mark.parametrize("count", [1, 7, 64, 65, 137, 1500])
-def test_a_mirrored_block_is_the_plain_one_to_the_last_bit(count, name, dtype):
-    X = np.random.default_rng(0).normal(size=(count + 3, 9))
-    kernel = make_kernel(name, X)
-    index = np.arange(count) + 2
-    points = Points(kernel.measure, X)
-    panels = PackedColumns(points, index, dtype, Control(jobs=2))
-    plain, mirrored = np.full((2, count, panels.size), np.nan, dtype)
-    panels.fill(points, index, kernel.form, plain, np.arange(count))
-    panels.fill_square(kernel.form, mirrored)
-    np.testing.assert_array_equal(mirrored[:, :count], plain[:, :count])
-    assert np.isfinite(mirrored).all()
