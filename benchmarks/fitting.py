@@ -13,7 +13,7 @@ from benchmarks.datasets import arrays
 from benchmarks.timing import Table, chosen, fastest, measure, race
 from svmcli.control import Control
 from svmcli.kernels import make_kernel
-from svmcli.svm.estimate import seconds_a_value
+from svmcli.svm.estimate import seconds_per_value
 
 Case = tuple[str, int | None, str, dict[str, Any]]
 
@@ -122,7 +122,7 @@ def _compare(
         peer = fastest(timings)
         (support, answers) = ours.result
         least = (
-            seconds_a_value(make_kernel("rbf", X), X, Control()) * support * len(X) if floor else 0
+            seconds_per_value(make_kernel("rbf", X), X, Control()) * support * len(X) if floor else 0
         )
         table.row(
             *(name, f"{len(X):,} x {X.shape[1]}", ours, *peers.columns(timings)),

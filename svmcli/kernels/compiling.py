@@ -1,7 +1,8 @@
 """The one way in which this package asks numba to compile a function.
 
 This is the only file that uses numba's private parts, and pyproject.toml caps numba's version for
-their sake: its options for leaner code, and its cache, which has no public way to survive damage.
+their sake: its options for leaner code, and its cache, which has no public way to survive damage
+or to load without the compiler.
 """
 
 import logging
@@ -16,6 +17,7 @@ from typing import Any
 import numba
 from numba.core import event
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
 
@@ -58,6 +60,14 @@ class _TolerantCache(FunctionCache):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         self._cache_file: Any = _CheckedFiles(self._cache_file)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Load cached code without first setting up numba's compiler, which takes 0.15 s.
+
+        Machine code needs only the runtime. After a miss, the compiler sets itself up.
+        """
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
 
     def save_overload(self, signature: Any, result: Any) -> None:
         try:

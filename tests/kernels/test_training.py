@@ -33,7 +33,7 @@ def example(takes):
 
 
 def kernel_matrix(model, frame):
-    kernel = model.machine.spec.kernel
+    kernel = model.members[0].svm.params.kernel
     rows = prep(frame, model).iloc[:, :-1].to_numpy()
     if kernel.name == "precomputed":
         return rows
