@@ -23,6 +23,8 @@ COLUMN_ENCODING_SD = 0.5
 FEATURE_SD = 0.5
 # With fewer rows than this, the weights stay equal.
 MIN_ROWS = 10
+# The best cost of a hinge loss was measured to be near this multiple of the squared loss's root.
+HINGE_COST_FACTOR = 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +80,11 @@ class ColumnWeights(SupervisedStep):
             by_input[origin.columns[0]] += spread
         shares = np.array([*by_input.values()]) / (sum(by_input.values()) or 1)
         return cls(columns, np.sqrt(weights), [*by_input], shares, 1 / ridge)
+
+    def default_cost(self, loss: str) -> float:
+        """Return the cost that suits these weights under a loss, to three digits."""
+        cost = self.cost if loss == "squared" else HINGE_COST_FACTOR * self.cost**0.5
+        return float(f"{cost:.3g}")
 
     def apply(self, data: Columns, control: Control) -> Columns:
         with np.errstate(over="ignore"):
