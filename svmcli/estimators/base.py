@@ -87,7 +87,10 @@ class BaseSVM(BaseEstimator):
             else:
                 X, y = check_X_y(X, y, y_numeric=is_numeric, **_MATRIX_FORM)
         else:
-            if self._task == "novelty":
+            if _is_clean(X) and (self._task == "novelty" or _is_clean_target(y, len(X))):
+                self.n_features_in_ = X.shape[1]
+                vars(self).pop("feature_names_in_", None)
+            elif self._task == "novelty":
                 X = validate_data(self, X, **_MATRIX_FORM)
             else:
                 X, y = validate_data(self, X, y, y_numeric=is_numeric, **_MATRIX_FORM)
@@ -99,8 +102,12 @@ class BaseSVM(BaseEstimator):
 
     def _new_data(self, X: Any) -> Rows:
         """Return the checked matrix of rows to predict."""
-        check_is_fitted(self)
+        if "svm_" not in vars(self):
+            check_is_fitted(self, "svm_")
         if not callable(self.kernel):
+            is_unnamed = "feature_names_in_" not in vars(self)
+            if is_unnamed and _is_clean(X) and X.shape[1] == self.n_features_in_:
+                return X
             return _canonical(validate_data(self, X, reset=False, **_MATRIX_FORM))
         values = check_array(self.kernel(X, self._kernel_rows), **_MATRIX_FORM)
         if values.shape[1] != self.shape_fit_[0]:
@@ -185,6 +192,23 @@ class BaseSVM(BaseEstimator):
         tags.input_tags.pairwise = self.kernel == "precomputed"
         tags.input_tags.sparse = True
         return tags
+
+
+def _is_clean(X: Any) -> bool:
+    """Return whether scikit-learn's checks would pass X as it is. They cost as much as a small fit."""
+    is_matrix = type(X) is np.ndarray and X.ndim == 2 and X.size > 0
+    return is_matrix and X.dtype == np.float64 and X.flags.c_contiguous and _is_finite(X)
+
+
+def _is_clean_target(y: Any, n_rows: int) -> bool:
+    if type(y) is not np.ndarray or y.shape != (n_rows,):
+        return False
+    return y.dtype.kind in "iubU" or (y.dtype.kind == "f" and _is_finite(y))
+
+
+def _is_finite(values: Array) -> bool:
+    with np.errstate(over="ignore", invalid="ignore"):
+        return bool(np.isfinite(values.sum()))
 
 
 def _canonical(X: Any) -> Rows:

@@ -37,7 +37,11 @@ class PairBatch:
     @cached_property
     def problem_of(self) -> Array:
         """The problem (entries,) that each entry belongs to."""
-        return np.repeat(np.arange(len(self.pairs)), np.diff(self.edges))
+        return np.arange(len(self.pairs)).repeat(self.edges[1:] - self.edges[:-1])
+
+    def per_entry(self, values: Array) -> Array:
+        """Return values (costs, problems) as an array that broadcasts to (costs, entries)."""
+        return values if len(self.pairs) == 1 else values.take(self.problem_of, axis=1)
 
     def weights_with(self, class_weight: tuple[float, ...] | None) -> Array:
         """Return the entries' weights, multiplied by the weights of their classes."""
@@ -46,19 +50,19 @@ class PairBatch:
         own_class = self.classes[self.problem_of, (self.y < 0).astype(np.intp)]
         return self.weights * np.array(class_weight)[own_class]
 
-    @cached_property
-    def coef_rows(self) -> Array:
-        """The row (entries,) of `FittedSVM.coef` that holds each entry's coefficient."""
+    def coef_rows(self, entries: Array) -> Array:
+        """Return the rows of `FittedSVM.coef` that hold these entries' coefficients."""
         if self.classes is None:
-            return np.zeros(len(self.index), np.intp)
-        first, second = self.classes[self.problem_of].T
-        return np.where(self.y > 0, second - 1, first)
+            return np.zeros(len(entries), np.intp)
+        classes = self.classes if len(self.pairs) == 1 else self.classes[self.problem_of[entries]]
+        return np.where(self.y[entries] > 0, classes[:, 1] - 1, classes[:, 0])
 
 
 @dataclass(frozen=True)
 class BatchPlan:
     """The rows and class pairs of a batch. Its entries, which take far more memory, come later.
 
+    rows: in the order of the training set if there is one problem, and otherwise by class.
     classes: (problems, 2), or None if there are no classes.
     """
 
@@ -73,18 +77,22 @@ class BatchPlan:
             edges = np.array([0, len(rows)])
             index = np.arange(len(rows))
             return PairBatch(rows, None, np.zeros(1, np.intp), edges, index, targets, weights[rows])
-        codes = y[rows]
         first, second = self.classes.T
-        problem_of, index = np.nonzero((codes == first[:, None]) | (codes == second[:, None]))
-        return PairBatch(
-            rows,
-            self.classes,
-            pairs=pair_index(first, second, n_classes),
-            edges=np.searchsorted(problem_of, np.arange(len(first) + 1)),
-            index=np.ascontiguousarray(index),
-            y=np.where(codes[index] == first[problem_of], 1.0, -1.0),
-            weights=weights[rows[index]],
-        )
+        codes = y[rows]
+        if len(first) == 1:
+            edges = np.array([0, len(rows)])
+            index = np.arange(len(rows))
+            signs = np.where(codes == first[0], 1.0, -1.0)
+        else:
+            # A problem is two runs of rows, one for each of its classes.
+            starts = np.searchsorted(codes, self.classes.ravel())
+            lengths = np.searchsorted(codes, self.classes.ravel(), side="right") - starts
+            ends = np.cumsum(lengths)
+            edges = np.concatenate([[0], ends[1::2]])
+            index = np.arange(ends[-1]) + np.repeat(starts + lengths - ends, lengths)
+            signs = np.repeat(np.tile([1.0, -1.0], len(first)), lengths)
+        pairs = pair_index(first, second, n_classes)
+        return PairBatch(rows, self.classes, pairs, edges, index, signs, weights[rows][index])
 
 
 def plan_batches(
@@ -109,7 +117,9 @@ def plan_batches(
         if pairs:
             codes = left if left is right else left + right
             rows = np.concatenate([members[code] for code in codes])
-            plans.append(BatchPlan(np.sort(rows, kind="stable"), np.array(pairs)))
+            if len(pairs) == 1:
+                rows.sort(kind="stable")
+            plans.append(BatchPlan(rows, np.array(pairs)))
     return plans
 
 

@@ -310,7 +310,7 @@ def _in_blocks(
     score: Callable[[slice, Control], Array], n_rows: int, n_outputs: int, control: Control
 ) -> Array:
     """Return the results (..., rows, m) of `score`, for blocks of rows that fit in memory."""
-    step = max(heuristics.MIN_BLOCK_ROWS, heuristics.MAX_BLOCK_VALUES // n_outputs)
+    step = heuristics.block_rows(n_outputs)
     if n_rows <= step:
         return score(slice(None), control)
     blocks = [slice(start, start + step) for start in range(0, n_rows, step)]

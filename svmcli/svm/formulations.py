@@ -140,7 +140,7 @@ class Formulation:
         intercept = multipliers[..., 0] if dual.group is None else multipliers.mean(axis=-1)
         n_entries = len(batch.index)
         kernel_sums = (dual.linear_term - solved.gradient)[:, :n_entries]
-        fitted = kernel_sums + intercept[:, batch.problem_of]
+        fitted = kernel_sums + batch.per_entry(intercept)
         if self.variables_per_row > 1:
             b = b.reshape(len(b), -1, n_entries).sum(axis=1)
         return BatchSolution(b, fitted, intercept, objective, solved.converged, solved.iterations)
@@ -200,8 +200,8 @@ class NuSVC(Formulation):
         margin = np.where(margin > 0, margin, 1)
         return replace(
             raw,
-            coef=raw.coef / margin[:, batch.problem_of],
-            fitted=raw.fitted / margin[:, batch.problem_of],
+            coef=raw.coef / batch.per_entry(margin),
+            fitted=raw.fitted / batch.per_entry(margin),
             intercept=raw.intercept / margin,
             objective=raw.objective / margin**2,
         )

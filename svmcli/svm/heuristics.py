@@ -17,7 +17,7 @@ MAX_CLASSES_IN_GROUP = 16
 # Decision values in one block of rows that is reduced (16 MB of float64).
 MAX_BLOCK_VALUES = 2**21
 # Rows in such a block, at least: fewer would leave the kernel's SIMD tiles part empty.
-MIN_BLOCK_ROWS = 32
+MIN_BLOCK_ROWS = 64
 # Bytes for each value of a block, counting the copies that the product and the reduction make.
 BYTES_PER_BLOCK_VALUE = 32
 # SVMs x pairs that one product scores, so that the smallest block stays within the limit above.
@@ -28,6 +28,11 @@ MIN_TWO_PASS_WORK = 1e8
 MAX_TEMPORARY_WEIGHTS = 2**24
 # Bytes that sparse storage must save a model, since loading it costs the import of scipy.
 MIN_SPARSE_SAVING_BYTES = 2**20
+
+
+def block_rows(n_outputs: int) -> int:
+    """Return the rows in one block of decision values, as a whole number of tiles."""
+    return MIN_BLOCK_ROWS * max(1, MAX_BLOCK_VALUES // n_outputs // MIN_BLOCK_ROWS)
 
 
 def weights_are_cheaper(n_weights: int, n_kernel_values: int) -> bool:

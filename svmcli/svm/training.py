@@ -257,7 +257,7 @@ def _solve_batch(
     data = family.data
     batch = plan.build(data.y, data.weights, data.n_classes)
     variables_per_row = formulation_of(family.kernels[0][0][0]).variables_per_row
-    rows = np.tile(batch.rows, variables_per_row)
+    rows = np.concatenate([batch.rows] * variables_per_row)
     operator = family.operator.take(rows, control, len(family.kernels))
     results: list[_BatchResult | SvmError] = []
     for paths in family.kernels:
@@ -279,7 +279,7 @@ def _keep(
     if matrix.landmarks is None:
         kept = np.flatnonzero(solution.coef.any(axis=0))
         coef = solution.coef[:, kept]
-        coef_rows = batch.coef_rows[kept]
+        coef_rows = batch.coef_rows(kept)
         vectors = batch.rows[batch.index[kept]]
     else:
         # Variables that stand for one row have the same features, so the first can carry their sum.
@@ -310,7 +310,7 @@ def _assemble(
     """Join the batches' results into one SVM for each cost of a path."""
     data = family.data
     constants = missing_class_intercepts(data.y, data.weights, data.n_classes)
-    intercept = np.tile(constants, (len(path), 1))
+    intercept = constants[None].repeat(len(path), axis=0)
     objective = np.zeros(intercept.shape)
     iterations = np.zeros(intercept.shape, int)
     converged = np.full(len(path), len(parts) == family.n_batches)
@@ -403,7 +403,7 @@ class Outcome:
 
 
 def train(X, y, spec, weights=None, control=None, n_classes=None):  # type: ignore[no-untyped-def]  # noqa
-    return fit_svm(X, y, weights, spec, control, n_classes, keep_vectors=True)
+    return fit_svm(X, y, weights, spec, control, n_classes)
 
 
 def decide_many(X, y, specs, X_new, weights=None, control=None, n_classes=None):  # type: ignore[no-untyped-def]  # noqa
