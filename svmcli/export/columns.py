@@ -23,7 +23,7 @@ class GraphColumns:
         self.exclusions: list[Tensor] = []
         self._places: dict[str, tuple[Tensor, int]] = {}
         self._widths: dict[Tensor, int] = {}
-        for name, kind in recipe.inputs.items():
+        for name, kind in recipe.needed_inputs.items():
             if kind in (CATEGORY, TEXT):
                 self.categories[name] = inputs[name]
             else:

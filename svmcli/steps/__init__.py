@@ -1,4 +1,4 @@
-"""Recipes: steps that are learned on training rows and turn a table into the SVM's matrix."""
+"""A recipe's steps are learned on training rows, and turn a table into the SVM's matrix."""
 
 from svmcli.steps.catalog import STEPS
 from svmcli.steps.columns import Columns

@@ -16,6 +16,7 @@ from svmcli.steps.power import BoxCox, YeoJohnson
 from svmcli.steps.ramps import Ramps
 from svmcli.steps.relabel import Novel, Other, Unknown
 from svmcli.steps.rescale import Normalize, Range
+from svmcli.steps.rfe import Rfe
 from svmcli.steps.step import Step
 from svmcli.steps.target_encode import TargetEncode
 from svmcli.steps.tfidf import Tfidf
@@ -35,6 +36,7 @@ _ALL: tuple[type[Step], ...] = (
     Nzv,
     Corr,
     Lincomb,
+    Rfe,
     YeoJohnson,
     BoxCox,
     Log,

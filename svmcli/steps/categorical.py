@@ -1,4 +1,4 @@
-"""Numbers that are really labels."""
+"""The step for numbers that are really labels."""
 
 from svmcli.control import Control
 from svmcli.steps.category import Category

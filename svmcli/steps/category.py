@@ -1,5 +1,6 @@
 """A column of text as integer codes, with work on its distinct values shared between folds."""
 
+import math
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
@@ -8,47 +9,51 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from svmcli.control import Control
+
 Result = TypeVar("Result")
 
 
 class Levels:
-    """Distinct texts, sorted. All subsets of a table's rows share one such object.
+    """The sorted distinct texts of a column, with a cache of what was computed from them.
 
-    So it may hold texts that a fold's training rows lack: learn from `Category.counts`.
+    All subsets of a table's rows share one such object. It may therefore hold texts that a fold's
+    training rows lack, so a step learns from `Category.counts`.
     """
 
     def __init__(self, texts: list[str]) -> None:
         self.texts = texts
-        self._derived: dict[Hashable, Any] = {}
+        self._cache: dict[Hashable, Any] = {}
         self._lock = threading.RLock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Levels, (self.texts,)
 
-    def derive(self, work: Callable[..., Result], *arguments: Hashable) -> Result:
-        """`work(self, *arguments)`, computed once however many folds and threads ask."""
+    def cached(self, work: Callable[..., Result], control: Control, *arguments: Hashable) -> Result:
+        """Return `work(self, control, *arguments)`, computed once for all folds and threads."""
         with self._lock:
-            if (work, arguments) not in self._derived:
-                self._derived[work, arguments] = work(self, *arguments)
-            return self._derived[work, arguments]
+            if (work, arguments) not in self._cache:
+                self._cache[work, arguments] = work(self, control, *arguments)
+            return self._cache[work, arguments]
 
 
 @dataclass(frozen=True, eq=False)
 class Category:
-    """codes: (rows,) positions in `levels.texts`, or -1 for a gap."""
+    """A column of categories. `codes` (rows,) are positions in `levels.texts`, or -1 for a gap."""
 
     codes: np.ndarray
     levels: Levels
 
     @classmethod
     def from_numbers(cls, values: np.ndarray) -> "Category":
+        """Return a category with a level for each distinct number."""
         distinct, codes = np.unique(values + 0.0, return_inverse=True)  # -0.0 + 0.0 is 0.0
-        labels = [None if x != x else repr(x).removesuffix(".0") for x in distinct.tolist()]
+        labels = [None if math.isnan(x) else repr(x).removesuffix(".0") for x in distinct.tolist()]
         return cls.from_labels(codes, labels)
 
     @classmethod
     def from_labels(cls, codes: np.ndarray, labels: Sequence[str | None]) -> "Category":
-        """Row i is `labels[codes[i]]`. Labels may repeat, and None is a gap."""
+        """Return the category whose row i is `labels[codes[i]]`. None is a gap."""
         texts = sorted({label for label in labels if label is not None})
         return cls(positions(labels, texts)[codes], Levels(texts))
 
@@ -56,28 +61,29 @@ class Category:
         return Category(self.codes[rows], self.levels)
 
     def counts(self) -> np.ndarray:
-        """(levels,) rows at each level."""
+        """Return the number of rows at each level."""
         return np.bincount(self.codes + 1, minlength=len(self.levels.texts) + 1)[1:]
 
     def seen(self) -> dict[str, int]:
-        """The levels that occur, in order, with their counts."""
+        """Return the levels that occur, in order, with their counts."""
         pairs = zip(self.levels.texts, self.counts().tolist(), strict=True)
         return {text: count for text, count in pairs if count}
 
     def codes_in(self, known: Sequence[str]) -> np.ndarray:
-        """(rows,) positions in `known`: -1 for a gap, and `len(known)` for any other level."""
+        """Return each row's position in `known`: -1 for a gap, `len(known)` for another level."""
         found = positions(self.levels.texts, known)
         return np.append(np.where(found < 0, len(known), found), -1)[self.codes]
 
     def renamed(self, rename: Callable[[str], str], gap: str | None = None) -> "Category":
+        """Return the category with each level renamed, and with `gap` as the level of its gaps."""
         return Category.from_labels(self.codes, [*map(rename, self.levels.texts), gap])
 
     def texts(self, gap: str | None = None) -> np.ndarray:
-        """(rows,) of str."""
+        """Return each row's level, or `gap`, as an array of objects."""
         return np.array([*self.levels.texts, gap], dtype=object)[self.codes]
 
 
 def positions(wanted: Sequence[Hashable], known: Sequence[Hashable]) -> np.ndarray:
-    """Where each of `wanted` stands in `known`, or -1."""
+    """Return where each of `wanted` stands in `known`, or -1."""
     index = dict(zip(known, range(len(known)), strict=True))
     return np.fromiter(map(index.get, wanted, repeat(-1)), np.intp, len(wanted))

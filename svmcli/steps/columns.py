@@ -1,4 +1,4 @@
-"""A table as the steps see it: a few numpy blocks, never changed in place."""
+"""A table as the steps see it: a few NumPy blocks, which are never changed in place."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -15,22 +15,25 @@ SPARSE = "sparse"
 CATEGORY = "categorical"
 TEXT = "text"
 DATE = "date"
+# A block of this many float64 cells (512 KB) stays in the CPU's cache.
 CACHED_CELLS = 1 << 16
 
 
 @dataclass(frozen=True, eq=False)
 class Columns:
-    """Convert a table once with `Columns.of`, and give each fold `take(rows)`.
+    """The typed columns of a table, which recipe steps take and return.
 
-    The folds then share all work that depends on one cell alone, such as splitting text into
-    words or parsing a molecule, and threads may use them at the same time.
+    Convert a table once with `Columns.of`, and give each fold `take(rows)`. The folds then share
+    all work that depends on one cell alone, such as splitting text into words or parsing a
+    molecule, and threads may use them at the same time.
 
     kinds: the kind of each column, in the table's order. TEXT is a category kept for a text step.
     numbers: (number_names, rows), so that each column is contiguous. Dates are in it too, as
         seconds since 1970.
     sparse: a csr_array (rows, sparse_names), or None.
-    usable: (rows,) False once a step has given a row up.
+    usable: (rows,) False once a step has left a row out.
     rows, where: `where(rows[i], column)` is the place of row i in its file.
+    notes: what the steps so far have to tell the user.
     """
 
     kinds: dict[str, str]
@@ -47,6 +50,7 @@ class Columns:
 
     @classmethod
     def of(cls, table: "Table | Columns") -> "Columns":
+        """Return the columns of a table, or the argument itself if it is converted already."""
         if isinstance(table, Columns):
             return table
         frame = table.frame
@@ -78,7 +82,7 @@ class Columns:
         return len(self.rows)
 
     def take(self, rows: np.ndarray) -> "Columns":
-        """The rows with these indices, or those where this mask is true."""
+        """Return the rows with these indices, or those where this mask is true."""
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows
         return replace(
             self,
@@ -90,13 +94,15 @@ class Columns:
         )
 
     def named(self, *kinds: str) -> list[str]:
+        """Return the names of the columns of these kinds, in the table's order."""
         return [name for name, kind in self.kinds.items() if kind in kinds]
 
     def place(self, row: int, column: str) -> str:
+        """Return where a cell is in its file, for a message."""
         return self.where(int(self.rows[row]), column)
 
     def values(self, names: list[str]) -> np.ndarray:
-        """(names, rows) floats, not to be written to. A category gives its codes; a gap is NaN."""
+        """Return (names, rows) floats, for reading only. A category gives codes; a gap is NaN."""
         if names == self.number_names:
             return self.numbers
         found = positions(names, self.number_names)
@@ -105,7 +111,8 @@ class Columns:
             return self.numbers[slice(found[0], found[-1] + 1) if adjacent else found]
         block = np.empty((len(names), len(self)))
         block[found >= 0] = self.numbers[found[found >= 0]]
-        if sparse := [place for place, name in enumerate(names) if self.kinds[name] == SPARSE]:
+        sparse = [place for place, name in enumerate(names) if self.kinds[name] == SPARSE]
+        if sparse:
             block[sparse] = self.matrix([names[place] for place in sparse]).T.toarray()
         for place, name in enumerate(names):
             if name in self.categories:
@@ -114,58 +121,61 @@ class Columns:
         return block
 
     def pieces(self, names: list[str]) -> Iterator[np.ndarray]:
-        """`values(names)` a few columns at a time, so that temporary arrays stay in the cache."""
+        """Yield `values(names)` a few columns at a time, so that temporaries stay in the cache."""
         values = self.values(names)
         return (values[part] for part in spans(len(names), CACHED_CELLS // max(len(self), 1)))
 
     def matrix(self, names: list[str]) -> Any:
-        """(rows, names) of numeric columns: a csr_array if any is sparse, else an array."""
+        """Return numeric columns as (rows, names): a csr_array if any is sparse, else an array."""
         if self.sparse is None or SPARSE not in map(self.kinds.get, names):
             return self.values(names).T
         from scipy.sparse import csr_array, hstack
 
-        whole = self.sparse
-        order = self.sparse_names
-        if names != order and (dense := [name for name in names if self.kinds[name] != SPARSE]):
-            whole = hstack([csr_array(self.values(dense).T), whole], format="csr")
-            order = dense + order
-        return whole if names == order else whole[:, positions(names, order)]
+        if names == self.sparse_names:
+            return self.sparse
+        dense, _ = self.by_storage(names)
+        joined = self.sparse
+        if dense:
+            joined = hstack([csr_array(self.values(dense).T), joined], format="csr")
+        order = dense + self.sparse_names
+        return joined if names == order else joined[:, positions(names, order)]
 
     def complete(self, names: list[str]) -> np.ndarray:
-        """(rows,) whether a row has a value in each of these columns."""
+        """Return (rows,), whether a row has a value in each of these columns."""
         dense, sparse = self.by_storage(names)
-        whole = np.isfinite(self.values(dense)).all(axis=0)
+        is_complete = np.isfinite(self.values(dense)).all(axis=0)
         if sparse and not np.isfinite(self.sparse.data).all():
             cells = self.matrix(sparse).tocoo()
-            whole[cells.row[~np.isfinite(cells.data)]] = False
-        return whole
+            is_complete[cells.row[~np.isfinite(cells.data)]] = False
+        return is_complete
 
     def complete_matrix(self, names: list[str]) -> Any:
-        """`matrix` of the rows that have no gap in these columns."""
-        whole = self.complete(names)
-        if not whole.any():
+        """Return `matrix` for the rows that have no gap in these columns."""
+        is_complete = self.complete(names)
+        if not is_complete.any():
             raise SvmError("every row has a gap", self.source, "put an imputation step before it")
-        return (self if whole.all() else self.take(whole)).matrix(names)
+        return (self if is_complete.all() else self.take(is_complete)).matrix(names)
 
     def by_storage(self, names: list[str]) -> tuple[list[str], list[str]]:
-        """The names of the dense columns, and those of the sparse ones."""
+        """Return the names of the dense columns, and those of the sparse ones."""
         if self.sparse is None:
             return names, []
         sparse = [name for name in names if self.kinds[name] == SPARSE]
         return [name for name in names if self.kinds[name] != SPARSE], sparse
 
     def without(self, names: Sequence[str]) -> "Columns":
-        gone = set(names)
-        if not gone:
+        """Return the columns less those named, which need not be present."""
+        dropped = set(names)
+        if not dropped:
             return self
-        numbers = [name for name in self.number_names if name not in gone]
-        sparse = [name for name in self.sparse_names if name not in gone]
+        numbers = [name for name in self.number_names if name not in dropped]
+        sparse = [name for name in self.sparse_names if name not in dropped]
         return replace(
             self,
-            kinds={name: kind for name, kind in self.kinds.items() if name not in gone},
+            kinds={name: kind for name, kind in self.kinds.items() if name not in dropped},
             number_names=numbers,
             numbers=self.values(numbers),
-            categories={name: c for name, c in self.categories.items() if name not in gone},
+            categories={name: c for name, c in self.categories.items() if name not in dropped},
             sparse_names=sparse,
             sparse=self.matrix(sparse) if sparse else None,
         )
@@ -186,6 +196,7 @@ class Columns:
         )
 
     def with_categories(self, columns: Mapping[str, Category]) -> "Columns":
+        """Add or replace categories. A numeric column of the same name is removed."""
         if not columns:
             return self
         rest = self.without([name for name in columns if name not in self.categories])
@@ -206,12 +217,12 @@ class Columns:
         )
 
     def noting(self, notes: Sequence[str], unusable: np.ndarray | None = None) -> "Columns":
-        """With more notes, and without the use of the rows in the mask `unusable`."""
+        """Return the columns with these notes added, and the rows in `unusable` left out."""
         usable = self.usable if unusable is None else self.usable & ~unusable
         return replace(self, notes=(*self.notes, *notes), usable=usable)
 
     def fresh_names(self, wanted: list[str]) -> list[str]:
-        """Names for new columns: those wanted, with `_2`, `_3`, ... on any that is taken."""
+        """Return the wanted names for new columns, with `_2`, `_3`, ... on any that is taken."""
         if len(set(wanted)) == len(wanted) and self.kinds.keys().isdisjoint(wanted):
             return wanted
         taken = set(self.kinds)
@@ -228,13 +239,13 @@ class Columns:
 
 
 def spans(count: int, size: int) -> list[slice]:
-    """Consecutive slices of `size` items, or of one if that is more, that cover `count`."""
+    """Return consecutive slices that cover `count` items, each of `size` items and at least one."""
     size = max(size, 1)
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
 def _category(column: Any) -> Category:
-    """From a pandas Categorical, less the levels that it does not use."""
+    """Convert a pandas Categorical, leaving out the levels that it does not use."""
     codes = column.codes.astype(np.intp)
     used = np.bincount(codes + 1, minlength=len(column.categories) + 1)[1:] > 0
     if used.all():

@@ -10,18 +10,24 @@ from svmcli.blas import serial_blas
 from svmcli.control import Control
 from svmcli.steps.columns import NUMBER, SPARSE, Columns, spans
 from svmcli.steps.setting import Setting
-from svmcli.steps.statistics import mean_and_sd
-from svmcli.steps.step import Filter
+from svmcli.steps.statistics import mean_and_sd, sparse_extremes
+from svmcli.steps.step import Filter, require_time
 
-_ROUNDING = 1e-11  # closer values are equal, so that the size of the blocks decides nothing
-_WIDEST_BLOCK = 1024
-_BYTES_PER_CELL = 80  # the ten or so arrays that a block has alive at once
+# Correlations closer than this count as equal, so that the size of the blocks decides nothing.
+_ROUNDING = 1e-11
+# Columns in a block of the correlation matrix. A wider one multiplies no faster.
+_MAX_BLOCK_COLUMNS = 1024
+# A block has about ten float64 arrays alive at once.
+_BYTES_PER_CELL = 80
+# Cells of the data in one product, which then takes well under a second between time checks.
+_MAX_BLOCK_CELLS = 1 << 23
 
 
 class Corr(Filter):
     """Of each highly correlated pair, drop the column that is more correlated with all others.
 
-    One pass: a tie drops the earlier column, and a pair counts even if one member already goes.
+    It makes one pass, so a pair counts even if one of its columns is dropped for another pair.
+    A tie drops the earlier column.
     """
 
     name = "corr"
@@ -36,25 +42,25 @@ class Corr(Filter):
         matrix = data.matrix(columns)
         width = len(columns)
         cells = control.budget // _BYTES_PER_CELL
-        size = min(_WIDEST_BLOCK, isqrt(cells))
+        size = min(_MAX_BLOCK_COLUMNS, isqrt(cells))
         if isinstance(matrix, np.ndarray):
-            size = min(size, cells // len(data))
-        only = list(_blocks(matrix, size, control)) if width <= size else None
+            size = min(size, min(cells, _MAX_BLOCK_CELLS) // len(data))
+        single_block = list(_blocks(matrix, size, control)) if width <= size else None
         mean = np.zeros(width)
-        for left, right, block in only or _blocks(matrix, size, control):
+        for left, right, block in single_block or _blocks(matrix, size, control):
             mean[left] += block.sum(axis=1) / width
             mean[right] += block.sum(axis=0) / width
         strongest = np.zeros(width)
         partner = np.zeros(width, np.intp)
-        for left, right, block in only or _blocks(matrix, size, control):
+        for left, right, block in single_block or _blocks(matrix, size, control):
             i, j = np.nonzero(block > settings.threshold + _ROUNDING)
             strength = block[i, j]
             i = i + left.start
             j = j + right.start
-            goes = np.where(mean[j] > mean[i] + _ROUNDING, j, i)
-            np.maximum.at(strongest, goes, strength)
-            best = strength == strongest[goes]
-            partner[goes[best]] = (i + j - goes)[best]
+            dropped = np.where(mean[j] > mean[i] + _ROUNDING, j, i)
+            np.maximum.at(strongest, dropped, strength)
+            best = strength == strongest[dropped]
+            partner[dropped[best]] = (i + j - dropped)[best]
         return cls.dropping(
             {
                 columns[i]: f"absolute correlation {strongest[i]:.3f} with {columns[partner[i]]}"
@@ -64,31 +70,39 @@ class Corr(Filter):
 
 
 def _blocks(matrix: Any, size: int, control: Control) -> Iterator[tuple[slice, slice, np.ndarray]]:
-    """Absolute correlations above the diagonal, a block at a time; 0 where undefined."""
+    """Yield the absolute correlations above the diagonal in blocks, with 0 where undefined."""
     dense = isinstance(matrix, np.ndarray)
-    matrix = matrix if dense else matrix.tocsc()
+    matrix = matrix if dense else _scaled_to_one(matrix).tocsc()
     parts = spans(matrix.shape[1], size)
 
     def piece(part: slice) -> Any:
-        return _standardised(matrix[:, part]) if dense else matrix[:, part]
+        return _standardized(matrix[:, part]) if dense else matrix[:, part]
 
     for index, left in enumerate(parts):
         a = piece(left)
         for right in parts[index:]:
-            control.expired()
+            require_time(control)
             with serial_blas(), np.errstate(all="ignore"):
                 block = _correlations(a, a if right == left else piece(right))
             yield left, right, np.triu(block, 1) if right == left else block
 
 
-def _standardised(block: np.ndarray) -> np.ndarray:
-    """Centred and scaled first, so that the sums of squares do not cancel."""
+def _scaled_to_one(matrix: Any) -> Any:
+    """Return a csr_array with each column's largest size 1, so that its squares stay finite."""
+    sizes = np.abs(sparse_extremes(matrix)).max(axis=0)
+    scaled = matrix.copy()
+    scaled.data /= np.where(sizes > 0, sizes, 1)[scaled.indices]
+    return scaled
+
+
+def _standardized(block: np.ndarray) -> np.ndarray:
+    """Return the columns centred and scaled, so that their sums of squares do not cancel."""
     mean, sd = mean_and_sd(block.T)
     return (block - mean) / np.where(sd > 0, sd, 1)
 
 
 def _correlations(a: Any, b: Any) -> np.ndarray:
-    """|Pearson's r| between the columns of `a` and of `b`, on the rows that each pair has."""
+    """Return |Pearson's r| between the columns of `a` and of `b`, on the rows that a pair has."""
     if isinstance(a, np.ndarray) and (np.isnan(a).any() or np.isnan(b).any()):
         has_a = (~np.isnan(a)).astype(float)
         has_b = (~np.isnan(b)).astype(float)

@@ -26,6 +26,7 @@ def default_recipe(
     text: Sequence[str] = (),
     smiles: Sequence[str] = (),
     ramps: bool = False,
+    max_features: int | None = None,
     weights: bool = False,
 ) -> list[StepSpec]:
     """Return the steps for these options, and for a kernel with this name and `KernelType.takes`.
@@ -62,6 +63,9 @@ def default_recipe(
         steps.append(step_spec("corr", threshold=corr))
     if lincomb:
         steps.append(step_spec("lincomb"))
+    if max_features is not None:
+        ranking_kernel = "linear" if kernel == "linear" else "rbf"
+        steps.append(step_spec("rfe", max_features=max_features, kernel=ranking_kernel))
     if weights:
         steps.append(step_spec("column_weights", kernel=kernel))
     return steps

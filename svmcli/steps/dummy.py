@@ -1,4 +1,4 @@
-"""Indicators for categories."""
+"""The step that gives each level of a category an indicator."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -12,6 +12,7 @@ from svmcli.steps.relabel import unseen_notes
 from svmcli.steps.setting import Setting
 from svmcli.steps.step import Expansion, TidyRow
 
+# Each indicator is a dense column, so their number bounds the time and memory of a fit.
 DEFAULT_MAX_LEVELS = 100
 
 
@@ -42,7 +43,7 @@ class Dummy(Expansion):
     slots: list[list[int]]
 
     def __post_init__(self) -> None:
-        """A saved step is checked here, since a trial row meets only one level of each column."""
+        """Raise ValueError for a damaged model, whose levels and indicators disagree."""
         for _, outputs, levels, slots in self._by_column():
             for level, slot in zip(levels, slots, strict=True):
                 if not isinstance(level, str) or slot not in range(-1, len(outputs)):
@@ -51,12 +52,12 @@ class Dummy(Expansion):
     @classmethod
     def learn(cls, data: Columns, columns: list[str], control: Control, settings: Any) -> Self:
         counts = [data.categories[name].seen() for name in columns]
-        plans = [_plan(seen, settings.max_levels, settings.one_hot) for seen in counts]
+        plans = [_indicators(seen, settings.max_levels, settings.one_hot) for seen in counts]
         outputs = cls.output_names(data, columns, [labels for labels, _ in plans])
         return cls(columns, outputs, [list(seen) for seen in counts], [slots for _, slots in plans])
 
     def apply(self, data: Columns, control: Control) -> Columns:
-        names = [name for outputs in self.outputs for name in outputs]
+        names = self.all_outputs()
         require_room(
             2 * 8 * len(names) * len(data),  # the block, and the matrix that is made from it
             f"making {len(names):,} indicators for {len(data):,} rows",
@@ -90,20 +91,25 @@ class Dummy(Expansion):
         ]
 
     def remarks(self) -> list[str]:
-        return [
-            f"column {name} has {len(slots)} levels, so the rarest {shared} share the indicator "
-            f"{outputs[-1]}; max_levels of the step dummy changes that"
-            for name, outputs, _, slots in self._by_column()
-            if (shared := slots.count(len(outputs) - 1)) > 1
-        ]
+        notes = []
+        for name, outputs, _, slots in self._by_column():
+            n_pooled = slots.count(len(outputs) - 1)
+            if n_pooled > 1:
+                notes.append(
+                    f"column {name} has {len(slots)} levels, so the rarest {n_pooled} share the "
+                    f"indicator {outputs[-1]}; max_levels of the step dummy changes that"
+                )
+        return notes
 
 
-def _plan(seen: dict[str, int], most: int, one_hot: bool) -> tuple[list[str], list[int]]:
-    """The labels of a column's indicators, and the one that each level sets."""
+def _indicators(
+    seen: dict[str, int], max_levels: int, one_hot: bool
+) -> tuple[list[str], list[int]]:
+    """Return the labels of a column's indicators, and the one that each level sets."""
     labels = list(seen)
     pool = []
-    if len(seen) > most:
-        commonest = sorted(seen, key=seen.__getitem__, reverse=True)[: most - 1]
+    if len(seen) > max_levels:
+        commonest = sorted(seen, key=seen.__getitem__, reverse=True)[: max_levels - 1]
         labels = sorted(commonest)
         pool = ["other"]
     slot = {label: place for place, label in enumerate(labels)}

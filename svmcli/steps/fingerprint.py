@@ -1,4 +1,4 @@
-"""Molecules as sparse counts of their substructures."""
+"""The step that turns molecules into sparse counts of their substructures."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -7,14 +7,15 @@ import numpy as np
 
 from svmcli.control import Control
 from svmcli.errors import SvmError
-from svmcli.steps.bag import Bag, unit_rows
+from svmcli.steps.bag import Bag, divide_by_row_norms
 from svmcli.steps.category import Category
 from svmcli.steps.columns import CATEGORY, TEXT, Columns
 from svmcli.steps.molecules import count_morgan, count_subtrees, find_unparsed
 from svmcli.steps.setting import Setting
 from svmcli.steps.step import Expansion, TidyRow
 
-_ROWS_NAMED = 20
+# Rows without a valid SMILES that each get a note of their own. The rest are only counted.
+_MAX_NAMED_ROWS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,9 +57,9 @@ class Fingerprint(Expansion):
         vocabularies = []
         for name in columns:
             column = data.categories[name]
-            if _unparsed(column).all():
+            if _unparsed(column, control).all():
                 raise SvmError("no row holds a valid SMILES", data.place(0, name))
-            bag = _bag(column, settings)
+            bag = _bag(column, settings, control)
             kept = bag.frequencies(column.codes) > 0 if settings.features == "wl" else slice(None)
             vocabularies.append(bag.terms[kept].tolist())
         outputs = cls.output_names(data, columns, vocabularies)
@@ -68,14 +69,18 @@ class Fingerprint(Expansion):
         result = data.without(self.columns)
         for name, outputs, terms in zip(self.columns, self.outputs, self.vocabularies, strict=True):
             column = data.categories[name]
-            bag = _bag(column, self)
+            bag = _bag(column, self, control)
             matrix = bag.matrix(column.codes, terms)
             if self.features == "bits":
                 matrix.data[:] = 1
             if self.unit_length:
-                unit_rows(matrix, bag.counts[column.codes] if self.features == "wl" else matrix)
-            bad = data.usable & _unparsed(column)
-            result = result.with_sparse(outputs, matrix).noting(_notes(data, name, bad), bad)
+                # Subtrees that training did not see still count towards a molecule's length.
+                reference = bag.counts[column.codes] if self.features == "wl" else matrix
+                divide_by_row_norms(matrix, reference)
+            invalid = data.usable & _unparsed(column, control)
+            result = result.with_sparse(outputs, matrix).noting(
+                _notes(data, name, invalid), invalid
+            )
         return result
 
     def scaled_outputs(self) -> list[str]:
@@ -86,19 +91,21 @@ class Fingerprint(Expansion):
         return [(n, what, len(own)) for n, own in zip(self.columns, self.outputs, strict=True)]
 
 
-def _bag(column: Category, settings: Any) -> Bag:
+def _bag(column: Category, settings: Any, control: Control) -> Bag:
+    """Return the substructure counts of the column's distinct SMILES."""
     if settings.features == "wl":
-        return column.levels.derive(count_subtrees, settings.radius)
-    return column.levels.derive(count_morgan, settings.radius, settings.size)
+        return column.levels.cached(count_subtrees, control, settings.radius)
+    return column.levels.cached(count_morgan, control, settings.radius, settings.size)
 
 
-def _unparsed(column: Category) -> np.ndarray:
-    return column.levels.derive(find_unparsed)[column.codes]
+def _unparsed(column: Category, control: Control) -> np.ndarray:
+    """Return (rows,), whether a row holds no valid SMILES."""
+    return column.levels.cached(find_unparsed, control)[column.codes]
 
 
-def _notes(data: Columns, name: str, bad: np.ndarray) -> list[str]:
-    rows = np.flatnonzero(bad)
-    notes = [f"{data.place(row, name)}: not a valid SMILES" for row in rows[:_ROWS_NAMED]]
-    if len(rows) > _ROWS_NAMED:
-        notes.append(f"column {name}: {len(rows) - _ROWS_NAMED} more rows hold no valid SMILES")
+def _notes(data: Columns, name: str, invalid: np.ndarray) -> list[str]:
+    rows = np.flatnonzero(invalid)
+    notes = [f"{data.place(row, name)}: not a valid SMILES" for row in rows[:_MAX_NAMED_ROWS]]
+    if len(rows) > _MAX_NAMED_ROWS:
+        notes.append(f"column {name}: {len(rows) - _MAX_NAMED_ROWS} more rows hold no valid SMILES")
     return notes

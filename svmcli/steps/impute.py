@@ -12,12 +12,16 @@ from svmcli.steps.relabel import with_gaps_named
 from svmcli.steps.statistics import mean_and_sd, medians
 from svmcli.steps.step import Step, TidyRow
 
-_FEWEST_TO_REMARK = 10  # rows; in fewer, a column may well be empty by chance
+# An empty column gets a note from this many rows. In fewer, it may well be empty by chance.
+_MIN_NOTED_ROWS = 10
 
 
 @dataclass(frozen=True, eq=False)
 class ImputeNumber(Step):
-    """fills: (columns,), NaN for a column that had no value in training."""
+    """A step that fills each number's gaps with one value.
+
+    fills: (columns,), NaN for a column that had no value in training.
+    """
 
     takes = (NUMBER,)
     saved: ClassVar = {"fills": "fills"}
@@ -30,8 +34,9 @@ class ImputeNumber(Step):
         if not gaps.any():
             return data
         filled = data.with_numbers(self.columns, np.where(gaps, self.fills[:, None], block))
-        empty = [self.columns[at] for at in np.flatnonzero(gaps.all(1) & ~np.isnan(self.fills))]
-        if empty and len(data) >= _FEWEST_TO_REMARK:
+        is_empty = gaps.all(axis=1) & ~np.isnan(self.fills)
+        empty = [self.columns[place] for place in np.flatnonzero(is_empty)]
+        if empty and len(data) >= _MIN_NOTED_ROWS:
             return filled.noting([f"empty in every row, and filled from training: {listed(empty)}"])
         return filled
 

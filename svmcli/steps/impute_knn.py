@@ -1,4 +1,4 @@
-"""Filling gaps from the nearest training rows, by Gower's (1971) distance."""
+"""The step that fills gaps from the nearest training rows, by Gower's (1971) distance."""
 
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
@@ -11,8 +11,9 @@ from svmcli.steps.columns import CACHED_CELLS, CATEGORY, NUMBER, Columns, spans
 from svmcli.steps.inputs import selected
 from svmcli.steps.setting import Setting
 from svmcli.steps.statistics import extremes
-from svmcli.steps.step import FeatureOrigin, Step, TidyRow, joint_columns
+from svmcli.steps.step import FeatureOrigin, Step, TidyRow, joint_columns, require_time
 
+# The working arrays for one pair of a row to fill and a training row.
 _BYTES_PER_PAIR = 64
 
 
@@ -23,9 +24,9 @@ class ImputeKnn(Step):
     Distance is the mean, over the columns that both rows have, of |difference| / training range
     for numbers and 0 or 1 for categories. Among equally near rows the later ones count.
 
-    stored: the names in `donors`: first those that measure distance, `impute_with`.
-    donors: (stored, training rows); a category is its position in `levels`, which for a number
-        is None.
+    stored: the columns of `donors`, beginning with `impute_with`, which measure distance.
+    levels: for each stored column, its levels in training, or None for a number.
+    donors: (stored, training rows), with a category as its position in `levels`.
     """
 
     name = "impute_knn"
@@ -65,7 +66,12 @@ class ImputeKnn(Step):
         ranges = self.ranges()
         pairs = min(CACHED_CELLS, control.budget // (control.threads * _BYTES_PER_PAIR))
         parts = spans(len(rows), pairs // self.donors.shape[1])
-        filled = np.hstack(control.map(lambda p, _: self._filled(queries[:, p], ranges), parts))
+
+        def fill(part: slice, share: Control) -> np.ndarray:
+            require_time(share)
+            return self._filled(queries[:, part], ranges)
+
+        filled = np.hstack(control.map(fill, parts))
         numbers = [name for name in self.columns if name not in data.categories]
         block = data.values(numbers).copy()
         targets = set(self.columns)
@@ -78,12 +84,12 @@ class ImputeKnn(Step):
         return data.with_numbers(numbers, block).with_categories(categories)
 
     def ranges(self) -> np.ndarray:
-        """(stored,) what a difference is divided by; a constant column then adds no distance."""
+        """Return (stored,), what a difference is divided by. A constant column adds no distance."""
         low, high = extremes(self.donors)
         return np.where(high > low, high - low, np.inf)
 
     def _filled(self, queries: np.ndarray, ranges: np.ndarray) -> np.ndarray:
-        """`queries` (stored, rows) with their gaps filled; no fill is used for another."""
+        """Return `queries` (stored, rows) with their gaps filled. No fill is used for another."""
         distances = self._distances(queries, ranges)
         filled = queries.copy()
         targets = set(self.columns)
@@ -104,7 +110,7 @@ class ImputeKnn(Step):
         return filled
 
     def _distances(self, queries: np.ndarray, ranges: np.ndarray) -> np.ndarray:
-        """(rows, donors), infinite where the two have no column in common."""
+        """Return (rows, donors) distances, infinite where the two have no column in common."""
         total, apart = np.zeros((2, queries.shape[1], self.donors.shape[1]))
         shared = np.full(total.shape, len(self.impute_with), np.int32)
         for place in range(len(self.impute_with)):
@@ -129,14 +135,15 @@ class ImputeKnn(Step):
         return [(name, "training rows to fill from", counts[name]) for name in self.columns]
 
     def trace(self, origins: dict[str, FeatureOrigin]) -> dict[str, FeatureOrigin]:
-        helpers = FeatureOrigin(joint_columns(origins[name] for name in self.impute_with))
+        others = FeatureOrigin(joint_columns(origins[name] for name in self.impute_with))
         return {
-            name: replace(origins[name], columns=joint_columns([origins[name], helpers]))
+            name: replace(origins[name], columns=joint_columns([origins[name], others]))
             for name in self.columns
         }
 
 
 def _coded(data: Columns, names: list[str], levels: list[list[str] | None]) -> np.ndarray:
+    """Return (names, rows), with each category as positions in its training `levels`."""
     block = data.values(names).copy()
     for place, known in enumerate(levels):
         if known is not None:
@@ -146,7 +153,7 @@ def _coded(data: Columns, names: list[str], levels: list[list[str] | None]) -> n
 
 
 def _nearest(distances: np.ndarray, count: int) -> np.ndarray:
-    """A mask of each row's `count` nearest donors, or of all if none can be compared with it."""
+    """Return a mask of each row's `count` nearest donors, or of all if none is comparable."""
     last = min(count, distances.shape[1]) - 1
     bound = np.partition(distances, last, axis=1)[:, [last]]
     nearer = distances < bound
@@ -159,7 +166,7 @@ def _nearest(distances: np.ndarray, count: int) -> np.ndarray:
 def _with_levels(
     column: Category, rows: np.ndarray, fills: np.ndarray, levels: list[str]
 ) -> Category:
-    """`column` with its gaps, all of which are in `rows`, set to `levels[fills]`."""
+    """Return `column` with its gaps, all of which are in `rows`, set to `levels[fills]`."""
     codes = column.codes.copy()
     gaps = column.codes[rows] < 0
     codes[rows[gaps]] = len(column.levels.texts) + fills[gaps].astype(np.intp)

@@ -23,11 +23,11 @@ _HOLDS = {
 def selected(
     data: Columns, step: type[Step], patterns: list[str] | None, known: dict[str, str] | None = None
 ) -> list[str]:
-    """The columns that match and suit the step, in the table's order.
+    """Return the columns that match and suit the step, in the table's order.
 
     An unsuitable column is an error if it is named outright, and passed over otherwise.
-    `known` adds the columns that filters have dropped, which may be named in vain: another fold
-    may have kept them.
+    `known` adds the columns that filters have dropped. Naming one is no error, since another fold
+    may have kept it.
     """
     suitable = data.named(*step.takes)
     if not patterns:
@@ -44,7 +44,7 @@ def selected(
 
 
 def conformed(data: Columns, inputs: dict[str, str]) -> Columns:
-    """Exactly the columns `inputs`, in their order and of their kinds."""
+    """Return exactly the columns `inputs`, in their order and of their kinds."""
     if list(data.kinds.items()) == list(inputs.items()):
         return data
     _require_columns(data, inputs)
@@ -66,7 +66,10 @@ def conformed(data: Columns, inputs: dict[str, str]) -> Columns:
 
 
 def _require_columns(data: Columns, inputs: dict[str, str]) -> None:
-    """A sparse file leaves out columns that are all zero, and an empty column has any kind."""
+    """Refuse data that lacks an input column, or has one of another kind.
+
+    A sparse file may leave out columns that are all zero, and an empty column suits any kind.
+    """
     optional = SPARSE if data.sparse is not None else None
     absent = [name for name, kind in inputs.items() if name not in data.kinds and kind != optional]
     if absent:
@@ -86,6 +89,7 @@ def _require_columns(data: Columns, inputs: dict[str, str]) -> None:
 
 
 def _sparse_columns(data: Columns, names: list[str]) -> object:
+    """Return a csr_array (rows, names), with zeros for the columns that the data lacks."""
     from scipy.sparse import csr_array, hstack
 
     present = [name for name in names if name in data.kinds]

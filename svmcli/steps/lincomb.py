@@ -8,10 +8,12 @@ from svmcli.blas import serial_blas
 from svmcli.control import Control
 from svmcli.errors import SvmError
 from svmcli.steps.columns import NUMBER, SPARSE, Columns, spans
-from svmcli.steps.step import Filter
+from svmcli.steps.step import Filter, require_time
 
-_RESIDUAL = 1e-7
-_PANEL = 32
+# A column is a combination of others if they leave under this share of its length, as in R's qr.
+_MIN_RESIDUAL = 1e-7
+# Columns that are projected in one matrix product.
+_PANEL_COLUMNS = 32
 
 
 class Lincomb(Filter):
@@ -29,7 +31,8 @@ class Lincomb(Filter):
         matrix = data.complete_matrix(columns)
         if not isinstance(matrix, np.ndarray):
             matrix = matrix.tocsc()
-            if (needed := 8 * matrix.shape[0] * min(matrix.shape)) > control.budget:
+            needed = 8 * matrix.shape[0] * min(matrix.shape)
+            if needed > control.budget:
                 raise SvmError(
                     f"these sparse columns need {needed / 1e6:,.0f} MB",
                     cure="raise --memory, or give the step fewer columns",
@@ -41,13 +44,13 @@ class Lincomb(Filter):
 
 
 def _independent(matrix: Any, control: Control) -> np.ndarray:
-    """Gram-Schmidt in panels, projecting twice to keep the basis orthogonal."""
+    """Return which columns are independent of the earlier ones, by blocked Gram-Schmidt."""
     rows, width = matrix.shape
     basis = np.empty((min(rows, width), rows))
     rank = 0
     kept = np.zeros(width, bool)
-    for part in spans(width, _PANEL):
-        control.expired()
+    for part in spans(width, _PANEL_COLUMNS):
+        require_time(control)
         if rank == rows:
             break
         panel = matrix[:, part].T
@@ -58,7 +61,7 @@ def _independent(matrix: Any, control: Control) -> np.ndarray:
         for place, column in enumerate(_residual(panel, basis[:rank])):
             rest = _residual(column, basis[start:rank])
             length = np.sqrt(rest @ rest)
-            if length > _RESIDUAL * lengths[place] and rank < rows:
+            if length > _MIN_RESIDUAL * lengths[place] and rank < rows:
                 basis[rank] = rest / length
                 kept[part.start + place] = True
                 rank += 1
@@ -66,6 +69,7 @@ def _independent(matrix: Any, control: Control) -> np.ndarray:
 
 
 def _residual(vectors: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    """Return what the basis leaves of the vectors. A second pass removes the rounding error."""
     for _ in range(2):
         vectors = vectors - (vectors @ basis.T) @ basis
     return vectors

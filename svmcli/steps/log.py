@@ -1,4 +1,4 @@
-"""Logarithms."""
+"""The logarithm step, and the base class that it shares with the power transformations."""
 
 import math
 from dataclasses import dataclass
@@ -13,13 +13,13 @@ from svmcli.steps.setting import Setting
 from svmcli.steps.step import FeatureOrigin, Step, TidyRow
 
 
-class Curve(Step):
+class NonlinearStep(Step):
     """A step that passes each numeric column through a function that is not a straight line."""
 
     takes = (NUMBER,)
 
     def logarithms(self, data: Columns, offset: float = 0.0) -> tuple[np.ndarray, list[str]]:
-        """log(x + offset) of the step's columns, with a gap and a note where there is none."""
+        """Return log(x + offset) of the columns, with a gap and a note where there is none."""
         block = data.values(self.columns) + offset
         outside = block <= 0
         block[outside] = np.nan
@@ -32,7 +32,7 @@ class Curve(Step):
 
 
 @dataclass(frozen=True, eq=False)
-class Log(Curve):
+class Log(NonlinearStep):
     """Take the logarithm; a value that has none is an error in training and a gap later."""
 
     name = "log"

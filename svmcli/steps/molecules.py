@@ -4,42 +4,48 @@ from typing import Any
 
 import numpy as np
 
+from svmcli.control import Control
 from svmcli.errors import import_extra
 from svmcli.steps.bag import Bag
 from svmcli.steps.category import Levels
+from svmcli.steps.step import in_time, require_time
 
-LONGEST_SMILES = 20_000
+# Characters of the longest SMILES that is parsed. RDKit's time grows faster than the length.
+MAX_SMILES_LENGTH = 20_000
+
+_NO_LIMITS = Control()
 
 
 def _rdkit(module: str) -> Any:
     return import_extra(f"rdkit.{module}", "molecules", "reading SMILES")
 
 
-def parse_molecules(levels: Levels) -> list[Any]:
-    """An RDKit molecule for each text, or None."""
+def parse_molecules(levels: Levels, control: Control = _NO_LIMITS) -> list[Any]:
+    """Return an RDKit molecule for each text, or None."""
     chem = _rdkit("Chem")
     options = chem.SmilesParserParams()
     options.parseName = False  # or "CC O" would be ethane, named O
     with _rdkit("rdBase").BlockLogs():
         return [
             chem.MolFromSmiles(text, options)
-            if text.isascii() and 0 < len(text) <= LONGEST_SMILES
+            if text.isascii() and 0 < len(text) <= MAX_SMILES_LENGTH
             else None
-            for text in levels.texts
+            for text in in_time(levels.texts, control)
         ]
 
 
-def find_unparsed(levels: Levels) -> np.ndarray:
-    """(texts + 1,) whether each text is no molecule; the last stands for a gap."""
-    return np.array([molecule is None for molecule in levels.derive(parse_molecules)] + [True])
+def find_unparsed(levels: Levels, control: Control) -> np.ndarray:
+    """Return (texts + 1,), whether each text is no molecule. The last entry stands for a gap."""
+    molecules = levels.cached(parse_molecules, control)
+    return np.array([molecule is None for molecule in molecules] + [True])
 
 
-def count_morgan(levels: Levels, radius: int, size: int) -> Bag:
-    """Morgan fingerprints (Rogers and Hahn, 2010), folded to `size` counts."""
+def count_morgan(levels: Levels, control: Control, radius: int, size: int) -> Bag:
+    """Return Morgan fingerprints (Rogers and Hahn, 2010), folded to `size` counts."""
     maker = _rdkit("Chem.rdFingerprintGenerator").GetMorganGenerator(radius=radius, fpSize=size)
     cells = [
         (owner, bit, count)
-        for owner, molecule in enumerate(levels.derive(parse_molecules))
+        for owner, molecule in enumerate(in_time(levels.cached(parse_molecules, control), control))
         if molecule is not None
         for bit, count in maker.GetCountFingerprint(molecule).GetNonzeroElements().items()
     ]
@@ -48,34 +54,35 @@ def count_morgan(levels: Levels, radius: int, size: int) -> Bag:
     return Bag.count(owners, bits, len(levels.texts), [str(bit) for bit in range(size)])
 
 
-def count_subtrees(levels: Levels, rounds: int) -> Bag:
-    """Weisfeiler-Lehman subtree labels (Shervashidze et al., 2011), for all molecules at once.
+def count_subtrees(levels: Levels, control: Control, rounds: int) -> Bag:
+    """Count Weisfeiler-Lehman subtrees (Shervashidze et al., 2011), in all molecules at once.
 
     In each round an atom's label becomes a 64-bit hash of its label and the multiset of its
     neighbours' labels and bonds. Hashes need no dictionary, so they agree between tables.
     """
-    owners, labels, bonds = levels.derive(_graphs)
+    owners, labels, bonds = levels.cached(_graphs, control)
     here, there = np.concatenate([bonds[:, :2], bonds[:, 1::-1]]).T
     orders = np.tile(bonds[:, 2], 2).astype(np.uint64)
-    labels = _mixed(labels)
+    labels = _hashed(labels)
     terms = list[str]()
     found = []
     for done in range(rounds + 1):
+        require_time(control)
         distinct, places = np.unique(labels, return_inverse=True)
         found.append(places + len(terms))
         terms += [f"wl{done}_{label:016x}" for label in distinct.tolist()]
         around = labels.copy()
-        np.add.at(around, here, _mixed(labels[there] + orders))
-        labels = _mixed(around)
+        np.add.at(around, here, _hashed(labels[there] + orders))
+        labels = _hashed(around)
     return Bag.count(np.tile(owners, rounds + 1), np.concatenate(found), len(levels.texts), terms)
 
 
-def _graphs(levels: Levels) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each atom's molecule and first label, and (bonds, 3) of two atoms and a bond type."""
+def _graphs(levels: Levels, control: Control) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return each atom's molecule and first label, and (bonds, 3): two atoms and a bond type."""
     owners = list[int]()
     labels = list[int]()
     bonds = []
-    for owner, molecule in enumerate(levels.derive(parse_molecules)):
+    for owner, molecule in enumerate(in_time(levels.cached(parse_molecules, control), control)):
         if molecule is None:
             continue
         first = len(labels)
@@ -91,12 +98,12 @@ def _graphs(levels: Levels) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def _atom_label(atom: Any) -> int:
-    """The element, whether it is aromatic, and its charge."""
+    """Return one number for the element, whether it is aromatic, and its charge."""
     return atom.GetAtomicNum() << 16 | atom.GetIsAromatic() << 8 | atom.GetFormalCharge() & 0xFF
 
 
-def _mixed(values: np.ndarray) -> np.ndarray:
-    """The SplitMix64 output function. Saved models hold its results, so it must never change."""
+def _hashed(values: np.ndarray) -> np.ndarray:
+    """Hash with SplitMix64's output function. Saved models hold its results: never change it."""
     values = values + np.uint64(0x9E3779B97F4A7C15)
     values = (values ^ values >> 30) * np.uint64(0xBF58476D1CE4E5B9)
     values = (values ^ values >> 27) * np.uint64(0x94D049BB133111EB)

@@ -1,15 +1,23 @@
-"""Principal components."""
+"""The step for principal component analysis."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from svmcli.blas import serial_blas
 from svmcli.control import Control
-from svmcli.steps.columns import NUMBER, SPARSE, Columns
+from svmcli.steps.columns import NUMBER, SPARSE, Columns, spans
 from svmcli.steps.setting import Setting
-from svmcli.steps.step import FeatureOrigin, Step, TidyRow, joint_columns
+from svmcli.steps.step import FeatureOrigin, Step, TidyRow, joint_columns, require_time
+
+# A full SVD cannot be interrupted, and takes a second or more once the rows and the columns both
+# exceed this. Lanczos iteration is then faster, if few enough components are wanted.
+_MAX_DIRECT_RANK = 1000
+_MIN_RANK_PER_COMPONENT = 10
+# Cells that are factorized between two checks of the time.
+_QR_BLOCK_CELLS = 1 << 21
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +41,7 @@ class Pca(Step):
     def learn(cls, data: Columns, columns: list[str], control: Control, settings: Any) -> Self:
         matrix = data.complete_matrix(columns)
         count = min(settings.num_comp, *matrix.shape)
-        singular, vectors = _right_singular(matrix, count)
+        singular, vectors = _right_singular(matrix, count, control)
         order = np.argsort(-singular, kind="stable")[:count]
         loadings = np.ascontiguousarray(vectors[:, order])
         loadings *= np.sign(loadings[np.abs(loadings).argmax(axis=0), np.arange(count)])
@@ -46,11 +54,12 @@ class Pca(Step):
         return data.without(self.columns).with_numbers(self.outputs, np.ascontiguousarray(scores.T))
 
     def tidy(self) -> list[TidyRow]:
-        found: list[TidyRow] = []
+        rows: list[TidyRow] = []
         for output, sdev, loadings in zip(self.outputs, self.sdev, self.loadings.T, strict=True):
             pairs = zip(self.columns, loadings.tolist(), strict=True)
-            found += [(output, "sdev", float(sdev)), *((n, f"in {output}", x) for n, x in pairs)]
-        return found
+            rows.append((output, "sdev", float(sdev)))
+            rows += [(name, f"in {output}", loading) for name, loading in pairs]
+        return rows
 
     def trace(self, origins: dict[str, FeatureOrigin]) -> dict[str, FeatureOrigin]:
         return dict.fromkeys(
@@ -58,19 +67,47 @@ class Pca(Step):
         )
 
 
-def _right_singular(matrix: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The `count` largest singular values or more, unordered, and their (columns, k) vectors."""
-    rows, width = matrix.shape
-    if not isinstance(matrix, np.ndarray):
-        if 2 * count < min(rows, width) and matrix.count_nonzero():
-            from scipy.sparse.linalg import svds
-
-            start = np.random.default_rng(0).normal(size=min(rows, width))
-            with serial_blas():
-                _, singular, vectors = svds(matrix, count, v0=start)
-            return singular, vectors.T
-        matrix = matrix.toarray()
+def _right_singular(matrix: Any, count: int, control: Control) -> tuple[np.ndarray, np.ndarray]:
+    """Return the `count` largest singular values or more, unordered, and (columns, k) vectors."""
+    is_dense = isinstance(matrix, np.ndarray)
+    size = np.abs(matrix if is_dense else matrix.data).max(initial=0)
+    if is_dense:
+        iterate = min(matrix.shape) > max(_MAX_DIRECT_RANK, _MIN_RANK_PER_COMPONENT * count)
+    else:
+        iterate = min(matrix.shape) > 2 * count
     with serial_blas():
-        triangle = np.linalg.qr(matrix, mode="r") if rows > width else matrix
+        if iterate and size > 0:
+            return _by_lanczos(matrix, count, size, control)
+        triangle = _qr_triangle(matrix if is_dense else matrix.toarray(), control)
         _, singular, vectors = np.linalg.svd(triangle, full_matrices=False)
     return singular, vectors.T
+
+
+def _by_lanczos(
+    matrix: Any, count: int, size: float, control: Control
+) -> tuple[np.ndarray, np.ndarray]:
+    """Use ARPACK, on the matrix divided by its largest `size` so that squares stay finite."""
+    from scipy.sparse.linalg import LinearOperator, svds
+
+    def product(factor: Any, vectors: np.ndarray) -> np.ndarray:
+        require_time(control)
+        return factor @ vectors / size
+
+    forward = partial(product, matrix)
+    backward = partial(product, matrix.T)
+    operator = LinearOperator(matrix.shape, forward, backward, forward, float, backward)
+    start = np.random.default_rng(0).normal(size=min(matrix.shape))
+    _, singular, vectors = svds(operator, count, v0=start)
+    return singular * size, vectors.T
+
+
+def _qr_triangle(matrix: np.ndarray, control: Control) -> np.ndarray:
+    """Return a tall matrix's R factor, which has the same singular values and right vectors."""
+    n_rows, width = matrix.shape
+    if n_rows <= width:
+        return matrix
+    triangle = np.empty((0, width))
+    for rows in spans(n_rows, max(_QR_BLOCK_CELLS // width, 4 * width)):
+        require_time(control)
+        triangle = np.linalg.qr(np.vstack([triangle, matrix[rows]]), mode="r")
+    return triangle

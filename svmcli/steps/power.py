@@ -1,7 +1,6 @@
 """Power transformations towards a normal shape: Box and Cox (1964), Yeo and Johnson (2000)."""
 
 from abc import abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -9,22 +8,27 @@ import numpy as np
 
 from svmcli.control import Control
 from svmcli.steps.columns import Columns
-from svmcli.steps.log import Curve
-from svmcli.steps.step import TidyRow
+from svmcli.steps.log import NonlinearStep
+from svmcli.steps.step import TidyRow, require_time
 
+# A power nearer to 0 than this gives the logarithm itself, as in R's recipes.
 MAX_LOG_POWER = 1e-3
-_LIMIT = 5.0
-_FEWEST_VALUES = 5
-_MIN_SPREAD = 1e-9
-_GOLDEN = (5**0.5 - 1) / 2
-_NARROWINGS = 30  # 10 x 0.618^30 = 5e-6
+# Lambda is sought between this and its negative. A column whose best lambda lies there is skipped.
+_MAX_LAMBDA = 5.0
+_LAMBDA_TOLERANCE = 1e-6
+# A column with fewer distinct values has no shape to correct.
+_MIN_DISTINCT_VALUES = 5
+# The transformed values must spread over this share of their size, or too few digits differ.
+_MIN_RELATIVE_SPREAD = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
-class Power(Curve):
-    """With u = `signed_logs`, x becomes (exp(p u) - 1) / p, or u where |p| < MAX_LOG_POWER.
+class Power(NonlinearStep):
+    """A power transformation of each column, with a lambda learned by maximum likelihood.
 
-    p is the column's lambda, and for Yeo-Johnson's negative values, lambda - 2.
+    With u = `signed_logs`, x becomes (exp(p u) - 1) / p, or u where |p| < MAX_LOG_POWER. The power
+    p is the column's lambda, or lambda - 2 for Yeo-Johnson's negative values.
+
     skipped: the columns left as they are, each with the reason.
     """
 
@@ -35,7 +39,7 @@ class Power(Curve):
 
     @abstractmethod
     def signed_logs(self, data: Columns) -> tuple[np.ndarray, Any, list[str]]:
-        """u, what to subtract from lambda to get p, and any notes."""
+        """Return u, what to subtract from lambda to get p, and any notes."""
 
     @classmethod
     def learn(cls, data: Columns, columns: list[str], control: Control, settings: Any) -> Self:
@@ -45,17 +49,12 @@ class Power(Curve):
         lambdas = {}
         skipped = []
         for name, own, shift, rows in zip(columns, logs, shifts, present, strict=True):
-            control.expired()
-            if np.isnan(own[rows]).any():
-                skipped.append([name, "a value is not positive"])
-            elif len(np.unique(own[rows])) < _FEWEST_VALUES:
-                skipped.append([name, f"under {_FEWEST_VALUES} distinct values"])
-            elif abs(best := _likeliest_lambda(own[rows], shift[rows])) > _LIMIT - 1e-3:
-                skipped.append([name, "lambda is at its limit"])
-            elif _drowned(own[rows], best - shift[rows]):
-                skipped.append([name, "rounding would merge its values"])
+            require_time(control)
+            found = _lambda_or_reason(own[rows], shift[rows])
+            if isinstance(found, str):
+                skipped.append([name, found])
             else:
-                lambdas[name] = best
+                lambdas[name] = found
         return cls(list(lambdas), np.array(list(lambdas.values())), skipped)
 
     def apply(self, data: Columns, control: Control) -> Columns:
@@ -94,14 +93,26 @@ def _transformed(logs: np.ndarray, powers: np.ndarray) -> np.ndarray:
         return np.where(np.abs(powers) < MAX_LOG_POWER, logs, np.expm1(powers * logs) / powers)
 
 
-def _drowned(logs: np.ndarray, powers: np.ndarray) -> bool:
-    """Large values to a negative power all end next to -1 / p, where too few digits differ."""
-    values = _transformed(logs, powers)
-    return not np.ptp(values) > _MIN_SPREAD * np.abs(values).max()
+def _lambda_or_reason(logs: np.ndarray, shifts: np.ndarray) -> float | str:
+    """Return one column's lambda, or the reason to leave the column as it is."""
+    if np.isnan(logs).any():
+        return "a value is not positive"
+    if len(np.unique(logs)) < _MIN_DISTINCT_VALUES:
+        return f"under {_MIN_DISTINCT_VALUES} distinct values"
+    best = _likeliest_lambda(logs, shifts)
+    if abs(best) > _MAX_LAMBDA - 1e-3:
+        return "lambda is at its limit"
+    # Large values to a negative power all end next to -1 / p.
+    values = _transformed(logs, best - shifts)
+    with np.errstate(invalid="ignore"):
+        spread_out = np.ptp(values) > _MIN_RELATIVE_SPREAD * np.abs(values).max()
+    return best if spread_out else "rounding would merge its values"
 
 
 def _likeliest_lambda(logs: np.ndarray, shifts: np.ndarray) -> float:
     """Minimise log var(transformed) - 2 lambda mean(u): the profile likelihood, up to constants."""
+    from scipy.optimize import minimize_scalar
+
     if np.ptp(shifts) == 0:
         # With one sign, shifting u moves no optimum, and keeps large values from cancelling.
         logs = logs - logs.mean()
@@ -109,25 +120,13 @@ def _likeliest_lambda(logs: np.ndarray, shifts: np.ndarray) -> float:
 
     def loss(value: float) -> float:
         powers = value - shifts
+        powers[powers == 0] = 1e-100  # which gives the limit, the logarithm itself
         curve = np.expm1(powers * logs) / powers
         curve -= curve.sum() / len(curve)
         variance = np.einsum("i,i", curve, curve)
-        return np.log(variance) - slope * value if variance < np.inf else 1e300 * abs(value)
+        return np.log(variance) - slope * value if variance < np.inf else 1e100 * abs(value)
 
     with np.errstate(all="ignore"):
-        return _golden_minimum(loss, -_LIMIT, _LIMIT)
-
-
-def _golden_minimum(loss: Callable[[float], float], low: float, high: float) -> float:
-    """Golden-section search, because importing scipy.optimize takes longer than a small fit."""
-    best = high - _GOLDEN * (high - low)
-    least = loss(best)
-    for _ in range(_NARROWINGS):
-        trial = low + _GOLDEN * (high - low)
-        if (value := loss(trial)) < least:
-            low = best
-            best = trial
-            least = value
-        else:
-            low, high = trial, low
-    return best
+        bounds = -_MAX_LAMBDA, _MAX_LAMBDA
+        options = {"xatol": _LAMBDA_TOLERANCE}
+        return float(minimize_scalar(loss, bounds=bounds, method="bounded", options=options).x)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -17,7 +17,7 @@ from svmcli.steps.catalog import STEPS
 from svmcli.steps.columns import CATEGORY, DATE, NUMBER, SPARSE, TEXT, Columns, spans
 from svmcli.steps.inputs import conformed, selected
 from svmcli.steps.specs import StepSpec
-from svmcli.steps.step import FeatureOrigin, Filter, Step, SupervisedStep, Supervision
+from svmcli.steps.step import FeatureOrigin, Filter, InputFilter, Step, SupervisedStep, Supervision
 
 StepCache = Callable[[int, Callable[[], Step]], Step]
 """Given a step's position and a function that learns it, returns that step or a cached copy."""
@@ -47,7 +47,7 @@ class Prepared:
 class Recipe:
     """The learned steps that turn a table into a matrix.
 
-    inputs: the kind of each column that it needs.
+    inputs: the kind of each column that it was learned from.
     steps: those that found a column to work on.
     features: the columns of the matrix, dense ones first.
     strings: whether the matrix is one column of text, for a string kernel.
@@ -58,13 +58,20 @@ class Recipe:
     features: list[str]
     strings: bool = False
 
+    @cached_property
+    def needed_inputs(self) -> dict[str, str]:
+        """The kind of each input column that no `InputFilter` dropped."""
+        filters = [step for step in self.steps if isinstance(step, InputFilter)]
+        dropped = {name for step in filters for name in step.columns}
+        return {name: kind for name, kind in self.inputs.items() if name not in dropped}
+
     def apply(self, table: Table | Columns, control: Control = _NO_LIMITS) -> Prepared:
         """Return the matrix for a table. Columns are matched by name, and others are ignored."""
         return _prepared(self, self.transform(table, control))
 
     def transform(self, table: Table | Columns, control: Control = _NO_LIMITS) -> Columns:
         """Return the table's columns after the last step."""
-        data = conformed(Columns.of(table), self.inputs)
+        data = conformed(Columns.of(table), self.needed_inputs)
         for step in self.steps:
             data = step.apply(data, control)
         return data
@@ -137,72 +144,102 @@ def learn_steps(
     memo: StepCache | None = None,
 ) -> tuple[Recipe, Columns]:
     """Return the learned steps and the training columns after them, whatever their kinds."""
-    data = _with_text_reserved(Columns.of(table), specs)
-    inputs = data.kinds
-    nameable = data.kinds
-    scaled: set[str] = set()
-    steps: list[Step] = []
+    inputs = _with_text_reserved(Columns.of(table), specs)
+    learner = _Learner(inputs, control, target)
     for position, spec in enumerate(specs):
-        with _errors_naming(spec.name):
-            columns = _columns_for(spec, data, nameable, scaled)
-            if not columns:
-                continue
-            if target is not None and issubclass(STEPS[spec.name], SupervisedStep):
-                target = replace(target, origins=_origins(inputs, steps))
-            learn = partial(_learn_step, spec, data, columns, control, target)
-            step = memo(position, learn) if memo else learn()
-            if not step.columns and not step.tidy():
-                continue
-            kinds_before = data.kinds
-            data = data.noting(step.remarks())
-            if isinstance(step, SupervisedStep) and target is not None:
-                data = step.apply_to_training(data, control, target)
-            else:
-                data = step.apply(data, control)
-        if data.kinds is not kinds_before and not isinstance(step, Filter):
-            replaced = kinds_before.keys() - data.kinds.keys()
-            nameable = {name: nameable[name] for name in nameable if name not in replaced}
-            nameable |= data.kinds
-        scaled.update(step.scaled_outputs())
-        steps.append(step)
+        step = learner.learn(spec, partial(memo, position) if memo else None)
+        if isinstance(step, InputFilter):
+            learner = learner.without_inputs(step, specs[:position])
+        elif step is not None:
+            learner.append(step)
+    data = learner.data
     features = [*data.number_names, *data.categories, *data.sparse_names]
-    return Recipe(inputs, steps, features), data
+    return Recipe(inputs.kinds, learner.steps, features), data
 
 
-def _columns_for(
-    spec: StepSpec, data: Columns, nameable: dict[str, str], scaled: set[str]
-) -> list[str]:
-    """Return the columns that a step works on.
+class _Learner:
+    """The state of a recipe while its steps are learned one after the other.
 
-    A step that rescales passes over the `scaled` columns, unless they are dense and it names them.
+    data: the training columns after the `steps` so far.
+    nameable: the kinds of the current columns and of those that a filter dropped. A step may name
+        a dropped column, since another fold may have kept it.
+    scaled: the `scaled_outputs` of the steps so far.
     """
-    step_type = STEPS[spec.name]
-    patterns = spec.settings.get("columns")
-    columns = selected(data, step_type, patterns, nameable)
-    if not (step_type.rescales and scaled):
-        return columns
-    named = patterns is not None
-    return [
-        name for name in columns if name not in scaled or (named and data.kinds[name] == NUMBER)
-    ]
 
+    def __init__(self, inputs: Columns, control: Control, target: Supervision | None) -> None:
+        self.control = control
+        self.target = target
+        self.inputs = inputs
+        self.data = inputs
+        self.steps: list[Step] = []
+        self.nameable = inputs.kinds
+        self.scaled: set[str] = set()
 
-def _learn_step(
-    spec: StepSpec, data: Columns, columns: list[str], control: Control, target: Supervision | None
-) -> Step:
-    """Learn one step from the rows that no earlier step has left out."""
-    step_type = STEPS[spec.name]
-    settings = SimpleNamespace(**spec.resolved())
-    del settings.columns
-    training = data if data.usable.all() else data.take(data.usable)
-    if not len(training):
-        raise SvmError("no rows are left to learn from", data.source, *data.notes[-1:])
-    if not issubclass(step_type, SupervisedStep):
-        return step_type.learn(training, columns, control, settings)
-    if target is None:
-        raise SvmError("it learns from the target, and there is none", cure="leave the step out")
-    target = target.take(data.usable)
-    return step_type.learn_with_target(training, columns, control, settings, target)
+    def learn(
+        self, spec: StepSpec, cached: Callable[[Callable[[], Step]], Step] | None = None
+    ) -> Step | None:
+        """Return the step learned from the current columns, or None if it has nothing to do."""
+        with _errors_naming(spec.name):
+            columns = self._columns_for(spec)
+            if not columns:
+                return None
+            learn = partial(self._learn_from, spec, columns)
+            step = cached(learn) if cached else learn()
+        return step if step.columns or step.tidy() else None
+
+    def append(self, step: Step) -> None:
+        """Add a learned step to the recipe, and apply it to the training columns."""
+        before = self.data.noting(step.remarks())
+        with _errors_naming(step.name):
+            if isinstance(step, SupervisedStep) and self.target is not None:
+                self.data = step.apply_to_training(before, self.control, self.target)
+            else:
+                self.data = step.apply(before, self.control)
+        if self.data.kinds is not before.kinds and not isinstance(step, Filter):
+            replaced = before.kinds.keys() - self.data.kinds.keys()
+            kept = {name: kind for name, kind in self.nameable.items() if name not in replaced}
+            self.nameable = kept | self.data.kinds
+        self.scaled.update(step.scaled_outputs())
+        self.steps.append(step)
+
+    def without_inputs(self, chosen: InputFilter, specs: Sequence[StepSpec]) -> "_Learner":
+        """Return a learner that starts with the filter, and has learned the `specs` again."""
+        learner = _Learner(self.inputs, self.control, self.target)
+        for step in [*(step for step in self.steps if isinstance(step, InputFilter)), chosen]:
+            learner.append(step)
+        for spec in specs:
+            is_filter = issubclass(STEPS[spec.name], InputFilter)
+            relearned = None if is_filter else learner.learn(spec)
+            if relearned is not None:
+                learner.append(relearned)
+        return learner
+
+    def _columns_for(self, spec: StepSpec) -> list[str]:
+        """A step that rescales passes over scaled columns, unless they are dense and named."""
+        step_type = STEPS[spec.name]
+        patterns = spec.settings.get("columns")
+        columns = selected(self.data, step_type, patterns, self.nameable)
+        if not (step_type.rescales and self.scaled):
+            return columns
+        passed_over = self.scaled if patterns is None else self.scaled - set(self.data.number_names)
+        return [name for name in columns if name not in passed_over]
+
+    def _learn_from(self, spec: StepSpec, columns: list[str]) -> Step:
+        """Learn one step from the rows that no earlier step has left out."""
+        step_type = STEPS[spec.name]
+        settings = SimpleNamespace(**spec.resolved())
+        del settings.columns
+        data = self.data
+        training = data if data.usable.all() else data.take(data.usable)
+        if not len(training):
+            raise SvmError("no rows are left to learn from", data.source, *data.notes[-1:])
+        if not issubclass(step_type, SupervisedStep):
+            return step_type.learn(training, columns, self.control, settings)
+        if self.target is None:
+            raise SvmError("it learns from the target, and there is none", cure="leave it out")
+        origins = _origins(self.inputs.kinds, self.steps)
+        target = replace(self.target.take(data.usable), origins=origins)
+        return step_type.learn_with_target(training, columns, self.control, settings, target)
 
 
 def _origins(inputs: dict[str, str], steps: Sequence[Step]) -> dict[str, FeatureOrigin]:

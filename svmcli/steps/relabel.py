@@ -33,7 +33,7 @@ class Unknown(Step):
 
 @dataclass(frozen=True, eq=False)
 class Pool(Step):
-    """Any level of a column that is not in its `kept` list becomes `level`.
+    """A step that turns every level of a column that is not in its `kept` list into `level`.
 
     seen: for each column, all its levels in training.
     """
@@ -103,21 +103,25 @@ class Other(Pool):
 
 
 def with_gaps_named(data: Columns, fills: Mapping[str, str | None]) -> Columns:
-    gappy = [name for name in fills if (data.categories[name].codes < 0).any()]
-    return data.with_categories({n: data.categories[n].renamed(str, fills[n]) for n in gappy})
+    """Return the columns with each named category's gaps set to its level in `fills`."""
+    names = [name for name in fills if (data.categories[name].codes < 0).any()]
+    filled = {name: data.categories[name].renamed(str, fills[name]) for name in names}
+    return data.with_categories(filled)
 
 
 def unseen_notes(data: Columns, name: str, seen: Collection[str], outcome: str) -> list[str]:
-    """One note if the column has levels beyond `seen`, with their counts, commonest first."""
+    """Return a note on the column's levels that are not in `seen` if it has any."""
     column = data.categories[name]
     known = set(seen)
     if known.issuperset(column.levels.texts):
         return []
     found = column.take(data.usable).seen()
     new = {text: count for text, count in found.items() if text not in known}
-    alike = {fold(text): f"; training had {text}" for text in seen} if new else {}
-    counted = [
-        f"{text} ({new[text]} {'row' if new[text] == 1 else 'rows'}{alike.get(fold(text), '')})"
-        for text in sorted(new, key=new.__getitem__, reverse=True)
-    ]
-    return [f"column {name}: not seen in training, so {outcome}: {listed(counted)}"] if new else []
+    if not new:
+        return []
+    hints = {fold(text): f"; training had {text}" for text in seen}
+    counted = []
+    for text in sorted(new, key=new.__getitem__, reverse=True):
+        noun = "row" if new[text] == 1 else "rows"
+        counted.append(f"{text} ({new[text]} {noun}{hints.get(fold(text), '')})")
+    return [f"column {name}: not seen in training, so {outcome}: {listed(counted)}"]

@@ -8,10 +8,11 @@ from svmcli.errors import SvmError, suggestion
 from svmcli.steps.catalog import STEPS
 from svmcli.steps.setting import Setting
 
+# Far more steps than any real recipe has, so that a runaway config is refused quickly.
 MAX_STEPS = 1000
 
 Locate = Callable[[tuple[int | str, ...]], str | None]
-"""From a path in the recipe, such as (2, "corr", "threshold"), to its place in a file."""
+"""Maps a path in the recipe, such as (2, "corr", "threshold"), to its place in a file."""
 
 
 @dataclass(frozen=True)
@@ -22,20 +23,21 @@ class StepSpec:
     settings: dict[str, Any]
 
     def resolved(self) -> dict[str, Any]:
+        """Return every setting of the step, with the defaults filled in."""
         declared = STEPS[self.name].declared()
         return {key: setting.default for key, setting in declared.items()} | self.settings
 
     def changed(self, **settings: Any) -> "StepSpec":
-        """The same step with other settings, as a search tries them."""
+        """Return the same step with other settings, as a search tries them."""
         return step_spec(self.name, **(self.settings | settings))
 
     def entry(self) -> str | dict[str, Any]:
-        """The step as a config holds it; `parse_recipe` reads it back."""
+        """Return the step as a config holds it; `parse_recipe` reads it back."""
         return {self.name: dict(self.settings)} if self.settings else self.name
 
 
 def step_spec(name: str, /, **settings: Any) -> StepSpec:
-    """One checked step: `step_spec("corr", threshold=0.8)`."""
+    """Return one checked step, as in `step_spec("corr", threshold=0.8)`."""
     return parse_recipe([{name: settings}])[0]
 
 
@@ -71,6 +73,7 @@ def recipe_axes(
 
 
 def _entries(entries: Any, locate: Locate) -> list[tuple[int, str, Mapping[str, Any]]]:
+    """Return each entry's position, step name and settings as they were written."""
     if isinstance(entries, str) or not isinstance(entries, Sequence):
         raise SvmError("a recipe is a list of steps", locate(()), "start each step with '- '")
     if len(entries) > MAX_STEPS:

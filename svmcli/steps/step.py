@@ -1,10 +1,10 @@
 """The base classes of recipe steps. A step is a frozen dataclass of what it learned."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
@@ -13,8 +13,12 @@ from svmcli.errors import SvmError, listed
 from svmcli.steps.columns import Columns
 from svmcli.steps.setting import Setting
 
+Item = TypeVar("Item")
 TidyRow = tuple[str, str, Any]
 """A line of `tidy`: the column, what was learned about it, and the value."""
+
+# Reading the clock this rarely costs nothing beside the work on a text or a molecule.
+_ITEMS_BETWEEN_CHECKS = 32
 
 COLUMNS = Setting(
     list,
@@ -31,6 +35,14 @@ def require_time(control: Control) -> None:
     """Raise `OutOfTime` if the deadline has passed. Slow steps call this between blocks of work."""
     if control.expired():
         raise OutOfTime("time ran out in the recipe", "--time-limit", "allow more time")
+
+
+def in_time(items: Iterable[Item], control: Control) -> Iterator[Item]:
+    """Yield the items of a long loop, and raise `OutOfTime` once the deadline has passed."""
+    for number, item in enumerate(items):
+        if number % _ITEMS_BETWEEN_CHECKS == 0:
+            require_time(control)
+        yield item
 
 
 @dataclass(frozen=True)
@@ -231,3 +243,11 @@ class Filter(Step):
         if not self.columns:
             return []
         return [f"the step {self.name} dropped {self.drops}: {listed(self.columns)}"]
+
+
+class InputFilter(Filter, SupervisedStep):
+    """A filter that judges the features of the earlier steps, and drops whole input columns.
+
+    It then takes first place in the recipe, and the other steps are learned again without those
+    columns, which new data therefore need not have.
+    """

@@ -1,4 +1,4 @@
-"""Words weighted by term frequency and inverse document frequency."""
+"""The step that weights words by term frequency and inverse document frequency."""
 
 import re
 import unicodedata
@@ -9,11 +9,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from svmcli.control import Control
-from svmcli.steps.bag import Bag, unit_rows
-from svmcli.steps.category import Levels, positions
+from svmcli.steps.bag import Bag, divide_by_row_norms
+from svmcli.steps.category import Levels
 from svmcli.steps.columns import CATEGORY, TEXT, Columns
 from svmcli.steps.setting import Setting
-from svmcli.steps.step import Expansion, TidyRow
+from svmcli.steps.step import Expansion, TidyRow, in_time
 
 _ASCII_WORD = re.compile(r"\w+")
 _UNSPACED = r"\u3041-\u30fa\u3400-\u9fff"  # kana and Chinese characters
@@ -56,7 +56,7 @@ class Tfidf(Expansion):
         idf = []
         for name in columns:
             column = data.categories[name]
-            bag = column.levels.derive(count_words, settings.ngrams)
+            bag = column.levels.cached(count_words, control, settings.ngrams)
             rows = bag.frequencies(column.codes)
             kept = np.flatnonzero(rows >= settings.min_rows)
             if len(kept) > settings.max_words:
@@ -70,12 +70,12 @@ class Tfidf(Expansion):
         result = data.without(self.columns)
         for place, name in enumerate(self.columns):
             column = data.categories[name]
-            bag = column.levels.derive(count_words, self.ngrams)
+            bag = column.levels.cached(count_words, control, self.ngrams)
             weights = bag.matrix(column.codes, self.vocabularies[place])
             if self.sublinear:
                 weights.data = 1 + np.log(weights.data)
             weights.data *= self.idf[place][weights.indices]
-            unit_rows(weights, weights)
+            divide_by_row_norms(weights, weights)
             result = result.with_sparse(self.outputs[place], weights)
         return result
 
@@ -87,23 +87,27 @@ class Tfidf(Expansion):
         return [(name, "words", len(vocabulary)) for name, vocabulary in pairs]
 
 
-def count_words(levels: Levels, ngrams: int) -> Bag:
-    texts = list(map(_words, levels.texts))
+def count_words(levels: Levels, control: Control, ngrams: int) -> Bag:
+    """Count the words, and the phrases of up to `ngrams` words, in each distinct text."""
+    texts = list(map(_words, in_time(levels.texts, control)))
     if ngrams > 1:
-        texts = [_with_phrases(words, ngrams) for words in texts]
-    words = list(chain.from_iterable(texts))
-    terms = sorted(set(words))
+        texts = [_with_phrases(words, ngrams) for words in in_time(texts, control)]
+    terms = sorted(set(chain.from_iterable(in_time(texts, control))))
+    index = dict(zip(terms, range(len(terms)), strict=True))
+    words = chain.from_iterable(in_time(texts, control))
+    found = np.fromiter(map(index.__getitem__, words), np.intp)
     owners = np.repeat(np.arange(len(texts)), np.fromiter(map(len, texts), np.intp))
-    return Bag.count(owners, positions(words, terms), len(texts), terms)
+    return Bag.count(owners, found, len(texts), terms)
 
 
 def _words(text: str) -> list[str]:
-    """Runs of letters, digits and underscores, or single characters of a script with no spaces."""
+    """Return the runs of letters, digits and underscores; in unspaced scripts, each character."""
     if text.isascii():
         return _ASCII_WORD.findall(text.lower())
     return _WORD.findall(unicodedata.normalize("NFKC", text).lower())
 
 
 def _with_phrases(words: list[str], longest: int) -> list[str]:
+    """Return the words, and all runs of up to `longest` of them."""
     sizes = range(1, longest + 1)
     return [" ".join(words[i : i + size]) for size in sizes for i in range(len(words) - size + 1)]

@@ -35,7 +35,9 @@ class Zv(Filter):
             np.less(*extremes(data.values(labels))),
         ]
         if sparse:
-            varies.append(_frequencies(*_sparse_runs(data.matrix(sparse)), len(sparse))[0] > 1)
+            varies.append(
+                _frequencies(*_sparse_value_counts(data.matrix(sparse)), len(sparse))[0] > 1
+            )
         names = numbers + labels + sparse
         return cls.dropping({names[i]: _CONSTANT for i in np.flatnonzero(~np.concatenate(varies))})
 
@@ -58,9 +60,11 @@ class Nzv(Filter):
     @classmethod
     def learn(cls, data: Columns, columns: list[str], control: Control, settings: Any) -> Self:
         dense, sparse = data.by_storage(columns)
-        parts = [_frequencies(*_dense_runs(piece), len(piece)) for piece in data.pieces(dense)]
+        parts = [
+            _frequencies(*_dense_value_counts(piece), len(piece)) for piece in data.pieces(dense)
+        ]
         if sparse:
-            parts.append(_frequencies(*_sparse_runs(data.matrix(sparse)), len(sparse)))
+            parts.append(_frequencies(*_sparse_value_counts(data.matrix(sparse)), len(sparse)))
         distinct, first, second = np.hstack(parts)
         ratio = first / np.maximum(second, 1)
         few = 100 * distinct / len(data) <= settings.unique_cut
@@ -72,8 +76,8 @@ class Nzv(Filter):
         return cls.dropping(reasons)
 
 
-def _dense_runs(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The column and the count of each distinct value in `block` (columns, rows)."""
+def _dense_value_counts(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the column and the count of each distinct value in `block` (columns, rows)."""
     ordered = np.sort(block, axis=1)
     starts = np.ones(block.shape, bool)
     np.not_equal(ordered[:, 1:], ordered[:, :-1], out=starts[:, 1:])
@@ -82,8 +86,8 @@ def _dense_runs(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return places[real] // block.shape[1], np.diff(places, append=block.size)[real]
 
 
-def _sparse_runs(matrix: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The same for a csr_array (rows, columns), whose zeros are counted and never stored."""
+def _sparse_value_counts(matrix: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Return the same for a csr_array (rows, columns), counting the zeros that are not stored."""
     rows, width = matrix.shape
     stored = matrix.data != 0
     column = matrix.indices[stored]
@@ -98,7 +102,7 @@ def _sparse_runs(matrix: Any) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _frequencies(owners: np.ndarray, counts: np.ndarray, width: int) -> np.ndarray:
-    """(3, width): each column's number of distinct values, its largest count and its second."""
+    """Return (3, width): each column's number of distinct values, and its two largest counts."""
     first, second = np.zeros((2, width), np.intp)
     np.maximum.at(first, owners, counts)
     top = counts == first[owners]

@@ -48,7 +48,9 @@ def assert_same(model, frame):
     if model.target.task == "regression":
         np.testing.assert_allclose(found["prediction"], expected["prediction"], **CLOSE)
     else:
-        assert found["prediction"].tolist() == expected["prediction"].fillna("").tolist()
+        assert found["prediction"].tolist() == [
+            "" if pd.isna(x) else str(x) for x in expected["prediction"]
+        ]
     if calibrated:
         np.testing.assert_allclose(found["probabilities"], expected.filter(like="prob_"), **CLOSE)
     return expected

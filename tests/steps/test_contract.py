@@ -17,6 +17,7 @@ from tests.steps.tables import any_target, frame_of, learned, table
 TRAINING = np.arange(50)
 SETTINGS = {
     "categorical": {"columns": ["rare"]},
+    "rfe": {"max_features": 2},
     "log": {"offset": 10},
     "tfidf": {"columns": ["words"]},
     "fingerprint": {"columns": ["smiles"], "features": "wl"},
@@ -126,8 +127,8 @@ def test_an_empty_selection_changes_nothing(name, frame):
 def test_missing_columns_are_named(name, frame):
     with pytest.raises(SvmError, match=f"step {name}: .*colur.*did you mean colour"):
         learned([{name: {"columns": ["colur"]}}], table(frame))
-    with pytest.raises(SvmError, match="missing: size, words"):
-        learned(entries(name), table(frame)).apply(table(frame.drop(columns=["size", "words"])))
+    with pytest.raises(SvmError, match="missing: colour, words"):
+        learned(entries(name), table(frame)).apply(table(frame.drop(columns=["colour", "words"])))
 
 
 def test_columns_are_matched_by_name(name, frame):

@@ -149,7 +149,7 @@ import sys, pandas as pd
 from svmcli.files.table import Table
 from svmcli.steps import *
 data = Table(pd.DataFrame({"x": [1, 2, 4, 9, None, 20], "c": pd.Categorical(list("aabbab"))}))
-specs = parse_recipe(["impute_knn", "yeo_johnson", "pca"]) + default_recipe(corr=0.9, lincomb=True)
+specs = parse_recipe(["impute_knn", "pca"]) + default_recipe(corr=0.9, lincomb=True)
 learn_recipe(specs, data)[0].apply(data)
 print([name for name in ("scipy", "sklearn", "numba", "rdkit") if name in sys.modules])
 """

@@ -18,7 +18,7 @@ from svmcli.steps import STEPS, default_recipe, parse_recipe, recipe_axes
         ([{"log": {"offset": float("nan")}}], "must be a number"),
         ([{"pca": {"num_comp": 1.5}}], "a whole number of at least 1"),
         ([{"pca": {"num_comp": True}}], "a whole number"),
-        ([{"dummy": {"one_hot": "yes"}}], "true or false"),
+        ([{"dummy": {"one_hot": "maybe"}}], "true or false"),
         ([{"date": {"parts": ["mnth"]}}], "did you mean month"),
         ([{"zv": {"columns": [["a"]]}}], "a list of names"),
         ([{"corr": 0.9}], "need names"),
