@@ -7,10 +7,7 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from svmcli.errors import SvmError
-from svmcli.workflow.data.hashing import KnownRows
 from svmcli.workflow.data.sources import Source
-from svmcli.workflow.fitted import parts
-from svmcli.workflow.fitted.data_file import DataFile
 from svmcli.workflow.fitted.parts import FittedModel
 from svmcli.workflow.fitted.prediction import PredictOptions, predict_chunks, with_threshold
 from svmcli.workflow.fitted.snapshots import restore_frame
@@ -114,46 +111,6 @@ class Model(FittedModel):
 
     def _repr_html_(self) -> str:
         return summary_html(self)
-
-    # OLD NAMES from here
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        if len(args) == 8:
-            roles, formats, recipe, svm, center, scale, rule, record = args
-            member = parts.Member(recipe, svm, parts.TargetScaling(center, scale))
-            object.__setattr__(record, "data_file", DataFile.of(record.config.get("data")))
-            object.__setattr__(
-                record, "known_rows", KnownRows.from_format_1(record.known_rows, None)
-            )
-            args = (roles, formats, (member,), rule, record)
-        super().__init__(*args, **kwargs)
-
-    machine: Any = property(lambda self: self.members[0].svm)
-    centre: Any = property(lambda self: self.members[0].scaling.center)
-    scale: Any = property(lambda self: self.members[0].scaling.scale)
-    rule: Any = property(lambda self: self.postprocessor)
-    record: Any = property(lambda self: self.metadata)
-
-    def forecast(self, table: Any, control: Any = None) -> Any:
-        return self.output(table, control, pairs=True)
-
-    def noting(self, **fields: Any) -> "Model":
-        if "rounded_hashes" in fields:
-            rounded = fields.pop("rounded_hashes")
-            fields["known_rows"] = KnownRows.from_format_1(rounded, rounded)
-        return self.with_metadata(**fields)
-
-    def sample(self, part: str) -> Any:
-        from svmcli.workflow.fitted.training_data import training_rows
-
-        try:
-            return training_rows(self, part)
-        except SvmError:
-            return None
-
-
-FitMetadata = parts.FitMetadata
-Scored = parts.ScoredRows
-# OLD NAMES to here
 
 
 def load(path: str | os.PathLike[str]) -> Model:

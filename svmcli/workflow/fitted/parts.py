@@ -115,10 +115,6 @@ class ScoredRows:
         output = self.output.take(rows)
         return ScoredRows(self.rows[rows], self.hashes[rows], self.truth[rows], output, groups)
 
-    @property
-    def forecast(self) -> Any:  # OLD NAME
-        return self.output
-
 
 @dataclass(frozen=True, eq=False)
 class FitMetadata:

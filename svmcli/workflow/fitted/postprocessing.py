@@ -98,8 +98,6 @@ class ModelOutput:
                 scores = class_scores(self.decision, len(target.labels))
         return target.predictions(truth, self.predicted, scores, self.probabilities, groups)
 
-    against = predictions  # OLD NAME
-
 
 @dataclass(frozen=True, eq=False)
 class Postprocessor:

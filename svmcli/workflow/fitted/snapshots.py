@@ -7,9 +7,6 @@ import pandas as pd
 
 from svmcli.files.table import Table
 
-MAX_SAMPLE_ROWS = 3000
-MAX_SAMPLE_BYTES = 4 * 2**20
-
 
 def frame_state(frame: pd.DataFrame) -> dict[str, Any]:
     """Return the state of a frame. Its floats share one array, since each array is a zip member."""
@@ -44,27 +41,7 @@ def _restore_column(saved: dict[str, Any]) -> Any:
     return np.array(saved["cells"], object) if "cells" in saved else saved["values"]
 
 
-def table_state(table: Table) -> dict[str, Any]:
-    return {
-        "frame": frame_state(table.frame),
-        "sparse": table.sparse,
-        "sparse_names": list(table.sparse_names),
-        "rows": table.rows,
-    }
-
-
 def restore_table(state: dict[str, Any], source: str) -> Table:
     """Restore one of the samples of rows that models of format 1 hold."""
     frame = restore_frame(state["frame"])
     return Table(frame, source, state["sparse"], state["sparse_names"], state["rows"])
-
-
-def sample_size(table: Table, names: list[str]) -> int:
-    """How many rows of these columns a snapshot may hold."""
-    wanted = set(names)
-    kinds = {name: kind for name, kind in table.frame.dtypes.items() if name in wanted}
-    texts = (table.frame[name].array.categories for name, kind in kinds.items() if kind.kind == "O")
-    shared = sum(levels.str.len().to_numpy().sum() for levels in texts)
-    shared += 0 if table.sparse is None else 12 * table.sparse.nnz
-    size = 8 * len(kinds) + shared / len(table)
-    return max(1, min(MAX_SAMPLE_ROWS, int(MAX_SAMPLE_BYTES / max(size, 1))))

@@ -228,11 +228,3 @@ def _restore_holdout(state: dict[str, Any]) -> ScoredRows:
         state["decision"], state["predicted"], state["probabilities"], state["scores"]
     )
     return ScoredRows(state["rows"], state["hashes"], state["truth"], output, state["groups"])
-
-
-def __getattr__(name: str) -> Any:  # OLD NAMES
-    if name in ("load", "as_model"):
-        from importlib import import_module
-
-        return getattr(import_module("svmcli.workflow.fitted.model"), name)
-    raise AttributeError(name)
