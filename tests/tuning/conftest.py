@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from svmcli import control
-from svmcli.workflow import progress, resources
+from svmcli.workflow import progress, resources, validation
 from svmcli.workflow.journal import Journal
 
 
@@ -39,8 +39,8 @@ def tasks(monkeypatch):
 
     def counting(journal, keys, fold, result):
         add(journal, keys, fold, result)
-        seen.count = seen.count + 1
-        seen.fits = seen.fits + len(keys)
+        seen.count += 1
+        seen.fits += len(keys)
         if seen.count == seen.after:
             seen.then()
 
@@ -68,6 +68,8 @@ def expire_after(tasks, monkeypatch):
 
     Under a limit of 1000 seconds that ends the search, and leaves time to fit the winner.
     """
+
+    monkeypatch.setattr(validation, "TIME_SAFETY_FACTOR", np.inf)  # Keeps the batches short.
 
     def set_clock(clock):
         for module in (control, progress, resources):

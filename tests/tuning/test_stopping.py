@@ -67,7 +67,7 @@ def test_a_time_limit_chooses_among_the_finished_and_can_be_resumed(svm, expire_
 def test_every_search_ends_at_the_time_limit(svm, expire_after, tasks, search):
     expire_after(9)
     done = svm(f"tune diabetes.csv --search {search} --cv 4 --time-limit 1000 --jobs 1")
-    assert tasks.count == 9 and 0 < len(done.table) < 20 and done.table["converged"].all()
+    assert tasks.count == 9 and 0 < len(done.table) < 12 and done.table["converged"].all()
 
 
 def test_scores_from_a_sample_are_named_as_such(svm, expire_after, monkeypatch):

@@ -1,0 +1,198 @@
+"""What `fit` and `tune` do unasked: rare classes, baselines, honest figures and time limits."""
+
+import logging
+import ntpath
+import time
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import f1_score
+from sklearn.svm import SVC
+
+import svmcli
+from svmcli import control
+from svmcli.workflow import fitting, progress, resources, validation
+from svmcli.workflow.preparation import TrainingData
+from svmcli.workflow.settings import config
+
+
+def normal(n_rows, n_columns, seed=0):
+    values = np.random.default_rng(seed).normal(size=(n_rows, n_columns))
+    return pd.DataFrame(values).add_prefix("x")
+
+
+@pytest.fixture
+def rare(folder):
+    """rare.csv: 600 rows, of which 30 are fraud and lie 1.6 deviations from the others."""
+    frame = normal(600, 3)
+    is_fraud = np.arange(600) % 20 == 0
+    frame["x0"] += 1.6 * is_fraud
+    frame["y"] = np.where(is_fraud, "fraud", "fine")
+    frame = frame.sample(frac=1, random_state=0).reset_index(drop=True)
+    frame.to_csv("rare.csv", index=False)
+    return frame
+
+
+def test_a_rare_class_gets_balanced_weights(svm, rare):
+    done = svm("fit rare.csv --recipe classic --cv 3 --tol 1e-6 --format json")
+    assert "aiming at balanced accuracy" in done.err and "fraud has only 5.0%" in done.err
+    assert done.json["cv_balanced_accuracy"] > 0.65
+    assert done.json["cv_balanced_accuracy_baseline"] == 0.5
+    X = rare.iloc[:, :-1]
+    X = (X - X.mean()) / X.std()
+    peer = SVC(gamma=1 / 3, class_weight="balanced", tol=1e-6).fit(X, rare["y"])
+    assert svm("predict rare.svm rare.csv").table["prediction"].tolist() == list(peer.predict(X))
+    assert "balanced_accuracy" in svm("tune rare.csv --cost 1,2 --cv 3").table
+
+
+@pytest.mark.parametrize(
+    "given", ["--class-weight none", "--metric accuracy", "--threshold 0.5", "--weights w"]
+)
+def test_what_the_user_gives_overrules_the_aim(svm, rare, given):
+    rare.assign(w=1).to_csv("rare.csv", index=False)
+    done = svm(f"fit rare.csv -t y --cv 3 {given} --format json")
+    assert "aiming" not in done.err and "class_weight" not in done.json
+    assert done.json["cv_accuracy_baseline"] == pytest.approx(0.95)
+
+
+def test_probabilities_stay_calibrated_under_the_aim(rare):
+    table = svmcli.fit(rare, probability=True).predict(rare, proba=True)
+    assert table["prob_fraud"].mean() == pytest.approx(0.05, abs=0.02)
+    assert (table["prediction"] == "fraud")[rare["y"] == "fraud"].mean() > 0.5
+
+
+@pytest.mark.parametrize(
+    ("options", "rows"),
+    [("-C 0.01", "its training rows"), ("-C 1000 --gamma 1000 --cv 3", "any fold's test rows")],
+)
+def test_a_class_that_is_never_predicted_is_named(svm, rare, options, rows):
+    assert (
+        f"never predicts fraud on {rows}" in svm(f"fit rare.csv --class-weight none {options}").err
+    )
+    assert "never" not in svm("fit rare.csv --cv 3").err
+
+
+def test_a_regressions_figures_stand_beside_those_of_the_mean(folder):
+    frame = pd.read_csv("diabetes.csv")
+    model = svmcli.fit(frame, holdout=0.25, cv=4)
+    held = frame["progression"].iloc[model.metadata.holdout.rows]
+    errors = held - frame["progression"].drop(held.index).mean()
+    summary = model.summary()
+    assert summary["holdout_rmse_baseline"] == pytest.approx(np.sqrt(np.mean(errors**2)))
+    assert summary["cv_rmse_baseline"] == pytest.approx(frame["progression"].std(), rel=0.05)
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared"])
+def test_a_marker_in_the_target_does_not_flatten_it(loss):
+    frame = normal(300, 2)
+    frame["y"] = frame["x0"] + 0.1 * normal(300, 1, seed=1)["x0"]
+    marked = frame.assign(y=frame["y"].mask(frame.index < 2, -9999))
+
+    def error(**options):
+        predicted = svmcli.fit(marked, loss=loss, **options).predict(frame)["prediction"]
+        return (predicted - frame["y"]).abs().median()
+
+    assert error() < 0.15 and error(recipe="classic") > 1
+
+
+@pytest.mark.parametrize(
+    ("axes", "searched"),
+    [
+        ({"epsilon": [0.05, 0.2]}, {"epsilon", "cost", "gamma"}),
+        ({"epsilon": [0.05, 0.2], "cost": 2}, {"epsilon", "gamma"}),
+        ({"epsilon": [0.05, 0.2], "cost": 2, "gamma": 0.1}, {"epsilon"}),
+        ({"epsilon": [0.05, 0.2], "cost": [1, 2]}, {"epsilon", "cost"}),
+    ],
+)
+def test_an_axis_for_another_setting_leaves_cost_and_gamma_searched(axes, searched):
+    frame = normal(60, 2).assign(y=lambda rows: np.sin(3 * rows["x0"]))
+    table = svmcli.tune(frame, cv=3, **axes).tuning()
+    assert {*table.columns} & {"epsilon", "cost", "gamma"} == searched
+
+
+def test_training_scores_follow_the_threshold(rare):
+    options = {"cost": [1], "gamma": 0.3, "threshold": 0.1, "metric": "f1", "cv": 5}
+    model = svmcli.tune(rare, **options)
+    predicted = model.predict(rare)["prediction"]
+    expected = f1_score(rare["y"], predicted, pos_label="fraud")
+    assert model.tuning()["train_f1"][0] == pytest.approx(expected, abs=0.1)
+    assert model.summary()["training_error"] == pytest.approx((predicted != rare["y"]).mean())
+
+
+def test_a_search_calibrates_its_winner_on_the_folds_that_it_has(rare, monkeypatch):
+    monkeypatch.setattr(fitting, "_calibration_folds", None)
+    model = svmcli.tune(rare, cost=[0.5, 2], cv=5, probability=True)
+    assert model.predict(rare, proba=True)["prob_fraud"].mean() == pytest.approx(0.05, abs=0.02)
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """A clock that stands still, except that each fold of a cross-validation takes 10 seconds."""
+    now = SimpleNamespace(seconds=time.monotonic())
+    fake = SimpleNamespace(monotonic=lambda: now.seconds, time=time.time)
+    for module in (control, progress, resources):
+        monkeypatch.setattr(module, "time", fake)
+    run_fold = validation.run_fold
+
+    def slow_fold(*arguments):
+        now.seconds += 10
+        return run_fold(*arguments)
+
+    monkeypatch.setattr(validation, "run_fold", slow_fold)
+
+
+def test_folds_that_time_cut_short_are_left_out_and_pass_no_gate(svm, clock):
+    line = "fit diabetes.csv --cv 10 --jobs 1 --format json"
+    done = svm(f"{line} --time-limit 35 --predictions some.csv")
+    assert done.json["cv_folds"] == 3 and "7 of 10 folds were cut short" in done.err
+    svm(f"{line} --predictions all.csv")
+    first = pd.read_csv("all.csv").query("fold <= 3").reset_index(drop=True)
+    pd.testing.assert_frame_equal(pd.read_csv("some.csv"), first)
+    squares = (first["truth"] - first["prediction"]) ** 2
+    assert done.json["cv_rmse"] == pytest.approx(
+        np.sqrt(squares.groupby(first["fold"]).mean()).mean()
+    )
+    assert "cut short" in svm(f"{line} --time-limit 35 --require 'rmse<99'", status=3).err
+
+
+def test_a_fold_that_did_not_converge_is_left_out_and_passes_no_gate(svm, monkeypatch):
+    params = TrainingData.params
+
+    def stalling_without_the_first_row(data, settings):
+        return replace(params(data, settings), max_iter=None if data.rows[0] == 0 else 5)
+
+    monkeypatch.setattr(TrainingData, "params", stalling_without_the_first_row)
+    assert svm("fit diabetes.csv --cv 4 --format json").json["cv_folds"] == 3
+    assert "did not converge" in svm("fit diabetes.csv --cv 4 --require 'rmse<99'", status=3).err
+
+
+@pytest.mark.parametrize("limit", [5, 25])
+def test_a_calibration_that_time_cut_short_is_usable_but_not_converged(svm, clock, limit):
+    svm(f"fit penguins.csv --probability --jobs 1 --time-limit {limit}", status=4)
+    table = svm("predict penguins.svm penguins.csv --keep species").table
+    assert (table["prediction"] == table["species"]).mean() > 0.95
+
+
+def test_long_folds_give_an_estimate_once(clock, caplog):
+    frame = normal(30, 2).assign(y=lambda rows: rows["x0"] * 2)
+    with caplog.at_level(logging.INFO, "svmcli"):
+        svmcli.fit(frame, cv="loo", jobs=1)
+    assert caplog.text.count("cross-validating will take roughly 5 minutes, for 30 fits") == 1
+
+
+@pytest.mark.parametrize("command", [svmcli.fit, svmcli.tune])
+def test_an_extreme_unscaled_column_is_refused_by_name(command):
+    frame = normal(40, 2).assign(huge=lambda rows: rows["x0"] * 1e200, y=np.arange(40) % 2)
+    with pytest.raises(svmcli.SvmError, match="huge"):
+        command(frame, no_scale=True, target="y")
+
+
+def test_a_config_on_another_drive_gets_an_absolute_path(monkeypatch):
+    windows = SimpleNamespace(**vars(ntpath))
+    windows.realpath = lambda path: ntpath.join("C:\\work", path)
+    monkeypatch.setattr(config, "os", SimpleNamespace(path=windows))
+    assert config.relocated({"data": "a.csv"}, "D:\\best.yaml") == {"data": "C:\\work\\a.csv"}
+    assert config.relocated({"data": "a.csv"}, "sub\\best.yaml") == {"data": "..\\a.csv"}
