@@ -59,7 +59,7 @@ Shuffles = Annotated[
 def _parameter(name: str, setting: Option) -> inspect.Parameter:
     flag = option_name(name)
     kind = setting.kind
-    if kind is FLAG and setting.default is None:
+    if kind is FLAG and setting.axis:
         flag += f"/--no-{flag[2:]}"
     shown = f" Default: {setting.default}." if type(setting.default) in (int, float, str) else ""
     info = option(

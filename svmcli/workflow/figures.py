@@ -19,7 +19,6 @@ from svmcli.workflow.data.dataset import Dataset
 from svmcli.workflow.data.targets import Target
 from svmcli.workflow.fitted.parts import FittedModel, ScoredRows
 from svmcli.workflow.fitted.postprocessing import MAX_BLOCK_DECISIONS
-from svmcli.workflow.fold_cache import FoldCache
 from svmcli.workflow.fold_scores import evenly_spaced, score_output
 from svmcli.workflow.notes import counted, log_info, log_warning
 from svmcli.workflow.preparation import TrainingData
@@ -45,7 +44,6 @@ class Validation:
     shortfall: why those figures pass no requirement, if some folds are missing from them.
     values: (rows, width) out of fold, if the final model can be calibrated on them.
     predicted: the out-of-fold predictions, if they were kept.
-    cache: may hold the recipe as it was learned on all rows.
     """
 
     figures: dict[str, Any] = field(default_factory=dict)
@@ -53,7 +51,6 @@ class Validation:
     shortfall: str | None = None
     values: np.ndarray | None = None
     predicted: np.ndarray | None = None
-    cache: FoldCache | None = None
 
 
 def validation_of(
@@ -90,7 +87,7 @@ def validation_of(
             predicted = validator.out_of_fold(result).output.predicted
         if validator.folds.count >= CALIBRATION_FOLDS:
             values = result.values[0].astype(float)
-    return Validation(figures, scores, shortfall, values, predicted, validator.cache)
+    return Validation(figures, scores, shortfall, values, predicted)
 
 
 def _corrected_means(

@@ -102,9 +102,9 @@ def read_parts(data: Source | None, config: Config) -> Parts:
     dataset = parts.training
     target = dataset.target
     members = config.settings.weighted_members()
-    is_aimed = any(map(config.gives, _SETTINGS_THAT_AIM)) or any(
-        member.class_weight is not None for member, _ in members
-    )
+    is_aimed = any(
+        name in block.places for block in config.blocks for name in _SETTINGS_THAT_AIM
+    ) or any(member.class_weight is not None for member, _ in members)
     has_two_classes = target.task == "classification" and len(target.labels) == 2
     if is_aimed or dataset.weights is not None or not has_two_classes:
         return parts
@@ -224,15 +224,14 @@ def _fit_members(
 ) -> _FittedMembers:
     """Fit each SVM of the model on all rows of the dataset."""
     order = np.arange(len(dataset))
-    cache = (validation and validation.cache) or FoldCache(0)
     if settings.approximate:  # Landmarks are drawn by position, so the file's order must go.
         order = np.argsort(dataset.hashes)
         dataset = dataset.take(order)
-        cache = FoldCache(0)
     if _needs_calibration(settings) and (validation is None or validation.values is None):
         control = with_time_share(control, 0.5)
     members = settings.weighted_members()
     groups = plan_candidates(dataset, [member for member, _ in members])
+    cache = FoldCache(0)
     fitted: dict[int, tuple[TrainingData, FittedSVM]] = {}
     for number, group in enumerate(groups):
         share = with_time_share(control, 1 / (len(groups) - number))

@@ -24,6 +24,7 @@ from svmcli.steps import (
     target_scaling,
     wild_values,
 )
+from svmcli.steps.column_weights import ColumnWeights
 from svmcli.svm import SVMParams
 from svmcli.workflow.data.dataset import Dataset
 from svmcli.workflow.data.targets import Target
@@ -37,6 +38,7 @@ from svmcli.workflow.settings.applicability import (
 )
 from svmcli.workflow.settings.declared import Settings
 
+DEFAULT_COST = 1.0
 # A target with zeros is shifted by this quantile of its positive values before the logarithm.
 # That is 1 for most counts, and follows the target's units otherwise.
 LOG_SHIFT_QUANTILE = 0.1
@@ -172,7 +174,7 @@ class TrainingData:
         return SVMParams(
             task=self.target.task,
             kernel=self._kernel(settings),
-            cost=settings.cost,
+            cost=settings.cost or self._default_cost(loss),
             epsilon=settings.epsilon,
             nu=settings.nu if loss == "hinge" else None,
             class_weight=class_weights(settings, self.target, self.y, self.weights),
@@ -192,6 +194,14 @@ class TrainingData:
                 raise error.named(self.recipe.features) from None
         return self._gamma_of_rule[rule]
 
+    @property
+    def _column_weights(self) -> ColumnWeights | None:
+        return next((step for step in self.recipe.steps if isinstance(step, ColumnWeights)), None)
+
+    def _default_cost(self, loss: str) -> float:
+        step = self._column_weights
+        return DEFAULT_COST if step is None else step.default_cost(loss)
+
     def _kernel(self, settings: Settings) -> Kernel:
         """Return the candidate's kernel. Candidates with equal settings share one object."""
         name = kernel_of(settings)
@@ -199,8 +209,7 @@ class TrainingData:
         if key not in self._kernels:
             kernel_type = KERNELS[name]
             given = {setting: getattr(settings, setting) for setting in kernel_type.defaults}
-            has_weights = any(step.name == "column_weights" for step in self.recipe.steps)
-            if has_weights and name in COLUMN_WEIGHT_KERNELS and settings.gamma is None:
+            if self._column_weights and name in COLUMN_WEIGHT_KERNELS and settings.gamma is None:
                 given["gamma"] = 1.0  # That step has learned the kernel's width too.
             rule = given.get("gamma") or kernel_type.defaults.get("gamma")
             if rule in GAMMA_RULES:

@@ -34,7 +34,6 @@ from svmcli.workflow.fold_scores import (
     values_width,
 )
 from svmcli.workflow.journal import Journal, digest
-from svmcli.workflow.preparation import TrainingData, plan_recipe
 from svmcli.workflow.progress import Progress, seconds_left
 from svmcli.workflow.settings.applicability import KERNEL_SETTINGS, loss_of
 from svmcli.workflow.settings.declared import Settings, averaged_settings
@@ -42,7 +41,6 @@ from svmcli.workflow.settings.scoring import metrics_of
 from svmcli.workflow.training import (
     Candidate,
     CandidateGroup,
-    all_rows,
     candidate_key,
     plan_candidates,
     prepare_split,
@@ -288,16 +286,6 @@ class CrossValidator:
         assert result.values is not None
         return self._output(result.settings, result.values, result.finished, repeat)
 
-    def prepare_all_rows(self, candidate: Candidate) -> TrainingData:
-        """Learn a candidate's recipe on all rows. The final fit finds it in `cache`."""
-        plan = plan_recipe(self.dataset, candidate)
-        split = all_rows(self.dataset)
-        return prepare_split(self.dataset, plan, split, self.control, self.cache).training
-
-    @property
-    def cache(self) -> FoldCache:
-        return self._context.cache
-
     # Fitting
 
     def _check_size(self, n_candidates: int) -> None:
@@ -399,7 +387,7 @@ class CrossValidator:
         try:
             split = self.folds[0]
             data = prepare_split(
-                self.dataset, group.recipe, split, self.control, self.cache
+                self.dataset, group.recipe, split, self.control, self._context.cache
             ).training
             params = data.params(group.candidates[0])
         except SvmError:  # The fold's own task will report it.
@@ -444,7 +432,7 @@ class CrossValidator:
         budget = self.control.budget
         control = replace(
             self.control,
-            memory=budget - self.cache.budget,
+            memory=budget - self._context.cache.budget,
             whole_memory=self.control.whole_budget,
             task_bytes=max(map(self._task_bytes, batches)),
         )
@@ -609,7 +597,7 @@ def _short_batches(groups: list[CandidateGroup]) -> list[CandidateGroup]:
     """Cut the cost paths into short batches. The low costs come first, as they are the quickest."""
     by_start: dict[int, list[CandidateGroup]] = defaultdict(list)
     for group in groups:
-        costs = [candidate.cost for candidate in group.candidates]
+        costs = [candidate.cost or 0 for candidate in group.candidates]
         for path in (path for paths in _cost_paths(group) for path in paths):
             rising = sorted(path, key=costs.__getitem__)
             for start in range(0, len(rising), COSTS_PER_SHORT_BATCH):

@@ -10,6 +10,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.svm import SVC
 
 from svmcli.control import Control
+from svmcli.steps.column_weights import ColumnWeights
 from svmcli.workflow import preparation
 from svmcli.workflow.data.dataset import prepare
 from svmcli.workflow.settings.config import configure
@@ -33,7 +34,9 @@ def peer_decisions(settings, split):
     X = FRAME[list("abc")]
     y = FRAME["y"]
     X = (X - X.iloc[split.train].mean()) / X.iloc[split.train].std()
-    peer = SVC(kernel=settings.kernel, C=settings.cost, gamma=settings.gamma or 1 / 3, tol=1e-6)
+    peer = SVC(
+        kernel=settings.kernel, C=settings.cost or 1, gamma=settings.gamma or 1 / 3, tol=1e-6
+    )
     return peer.fit(X.iloc[split.train], y[split.train]).decision_function(X.iloc[split.test])
 
 
@@ -114,3 +117,14 @@ def test_a_calibration_forward_in_time_never_sees_later_rows():
     first, second = (validated(each, **options)[1][0].scores.ravel() for each in (frame, changed))
     assert np.isnan(first[0]) and first[-1] != second[-1]
     np.testing.assert_array_equal(first[1:-1], second[1:-1])
+
+
+def test_a_supervised_step_is_learned_once_a_fold_for_recipes_that_differ_later(monkeypatch):
+    calls = []
+    original = ColumnWeights.learn_with_target
+    monkeypatch.setattr(
+        ColumnWeights, "learn_with_target", lambda *a: calls.append(a) or original(*a)
+    )
+    recipe = ["normalize", "column_weights", {"corr": {"threshold": [0.8, 0.9]}}]
+    _, results = validated(recipe=recipe, cost="1,2")
+    assert len(results) == 4 and [len(arguments[0]) for arguments in calls] == [45] * 4

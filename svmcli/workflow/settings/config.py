@@ -49,11 +49,13 @@ class SubGrid:
     """Fixed settings and the axes over them: a whole config, or one block of its `grid:`.
 
     places: where each setting that the user gave stands, by its name.
+    switched_off: the settings that were given as false or empty, which is their default anyway.
     """
 
     settings: Settings
     axes: dict[str, SearchAxis]
     places: dict[str, str]
+    switched_off: frozenset[str]
 
     def branches(self) -> list[Settings]:
         """Return the settings for each combination of a kernel and a loss."""
@@ -98,7 +100,7 @@ class Config:
 
     def gives(self, name: str) -> bool:
         """Return whether the user gave this setting, for all candidates or for some."""
-        return any(name in block.places for block in self.blocks)
+        return any(name in block.places or name in block.switched_off for block in self.blocks)
 
     def checked(self) -> "Config":
         """Return the config itself, or refuse a setting that applies to no candidate."""
@@ -279,7 +281,7 @@ def _sub_grid(entries: Mapping[str, _Entry], search: bool) -> SubGrid:
         is_switch_or_list = option.kind is FLAG or option.default == ()
         if name in axes or not (is_switch_or_list and values[name] == option.default):
             places[name] = entry.locate(())
-    return SubGrid(Settings(**values), axes, places)
+    return SubGrid(Settings(**values), axes, places, frozenset(entries.keys() - places.keys()))
 
 
 def _read_entries(

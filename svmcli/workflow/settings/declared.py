@@ -143,8 +143,11 @@ class Settings:
         "hinge is the usual SVM, and squared the least-squares SVM. Default: hinge.",
         tasks=_SUPERVISED,
     )
-    cost: float = _loss(
-        above_zero(), "Larger is a harder margin.", 1.0, aliases=("-C",), keys=("C",)
+    cost: float | None = _loss(
+        above_zero(),
+        "Larger is a harder margin. Default: 1, or learned with --column-weights.",
+        aliases=("-C",),
+        keys=("C",),
     )
     epsilon: float = _loss(
         NON_NEGATIVE,
