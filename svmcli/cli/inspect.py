@@ -1,11 +1,13 @@
 """The command `svm inspect`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import Annotated, Any
 
 import pandas as pd
 
 from svmcli import explain
+from svmcli.cli import console
 from svmcli.cli.options import (
     PRINTING,
     READING,
@@ -21,11 +23,13 @@ from svmcli.cli.options import (
 )
 from svmcli.cli.output import Output
 from svmcli.errors import SvmError, listed, suggestion
+from svmcli.explain.contributions import contribution_blocks
 from svmcli.files.writing import format_of
 from svmcli.files.yaml import yaml_text
 from svmcli.workflow.fitted.model import Model, load
 from svmcli.workflow.notes import log_info
 from svmcli.workflow.settings.config import relocated
+from svmcli.workflow.settings.scoring import RequirementError
 
 
 def _features(model: Model) -> pd.DataFrame:
@@ -43,16 +47,19 @@ TABLES: dict[str, Callable[[Model], Any]] = {
     "tuning": Model.tuning,
     "config": lambda model: model.metadata.config,
 }
-# These are measured on rows, and take options.
-MEASURED: dict[str, tuple[Callable[..., pd.DataFrame], tuple[str, ...]]] = {
-    "importance": (explain.importance, ("columns", "rows", "seed", "metric", "repeats")),
-    "dependence": (explain.dependence, ("columns", "rows", "seed")),
+# The tables that are measured on rows, and the options that each takes.
+MEASURED = {
+    "importance": ("columns", "rows", "seed", "metric", "repeats"),
+    "dependence": ("columns", "rows", "seed"),
+    "contributions": ("rows",),
+    "drift": ("rows", "require"),
 }
 _SHOWN = [*TABLES, *MEASURED]
+# The column that `--format value` prints.
 _VALUES = {"features": "feature", "support": "row", "weights": "weight"}
 
 
-@with_settings("metric", "seed", *READING, *RESOURCES, *PRINTING)
+@with_settings("metric", "seed", "require", *READING, *RESOURCES, *PRINTING)
 def command(
     model: ModelFile,
     data: OptionalData = None,
@@ -71,20 +78,27 @@ def command(
     $ svm inspect penguins.svm
     $ svm inspect penguins.svm --show recipe
     $ svm inspect penguins.svm --show importance
+    $ svm inspect penguins.svm data/penguins.csv --show drift --require 'drifted<1'
     $ svm inspect penguins.svm --show config -o again.yaml
     """
     if show not in _SHOWN:
         raise SvmError(f"there is no table {show}", "--show", suggestion(show, _SHOWN))
     given = options | {"columns": columns, "rows": rows, "repeats": repeats}
-    measure, taken = MEASURED.get(show, (None, ()))
-    for name in MEASURED["importance"][1]:
-        if given.get(name) is not None and name not in taken:
+    for name in chain.from_iterable(MEASURED.values()):
+        if given.get(name) is not None and name not in MEASURED.get(show, ()):
             raise SvmError(f"this does not apply to --show {show}", f"--{name}", "leave it out")
     fitted = load(model)
     destination = Output.chosen(output, options.get("format"), [model, data], [fitted])
-    if measure:
+    if show in MEASURED:
+        require = options.pop("require", ())
         evidence = explain.Evidence(fitted, data, rows, repeats=repeats, **options)
-        destination.table(measure(evidence, columns or ()), show)
+        if show == "drift":
+            _write_drift(evidence, require, destination)
+        elif show == "contributions":
+            _write_contributions(evidence, destination)
+        else:
+            measure = explain.importance if show == "importance" else explain.dependence
+            destination.table(measure(evidence, columns or ()), show)
         return
     if data is not None:
         log_info(f"{data} is not read: the model alone gives --show {show}")
@@ -95,3 +109,21 @@ def command(
         destination.text(yaml_text(relocated(found, destination.path)))
     else:
         destination.summary(found)
+
+
+def _write_drift(evidence: explain.Evidence, require: Sequence[str], destination: Output) -> None:
+    """Write the table even if a rule fails, since it shows which columns are at fault."""
+    try:
+        destination.table(explain.drift(evidence, require), "drift")
+    except RequirementError as error:
+        if isinstance(error.table, pd.DataFrame):
+            destination.table(error.table, "drift")
+        raise
+
+
+def _write_contributions(evidence: explain.Evidence, destination: Output) -> None:
+    blocks = contribution_blocks(evidence)
+    if destination.format == "value":
+        blocks = (block[["contribution"]] for block in blocks)
+    with console.despite_closed_pipe():
+        destination.stream(blocks)

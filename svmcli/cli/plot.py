@@ -42,6 +42,10 @@ def command(
             help="Hold other columns here in boundary and fit. Default: at typical values.",
         ),
     ] = None,
+    row: Annotated[
+        str | None,
+        option("--row", metavar="N", help="The data row, from 1, whose contributions to draw."),
+    ] = None,
     rows: ChosenRows = None,
     repeats: Shuffles = None,
     **options: Any,
@@ -50,6 +54,7 @@ def command(
 
     $ svm plot confusion penguins.svm
     $ svm plot boundary penguins.svm --columns bill_length_mm,bill_depth_mm --slice island=Dream
+    $ svm plot contributions penguins.svm --row 7
     $ svm plot importance penguins.svm -o importance.png
     """
     find_kind(kind)
@@ -58,7 +63,7 @@ def command(
     if destination.path != "-":
         image_format(destination.path)
     evidence = Evidence(fitted, data, rows, repeats=repeats, **options)
-    chart = plot(kind, evidence, columns or (), slice or ())
+    chart = plot(kind, evidence, columns or (), slice or (), row)
     if destination.path != "-":
         chart.save(destination.path)
         log_info(f"wrote {output}")

@@ -1,9 +1,19 @@
 """Show what a fitted model has learned, as tidy tables."""
 
+from svmcli.explain.contributions import contributions
 from svmcli.explain.dependence import dependence
+from svmcli.explain.drift import drift
 from svmcli.explain.evidence import Evidence
 from svmcli.explain.importance import importance
 from svmcli.explain.support import support_vectors
 from svmcli.explain.weights import weights
 
-__all__ = ["Evidence", "dependence", "importance", "support_vectors", "weights"]
+__all__ = [
+    "Evidence",
+    "contributions",
+    "dependence",
+    "drift",
+    "importance",
+    "support_vectors",
+    "weights",
+]

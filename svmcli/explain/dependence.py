@@ -9,7 +9,7 @@ import pandas as pd
 from svmcli.errors import SvmError, listed
 from svmcli.explain.data_summary import as_texts
 from svmcli.explain.evidence import Evidence
-from svmcli.explain.importance import most_important
+from svmcli.explain.importance import DEFAULT_SHUFFLES, most_important
 from svmcli.explain.perturbation import Change, predict_changes
 from svmcli.steps import Columns
 from svmcli.steps.columns import DATE, TEXT
@@ -39,7 +39,7 @@ def dependence(
     names = variable_columns(evidence, columns)
     if not columns:
         names = most_important(evidence, names, most)
-    sample = evidence.at_most(MAX_ROWS, evidence.sample)
+    sample = evidence.at_most(MAX_ROWS, evidence.sample, cost=GRID_POINTS // DEFAULT_SHUFFLES)
     grid = pd.concat([_grid(evidence.sample.columns, name) for name in names], ignore_index=True)
     rows = np.arange(len(sample))
     cells = zip(grid["feature"], grid.pop("coded"), strict=True)

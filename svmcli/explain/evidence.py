@@ -1,6 +1,6 @@
 """Choose the rows on which a model is explained: those of some data, or its training data."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -31,7 +31,7 @@ from svmcli.workflow.settings.values import ROWS
 MAX_ROWS_WITHOUT_DATA = 3000
 # Rows x class pairs in a sample that is predicted many times over. It bounds the time.
 MAX_SAMPLE_DECISIONS = 2**21
-MIN_SAMPLE_ROWS = 20
+MIN_SAMPLE_ROWS = 200
 _ROW_NAMES = {"holdout": "held-out row", "train": "training row", "all": "row"}
 
 
@@ -40,7 +40,7 @@ class Sample:
     """Rows that the model can predict, and whose class it knows.
 
     columns: their predictors, before the recipe.
-    truth: (n,) their class codes or target values.
+    truth: (n,) their class codes or target values; NaN where these were not read.
     rows: (n,) their positions among the data rows of their file, from 0.
     part: "train", "holdout" or "all".
     """
@@ -119,9 +119,9 @@ class Evidence:
         """The rows on which to measure the model: unseen ones, if there are any."""
         if self.labelled is not None:
             is_scored = np.isin(self.labelled.rows, self.assessment.scored.rows)
-            return self._sample(self.labelled.take(is_scored), self.assessment.selection.name)
+            return self.sample_of(self.labelled.take(is_scored), self.assessment.selection.name)
         part = self._chosen_part(has_holdout_rows(self.model))
-        return self._sample(self._drawn_from(part), part)
+        return self.sample_of(self._drawn_from(part), part)
 
     @cached_property
     def sample(self) -> Sample:
@@ -129,8 +129,15 @@ class Evidence:
         if self.rows is not None:
             return self.test_sample
         if self.labelled is not None:
-            return self._sample(self.labelled, "all")
-        return self._sample(self._drawn_from("train"), "train")
+            return self.sample_of(self.labelled, "all")
+        return self.sample_of(self._drawn_from("train"), "train")
+
+    @cached_property
+    def unlabelled_sample(self) -> Sample:
+        """The rows of `sample`, and also those of the data that have no target."""
+        if self.data is None or self.rows is not None:
+            return self.sample
+        return self.sample_of(self.data, "all", labelled=False)
 
     @property
     def own_metric(self) -> Metric:
@@ -148,9 +155,22 @@ class Evidence:
                 self.privacy = current_privacy()
         return self._parts[part]
 
-    def at_most(self, count: int, sample: Sample) -> Sample:
-        """Return a seeded draw of `count` rows, or of fewer if there are very many classes."""
-        count = min(count, max(MIN_SAMPLE_ROWS, MAX_SAMPLE_DECISIONS // self.model.n_pairs))
+    def all_rows(self) -> Iterator[Table]:
+        """Yield the data, or without it the training rows and then any held-out ones."""
+        if self.data is not None:
+            yield self.data
+            return
+        yield self.training_part("train")
+        if has_holdout_rows(self.model):
+            yield self.training_part("holdout")
+
+    def at_most(self, count: int, sample: Sample, cost: int = 1) -> Sample:
+        """Return a seeded draw of `count` rows, or of fewer if there are very many classes.
+
+        cost: how many times more work a row is than in permutation importance.
+        """
+        affordable = max(MIN_SAMPLE_ROWS, MAX_SAMPLE_DECISIONS // self.model.n_pairs)
+        count = min(count, affordable // cost)
         if len(sample) <= count:
             return sample
         random = np.random.default_rng(self.settings.seed)
@@ -188,15 +208,18 @@ class Evidence:
             drawn = np.union1d(drawn, order[firsts])
         return table.take(np.sort(drawn))
 
-    def _sample(self, table: Table, part: str) -> Sample:
+    def sample_of(self, table: Table, part: str, labelled: bool = True) -> Sample:
+        """Return the rows that have a prediction and, if they are `labelled`, a known class."""
         target = self.model.target
         columns = conformed(Columns.of(table), self.model.inputs)
-        _, truth = target.read(table)
+        truth = target.read(table)[1] if labelled else np.full(len(table), np.nan)
         kept = np.all([each.usable for each in self.model.prepare(columns, self.control)], axis=0)
-        if target.task == "classification":
+        if labelled and target.task == "classification":
             kept &= truth < len(target.labels)
         if not kept.any():
-            raise SvmError("no row has a prediction and a known class", table.source)
+            what = "no row has a prediction" + (" and a known class" if labelled else "")
+            raise SvmError(what, table.source)
         if not kept.all():
-            log_warning(f"left out for a gap or an unknown class: {counted(int((~kept).sum()))}")
+            reason = "a gap or an unknown class" if labelled else "a gap"
+            log_warning(f"left out for {reason}: {counted(int((~kept).sum()))}")
         return Sample(columns, truth, table.rows, part).take(kept)

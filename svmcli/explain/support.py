@@ -13,6 +13,7 @@ from svmcli.kernels import Rows
 from svmcli.steps import Columns
 from svmcli.svm.fitted import like
 from svmcli.workflow.fitted.model import Model
+from svmcli.workflow.fitted.parts import Member
 from svmcli.workflow.fitted.prediction import as_labels
 from svmcli.workflow.notes import log_info
 
@@ -88,14 +89,17 @@ def is_support_vector(evidence: Evidence, data: Columns) -> np.ndarray:
     if vectors is None:
         return np.zeros(len(data), bool)
     matrix = like(vectors, member.recipe.apply(data, evidence.control).matrix)
-    return np.isin(_row_keys(matrix), _row_keys(vectors))
+    direction = np.random.default_rng(0).normal(size=matrix.shape[1]) * _reproducible(member)
+    # Only equal rows share a random projection. BLAS would round it by a row's place in the matrix.
+    keys, vector_keys = ((each * direction).sum(axis=1) for each in (matrix, vectors))
+    return np.isin(keys, vector_keys) & direction.any()
 
 
-def _row_keys(matrix: Rows) -> np.ndarray:
-    """Return a random projection of each row, which only equal rows share."""
-    direction = np.random.default_rng(0).normal(size=matrix.shape[1])
-    # BLAS would round a row differently according to its place in the matrix.
-    return (matrix * direction).sum(axis=1)
+def _reproducible(member: Member) -> np.ndarray:
+    """Return which features a training row gets again. Target encoding is cross-fitted at first."""
+    steps = member.recipe.steps
+    encoded = {name for step in steps if step.name == "target_encode" for name in step.columns}
+    return np.array([encoded.isdisjoint(origin.columns) for origin in member.recipe.origins()])
 
 
 def _vectors(evidence: Evidence) -> Rows | None:
@@ -117,4 +121,5 @@ def _linear_vectors_in(evidence: Evidence, table: Table) -> Rows | None:
         return None
     vectors = member.recipe.apply(table.take(places), evidence.control).matrix
     rebuilt = replace(member.svm, vectors=vectors, linear_weights=None)
-    return vectors if np.allclose(rebuilt.weights(), member.svm.weights()) else None
+    agrees = np.isclose(rebuilt.weights(), member.svm.weights())
+    return vectors if agrees[:, _reproducible(member)].all() else None

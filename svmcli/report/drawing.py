@@ -187,13 +187,14 @@ def _shaded(axes: Any, mark: Shaded) -> Entries:
 
 
 def _bars(axes: Any, bars: Bars) -> Entries:
-    properties = {"color": COLOURS[0], "error_kw": {"elinewidth": 1, "capsize": 2, "ecolor": INK}}
-    drawn = axes.barh(range(len(bars.values)), bars.values, 0.7, xerr=bars.errors, **properties)
+    properties: dict[str, Any] = {"error_kw": {"elinewidth": 1, "capsize": 2, "ecolor": INK}}
+    properties["color"] = [COLOURS[3] if value < 0 else COLOURS[0] for value in bars.values]
+    axes.barh(range(len(bars.values)), bars.values, 0.7, xerr=bars.errors, **properties)
     axes.axvline(0, color=INK, linewidth=0.8)
     axes.set_ylim(len(bars.values) - 0.4, -0.6)
     axes.xaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10]))
     axes.grid(axis="x")
-    return {(bars.label, Bars): drawn}
+    return {(bars.label, Bars): Patch(color=COLOURS[0])}
 
 
 def _heat(axes: Any, heat: Heat) -> Entries:

@@ -6,9 +6,17 @@ from dataclasses import dataclass
 from svmcli.errors import SvmError, listed, suggestion
 from svmcli.explain import Evidence
 from svmcli.explain.grids import Slice
-from svmcli.report import class_plots, effect_plots, grid_plots, regression_plots, tuning_plot
+from svmcli.report import (
+    class_plots,
+    effect_plots,
+    grid_plots,
+    regression_plots,
+    row_plots,
+    tuning_plot,
+)
 from svmcli.report.chart import Chart
 from svmcli.report.marks import ChartData
+from svmcli.values import number
 
 _CLASSES = ("classification",)
 _NUMBERS = ("regression",)
@@ -19,7 +27,7 @@ _ANY = (*_CLASSES, *_NUMBERS, "novelty")
 class PlotType:
     """One kind of plot.
 
-    make: takes the `Evidence`, then `columns` and `slice` if they are among its options.
+    make: takes the `Evidence`, then `columns`, `slice` and `row` if they are among its options.
     tasks: the tasks whose models have it.
     caption: how to read it.
     options: which of those in `OPTIONS` it takes.
@@ -31,7 +39,9 @@ class PlotType:
     options: tuple[str, ...] = ()
 
 
-OPTIONS = ("columns", "slice", "metric", "repeats")
+_ROW_NUMBER = number("a row's number, from 1", lambda row: row >= 1, whole=True)
+
+OPTIONS = ("columns", "slice", "metric", "repeats", "row")
 
 KINDS = {
     "confusion": PlotType(
@@ -72,6 +82,19 @@ KINDS = {
         "describes the model, and not cause and effect.",
         ("columns",),
     ),
+    "contributions": PlotType(
+        row_plots.contributions_chart,
+        _ANY,
+        "How far each column moved each row's result from the baseline. A point is one row, and "
+        "a row's contributions add up to its result.",
+        ("row",),
+    ),
+    "drift": PlotType(
+        row_plots.drift_chart,
+        _ANY,
+        "How far each column has moved since training. A drift of 0.2 means that a share of the "
+        "rows, such as those below some value, has changed by 20 percentage points.",
+    ),
     "boundary": PlotType(
         grid_plots.boundary,
         (*_CLASSES, "novelty"),
@@ -103,7 +126,11 @@ def find_kind(name: str) -> PlotType:
 
 
 def plot(
-    name: str, evidence: Evidence, columns: str | Sequence[str] = (), slice: Slice = ()
+    name: str,
+    evidence: Evidence,
+    columns: str | Sequence[str] = (),
+    slice: Slice = (),
+    row: int | str | None = None,
 ) -> Chart:
     """Return the chart of `svm plot`. Print its `text()`, or `save(path)` it."""
     kind = find_kind(name)
@@ -111,7 +138,11 @@ def plot(
     if task not in kind.tasks:
         others = listed((other for other in KINDS if task in KINDS[other].tasks), len(KINDS))
         raise SvmError(f"a {task} model has no {name} plot", cure=f"choose from {others}")
-    own = {"columns": columns, "slice": slice}
+    own = {
+        "columns": columns,
+        "slice": slice,
+        "row": None if row is None else _ROW_NUMBER.check(row, "--row"),
+    }
     for option in OPTIONS:
         if (evidence.options | own).get(option) and option not in kind.options:
             raise SvmError(f"this does not apply to the {name} plot", f"--{option}", "leave it out")

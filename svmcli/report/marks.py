@@ -124,7 +124,7 @@ class Bars:
     x: Axis
     y: Axis
     values: np.ndarray
-    errors: np.ndarray
+    errors: np.ndarray | None
     label: str
     title: str = ""
 

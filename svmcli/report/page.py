@@ -12,7 +12,7 @@ import pandas as pd
 
 from svmcli import __version__
 from svmcli.errors import SvmError
-from svmcli.explain import Evidence, weights
+from svmcli.explain import Evidence, drift, weights
 from svmcli.explain.data_summary import MAX_DESCRIBED_COLUMNS, class_sizes, column_summary
 from svmcli.explain.weights import INTERCEPT, MARGIN, has_words, linear_members
 from svmcli.files.writing import printable
@@ -20,6 +20,7 @@ from svmcli.metrics import METRICS
 from svmcli.report.figures import image_bytes
 from svmcli.report.kinds import KINDS
 from svmcli.workflow.fitted.model import Model
+from svmcli.workflow.fitted.profile import why_no_profile
 
 # A page is for reading, so long tables and lists are cut short. `svm inspect` gives them whole.
 MAX_TABLE_ROWS = 40
@@ -29,7 +30,8 @@ _FEW_CLASSES = 10
 _BY_CLASS = ["class", "n", "precision", "recall", "specificity", "f1", "roc_auc", "pr_auc"]
 _SECTIONS = {
     "scores": ("confusion", "roc", "pr", "calibration", "observed", "residuals"),
-    "effects": ("importance", "dependence", "boundary", "fit"),
+    "effects": ("importance", "contributions", "dependence", "boundary", "fit"),
+    "drift": ("drift",),
     "tuning": ("tuning",),
 }
 
@@ -71,6 +73,7 @@ def report_html(evidence: Evidence, path: str = "model.svm", arguments: Sequence
         **_data(evidence),
         weights=_text_table(_weights(model), 20),
         column_weights=_text_table(_column_weights(model)),
+        drifted=_text_table(_drift(evidence)),
         tuning=_text_table(model.tuning() if tuned else None, 10),
         figures={key: list(_figures(evidence, kinds, omitted)) for key, kinds in _SECTIONS.items()},
         omitted=omitted,
@@ -117,7 +120,11 @@ def _figures(
     """
     model = evidence.model
     many = len(model.target.labels) > _FEW_CLASSES
-    absent = {"tuning": model.metadata.tuning is None, "calibration": not model.calibrated}
+    absent = {
+        "tuning": model.metadata.tuning is None,
+        "calibration": not model.calibrated,
+        "drift": not _has_new_rows(evidence),
+    }
     for name in names:
         kind = KINDS[name]
         if model.target.task not in kind.tasks or absent.get(name):
@@ -133,6 +140,19 @@ def _figures(
             "caption": kind.caption,
             "wide": name not in _SECTIONS["scores"] or (name == "confusion" and many),
         }
+
+
+def _has_new_rows(evidence: Evidence) -> bool:
+    """Return whether there is data with rows that the model was not trained on."""
+    return evidence.data is not None and evidence.assessment.selection.name != "train"
+
+
+def _drift(evidence: Evidence) -> pd.DataFrame | None:
+    """Return the lines of the columns that have drifted."""
+    if not _has_new_rows(evidence) or why_no_profile(evidence.model):
+        return None
+    table = drift(evidence)
+    return table[table["drifted"]].drop(columns="drifted")
 
 
 def _weights(model: Model) -> pd.DataFrame | None:

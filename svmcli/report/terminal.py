@@ -78,17 +78,26 @@ def _wrapped(entries: list[Text], width: int) -> Iterator[Text]:
 
 
 def _bars(bars: Bars, width: int) -> Iterator[Text]:
+    """Yield a line for each bar. Negative ones grow to the left of the axis."""
     margin = max(map(cell_len, bars.y.ticks))
+    errors = np.full(len(bars.values), np.nan) if bars.errors is None else bars.errors
     figures = [
         f"{value:.3g}" + ("" if np.isnan(error) else f" ± {error:.2g}")
-        for value, error in zip(bars.values, bars.errors, strict=True)
+        for value, error in zip(bars.values, errors, strict=True)
     ]
     room = max(10, width - margin - max(map(len, figures)) - 4)
-    positive = np.nan_to_num(bars.values).clip(0)
-    lengths = np.rint(8 * room * positive / (positive.max() or 1)).astype(int)
-    for name, length, figure in zip(bars.y.ticks, lengths, figures, strict=True):
-        bar = "█" * (length // 8) + _EIGHTHS[length % 8].strip()
-        yield Text.assemble(f"{_right_aligned(name, margin)} │", (bar, COLOURS[0]), f" {figure}")
+    values = np.nan_to_num(bars.values)
+    eighths = np.rint(8 * room * values / (np.ptp([0, *values]) or 1)).astype(int).tolist()
+    left_cells = [max(0, round(-length / 8)) for length in eighths]
+    for name, length, left, figure in zip(bars.y.ticks, eighths, left_cells, figures, strict=True):
+        whole, part = divmod(max(length, 0), 8)
+        yield Text.assemble(
+            f"{_right_aligned(name, margin)} ",
+            (_right_aligned("█" * left, max(left_cells)), COLOURS[3]),
+            "│",
+            ("█" * whole + _EIGHTHS[part].strip(), COLOURS[0]),
+            f" {figure}",
+        )
     yield Text(f"{bars.x.label}: {bars.label}")
 
 

@@ -9,6 +9,7 @@ import pytest
 from sklearn.datasets import dump_svmlight_file
 
 import svmcli
+from svmcli.cli.inspect import MEASURED
 from svmcli.explain import Evidence
 from svmcli.report import plot
 
@@ -28,6 +29,36 @@ def test_inspect_prints_the_tables(svm, fitted):
     assert stored.table["feature"][0] == "body_mass_g" and "83 held-out rows" in stored.err
     assert svm("inspect m.svm penguins.csv --show importance").out == stored.out
     assert len(svm("inspect m.svm --show dependence --columns island --format value").lines) == 3
+
+
+def test_contributions_need_no_target_and_add_up_to_the_decision(svm, fitted):
+    pd.read_csv("penguins.csv").drop(columns="sex").to_csv("new.csv", index=False)
+    table = svm("inspect m.svm new.csv --show contributions").table
+    assert table.columns.tolist() == ["row", "feature", "contribution"]
+    assert table["row"][table["feature"] == "(baseline)"].tolist() == list(range(1, 345))
+    decision = svm("predict m.svm new.csv --decision").table["decision"]
+    np.testing.assert_allclose(table.groupby("row")["contribution"].sum(), decision, atol=1e-9)
+
+
+def test_reasons_are_the_largest_contributions(svm, fitted):
+    table = svm("predict m.svm penguins.csv --reasons 2 --familiar").table
+    lines = svm("inspect m.svm penguins.csv --show contributions").table
+    lines = lines[lines["feature"] != "(baseline)"]
+    ranked = lines.sort_values("contribution", key=abs, ascending=False).groupby("row")
+    for place in (1, 2):
+        expected = ranked.nth(place - 1).sort_values("row")
+        assert table[f"reason_{place}"].tolist() == expected["feature"].tolist()
+        np.testing.assert_allclose(table[f"effect_{place}"], expected["contribution"])
+    assert table["familiar"].mean() > 0.95
+
+
+def test_a_rule_on_drift_sets_the_status_and_the_table_is_still_printed(svm, fitted):
+    rows = pd.read_csv("penguins.csv").drop(columns="sex")
+    rows.assign(body_mass_g=rows["body_mass_g"] / 1000).to_csv("kg.csv", index=False)
+    svm("inspect m.svm penguins.csv --show drift --require drifted<1 --require drift<0.1")
+    failed = svm("inspect m.svm kg.csv --show drift --require drifted<1", status=1)
+    assert failed.table["feature"][failed.table["drifted"]].tolist() == ["body_mass_g"]
+    assert "drifted is 1" in failed.err
 
 
 def test_plot_goes_to_the_terminal_or_to_a_file(svm, fitted, folder):
@@ -77,6 +108,12 @@ def test_data_can_come_from_a_pipe(shell, fitted):
         ("plot dependence m.svm --columns iland", "did you mean island"),
         ("plot roc m.svm diabetes.csv", "sex"),
         ("inspect m.svm --show support --columns year", "--columns: this does not apply"),
+        ("inspect m.svm --show drift", "give DATA"),
+        ("inspect m.svm penguins.csv --show drift --require drif<1", "did you mean drift"),
+        ("inspect m.svm --require drift<1", "--require: this does not apply"),
+        ("plot contributions m.svm penguins.csv --row 345", "from 1 to 344"),
+        ("plot contributions m.svm --row 0", "--row"),
+        ("plot roc m.svm --row 1", "--row: this does not apply"),
         ("report m.svm", "Missing --output"),
         ("report m.svm -o diabetes.csv", "end the name in .html"),
     ],
@@ -118,7 +155,7 @@ def special(folder):
         ("chains.csv --text s", {"dependence": "no range of values"}),
         ("chains.csv --text s -k spectrum", {"dependence": "no range of values"}),
         ("chains.csv --smiles s", {"dependence": "no range of values"}),
-        ("gram.csv -k precomputed", dict.fromkeys(["importance", "dependence"], "precomputed")),
+        ("gram.csv -k precomputed", dict.fromkeys([*MEASURED], "precomputed")),
     ],
 )
 def test_every_sort_of_model_is_explained_or_refused_by_name(svm, special, options, refused):
@@ -130,8 +167,12 @@ def test_every_sort_of_model_is_explained_or_refused_by_name(svm, special, optio
         "weights": "feature",
         "importance": "feature",
         "dependence": "feature",
+        "contributions": "row",
+        "drift": "feature",
     }.items():
-        result = svm(f"inspect m.svm --show {show}", status=2 * (show in refused))
+        result = svm(
+            f"inspect m.svm {options.split()[0]} --show {show}", status=2 * (show in refused)
+        )
         assert refused[show] in result.err if show in refused else result.out.startswith(first)
     page = svm("report m.svm -o -").out
     assert "<figure" in page and ("Not drawn" in page) == ("dependence" in refused)

@@ -61,6 +61,14 @@ def test_novelty_vectors_lie_on_or_outside_the_boundary(blobs):
     assert_positions(table, -decided["decision"].to_numpy()[table["row"] - 1])
 
 
+def test_quantile_vectors_lie_on_or_off_the_curve(blobs):
+    model = svmcli.fit(blobs, target="amount", quantile=0.8, cost=5, **TIGHT)
+    table = support_vectors(model)
+    residuals = (blobs["amount"] - model.predict(blobs)["prediction"]).abs().to_numpy()
+    assert_positions(table, residuals[table["row"] - 1] / blobs["amount"].std())
+    assert tube(Evidence(model), response_grid(Evidence(model), 1)) is None
+
+
 def test_an_approximate_model_is_refused(blobs):
     with pytest.raises(svmcli.SvmError, match="landmarks"):
         support_vectors(svmcli.fit(blobs, target="flag", features="a,b", approximate=20))

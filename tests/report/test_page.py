@@ -4,10 +4,14 @@ import shutil
 import subprocess
 from base64 import b64decode
 from html.parser import HTMLParser
+from pathlib import Path
 from xml.etree import ElementTree
 
+import numpy as np
+import pandas as pd
 import pytest
 
+import svmcli
 from svmcli.explain import Evidence
 from svmcli.report import report_html
 
@@ -50,7 +54,7 @@ def test_odd_names_stay_text_in_the_page_and_its_figures(odd, html):
     assert_inert(page, odd[1])
     images = [b64decode(link.split(",")[1]) for link in page.links if "image/svg" in link]
     drawn = {text for image in images for text in ElementTree.fromstring(image).itertext()}
-    assert len(images) == 6 and set(odd[1]) <= drawn
+    assert len(images) == 7 and set(odd[1]) <= drawn
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
@@ -72,7 +76,21 @@ def test_the_page_has_every_part(models):
     accuracy = models["two"].summary()["holdout_accuracy"]
     assert {"Scores", "Data", "Recipe", "Model", "Tuning", "Reproduce"} <= set(page.texts)
     assert f"<strong>{accuracy:.4g}</strong>" in html and "flatter" not in html
-    assert html.count("<figure") == 8
+    assert html.count("<figure") == 9 and "Drift" not in page.texts
+
+
+def test_learned_column_weights_are_listed_largest_first():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 2)), columns=["noise", "x"])
+    model = svmcli.fit(frame.assign(y=frame["x"].abs() > 0.7), recipe="normalize,column_weights")
+    section = report_html(Evidence(model)).split("<h3>Column weights")[1]
+    assert section.index("<td>x</td>") < section.index("<td>noise</td>")
+
+
+def test_new_data_adds_the_drift(models):
+    rows = pd.read_csv(Path(__file__).parents[2] / "data/diabetes.csv")
+    html = report_html(Evidence(models["regression"], rows.assign(bp=rows["bp"] + 20)))
+    section = html.split('id="drift"')[1].split("<figure")[0]
+    assert "<td>bp</td>" in section and "bmi" not in section
 
 
 def test_training_figures_carry_a_warning_and_the_page_is_reproducible(models):

@@ -1,3 +1,4 @@
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -8,18 +9,21 @@ from rich.text import Text
 from sklearn.metrics import confusion_matrix, roc_auc_score
 
 import svmcli
-from svmcli.explain import Evidence
-from svmcli.report import KINDS, plot
+from svmcli.explain import Evidence, contributions
+from svmcli.report import KINDS, plot, report_html
 from svmcli.report.figures import image_bytes
 from svmcli.report.marks import Heat, Shaded
 from svmcli.workflow.fitted.snapshots import frame_state
 
+DIABETES = Path(__file__).parents[2] / "data/diabetes.csv"
 CLASS_KINDS = ["confusion", "roc", "pr", "calibration", "importance", "dependence", "boundary"]
 CASES = [
     *(("two", kind) for kind in [*CLASS_KINDS, "tuning"]),
     *(("twelve", kind) for kind in CLASS_KINDS),
     *(("regression", kind) for kind in ["observed", "residuals", "dependence", "fit"]),
     ("novelty", "boundary"),
+    ("twelve", "contributions"),
+    ("regression", "drift"),
 ]
 
 
@@ -33,7 +37,7 @@ def test_every_kind_is_tried():
 
 @pytest.mark.parametrize(("name", "kind"), CASES)
 def test_a_plot_is_labelled_and_unclipped(models, tmp_path, name, kind):
-    chart = plot(kind, Evidence(models[name]))
+    chart = plot(kind, Evidence(models[name], DIABETES if kind == "drift" else None))
     chart.save(tmp_path / "a.png")
     inked = imread(tmp_path / "a.png").min(axis=2) < 1
     assert inked[5:-5, 5:-5].sum() == inked.sum() > 10_000
@@ -118,6 +122,23 @@ def test_tuning_takes_scattered_failed_and_dropped_candidates(models):
     assert {"dropped early", "balanced", "degree"} <= texts_in(chart)
     assert isinstance(chart.panels[-1].marks[0], Shaded) and "11 candidates" in chart.text()
     assert len(plot("tuning", Evidence(model), "cost").panels) == 1
+
+
+def test_one_row_s_bars_are_its_contributions(models):
+    evidence = Evidence(models["regression"], DIABETES)
+    expected = contributions(evidence).query("row == 7")["contribution"].to_numpy()
+    chart = plot("contributions", evidence, row=7)
+    np.testing.assert_allclose(sorted(chart.panels[0].values), sorted(expected[1:]))
+    assert f"to {expected.sum():.4g}" in chart.subtitle and "█│" in chart.text()
+    assert "bmi = 22" in ElementTree.fromstring(chart._repr_svg_()).itertext()
+
+
+def test_no_character_breaks_an_image_or_the_page():
+    name = "a\uffff\ufffe\x0b"
+    frame = pd.DataFrame({name: np.arange(40) / 7 % 1, "b": np.arange(40) / 3 % 1})
+    evidence = Evidence(svmcli.fit(frame.assign(y=np.where(frame["b"] > 0.5, name, "z"))))
+    assert any("a\\uffff" in text for text in texts_in(plot("boundary", evidence)))
+    assert not set(name[1:]) & set(report_html(evidence))
 
 
 def test_colour_is_only_added(models):

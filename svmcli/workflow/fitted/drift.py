@@ -20,6 +20,7 @@ from svmcli.workflow.fitted.profile import (
     Profile,
     make_profile,
     numbers_of,
+    profiled_columns,
     range_excess,
     shares_at_most,
     why_no_profile,
@@ -30,15 +31,19 @@ from svmcli.workflow.fitted.training_data import training_rows
 FALSE_ALARM_RATE = 0.01
 # A smaller drift is not worth an alarm, however many rows show it.
 MIN_DRIFT = 0.05
-# If fresh rows have new levels more often than this, a new level makes no row unfamiliar.
-MAX_USUAL_NEW_LEVELS = 0.02
+# New levels and wild values make no row unfamiliar in a column where this share of rows has them.
+MIN_USUAL_SHARE = 0.02
 _VALUES_IN_BLOCK = 2**20
 
 
 def profile_of(model: FittedModel, option: str) -> Profile:
     """Return the model's profile, or refuse `option`. An old model's is made from its rows."""
     if model.metadata.profile is not None:
-        return Profile.from_state(model.metadata.profile)
+        try:
+            return Profile.from_state(model.metadata.profile)
+        except (LookupError, TypeError, ValueError):
+            what = "the model's summaries of its training data are damaged"
+            raise SvmError(what, model.path, "fit it again") from None
     reason = why_no_profile(model)
     if reason:
         raise SvmError(reason, option)
@@ -54,7 +59,7 @@ def drift_table(
     Kolmogorov-Smirnov distance), have some level, are missing, or lie outside what training saw.
     `attrs["limit"]` is the drift from which a column counts as drifted.
     """
-    data = conformed(Columns.of(table), model.inputs)
+    data = profiled_columns(model, table, control)
     found = dict(_number_drift(profile.numbers, data))
     for name, summary in profile.categories.items():
         found[name] = _level_drift(summary, data.categories[name])
@@ -113,15 +118,18 @@ def familiar(
     It does if no value is far outside its training range, no level is new, and the row as a whole
     lies within the model's `Domain`. A row that has no prediction does not.
     """
-    data = conformed(Columns.of(table), model.inputs)
+    given = conformed(Columns.of(table), model.inputs)
+    data = profiled_columns(model, given, control)
     is_familiar = _within_domain(model, profile, data, control)
     numbers = profile.numbers
     for part in spans(len(numbers.names), _VALUES_IN_BLOCK // max(len(data), 1)):
         values = numbers_of(data, numbers.names[part])
         excess = range_excess(values, numbers.low[part], numbers.high[part])
+        is_wild = np.isnan(values) & ~np.isnan(numbers_of(given, numbers.names[part]))
+        excess[is_wild & (numbers.missing[part, None] < MIN_USUAL_SHARE)] = np.inf
         is_familiar &= (excess <= profile.max_excess).all(axis=0)
     for name, summary in profile.categories.items():
-        if summary.expected_new <= MAX_USUAL_NEW_LEVELS:
+        if summary.expected_new < MIN_USUAL_SHARE:
             is_familiar &= ~summary.is_new(data.categories[name])
     return is_familiar
 

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from svmcli.control import Control
+from svmcli.files.table import Table
 from svmcli.steps import Columns
 from svmcli.steps.category import Category
 from svmcli.steps.columns import CATEGORY, SPARSE
@@ -162,7 +163,7 @@ def with_profile(model: AnyModel, training: Columns, control: Control) -> AnyMod
 
 def make_profile(model: FittedModel, training: Columns, control: Control) -> Profile:
     """Summarise the model's training rows, as they were before the recipe."""
-    data = conformed(training, model.inputs)
+    data = profiled_columns(model, training, control)
     size = np.clip(MAX_SAMPLE_CELLS // len(data.kinds), MIN_SAMPLE_ROWS, MAX_SAMPLE_ROWS)
     sample = data.take(np.random.default_rng(0).choice(len(data), min(size, len(data)), False))
     prepared = model.recipe.apply(sample, control)
@@ -187,6 +188,18 @@ def make_profile(model: FittedModel, training: Columns, control: Control) -> Pro
             _max_excess(values),
             learn_domain(matrix, model.members[0].svm),
         )
+
+
+def profiled_columns(model: FittedModel, table: Table | Columns, control: Control) -> Columns:
+    """Return the model's inputs, with a gap for each wild value that its recipe treats as one.
+
+    Otherwise a single marker such as -9999 would stretch a column's range and its means.
+    """
+    data = conformed(Columns.of(table), model.inputs)
+    for step in model.recipe.steps:
+        if step.name == "drop_wild" and set(step.columns) <= set(data.number_names):
+            data = step.apply(data, control)
+    return data
 
 
 def numbers_of(data: Columns, names: list[str]) -> np.ndarray:
