@@ -8,9 +8,7 @@ import pytest
 from scipy.stats import ks_2samp
 
 import svmcli
-from svmcli.control import Control
 from svmcli.explain import Evidence, drift
-from svmcli.workflow.fitted.drift import familiar, profile_of
 
 
 def drawn(seed, n=600):

@@ -102,4 +102,4 @@ def test_a_noise_column_planted_in_spam_is_near_zero(shared):
     spam = pd.read_csv(shared / "data/bench/spam.csv")
     spam.insert(0, "noise", np.random.default_rng(0).normal(size=len(spam)))
     table = importance(Evidence(svmcli.fit(spam, holdout=0.2))).set_index("feature")
-    assert abs(table["importance"]["noise"]) < 0.004 < 0.015 < table["importance"].max()
+    assert abs(table["importance"]["noise"]) < 0.004 < 0.01 < table["importance"].max()

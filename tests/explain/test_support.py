@@ -55,7 +55,7 @@ def test_regression_vectors_lie_on_or_outside_the_tube(blobs, loss):
 
 
 def test_novelty_vectors_lie_on_or_outside_the_boundary(blobs):
-    model = svmcli.fit(blobs, task="novelty", nu=0.2, **TIGHT)
+    model = svmcli.fit(blobs, task="novelty", nu=0.2, recipe="classic", **TIGHT)
     table = support_vectors(model)
     decided = model.predict(blobs, decision=True)
     assert_positions(table, -decided["decision"].to_numpy()[table["row"] - 1])
