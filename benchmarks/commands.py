@@ -1,4 +1,4 @@
-"""Whole processes: beside the equivalent scripts, and every command at two sizes."""
+"""Time whole processes: `svm` beside equivalent scripts, and every command at two sizes."""
 
 import sys
 import tempfile
@@ -40,7 +40,10 @@ COMMANDS = {
     "fit --probability": "fit data.csv --holdout 0.2 --probability -o p.svm",
     "tune": "tune data.csv -o t.svm",
     "predict": "predict p.svm data.csv --proba",
+    "predict --reasons": "predict m.svm data.csv --reasons 3 --familiar",
     "evaluate": "evaluate p.svm data.csv --rows all",
+    "evaluate --by": "evaluate m.svm --by x14",
+    "compare": "compare m.svm p.svm",
     "inspect": "inspect m.svm",
     "inspect --show importance": "inspect m.svm --show importance",
     "plot boundary": "plot boundary m.svm --columns x1,x2 -o b.png",
@@ -49,10 +52,11 @@ COMMANDS = {
     "prep": "prep data.csv -o prepared.csv",
     "export": "export p.svm --to onnx -o m.onnx",
 }
-SIZES = 500, 50_000
+SIZES = (500, 50_000)  # rows
 
 
 def against_scripts() -> None:
+    """Time `fit` and `predict` beside scripts that use pandas and scikit-learn."""
     report = Table("work", "svm s", "pandas and scikit-learn s", "share of its time")
     penguins = str(ROOT / "data" / "penguins.csv")
     python = [sys.executable, "-c"]
@@ -68,16 +72,20 @@ def against_scripts() -> None:
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         table("adult").to_csv("adult.csv.gz", index=False)
         for name, (ours, theirs, repeats) in chosen(cases):
-            first, second = command_seconds([SVM, *ours], [*python, *theirs], repeats=repeats)
-            report.row(name, f"{first:.2f}", f"{second:.2f}", f"{first / second:.2f}")
+            our_seconds, their_seconds = command_seconds(
+                [SVM, *ours], [*python, *theirs], repeats=repeats
+            )
+            figures = (our_seconds, their_seconds, our_seconds / their_seconds)
+            report.row(name, *(f"{figure:.2f}" for figure in figures))
 
 
 def breadth() -> None:
-    """Generated data: three classes, 12 numbers with gaps, two categories."""
+    """Time every command on generated data: three classes, 12 numbers and two categories."""
     times: dict[str, list[str]] = {name: [] for name, _ in chosen(COMMANDS)}
     for rows in SIZES:
         frame = generated(rows, 14, 3, seed=7)
-        frame["x13"], frame["x14"] = "a" + frame["x13"].round().astype(str), frame["x14"] > 0
+        frame["x13"] = "a" + frame["x13"].round().astype(str)
+        frame["x14"] = frame["x14"] > 0
         frame.loc[::50, "x3"] = None
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
             frame.to_csv(Path("data.csv"), index=False, float_format="%.5g")

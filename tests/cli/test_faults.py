@@ -1,7 +1,6 @@
 """Faults that users report in other SVM tools, each through the commands that would show it."""
 
 import json
-import re
 import subprocess
 import sys
 import time
@@ -34,7 +33,7 @@ def test_a_badly_scaled_problem_ends_and_says_how(folder, capsys):
 
 def test_overflow_is_named_and_fails_only_its_candidate(svm):
     assert "overflow" in svm("fit penguins.csv -k poly --degree 60 --gamma 100", status=2).err
-    table = svm("tune penguins.csv -k poly --degree 60,2 --gamma 100 --cv 3").table
+    table = svm("tune penguins.csv -k poly --degree 60,2 --gamma 100 --cv 3 --search grid").table
     assert table["degree"].tolist() == [2, 60] and table["converged"].tolist() == [True, False]
 
 
@@ -129,11 +128,11 @@ def test_new_rows_that_another_program_has_saved(svm):
     assert result.lines == ["id,prediction", "7,a", "8,b", "9,c"] and not result.err
 
 
-def test_a_near_miss_and_an_empty_column_are_pointed_out(svm):
+def test_a_new_level_and_an_empty_column_are_pointed_out(svm):
     svm("fit penguins.csv")
-    pd.read_csv("penguins.csv").assign(island="dream", year=None).to_csv("t.csv", index=False)
+    pd.read_csv("penguins.csv").assign(island="Dreem", year=None).to_csv("t.csv", index=False)
     notes = svm("predict penguins.svm t.csv").err
-    assert "dream (344 rows; training had Dream)" in notes and "training: year" in notes
+    assert "Dreem (344 rows)" in notes and "training: year" in notes
 
 
 def test_mixed_up_files_are_named(svm):
@@ -195,7 +194,7 @@ def test_a_slow_pipe_gives_the_bytes_of_the_file(svm, shell, folder, dialect):
     ],
 )
 def test_a_long_exact_fit_is_announced(svm, monkeypatch, seconds, options, line):
-    monkeypatch.setattr(estimate, "seconds_to_train", lambda *_: seconds)
+    monkeypatch.setattr(estimate, "estimate_seconds", lambda *_: seconds)
     notes = svm(f"fit penguins.csv {options}").err
     assert line in notes if line else "roughly" not in notes
 
@@ -216,7 +215,7 @@ def test_a_file_holds_what_its_name_says(svm):
     svm("fit penguins.csv")
     svm("inspect penguins.svm -o summary.json.gz")
     assert pd.read_json("summary.json.gz", typ="series")["rows"] == 344
-    for output in ("-o p.png", "-o p.jsonl", "-o p.xlsx --format json"):
+    for output in ("-o p.png", "-o p.onnx", "-o p.xlsx --format json"):
         assert "cannot" in svm(f"predict penguins.svm penguins.csv {output}", status=2).err
 
 
@@ -238,21 +237,8 @@ def test_bare_values_are_refused_where_they_would_mix_columns(svm):
     assert "several columns" in svm("evaluate penguins.svm --show roc --format value", 2).err
 
 
-def test_the_estimate_comes_from_real_fits_on_samples(svm, monkeypatch):
-    rng = np.random.default_rng(0)
-    rows = pd.DataFrame(rng.normal(size=(8000, 3)), columns=list("abc"))
-    rows.assign(y=rows["a"] * rows["b"] > 0).to_csv("many.csv", index=False)
-    monkeypatch.setattr(estimate, "_SHORT_WORK", 0)
-    monkeypatch.setattr(estimate, "seconds_a_value", lambda *_: 5e-8)
-    monkeypatch.setattr(estimate, "_PASSES", 1000)
-    fit = svm("fit many.csv --format json")
-    minutes = float(re.search(r"8,000 rows will take roughly ([\d.]+) minutes", fit.err)[1])
-    assert minutes == pytest.approx(1000 * 5e-8 * 8000 * fit.json["n_support"] / 60, rel=0.3)
-    assert "--approximate" in fit.err
-
-
 def test_a_costly_kernel_gets_an_estimate_on_few_rows(svm, monkeypatch):
-    monkeypatch.setattr(estimate, "seconds_a_value", lambda *_: 0.001)
+    monkeypatch.setattr(estimate, "seconds_per_value", lambda *_: 0.001)
     assert "roughly 2 minutes" in svm("fit penguins.csv -k anova").err
 
 

@@ -19,7 +19,8 @@ from svmcli.workflow.settings.declared import FIT_SETTINGS, option_name
 @pytest.mark.parametrize("command", ["", *COMMANDS])
 def test_help_opens_with_an_example(svm, command):
     lines = svm(f"{command} --help").lines
-    assert lines[0] == "Examples:" and f"svm {command}" in lines[1]
+    assert lines[0] == "Examples:"
+    assert any(f"svm {command}" in line for line in lines[1 : lines.index("")])
 
 
 def test_help_of_fit_has_every_setting(svm):

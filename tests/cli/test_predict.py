@@ -74,7 +74,7 @@ def test_gaps_and_new_categories(svm):
 
 
 def test_novelty(svm):
-    svm("fit diabetes.csv --task novelty --nu 0.1")
+    svm("fit diabetes.csv --task novelty --nu 0.1 --recipe classic")
     table = svm("predict diabetes.svm diabetes.csv --decision").table
     assert ((table["decision"] < 0) == (table["prediction"] == "outlier")).all()
     share = svm("evaluate diabetes.svm diabetes.csv --format value")

@@ -30,7 +30,9 @@ def places(value, path=()):
 
 
 def altered(content, path, change):
-    part = content = copy.deepcopy(content)
+    """Return a copy of the content with `change` applied to the part at `path`."""
+    content = copy.deepcopy(content)
+    part = content
     for key in path[:-1]:
         part = part[key]
     part[path[-1]] = change(part[path[-1]])

@@ -9,7 +9,6 @@ from scipy.special import logsumexp
 
 import svmcli
 from svmcli.workflow.fitted import parts
-from svmcli.workflow.fitted.parts import TargetScaling
 
 WEIGHTS = (0.25, 0.75)
 
@@ -66,13 +65,17 @@ def test_an_averaged_model_serves_the_commands(penguins, svm):
     )
 
 
-@pytest.mark.parametrize("least", [0, 3])
-def test_a_log_target_comes_back_in_its_units(least):
-    y = np.array([least, 10.0, 1000.0])
-    scaling = TargetScaling.fit(y, transform="log")
-    logs = np.log1p(y) if least == 0 else np.log(y)
-    assert np.allclose(scaling.forward(y), (logs - logs.mean()) / logs.std())
-    assert np.allclose(scaling.inverse(scaling.forward(y)), y)
+def test_a_log_target_comes_back_in_its_units(penguins):
+    settings = {"target": "body_mass_g", "holdout": 0.25, "intervals": True, "strata": "species"}
+    svmcli.fit(penguins, target_transform="log", output="log.svm", **settings)
+    model = svmcli.load("log.svm")
+    logged = penguins.assign(body_mass_g=np.log(penguins["body_mass_g"]))
+    by_hand = svmcli.fit(logged, target="body_mass_g").predict(penguins)["prediction"]
+    direct = svmcli.fit(penguins, target="body_mass_g", target_transform="log").predict(penguins)
+    assert np.allclose(direct["prediction"], np.exp(by_hand), rtol=0.01)
+    table = model.predict(penguins, interval=0.9)
+    assert 0.85 < penguins["body_mass_g"].between(table["lower"], table["upper"]).mean() < 0.98
+    assert 200 < model.evaluate(metric="rmse")["estimate"][0] < 400
 
 
 @pytest.mark.parametrize("probability", [False, True])
@@ -130,3 +133,14 @@ def test_labels_come_back_in_their_type(penguins, dtype):
     assert (predicted == data["sex"]).mean() > 0.85
     scored = model.evaluate(show="predictions")
     assert scored["truth"].tolist() == data["sex"].iloc[scored["row"] - 1].tolist()
+
+
+def test_columns_that_feature_elimination_dropped_are_not_needed_to_predict(penguins):
+    recipe = ["dummy", "normalize", {"rfe": {"max_features": 2}}]
+    model = svmcli.fit(penguins, target="sex", recipe=recipe)
+    kept = penguins[list(model.inputs)]
+    options = {"decision": True, "reasons": 2, "familiar": True}
+    assert kept.shape[1] == 2
+    assert model.predict(kept, **options).equals(model.predict(penguins, **options))
+    with pytest.raises(svmcli.SvmError, match="cannot be recognised"):
+        model.evaluate(kept.assign(sex=penguins["sex"]))

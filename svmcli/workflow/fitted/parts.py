@@ -48,20 +48,6 @@ class TargetScaling:
     transform: str = "none"
     shift: float = 0.0
 
-    @classmethod
-    def fit(
-        cls, y: np.ndarray, weights: np.ndarray | None = None, transform: str = "none"
-    ) -> "TargetScaling":
-        """Standardize `y` after the transform. A logarithm is of y + 1 if y holds a zero."""
-        if transform == "log" and y.min() < 0:
-            what = f"a logarithm needs targets of 0 or more, and the least is {y.min():g}"
-            raise SvmError(what, "--target-transform", "leave it out")
-        shift = 1.0 if transform == "log" and y.min() == 0 else 0.0
-        values = cls(transform=transform, shift=shift).forward(y)
-        center = np.average(values, weights=weights)
-        variance = np.average(np.square(values - center), weights=weights)
-        return cls(float(center), float(np.sqrt(variance)) or 1.0, transform, shift)
-
     def forward(self, y: np.ndarray) -> np.ndarray:
         """Return the values to train on, for targets in their own units."""
         values = np.log(y + self.shift) if self.transform == "log" else y
@@ -191,7 +177,8 @@ class FittedModel:
     @cached_property
     def inputs(self) -> dict[str, str]:
         """The kind of each column that some member needs."""
-        return {name: kind for each in self.members for name, kind in each.recipe.inputs.items()}
+        needed = [member.recipe.needed_inputs for member in self.members]
+        return {name: kind for inputs in needed for name, kind in inputs.items()}
 
     @property
     def n_pairs(self) -> int:
@@ -242,7 +229,7 @@ class FittedModel:
             name: form for name, form in self.formats.items() if with_target or name != target
         }
         expected = [*self.roles.id, *([target] if target else [])]
-        sparse = [name for name, kind in self.inputs.items() if kind == SPARSE]
+        sparse = [name for name, kind in self.recipe.inputs.items() if kind == SPARSE]
         if len(sparse) <= ALWAYS_COLUMNS:  # few enough to come as a dense table too
             formats |= {name: {"kind": "number"} for name in sparse}
         precomputed = self.members[0].svm.params.kernel.name == "precomputed"

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from svmcli.errors import SvmError
+from svmcli.errors import SvmError, listed
 from svmcli.files.table import Table
 from svmcli.steps import Columns
 from svmcli.steps.inputs import conformed
@@ -32,9 +32,14 @@ def _hashed_parts(model: FittedModel, table: Table) -> tuple[Columns, Target, np
     """Return the predictors, the target and its values, as they were hashed in training."""
     columns = Columns.of(table)
     kinds = columns.kinds
-    unused = {name: kinds[name] for name in model.roles.predictors if name in kinds}
+    present = {name: kinds[name] for name in model.roles.predictors if name in kinds}
+    trained = {name: kind for each in model.members for name, kind in each.recipe.inputs.items()}
+    absent = [name for name in trained if name not in kinds]
+    if absent and columns.sparse is None and model.inputs.keys() <= kinds.keys():
+        what = f"training rows cannot be recognised without the columns {listed(absent)}"
+        raise SvmError(what, table.source, "give the data all the columns that it had in training")
     target, y = model.target.read(table)
-    return conformed(columns, unused | model.inputs), target, y
+    return conformed(columns, present | trained), target, y
 
 
 def has_holdout_rows(model: FittedModel) -> bool:
