@@ -31,9 +31,9 @@ from svmcli.workflow.data.targets import Target
 from svmcli.workflow.fitted.parts import TargetScaling
 from svmcli.workflow.settings.applicability import (
     COLUMN_WEIGHT_KERNELS,
-    KERNEL_SETTINGS,
     has_step,
     kernel_of,
+    kernel_settings,
     loss_of,
 )
 from svmcli.workflow.settings.declared import Settings
@@ -79,6 +79,7 @@ def plan_recipe(dataset: Dataset, settings: Settings) -> RecipePlan:
         scale=not settings.no_scale,
         ramps=settings.ramps,
         weights=settings.column_weights,
+        max_features=settings.max_features,
         nzv=settings.nzv,
         corr=settings.corr,
         lincomb=settings.lincomb,
@@ -95,12 +96,12 @@ def plan_recipe(dataset: Dataset, settings: Settings) -> RecipePlan:
 
 
 def _with_column_steps(written: list[StepSpec], default: list[StepSpec]) -> list[StepSpec]:
-    """Add to a written recipe the steps that --categorical, --text and --smiles imply."""
+    """Add the steps that --categorical, --text, --smiles and --max-features imply."""
     for implied in default:
         positions = [index for index, step in enumerate(written) if step.name == implied.name]
         if implied.name == "categorical":
             written.insert(0, implied)
-        elif implied.name in ("tfidf", "fingerprint") and not positions:
+        elif implied.name == "rfe" or (implied.name in ("tfidf", "fingerprint") and not positions):
             written.append(implied)
         elif implied.name in ("tfidf", "fingerprint"):
             merged = implied.settings | written[positions[0]].settings
@@ -205,7 +206,7 @@ class TrainingData:
     def _kernel(self, settings: Settings) -> Kernel:
         """Return the candidate's kernel. Candidates with equal settings share one object."""
         name = kernel_of(settings)
-        key = (name, *(getattr(settings, setting) for setting in KERNEL_SETTINGS))
+        key = (name, kernel_settings(settings))
         if key not in self._kernels:
             kernel_type = KERNELS[name]
             given = {setting: getattr(settings, setting) for setting in kernel_type.defaults}

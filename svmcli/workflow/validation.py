@@ -1,16 +1,14 @@
 """Cross-validation, for `fit --cv`, for the folds of a calibration and for every search.
 
-A task is one fold for a batch of candidates that share a recipe. All costs of one kernel are in
-one batch, since each starts from the solution of the one before. Beyond that, how the work is cut
-into tasks changes no result.
+`CrossValidator` plans the candidates, runs `run_fold` for each batch and fold on threads or on a
+cluster, and summarizes each candidate's folds as a `CVResult`.
 """
 
 import time
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +18,7 @@ from svmcli.errors import SvmError
 from svmcli.metrics import Metric
 from svmcli.metrics.predictions import mean_of_defined, ratio
 from svmcli.resampling import Folds
-from svmcli.svm import find_formulation
+from svmcli.workflow.batching import shared_batches, short_batches, task_memory
 from svmcli.workflow.data.dataset import Dataset
 from svmcli.workflow.fold_cache import FoldCache
 from svmcli.workflow.fold_scores import (
@@ -35,7 +33,6 @@ from svmcli.workflow.fold_scores import (
 )
 from svmcli.workflow.journal import Journal, digest
 from svmcli.workflow.progress import Progress, seconds_left
-from svmcli.workflow.settings.applicability import KERNEL_SETTINGS, loss_of
 from svmcli.workflow.settings.declared import Settings, averaged_settings
 from svmcli.workflow.settings.scoring import metrics_of
 from svmcli.workflow.training import (
@@ -50,14 +47,6 @@ from svmcli.workflow.training import (
 MAX_FITS = 10_000_000
 # The share of the memory that holds prepared matrices and string kernel values between tasks.
 CACHE_SHARE = 0.25
-# Above this many rows, gammas share a task only if the rows have this many columns, because only
-# then are the distances costly enough to be worth keeping.
-MANY_ROWS = 5000
-MANY_COLUMNS = 100
-# Several tasks for each thread even out their lengths.
-TASKS_PER_THREAD = 4
-# When time may run out, a batch has this many costs, so that some candidates finish every fold.
-COSTS_PER_SHORT_BATCH = 4
 # Time may run out unless the remaining fits could take this many times as long as the earlier.
 TIME_SAFETY_FACTOR = 10
 # Candidates that finished in time are still calibrated for this long after the deadline.
@@ -66,12 +55,6 @@ SECONDS_TO_SCORE_LATE = 0.5
 MIN_ROWS_TO_ESTIMATE = 20_000
 # On fewer rows, threads that calibrate only wait for the interpreter's lock.
 MIN_ROWS_TO_CALIBRATE_ON_THREADS = 5000
-# Guesses for a task's memory, which is needed before the recipe and the solver have run.
-INDICATORS_PER_CATEGORY = 10
-RANK_IF_AUTOMATIC = 1000
-RECIPE_BYTES_PER_CELL = 24
-
-_kernel_settings = attrgetter(*KERNEL_SETTINGS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -370,13 +353,14 @@ class CrossValidator:
             self._estimate_first_fit(groups[0], n_fits)
         if self.control.deadline is not None and self._search:
             # The cheapest batch shows whether there is time to do the rest in the faster way.
-            batches = _short_batches(groups)
+            batches = short_batches(groups)
             if self._seconds_per_fit is None:
                 self._run(records, batches[:1], n_folds)
             needed = TIME_SAFETY_FACTOR * n_fits * (self._seconds_per_fit or 0)
             if needed > seconds_left(self.control):
                 self._run(records, batches, n_folds)
-        self._run(records, self._batches(groups, n_folds), n_folds)
+        threads = self.control.remote_threads or self.control.threads
+        self._run(records, shared_batches(self.dataset, groups, n_folds, threads), n_folds)
 
     def _estimate_first_fit(self, group: CandidateGroup, n_fits: int) -> None:
         """Tell how long the fits will take, if even the first one would be long in coming."""
@@ -397,21 +381,6 @@ class CrossValidator:
         )
         if seconds is not None:
             self.progress.announce(seconds * n_fits)
-
-    def _batches(self, groups: list[CandidateGroup], n_folds: int) -> list[CandidateGroup]:
-        """Cut the groups into batches that share the most work and still keep all threads busy."""
-        kernels = [(group, paths) for group in groups for paths in _cost_paths(group)]
-        dataset = self.dataset
-        is_narrow = len(dataset.columns.kinds) < MANY_COLUMNS and not dataset.roles.text
-        if len(dataset) > MANY_ROWS and is_narrow:
-            return [group.take(path) for group, paths in kernels for path in paths]
-        threads = self.control.remote_threads or self.control.threads
-        n_parts = -(-TASKS_PER_THREAD * threads // (n_folds * len(kernels)))
-        return [
-            group.take([index for path in paths[part::n_parts] for index in path])
-            for group, paths in kernels
-            for part in range(min(n_parts, len(paths)))
-        ]
 
     def _run(self, records: list[_Record], batches: list[CandidateGroup], n_folds: int) -> None:
         """Run the missing folds of each batch, whose positions are those in `records`."""
@@ -434,32 +403,12 @@ class CrossValidator:
             self.control,
             memory=budget - self._context.cache.budget,
             whole_memory=self.control.whole_budget,
-            task_bytes=max(map(self._task_bytes, batches)),
+            task_bytes=max(task_memory(self.dataset, batch) for batch in batches),
         )
         started = time.monotonic()
         control.stream(partial(_run_task, self._whole, self._context), tasks, receive)
         n_fits = sum(len(task.group.candidates) for task in tasks)
         self._seconds_per_fit = (time.monotonic() - started) / n_fits
-
-    def _task_bytes(self, batch: CandidateGroup) -> int:
-        """Estimate the memory of one task: its matrix, its solver and its models."""
-        from svmcli.svm.heuristics import task_bytes
-
-        columns = self.dataset.columns
-        n_rows = len(self.dataset)
-        n_candidates = len(batch.candidates)
-        losses = set(map(loss_of, batch.candidates))
-        formulations = [find_formulation(self.dataset.target.task, loss) for loss in losses]
-        matrix_bytes = max(formulation.matrix_bytes(n_rows) for formulation in formulations)
-        asked = self.settings.approximate
-        rank = min(n_rows, RANK_IF_AUTOMATIC if isinstance(asked, str) else asked or 0)
-        width = len(columns.number_names) + INDICATORS_PER_CATEGORY * len(columns.categories)
-        n_coefficients = n_candidates * n_rows * values_width(self.dataset.target)
-        return (
-            task_bytes(n_rows, width, n_candidates, rank, matrix_bytes)
-            + RECIPE_BYTES_PER_CELL * n_rows * width
-            + np.dtype(float).itemsize * n_coefficients
-        )
 
     def _report(self, records: list[_Record]) -> None:
         """Count a task's fits, and show the best score among its candidates."""
@@ -583,26 +532,6 @@ class CrossValidator:
             )
         record.values = np.average(np.array([each.values for each in results]), 0, weights)
         return self._results([record], n_folds, from_values=bool(self.metrics))[0]
-
-
-def _cost_paths(group: CandidateGroup) -> list[list[list[int]]]:
-    """Return a group's indices by the kernel's name, and within that by the kernel's settings."""
-    paths: dict[str | None, dict[Hashable, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for index, candidate in enumerate(group.candidates):
-        paths[candidate.kernel][_kernel_settings(candidate)].append(index)
-    return [list(of_kernel.values()) for of_kernel in paths.values()]
-
-
-def _short_batches(groups: list[CandidateGroup]) -> list[CandidateGroup]:
-    """Cut the cost paths into short batches. The low costs come first, as they are the quickest."""
-    by_start: dict[int, list[CandidateGroup]] = defaultdict(list)
-    for group in groups:
-        costs = [candidate.cost or 0 for candidate in group.candidates]
-        for path in (path for paths in _cost_paths(group) for path in paths):
-            rising = sorted(path, key=costs.__getitem__)
-            for start in range(0, len(rising), COSTS_PER_SHORT_BATCH):
-                by_start[start].append(group.take(rising[start : start + COSTS_PER_SHORT_BATCH]))
-    return [batch for start in sorted(by_start) for batch in by_start[start]]
 
 
 def _missing_tasks(records: list[_Record], batch: CandidateGroup, n_folds: int) -> Iterator[_Task]:

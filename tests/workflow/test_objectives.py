@@ -166,3 +166,19 @@ def members(*entries):
 )
 def test_a_request_that_cannot_apply_is_refused(svm, folder, line, message):
     assert message in svm(line, status=2).err and not list(folder.glob("*.svm"))
+
+
+@pytest.mark.parametrize("recipe", [None, "normalize"])
+def test_max_features_keeps_the_useful_columns_and_is_an_axis(recipe):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(120, 30))).add_prefix("x")
+    frame["y"] = np.where(frame["x3"] + frame["x17"] > 0, "yes", "no")
+    model = svmcli.tune(frame, max_features=[2, 30], cost=[1], cv=3, recipe=recipe)
+    assert model.tuning()["max_features"].tolist() == [2, 30]
+    assert model.recipe.features == ["x3", "x17"]
+
+
+def test_max_features_chooses_inside_each_fold_so_noise_scores_as_noise():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(80, 400))).add_prefix("x")
+    frame["y"] = np.random.default_rng(1).permutation(80) % 2
+    summary = svmcli.fit(frame, target="y", max_features=10, kernel="linear", cv=5).summary()
+    assert summary["training_error"] < 0.15 and summary["cv_accuracy"] < 0.65

@@ -4,6 +4,8 @@ A setting that applies to no candidate is an error, and an axis multiplies only 
 which it applies.
 """
 
+from operator import attrgetter
+
 from svmcli.kernels import KERNELS
 from svmcli.workflow.settings.declared import SETTINGS, Settings, settings_in
 
@@ -12,6 +14,8 @@ KERNEL_SETTINGS = [name for name in settings_in("Kernel") if name != "kernel"]
 RECIPE_OPTIONS = [name for name in settings_in("Recipe") if name != "recipe"]
 # The kernels of a distance, for which the columns' weights can be learned.
 COLUMN_WEIGHT_KERNELS = ("rbf", "laplace", "matern")
+
+kernel_settings = attrgetter(*KERNEL_SETTINGS)
 
 
 def has_step(settings: Settings, name: str) -> bool:
@@ -53,7 +57,7 @@ def obstacle(name: str, settings: Settings) -> str | None:
 def _kernel_obstacle(name: str, settings: Settings) -> str | None:
     kernel = kernel_of(settings)
     kernel_type = KERNELS[kernel]
-    if name in RECIPE_OPTIONS and settings.recipe is not None:
+    if name in RECIPE_OPTIONS and name != "max_features" and settings.recipe is not None:
         return "beside a recipe, which runs as written"
     shapes_columns = name in ("categorical", "text", "smiles") or (
         name == "recipe" and not settings.classic_recipe

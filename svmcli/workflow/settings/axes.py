@@ -1,7 +1,7 @@
 """Axes: the values that a search tries for a setting of the model or of a step."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,11 +53,11 @@ class SearchAxis:
     def assign(self, settings: Settings, value: Any) -> Settings:
         """Return `settings` with this axis set to `value`."""
         if self.step is None:
-            return replace(settings, **{self.name: value})
+            return settings.with_values(**{self.name: value})
         position, key = self.step
         steps = list(settings.recipe or ())
         steps[position] = steps[position].changed(**{key: value})
-        return replace(settings, recipe=tuple(steps))
+        return settings.with_values(recipe=tuple(steps))
 
 
 def crossed(settings: Settings, axes: Iterable[SearchAxis]) -> list[Settings]:

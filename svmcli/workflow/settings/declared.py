@@ -23,6 +23,7 @@ from svmcli.workflow.settings.values import CLASSIC, COLUMN, COLUMNS, PATH, TEXT
 # Limits far above what users bring, so that a slip of the hand is refused at once.
 MAX_CANDIDATES = 20_000
 MAX_FOLDS = 1_000_000
+MAX_FEATURES = 10_000_000
 FORMATS = ("table", "csv", "tsv", "json", "jsonl", "markdown", "value")
 
 
@@ -210,6 +211,12 @@ class Settings:
         UP_TO_ONE, "Drop one of each pair of predictors correlated above this.", axis=True
     )
     lincomb: bool = _recipe(FLAG, "Drop linear combinations of other predictors.", False)
+    max_features: int | None = _recipe(
+        count(1, MAX_FEATURES),
+        "Keep this many input columns, by recursive feature elimination inside each fold.",
+        axis=True,
+        tasks=_SUPERVISED,
+    )
     drop_missing: bool = _recipe(FLAG, "Leave out rows with gaps rather than fill them.", False)
 
     holdout: float | None = _resampling(share(), "Share of the rows kept aside for scoring.")
@@ -296,6 +303,12 @@ class Settings:
     def is_averaged(self) -> bool:
         """Whether `members` lists the SVMs of a model, and is not a search's limit on them."""
         return isinstance(self.members, tuple)
+
+    def with_values(self, **values: Any) -> "Settings":
+        """Return a copy with these fields changed. For a large grid, `replace` is too slow."""
+        changed = object.__new__(Settings)
+        vars(changed).update(vars(self), **values)
+        return changed
 
     def weighted_members(self) -> list[tuple["Settings", float]]:
         """Return the settings of each SVM of the model, with weights that sum to 1."""
