@@ -52,14 +52,6 @@ _DAMAGE = (
 _REMAKE = "copy it again, or fit it again"
 
 
-def write_archive(path: str | Path, content: Mapping[str, Any]) -> None:
-    save_archive(path, content)
-
-
-def read_archive(path: str | Path) -> dict[str, Any]:
-    return load_archive(path)[1]
-
-
 def save_archive(path: str | Path, content: Mapping[str, Any]) -> None:
     """Save JSON values, numpy arrays and sparse matrices, nested in lists and str-keyed dicts.
 
