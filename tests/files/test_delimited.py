@@ -174,6 +174,10 @@ def test_row_names_in_any_order_beside_text_with_commas_and_quotes(read, values,
     assert values(read(content)) == {"Unnamed: 0": [70, 31], "a": [5, 6], "y": ['u, "v" w', "x, z"]}
 
 
+def test_a_single_row_with_a_row_name(read, values):
+    assert values(read('"a" "y"\n"7" 5 "u"\n')) == {"Unnamed: 0": [7], "a": [5], "y": ["u"]}
+
+
 def test_a_decimal_comma_between_commas_is_not_taken_for_row_names(read):
     with pytest.raises(SvmError, match="line 2: this row has 3 cells"):
         read("price,y\n70,5,u\n31,25,v\n")

@@ -153,6 +153,7 @@ def _score(data: bytes, rows: Sequence[CsvRow], sep: str, wanted: set[str]) -> t
     length = _usual_length(rows)
     even = [row for row in rows if len(row.cells) == length > 1]
     if sep == SPACE:  # any text has spaces, so most rows must have no other separator
+        even += [row for row in rows[:1] if len(row.cells) == length - 1 > 1]  # above row names
         unquoted = ((row, _QUOTED.sub(b"", data[row.start : row.stop])) for row in even)
         even = [row for row, text in unquoted if not _OTHER_SEPARATOR.search(text)]
         if 2 * len(even) <= len(rows):
