@@ -53,11 +53,14 @@ def _applicable(advice: str, options: Collection[str]) -> str:
         alternatives = clause.split(", or ")
         kept = []
         for position, alternative in enumerate(alternatives):
-            if OTHER_COMMAND.search(alternative):  # what follows is about that command too
+            other = OTHER_COMMAND.search(alternative)
+            own_part = alternative[: other.start()] if other else alternative
+            if not all(name in options for name in OPTION.findall(own_part)):
+                continue
+            if other:  # the alternatives that follow are about that command too
                 kept += alternatives[position:]
                 break
-            if all(name in options for name in OPTION.findall(alternative)):
-                kept.append(alternative)
+            kept.append(alternative)
         if kept:
             clauses.append(", or ".join(kept))
     return "; ".join(clauses)
