@@ -69,7 +69,9 @@ def segment_table(
         parts.append(part)
         for note in said:
             noted.setdefault(note, []).append("empty" if pd.isna(value) else value)
-    notes += [f"where {name} is {listed(where)}: {note}" for note, where in noted.items()]
+    for note, where in noted.items():
+        everywhere = len(where) == len(values)
+        notes.append(note if everywhere else f"where {name} is {listed(where)}: {note}")
     table = pd.concat(parts, ignore_index=True)
     taken = name in table or name == "rows"
     table.insert(0, f"by_{name}" if taken else name, values.repeat(len(metrics)))
@@ -80,10 +82,11 @@ def _ranges(numbers: pd.Series) -> pd.Series:
     """Return each number's quantile range, named by the least and the greatest number in it."""
     codes = pd.qcut(numbers, SEGMENT_RANGES, duplicates="drop").cat.codes
     limits = numbers.groupby(codes).agg(["min", "max"]).drop(-1, errors="ignore")
-    names = pd.Series(
-        [f"{low:.12g} to {high:.12g}" for low, high in limits.to_numpy()], limits.index
-    )
-    return codes.map(names).astype(pd.CategoricalDtype(names.unique()))
+    for digits in (6, 17):
+        names = [f"{low:.{digits}g} to {high:.{digits}g}" for low, high in limits.to_numpy()]
+        if len(set(names)) == len(names):
+            break
+    return codes.map(pd.Series(names, limits.index)).astype(pd.CategoricalDtype(names))
 
 
 def _tabulate(found: list[Estimate], rows: Predictions) -> tuple[pd.DataFrame, list[str]]:

@@ -162,8 +162,15 @@ def test_baselines_equal_scikit_learn():
     training = parts.training
     folds = training.folds(parts.config.settings)
     splits = [(split.train, split.test) for split in folds]
-    scores = cross_val_score(DummyRegressor(), training.y, training.y, cv=splits, scoring="r2")
+    mean = DummyRegressor(strategy="constant", constant=training.y.mean())
+    scores = cross_val_score(mean, training.y, training.y, cv=splits, scoring="r2")
     assert cv_baseline(training, folds, [METRICS["r2"]]) == pytest.approx({"r2": scores.mean()})
     error = np.abs(parts.holdout.y - training.y.mean()).mean()
     found = holdout_baseline(training, parts.holdout, [METRICS["mae"]])
     assert found == pytest.approx({"mae": error})
+
+
+def test_folds_of_one_class_do_not_lower_the_baseline():
+    found = dataset({"x": X, "part": cycled(1, 2), "y": cycled("a", "b")}, fold_column="part")
+    folds = found.folds(configure({}).settings)
+    assert cv_baseline(found, folds, [METRICS["accuracy"]]) == {"accuracy": 0.5}

@@ -10,7 +10,7 @@ from svmcli.resampling import Folds
 from svmcli.workflow.data.dataset import Dataset
 from svmcli.workflow.data.targets import Target
 
-# More folds than this have nearly the same training rows, so all rows are scored at once.
+# More folds than this are too small to score one by one, so all rows are scored at once.
 MAX_SCORED_FOLDS = 50
 
 
@@ -35,13 +35,16 @@ def cv_baseline(
 ) -> dict[str, float]:
     """Return the baseline's mean score over the folds of the first repeat, by metric name.
 
-    With `pooled`, as for leave-one-out, all rows are scored together.
+    Unless the folds run forward in time, it knows all rows: leaving out a fold of mostly one class
+    would make the other the commonest, and so give a baseline far too easy to beat. With `pooled`,
+    as for leave-one-out, all rows are scored together.
     """
     y = dataset.y
     if pooled or folds.count > MAX_SCORED_FOLDS:
         return _by_name(dataset.target, [(y, y)], metrics)
     splits = (folds[index] for index in range(folds.count))
-    return _by_name(dataset.target, [(y[split.train], y[split.test]) for split in splits], metrics)
+    sides = [(y[split.train] if folds.forward else y, y[split.test]) for split in splits]
+    return _by_name(dataset.target, sides, metrics)
 
 
 def _by_name(

@@ -20,7 +20,8 @@ SAMPLED_COLUMNS = 32
 # The mean difference between neighbours, as a share of that between any two rows, below which a
 # column changes slowly. For an autocorrelation r the share is about sqrt(1 - r).
 MAX_TARGET_CHANGE = 0.85
-MAX_PREDICTOR_CHANGE = 0.6
+MAX_PREDICTOR_CHANGE = 0.5
+MAX_DATED_PREDICTOR_CHANGE = 0.65
 # A measurement has more distinct values than this. The factors of an experiment have fewer.
 MAX_LEVELS = 20
 # This many measurements, and this share of them, must change slowly to tell when a row was taken.
@@ -140,9 +141,11 @@ def _changes_slowly(
     if sample.shape[1] < needed:
         return False
 
+    limit = MAX_DATED_PREDICTOR_CHANGE if is_dated else MAX_PREDICTOR_CHANGE
+
     def is_slow_within(blocks: np.ndarray) -> bool:
         change = _change_within(sample, blocks, places, degree=0 if is_dated else 2)
-        return bool((change < MAX_PREDICTOR_CHANGE).sum() >= needed)
+        return bool((change < limit).sum() >= needed)
 
     blocks = np.zeros(len(rows), np.intp) if is_dated or classes is None else classes[rows]
     if not is_slow_within(blocks):

@@ -257,7 +257,7 @@ def find_task(table: Table, roles: Roles, settings: Settings) -> Target:
     if column.dtype.kind != "f":
         what = f"regression needs numbers, but the target holds text such as {column.iloc[0]}"
         raise SvmError(what, where, "use --task classification, or another --target")
-    return Target(task, name, quantile=getattr(settings, "quantile", None))
+    return Target(task, name, quantile=settings.quantile)
 
 
 def _refuse_identifier(table: Table, name: str) -> None:
@@ -304,9 +304,9 @@ def _with_classes(table: Table, name: str, settings: Settings) -> Target:
     target = Target("classification", name, tuple(labels))
     if len(labels) == 2:
         positive = _positive(target, sizes, settings.positive)
-        return replace(target, positive=positive, error_cost=getattr(settings, "error_cost", None))
+        return replace(target, positive=positive, error_cost=settings.error_cost)
     for option in ("positive", "threshold", "error_cost"):
-        if getattr(settings, option, None) is not None:
+        if getattr(settings, option) is not None:
             what = f"{option} needs two classes, and {name} has {len(labels)}: {listed(labels)}"
             raise SvmError(what, option_name(option), "leave it out")
     return target
