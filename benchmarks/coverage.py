@@ -22,7 +22,7 @@ Simulation = Callable[[np.random.Generator, int], tuple[Predictions, Predictions
 def classes(
     random: np.random.Generator, n: int, shares: tuple[float, ...], gap: float
 ) -> tuple[Predictions, Predictions]:
-    """Normal scores in which the true class leads by `gap` standard deviations."""
+    """Simulate normal scores in which the true class leads by `gap` standard deviations."""
     k = len(shares)
     truth = random.choice(k, n, p=shares)
     signal = random.normal(size=(n, k)) + gap * np.eye(k)[truth]
@@ -42,7 +42,7 @@ def classes(
 def numbers(
     random: np.random.Generator, n: int, noise: Callable[..., np.ndarray], skewed: bool = False
 ) -> tuple[Predictions, Predictions]:
-    """Errors drawn by `noise`; with `skewed`, relative errors of a lognormal target."""
+    """Simulate errors drawn by `noise`; with `skewed`, relative errors of a lognormal target."""
     signal = random.lognormal(0, 0.6, n) if skewed else 50 + 2 * random.normal(size=n)
     truth = signal * np.exp(noise(random, n)) if skewed else signal + noise(random, n)
     other = signal + 0.2 * signal.std() * random.normal(size=n)
@@ -73,7 +73,7 @@ CASES: dict[str, tuple[Simulation, int]] = {
 def coverage(
     simulate: Simulation, rows: int, trials: int, paired: bool, population: int = POPULATION
 ) -> pd.Series:
-    """For each metric, the share of trials whose interval holds the population's value."""
+    """Return each metric's share of trials whose interval holds the population's value."""
     random = np.random.default_rng(0)
     first, second = simulate(random, population)
     metrics = metrics_for(first.task, probabilities=True)

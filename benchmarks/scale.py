@@ -1,4 +1,4 @@
-"""Hundreds of thousands of rows, and millions."""
+"""Times and peak memory of fits and predictions on 100,000 to 5,000,000 rows."""
 
 import os
 import subprocess
@@ -22,10 +22,11 @@ from benchmarks.datasets import arrays, generated, table
 from benchmarks.timing import SVM, Table, Timing, chosen, measure
 
 # Only a lower bound on the ratio is reported for a peer that takes longer than this.
-PATIENCE = 150
-TESTED = 27_346
+MAX_PEER_SECONDS = 150
+# The last flights, on which every fit is scored.
+TEST_ROWS = 27_346
 # A child's peak memory counts its parent's at the fork, so a small process starts the command.
-WATCHER = """
+MEMORY_WATCHER = """
 import os, subprocess, sys
 process = subprocess.Popen(sys.argv[1], shell=True)
 _, status, usage = os.wait4(process.pid, 0)
@@ -35,16 +36,16 @@ sys.exit(bool(status))
 
 
 def _shell(line: str) -> Timing:
-    """The wall time of a pipeline, and the peak memory of its largest process."""
+    """Return the wall time of a pipeline, and the peak memory of its largest process."""
     start = time.perf_counter()
     environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}
-    command = [sys.executable, "-c", WATCHER, line.replace("svm ", f"{SVM} ", 1)]
+    command = [sys.executable, "-c", MEMORY_WATCHER, line.replace("svm ", f"{SVM} ", 1)]
     done = subprocess.run(command, env=environment, capture_output=True, check=True)
     return Timing(time.perf_counter() - start, float(done.stdout.split()[-1]))
 
 
 def _fit(report: Table, name: str, data: str, options: str) -> None:
-    """The whole command, reading included; scored on test.csv."""
+    """Time the whole command, reading included, and score its model on test.csv."""
     timing = _shell(f"svm fit {data} -o m.svm {options}")
     model = svmcli.load("m.svm")
     test = pd.read_csv("test.csv")
@@ -60,14 +61,16 @@ def _peer(X: np.ndarray, y: np.ndarray, module: str, dtype: Any) -> Callable[[],
 
 def _flights(report: Table) -> None:
     frame = table("flights")
-    (X, y) = arrays("flights")
-    frame.iloc[-TESTED:].to_csv("test.csv", index=False)
+    X, y = arrays("flights")
+    frame.iloc[-TEST_ROWS:].to_csv("test.csv", index=False)
     name, peer = next(iter(peers.PEERS.items()))
     for rows in (100_000, 300_000):
         frame.iloc[:rows].to_csv("data.csv", index=False)
         _fit(report, f"flights, {rows:,} rows, exact", "data.csv", "-C 10 --memory 2GB")
         setup = partial(_peer, X[:rows], y[:rows], *peer)
-        timing = measure(setup, PATIENCE, lambda model: model.score(X[-TESTED:], y[-TESTED:]))
+        timing = measure(
+            setup, MAX_PEER_SECONDS, lambda model: model.score(X[-TEST_ROWS:], y[-TEST_ROWS:])
+        )
         result = (
             ("", "") if timing.cut else (f"{timing.megabytes:.0f}", f"accuracy {timing.result:.4f}")
         )
@@ -93,9 +96,11 @@ def _linear(report: Table) -> None:
 
 
 def _words(report: Table) -> None:
-    """Documents of 60 words with Zipf's frequencies, as TF-IDF."""
+    """Time linear fits on the TF-IDF of documents of 60 words with Zipf's frequencies."""
     rng = np.random.default_rng(0)
-    (rows, width, length) = (200_000, 100_000, 60)
+    rows = 200_000
+    width = 100_000
+    length = 60
     words = (width ** rng.random(rows * length)).astype(np.int32) - 1
     starts = np.arange(rows + 1, dtype=np.int32) * length
     counts = csr_array((np.ones(len(words)), words, starts), (rows, width))

@@ -15,13 +15,14 @@ from benchmarks.datasets import numeric, table
 from benchmarks.timing import Table, chosen, fastest, measure, race, warmed
 
 SPLITS = 10
+# The tables, each with the number of its rows to use; None is all.
 CLASSIFIED = {"college": None, "homes": None, "wine": None, "spam": None, "satellite": None}
 CLASSIFIED |= {"flights": 4000}
 REGRESSED = {"bodyfat": None, "solubility": None, "ames": None, "california": 4000}
 
 
 def _prepared(name: str, rows: int | None) -> pd.DataFrame:
-    """Identical rows are dropped, so that neither side is scored on rows that it has seen."""
+    """Return the table without repeated rows, so that neither side is scored on seen rows."""
     frame = table(name).iloc[:rows]
     return pd.concat([numeric(frame), frame["y"]], axis=1).drop_duplicates()
 
@@ -34,8 +35,8 @@ def _ours(frame: pd.DataFrame) -> Any:
 def _theirs(frame: pd.DataFrame, module: str, dtype: Any, jobs: int = -1) -> Any:
     X = frame.iloc[:, :-1].to_numpy(dtype)
     y = pd.factorize(frame["y"], sort=True)[0]
-    machine = peers.estimator(module, "SVC", gamma=1 / X.shape[1])
-    return CalibratedClassifierCV(machine, ensemble=False, n_jobs=jobs).fit(X, y)
+    svm = peers.estimator(module, "SVC", gamma=1 / X.shape[1])
+    return CalibratedClassifierCV(svm, ensemble=False, n_jobs=jobs).fit(X, y)
 
 
 def _losses(frame: pd.DataFrame, seed: int) -> tuple[float, float]:

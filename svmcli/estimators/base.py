@@ -89,7 +89,7 @@ class BaseSVM(BaseEstimator):
         else:
             if _is_clean(X) and (self._task == "novelty" or _is_clean_target(y, len(X))):
                 self.n_features_in_ = X.shape[1]
-                vars(self).pop("feature_names_in_", None)
+                self.__dict__.pop("feature_names_in_", None)
             elif self._task == "novelty":
                 X = validate_data(self, X, **_MATRIX_FORM)
             else:
@@ -195,7 +195,7 @@ class BaseSVM(BaseEstimator):
 
 
 def _is_clean(X: Any) -> bool:
-    """Return whether scikit-learn's checks would pass X as it is. They cost as much as a small fit."""
+    """Return whether X would pass scikit-learn's checks unchanged. They slow a small fit."""
     is_matrix = type(X) is np.ndarray and X.ndim == 2 and X.size > 0
     return is_matrix and X.dtype == np.float64 and X.flags.c_contiguous and _is_finite(X)
 

@@ -165,11 +165,3 @@ def seconds_per_value(kernel: Kernel, X: Rows, control: Control) -> float:
         if seconds > _MIN_TIMED_SECONDS or len(columns) == len(operator):
             return seconds / len(columns) / len(rows)
         size *= 4
-
-
-# TEMPORARY
-seconds_a_value = seconds_per_value
-
-
-def seconds_to_train(X, y, spec, weights=None, control=None, n_classes=None):  # type: ignore[no-untyped-def]  # noqa
-    return estimate_seconds(X, y, weights, spec, control, n_classes)

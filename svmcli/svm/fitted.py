@@ -70,13 +70,6 @@ class FittedSVM:
     unbeaten: Array | None = field(default=None, repr=False)
 
     @property
-    def spec(self) -> SVMParams:  # TEMPORARY
-        return self.params
-
-    def decision(self, X: Rows, control: Control | None = None) -> Array:  # TEMPORARY
-        return self.decision_function(X, control)
-
-    @property
     def formulation(self) -> Formulation:
         return formulation_of(self.params)
 

@@ -5,6 +5,7 @@ LIBSVM's scaling. The solver loads numba, so it is imported only when a problem 
 """
 
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import pairwise
 from typing import TYPE_CHECKING, ClassVar
 
@@ -369,6 +370,7 @@ FORMULATIONS: dict[str, Formulation] = {
 }
 
 
+@cache
 def find_formulation(task: str, loss: str = "hinge", has_nu: bool = False) -> Formulation:
     """Return the formulation for a task and a loss, with or without the parameter nu."""
     matches = [each for each in FORMULATIONS.values() if each.task == task and each.loss == loss]

@@ -188,9 +188,8 @@ def _fit_family(
         rank = approximation.choose_rank(first, int(np.count_nonzero(data.weights)), control)
     plans = plan_batches(data.y, data.weights, data.n_classes, 0 if rank else MAX_WHOLE_BLOCK_ROWS)
     by_kernel = [[[params[at] for at in path] for path in own] for own in kernels]
-    limits = _within_memory(
-        control, operator, plans, rank, [params[at] for path in paths for at in path]
-    )
+    candidates = [params[at] for path in paths for at in path]
+    limits = _within_memory(control, operator, plans, rank, candidates)
     landmarks = None if rank is None else _landmarks(X, operator, data, first, rank, control)
     family = _Family(operator, data, by_kernel, landmarks, len(plans))
     by_batch = limits.distribute(partial(_solve_batch, family), plans, "fitting class pairs")
@@ -221,12 +220,11 @@ def _within_memory(
     """Return limits that run no more batches at once than the memory holds, if it holds one."""
     n_rows = max((len(plan.rows) for plan in plans), default=0)
     width = operator.data.shape[1] if operator.is_dense else 0
-    kinds = {each.loss: each for each in params}.values()
-    matrix_bytes = max(formulation_of(each).matrix_bytes(n_rows) for each in kinds)
+    matrix_bytes = max(formulation_of(each).matrix_bytes(n_rows) for each in params)
     need = heuristics.task_bytes(n_rows, width, len(params), rank, matrix_bytes)
-    if need > max(heuristics.MIN_BUDGET, control.whole_budget) and (
-        control.memory or need > available_memory()
-    ):
+    # Without --memory, a task may exceed the default budget if the machine has the room.
+    is_too_large = need > heuristics.MIN_BUDGET and need > control.whole_budget
+    if is_too_large and (control.memory or need > available_memory()):
         raise SvmError(
             f"training on {n_rows:,} rows needs about {need / 1e9:.2g} GB of working memory, "
             f"and the limit is {control.whole_budget / 1e9:.2g} GB",
@@ -389,33 +387,3 @@ def _settle_close_calls(svm: FittedSVM, X: Rows, control: Control) -> None:
         close = np.flatnonzero(np.abs(values) < svm.params.tol)
         if len(close):
             values[close] = svm.decision_function(X[close], control)
-
-
-# TEMPORARY
-
-
-@dataclass
-class Outcome:
-    decision: Array | None = None
-    training_decision: Array | None = None
-    converged: bool = False
-    error: str | None = None
-
-
-def train(X, y, spec, weights=None, control=None, n_classes=None):  # type: ignore[no-untyped-def]  # noqa
-    return fit_svm(X, y, weights, spec, control, n_classes)
-
-
-def decide_many(X, y, specs, X_new, weights=None, control=None, n_classes=None):  # type: ignore[no-untyped-def]  # noqa
-    from svmcli.svm.fitted import decision_functions
-
-    svms = fit_svms(X, y, weights, specs, control, n_classes)
-    good = [svm for svm in svms if isinstance(svm, FittedSVM)]
-    rough = replace(control or Control(), rough=True, compiled=True)
-    values = iter(decision_functions(good, X_new, rough) if good else ())
-    return [
-        Outcome(error=str(svm))
-        if isinstance(svm, SvmError)
-        else Outcome(next(values), svm.training_decision, svm.converged)
-        for svm in svms
-    ]

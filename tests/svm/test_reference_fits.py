@@ -65,6 +65,8 @@ def rows_of(shared, reference, expected):
     if categories := [name for name in features if frame[name].dtype.kind not in "if"]:
         first = {"dummy": {"columns": categories[:1], "one_hot": True}}
         settings["recipe"] = ["normalize", first, "dummy"]
+    else:
+        settings["recipe"] = "classic"
     return frame, settings
 
 
@@ -112,10 +114,11 @@ def test_objective(fit):
 
 def test_decision_values_and_predictions(fit):
     model = fit.model
+    (member,) = model.members
     predicted = fit.expected["predicted_tight"]
-    tolerance = 0.1 if model.machine.spec.kernel.name in ("linear", "poly") else 5e-3
+    tolerance = 0.1 if member.svm.params.kernel.name in ("linear", "poly") else 5e-3
     if model.target.task == "regression":
-        gaps = (fit.found["prediction"] - predicted) / model.scale
+        gaps = (fit.found["prediction"] - predicted) / member.scaling.scale
         assert gaps.abs().max() <= tolerance
         return
     places, signs = map(list, zip(*pair_places(fit), strict=True))

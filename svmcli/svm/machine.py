@@ -1,5 +1,0 @@
-"""TEMPORARY"""
-
-from svmcli.svm.fitted import like
-
-__all__ = ["like"]
