@@ -14,8 +14,9 @@ from svmcli.workflow.data.targets import Target
 if TYPE_CHECKING:
     from svmcli.metrics import Metric, Predictions
 
-# Decision values (rows x class pairs) in one block of rows: 32 MB of float64.
-MAX_BLOCK_DECISIONS = 2**22
+# Decision values (rows x class pairs) in one block of rows: 8 MB, and five times that with the
+# copies that calibration makes.
+MAX_BLOCK_DECISIONS = 2**20
 # Up to this many classes (45 pairs), a compact output still has its decision values.
 MAX_CLASSES_WITH_DECISIONS = 10
 

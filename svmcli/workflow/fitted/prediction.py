@@ -110,7 +110,7 @@ def predict_chunks(
     control = control_for(settings)
     logged: set[str] = set()
     n_empty = 0
-    for table, compiled in _blocks(open_chunks(data, settings, hints), model):
+    for table, compiled in _blocks(open_chunks(data, settings, hints), model, wanted):
         block_control = replace(control, compiled=compiled)
         columns, notes = _predict_block(model, table, wanted, block_control)
         if explain is not None:
@@ -129,13 +129,16 @@ def predict_chunks(
         log_warning(f"the prediction is empty for {counted(n_empty)}")
 
 
-def _blocks(tables: Iterator[Table], model: FittedModel) -> Iterator[tuple[Table, bool]]:
+def _blocks(
+    tables: Iterator[Table], model: FittedModel, wanted: PredictOptions
+) -> Iterator[tuple[Table, bool]]:
     """Cut the input into blocks of bounded memory, and say whether each is for compiled code.
 
     The first rows go to NumPy, which is done with them before numba would have loaded. That goes
     by a row's place in the input, so that no digit depends on how a pipe delivered it.
     """
-    block_rows = max(1, MAX_BLOCK_DECISIONS // model.n_pairs)
+    values_per_row = model.n_pairs if wanted.decision else len(model.target.labels) or 1
+    block_rows = max(1, MAX_BLOCK_DECISIONS // values_per_row)
     vectors = [member.svm.vectors for member in model.members if member.svm.vectors is not None]
     limits = [rows_for_numpy(each, model.n_pairs) // len(vectors) for each in vectors]
     numpy_rows = min(limits, default=0)  # linear SVMs have no compiled code
