@@ -12,16 +12,17 @@ import numpy as np
 from svmcli.control import Control
 from svmcli.errors import listed
 from svmcli.metrics import corrected_scores
-from svmcli.steps import SupervisedStep, target_scaling
+from svmcli.steps import Prepared, SupervisedStep, target_scaling
 from svmcli.svm import FittedSVM
 from svmcli.workflow.data.baselines import cv_baseline, holdout_baseline
 from svmcli.workflow.data.dataset import Dataset
 from svmcli.workflow.data.targets import Target
-from svmcli.workflow.fitted.parts import FittedModel, ScoredRows
-from svmcli.workflow.fitted.postprocessing import MAX_BLOCK_DECISIONS
+from svmcli.workflow.fitted.parts import FittedModel, ScoredRows, recipe_notes
+from svmcli.workflow.fitted.postprocessing import MAX_BLOCK_DECISIONS, ModelOutput
 from svmcli.workflow.fold_scores import evenly_spaced, score_output
 from svmcli.workflow.notes import counted, log_info, log_warning
 from svmcli.workflow.preparation import TrainingData
+from svmcli.workflow.progress import is_overdue
 from svmcli.workflow.settings.declared import Settings
 from svmcli.workflow.settings.scoring import metrics_of
 from svmcli.workflow.validation import CrossValidator, CVResult, named_figures
@@ -31,17 +32,21 @@ from svmcli.workflow.validation import CrossValidator, CVResult, named_figures
 CALIBRATION_FOLDS = 5
 # Training rows that are predicted through the recipe, where the solver's values do not serve.
 MAX_TRAINING_ROWS_PREDICTED = 20_000
+# Fewer rows than this, if time allows no more, say nothing of the training error.
+MIN_ROWS_FOR_ERROR = 100
+# Holdout rows that are scored however late it is.
+MIN_HOLDOUT_ROWS = 32
 # With fewer test rows of a class, a sound model may miss them all by chance.
 MIN_TEST_ROWS_OF_CLASS = 5
 
 
 @dataclass(frozen=True, eq=False)
 class Validation:
-    """What a cross-validation says of the settings that the final model is fitted with.
+    """What a cross-validation or a holdout says of the settings of the final model.
 
     figures: entries of the model's summary, such as `cv_accuracy`.
-    judged: by metric, the figures that `--require` judges if there is no holdout.
-    shortfall: why those figures pass no requirement, if some folds are missing from them.
+    judged: by metric, the figures that `--require` would judge.
+    shortfall: why those figures pass no requirement, if some folds or rows are missing.
     values: (rows, width) out of fold, if the final model can be calibrated on them.
     predicted: the out-of-fold predictions, if they were kept.
     """
@@ -120,10 +125,17 @@ def note_undefined_folds(validator: CrossValidator, result: CVResult) -> None:
 
 def score_holdout(
     model: FittedModel, training: Dataset, holdout: Dataset, settings: Settings, control: Control
-) -> tuple[ScoredRows, dict[str, float], dict[str, Any]]:
-    """Return the holdout's rows with their output, its scores by metric, and summary entries."""
-    output, notes = model.output(holdout.columns, replace(control, deadline=None))
-    log_info(*(f"holdout: {note}" for note in notes))
+) -> tuple[ScoredRows, Validation]:
+    """Return the holdout's rows with their output, and its figures."""
+    unlimited = replace(control, deadline=None)
+    prepared = model.prepare(holdout.columns, unlimited)
+    log_info(*(f"holdout: {note}" for note in recipe_notes(prepared)))
+    rows, output = _output_in_time(model, prepared, control)
+    shortfall = None
+    if len(rows) < len(holdout):
+        shortfall = f"time ran out after {len(rows)} of the holdout's {len(holdout)} rows"
+        log_warning(f"{shortfall}, so its figures are from those alone")
+        holdout = holdout.take(rows)
     file_rows = holdout.table.rows[holdout.rows]
     scored = ScoredRows(file_rows, holdout.hashes, holdout.y, output, holdout.groups)
     scored = scored.take(output.usable)
@@ -139,7 +151,28 @@ def score_holdout(
         figures[f"holdout_{metric.name}"] = value
         if metric.name in baseline:
             figures[f"holdout_{metric.name}_baseline"] = baseline[metric.name]
-    return scored, scores, figures
+    return scored, Validation(figures, scores, shortfall)
+
+
+def _output_in_time(
+    model: FittedModel, prepared: list[Prepared], control: Control
+) -> tuple[np.ndarray, ModelOutput]:
+    """Return the rising positions of all rows, or of a random part if time ends, and the output."""
+    unlimited = replace(control, deadline=None)
+    rows = np.arange(len(prepared[0].usable))
+    if control.deadline is None:
+        return rows, model.output_of(prepared, unlimited)
+    max_size = max(1, MAX_BLOCK_DECISIONS // model.n_pairs)
+    blocks = []
+    outputs = []
+    for block in _blocks_in_time(rows, MIN_HOLDOUT_ROWS, max_size, control):
+        own = [
+            replace(each, matrix=each.matrix[block], usable=each.usable[block]) for each in prepared
+        ]
+        blocks.append(block)
+        outputs.append(model.output_of(own, unlimited))
+    done = np.concatenate(blocks)
+    return np.sort(done), ModelOutput.concatenate(outputs).take(np.argsort(done))
 
 
 def note_unpredicted_classes(
@@ -203,28 +236,31 @@ def training_error(
 
     predicted = truth.astype(float)
     predicted[doubtful] = np.nan
-    for block in _blocks_in_time(doubtful, max(1, MAX_BLOCK_DECISIONS // model.n_pairs), control):
+    max_size = max(1, MAX_BLOCK_DECISIONS // model.n_pairs)
+    for block in _blocks_in_time(doubtful, 1, max_size, control):
         predicted[block] = predict(block)
     differences = (predicted - truth)[doubtful]
     known = differences[~np.isnan(differences)]
-    if not len(known):
-        return (np.nan if len(doubtful) else 0.0), None
+    if len(known) < min(len(doubtful), MIN_ROWS_FOR_ERROR):
+        return np.nan, None
     total = np.square(known / unit).sum() if is_regression else np.count_nonzero(known)
-    error = float(total * (len(doubtful) / len(known)) / len(truth))
+    error = float(total * (len(doubtful) / max(1, len(known))) / len(truth))
     is_whole = len(known) == len(doubtful) and len(truth) == len(data.rows)
     return error, predicted if is_whole else None
 
 
-def _blocks_in_time(rows: np.ndarray, max_size: int, control: Control) -> Iterator[np.ndarray]:
+def _blocks_in_time(
+    rows: np.ndarray, first_size: int, max_size: int, control: Control
+) -> Iterator[np.ndarray]:
     """Yield the rows in blocks. Under a deadline they are shuffled, and grow while time lasts."""
     size = max_size
     if control.deadline is not None:
         rows = np.random.default_rng(0).permutation(rows)
-        size = 1
+        size = first_size
     start = 0
     while start < len(rows):
         yield np.sort(rows[start : start + size])
-        if control.expired():
+        if is_overdue(control):
             return
         start += size
         size = min(max_size, 4 * size)

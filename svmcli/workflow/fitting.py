@@ -31,6 +31,7 @@ from svmcli.workflow.fitted.postprocessing import Postprocessor, learn_postproce
 from svmcli.workflow.fitted.profile import with_profile
 from svmcli.workflow.fold_cache import FoldCache
 from svmcli.workflow.fold_scores import (
+    DECISIONS_BETWEEN_TIME_CHECKS,
     TRAINING_SAMPLE_ROWS,
     evenly_spaced,
     svm_values,
@@ -145,17 +146,17 @@ def final_model(
     samples = [("its training rows", fitted.dataset.y[fitted.data[0].rows], predicted)]
     samples.append(("any fold's test rows", dataset.y, validation.predicted))
     holdout = None
-    judged = validation.judged
+    deciding = validation
     if parts.holdout is not None:
-        holdout, judged, held = score_holdout(model, dataset, parts.holdout, settings, control)
-        figures |= held
+        holdout, deciding = score_holdout(model, dataset, parts.holdout, settings, control)
+        figures |= deciding.figures
         samples.append(("the holdout", holdout.truth, holdout.output.predicted))
     note_unpredicted_classes(dataset.target, samples)
+    where = "holdout" if holdout else "cross-validation"
     try:
-        if holdout is None and settings.require and validation.shortfall:
-            what = f"no requirement is met, since {validation.shortfall}"
-            raise RequirementError(what, "cross-validation")
-        check_requirements(settings.require, judged, "holdout" if holdout else "cross-validation")
+        if settings.require and deciding.shortfall:
+            raise RequirementError(f"no requirement is met, since {deciding.shortfall}", where)
+        check_requirements(settings.require, deciding.judged, where)
     except RequirementError as error:
         error.summary = model.with_metadata(figures=model.metadata.figures | figures).summary()
         raise
@@ -444,11 +445,12 @@ def _in_sample_values(
 ) -> np.ndarray:
     """Return the first member's values for a sample of its training rows, and NaN for the rest."""
     data = fitted.data[0]
-    sample = evenly_spaced(len(data.rows), TRAINING_SAMPLE_ROWS)
+    affordable_rows = max(1, DECISIONS_BETWEEN_TIME_CHECKS // data.target.pairs)
+    sample = evenly_spaced(len(data.rows), min(TRAINING_SAMPLE_ROWS, affordable_rows))
+    unlimited = replace(control, deadline=None)
+    (found,) = svm_values(fitted.svms[:1], data, data.matrix[sample], True, unlimited)
     values = np.full(shape, np.nan)
-    values[data.rows[sample]] = svm_values(
-        fitted.svms[:1], data, data.matrix[sample], True, control
-    )
+    values[data.rows[sample]] = found
     return values
 
 

@@ -23,12 +23,14 @@ from svmcli.workflow.fitted.postprocessing import ModelOutput, Postprocessor, le
 from svmcli.workflow.fold_cache import FoldCache
 from svmcli.workflow.preparation import TrainingData, class_weights
 from svmcli.workflow.settings.scoring import threshold_of
-from svmcli.workflow.training import Candidate, CandidateGroup, fit_candidates
+from svmcli.workflow.training import Candidate, CandidateGroup, PreparedSplit, fit_candidates
 
 # More folds than this are taken in as many groups, each with one calibration and one jackknife fit.
 MAX_FOLD_GROUPS = 20
 # Training rows that are scored where the solver has not left their values behind.
 TRAINING_SAMPLE_ROWS = 256
+# Decision values that are computed without a look at the clock: about a quarter of a second.
+DECISIONS_BETWEEN_TIME_CHECKS = 2**24
 # A calibrated training score needs stored values, so it is taken from a few folds and rows.
 CALIBRATED_TRAINING_FOLDS = 3
 CALIBRATED_TRAINING_ROWS = 2000
@@ -98,10 +100,25 @@ def run_fold(
     )
     try:
         prepared, outcomes = fit_candidates(dataset, group, split, control, cache)
+        if control.expired():
+            return None
+        return _with_scores(result, dataset, split, prepared, outcomes, scoring, control)
     except SvmError as error:
-        return None if control.expired() else replace(result, errors=[str(error)] * count)
-    if control.expired():
-        return None
+        if control.expired():
+            return None
+        return replace(result, converged=np.zeros(count, bool), errors=[str(error)] * count)
+
+
+def _with_scores(
+    result: FoldResult,
+    dataset: Dataset,
+    split: Split,
+    prepared: PreparedSplit,
+    outcomes: list[FittedSVM | SvmError],
+    scoring: Scoring,
+    control: Control,
+) -> FoldResult:
+    """Fill in a blank result from the candidates' SVMs, and return it."""
     fitted = [index for index, svm in enumerate(outcomes) if isinstance(svm, FittedSVM)]
     svms = [svm for svm in outcomes if isinstance(svm, FittedSVM)]
     result.errors[:] = [str(svm) if isinstance(svm, SvmError) else None for svm in outcomes]
@@ -123,7 +140,7 @@ def run_fold(
     rows, values = _training_values(svms, data, scoring, control)
     truth = dataset.y[rows]
     if scoring.calibrated:
-        padded = np.full((count, *values.shape[1:]), np.nan)
+        padded = np.full((len(outcomes), *values.shape[1:]), np.nan)
         padded[fitted] = values
         return replace(result, training_values=padded, training_truth=truth)
     ranking = scoring.metrics[:1]
@@ -134,15 +151,28 @@ def run_fold(
 def svm_values(
     svms: Sequence[FittedSVM], data: TrainingData, matrix: Any, margins: bool, control: Control
 ) -> np.ndarray:
-    """Return the values (svms, rows, width) of a matrix's rows, for SVMs trained on `data`."""
+    """Return the values (svms, rows, width) of a matrix's rows, for SVMs trained on `data`.
+
+    Many classes make this slow, so it raises an error if the deadline passes on the way.
+    """
     reduce = None
     if data.target.pairs > 1:
         reduce = partial(
             class_margins if margins else class_scores, n_classes=len(data.target.labels)
         )
     scoring_control = replace(control, deadline=None, rough=True, compiled=True)
+    n_rows = matrix.shape[0]
+    block_rows = n_rows
+    if control.deadline is not None:
+        block_rows = max(1, DECISIONS_BETWEEN_TIME_CHECKS // (len(svms) * data.target.pairs))
+    blocks = []
+    for start in range(0, n_rows, block_rows):
+        if start and control.expired():
+            raise SvmError("time ran out", "--time-limit", "allow more time")
+        block = matrix if n_rows <= block_rows else matrix[start : start + block_rows]
+        blocks.append(decision_functions(svms, block, scoring_control, reduce))
     with np.errstate(over="ignore", invalid="ignore"):
-        values = data.scaling.inverse(decision_functions(svms, matrix, scoring_control, reduce))
+        values = data.scaling.inverse(np.concatenate(blocks, axis=1))
     # In this layout, a metric's sums do not depend on how many SVMs are scored together.
     return np.ascontiguousarray(values)
 

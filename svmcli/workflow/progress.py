@@ -14,10 +14,17 @@ from svmcli.workflow.notes import counted, duration, info_enabled, log_info
 LONG_SECONDS = 20
 # Finished tasks are watched for this long before their pace is extrapolated.
 SECONDS_TO_WATCH = 2
+# What was fitted before the deadline is still scored for this long after it.
+SECONDS_TO_SCORE_LATE = 0.5
 
 
 def seconds_left(control: Control) -> float:
     return np.inf if control.deadline is None else control.deadline - time.monotonic()
+
+
+def is_overdue(control: Control) -> bool:
+    """Return whether even the time for scoring has run out."""
+    return seconds_left(control) < -SECONDS_TO_SCORE_LATE
 
 
 def wants_estimate(control: Control) -> bool:

@@ -32,7 +32,7 @@ from svmcli.workflow.fold_scores import (
     values_width,
 )
 from svmcli.workflow.journal import Journal, digest
-from svmcli.workflow.progress import Progress, seconds_left
+from svmcli.workflow.progress import Progress, is_overdue, seconds_left
 from svmcli.workflow.settings.declared import Settings, averaged_settings
 from svmcli.workflow.settings.scoring import metrics_of
 from svmcli.workflow.training import (
@@ -49,8 +49,6 @@ MAX_FITS = 10_000_000
 CACHE_SHARE = 0.25
 # Time may run out unless the remaining fits could take this many times as long as the earlier.
 TIME_SAFETY_FACTOR = 10
-# Candidates that finished in time are still calibrated for this long after the deadline.
-SECONDS_TO_SCORE_LATE = 0.5
 # From this many rows on, one fit may be so long that it is estimated before it starts.
 MIN_ROWS_TO_ESTIMATE = 20_000
 # On fewer rows, threads that calibrate only wait for the interpreter's lock.
@@ -63,8 +61,8 @@ class CVResult:
 
     scores: (folds, metrics), NaN where undefined, and in a fold that failed, did not converge or
         was cut short.
-    mean, se: (metrics,) over the other folds. One row gives no AUC or r2, so with leave-one-out
-        they come from all predictions pooled.
+    mean, se: (metrics,) over the other folds. With leave-one-out, or folds that are stretches of a
+        series, they come from all predictions pooled.
     replicates: what `se` is the standard error of: `scores`, or if pooled, jackknife pseudo-values.
     training: the ranking metric on the rows trained on, by the candidate's own decision rule.
     finished, failed: (folds,) whether the fold was fitted to convergence, or raised an error.
@@ -167,7 +165,9 @@ class CrossValidator:
         self.control = control
         self.folds = self.dataset.folds(settings) if folds is None else folds
         self.metrics = metrics_of(settings) if folds is None else []
-        self.pooled = settings.cv == "loo" and folds is None
+        # One row, or one stretch of a series, often has a single class or a constant target.
+        is_series = self.dataset.design.sequence is not None and settings.repeats == 1
+        self.pooled = (settings.cv == "loo" or is_series) and folds is None
         self._whole = dataset
         self._journal = journal
         self._search = search
@@ -268,8 +268,6 @@ class CrossValidator:
         """Return a result's predictions for the rows of one repeat's finished folds."""
         assert result.values is not None
         return self._output(result.settings, result.values, result.finished, repeat)
-
-    # Fitting
 
     def _check_size(self, n_candidates: int) -> None:
         """Refuse more fits, or more out-of-fold values, than can be held."""
@@ -421,8 +419,6 @@ class CrossValidator:
         self.progress.note_scores(metric, metric.direction * means, complete)
         self.progress.advance(len(records))
 
-    # Scoring
-
     @property
     def _needs_all_folds(self) -> bool:
         """Whether a fold's score can only be computed from the values of the others too."""
@@ -441,7 +437,7 @@ class CrossValidator:
 
         def score_values(index: int, _: Control) -> None:
             record = records[index]
-            if scored and self._search and seconds_left(self.control) < -SECONDS_TO_SCORE_LATE:
+            if scored and self._search and is_overdue(self.control):
                 unscored.add(index)
                 return
             for repeat in range(-(-n_folds // self.folds.count)):

@@ -14,7 +14,7 @@ from sklearn.svm import SVC
 
 import svmcli
 from svmcli import control
-from svmcli.workflow import fitting, progress, resources, validation
+from svmcli.workflow import figures, fitting, progress, resources, validation
 from svmcli.workflow.preparation import TrainingData
 from svmcli.workflow.settings import config
 
@@ -196,3 +196,12 @@ def test_a_config_on_another_drive_gets_an_absolute_path(monkeypatch):
     monkeypatch.setattr(config, "os", SimpleNamespace(path=windows))
     assert config.relocated({"data": "a.csv"}, "D:\\best.yaml") == {"data": "C:\\work\\a.csv"}
     assert config.relocated({"data": "a.csv"}, "sub\\best.yaml") == {"data": "..\\a.csv"}
+
+
+def test_a_holdout_that_time_cut_short_gives_its_count_and_passes_no_gate(svm, monkeypatch):
+    line = "fit diabetes.csv --holdout 0.5 --time-limit 1000 --format json"
+    assert svm(line).json == pytest.approx(svm(line.replace("--time-limit 1000", "")).json)
+    monkeypatch.setattr(figures, "is_overdue", lambda control: True)
+    summary = svm(line).json
+    assert summary["holdout_rows"] == 32 and summary["training_error"] is None
+    assert "time ran out" in svm(f"{line} --require 'rmse<999'", status=3).err

@@ -128,3 +128,12 @@ def test_a_supervised_step_is_learned_once_a_fold_for_recipes_that_differ_later(
     recipe = ["normalize", "column_weights", {"corr": {"threshold": [0.8, 0.9]}}]
     _, results = validated(recipe=recipe, cost="1,2")
     assert len(results) == 4 and [len(arguments[0]) for arguments in calls] == [45] * 4
+
+
+def test_the_stretches_of_a_series_are_pooled():
+    random = np.random.default_rng(0)
+    walk = pd.DataFrame(random.normal(size=(600, 4)).cumsum(axis=0), columns=list("abcd"))
+    walk["y"] = (walk["a"] > walk["a"].median()).astype(int)
+    validator, (result,) = validated(walk, cv=10, metric="roc_auc")
+    assert validator.pooled and np.isnan(result.scores).any()
+    assert result.mean[0] == pytest.approx(roc_auc_score(walk["y"], -result.values[0, :, 0]))
