@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.model_selection import GridSearchCV, KFold, train_test_split
 from sklearn.pipeline import make_pipeline
@@ -62,51 +63,49 @@ def _fingerprints(smiles: pd.Series) -> np.ndarray:
 
 
 def _scores(frame: pd.DataFrame, options: dict[str, Any], seed: int) -> tuple[float, float]:
-    """Accuracy or R-squared: ours, and for molecules an RBF SVM's with its cost tuned."""
-    numbers = frame.iloc[:, -1].dtype.kind == "f"
+    """Return our accuracy or R-squared, and for molecules that of an RBF SVM with a tuned cost."""
+    is_regression = frame.iloc[:, -1].dtype.kind == "f"
     label = frame.columns[-1]
     # Repeats of a text would be scored on what was learned.
     frame = frame.drop_duplicates(frame.columns[0])
-    strata = None if numbers else frame[label]
+    strata = None if is_regression else frame[label]
     train, test = train_test_split(frame, test_size=0.2, random_state=seed, stratify=strata)
-    found = svmcli.tune(train, **options).predict(test)["prediction"].to_numpy()
+    predicted = svmcli.tune(train, **options).predict(test)["prediction"].to_numpy()
     truth = test[label].to_numpy()
-    ours = (
-        1 - np.mean((found - truth) ** 2) / truth.var()
-        if numbers
-        else np.mean(found == truth.astype(str))
-    )
+    score = r2_score if is_regression else accuracy_score
+    ours = score(truth, predicted)
     if "smiles" not in options or "kernel" in options:
         return ours, np.nan
     # The kernel matrix is computed ahead, since LIBSVM is slow on 2,048 columns.
     X, Z = (_fingerprints(part["smiles"]).astype(float) for part in (train, test))
     kernel = partial(pairwise_kernels, Y=X, metric="rbf", gamma=1 / (X.shape[1] * X.var()))
-    search = GridSearchCV((SVR if numbers else SVC)(kernel="precomputed"), {"C": COSTS}, cv=5)
+    search = GridSearchCV((SVR if is_regression else SVC)(kernel="precomputed"), {"C": COSTS}, cv=5)
     return ours, search.fit(kernel(X), train[label]).score(kernel(Z), truth)
 
 
 def _peer_search(frame: pd.DataFrame, module: str, dtype: Any) -> Callable[[], Any]:
+    """Start a peer's worker processes, and return its search as a function to time."""
     GridSearchCV(peers.estimator(module, "SVC"), {"C": [1, 2]}, n_jobs=-1).fit(
         np.eye(20), [0, 1] * 10
     )
     if "smiles" in frame:
         search = GridSearchCV(peers.estimator(module, "SVR"), {"C": COSTS}, cv=FOLDS, n_jobs=-1)
         return lambda: search.fit(_fingerprints(frame["smiles"]).astype(dtype), frame.iloc[:, -1])
-    machine = peers.estimator(module, "SVC", kernel="linear")
-    pipeline = make_pipeline(TfidfVectorizer(dtype=np.dtype(dtype).type), machine)
+    classifier = peers.estimator(module, "SVC", kernel="linear")
+    pipeline = make_pipeline(TfidfVectorizer(dtype=np.dtype(dtype).type), classifier)
     search = GridSearchCV(pipeline, {"svc__C": COSTS}, cv=FOLDS, n_jobs=-1)
     return lambda: search.fit(frame["text"], pd.factorize(frame["label"])[0])
 
 
 def _liblinear_search(frame: pd.DataFrame) -> Any:
-    """LIBLINEAR, the usual choice for text. It also penalises the intercept."""
+    """Tune LIBLINEAR, the usual choice for text. Unlike an SVC, it penalises the intercept."""
     pipeline = make_pipeline(TfidfVectorizer(), LinearSVC(loss="hinge"))
     search = GridSearchCV(pipeline, {"linearsvc__C": COSTS}, cv=FOLDS, n_jobs=-1)
     return search.fit(frame["text"], frame["label"])
 
 
 def _tanimoto_search(frame: pd.DataFrame) -> Any:
-    """Our own model, from one kernel matrix for all folds."""
+    """Tune the same model as ours with scikit-learn, from one kernel matrix for all folds."""
     X = _fingerprints(frame["smiles"]).astype(np.float32)
     shared = X @ X.T
     sizes = X.sum(axis=1)
@@ -122,6 +121,7 @@ SHORTCUTS = {
 
 
 def _kernlab(frame: pd.DataFrame, kind: str) -> Timing:
+    """Return the time that R's kernlab takes to fit this kind of string kernel."""
     with tempfile.NamedTemporaryFile(suffix=".csv") as file:
         frame.to_csv(file.name, index=False)
         command = ["Rscript", "-e", KERNLAB.strip().replace("\n", "; "), file.name, kind]

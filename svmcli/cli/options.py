@@ -22,7 +22,7 @@ def argument(metavar: str, help: str) -> Any:
 
 
 def option(*names: str, help: str, metavar: str | None = None, choices: Any = ()) -> Any:
-    """An option that arrives as text, or a flag. `choices` are offered by shell completion."""
+    """Declare a flag, or an option that arrives as text. Shell completion offers `choices`."""
     if choices and metavar is None:
         metavar = "|".join(choices)
     return typer.Option(
@@ -57,6 +57,7 @@ Shuffles = Annotated[
 
 
 def _parameter(name: str, setting: Option) -> inspect.Parameter:
+    """Return the function parameter from which typer makes a setting's option."""
     flag = option_name(name)
     kind = setting.kind
     if kind is FLAG and setting.axis:
@@ -79,7 +80,7 @@ def _parameter(name: str, setting: Option) -> inspect.Parameter:
 def with_settings(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Add the named settings as options. Those that were given reach the command's `**options`.
 
-    They arrive as typed; `workflow.config` reads and checks them.
+    They arrive as typed; `workflow.settings.config` reads and checks them.
     """
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:

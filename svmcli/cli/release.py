@@ -1,4 +1,4 @@
-"""How a command that trains ends: its summary, and the statuses for a model that falls short."""
+"""The exit statuses for a model that fails a requirement or did not converge."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -25,6 +25,7 @@ def judged(show: Callable[[RequirementError], None] | None = None) -> Iterator[N
 
 
 def exit_unless(converged: bool, path: str) -> None:
+    """End with status 4 unless the model that was written to `path` converged."""
     if not converged:
         console.error(
             f"{path} was written, but the solver did not converge; "
