@@ -120,5 +120,10 @@ GRADIENT_ROWS = 200
 
 
 def default_rank(n_rows: int) -> int:
-    """Return the number of landmarks for a training set, if the memory allows it."""
-    return min(200 + int(2 * n_rows**0.5), 1500)
+    """Return the number of landmarks for a training set, if the memory allows it.
+
+    Time grows with the square of the rank. From 500 landmarks on, the rank grows only as fast as
+    keeps the fit several times quicker than an exact one.
+    """
+    root = n_rows**0.5
+    return int(min(200 + 2 * root, max(500, 0.9 * root), 1500))

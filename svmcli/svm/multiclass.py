@@ -81,15 +81,15 @@ def class_margins(decision: Array, n_classes: int) -> Array:
     """
     if n_classes <= 2:
         return decision
-    # exp(asinh(d)) is d + sqrt(d^2 + 1), and two squarings raise it to the power s = 4.
-    clipped = np.clip(decision, -_MAX_DECISION, _MAX_DECISION)
-    growth = np.sqrt(clipped * clipped + 1) + np.abs(clipped)
-    growth = np.square(np.square(growth))
-    against_second = np.where(clipped > 0, growth, 1 / growth)
     totals = np.zeros((n_classes, *decision.shape[:-1]))
-    for code, values in _against_later_classes(against_second, n_classes):
-        totals[code] += _sum_in_order(1 / values)
-        totals[code + 1 :] += values
+    for code, values in _against_later_classes(decision, n_classes):
+        # exp(asinh(|d|)) is |d| + sqrt(d^2 + 1), and two squarings raise it to the power s = 4.
+        sizes = np.minimum(np.abs(values, order="C"), _MAX_DECISION)
+        large = np.square(np.square(sizes + np.sqrt(sizes * sizes + 1)))
+        small = 1 / large
+        wins = values > 0
+        totals[code] += _sum_in_order(np.where(wins, small, large))
+        totals[code + 1 :] += np.where(wins, large, small)
     return np.moveaxis(np.log(totals) / -SOFT_MIN_SHARPNESS, 0, -1)
 
 
