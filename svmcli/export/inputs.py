@@ -24,11 +24,8 @@ _MAX_MIXED_SPACES = 5
 def declare_inputs(graph: Graph, model: Model) -> dict[str, Tensor]:
     """Add an input for each raw column, and return the cleaned values, each of shape (rows, 1)."""
     steps = [step for member in model.members for step in member.recipe.steps]
-    needed = {name for member in model.members for name in member.recipe.needed_inputs}
     inputs = {}
     for name, kind in model.inputs.items():
-        if name not in needed:
-            continue
         column_format = model.formats.get(name, {})
         if kind in (CATEGORY, TEXT):
             levels = [level for step in steps for level in step.known_levels(name)]

@@ -58,6 +58,8 @@ def _column_weights(step: Any, data: GraphColumns) -> None:
 
 
 def _drop_wild(step: Any, data: GraphColumns) -> None:
+    if step.copies:
+        data.put(step.copies, data.block(step.copied))
     block = data.block(step.columns)
     wild = (block < step.low).op("Or", block > step.high)
     data.put(step.columns, wild.choose(np.nan, block))

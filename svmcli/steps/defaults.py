@@ -95,8 +95,7 @@ def _number_steps(kernel: str, task: str | None, scale: bool) -> list[StepSpec]:
     if scale and not novelty:
         steps.append(step_spec("drop_wild"))
     steps += [step_spec("indicate_missing"), step_spec("unknown")]
-    if not novelty:
-        steps.append(step_spec("zv", rounding=True))
+    steps.append(step_spec("zv", only_empty=True) if novelty else step_spec("zv", rounding=True))
     if scale and local and not novelty:
         steps.append(step_spec("clamp"))
     if scale:

@@ -106,7 +106,7 @@ def _qr_triangle(matrix: np.ndarray, control: Control) -> np.ndarray:
     n_rows, width = matrix.shape
     if n_rows <= width:
         return matrix
-    triangle = np.empty((0, width))
+    triangle: Any = np.empty((0, width))
     for rows in spans(n_rows, max(_QR_BLOCK_CELLS // width, 4 * width)):
         require_time(control)
         triangle = np.linalg.qr(np.vstack([triangle, matrix[rows]]), mode="r")

@@ -15,8 +15,10 @@ from svmcli.steps.columns import NUMBER, Columns
 from svmcli.steps.setting import Setting
 from svmcli.steps.step import Expansion, TidyRow
 
-# Edges and variances are learned from at most about this many evenly spaced ranks.
+# The ramps' variances are learned from at most about this many evenly spaced ranks.
 _MAX_RANKS = 2048
+# In a column that is mostly one value, each piece of the rest has about this many rows or more.
+_MIN_ROWS_PER_PIECE = 60
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,12 +86,18 @@ class Ramps(Expansion):
 def _edges(ordered: np.ndarray, pieces: int) -> np.ndarray:
     """Return the edges for sorted values, or none if they have under three distinct values.
 
-    The quartiles of the distinct values are added, so that a column of mostly zeros gets ramps too.
+    They are quantiles of the rows and quartiles of the distinct values. A column that is mostly one
+    value, such as 0, has few different quantiles, so its distinct values are cut more finely.
     """
-    distinct = ordered[np.diff(ordered, prepend=-np.inf) > 0]
-    if len(distinct) < 3:
+    starts = np.flatnonzero(np.diff(ordered, prepend=-np.inf) > 0)
+    if len(starts) < 3:
         return np.empty(0)
-    return np.union1d(_evenly_spaced(ordered, pieces), _evenly_spaced(distinct, 4))
+    n_others = len(ordered) - np.diff(starts, append=len(ordered)).max()
+    distinct_pieces = 4
+    if 2 * n_others < len(ordered):
+        distinct_pieces = int(np.clip(n_others // _MIN_ROWS_PER_PIECE, 4, 4 * pieces))
+    by_rows = _evenly_spaced(ordered, pieces)
+    return np.union1d(by_rows, _evenly_spaced(ordered[starts], distinct_pieces))
 
 
 def _evenly_spaced(ordered: np.ndarray, pieces: int) -> np.ndarray:

@@ -135,7 +135,7 @@ class Normalize(Rescale):
         low, high = extremes(block)
         scale = np.where(_rare_flags(block, mean, low, high), high - low, sd)
         constant = constant_but_for_rounding(block, low, high)
-        scale[constant] = _scale_of_constants(np.where(low * high > 0, mean, 0)[constant])
+        scale[constant] = _scale_of_constants(np.where((low > 0) | (high < 0), mean, 0)[constant])
         return np.array([mean, scale])
 
     @classmethod

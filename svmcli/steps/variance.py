@@ -20,7 +20,8 @@ class Zv(Filter):
     takes = (NUMBER, SPARSE, CATEGORY, DATE)
     drops = "constant columns"
     settings: ClassVar = {
-        "rounding": Setting(bool, False, "Also drop numbers that vary only by rounding error")
+        "rounding": Setting(bool, False, "Also drop numbers that vary only by rounding error"),
+        "only_empty": Setting(bool, False, "Drop only the numbers that have no value at all"),
     }
 
     @classmethod
@@ -30,6 +31,8 @@ class Zv(Filter):
         labels = [name for name in dense if name in data.categories]
         block = data.values(numbers)
         low, high = extremes(block)
+        if settings.only_empty:
+            return cls.dropping({numbers[i]: "no values" for i in np.flatnonzero(np.isnan(low))})
         varies = [
             ~constant_but_for_rounding(block, low, high) if settings.rounding else low < high,
             np.less(*extremes(data.values(labels))),

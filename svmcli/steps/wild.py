@@ -8,7 +8,7 @@ import numpy as np
 from svmcli.control import Control
 from svmcli.errors import listed
 from svmcli.steps.columns import NUMBER, Columns
-from svmcli.steps.outliers import long_tails, wild_limits
+from svmcli.steps.outliers import MAX_MARKERS, long_tails, wild_limits
 from svmcli.steps.setting import Setting
 from svmcli.steps.statistics import extremes
 from svmcli.steps.step import FeatureOrigin, Step, TidyRow
@@ -41,21 +41,41 @@ class Limits(Step):
         return rows
 
 
+@dataclass(frozen=True, eq=False)
 class DropWild(Limits):
     """Treat wild values, such as the marker -9999, as missing.
 
-    Its `columns` are those that had a wild value in training.
+    Its `columns` are those that had a wild value in training. Many different wild values may be
+    a real group, such as wholesale orders among retail ones, so such a column is also kept whole.
+
+    copied, copies: the columns that are kept whole, and the names of their copies.
     """
 
     name = "drop_wild"
+    saved: ClassVar = {"copied": "copied", "copies": "copies"}
+
+    copied: list[str]
+    copies: list[str]
 
     @classmethod
     def learn(cls, data: Columns, columns: list[str], control: Control, settings: Any) -> Self:
         low, high = np.hstack([wild_limits(piece) for piece in data.pieces(columns)])
         places = np.flatnonzero(np.isfinite(low) | np.isfinite(high))
-        return cls([columns[place] for place in places], low[places], high[places])
+        names = [columns[place] for place in places]
+        low = low[places]
+        high = high[places]
+        block = data.values(names)
+        wild = (block < low[:, None]) | (block > high[:, None])
+        copied = [
+            names[place]
+            for place in np.flatnonzero(wild.sum(axis=1) > MAX_MARKERS)
+            if len(np.unique(block[place, wild[place]])) > MAX_MARKERS
+        ]
+        copies = data.fresh_names([f"{name}_all" for name in copied])
+        return cls(names, low, high, copied, copies)
 
     def apply(self, data: Columns, control: Control) -> Columns:
+        data = data.with_numbers(self.copies, data.values(self.copied))
         block = data.values(self.columns)
         wild = (block < self.low[:, None]) | (block > self.high[:, None])
         if not wild.any():
@@ -66,6 +86,13 @@ class DropWild(Limits):
         ]
         note = f"wild values that count as missing: {wild.sum()}, in {listed(examples)}"
         return data.with_numbers(self.columns, np.where(wild, np.nan, block)).noting([note])
+
+    def tidy(self) -> list[TidyRow]:
+        pairs = zip(self.copied, self.copies, strict=True)
+        return super().tidy() + [(name, "kept whole as", copy) for name, copy in pairs]
+
+    def trace(self, origins: dict[str, FeatureOrigin]) -> dict[str, FeatureOrigin]:
+        return {copy: origins[name] for name, copy in zip(self.copied, self.copies, strict=True)}
 
 
 class Clamp(Limits):
@@ -146,8 +173,10 @@ class LogTails(Step):
 
     def apply(self, data: Columns, control: Control) -> Columns:
         with np.errstate(over="ignore"):
-            distance = (data.values(self.columns) - self.origin[:, None]) / self.unit[:, None]
-        logs = np.log1p(np.minimum(np.abs(distance), LARGEST_FLOAT))
+            distance = data.values(self.columns) - self.origin[:, None]
+            distance /= self.unit[:, None]
+        logs = np.abs(distance)
+        np.log1p(np.minimum(logs, LARGEST_FLOAT, out=logs), out=logs)
         return data.with_numbers(self.outputs, np.copysign(logs, distance, out=logs))
 
     def tidy(self) -> list[TidyRow]:

@@ -16,7 +16,7 @@ def penguins():
 
 @pytest.fixture(scope="session")
 def awkward(penguins):
-    """The penguins again, with many gaps, unseen levels, values out of range, and empty rows."""
+    """Return the penguins, and again with gaps, unseen levels, far values and empty rows."""
     rng = np.random.default_rng(0)
     frame = penguins.sample(frac=1, random_state=0, ignore_index=True)
     frame.loc[::7, "island"] = "Atlantis"

@@ -17,7 +17,7 @@ from tests.conftest import ROOT
 
 @pytest.fixture
 def run(svm):
-    """Fit and export; gives the model, and a function that runs LIBSVM with some options."""
+    """Return a function that fits and exports, and gives the model and a runner of LIBSVM."""
 
     def exported(options, data="penguins.csv"):
         svm(f"fit {data} -o m.svm {options}")
@@ -49,13 +49,17 @@ def run(svm):
         "-t sex --positive female",
         "-t sex --approximate 20",
         "-t sex --positive male --approximate 5 -k linear",
+        "-t sex --positive male -k linear",
         "-t species",
+        "-t species -k linear",
+        "-t species --loss squared",
         "-t species --nu 0.2",
         "-t species --approximate 20",
         "-t species --approximate 5 -k linear",
         "-t island --class-weight balanced",
         "-t year -C 50",
         "--task novelty --nu 0.2",
+        "--task novelty --nu 0.2 -k linear",
     ],
 )
 def test_labels_and_decision_values(run, options):
@@ -109,7 +113,11 @@ def test_the_map_agrees_with_the_labels_of_prep(run):
 
 @pytest.mark.parametrize(
     ("settings", "cause"),
-    [({"kernel": "laplace"}, "laplace kernel"), ({"probability": True}, "probabilities")],
+    [
+        ({"kernel": "matern"}, "matern kernel.*--kernel rbf"),
+        ({"probability": True}, "probabilities"),
+        ({"target": "body_mass_g", "target_transform": "log"}, "log transform"),
+    ],
 )
 def test_refusals_name_the_cause(penguins, settings, cause):
     with pytest.raises(SvmError, match=cause):

@@ -1,6 +1,7 @@
 """onnxruntime must give what `predict` gives."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -16,6 +17,7 @@ from svmcli.export.steps import TRANSLATIONS
 from svmcli.steps.catalog import STEPS
 from svmcli.steps.date import PARTS
 from svmcli.steps.step import Filter
+from svmcli.svm.probability import PairwiseCalibration
 from tests.conftest import ROOT
 
 CLOSE = {"rtol": 1e-9, "atol": 1e-9}
@@ -111,6 +113,10 @@ RECIPES = [
     ["impute_knn", "dummy", "normalize"],
     [{"impute_knn": {"neighbors": 2, "impute_with": ["island", "year"]}}, "dummy", "normalize"],
     [{"categorical": {"columns": ["year"]}}, "normalize", {"dummy": {"max_levels": 2}}],
+    ["indicate_missing", "impute_mean", {"ramps": {"pieces": 5}}, "target_encode", "normalize"],
+    [{"categorical": {"columns": ["year"]}}, "target_encode", "clamp", "normalize"],
+    ["impute_median", "normalize", {"ramps": {"keep": True}}, "unknown", "dummy"],
+    ["impute_median", "normalize", "unknown", "dummy", {"rfe": {"max_features": 3}}],
     [{"categorical": {"columns": ["year"]}}, "impute_knn", "novel", "normalize", "dummy"],
 ]
 
@@ -136,11 +142,67 @@ def test_every_part_of_every_day():
         np.testing.assert_array_equal(found[name], part(times), name)
 
 
-def test_dates_with_gaps():
+@pytest.mark.parametrize("recipe", [None, "classic"])
+def test_dates_with_gaps(recipe):
     rng = np.random.default_rng(2)
     times = pd.Series(pd.to_datetime(rng.integers(-1e9, 2e9, 80), unit="s"))
     frame = pd.DataFrame({"when": times.mask(rng.random(80) < 0.1), "y": rng.normal(size=80)})
-    assert_same(svmcli.fit(frame), frame)
+    assert_same(svmcli.fit(frame[:40], recipe=recipe), frame)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+@pytest.mark.parametrize("n_classes", [0, 3])
+def test_the_default_recipe_on_an_untidy_table(kernel, n_classes):
+    rng = np.random.default_rng(6)
+    x = rng.normal(size=(900, 3))
+    shop = rng.integers(110, size=900)
+    y = x.sum(axis=1) + shop % 3
+    frame = pd.DataFrame(
+        {
+            "marked": np.where(rng.random(900) < 0.05, -9999, x[:, 0]),
+            "mixed": np.where(rng.random(900) < 0.05, rng.uniform(1e4, 1e5, 900), x[:, 1]),
+            "long": np.exp(3 * x[:, 2]),
+            "shop": [f"shop {number}" for number in shop],
+            "y": pd.qcut(y, n_classes, list("abc")).astype(str) if n_classes else y,
+        }
+    )
+    model = svmcli.fit(frame[:600], kernel=kernel)
+    names = {step.name for step in model.recipe.steps}
+    assert names >= {"drop_wild", "indicate_missing", "log_tails", "target_encode"}
+    assert_same(model, frame[600:])
+
+
+def test_levels_match_whatever_their_accents_spaces_and_case():
+    cities = ["New York", "S\u00e3o Paulo", "Rio de Janeiro", "Oslo"]
+    frame = pd.DataFrame({"city": cities * 20, "y": list("abcd") * 20})
+    frame.loc[3, "city"] = "osLO"
+    new = ["New\u00a0York", "Sa\u0303o\u00a0Paulo", "Rio\u00a0de Janeiro", "osLO", "NEW YORK"]
+    expected = assert_same(svmcli.fit(frame), pd.DataFrame({"city": new}))
+    assert expected["prediction"].tolist() == list("abcda")
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"target": "sex"},
+        {"target": "island"},
+        {"target": "island", "probability": True},
+        {"target": "body_mass_g", "target_transform": "log"},
+    ],
+    ids=str,
+)
+def test_several_members(penguins, awkward, settings):
+    first = svmcli.fit(penguins, **settings)
+    second = svmcli.fit(penguins, kernel="matern", ramps=True, **settings)
+    members = replace(first.members[0], weight=0.3), replace(second.members[0], weight=0.7)
+    assert_same(replace(first, members=members), awkward)
+
+
+def test_the_pairwise_probabilities_of_older_models(penguins, awkward):
+    model = svmcli.fit(penguins, target="island", probability=True)
+    calibration = PairwiseCalibration(3, np.array([2.0, 1.5, 1]), np.array([0.1, -0.2, 0]), 1.2)
+    postprocessor = replace(model.postprocessor, calibration=calibration)
+    assert_same(replace(model, postprocessor=postprocessor), awkward)
 
 
 def test_markers_and_truth_values_are_read_as_in_training():
@@ -167,14 +229,15 @@ def test_precomputed():
     assert_same(svmcli.fit(frame, kernel="precomputed", holdout=0.25), frame)
 
 
-def test_sparse_columns(tmp_path):
-    X = np.random.default_rng(5).poisson(0.6, (60, 4))
+@pytest.mark.parametrize(("recipe", "rate"), [(None, 0.6), ("normalize", 0.6), ("range", 0.07)])
+def test_sparse_columns(tmp_path, recipe, rate):
+    X = np.random.default_rng(5).poisson(rate, (90, 4)) * [1, -1, 1, 1]
     lines = (" ".join(f"{j + 1}:{x}" for j, x in enumerate(row) if x) for row in X)
     path = tmp_path / "a.libsvm"
     path.write_text(
         "".join(f"{row.sum() / 3} {line}\n" for row, line in zip(X, lines, strict=True))
     )
-    model = svmcli.fit(str(path))
+    model = svmcli.fit(str(path), task="regression", recipe=recipe)
     found = run(to_onnx(model), pd.DataFrame(X, columns=list("1234")))
     np.testing.assert_allclose(found["prediction"], model.predict(str(path))["prediction"], **CLOSE)
 

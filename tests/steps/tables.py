@@ -10,7 +10,7 @@ from svmcli.steps.recipe import learn_steps
 
 
 def table(columns, sparse=None):
-    """From a dict or a DataFrame; `sparse` adds the columns s0, s1, ..."""
+    """Return a table from a dict or a DataFrame; `sparse` adds the columns s0, s1, ..."""
     frame = pd.DataFrame(columns).reset_index(drop=True)
     types = {"i": float, "f": float, "M": "datetime64[us]", "O": "category"}
     frame = frame.astype({name: types[frame[name].dtype.kind] for name in frame})
@@ -26,7 +26,7 @@ def numbers(matrix):
 
 
 def frame_of(data):
-    """Columns as a DataFrame: text as str, all else as floats."""
+    """Return columns as a DataFrame, with text as str and all else as floats."""
     return pd.DataFrame(
         {
             name: pd.Series(data.categories[name].texts(), dtype="str")
@@ -49,5 +49,6 @@ def any_target(training):
 
 
 def baked(entries, training, new=None, **options):
+    """Learn the steps, and return what they make of the training rows or of new ones."""
     recipe = learned(entries, training, **options)
     return frame_of(recipe.transform(training if new is None else new, **options))

@@ -28,7 +28,7 @@ pytestmark = pytest.mark.parametrize("name", STEPS)
 
 @pytest.fixture(scope="module")
 def frame():
-    """Something for every step to do. The new rows bring gaps, levels, words and extremes."""
+    """Return a table that every step changes. Its last rows bring new levels and extremes."""
     rng = np.random.default_rng(0)
     size = rng.lognormal(size=60)
     frame = pd.DataFrame(

@@ -7,8 +7,17 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from svmcli.control import Control
 from svmcli.errors import SvmError
-from svmcli.steps import STEPS, FeatureOrigin, Recipe, default_recipe, learn_recipe, parse_recipe
+from svmcli.steps import (
+    STEPS,
+    FeatureOrigin,
+    OutOfTime,
+    Recipe,
+    default_recipe,
+    learn_recipe,
+    parse_recipe,
+)
 from tests.steps.tables import baked, learned, numbers, table
 
 MIXED = {
@@ -127,7 +136,8 @@ def test_origins_undo_the_scaling():
         "range",
         "normalize",
     ]
-    origins = dict(zip((r := learned(entries, data)).features, r.origins(), strict=True))
+    recipe = learned(entries, data)
+    origins = dict(zip(recipe.features, recipe.origins(), strict=True))
     found = baked(entries, data)
     x = origins["x"]
     c = origins["c_b"]
@@ -161,3 +171,34 @@ def test_the_manual_lists_every_step_and_setting():
     for name, step in STEPS.items():
         (line,) = [line for line in manual.splitlines() if line.startswith(f"| `{name}` |")]
         assert all(f"`{key}`" in line for key in step.settings)
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        "impute_knn",
+        "pca",
+        "corr",
+        "lincomb",
+        "yeo_johnson",
+        {"rfe": {"max_features": 1}},
+        {"tfidf": {"columns": ["c"]}},
+        {"fingerprint": {"columns": ["c"]}},
+    ],
+    ids=str,
+)
+def test_slow_steps_stop_at_the_deadline(entry):
+    data = table({"x": [1, np.nan, 3, 8], "z": [2, 1, 5, 4], "c": ["C", "CO", "N", "C"]})
+    with pytest.raises(OutOfTime, match=r"--time-limit: recipe step \w+: time ran out"):
+        learned([entry], data, control=Control(deadline=0))
+
+
+@pytest.mark.parametrize("unit", [1e-300, 1e300])
+@pytest.mark.parametrize("step", ["corr", "lincomb", "normalize", "range", "ramps", "pca"])
+@pytest.mark.parametrize("sparse", [False, True])
+def test_extreme_units_change_nothing(step, unit, sparse):
+    matrix = np.random.default_rng(0).normal(size=(30, 12))
+    matrix[:, 5] = 2 * matrix[:, 1]
+    plain, extreme = (table({}, m) if sparse else numbers(m) for m in (matrix, matrix * unit))
+    steps = [step, "normalize"]
+    assert_allclose(baked(steps, extreme), baked(steps, plain), atol=1e-8)
