@@ -31,7 +31,7 @@ from svmcli.workflow.fitted.profile import Profile
 PRODUCT_KERNELS = ("rbf", "spline")
 # Sampling makes about this many predictions for a row, and at least two for each background row
 # and column. That grows with the square of the width, which is therefore limited.
-SAMPLED_PREDICTIONS = 800
+SAMPLED_PREDICTIONS = 1600
 MAX_SAMPLED_COLUMNS = 2000
 # Stands in for a text or a molecule that is left out. It is no word, and the smallest molecule.
 _BLANK_TEXT = "C"
@@ -135,6 +135,10 @@ def _with_background(data: Columns, profile: Profile) -> Columns:
     data = conformed(data, kinds)
     n_slices = profile.numbers.means.shape[1]
     repeats = max(1, SAMPLED_PREDICTIONS // (2 * n_slices * len(kinds)))
+    if not data.number_names and not profile.categories:
+        # Texts and molecules have one stand-in, so all background rows would be the same.
+        n_slices = min(n_slices, len(kinds))
+        repeats = 1
     slices = _uncorrelated_ranks(len(kinds), repeats * n_slices) // repeats
     means = profile.numbers.means[positions(data.number_names, profile.numbers.names)]
     numbers = np.take_along_axis(means, slices[: len(means)], axis=1)
