@@ -3,7 +3,6 @@
 import json
 import shlex
 from collections.abc import Mapping
-from html import escape
 from typing import Any
 
 from svmcli.values import FLAG
@@ -100,6 +99,8 @@ def summary_text(model: FittedModel) -> str:
 
 def summary_html(model: FittedModel) -> str:
     """Return the summary as an HTML table, as a notebook shows a model."""
+    from html import escape
+
     rows = "".join(
         f'<tr><th style="text-align:left">{escape(name)}</th>'
         f'<td style="text-align:left">{escape(_shown(value))}</td></tr>'
@@ -114,6 +115,8 @@ def _shown(value: Any) -> str:
     if isinstance(value, list):
         more = ["..."] if len(value) > MAX_SHOWN_ITEMS else []
         return ", ".join([*map(_shown, value[:MAX_SHOWN_ITEMS]), *more])
+    if value is None:
+        return "-"
     text = f"{value:.4g}" if isinstance(value, float) else str(value)
     return text if text.isprintable() else repr(text)
 
