@@ -14,9 +14,8 @@ from svmcli.kernels import heuristics, tiles
 from svmcli.kernels.deadline import check_deadline, obeying
 from svmcli.kernels.kernel import Block, Form
 from svmcli.kernels.padding import aligned, padded
-from svmcli.kernels.points import Points
+from svmcli.kernels.points import STORED, Points
 from svmcli.kernels.simd import VECTOR_BYTES
-from svmcli.kernels.vectors import Distance
 
 Array = np.ndarray
 
@@ -145,10 +144,9 @@ class PackedColumns:
         work_per_value = heuristics.SHAPE_WORK + len(weights)
         if panels is None:
             panels = self._empty[None]
-            measure = tiles.STORED, 0
+            measure = STORED, 0
         else:
-            kind = tiles.DISTANCE if isinstance(self.points.measure, Distance) else tiles.DOT
-            measure = kind, self.points.n_words(self.dtype) if self._with_bits else 0
+            measure = self.points.tile_measure(self.dtype, self._with_bits)
             work_per_value += X.shape[1]
 
         def sweep(span: tuple[int, int], share: Control) -> None:

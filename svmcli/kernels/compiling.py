@@ -21,11 +21,11 @@ from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
 
-def compiled(function: Callable[..., Any], release_gil: bool = True) -> Any:
+def compiled(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a function on first use, and keep the machine code on disk if that is possible."""
     # numba's cache notices edits to a function's own file only. A new name makes it see the rest.
     function.__qualname__ += f"_{_checksum(function.__module__):08x}"
-    options: dict[str, Any] = {"nogil": release_gil, "no_cfunc_wrapper": True}
+    options = {"nogil": True, "no_cfunc_wrapper": True, **options}
     dispatcher: Any = numba.njit(function, error_model="numpy", **options)
     try:
         dispatcher._cache = _TolerantCache(function)
@@ -35,14 +35,17 @@ def compiled(function: Callable[..., Any], release_gil: bool = True) -> Any:
 
 
 def brief(function: Callable[..., Any]) -> Any:
-    """Compile a function that takes less time than handing the GIL to another thread would."""
-    return compiled(function, release_gil=False)
+    """Compile one pass over finite numbers, which takes less time than handing over the GIL would.
+
+    The promise that there is no NaN lets the compiler vectorise a maximum or a minimum.
+    """
+    return compiled(function, nogil=False, fastmath={"nnan", "nsz"})
 
 
 def inner(function: Callable[..., Any]) -> Any:
     """Compile a function that only other compiled functions call, and that allocates nothing."""
     options: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-    return numba.njit(function, error_model="numpy", **options)
+    return numba.njit(function, error_model="numpy", fastmath=False, **options)
 
 
 @cache

@@ -91,6 +91,12 @@ class CpuOperator(KernelOperator):
             if n_slots:
                 self._cache = RowCache(self._packed(self, dtype), n_slots, self.control)
 
+    def compiled_rows(self, dtype: Any) -> tuple[Array, tuple[int, int]] | None:
+        points = self._points
+        if not self.is_dense:
+            return None
+        return points.matrix(dtype, points.has_bits), points.tile_measure(dtype, points.has_bits)
+
     def expand(
         self, X: Rows, terms: list[Term], n_outputs: int, control: Control, dtype: Any = np.float64
     ) -> Array:

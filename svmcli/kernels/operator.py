@@ -7,7 +7,6 @@ Arguments and results are always numpy arrays on the host.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeAlias
 
@@ -19,7 +18,7 @@ from svmcli.kernels import heuristics, shapes
 from svmcli.kernels.deadline import TimeUp
 from svmcli.kernels.expansion import Term
 from svmcli.kernels.kernel import Kernel, Rows
-from svmcli.kernels.padding import aligned, padded
+from svmcli.kernels.padding import padded, recycled
 from svmcli.kernels.ranges import check_range, largest_column, out_of_range
 from svmcli.kernels.table import KERNELS
 from svmcli.kernels.vectors import Distance, Dot, Spline
@@ -35,6 +34,8 @@ Columns: TypeAlias = "Array | KernelOperator | None"
 MAX_KERNEL_VALUE = 1e150
 # Numbers between the inverse of this size and this size can be squared and summed in float32.
 MAX_FLOAT32_SIZE = 1e15
+# A column beyond this size takes the blame for a failed solve, rather than the settings.
+_MAX_ORDINARY_VALUE = 1e5
 # A typical value that is off by this many float32 roundings has lost the solver's tolerance.
 _MAX_FLOAT32_ROUNDINGS = 1e4
 
@@ -91,7 +92,8 @@ class KernelOperator(ABC):
 
         `n_kernels` says how many kernels `set_kernel` will give it, one after another.
         """
-        part = copy(self)
+        part = object.__new__(type(self))
+        vars(part).update(vars(self))
         part.index = self.index[rows]
         part.control = control or self.control
         part.n_kernels = n_kernels
@@ -132,6 +134,18 @@ class KernelOperator(ABC):
             self._error_bound = self._find_error_bound()
         return self._error_bound
 
+    def check_resolution(self, coefficient: float) -> None:
+        """Raise OutOfRange if a column is so large that sums of kernel values are only rounding.
+
+        It explains a solve that has failed, whose coefficients reach this size.
+        """
+        rounding = coefficient * self.error_bound().norms.max() ** 2 * np.finfo(float).eps
+        if rounding > 1 and self._has_columns():
+            column, size = largest_column(self.data)
+            if size > _MAX_ORDINARY_VALUE:
+                what = f"the {self.kernel.name} kernel cannot resolve values as large as {size:.3g}"
+                raise out_of_range(what, column)
+
     def cache_rows(self, dtype: Any) -> None:  # noqa: B027 - a device need not have a cache
         """Keep rows of this precision from now on, if that is quicker than computing them."""
 
@@ -151,17 +165,19 @@ class KernelOperator(ABC):
         return block
 
     def scratch(self, purpose: str, shape: tuple[int, int], dtype: Any) -> Array:
-        """Return an uninitialised array, in the memory of the last one for the same purpose.
-
-        Fresh memory costs more than filling it does. A buffer that grows gets room to grow again.
-        """
+        """Return an uninitialised array, in the memory of the last one for the same purpose."""
         size = shape[0] * shape[1] * np.dtype(dtype).itemsize
-        buffer = self._buffers.get(purpose)
-        if buffer is None or size > len(buffer):
-            room = size if shape[0] >= len(self) else size * 3 // 2
-            buffer = aligned((room,), np.uint8)
-            self._buffers[purpose] = buffer
-        return buffer[:size].view(dtype).reshape(shape)
+        if purpose not in self._buffers or size > len(self._buffers[purpose]):
+            self._buffers.pop(purpose, None)
+            self._buffers[purpose] = recycled(size)
+        return self._buffers[purpose][:size].view(dtype).reshape(shape)
+
+    def compiled_rows(self, dtype: Any) -> tuple[Array, tuple[int, int]] | None:
+        """Return what `tiles.fill_row` needs to compute single rows of K, if it can do so here.
+
+        That is a matrix with a row for each row of `data`, and the measure between them.
+        """
+        return None
 
     def expand(
         self, X: Rows, terms: list[Term], n_outputs: int, control: Control, dtype: Any = np.float64
@@ -193,10 +209,10 @@ class KernelOperator(ABC):
     ) -> Array:
         """Add up the terms for chunks of X, with the `matvec` that `products` makes for each."""
         n = X.shape[0]
-        sums = np.zeros((n, n_outputs))
+        sums = np.zeros((n_outputs, n))
         n_vectors = sum(len(rows) for rows, _, _ in terms)
         if not n or not n_vectors:
-            return sums
+            return sums.T
         width = X.shape[1] if self.is_dense else heuristics.NUMPY_UNTILED_WORK
         by_memory = heuristics.MAX_CHUNK_VALUES / max(width, n_outputs)
         by_time = heuristics.MAX_CHUNK_WORK / (n_vectors * width)
@@ -205,15 +221,13 @@ class KernelOperator(ABC):
         def add_chunk(start: int, share: Control) -> None:
             stop = min(start + step, n)
             product = products(X[start:stop], share)
-            part = np.zeros((n_outputs, stop - start))
             for rows, weights, outputs in terms:
-                part[outputs] += product(rows, weights)
-            sums[start:stop] = part.T
+                sums[outputs, start:stop] += product(rows, weights)
 
         if control.deadline is not None:
             control = replace(control, deadline=None)
         control.map(add_chunk, range(0, n, step))
-        return sums
+        return sums.T
 
     def _columns(self, cols: Columns) -> Any:
         """Return the operator whose rows are these columns."""
@@ -268,12 +282,12 @@ class KernelOperator(ABC):
         roundings *= max(degree / 2, 1)
         if radii is not None and slope and not needs_float64:
             # Rounding a row to float32 moves it by eps times its radius.
-            needs_float64 = bool(slope * radii.mean() > _MAX_FLOAT32_ROUNDINGS)
+            needs_float64 = bool(slope * radii.sum() / len(self) > _MAX_FLOAT32_ROUNDINGS)
             if not needs_float64:
                 roundings = roundings + slope * radii
         norms = np.sqrt(squared_norms)
         error_scale = roundings * norms
-        return ErrorBound(norms, error_scale, float(error_scale.mean()), needs_float64)
+        return ErrorBound(norms, error_scale, float(error_scale.sum()) / len(self), needs_float64)
 
     def _has_columns(self) -> bool:
         """Whether the data is a matrix of the user's numbers, rather than of strings or values."""

@@ -18,6 +18,9 @@ from svmcli.kernels.vectors import Distance, squared_norms
 
 Array = np.ndarray
 
+# What the tiles do with a matrix: read values that it holds, or compare its rows in either way.
+STORED, DISTANCE, DOT = range(3)
+
 # Tasks that share the training rows wait for one conversion, and do not each make a copy.
 _CONVERSION_LOCK = threading.RLock()
 
@@ -83,6 +86,11 @@ class Points:
     def n_words(self, dtype: Any) -> int:
         """Return how many of the last columns of `matrix(dtype, with_bits=True)` hold bits."""
         return -(-self.rows.shape[1] // (8 * np.dtype(dtype).itemsize))
+
+    def tile_measure(self, dtype: Any, with_bits: bool) -> tuple[int, int]:
+        """Return DISTANCE or DOT, and how many of the last columns of `matrix` hold bits."""
+        kind = DISTANCE if isinstance(self.measure, Distance) else DOT
+        return kind, self.n_words(dtype) if with_bits else 0
 
     @cached_property
     def work_per_value(self) -> int:

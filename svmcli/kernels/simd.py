@@ -284,25 +284,26 @@ def add_to(e: _Emitter, kinds: Any, array: Any, offset: Any, value: Any) -> Any:
 
 @_primitive(lambda vector: types.none, types.Array, types.Array, types.UniTuple)
 def transpose(e: _Emitter, kinds: Any, source: Any, target: Any, places: Any) -> Any:
-    """transpose(source, target, (offset, stride, offset, stride)), of a square of side SQUARE.
+    """transpose(source, target, places): copy a square of side SQUARE, turned.
 
+    `places` holds the offset of each row in the source, and then the target's offset and stride.
     Interleaving the first half of the rows with the second, log2(SQUARE) times, transposes them.
     """
-    numbers = [e.b.extract_value(places, place) for place in range(4)]
+    *offsets, first, stride = (e.b.extract_value(places, place) for place in range(SQUARE + 2))
     row = ir.VectorType(e.floats.element, SQUARE)
 
-    def starts(array: Any, kind: Any, offset: Any, stride: Any) -> list[Any]:
-        offsets = (e.b.add(offset, e.b.mul(stride, stride.type(r))) for r in range(SQUARE))
-        return [e.b.bitcast(e.pointer(array, kind, at), row.as_pointer()) for at in offsets]
+    def address(array: Any, kind: Any, offset: Any) -> Any:
+        return e.b.bitcast(e.pointer(array, kind, offset), row.as_pointer())
 
-    rows = [e.b.load(at, align=1, typ=row) for at in starts(source, kinds[0], *numbers[:2])]
+    rows = [e.b.load(address(source, kinds[0], at), align=1, typ=row) for at in offsets]
     half = SQUARE // 2
     mask = ir.VectorType(ir.IntType(32), SQUARE)
     masks = [mask([k + i // 2 + i % 2 * SQUARE for i in range(SQUARE)]) for k in (0, half)]
     for _ in range(half.bit_length()):
         rows = [e.b.shuffle_vector(rows[r], rows[r + half], m) for r in range(half) for m in masks]
-    for value, at in zip(rows, starts(target, kinds[1], *numbers[2:]), strict=True):
-        e.b.store(value, at, align=1)
+    for r, value in enumerate(rows):
+        offset = e.b.add(first, e.b.mul(stride, stride.type(r)))
+        e.b.store(value, address(target, kinds[1], offset), align=1)
     return e.context.get_dummy_value()
 
 

@@ -4,7 +4,7 @@ One side of a block is a list of rows of X (n, p). The other is packed in panels
 so that one vector holds one feature of many rows. Distances are sums of squared differences:
 unlike |x|^2 + |z|^2 - 2x'z they are exactly symmetric, and accurate far from the origin.
 
-A `measure` is (STORED, DISTANCE or DOT, the number of X's last columns that hold bits).
+A `measure` is what `Points.tile_measure` returns.
 A `form` is the arguments of `shapes.shape`: (code, gamma, coef0, degree).
 """
 
@@ -15,6 +15,7 @@ import numpy as np
 from svmcli.kernels import shapes
 from svmcli.kernels.compiling import compiled, inner
 from svmcli.kernels.kernel import Form
+from svmcli.kernels.points import DISTANCE, STORED
 from svmcli.kernels.simd import (
     SQUARE,
     add_differing_bits,
@@ -31,11 +32,12 @@ from svmcli.kernels.simd import (
 
 Array = np.ndarray
 
-STORED, DISTANCE, DOT = range(3)
 # The rows of a tile. Their terms are summed in its precision before they join a float64 total.
 TILE_ROWS = 16
-# Features that are packed together, so that what is written stays in the cache.
-_PACKED_AT_ONCE = 64
+
+# What `fill_row` computes rows from: (X, the columns' rows of X, their panels, measure, form,
+# whether each row is known). If the last array is empty, all rows are known.
+RowSource = tuple[Array, Array, Array, tuple[int, int], Form, Array]
 
 _shape = inner(shapes.shape)
 
@@ -45,12 +47,35 @@ def pack(X: Array, rows: Array, panels: Array, first: int, last: int) -> None:
     """Write X[rows] into the panels first..last, repeating the last row as padding."""
     width = lanes(X)
     p = X.shape[1]
+    final = len(rows) - 1
     for panel in range(first, last):
-        for start in range(0, p, _PACKED_AT_ONCE):
-            for lane in range(width):
-                row = np.uintp(rows[min(panel * width + lane, len(rows) - 1)])
-                for k in range(start, min(start + _PACKED_AT_ONCE, p)):
-                    panels[np.uintp(panel), np.uintp(k), np.uintp(lane)] = X[row, np.uintp(k)]
+        for lane in range(0, width, SQUARE):
+            at = panel * width + lane
+            corner = panel * p * width + lane
+            if p < SQUARE:
+                for r in range(SQUARE):
+                    for k in range(p):
+                        panels[panel, k, lane + r] = X[rows[min(at + r, final)], k]
+                continue
+            x0 = rows[min(at, final)] * p
+            x1 = rows[min(at + 1, final)] * p
+            x2 = rows[min(at + 2, final)] * p
+            x3 = rows[min(at + 3, final)] * p
+            x4 = rows[min(at + 4, final)] * p
+            x5 = rows[min(at + 5, final)] * p
+            x6 = rows[min(at + 6, final)] * p
+            x7 = rows[min(at + 7, final)] * p
+            for start in range(0, p, SQUARE):
+                # The last square overlaps the one before it.
+                k = min(start, p - SQUARE)
+                sources = x0 + k, x1 + k, x2 + k, x3 + k, x4 + k, x5 + k, x6 + k, x7 + k
+                transpose(X, panels, (*sources, corner + k * width, width))
+
+
+@inner
+def _zero_count(X: Array) -> Any:
+    """Return the vector from which bits are counted: where floats lie 1 apart."""
+    return splat(X, 2.0**23 if X.itemsize == 4 else 2.0**52)
 
 
 @inner
@@ -79,8 +104,7 @@ def _measure_tile(
     n_numbers = p - n_words
     base = panel * p * width
     final = start + count - 1
-    # Bits are counted from here, where floats lie 1 apart.
-    zero_count = splat(X, 2.0**23 if X.itemsize == 4 else 2.0**52)
+    zero_count = _zero_count(X)
     for r in range(0, count, 4):
         x0 = rows[start + r] * p
         x1 = rows[min(start + r + 1, final)] * p
@@ -130,6 +154,46 @@ def _measure_tile(
 
 
 @inner
+def fill_row(source: RowSource, i: int, K: Array) -> None:
+    """Compute the padded row i of the block K, unless it is known.
+
+    The values are those that `sweep` gives, to the last bit. With the measure STORED, they are
+    copied from a larger kernel matrix X.
+    """
+    X, rows, panels, measure, form, is_known = source
+    if not len(is_known) or is_known[i]:
+        return
+    is_known[i] = 1
+    kind, n_words = measure
+    if kind == STORED:
+        for j in range(len(rows)):
+            K[np.uintp(i), np.uintp(j)] = X[np.uintp(rows[i]), np.uintp(rows[np.uintp(j)])]
+        for j in range(len(rows), K.shape[1]):
+            K[np.uintp(i), np.uintp(j)] = 0
+        return
+    code, gamma, coef0, degree = form
+    width = lanes(X)
+    p = X.shape[1]
+    x = rows[i] * p
+    for column in range(0, K.shape[1], width):
+        total = _zero_count(X)
+        for k in range(p - n_words, p):
+            z = load(panels, column * p + k * width)
+            total = _count_bits(total, broadcast(X, x + k), z, kind)
+        total = total - _zero_count(X)
+        if kind == DISTANCE:
+            for k in range(p - n_words):
+                difference = load(panels, column * p + k * width) - broadcast(X, x + k)
+                total = fma(difference, difference, total)
+        else:
+            for k in range(p - n_words):
+                total = fma(load(panels, column * p + k * width), broadcast(X, x + k), total)
+        store(K, i * K.shape[1] + column, total)
+    for at in range(i * K.shape[1], (i + 1) * K.shape[1], width):
+        store(K, at, _shape(load(K, at), code, gamma, coef0, degree))
+
+
+@inner
 def _mirror(tile: Array, start: int, count: int, column: int, block: Array) -> None:
     """Copy above the diagonal what lies below it of the tile at (start, column) of the block."""
     width = lanes(tile)
@@ -137,7 +201,42 @@ def _mirror(tile: Array, start: int, count: int, column: int, block: Array) -> N
     for c in range(0, width, SQUARE):
         for r in range(max(column + width - start, 0), count, SQUARE):
             corner = (column + c) * stride + start + r
-            transpose(tile, block, (r * width + c, width, corner, stride))
+            at = r * width + c
+            upper = at, at + width, at + 2 * width, at + 3 * width
+            lower = at + 4 * width, at + 5 * width, at + 6 * width, at + 7 * width
+            transpose(tile, block, (*upper, *lower, corner, stride))
+
+
+@inner
+def _add_products(
+    weights: Array, start: int, count: int, tile: Array, sums: Array, column: int
+) -> None:
+    """Add weights[:, start : start + count] @ tile to the sums, from this column on."""
+    width = lanes(tile)
+    n_outputs, n = weights.shape
+    stride = sums.shape[1]
+    # Four outputs share each load of the tile.
+    for output in range(0, n_outputs - 3, 4):
+        s0 = splat(tile, 0)
+        s1 = splat(tile, 0)
+        s2 = splat(tile, 0)
+        s3 = splat(tile, 0)
+        for r in range(count):
+            values = load(tile, r * width)
+            at = output * n + start + r
+            s0 = fma(values, broadcast(weights, at), s0)
+            s1 = fma(values, broadcast(weights, at + n), s1)
+            s2 = fma(values, broadcast(weights, at + 2 * n), s2)
+            s3 = fma(values, broadcast(weights, at + 3 * n), s3)
+        add_to(sums, output * stride + column, s0)
+        add_to(sums, (output + 1) * stride + column, s1)
+        add_to(sums, (output + 2) * stride + column, s2)
+        add_to(sums, (output + 3) * stride + column, s3)
+    for output in range(n_outputs - n_outputs % 4, n_outputs):
+        total = splat(tile, 0)
+        for r in range(count):
+            total = fma(load(tile, r * width), broadcast(weights, output * n + start + r), total)
+        add_to(sums, output * stride + column, total)
 
 
 @compiled
@@ -184,12 +283,7 @@ def sweep(
                     for r in range(count):
                         raw = load(tile, r * width)
                         store(tile, r * width, _shape(raw, code, gamma, coef0, degree))
-                for output in range(len(weights)):
-                    total = splat(X, 0)
-                    for r in range(count):
-                        weight = broadcast(weights, output * len(rows) + start + r)
-                        total = fma(load(tile, r * width), weight, total)
-                    add_to(sums, output * sums.shape[1] + column, total)
+                _add_products(weights, start, count, tile, sums, column)
                 if len(places):
                     for r in range(count):
                         place = places[start + r] * block.shape[1] + column

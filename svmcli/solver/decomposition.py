@@ -3,10 +3,12 @@
 Each round runs SMO on a working set's block of the kernel matrix, and then updates every gradient
 by one product, as SVMlight (Joachims 1999) and ThunderSVM (Wen et al. 2018) do. When many variables
 cannot take part in a violating pair, the others are solved alone, which LIBSVM calls shrinking.
+With many rows the working set is a large pool of likely violators, solved by this same method.
 
 It keeps a bound on the rounding that its steps add to the gradients, which `precision` judges.
 """
 
+import itertools
 import math
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,7 +22,7 @@ from svmcli.solver import heuristics, kkt, smo
 from svmcli.solver.newton import solve_block_by_newton
 from svmcli.solver.problem import Problem, Solution
 from svmcli.solver.subspace import subspace_minimization
-from svmcli.solver.working_set import select_working_set
+from svmcli.solver.working_set import bin_violations, select_working_set
 
 Array = np.ndarray
 
@@ -80,74 +82,73 @@ class Decomposition:
         self._iterations = start.iterations
         variables = np.arange(len(self.operator))
         whole = _Subproblem(variables, problem, start.coef.copy(), start.gradient.copy())
-        converged = self._solve(whole)
+        converged = self._solve(whole, self.tolerance)
         squared_error_bound = start.squared_error_bound + self._squared_steps * self._eps**2
         _, multipliers = problem.kkt_violation(whole.b, whole.G)
         return Solution(
             whole.b, whole.G, multipliers, converged, squared_error_bound, self._iterations
         )
 
-    def _solve(self, part: _Subproblem) -> bool:
-        """Improve the subproblem in place, and return whether its gap is within tolerance."""
+    def _solve(self, part: _Subproblem, tolerance: float) -> bool:
+        """Improve the subproblem in place, and return whether its gap is within the tolerance."""
         count = len(part.b)
         is_shrunken = count < len(self.operator)
         with suppress(TimeUp):
             if self.uses_whole_block or (is_shrunken and count <= heuristics.MAX_WORKING_SET):
-                return self._solve_as_block(part)
-            return self._solve_in_working_sets(part)
+                return self._solve_as_block(part, tolerance)
+            return self._solve_in_working_sets(part, tolerance)
         return False
 
-    def _solve_in_working_sets(self, part: _Subproblem) -> bool:
+    def _solve_in_working_sets(self, part: _Subproblem, tolerance: float) -> bool:
         operator = self.operator
         count = len(part.b)
+        limits = part.problem.limits
         columns = operator.take(part.variables) if count < len(operator) else operator
-        is_wide = operator.work_per_value >= heuristics.MIN_WIDE_WORK
-        min_size = heuristics.MIN_WORKING_SET_IF_WIDE if is_wide else heuristics.MIN_WORKING_SET
-        min_size = min(min_size, count // 4)
-        size = min_size
         chosen = np.empty(0, np.intp)
+        moved = chosen
         age = np.zeros(count, np.intp)
-        violations = np.empty((2, count))
-        rounds = 0
-        while True:
+        bins = np.empty(count, np.uint16)
+        for rounds in itertools.count():
             gap = self._gap(part)
-            if gap <= self.tolerance or not self._is_worth_going_on(gap):
-                return gap <= self.tolerance
-            rounds += 1
-            is_slow = rounds > heuristics.MAX_ROUNDS_BEFORE_WHOLE_BLOCK
+            if gap <= tolerance or not self._is_worth_going_on(gap):
+                break
+            is_slow = rounds >= heuristics.MAX_ROUNDS_BEFORE_WHOLE_BLOCK
             if is_slow and count <= heuristics.MAX_WORKING_SET:
-                return self._solve_as_block(part)
-            kkt.violations(part.b, part.G, part.problem.limits, self._extremes, violations)
-            is_violator = np.maximum(*violations) > 0
-            if np.count_nonzero(is_violator) < heuristics.SHRINK_BELOW * count:
-                if not self._shrink(part, is_violator):
+                return self._solve_as_block(part, tolerance)
+            n_violators = bin_violations(part.b, part.G, limits, self._extremes, bins)
+            if n_violators < heuristics.SHRINK_BELOW * count:
+                if not self._shrink(part, tolerance):
                     return False
                 continue
+            size = heuristics.working_set_size(count, len(moved), operator.work_per_value)
             # Of the free variables, those that have been in the set for the fewest rounds stay.
-            can_move_both_ways = violations[:, chosen].min(axis=0) > -kkt.BLOCKED / 2
-            free = chosen[can_move_both_ways & (part.b[chosen] != 0)]
+            free = chosen[part.problem.is_free(part.b, chosen)]
             kept = free[np.argsort(age[free], kind="stable")[: size // 2]]
-            chosen = select_working_set(violations, part.problem.group, gap, kept, size)
+            room = np.empty(size + size // 8 + 64, np.intp)
+            chosen = room[: select_working_set(bins, kept, size, self._iterations, room)]
             kept_ages = age[kept]
             age[chosen] = 0
             age[kept] = kept_ages + 1
             working_set = part.take(chosen)
-            K = operator.padded_block(working_set.variables, self.dtype)
-            self._smo(working_set, K, max(self.tolerance, gap * heuristics.WORKING_SET_GAP_SHARE))
+            if size > heuristics.MAX_WORKING_SET:
+                self._solve(working_set, max(tolerance, gap * heuristics.POOL_GAP_SHARE))
+            else:
+                K = operator.padded_block(working_set.variables, self.dtype)
+                self._smo(working_set, K, max(tolerance, gap * heuristics.WORKING_SET_GAP_SHARE))
             moved, steps = self._steps(part, chosen, working_set.b)
             if not len(moved):
-                return False
+                break
             part.G[:] -= self._gradient_change(moved, steps, columns)
             part.b[chosen] = working_set.b
-            size = max(heuristics.WORKING_SET_PER_MOVE * len(moved), min_size)
-            size = min(size, heuristics.MAX_WORKING_SET, count // 2)
+        return gap <= tolerance
 
-    def _shrink(self, part: _Subproblem, is_active: Array) -> bool:
-        """Solve for the active variables alone, and then update the others' gradients once."""
+    def _shrink(self, part: _Subproblem, tolerance: float) -> bool:
+        """Solve for the violators alone, and then update the others' gradients once."""
+        is_active = np.maximum(*part.problem.violations(part.b, part.G)) > 0
         active = np.flatnonzero(is_active)
         rest = np.flatnonzero(~is_active)
         shrunken = part.take(active)
-        converged = self._solve(shrunken)
+        converged = self._solve(shrunken, tolerance)
         moved, steps = self._steps(part, active, shrunken.b)
         part.b[active] = shrunken.b
         part.G[active] = shrunken.G
@@ -168,7 +169,7 @@ class Decomposition:
         self._squared_steps += self._squared(moved, steps)
         return self.operator.matvec(moved, columns, steps[None], self.dtype)[0]
 
-    def _solve_as_block(self, part: _Subproblem) -> bool:
+    def _solve_as_block(self, part: _Subproblem, tolerance: float) -> bool:
         """Run SMO on the subproblem's whole block, helped by exact steps if it is slow."""
         operator = self.operator
         count = len(part.b)
@@ -182,15 +183,15 @@ class Decomposition:
         newton_due: float = self._iterations + newton_iterations
         while True:
             gap = self._gap(part)
-            if gap <= self.tolerance or not self._is_worth_going_on(gap):
-                return gap <= self.tolerance
+            if gap <= tolerance or not self._is_worth_going_on(gap):
+                return gap <= tolerance
             if is_definite and self._iterations > newton_due:
-                if self.dtype == np.float32 and self._typical_error() > self.tolerance:
+                if self.dtype == np.float32 and self._typical_error() > tolerance:
                     return False
                 newton_due = math.inf
                 square = K[:, :count].astype(float)
                 solve_block_by_newton(
-                    square, part.problem, part.b, part.G, self.tolerance, operator.control
+                    square, part.problem, part.b, part.G, tolerance, operator.control
                 )
                 allowance = 10 * newton_iterations + heuristics.ITERATIONS_PER_CALL
                 self.max_iter = min(self.max_iter, self._iterations + allowance)
@@ -200,16 +201,18 @@ class Decomposition:
             if is_definite and is_due and 2 < len(free) <= heuristics.MAX_SUBSPACE:
                 subspace_minimization(K, part.problem, part.b, part.G, free)
                 last_subspace_step = self._iterations
-            used = self._smo(part, K, self.tolerance, turn)
+            used = self._smo(part, K, tolerance, turn)
             self._squared_steps = earlier_steps + self._squared(part.variables, part.b - start)
             if not used:
-                return self._gap(part) <= self.tolerance
+                return self._gap(part) <= tolerance
 
     def _smo(self, part: _Subproblem, K: Array, tolerance: float, budget: float = math.inf) -> int:
         """Run SMO on the subproblem's block K, and return the iterations that it used."""
         budget = int(min(budget, self.max_iter - self._iterations, heuristics.ITERATIONS_PER_CALL))
         spare = smo_scratch(self.operator, len(K), self.dtype)
-        used = smo.solve_block(K, part.b, part.G, part.problem.limits, tolerance, budget, spare)
+        source = smo.all_rows_known(self.dtype)
+        limits = part.problem.limits
+        used = smo.solve_block(K, source, part.b, part.G, limits, tolerance, budget, spare)
         self._iterations += used
         return used
 

@@ -3,6 +3,8 @@
 "Work" is counted in multiply-adds, and an "iteration" is one SMO step on a pair of variables.
 """
 
+from typing import NamedTuple
+
 from svmcli.kernels.heuristics import SHAPE_WORK
 
 # --- The whole kernel matrix
@@ -11,22 +13,41 @@ from svmcli.kernels.heuristics import SHAPE_WORK
 MAX_WHOLE_BLOCK_ROWS = 1024
 # The same, if more than two solves share the matrix. SMO's argmax can name 4,096 variables.
 MAX_REUSED_BLOCK_ROWS = 4096
-# So is a matrix that takes at most this work, which the rounds of working sets would exceed.
-MAX_WHOLE_BLOCK_WORK = 1e8
+# So is a matrix within this work, which the rounds of working sets would exceed, and these rows.
+MAX_WHOLE_BLOCK_WORK = 2e8
+MAX_CHEAP_BLOCK_ROWS = 2304
 # The iterations that the compiled loop gives one problem, before subspace steps may help it.
 SMALL_PATH_ITERATIONS = 25_000
 
 
 def uses_whole_block(n_rows: int, work_per_value: int, n_solves: int) -> bool:
     """Whether to compute the whole kernel matrix, rather than work in working sets."""
-    if n_rows**2 * (work_per_value + SHAPE_WORK) <= MAX_WHOLE_BLOCK_WORK:
+    work = n_rows**2 * (work_per_value + SHAPE_WORK)
+    if work <= MAX_WHOLE_BLOCK_WORK and n_rows <= MAX_CHEAP_BLOCK_ROWS:
         return True
     return n_rows <= (MAX_REUSED_BLOCK_ROWS if n_solves > 2 else MAX_WHOLE_BLOCK_ROWS)
 
 
+# --- Many problems on one matrix, such as pairs of classes
+
+# Such problems mostly have few support vectors, so SMO computes each row when it first needs it.
+# That holds for problems of up to this many rows, whose block takes 38 MB in float32.
+MAX_LAZY_ROWS = 3072
+# One row alone is bound by memory, so it also holds only up to this work for a value.
+MAX_LAZY_WORK = 128
+
+
+def rows_per_batch(n_rows: int, largest_class: int, work_per_value: int) -> int:
+    """Return how many rows the classes of one batch of pairs should have together, at most."""
+    if work_per_value > MAX_LAZY_WORK or largest_class > 2 * MAX_LAZY_ROWS // 3:
+        return MAX_WHOLE_BLOCK_ROWS
+    # About ten batches keep several threads busy, and each has room for a few classes.
+    return max(MAX_WHOLE_BLOCK_ROWS, min(n_rows // 2, 4 * MAX_LAZY_ROWS), 4 * largest_class)
+
+
 # --- Working sets and shrinking
 
-# No working set has more variables, and a shrunken problem of this size is one block.
+# A working set has at most about this many variables. A shrunken problem of this size is one block.
 MAX_WORKING_SET = 2048
 # A working set has this many variables for each one that moved in the last round.
 WORKING_SET_PER_MOVE = 3
@@ -36,13 +57,29 @@ MIN_WORKING_SET = 768
 MIN_WORKING_SET_IF_WIDE = 256
 MIN_WIDE_WORK = 200
 # A working set is solved until its gap is this share of the whole problem's.
-WORKING_SET_GAP_SHARE = 1 / 6
+WORKING_SET_GAP_SHARE = 1 / 4
+# From this many variables, each round takes a pool of likely violators, and solves it in working
+# sets of its own. Then most rounds need no pass over all rows, which only one thread would make.
+MIN_ROWS_FOR_POOL = 28_000
+# The pool's share of the variables, and the share of the gap to which it is solved.
+POOL_SHARE = 1 / 4
+POOL_GAP_SHARE = 1 / 3
 # Shrink when fewer than this share of the variables violate the optimality conditions.
 SHRINK_BELOW = 0.6
 # A problem that fits in one block, and goes on after this many rounds, is ill-conditioned.
 MAX_ROUNDS_BEFORE_WHOLE_BLOCK = 100
 # The iterations in one compiled call, after which progress and the deadline are looked at.
 ITERATIONS_PER_CALL = 100_000
+
+
+def working_set_size(n_variables: int, n_moved: int, work_per_value: int) -> int:
+    """Return the size of the next working set or pool, after a round that moved `n_moved`."""
+    if n_variables >= MIN_ROWS_FOR_POOL:
+        return int(POOL_SHARE * n_variables)
+    least = MIN_WORKING_SET_IF_WIDE if work_per_value >= MIN_WIDE_WORK else MIN_WORKING_SET
+    wanted = max(WORKING_SET_PER_MOVE * n_moved, min(least, n_variables // 4))
+    return min(wanted, MAX_WORKING_SET, n_variables // 2)
+
 
 # --- Ill-conditioned blocks
 
@@ -97,6 +134,8 @@ SAMPLED_ROWS_PER_FEATURE = 12
 # this many rows for each feature.
 MIN_VALUES_FOR_SHRINKING = 2_000_000
 MIN_ROWS_PER_FEATURE_FOR_SHRINKING = 50
+# From this many rows for each feature, free variables are plentiful, and coarse stages are quicker.
+MIN_ROWS_PER_FEATURE_FOR_COARSE_STAGES = 200
 # From this order, LAPACK's Cholesky saves more than importing scipy costs.
 MIN_CHOLESKY_ORDER = 200
 # A product with the features is split into tasks of this many values, and this many tasks' sums
@@ -109,3 +148,35 @@ MAX_HELD_FEATURE_VALUES = 1 << 21
 STRIP_COLUMNS = 192
 # An update of the Hessian is shared among threads from this work.
 MIN_THREADED_WORK = 2e7
+
+
+def newton_shrinks(n_rows: int, n_features: int) -> bool:
+    """Whether Newton's method should take steps on the nearly free variables alone."""
+    is_large = n_rows * n_features >= MIN_VALUES_FOR_SHRINKING
+    return is_large and n_rows >= MIN_ROWS_PER_FEATURE_FOR_SHRINKING * n_features
+
+
+class Stages(NamedTuple):
+    """How Newton's method narrows the smoothing.
+
+    narrowing: what each stage divides the smoothing by.
+    accuracy: a stage ends when a step would move most free residuals by less than this share of
+        the smoothing.
+    follows_path: whether a stage begins with a predictor step, and is solved exactly only when the
+        one before it has reached the tolerance.
+    """
+
+    narrowing: float
+    accuracy: float
+    follows_path: bool
+
+
+def newton_stages(n_rows: int, n_features: int) -> Stages:
+    """Return coarse stages for a long problem, and fine ones for a wide problem.
+
+    There, a coarse stage loses so many free variables that the next takes many steps to find them.
+    """
+    is_long = n_rows >= MIN_ROWS_PER_FEATURE_FOR_COARSE_STAGES * n_features
+    if is_long or newton_shrinks(n_rows, n_features):
+        return Stages(narrowing=4, accuracy=0.3, follows_path=False)
+    return Stages(narrowing=2, accuracy=0.05, follows_path=True)

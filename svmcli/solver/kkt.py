@@ -14,6 +14,8 @@ Limits = tuple[Array, Array, Array, float]
 
 # The price of a move that a bound forbids, so that loops need no branches. It is finite in float32.
 BLOCKED = 1e30
+# These bits of a float64 are all set in an infinity or a NaN.
+_EXPONENT = 0x7FF << 52
 
 
 @inner
@@ -33,23 +35,32 @@ def gain_and_loss(b: Array, G: Array, limits: Limits, i: int) -> tuple[float, fl
 
 @brief
 def gap(b: Array, G: Array, limits: Limits, extremes: Array) -> float:
-    """Return the gain of the maximal violating pair, and fill `extremes`."""
+    """Return the gain of the maximal violating pair, and fill `extremes`.
+
+    A gradient that is not finite gives BLOCKED, so that it never passes for optimal.
+    """
     top0 = -BLOCKED
     top1 = -BLOCKED
     bottom0 = BLOCKED
     bottom1 = BLOCKED
+    has_overflowed = False
     for i in range(len(b)):
         gain, loss = gain_and_loss(b, G, limits, i)
         second = limits[2][i] != 0
-        top0 = max(top0, -BLOCKED if second else gain)
-        top1 = max(top1, gain if second else -BLOCKED)
-        bottom0 = min(bottom0, BLOCKED if second else loss)
-        bottom1 = min(bottom1, loss if second else BLOCKED)
+        has_overflowed |= (np.float64(G[i]).view(np.int64) & _EXPONENT) == _EXPONENT
+        gain0 = -BLOCKED if second else gain
+        gain1 = gain if second else -BLOCKED
+        loss0 = BLOCKED if second else loss
+        loss1 = loss if second else BLOCKED
+        top0 = gain0 if gain0 > top0 else top0
+        top1 = gain1 if gain1 > top1 else top1
+        bottom0 = loss0 if loss0 < bottom0 else bottom0
+        bottom1 = loss1 if loss1 < bottom1 else bottom1
     extremes[0, 0] = top0
     extremes[0, 1] = bottom0
     extremes[1, 0] = top1
     extremes[1, 1] = bottom1
-    return max(top0 - bottom0, top1 - bottom1)
+    return BLOCKED if has_overflowed else max(top0 - bottom0, top1 - bottom1)
 
 
 @brief

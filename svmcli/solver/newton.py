@@ -29,9 +29,9 @@ Array = np.ndarray
 
 # Every solve ends: after this many Newton steps, or this many stages of smoothing.
 MAX_STEPS = 2000
-_MAX_STAGES = 40
-# Each stage divides the smoothing by this.
-_NARROWING = 4
+_MAX_STAGES = 60
+# A warm start begins with this share of the widest smoothing.
+_WARM_SMOOTHING = 1 / 16
 
 
 def solve_by_newton(
@@ -55,9 +55,11 @@ def solve_by_newton(
         else:
             multipliers = warm.multipliers * (np.bincount(problem.group, minlength=2) > 0)
             smoothed.move_to(features.transpose_times(warm.coef), multipliers, warm.coef * growth)
-            smoothing = widest / _NARROWING**2
+            smoothing = widest * _WARM_SMOOTHING
+        residual = math.inf
         for _ in range(_MAX_STAGES):
-            residual = smoothed.minimise(smoothing, exactly=smoothing <= tolerance)
+            exactly = (residual if smoothed.stages.follows_path else smoothing) <= tolerance
+            residual = smoothed.minimise(smoothing, exactly)
             if not smoothed.may_go_on():
                 break
             if residual <= tolerance:
@@ -66,7 +68,7 @@ def solve_by_newton(
                     return solution
             progress = math.log(widest / max(residual, tolerance)) / math.log(widest / tolerance)
             features.control.report("solving", max(progress, 0))
-            smoothing = max(smoothing / _NARROWING, tolerance / 2)
+            smoothing = max(smoothing / smoothed.stages.narrowing, tolerance / 2)
     return _checked(smoothed, tolerance)
 
 
@@ -85,7 +87,7 @@ def _start_from_sample(smoothed: SmoothedProblem, widest: float) -> float:
     smoothing = _start_from_sample(sample, widest)
     sample.minimise(smoothing)
     while smoothing > widest / 10:
-        smoothing /= _NARROWING
+        smoothing /= sample.stages.narrowing
         sample.minimise(smoothing)
     smoothed.move_to(sample.w, sample.multipliers, (problem.lower + problem.upper) / 2)
     return smoothing / 2

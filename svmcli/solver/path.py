@@ -9,6 +9,8 @@ import numpy as np
 from svmcli.blas import serial_blas
 from svmcli.kernels import Rows
 from svmcli.kernels.operator import KernelOperator, TimeUp
+from svmcli.kernels.padding import padded
+from svmcli.kernels.points import STORED
 from svmcli.solver import heuristics
 from svmcli.solver.coordinate_descent import CoordinateDescent
 from svmcli.solver.decomposition import MAX_ERROR_RATIO, smo_scratch
@@ -43,7 +45,7 @@ def solve_path(
     landmarks: if given, the kernel is replaced by its Nystrom approximation on them.
     n_solves: how many costs share the operator's kernel, in this call and in others.
 
-    A batch of several problems must be small enough for its whole kernel matrix to be computed.
+    A batch of several problems, which cannot have landmarks, saves the Python around each.
     Past the deadline of the operator's control, the rest of the path is returned unconverged.
     """
     costs = np.asarray(costs, float)
@@ -55,6 +57,10 @@ def solve_path(
     solver = PathSolver(operator, tolerance, max_iter, landmarks, n_solves or len(costs))
     with suppress(TimeUp):
         solver.solve(batch, costs, path)
+    was_cut_short = path.iterations[0].max() >= max_iter or operator.control.expired()
+    if not (path.converged[0].all() or was_cut_short):
+        problem = batch.problem
+        operator.check_resolution(costs[0] * max(problem.upper.max(), -problem.lower.min()))
     return path
 
 
@@ -114,6 +120,7 @@ class PathSolver:
         self.tolerance = tolerance
         self.max_iter = max_iter
         self.landmarks = landmarks
+        self.n_solves = n_solves
         n = len(operator)
         self._uses_whole_block = heuristics.uses_whole_block(n, operator.work_per_value, n_solves)
         self._starts_with_newton = landmarks is not None
@@ -130,15 +137,18 @@ class PathSolver:
         dtype = first_precision(self.operator.error_bound(), self.tolerance)
         starts_with_smo = not self._starts_with_newton and self._coordinate_budget is None
         n_begun = np.zeros(len(batch), int)
-        if starts_with_smo and self._uses_whole_block:
-            self._solve_small(batch, costs, dtype, path)
+        finished = path.converged
+        if starts_with_smo or len(batch) > 1:
+            was_tried = self._solve_small(batch, costs, dtype, path)
             # The compiled loop ends on the first step that it could not finish.
-            n_begun = np.minimum(path.converged.sum(axis=0) + 1, len(costs))
-        finished = path.converged.copy()
-        if n_begun.any():
+            n_begun = was_tried * np.minimum(path.converged.sum(axis=0) + 1, len(costs))
             error_scales = self.operator.error_bound().error_scale[batch.index]
             error_scale = np.maximum.reduceat(error_scales, batch.edges[:-1])
-            finished &= ~is_imprecise(error_scale, path.squared_error_bound, self.tolerance)
+            finished = finished & ~is_imprecise(
+                error_scale, path.squared_error_bound, self.tolerance
+            )
+        if finished.all():
+            return
         solved = path.converged.copy()
         path.converged[:] = finished
         for number in np.flatnonzero(~finished.all(axis=0)).tolist():
@@ -154,7 +164,7 @@ class PathSolver:
             solver = self
             if len(batch) > 1:
                 operator = self.operator.take(batch.index[own])
-                solver = PathSolver(operator, self.tolerance, self.max_iter)
+                solver = PathSolver(operator, self.tolerance, self.max_iter, None, self.n_solves)
             solver._finish(starts, dtype)
             for step, solution in enumerate(starts.solutions, first):
                 if solution is not None:
@@ -175,24 +185,47 @@ class PathSolver:
             budget = heuristics.coordinate_descent_budget(n, n_features, suits_newton)
             self._coordinate_budget = budget
 
-    def _solve_small(self, batch: ProblemBatch, costs: Array, dtype: type, path: Path) -> None:
-        """Begin the path in the compiled loop."""
+    def _solve_small(self, batch: ProblemBatch, costs: Array, dtype: type, path: Path) -> Array:
+        """Begin the path in the compiled loop, and return which problems it could take."""
         operator = self.operator
         problem = batch.problem
+        sizes = batch.edges[1:] - batch.edges[:-1]
+        is_lazy = len(batch) > 1 and len(operator) > heuristics.MAX_WHOLE_BLOCK_ROWS
+        is_lazy = is_lazy and operator.work_per_value <= heuristics.MAX_LAZY_WORK
+        source = operator.compiled_rows(dtype) if is_lazy else None
+        if source is not None and sizes.min() <= heuristics.MAX_LAZY_ROWS:
+            X, measure = source
+            rows_of_X = operator.index
+            diagonal = operator.diagonal()
+            largest = int(sizes[sizes <= heuristics.MAX_LAZY_ROWS].max())
+            panel_shape = padded(largest), X.shape[1]
+        elif self._uses_whole_block:
+            operator.cache_rows(dtype)
+            X = operator.padded_block(None, dtype)
+            measure = STORED, 0
+            rows_of_X = np.arange(len(X))
+            diagonal = X.diagonal().astype(float)
+            largest = int(sizes.max())
+            panel_shape = 0, 0
+        else:
+            return np.zeros(len(batch), bool)
+        block_shape = largest if len(batch) > 1 else 0, padded(largest)
         bound = operator.error_bound()
-        operator.cache_rows(dtype)
-        largest = len(operator) if len(batch) == 1 else int(np.diff(batch.edges).max())
-        spare = smo_scratch(operator, largest, dtype)
         max_error = MAX_ERROR_RATIO * self.tolerance / max(bound.mean_error_scale, 1e-100)
+        budget = min(self._smo_budget or heuristics.SMALL_PATH_ITERATIONS, self.max_iter)
         solve_small_paths(
-            operator.padded_block(None, dtype),
+            (X, measure, operator.kernel.form, rows_of_X, diagonal),
             (batch.edges, batch.index, problem.linear_term, problem.start),
             problem.limits,
             costs,
             (bound.norms * float(np.finfo(dtype).eps), max_error**2),
             self.tolerance,
-            min(self._smo_budget or heuristics.SMALL_PATH_ITERATIONS, self.max_iter),
-            (spare if len(batch) == 1 else np.empty_like(spare), spare),
+            (budget, largest),
+            (
+                operator.scratch("own block", block_shape, dtype).ravel(),
+                operator.scratch("panels", panel_shape, dtype).ravel(),
+                smo_scratch(operator, largest, dtype),
+            ),
             (
                 path.coef,
                 path.gradient,
@@ -202,6 +235,7 @@ class PathSolver:
                 path.iterations,
             ),
         )
+        return sizes <= largest
 
     def _finish(self, starts: WarmStarts, dtype: type) -> None:
         """Solve the steps that are left. SMO goes on in the precision `dtype`."""

@@ -81,9 +81,10 @@ class Problem:
         kkt.violations(b, G, self.limits, extremes, violations)
         return violations
 
-    def is_free(self, b: Array) -> Array:
-        """Return whether each variable is off its bounds, and off the kink at 0."""
-        return (self.lower < b) & (b < self.upper) & (b != 0)
+    def is_free(self, b: Array, among: Array | slice = slice(None)) -> Array:
+        """Return whether each of these variables is off its bounds, and off the kink at 0."""
+        values = b[among]
+        return (self.lower[among] < values) & (values < self.upper[among]) & (values != 0)
 
     def with_exact_sums(self, b: Array, is_free: Array) -> Array:
         """Return b with the right sums, moving only its free variables if they have the room."""

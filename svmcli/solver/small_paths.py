@@ -1,4 +1,4 @@
-"""Many small problems and costs on one dense kernel matrix, in a single compiled call.
+"""Many small problems and costs on one kernel matrix, in a single compiled call.
 
 A small solve takes less time than the Python around it would. This loop is the shortcut of
 `path.solve_path`: it does the easy solves, and leaves the rest of each problem's path.
@@ -6,8 +6,12 @@ A small solve takes less time than the Python around it would. This loop is the 
 
 import numpy as np
 
-from svmcli.kernels.compiling import compiled, inner
+from svmcli.kernels.compiling import compiled
+from svmcli.kernels.kernel import Form
 from svmcli.kernels.padding import PAD
+from svmcli.kernels.points import STORED
+from svmcli.kernels.simd import lanes
+from svmcli.kernels.tiles import fill_row, pack
 from svmcli.solver.kkt import Limits, gap, multipliers, rescale_warm_start
 from svmcli.solver.smo import solve_block, subtract_product
 
@@ -17,34 +21,31 @@ Array = np.ndarray
 _ITERATIONS_PER_CALL = 1_500_000
 
 
-@inner
-def _copy_block(K: Array, rows: Array, block: Array) -> None:
-    """Set the block to K[rows, rows], with the last column repeated as padding."""
-    for i in range(len(rows)):
-        for j in range(block.shape[1]):
-            column = np.uintp(rows[np.uintp(min(j, len(rows) - 1))])
-            block[np.uintp(i), np.uintp(j)] = K[np.uintp(rows[i]), column]
-
-
 @compiled
 def solve_small_paths(
-    K: Array,
+    kernel: tuple[Array, tuple[int, int], Form, Array, Array],
     batch: tuple[Array, Array, Array, Array],
     limits: Limits,
     costs: Array,
     rounding: tuple[Array, float],
     tolerance: float,
-    iteration_budget: int,
-    scratch: tuple[Array, Array],
+    budgets: tuple[int, int],
+    scratch: tuple[Array, Array, Array],
     path: tuple[Array, Array, Array, Array, Array, Array],
 ) -> None:
     """Fill the arrays of an unsolved `Path`, up to each problem's first unconverged solution.
 
+    kernel: (X, measure, form, rows of X, diagonal). Row i of the kernel matrix belongs to
+        X[rows of X[i]]. With the measure STORED, X is that matrix itself.
     batch: (edges, index, linear term, start).
     rounding: each row's norm times the precision, and the largest squared error bound to accept.
-    iteration_budget: the SMO iterations for one problem at one cost.
-    scratch: room for a problem's own block, and for `solve_block`.
+    budgets: the SMO iterations for one problem at one cost, and the most rows of a problem.
+        Larger problems are left as they are.
+    scratch: flat room for a problem's own block, for its panels, and for `solve_block`.
     """
+    X, measure, form, rows_of_X, diagonal = kernel
+    iteration_budget, max_rows = budgets
+    block_room, panel_room, spare = scratch
     edges, index, linear_terms, starts = batch
     roundings, max_squared_error = rounding
     coef, gradient, found_multipliers, converged, squared_error_bound, iterations = path
@@ -54,13 +55,24 @@ def solve_small_paths(
         first = edges[number]
         last = edges[number + 1]
         m = last - first
+        if m > max_rows:
+            continue
         rows = index[first:last]
         linear_term = linear_terms[first:last]
-        block = K
-        if len(edges) > 2:
-            width = -(-m // PAD) * PAD
-            block = scratch[0][: m * width].reshape(m, width)
-            _copy_block(K, rows, block)
+        is_whole = len(edges) == 2 and measure[0] == STORED
+        width = -(-m // PAD) * PAD
+        K = X if is_whole else block_room[: m * width].reshape(m, width)
+        p = 0 if measure[0] == STORED else X.shape[1]
+        panels = panel_room[: width * p].reshape(width // lanes(X), p, lanes(X))
+        own_rows = np.empty(0 if is_whole else m, np.intp)
+        is_known = np.empty(len(own_rows), np.uint8)
+        for i in range(len(own_rows)):
+            own_rows[i] = rows_of_X[rows[i]]
+            is_known[i] = 0
+            K[i, i] = diagonal[rows[i]]
+        if p:
+            pack(X, own_rows, panels, np.intp(0), len(panels))
+        source = X, own_rows, panels, measure, form, is_known
         lower = np.empty(m)
         upper = np.empty(m)
         own_limits = lower, upper, limits[2][first:last], limits[3]
@@ -80,9 +92,12 @@ def solve_small_paths(
                 growth = costs[step] / costs[step - 1]
                 rescale_warm_start(b, G, linear_term, own_limits, growth, sums_grow)
             else:
-                subtract_product(block, b, G, np.empty(m, np.intp))
+                for i in range(m):
+                    if b[i]:
+                        fill_row(source, i, K)
+                subtract_product(K, b, G, np.empty(m, np.intp))
             budget = min(iteration_budget, iterations_left)
-            used = solve_block(block, b, G, own_limits, tolerance, budget, scratch[1])
+            used = solve_block(K, source, b, G, own_limits, tolerance, budget, spare)
             iterations[step, number] = used
             iterations_left -= used
             squared_error = 0.0

@@ -4,11 +4,17 @@ Names follow `kkt`. SMO moves two variables at a time, one up and one down by th
 their sum stays fixed (Platt 1998).
 """
 
+from functools import cache
+from typing import Any
+
 import numpy as np
 
 from svmcli.kernels.compiling import compiled, inner
+from svmcli.kernels.kernel import RAW
 from svmcli.kernels.padding import PAD
+from svmcli.kernels.points import STORED
 from svmcli.kernels.simd import fma, lanes, largest, largest_tag, load, splat, store, tag
+from svmcli.kernels.tiles import RowSource, fill_row
 from svmcli.solver import kkt
 from svmcli.solver.kkt import BLOCKED, Limits, gap, offsets
 
@@ -29,15 +35,30 @@ _ACTIVE_VIOLATION = 0.3
 _MAX_ACTIVE_SHARE = 0.55
 
 
+@cache
+def all_rows_known(dtype: Any) -> RowSource:
+    """Return the source for a block that has been computed in full."""
+    nothing = np.empty((0, 0), dtype)
+    return nothing, np.empty(0, np.intp), nothing[None], (STORED, 0), RAW, np.empty(0, np.uint8)
+
+
 @compiled
 def solve_block(
-    K: Array, b: Array, G: Array, limits: Limits, tolerance: float, budget: int, spare: Array
+    K: Array,
+    source: RowSource,
+    b: Array,
+    G: Array,
+    limits: Limits,
+    tolerance: float,
+    budget: int,
+    spare: Array,
 ) -> int:
     """Improve b and G in place until the gap is within tolerance; return the iterations used.
 
-    K is (n, at least padded n). `spare` is flat scratch of K's type, with
-    (n + SCRATCH_VECTORS) * padded n elements. Each stage runs SMO on the variables that are likely
-    to move, and then brings G up to date in float64. It stops after `budget` iterations.
+    K is (n, at least padded n). Its diagonal must be known, and `source` supplies any other row on
+    first use. `spare` is flat scratch of K's type, with (n + SCRATCH_VECTORS) * padded n elements.
+    Each stage runs SMO on the variables that are likely to move, and then brings G up to date in
+    float64. It stops after `budget` iterations.
     """
     n = len(b)
     used = 0
@@ -62,7 +83,9 @@ def solve_block(
                 active[i] = i
         target_gap = max(0.9 * tolerance, current_gap / (16 if m < n else 32))
         cap = min(budget - used, 10 * n + 1000)
-        done = _smo(K, b, G, limits, extremes, active[:m], is_gathered, target_gap, cap, spare)
+        done = _smo(
+            K, source, b, G, limits, extremes, active[:m], is_gathered, target_gap, cap, spare
+        )
         for i in range(n):
             steps[i] = b[i] - steps[i]
         subtract_product(K, steps, G, active)
@@ -147,6 +170,7 @@ def _lay_out(
 @inner
 def _smo(
     K: Array,
+    source: RowSource,
     b: Array,
     G: Array,
     limits: Limits,
@@ -198,6 +222,7 @@ def _smo(
         K_ii = spare[diagonal + i]
         if gain < -BLOCKED / 2:
             continue
+        fill_row(source, active[i], K)
         row_i, at_i = _row(K, active, is_gathered, i, spare)
         best = splat(K, -1)
         widest = splat(K, 0)
@@ -212,6 +237,7 @@ def _smo(
         lead = gain - (spare[gradient + j] + spare[falls + j])
         if not (largest(widest) > target_gap and lead > 0):
             continue
+        fill_row(source, active[j], K)
         row_j, at_j = _row(K, active, is_gathered, j, spare)
         u = active[i]
         v = active[j]

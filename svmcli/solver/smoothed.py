@@ -34,6 +34,7 @@ class SmoothedProblem:
         self.problem = problem
         self.max_steps = max_steps
         self.n_steps = 0
+        self.stages = heuristics.newton_stages(n, width)
         self.bound = np.maximum(problem.upper, -problem.lower)
         self.sums = problem.sums(problem.start)
         self.w = np.zeros(width)
@@ -65,6 +66,8 @@ class SmoothedProblem:
         """
         self.smoothing = smoothing
         self.exactly = exactly
+        if self.stages.follows_path and self.is_free.any():
+            self._predict()
         offset = self.centre / self.bound * smoothing
         u = offset + self.residual
         self._update_dual(u)
@@ -73,6 +76,25 @@ class SmoothedProblem:
         self.residual = u - offset
         self.centre = self.b
         return float(largest)
+
+    def _predict(self) -> None:
+        """Take the step that would follow the minimum to the new smoothing, if no freedom changed.
+
+        This is the predictor of a path-following method. Without it the steeper slopes would send
+        most free variables to a bound, from where they come back only a few at each step.
+        """
+        problem = self.problem
+        distance_from_kink = self.residual - problem.epsilon * np.sign(self.b)
+        change = distance_from_kink * self.is_free * self.bound / self.smoothing
+        gradient = -np.concatenate([self.features.transpose_times(change), problem.sums(change)])
+        direction = self._newton_direction(gradient)
+        self.w = self.w + direction[:-2]
+        self.multipliers = self.multipliers + direction[-2:]
+        self.residual = self.residual - self._change_in_fit(direction)
+
+    def _change_in_fit(self, direction: Array) -> Array:
+        """Return what a full step along this direction takes from each residual."""
+        return self.features.times(direction[:-2]) + direction[-2:][self.problem.group]
 
     def _descend(self, u: Array, trust_radius: float = math.inf) -> bool:
         """Take Newton steps, moving the variables' arguments u in place.
@@ -93,7 +115,7 @@ class SmoothedProblem:
             if not descent < 0:
                 self._update_dual(u)
                 return True
-            q = self.features.times(dw) + direction[-2:][self.problem.group]
+            q = self._change_in_fit(direction)
             if not is_shrunken:
                 self.recent_change = np.maximum(self.recent_change / 2, np.abs(q))
             length = huber.line_search(u, q, b, box, descent, float(dw @ dw))
@@ -113,7 +135,7 @@ class SmoothedProblem:
 
     def _is_near_enough(self, q: Array) -> bool:
         """Whether a full step q moves nine in ten free variables little, beside the smoothing."""
-        n_far = np.count_nonzero(np.abs(q[self.is_free]) > 0.3 * self.smoothing)
+        n_far = np.count_nonzero(np.abs(q[self.is_free]) > self.stages.accuracy * self.smoothing)
         return not self.exactly and bool(10 * n_far < np.count_nonzero(self.is_free))
 
     def _steps_on_nearly_free(self, u: Array) -> tuple[Array, bool] | None:
@@ -125,10 +147,7 @@ class SmoothedProblem:
         are too few rows to gain by it.
         """
         n = len(u)
-        width = self.features.width
-        is_large = n * width >= heuristics.MIN_VALUES_FOR_SHRINKING
-        is_long = n >= heuristics.MIN_ROWS_PER_FEATURE_FOR_SHRINKING * width
-        if not (is_large and is_long and self.recent_change.any()):
+        if not (heuristics.newton_shrinks(n, self.features.width) and self.recent_change.any()):
             return None
         box = self._box()
         reach = 2 * self.smoothing + 0.02 + self.recent_change

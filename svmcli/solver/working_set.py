@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from svmcli.kernels.compiling import compiled, inner
+from svmcli.kernels.compiling import brief, compiled, inner
+from svmcli.solver.kkt import Limits, gain_and_loss
 
 Array = np.ndarray
 
@@ -14,53 +15,70 @@ _BINS = 256
 _KEPT = _QUEUES * _BINS
 # This much of a queue's share is spread over the third of its bins with the largest violations.
 _SPREAD = 0.7
+# The fraction of the golden ratio, in 32 bits. Its multiples are spread evenly.
+_GOLDEN = 0x9E3779B9
+
+
+@brief
+def bin_violations(b: Array, G: Array, limits: Limits, extremes: Array, bins: Array) -> int:
+    """Put each variable in a bin of its queue, and return how many variables violate at all.
+
+    A variable's violation is what it gains with its best partner. The bins go from the gap down to
+    -gap / 2, so a histogram finds the worst violators without sorting.
+    """
+    top0 = extremes[0, 0]
+    bottom0 = extremes[0, 1]
+    top1 = extremes[1, 0]
+    bottom1 = extremes[1, 1]
+    gap = max(top0 - bottom0, top1 - bottom1)
+    bins_per_unit = (_BINS - 2) / (1.5 * gap)
+    n_violators = 0
+    for i in range(len(b)):
+        gain, loss = gain_and_loss(b, G, limits, i)
+        second = limits[2][i] != 0
+        rising = gain - (bottom1 if second else bottom0)
+        falling = (top1 if second else top0) - loss
+        violation = rising if rising > falling else falling
+        n_violators += violation > 0
+        depth = (gap - violation) * bins_per_unit + 0.999999
+        depth = depth if depth < _BINS - 1 else _BINS - 1.0
+        bins[i] = (2 * second + (falling > rising)) * _BINS + (np.int32(depth) & (_BINS - 1))
+    return n_violators
 
 
 @compiled
-def select_working_set(
-    violations: Array, group: Array, gap: float, kept: Array, size: int
-) -> Array:
-    """Return at most `size` variables in order: those in `kept`, and violators from each queue.
+def select_working_set(bins: Array, kept: Array, size: int, seed: int, chosen: Array) -> int:
+    """Write about `size` variables into `chosen`, in order, and return how many they are.
 
-    A histogram of the violations (2, n), from the gap down to -gap / 2, finds the worst without
-    sorting. The worst tend to be neighbours, which a few steps settle together, so part of each
-    queue's share is spread evenly over its lesser violators.
+    They are those in `kept`, and violators from each queue. `chosen` needs some room to spare.
+
+    The worst violators tend to be neighbours, which a few steps settle together, so part of each
+    queue's share is spread evenly over its lesser violators. `bins` is overwritten.
     """
-    n = len(group)
-    bins_per_unit = (_BINS - 2) / (1.5 * gap)
-    bins = np.empty(n, np.uint16)
-    table = np.empty((2, _KEPT + 1))
-    counts = table[0]
-    rates = table[1]
-    for k in range(_KEPT + 1):
-        counts[k] = 0
-        rates[k] = k == _KEPT
-    for i in range(n):
-        rising = violations[0, i]
-        falling = violations[1, i]
-        depth = min(max((gap - max(rising, falling)) * bins_per_unit + 0.999999, 0), _BINS - 1)
-        bins[i] = (2 * group[i] + (falling > rising)) * _BINS + np.int32(depth)
+    n = len(bins)
     for i in kept:
         bins[i] = _KEPT
-    for i in range(n):
-        counts[bins[i]] += 1
-    _set_rates(counts, rates, size - len(kept) - _QUEUES)
-    # Systematic sampling: a variable is taken whenever its queue's rates add up to a whole one.
-    credits = counts
-    for queue in range(_QUEUES + 1):
-        credits[queue] = 0.999
-    chosen = np.empty(size + 1, np.intp)
+    # Neighbours are counted apart, since they often fall in one bin and would wait for each other.
+    tallies = np.empty((4, _KEPT + 1), np.uint32)
+    for k in range(_KEPT + 1):
+        for part in range(4):
+            tallies[part, k] = 0
+    for i in range(np.uintp(n)):
+        tallies[i & np.uintp(3), bins[i]] += np.uint32(1)
+    counts = np.empty(_KEPT + 1)
+    rates = np.empty(_KEPT + 1)
+    for k in range(_KEPT + 1):
+        counts[k] = tallies[0, k] + tallies[1, k] + tallies[2, k] + tallies[3, k]
+        rates[k] = k == _KEPT
+    _set_rates(counts, rates, size - len(kept) - 2 * size**0.5)
+    # A variable is taken if the fraction of its number times the golden ratio is below its rate.
+    capacity = len(chosen) - 1
     count = 0
-    for i in range(n):
-        rate = rates[bins[i]]
-        if rate > 0:
-            queue = bins[i] // _BINS
-            credit = credits[queue] + rate
-            take = (rate >= 1) | (credit >= 1)
-            credits[queue] = credit - take
-            chosen[count] = i
-            count = min(count + take, size)
-    return chosen[:count]
+    for i in range(np.uintp(n)):
+        fraction = np.uint32((i + np.uintp(seed)) * np.uintp(_GOLDEN)) * 2.0**-32
+        chosen[np.uintp(count)] = i
+        count = min(count + (fraction < rates[bins[i]]), capacity)
+    return count
 
 
 @inner

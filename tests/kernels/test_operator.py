@@ -84,6 +84,14 @@ def test_a_mirrored_block_is_the_plain_one_to_the_last_bit(n, name, dtype):
     assert np.isfinite(mirrored).all()
 
 
+def test_scratch_is_reused_only_when_no_array_refers_to_it():
+    X = table(5, 0)
+    block = operator_on(X).padded_block(None, np.float64)[:, :300]
+    expected = block.copy()
+    operator_on(X, "linear").padded_block(None, np.float64)
+    np.testing.assert_array_equal(block, expected)
+
+
 def test_indicator_columns_cost_little():
     assert operator_on(table(17, 423)).work_per_value < 50
 

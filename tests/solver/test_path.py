@@ -1,6 +1,7 @@
 """`solve_path` on its own, checked against the optimality conditions in plain float64 numpy."""
 
 import time
+from dataclasses import astuple, replace
 from itertools import count
 
 import numpy as np
@@ -10,6 +11,7 @@ from scipy.sparse import csr_array
 from svmcli.control import Control
 from svmcli.kernels import OutOfRange, make_kernel
 from svmcli.kernels.cpu import CpuOperator
+from svmcli.solver import heuristics
 from svmcli.solver.path import solve_path
 from svmcli.solver.problem import Problem, ProblemBatch
 from tests.kernels.test_operator import kernel_matrix
@@ -101,6 +103,61 @@ def test_each_method_is_optimal(formulation, n, name, tolerance):
     assert_optimal(kernel, X, batch.problem, costs, path, tolerance)
 
 
+@pytest.mark.parametrize("formulation", FORMULATIONS)
+def test_pools_within_pools_are_optimal(formulation, monkeypatch):
+    monkeypatch.setattr(heuristics, "MIN_ROWS_FOR_POOL", 1000)
+    monkeypatch.setattr(heuristics, "MAX_WORKING_SET", 250)
+    X, target = make_data(4400)
+    kernel = make_kernel("rbf", X)
+    batch = pose(formulation, target)
+    path = solve_path(CpuOperator(kernel, X, Control()), batch, [0.1, 1], TOL)
+    assert_optimal(kernel, X, batch.problem, [0.1, 1], path)
+
+
+@pytest.mark.parametrize("formulation", ["c_svc", "nu_svc"])
+@pytest.mark.parametrize(("name", "n_indicators"), [("rbf", 0), ("matern", 40), ("poly", 40)])
+@pytest.mark.parametrize("n", [500, 1400])
+def test_each_problem_of_a_batch_is_optimal(formulation, name, n_indicators, n, monkeypatch):
+    """Rows are copied from one block, or computed one by one. The last problem is too large."""
+    monkeypatch.setattr(heuristics, "MAX_LAZY_ROWS", 700)
+    X, target = make_data(n, n_indicators)
+    kernel = make_kernel(name, X)
+    members = [np.random.default_rng(size).permutation(n)[:size] for size in (450, 64, 10, 800)]
+    problems = [pose(formulation, target[rows]).problem for rows in members]
+    arrays = zip(*(astuple(problem)[:5] for problem in problems), strict=True)
+    edges = np.cumsum([0, *map(len, members)])
+    batch = ProblemBatch(Problem(*map(np.concatenate, arrays)), edges, np.concatenate(members))
+    costs = [0.3, 3, 300]
+    path = solve_path(CpuOperator(kernel, X, Control()), batch, costs, TOL)
+    for number, (rows, problem) in enumerate(zip(members, problems, strict=True)):
+        own = replace(
+            path,
+            coef=path.coef[:, batch.variables(number)],
+            multipliers=path.multipliers[:, number, None],
+        )
+        assert_optimal(kernel, X[rows], problem, costs, own)
+
+
+@pytest.mark.parametrize("formulation", ["c_svc", "epsilon_svr"])
+def test_a_wide_linear_problem_takes_few_newton_steps(formulation):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2600, 210))
+    batch = pose(formulation, X[:, :100].sum(axis=1) / 10 + rng.normal(size=len(X)) / 3)
+    kernel = make_kernel("linear")
+    path = solve_path(CpuOperator(kernel, X, Control()), batch, [1], TOL)
+    assert_optimal(kernel, X, batch.problem, [1], path)
+    assert path.iterations.sum() < 90
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_gradient_that_is_not_finite_never_passes_for_optimal(value):
+    problem = pose("one_class", np.zeros(100)).problem
+    G = np.zeros(100)
+    assert problem.kkt_violation(problem.start, G)[0] == 0
+    G[37] = value
+    assert problem.kkt_violation(problem.start, G)[0] > 1
+
+
 @pytest.mark.parametrize("formulation", ["c_svc", "one_class"])
 @pytest.mark.parametrize(("n", "name"), [(200, "rbf"), (2600, "rbf"), (2600, "linear")])
 @pytest.mark.parametrize("deadline", [0, 1, 2, 5, 12, 30])
@@ -158,6 +215,7 @@ def test_one_huge_value_does_not_disturb_the_other_rows(name, value):
         ("laplace", 1e-200, 1e200, "too large"),
         ("bessel", 1.0, 1e200, "too large"),
         ("linear", None, 1e100, "overflows"),
+        ("linear", None, 1e20, "cannot resolve"),
         ("poly", 1.0, 1e30, "overflows"),
     ],
 )

@@ -19,6 +19,7 @@ status = pytest.main([
     "tests/kernels/test_values.py::test_blocks_that_span_several_panels",
     "tests/kernels/test_operator.py::test_blocks_and_products_are_within_the_error_bound",
     "tests/kernels/test_operator.py::test_a_mirrored_block_is_the_plain_one_to_the_last_bit",
+    "tests/solver/test_path.py::test_each_problem_of_a_batch_is_optimal",
     "tests/solver/test_path.py::test_each_method_is_optimal",
     "tests/solver/test_path.py::test_ten_thousand_rows_are_optimal_along_a_path_of_costs"
     "[c_svc-rbf-0-costs0]",
