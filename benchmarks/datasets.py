@@ -1,6 +1,7 @@
 """Public data sets from ../shared/data, or generated ones of the same shape where it is absent."""
 
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ SHARED = ROOT.parent / "shared" / "data"
 
 
 class Source(NamedTuple):
-    """`classes` is 0 for regression. The shape is used only to generate a stand-in."""
+    """A file and its target. The shape serves to generate a stand-in; 0 classes is regression."""
 
     file: str
     target: str
@@ -41,7 +42,7 @@ SOURCES = {
 
 
 def generated(rows: int, columns: int, classes: int, seed: int = 0) -> pd.DataFrame:
-    """A noisy, curved function of a few directions; the target `y` is last."""
+    """Return a noisy, curved function of a few directions; the target `y` is last."""
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(rows, columns))
     a, b, c = (X @ rng.normal(size=(columns, 3)) / columns**0.5).T
@@ -52,9 +53,41 @@ def generated(rows: int, columns: int, classes: int, seed: int = 0) -> pd.DataFr
     )
 
 
+def clusters(rows: int, columns: int, classes: int, spread: float) -> pd.DataFrame:
+    """Return classes of three round clusters each, whose centres have this standard deviation."""
+    rng = np.random.default_rng(0)
+    centres = rng.normal(size=(3 * classes, columns)) * spread
+    cluster = rng.integers(len(centres), size=rows)
+    frame = pd.DataFrame(centres[cluster] + rng.normal(size=(rows, columns))).add_prefix("x")
+    return frame.assign(y=cluster % classes)
+
+
+def with_categories(rows: int, columns: int, levels: tuple[int, ...]) -> pd.DataFrame:
+    """Return a regression on numbers, and on categories with these counts of unequal levels."""
+    rng = np.random.default_rng(1)
+    frame = generated(rows, columns, 0)
+    y = frame.pop("y")
+    for number, count in enumerate(levels):
+        codes = rng.zipf(1.3, rows) % count
+        frame[f"category{number}"] = codes.astype(str)
+        y += rng.normal(size=count)[codes] / 4
+    return frame.assign(y=y)
+
+
+# Tables that are always generated, each with its number of classes.
+SHAPES: dict[str, tuple[Callable[[], pd.DataFrame], int]] = {
+    "ten-classes": (partial(clusters, 11_000, 16, 10, spread=1.1), 10),
+    "64-columns": (partial(clusters, 5_600, 64, 10, spread=0.6), 10),
+    "indicators": (partial(with_categories, 15_402, 17, (20, 30, 30, 40, 43, 50, 60, 70, 80)), 0),
+    "400-columns": (partial(generated, 6_000, 400, 2), 2),
+}
+
+
 @cache
 def table(name: str) -> pd.DataFrame:
-    """The rows in a fixed random order, with the target last and named `y`."""
+    """Return the rows in a fixed random order, with the target last and named `y`."""
+    if name in SHAPES:
+        return SHAPES[name][0]()
     source = SOURCES[name]
     if not (SHARED / source.file).exists():
         return generated(source.rows, source.columns, source.classes)
@@ -65,7 +98,7 @@ def table(name: str) -> pd.DataFrame:
 
 
 def numeric(frame: pd.DataFrame) -> pd.DataFrame:
-    """The predictors as standardised numbers and 0/1 indicators."""
+    """Return the predictors as standardised numbers and 0/1 indicators."""
     frame = frame.drop(columns="y")
     numbers = frame.select_dtypes("number")
     others = frame.select_dtypes(exclude="number")
@@ -77,12 +110,13 @@ def numeric(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def arrays(name: str, rows: int | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """X, and class codes or a standardised target. "letter/2" merges the classes into two."""
+    """Return X, and class codes or a standardised target. "letter/2" merges classes into two."""
     name, _, groups = name.partition("/")
     frame = table(name).iloc[:rows]
     X = np.ascontiguousarray(numeric(frame), float)
     y = frame["y"]
-    if not SOURCES[name].classes:
+    classes = SHAPES[name][1] if name in SHAPES else SOURCES[name].classes
+    if not classes:
         return X, ((y - y.mean()) / y.std()).to_numpy()
     codes = pd.factorize(y, sort=True)[0]
     return X, codes % int(groups) if groups else codes

@@ -15,6 +15,7 @@ from svmcli.control import Control
 from svmcli.kernels import make_kernel
 from svmcli.svm.estimate import seconds_per_value
 
+# The data set, how many of its rows, the estimator class, and its settings.
 Case = tuple[str, int | None, str, dict[str, Any]]
 
 
@@ -81,8 +82,18 @@ PREDICTED = _cases(
     ("diamonds", 30_000, "SVR", {"C": 1}),
     ("fashion/2", None, "SVC", {"C": 10}),
 )
+SHAPES = _cases(
+    ("ten-classes", None, "SVC", {"C": 10}),
+    ("64-columns", None, "SVC", {"C": 10}),
+    ("64-columns/2", None, "SVC", {"C": 10}),
+    ("indicators", None, "SVR", {"C": 1}),
+)
+WIDE_LINEAR = _cases(
+    ("400-columns", None, "SVC", {"kernel": "linear", "C": 1}),
+    ("indicators", None, "SVR", {"kernel": "linear", "C": 1}),
+)
 # Only a lower bound on the ratio is reported for a peer that takes this long, or 30 times ours.
-LINEAR_PATIENCE = 15
+MAX_LINEAR_PEER_SECONDS = 15
 
 
 def _fit(case: Case, X: np.ndarray, y: np.ndarray, module: str, dtype: Any) -> Callable[[], Any]:
@@ -120,10 +131,10 @@ def _compare(
         ours = measure(partial(setup, "svmcli", float), keep=keep)
         timings = race(peers.for_each(setup, kind=case[2]), keep, limit(ours.seconds))
         peer = fastest(timings)
-        (support, answers) = ours.result
-        least = (
-            seconds_per_value(make_kernel("rbf", X), X, Control()) * support * len(X) if floor else 0
-        )
+        support, answers = ours.result
+        least = 0.0
+        if floor:
+            least = seconds_per_value(make_kernel("rbf", X), X, Control()) * support * len(X)
         table.row(
             *(name, f"{len(X):,} x {X.shape[1]}", ours, *peers.columns(timings)),
             table.ratio(ours, peer),
@@ -135,20 +146,34 @@ def _compare(
     table.close()
 
 
+def _linear_limit(our_seconds: float) -> float:
+    return min(30 * our_seconds + 0.5, MAX_LINEAR_PEER_SECONDS)
+
+
 def large() -> None:
+    """Time kernel fits on thousands of rows, beside the least time that their values take."""
     _compare(LARGE, floor=True)
 
 
 def small() -> None:
+    """Time fits of 100 to 3,000 rows."""
     _compare(SMALL)
 
 
 def linear() -> None:
-    _compare(LINEAR, limit=lambda ours: min(30 * ours + 0.5, LINEAR_PATIENCE))
+    """Time fits with the linear kernel."""
+    _compare(LINEAR, limit=_linear_limit)
+
+
+def shapes() -> None:
+    """Time generated tables with many classes, many indicators and many columns."""
+    _compare(SHAPES)
+    prediction(SHAPES)
+    _compare(WIDE_LINEAR, limit=_linear_limit)
 
 
 def busy() -> None:
-    """The large fits again, beside a process that keeps one core busy."""
+    """Time the large fits again, beside a process that keeps one core busy."""
     with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as spinner:
         try:
             _compare(LARGE)
@@ -156,10 +181,10 @@ def busy() -> None:
             spinner.kill()
 
 
-def prediction() -> None:
-    """Each side predicts all rows with its own model, fitted on half of them."""
+def prediction(cases: dict[str, Case] = PREDICTED) -> None:
+    """Time each side's prediction of all rows with its own model, fitted on half of them."""
     table = Table("case", "rows x columns", "svmcli s", "scikit-learn s", "intelex s", "ratio")
-    for name, case in chosen(PREDICTED):
+    for name, case in chosen(cases):
         X, y = arrays(*case[:2])
 
         def setup(module: str, dtype: Any, case: Case = case, X: Any = X, y: Any = y) -> Any:

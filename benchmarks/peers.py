@@ -20,17 +20,18 @@ if find_spec("sklearnex"):
 
 
 def estimator(module: str, kind: str, **settings: Any) -> Any:
+    """Return the module's estimator of this class, with a large cache."""
     return getattr(import_module(module), kind)(**{"cache_size": CACHE_MB, **settings})
 
 
 def for_each(setup: Callable[..., Any], first: str = "", kind: str = "SVC") -> dict[str, Setup]:
-    """`setup(module, dtype)` for every peer that has the class, that named `first` first."""
+    """Return `setup(module, dtype)` for each peer that has the class, beginning with `first`."""
     names = [name for name in PEERS if hasattr(import_module(PEERS[name][0]), kind)]
     names.sort(key=lambda name: name != first)
     return {name: partial(setup, *PEERS[name]) for name in names}
 
 
 def columns(timings: dict[str, Timing]) -> tuple[Timing, Timing | str]:
-    """scikit-learn's time, and the better of intelex's."""
+    """Return scikit-learn's time, and the better of intelex's."""
     intelex = {name: each for name, each in timings.items() if name != "sklearn"}
     return timings["sklearn"], fastest(intelex) if intelex else ""
