@@ -24,7 +24,7 @@ def gappy(seed, rows=30, width=6):
 
 
 def awkward(seed):
-    """Mostly zeros, with copies, sums, constants and correlated columns."""
+    """Return a matrix of mostly zeros, with copies, sums, constants and correlated columns."""
     rng = np.random.default_rng(seed)
     base = rng.integers(1, 4, (60, 36)) * (rng.random((60, 36)) < rng.random(36) ** 2)
     extra = [base[:, 0], base[:, 1] + base[:, 2], np.ones(60), base[:, 3] + (base[:, 4] > 2)]

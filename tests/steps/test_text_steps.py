@@ -70,7 +70,7 @@ def test_morgan_fingerprints_agree_with_rdkit(kernel):
 
 
 def subtrees(smiles, rounds):
-    """Weisfeiler-Lehman labels as nested tuples, with no hashing."""
+    """Count Weisfeiler-Lehman labels as nested tuples, with no hashing."""
     atoms = list(Chem.MolFromSmiles(smiles).GetAtoms())
     labels = [(a.GetSymbol(), a.GetIsAromatic(), a.GetFormalCharge()) for a in atoms]
     counts = Counter(labels)
