@@ -71,7 +71,7 @@ def wild_limits(block: np.ndarray) -> np.ndarray:
     sample = _sorted_sample(block, _SAMPLE_ROWS, low, high)
     with np.errstate(all="ignore"):
         gaps = np.diff(sample, axis=1)
-        places = np.flatnonzero(np.fmax.reduce(gaps, axis=1) > (high - low) / 3)
+        places = np.flatnonzero(np.fmax.reduce(gaps, axis=1, initial=0) > (high - low) / 3)
         suspects = block[places]
         has_inner_value = (suspects > low[places, None]) & (suspects < high[places, None])
         places = places[has_inner_value.any(axis=1)]
