@@ -82,7 +82,8 @@ def _date_steps(task: str | None, time: str | None) -> list[StepSpec]:
     """A trend would make every later row a novelty, and new rows lie beyond the `time` column's."""
     steps = []
     if time is not None:
-        steps.append(step_spec("date_cycles", columns=[time], trend=False))
+        if_a_date = [time, "-numeric", "-categorical"]
+        steps.append(step_spec("date_cycles", columns=if_a_date, trend=False))
     steps.append(step_spec("date_cycles", trend=task != "novelty"))
     return steps
 

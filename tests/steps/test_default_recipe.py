@@ -158,6 +158,10 @@ def test_later_dates_repeat_their_cycles_and_stop_the_trend(kernel):
     assert "168 (in t)" in notes[0]
 
 
+def test_a_time_column_need_not_be_a_date():
+    assert list(features({"t": [1, 2, 3]}, time="t")[0]) == ["t"]
+
+
 @pytest.mark.parametrize("density", [0.05, 0.8])
 def test_normalize_and_range_scale_sparse_input(rng, density):
     matrix = rng.normal(size=(200, 4)) * [1e-3, 1, 1e3, 1e6] * (rng.random((200, 4)) < density)
