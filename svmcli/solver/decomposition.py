@@ -173,6 +173,9 @@ class Decomposition:
         """Run SMO on the subproblem's whole block, helped by exact steps if it is slow."""
         operator = self.operator
         count = len(part.b)
+        gap = self._gap(part)
+        if gap <= tolerance or not self._is_worth_going_on(gap):
+            return gap <= tolerance
         K = operator.padded_block(part.variables if count < len(operator) else None, self.dtype)
         start = part.b.copy()
         earlier_steps = self._squared_steps
@@ -182,9 +185,6 @@ class Decomposition:
         newton_iterations = heuristics.iterations_worth_a_factorisation(count)
         newton_due: float = self._iterations + newton_iterations
         while True:
-            gap = self._gap(part)
-            if gap <= tolerance or not self._is_worth_going_on(gap):
-                return gap <= tolerance
             if is_definite and self._iterations > newton_due:
                 if self.dtype == np.float32 and self._typical_error() > tolerance:
                     return False
@@ -203,8 +203,9 @@ class Decomposition:
                 last_subspace_step = self._iterations
             used = self._smo(part, K, tolerance, turn)
             self._squared_steps = earlier_steps + self._squared(part.variables, part.b - start)
-            if not used:
-                return self._gap(part) <= tolerance
+            gap = self._gap(part)
+            if gap <= tolerance or not used or not self._is_worth_going_on(gap):
+                return gap <= tolerance
 
     def _smo(self, part: _Subproblem, K: Array, tolerance: float, budget: float = math.inf) -> int:
         """Run SMO on the subproblem's block K, and return the iterations that it used."""

@@ -13,17 +13,15 @@ from svmcli.kernels.heuristics import SHAPE_WORK
 MAX_WHOLE_BLOCK_ROWS = 1024
 # The same, if more than two solves share the matrix. SMO's argmax can name 4,096 variables.
 MAX_REUSED_BLOCK_ROWS = 4096
-# So is a matrix within this work, which the rounds of working sets would exceed, and these rows.
-MAX_WHOLE_BLOCK_WORK = 2e8
-MAX_CHEAP_BLOCK_ROWS = 2304
+# So is a matrix that takes at most this work, which the rounds of working sets would exceed.
+MAX_WHOLE_BLOCK_WORK = 1e8
 # The iterations that the compiled loop gives one problem, before subspace steps may help it.
 SMALL_PATH_ITERATIONS = 25_000
 
 
 def uses_whole_block(n_rows: int, work_per_value: int, n_solves: int) -> bool:
     """Whether to compute the whole kernel matrix, rather than work in working sets."""
-    work = n_rows**2 * (work_per_value + SHAPE_WORK)
-    if work <= MAX_WHOLE_BLOCK_WORK and n_rows <= MAX_CHEAP_BLOCK_ROWS:
+    if n_rows**2 * (work_per_value + SHAPE_WORK) <= MAX_WHOLE_BLOCK_WORK:
         return True
     return n_rows <= (MAX_REUSED_BLOCK_ROWS if n_solves > 2 else MAX_WHOLE_BLOCK_ROWS)
 
@@ -35,6 +33,8 @@ def uses_whole_block(n_rows: int, work_per_value: int, n_solves: int) -> bool:
 MAX_LAZY_ROWS = 3072
 # One row alone is bound by memory, so it also holds only up to this work for a value.
 MAX_LAZY_WORK = 128
+# A linear problem gets only this many iterations so, since working sets and Newton suit it better.
+LAZY_LINEAR_ITERATIONS = 5000
 
 
 def rows_per_batch(n_rows: int, largest_class: int, work_per_value: int) -> int:
@@ -136,6 +136,8 @@ MIN_VALUES_FOR_SHRINKING = 2_000_000
 MIN_ROWS_PER_FEATURE_FOR_SHRINKING = 50
 # From this many rows for each feature, free variables are plentiful, and coarse stages are quicker.
 MIN_ROWS_PER_FEATURE_FOR_COARSE_STAGES = 200
+# So they are below this many features, where few free variables are needed.
+MIN_FEATURES_FOR_FINE_STAGES = 32
 # From this order, LAPACK's Cholesky saves more than importing scipy costs.
 MIN_CHOLESKY_ORDER = 200
 # A product with the features is split into tasks of this many values, and this many tasks' sums
@@ -177,6 +179,6 @@ def newton_stages(n_rows: int, n_features: int) -> Stages:
     There, a coarse stage loses so many free variables that the next takes many steps to find them.
     """
     is_long = n_rows >= MIN_ROWS_PER_FEATURE_FOR_COARSE_STAGES * n_features
-    if is_long or newton_shrinks(n_rows, n_features):
+    if is_long or n_features < MIN_FEATURES_FOR_FINE_STAGES or newton_shrinks(n_rows, n_features):
         return Stages(narrowing=4, accuracy=0.3, follows_path=False)
     return Stages(narrowing=2, accuracy=0.05, follows_path=True)

@@ -124,8 +124,7 @@ class PathSolver:
         n = len(operator)
         self._uses_whole_block = heuristics.uses_whole_block(n, operator.work_per_value, n_solves)
         self._starts_with_newton = landmarks is not None
-        # The iterations after which SMO hands over to Newton's method, if that can take over.
-        self._smo_budget: int | None = None
+        self._suits_newton = False
         # The values that coordinate descent may read for one solve, if it is tried.
         self._coordinate_budget: float | None = None
         if landmarks is None and operator.kernel.name == "linear":
@@ -174,16 +173,21 @@ class PathSolver:
         operator = self.operator
         n = len(operator)
         n_features = operator.data.shape[1]
-        suits_newton = n_features <= min(n, heuristics.MAX_NEWTON_FEATURES)
-        if suits_newton:
-            self._starts_with_newton = n > heuristics.MAX_SMO_FIRST_ROWS
-            work = n_features if operator.is_dense else operator.work_per_value
-            self._smo_budget = heuristics.iterations_worth_newton(n, work)
+        self._suits_newton = n_features <= min(n, heuristics.MAX_NEWTON_FEATURES)
+        self._starts_with_newton = self._suits_newton and n > heuristics.MAX_SMO_FIRST_ROWS
         is_large = n > heuristics.MAX_WHOLE_BLOCK_ROWS
         is_wide = n_features >= heuristics.MIN_COORDINATE_DESCENT_FEATURES
         if not operator.is_dense and is_large and is_wide:
-            budget = heuristics.coordinate_descent_budget(n, n_features, suits_newton)
+            budget = heuristics.coordinate_descent_budget(n, n_features, self._suits_newton)
             self._coordinate_budget = budget
+
+    def _smo_budget(self) -> int:
+        """Return the iterations after which SMO stops, or hands over to Newton's method."""
+        if not self._suits_newton:
+            return self.max_iter
+        operator = self.operator
+        work = operator.data.shape[1] if operator.is_dense else operator.work_per_value
+        return min(heuristics.iterations_worth_newton(len(operator), work), self.max_iter)
 
     def _solve_small(self, batch: ProblemBatch, costs: Array, dtype: type, path: Path) -> Array:
         """Begin the path in the compiled loop, and return which problems it could take."""
@@ -193,11 +197,12 @@ class PathSolver:
         is_lazy = len(batch) > 1 and len(operator) > heuristics.MAX_WHOLE_BLOCK_ROWS
         is_lazy = is_lazy and operator.work_per_value <= heuristics.MAX_LAZY_WORK
         source = operator.compiled_rows(dtype) if is_lazy else None
-        if source is not None and sizes.min() <= heuristics.MAX_LAZY_ROWS:
+        max_rows = heuristics.MAX_SMO_FIRST_ROWS if self._suits_newton else heuristics.MAX_LAZY_ROWS
+        if source is not None and sizes.min() <= max_rows:
             X, measure = source
             rows_of_X = operator.index
             diagonal = operator.diagonal()
-            largest = int(sizes[sizes <= heuristics.MAX_LAZY_ROWS].max())
+            largest = int(sizes[sizes <= max_rows].max())
             panel_shape = padded(largest), X.shape[1]
         elif self._uses_whole_block:
             operator.cache_rows(dtype)
@@ -212,7 +217,12 @@ class PathSolver:
         block_shape = largest if len(batch) > 1 else 0, padded(largest)
         bound = operator.error_bound()
         max_error = MAX_ERROR_RATIO * self.tolerance / max(bound.mean_error_scale, 1e-100)
-        budget = min(self._smo_budget or heuristics.SMALL_PATH_ITERATIONS, self.max_iter)
+        budget = heuristics.SMALL_PATH_ITERATIONS
+        if self._suits_newton:
+            budget = (
+                self._smo_budget() if measure[0] == STORED else heuristics.LAZY_LINEAR_ITERATIONS
+            )
+        budget = min(budget, self.max_iter)
         solve_small_paths(
             (X, measure, operator.kernel.form, rows_of_X, diagonal),
             (batch.edges, batch.index, problem.linear_term, problem.start),
@@ -255,7 +265,7 @@ class PathSolver:
     def _by_smo(self, starts: WarmStarts, dtype: type) -> bool:
         """Return whether Newton's method should take over."""
         control = self.operator.control
-        budget = min(self._smo_budget or self.max_iter, self.max_iter)
+        budget = self._smo_budget()
         can_hand_over = budget < self.max_iter
         solver = CertifiedSolver(
             self.operator, self.tolerance, budget, self._uses_whole_block, dtype
