@@ -37,6 +37,11 @@ MAX_LAZY_WORK = 128
 LAZY_LINEAR_ITERATIONS = 5000
 
 
+def uses_lazy_rows(n_rows: int, n_problems: int, work_per_value: int) -> bool:
+    """Whether a batch's problems should compute their own rows, rather than share one block."""
+    return n_problems > 1 and n_rows > MAX_WHOLE_BLOCK_ROWS and work_per_value <= MAX_LAZY_WORK
+
+
 def rows_per_batch(n_rows: int, largest_class: int, work_per_value: int) -> int:
     """Return how many rows the classes of one batch of pairs should have together, at most."""
     if work_per_value > MAX_LAZY_WORK or largest_class > 2 * MAX_LAZY_ROWS // 3:
@@ -90,6 +95,11 @@ MAX_SUBSPACE = 2500
 def iterations_worth_a_subspace_step(n_free: int) -> int:
     """Return about how many iterations take as long as minimising over the free variables."""
     return 1000 + n_free**2 // 80 + n_free**3 // 300_000
+
+
+def seconds_to_factorise(n_rows: int) -> float:
+    """Return about how long a block's eigendecomposition takes, which nothing can interrupt."""
+    return 2e-10 * n_rows**3
 
 
 def iterations_worth_a_factorisation(n_rows: int) -> int:

@@ -12,6 +12,7 @@ every other variable lies exactly on a bound.
 """
 
 import math
+import time
 from contextlib import suppress
 from dataclasses import replace
 
@@ -109,7 +110,13 @@ def _checked(smoothed: SmoothedProblem, tolerance: float) -> Solution:
 def solve_block_by_newton(
     K: Array, problem: Problem, b: Array, G: Array, tolerance: float, control: Control
 ) -> None:
-    """Improve b and its gradient G in place, through a factor of the positive definite block K."""
+    """Improve b and its gradient G in place, through a factor of the positive definite block K.
+
+    Nothing is done if the deadline would pass before the factor is ready.
+    """
+    ready = time.monotonic() + heuristics.seconds_to_factorise(len(K))
+    if control.deadline is not None and ready > control.deadline:
+        return
     with serial_blas():
         values, vectors = np.linalg.eigh(K)
         is_significant = values >= 1e-15 * values[-1]

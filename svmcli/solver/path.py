@@ -8,6 +8,7 @@ import numpy as np
 
 from svmcli.blas import serial_blas
 from svmcli.kernels import Rows
+from svmcli.kernels.kernel import Form
 from svmcli.kernels.operator import KernelOperator, TimeUp
 from svmcli.kernels.padding import padded
 from svmcli.kernels.points import STORED
@@ -22,6 +23,8 @@ from svmcli.solver.problem import Path, Problem, ProblemBatch, Solution
 from svmcli.solver.small_paths import solve_small_paths
 
 Array = np.ndarray
+# The first argument of `solve_small_paths`.
+SmallKernel = tuple[Array, tuple[int, int], Form, Array, Array]
 
 # Every solve ends: by default after this many iterations, and this many more for each row.
 _MAX_ITERATIONS = 20_000_000
@@ -141,13 +144,10 @@ class PathSolver:
             was_tried = self._solve_small(batch, costs, dtype, path)
             # The compiled loop ends on the first step that it could not finish.
             n_begun = was_tried * np.minimum(path.converged.sum(axis=0) + 1, len(costs))
-            error_scales = self.operator.error_bound().error_scale[batch.index]
-            error_scale = np.maximum.reduceat(error_scales, batch.edges[:-1])
-            finished = finished & ~is_imprecise(
-                error_scale, path.squared_error_bound, self.tolerance
-            )
+            finished = path.converged & ~self._needs_check(batch, path)
         if finished.all():
             return
+        # A solution that awaits its check in float64 must not count if time runs out first.
         solved = path.converged.copy()
         path.converged[:] = finished
         for number in np.flatnonzero(~finished.all(axis=0)).tolist():
@@ -189,48 +189,57 @@ class PathSolver:
         work = operator.data.shape[1] if operator.is_dense else operator.work_per_value
         return min(heuristics.iterations_worth_newton(len(operator), work), self.max_iter)
 
+    def _needs_check(self, batch: ProblemBatch, path: Path) -> Array:
+        """Return which solutions (costs, problems) have a gradient too imprecise to be trusted."""
+        error_scales = self.operator.error_bound().error_scale[batch.index]
+        largest = np.maximum.reduceat(error_scales, batch.edges[:-1])
+        return is_imprecise(largest, path.squared_error_bound, self.tolerance)
+
+    def _small_kernel(self, sizes: Array, dtype: type) -> tuple[SmallKernel, int, int] | None:
+        """Return the kernel for the compiled loop, its largest problem, and its iteration budget.
+
+        Return None if problems of these sizes are too large for it.
+        """
+        operator = self.operator
+        form = operator.kernel.form
+        budget = heuristics.SMALL_PATH_ITERATIONS
+        max_rows = heuristics.MAX_SMO_FIRST_ROWS if self._suits_newton else heuristics.MAX_LAZY_ROWS
+        is_lazy = heuristics.uses_lazy_rows(len(operator), len(sizes), operator.work_per_value)
+        source = operator.compiled_rows(dtype) if is_lazy and sizes.min() <= max_rows else None
+        if source is not None:
+            largest = int(sizes[sizes <= max_rows].max())
+            if self._suits_newton:
+                budget = heuristics.LAZY_LINEAR_ITERATIONS
+            return (*source, form, operator.index, operator.diagonal()), largest, budget
+        if not self._uses_whole_block:
+            return None
+        operator.cache_rows(dtype)
+        K = operator.padded_block(None, dtype)
+        kernel = K, (STORED, 0), form, np.arange(len(K)), K.diagonal().astype(float)
+        return kernel, int(sizes.max()), self._smo_budget() if self._suits_newton else budget
+
     def _solve_small(self, batch: ProblemBatch, costs: Array, dtype: type, path: Path) -> Array:
         """Begin the path in the compiled loop, and return which problems it could take."""
         operator = self.operator
         problem = batch.problem
         sizes = batch.edges[1:] - batch.edges[:-1]
-        is_lazy = len(batch) > 1 and len(operator) > heuristics.MAX_WHOLE_BLOCK_ROWS
-        is_lazy = is_lazy and operator.work_per_value <= heuristics.MAX_LAZY_WORK
-        source = operator.compiled_rows(dtype) if is_lazy else None
-        max_rows = heuristics.MAX_SMO_FIRST_ROWS if self._suits_newton else heuristics.MAX_LAZY_ROWS
-        if source is not None and sizes.min() <= max_rows:
-            X, measure = source
-            rows_of_X = operator.index
-            diagonal = operator.diagonal()
-            largest = int(sizes[sizes <= max_rows].max())
-            panel_shape = padded(largest), X.shape[1]
-        elif self._uses_whole_block:
-            operator.cache_rows(dtype)
-            X = operator.padded_block(None, dtype)
-            measure = STORED, 0
-            rows_of_X = np.arange(len(X))
-            diagonal = X.diagonal().astype(float)
-            largest = int(sizes.max())
-            panel_shape = 0, 0
-        else:
+        plan = self._small_kernel(sizes, dtype)
+        if plan is None:
             return np.zeros(len(batch), bool)
+        kernel, largest, budget = plan
+        X, (kind, _) = kernel[:2]
         block_shape = largest if len(batch) > 1 else 0, padded(largest)
+        panel_shape = padded(largest), 0 if kind == STORED else X.shape[1]
         bound = operator.error_bound()
         max_error = MAX_ERROR_RATIO * self.tolerance / max(bound.mean_error_scale, 1e-100)
-        budget = heuristics.SMALL_PATH_ITERATIONS
-        if self._suits_newton:
-            budget = (
-                self._smo_budget() if measure[0] == STORED else heuristics.LAZY_LINEAR_ITERATIONS
-            )
-        budget = min(budget, self.max_iter)
         solve_small_paths(
-            (X, measure, operator.kernel.form, rows_of_X, diagonal),
+            kernel,
             (batch.edges, batch.index, problem.linear_term, problem.start),
             problem.limits,
             costs,
             (bound.norms * float(np.finfo(dtype).eps), max_error**2),
             self.tolerance,
-            (budget, largest),
+            (min(budget, self.max_iter), largest),
             (
                 operator.scratch("own block", block_shape, dtype).ravel(),
                 operator.scratch("panels", panel_shape, dtype).ravel(),
