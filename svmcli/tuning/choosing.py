@@ -107,4 +107,4 @@ def _complexity(candidate: Candidate) -> tuple[float, ...]:
     gamma = candidate.gamma if isinstance(candidate.gamma, float) else 0
     degree = candidate.degree or KERNELS[candidate.kernel or "rbf"].defaults.get("degree", 0)
     is_curved = candidate.kernel != "linear"
-    return is_curved, degree, candidate.cost, gamma, -(candidate.nu or 0), -candidate.epsilon
+    return is_curved, degree, candidate.cost or 1, gamma, -(candidate.nu or 0), -candidate.epsilon

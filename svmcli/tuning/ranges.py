@@ -7,7 +7,7 @@ import numpy as np
 from svmcli.kernels import KERNELS
 from svmcli.resampling import subsample
 from svmcli.workflow.preparation import plan_recipe, prepare_training
-from svmcli.workflow.settings.applicability import obstacle
+from svmcli.workflow.settings.applicability import has_step, obstacle
 from svmcli.workflow.settings.axes import SearchAxis, Span
 from svmcli.workflow.training import Candidate
 from svmcli.workflow.validation import CrossValidator
@@ -90,6 +90,8 @@ def _units(validator: CrossValidator, settings: Candidate) -> dict[str, float]:
     is_dot_product = kernel == "linear" or (kernel == "wl" and not settings.normalize_kernel)
     if not is_dot_product and (kernel == "anova" or kernel not in _GRIDS_OF_KERNEL):
         return {}
+    if settings.column_weights or has_step(settings, "column_weights"):
+        return {}  # That step scales the columns to suit gamma 1.
     dataset = validator.dataset
     rows = subsample(dataset.design, SAMPLED_ROWS, settings.seed)
     data = prepare_training(dataset, rows, plan_recipe(dataset, settings), validator.control)

@@ -11,9 +11,10 @@ from svmcli.files.privacy import privacy_scope
 from svmcli.files.writing import write_table
 from svmcli.metrics import ranking_metric
 from svmcli.tuning.announcing import announce_figures, announce_search, announce_winner
-from svmcli.tuning.auto import MIN_ROWS_TO_SAMPLE
 from svmcli.tuning.choosing import NoWinnerError, choose, ranked
+from svmcli.tuning.model_selection import leaves_model_open, with_selection_defaults
 from svmcli.tuning.nested import nested_validation, outer_folds
+from svmcli.tuning.parameters import MIN_ROWS_TO_SAMPLE
 from svmcli.tuning.strategies import STRATEGIES, strategy_of
 from svmcli.tuning.tables import candidate_table, fold_table, settings_frame
 from svmcli.workflow.data.dataset import Parts
@@ -64,7 +65,10 @@ def tune_config(
     inputs = [config.settings.data, config.path]
     check_outputs(config.settings, output, inputs, journal_path(output))
     parts = read_parts(data, config)
-    parts = parts._replace(config=_with_one_metric(parts.config))
+    config = _with_one_metric(parts.config)
+    if strategy == "auto" and leaves_model_open(config, parts.training):
+        config = with_selection_defaults(config)
+    parts = parts._replace(config=config)
     settings = parts.config.settings
     if settings.task == "novelty" and settings.target is None:
         cure = "name the labels with --target and the outliers with --positive, or use svm fit"

@@ -112,15 +112,15 @@ def space_filling(choices: Sequence[Variant], count: int, seed: int) -> list[Can
 
 
 def _latin_hypercube(count: int, dimensions: int, random: np.random.Generator) -> np.ndarray:
-    """Return points (count, dimensions): of several hypercubes, that with no two points close."""
-    from scipy.spatial.distance import pdist
-    from scipy.stats.qmc import LatinHypercube
+    """Return points (count, dimensions): of several hypercubes, that with no two points close.
 
-    if not (count and dimensions):
-        return np.empty((count, dimensions))
-    is_compared = 2 < count <= MAX_POINTS_COMPARED
-    sampler = LatinHypercube(dimensions, scramble=not is_compared, seed=random)
-    if not is_compared:
-        return sampler.random(count)
-    designs = (sampler.random(count) for _ in range(HYPERCUBES_COMPARED))
-    return max(designs, key=lambda design: pdist(design).min())
+    SciPy has this design too, but importing `scipy.stats` takes longer than a small search.
+    """
+    centres = np.tile((np.arange(count) + 0.5)[:, None], (1, dimensions))
+    if not 2 < count <= MAX_POINTS_COMPARED:
+        shuffled = random.permuted(centres, axis=0)
+        return (shuffled + random.uniform(-0.5, 0.5, centres.shape)) / count
+    designs = random.permuted(np.tile(centres / count, (HYPERCUBES_COMPARED, 1, 1)), axis=1)
+    first, second = np.triu_indices(count, 1)
+    closest = np.square(designs[:, first] - designs[:, second]).sum(axis=2).min(axis=1)
+    return designs[closest.argmax()]

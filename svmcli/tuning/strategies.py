@@ -8,7 +8,8 @@ from collections.abc import Callable
 from typing import Any
 
 from svmcli.errors import SvmError, import_extra
-from svmcli.tuning.auto import auto
+from svmcli.tuning.model_selection import leaves_model_open, select_model
+from svmcli.tuning.parameters import search_parameters
 from svmcli.tuning.racing import raced
 from svmcli.tuning.space import (
     DEFAULT_CANDIDATES,
@@ -43,6 +44,13 @@ def strategy_of(config: Config) -> str:
     if strategy in ("grid", "auto") or (strategy == "race" and _races_whole_grid(config)):
         config.check_size()
     return strategy
+
+
+def auto(validator: CrossValidator, config: Config) -> list[CVResult]:
+    """Choose the whole model if the config leaves it open, and otherwise its cost and gamma."""
+    if leaves_model_open(config, validator.dataset):
+        return select_model(validator, config)
+    return search_parameters(validator, config)
 
 
 def grid(validator: CrossValidator, config: Config) -> list[CVResult]:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from svmcli.kernels import KERNELS
 from svmcli.workflow.data.baselines import cv_baseline
+from svmcli.workflow.preparation import DEFAULT_COST
 from svmcli.workflow.settings.applicability import kernel_of, loss_of, obstacle
 from svmcli.workflow.settings.declared import CANDIDATE_SETTINGS
 from svmcli.workflow.settings.values import CLASSIC
@@ -38,6 +39,10 @@ def _cell(name: str, candidate: Candidate) -> Any:
         return None
     if name == "recipe":
         return ",".join(step.name for step in value)
+    if name in ("cost", "gamma") and value is None and candidate.column_weights:
+        return None  # Each fold learns it with the weights.
+    if name == "cost" and value is None:
+        return DEFAULT_COST
     if name == "loss":
         return loss_of(candidate)
     if isinstance(value, tuple):

@@ -1,0 +1,224 @@
+"""The automatic search for a whole model: its encoding, column weights, kernel, loss and target.
+
+It starts from the model that suits most tables: ramps, learned column weights, the Matérn kernel
+and the squared loss. Learning the weights gives gamma and the cost too, so such a candidate needs
+no grid. The search then changes one choice at a time, and keeps a change that scores better.
+Equally weighted columns under a curved and a linear kernel run beside them. All this is judged on
+the first few folds, of a sample if the table is large, and only finalists are scored on every fold.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from svmcli.errors import SvmError
+from svmcli.resampling import subsample
+from svmcli.tuning.lattice import Lattice, hill_climb
+from svmcli.tuning.ranges import default_ranges
+from svmcli.workflow.data.dataset import Dataset
+from svmcli.workflow.notes import counted, log_info
+from svmcli.workflow.settings.applicability import COLUMN_WEIGHT_KERNELS, kernel_of
+from svmcli.workflow.settings.config import Config
+from svmcli.workflow.settings.scoring import metrics_of
+from svmcli.workflow.training import Candidate, candidate_key
+from svmcli.workflow.validation import CrossValidator, CVResult
+
+# Each fold learns its own column weights, so there are fewer folds than in other searches.
+DEFAULT_FOLDS = 5
+# Choices are compared on the first folds that test this many rows, and on two folds at least.
+SCREENING_TEST_ROWS = 1000
+MIN_SCREENING_FOLDS = 2
+# With the squared loss every row is a support vector, and the time grows with the cube of the rows.
+# Beyond this many rows the choices are made on a sample, and the finalists get the hinge loss.
+MAX_SQUARED_LOSS_ROWS = 5000
+SAMPLE_ROWS = 4000
+# Ramps make about this many features of a number, and are not tried on more numbers than this.
+FEATURES_PER_RAMPED_COLUMN = 16
+MAX_RAMPED_COLUMNS = 100
+# The copies of the matrix that a fit with ramps holds at once, in bytes for each of its values.
+BYTES_PER_RAMP_VALUE = 24
+# A logarithm is tried if the target's skewness is above this.
+MIN_SKEWNESS_FOR_LOG = 0.5
+# Rows that are enough to tell a 0/1 column from a number.
+ROWS_TO_COUNT_VALUES = 1000
+
+# Settings that say which model is meant, so that only its cost and gamma are left to search.
+_SETTINGS_THAT_FIX_THE_MODEL = ("recipe", "no_scale", "gamma", "cost", "nu", "approximate")
+
+
+def leaves_model_open(config: Config, dataset: Dataset) -> bool:
+    """Return whether the config just asks for the best model of numbers and categories."""
+    settings = config.settings
+    return (
+        len(config.blocks) == 1
+        and not config.blocks[0].axes
+        and not any(map(config.gives, _SETTINGS_THAT_FIX_THE_MODEL))
+        and kernel_of(settings) in COLUMN_WEIGHT_KERNELS
+        and (settings.column_weights or not config.gives("column_weights"))
+        and settings.task != "novelty"
+        and settings.cv != "loo"
+        and not (settings.text or settings.smiles or dataset.columns.sparse_names)
+    )
+
+
+def with_selection_defaults(config: Config) -> Config:
+    """Return the config with this search's number of folds and ranking metric, unless given.
+
+    A model with probabilities is ranked by them, which is much less noisy than a count of errors.
+    """
+    settings = config.settings
+    defaults: dict[str, Any] = {}
+    if not (config.gives("cv") or settings.fold_column):
+        defaults["cv"] = DEFAULT_FOLDS
+    has_own_rule = settings.threshold is not None or settings.error_cost is not None
+    if settings.probability and not (
+        settings.metric or has_own_rule or config.gives("class_weight")
+    ):
+        defaults["metric"] = ("brier", metrics_of(settings)[0].name)
+    return config.resolved(**defaults)
+
+
+def select_model(validator: CrossValidator, config: Config) -> list[CVResult]:
+    """Screen the choices that the config leaves open, and score the finalists on every fold."""
+    screening = _Screening(_screening_validator(validator), config)
+    screening.run(_has_room_for_ramps(validator))
+    finalists = screening.finalists()
+    if screening.validator is not validator and screening.may_choose("loss"):
+        finalists = [replace(finalist, loss="hinge") for finalist in finalists]
+    final = validator.cross_validate(finalists)
+    if not final:
+        if screening.results:
+            log_info(f"time ran out, so the scores are from {screening.extent(validator)}")
+        return list(screening.results.values())
+    scored = {candidate_key(result.settings) for result in final}
+    others = [result for key, result in screening.results.items() if key not in scored]
+    if not screening.is_complete(validator):
+        note = f"dropped after {screening.extent(validator)}"
+        others = [replace(result, note=result.note or note) for result in others]
+    return [*final, *others]
+
+
+def _screening_validator(validator: CrossValidator) -> CrossValidator:
+    """Return the validator itself, or one for a sample if the squared loss would be too slow."""
+    if len(validator.dataset) <= MAX_SQUARED_LOSS_ROWS:
+        return validator
+    size = SAMPLE_ROWS
+    while size < len(validator.dataset):
+        rows = subsample(validator.dataset.design, size, validator.settings.seed)
+        try:
+            sample = validator.on_rows(rows)
+        except SvmError:  # The sample lacks some groups or folds, and a larger one may not.
+            size *= 2
+            continue
+        log_info(f"narrowing the field on a sample of {len(rows):,} rows")
+        return sample
+    return validator
+
+
+def _has_room_for_ramps(validator: CrossValidator) -> bool:
+    """Return whether there are numbers to make ramps of, and few enough for time and memory."""
+    columns = validator.dataset.columns
+    step = max(1, len(columns) // ROWS_TO_COUNT_VALUES)
+    ordered = np.sort(columns.numbers[:, ::step], axis=1)
+    n_ramped = int(np.count_nonzero((np.diff(ordered, axis=1) > 0).sum(axis=1) > 1))
+    needed = BYTES_PER_RAMP_VALUE * FEATURES_PER_RAMPED_COLUMN * n_ramped * len(columns)
+    return 0 < n_ramped <= MAX_RAMPED_COLUMNS and needed <= validator.control.whole_budget
+
+
+def _is_skewed(dataset: Dataset) -> bool:
+    """Return whether the target is a quantity with a long upper tail, which has a logarithm."""
+    y = dataset.y
+    if dataset.target.task != "regression" or y.min() < 0 or y.min() == y.max():
+        return False
+    deviations = y / y.max() - (y / y.max()).mean()
+    return bool((deviations**3).mean() > MIN_SKEWNESS_FOR_LOG * deviations.std() ** 3)
+
+
+@dataclass(eq=False)
+class _Screening:
+    """The comparison of choices on the first folds. `results` are by each candidate's key."""
+
+    validator: CrossValidator
+    config: Config
+    results: dict[str, CVResult] = field(default_factory=dict)
+
+    @property
+    def n_folds(self) -> int:
+        """The folds that a choice is judged on. The first folds in time have too few rows."""
+        folds = self.validator.folds
+        needed = -(-SCREENING_TEST_ROWS * folds.count // len(self.validator.dataset))
+        if folds.forward or needed >= folds.count - 1:
+            return folds.count
+        return max(needed, MIN_SCREENING_FOLDS)
+
+    def is_complete(self, whole: CrossValidator) -> bool:
+        """Return whether screening uses every row and fold, so that no candidate is dropped."""
+        return self.validator is whole and self.n_folds == len(whole.folds)
+
+    def extent(self, whole: CrossValidator) -> str:
+        """Return what the screening was done on, for a message."""
+        return counted(self.n_folds, "fold") + ("" if self.validator is whole else " of a sample")
+
+    def may_choose(self, name: str) -> bool:
+        """Return whether the user left a setting open. Some settings imply a loss."""
+        implying = ("epsilon", "quantile") if name == "loss" else ()
+        return not any(map(self.config.gives, (name, *implying)))
+
+    def run(self, has_room_for_ramps: bool) -> None:
+        """Try the choices in turn, each on the best candidate so far."""
+        plain = replace(self.config.settings, kernel=kernel_of(self.config.settings))
+        best = self._changed(
+            plain, kernel="matern", loss="squared", ramps=has_room_for_ramps, column_weights=True
+        )
+        if _is_skewed(self.validator.dataset):
+            best = self._better(best, {"target_transform": "log"})
+        best = self._better(best, {"kernel": "rbf"}, {"ramps": False}, {"loss": "hinge"})
+        if best.kernel == "matern":  # Laplace's is rougher still, so it can win only here.
+            best = self._better(best, {"kernel": "laplace"})
+        if self.may_choose("column_weights"):
+            plain = replace(plain, target_transform=best.target_transform)
+            linear = self._changed(plain, kernel="linear", loss="squared")
+            self._climb([plain, linear] if linear.kernel == "linear" else [plain])
+
+    def finalists(self) -> list[Candidate]:
+        """Return the best candidate, or for an average the best of each kind of model."""
+        ranked = sorted(self.results.values(), key=lambda result: -self.validator.score(result))
+        kinds: dict[tuple[Any, ...], Candidate] = {}
+        for result in ranked:
+            each = result.settings
+            kind = (each.kernel, each.loss, each.ramps, each.column_weights, each.target_transform)
+            kinds.setdefault(kind, each)
+        settings = self.config.settings
+        if settings.members == 1 and settings.select == "best":
+            return list(kinds.values())[:1]
+        return list(kinds.values())
+
+    def _changed(self, candidate: Candidate, **choices: Any) -> Candidate:
+        """Return the candidate with those of these choices that the user left open."""
+        return replace(candidate, **{n: v for n, v in choices.items() if self.may_choose(n)})
+
+    def _better(self, best: Candidate, *changes: dict[str, Any]) -> Candidate:
+        """Score a candidate and each change to it, and return the winner."""
+        results = self._score([best, *(self._changed(best, **change) for change in changes)])
+        return max(results, key=self.validator.score).settings if results else best
+
+    def _score(self, candidates: list[Candidate]) -> list[CVResult]:
+        new = [each for each in candidates if candidate_key(each) not in self.results]
+        self._record(self.validator.cross_validate(new, self.n_folds) if new else [])
+        keys = map(candidate_key, candidates)
+        return [self.results[key] for key in keys if key in self.results]
+
+    def _record(self, results: list[CVResult]) -> None:
+        self.results |= {candidate_key(result.settings): result for result in results}
+
+    def _climb(self, candidates: list[Candidate]) -> None:
+        """Score each candidate's first grid of cost and gamma, and climb on one that leads."""
+        for candidate in candidates:
+            if self.validator.control.expired():
+                return
+            lattice = Lattice(candidate, default_ranges(self.validator, candidate, set())[0])
+            to_beat = max(map(self.validator.score, self.results.values()), default=-np.inf)
+            first = [lattice.candidate(point.exponents) for point in lattice.first_points()]
+            if any(self.validator.score(result) > to_beat for result in self._score(first)):
+                self._record([*hill_climb(self.validator, [lattice], self.n_folds).values()])
