@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-lowest lint docs bench
+.PHONY: demo test test-lowest lint docs bench gpu
 
 demo: .venv/.with-all
 	$(BIN)/svm tune data/penguins.csv --holdout 0.2 -o penguins.svm
@@ -34,6 +34,12 @@ docs: .venv/.with-dev
 
 bench: .venv/.with-bench
 	$(BIN)/python -m benchmarks $(SUITES)
+
+# The GPU's benchmark and tests, on a machine that has one.
+gpu: .venv/.with-dev .venv/.with-gpu
+	$(BIN)/python -c "from svmcli.kernels.gpu import check_device; check_device('gpu')"
+	$(BIN)/pytest -q tests/kernels/test_gpu.py
+	$(BIN)/python -m benchmarks gpu
 
 # One stamp for each extra, so that a target installs only what it needs.
 .venv/.with-%: pyproject.toml

@@ -24,6 +24,10 @@ SUITES = {
     "importance": "explaining.run",
     "special": "special.run",
     "scale": "scale.run",
+    "shapes": "fitting.shapes",
+    "contributions": "explaining.shapley",
+    "recipes": "recipes.run",
+    "gpu": "gpu.run",
     "breadth": "commands.breadth",
 }
 

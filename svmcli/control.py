@@ -23,6 +23,7 @@ Result = TypeVar("Result")
 MAX_THREADS = 256
 # Of the available memory. The rest is for the data itself and for other programs.
 DEFAULT_MEMORY_SHARE = 0.25
+DEVICES = ("auto", "cpu", "gpu")
 
 
 class Stopped(BaseException):
@@ -47,6 +48,8 @@ class Control:
         a `partial`, whose arguments are the data that the items share.
     remote_threads: how many tasks the cluster runs at once.
     stops: events that end the computation when any of them is set.
+    device: where kernel values are computed: "cpu", "gpu", or "auto" for a GPU if there is one
+        and the work is large.
     """
 
     jobs: int | None = None
@@ -60,6 +63,7 @@ class Control:
     compiled: bool | None = None
     rough: bool = False
     stops: tuple[threading.Event, ...] = field(default=(), repr=False)
+    device: str = "cpu"
 
     @property
     def threads(self) -> int:
@@ -133,7 +137,7 @@ class Control:
         if self.spread is None or len(items) == 1:
             return self.map(task, items, what)
         results = []
-        for result in self.spread(self._with_deadline(task), items):
+        for result in self.spread(self._for_cluster(task), items):
             results.append(result)
             self.report(what, len(results) / len(items))
         return results
@@ -151,19 +155,21 @@ class Control:
             self.map(run, range(len(items)))
         elif items:
             in_time = takewhile(lambda _: not self.expired(), items)
-            for number, result in enumerate(self.spread(self._with_deadline(task), in_time)):
+            for number, result in enumerate(self.spread(self._for_cluster(task), in_time)):
                 take(number, result)
 
-    def _with_deadline(self, task: "partial[Result]") -> "partial[Result]":
-        """Give the task its deadline as a time of day, since machines share no monotonic clock."""
+    def _for_cluster(self, task: "partial[Result]") -> "partial[Result]":
+        """Give the task its device and its deadline, as a time of day: no other clock is shared."""
         until = self.deadline and time.time() + self.deadline - time.monotonic()
-        return partial(_run_until, until, task.func, *task.args)
+        return partial(_run_until, until, self.device, task.func, *task.args)
 
 
-def _run_until(until: float | None, task: Callable[..., Result], *arguments: Any) -> Result:
+def _run_until(
+    until: float | None, device: str, task: Callable[..., Result], *arguments: Any
+) -> Result:
     *leading, control = arguments
     deadline = until and time.monotonic() + until - time.time()
-    return task(*leading, replace(control, deadline=deadline))
+    return task(*leading, replace(control, deadline=deadline, device=device))
 
 
 def _run_together(work: Callable[[], None], workers: int, stop: threading.Event) -> None:

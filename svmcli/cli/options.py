@@ -13,7 +13,7 @@ from svmcli.workflow.settings.declared import SETTINGS, Option, option_name, set
 from svmcli.workflow.settings.values import ROWS
 
 READING = settings_in("Reading")
-RESOURCES = ["jobs", "memory"]
+RESOURCES = ["jobs", "memory", "device"]
 PRINTING = ["format", "quiet"]
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.utils import check_array
 
 from svmcli import values
+from svmcli.control import DEVICES
 from svmcli.errors import SvmError
 from svmcli.kernels import KERNELS
 from svmcli.values import ValueType
@@ -41,6 +42,7 @@ _PARAMETERS = {
     "max_iter": values.number("a whole number from -1", lambda x: x >= -1, whole=True),
     "class_weight": _such_that("a dict or None", lambda x: isinstance(x, dict | None), "balanced"),
     "decision_function_shape": _such_that("", lambda _: False, "ovr", "ovo"),
+    "device": values.choice(*DEVICES),
     "n_jobs": _such_that("a whole number or None", lambda x: isinstance(x, Integral | None)),
 }
 

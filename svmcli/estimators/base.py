@@ -32,6 +32,7 @@ class BaseSVM(BaseEstimator):
     """The parameters of every estimator. The fitted SVM is `svm_`.
 
     `cache_size` is the memory for caches in MB, and `n_jobs` the threads (None is every core).
+    `device` is "cpu", "gpu", or "auto" for a GPU if there is one and the work is large.
     `shrinking`, `verbose` and `random_state` are accepted for compatibility and change nothing.
     """
 
@@ -46,6 +47,7 @@ class BaseSVM(BaseEstimator):
     verbose: bool = False
     max_iter: int = -1
     n_jobs: int | None = None
+    device: str = "auto"
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """Fit the SVM, and return the estimator."""
@@ -135,7 +137,9 @@ class BaseSVM(BaseEstimator):
         if jobs is not None and jobs < 0:
             jobs = max(1, Control().threads + 1 + jobs)
         cache_bytes = int(self.cache_size * 2**20) + 1
-        return Control(jobs, cache_bytes, whole_memory=sys.maxsize, compiled=True)
+        return Control(
+            jobs, cache_bytes, whole_memory=sys.maxsize, compiled=True, device=self.device
+        )
 
     @property
     def _is_precomputed(self) -> bool:

@@ -6,6 +6,7 @@ from itertools import combinations, combinations_with_replacement, product
 
 import numpy as np
 
+from svmcli.solver.heuristics import rows_per_batch
 from svmcli.svm.heuristics import MAX_CLASSES_IN_GROUP
 from svmcli.svm.multiclass import pair_index
 
@@ -64,10 +65,12 @@ class BatchPlan:
 
     rows: in the order of the training set if there is one problem, and otherwise by class.
     classes: (problems, 2), or None if there are no classes.
+    max_problem_rows: the rows of the largest problem.
     """
 
     rows: Array
     classes: Array | None
+    max_problem_rows: int
 
     def build(self, y: Array | None, weights: Array, n_classes: int) -> PairBatch:
         """Return the batch, given the targets and weights of the whole training set."""
@@ -96,20 +99,24 @@ class BatchPlan:
 
 
 def plan_batches(
-    y: Array | None, weights: Array, n_classes: int, max_shared_rows: int
+    y: Array | None, weights: Array, n_classes: int, work_per_value: int | None
 ) -> list[BatchPlan]:
     """Return batches that cover every pair of classes once, on the rows that have any weight.
 
-    Neighbouring small classes form groups. The pairs between two groups are one batch of at most
-    `max_shared_rows` rows, and share one kernel matrix. A class without weight is in no pair.
+    Neighbouring small classes form groups, and the pairs between two groups are one batch, which
+    the solver takes in one call. How large a group may be depends on the work of a kernel value;
+    if that is None, each pair is a batch. A class without weight is in no pair.
     """
     rows = np.flatnonzero(weights)
     if y is None or not n_classes:
-        return [BatchPlan(rows, None)]
+        return [BatchPlan(rows, None, len(rows))]
     sizes = np.bincount(y[rows], minlength=n_classes)
     if n_classes == 2:
-        return [BatchPlan(rows, np.array([[0, 1]]))] if sizes.all() else []
+        return [BatchPlan(rows, np.array([[0, 1]]), len(rows))] if sizes.all() else []
     members = np.split(rows[np.argsort(y[rows], kind="stable")], np.cumsum(sizes[:-1]))
+    max_shared_rows = 0
+    if work_per_value is not None:
+        max_shared_rows = rows_per_batch(len(rows), int(sizes.max()), work_per_value)
     groups = _group_classes(sizes.tolist(), max_shared_rows)
     plans = []
     for left, right in combinations_with_replacement(groups, 2):
@@ -119,7 +126,8 @@ def plan_batches(
             rows = np.concatenate([members[code] for code in codes])
             if len(pairs) == 1:
                 rows.sort(kind="stable")
-            plans.append(BatchPlan(rows, np.array(pairs)))
+            classes = np.array(pairs)
+            plans.append(BatchPlan(rows, classes, int(sizes[classes].sum(axis=1).max())))
     return plans
 
 

@@ -13,6 +13,7 @@ from svmcli.control import Control
 from svmcli.errors import SvmError
 from svmcli.kernels import Kernel, Rows
 from svmcli.kernels.cpu import CpuOperator
+from svmcli.kernels.gpu import on_device
 from svmcli.svm.approximation import choose_rank
 from svmcli.svm.fitted import FittedSVM
 from svmcli.svm.formulations import formulation_of
@@ -107,7 +108,7 @@ def _seconds_per_fit(
     sizes = [n] if n <= _TRIAL_ROWS[1] or is_precomputed else list(_TRIAL_ROWS)
     per_value = 0.0
     if not (_has_features(params) or is_precomputed):
-        per_value = seconds_per_value(params.kernel, X[np.sort(order[: sizes[-1]])], control)
+        per_value = seconds_per_value(params.kernel, X[np.sort(order[: sizes[-1]])], control, n * n)
         if per_value * sizes[-1] ** 2 > 2 * _TRIAL_SECONDS:
             # Values this costly are cached, so that each is computed about once.
             return n * n * per_value
@@ -150,12 +151,14 @@ def _smo_values(svms: tuple[FittedSVM, ...], n: int) -> float:
     return float((_PASSES + _PASSES_PER_STEP * steps) * n_support * n)
 
 
-def seconds_per_value(kernel: Kernel, X: Rows, control: Control) -> float:
+def seconds_per_value(kernel: Kernel, X: Rows, control: Control, n_values: float = 0) -> float:
     """Return the time for one float32 kernel value between rows of X, on all the threads.
 
-    It is taken on ever larger blocks, until one lasts long enough to time.
+    It is taken on ever larger blocks, until one lasts long enough to time, and on the device that
+    a job of `n_values` values gets.
     """
-    operator = CpuOperator(kernel, kernel.measure.embed(X), replace(control, deadline=None))
+    on_cpu = CpuOperator(kernel, kernel.measure.embed(X), replace(control, deadline=None))
+    operator = on_device(on_cpu, control.device, n_values)
     size = 4
     while True:
         columns = operator.take(np.arange(min(size, len(operator))))

@@ -13,11 +13,12 @@ from svmcli.control import Control
 from svmcli.kernels import Rows
 from svmcli.kernels.cpu import CpuOperator
 from svmcli.kernels.expansion import Term, linear_sums, linear_weights, rows_for_numpy
+from svmcli.kernels.gpu import DeviceChoice, check_device
 from svmcli.kernels.operator import KernelOperator
 from svmcli.kernels.vectors import dense
 from svmcli.svm import heuristics
 from svmcli.svm.formulations import Formulation, formulation_of
-from svmcli.svm.multiclass import pair_count, pairs_of_class
+from svmcli.svm.multiclass import pair_count, pairs_of_class, wins_every_pair
 from svmcli.svm.params import SVMParams
 
 Array = np.ndarray
@@ -92,15 +93,17 @@ class FittedSVM:
         of_first = None if reduce is None else lambda values: reduce(values[0])[None]
         return decision_functions([self], X, control, of_first)[0]
 
-    def signs(self, X: Rows, control: Control, reduce: Reduce | None = None) -> Array:
-        """Return `decision_function` sooner, for a caller that needs only the values' signs.
+    def decision_for_voting(self, X: Rows, control: Control, reduce: Reduce | None = None) -> Array:
+        """Return `decision_function` sooner, for a caller that needs only the vote or the sign.
 
-        They are computed in float32, and again in float64 for the rows where that could matter.
+        The values are computed in float32, and again in float64 where the vote could change.
         """
         error = np.inf
         is_dense = isinstance(X, np.ndarray) and isinstance(self.vectors, np.ndarray)
         if is_dense and len(X) * self.vectors.size >= heuristics.MIN_TWO_PASS_WORK:
-            error = self._operator.expansion_error(self._terms)
+            operator = self._devices.operator(control.device, len(X) * len(self.support))
+            if operator is self._operator:  # a GPU computes in float64 anyway
+                error = operator.expansion_error(self._terms)
         if error == np.inf:
             return self.decision_function(X, control, reduce)
         n_pairs = len(self.intercept)
@@ -110,6 +113,8 @@ class FittedSVM:
             values = self._operator.expand(block, self._terms, n_pairs, share, np.float32)
             values += self.intercept
             close = np.flatnonzero(~(np.abs(values).min(axis=1) > error))
+            if self.n_classes > 2:
+                close = close[~wins_every_pair(values[close], self.n_classes, error)]
             values[close] = self.decision_function(block[close], share)
             return values if reduce is None else reduce(values)
 
@@ -155,6 +160,10 @@ class FittedSVM:
             return self.training_rows.operator
         kernel = self.params.kernel
         return CpuOperator(kernel, kernel.measure.recall(self.vectors), Control())
+
+    @cached_property
+    def _devices(self) -> DeviceChoice:
+        return DeviceChoice(self._operator)
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out of a pickle what prediction has cached, such as copies of the vectors."""
@@ -265,6 +274,7 @@ def decision_functions(
     return what it makes of each block (some svms, some rows, pairs) instead.
     """
     control = control or Control()
+    check_device(control.device)
     max_svms = max(1, heuristics.MAX_OUTPUTS_IN_PRODUCT // len(svms[0].intercept))
     paths = defaultdict(list)
     for position, svm in enumerate(svms):
@@ -328,7 +338,7 @@ def _kernel_sums(
         if heuristics.weights_are_cheaper(n_weights, X.shape[0] * len(first.support)):
             weights = first._linear_weights(terms, n_outputs)
             return lambda rows, _: linear_sums(X[rows], weights)
-    operator = first._operator
+    operator = first._devices.operator(control.device, X.shape[0] * len(first.support))
     embedded = kernel.measure.embed(like(first._matrix, X))
     compiled = control.compiled
     if compiled is None:

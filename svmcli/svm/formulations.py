@@ -97,8 +97,8 @@ class Formulation:
         raise NotImplementedError
 
     def matrix_bytes(self, n_rows: int) -> int:
-        """Return the memory for the matrices of one exact problem, unless they are SMO's."""
-        return 0
+        """Return the memory for the kernel matrix of one exact problem, if it is kept whole."""
+        return heuristics.lazy_block_bytes(n_rows)
 
     def tolerance(self, params: SVMParams) -> float:
         """Return the largest violation of the optimality conditions that the solver may leave."""

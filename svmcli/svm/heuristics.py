@@ -4,7 +4,7 @@ Work is counted in multiply-adds. None of these changes the optimum that a fit r
 those of the approximation.
 """
 
-from svmcli.solver.heuristics import MAX_REUSED_BLOCK_ROWS, MAX_WORKING_SET
+from svmcli.solver.heuristics import MAX_LAZY_ROWS, MAX_REUSED_BLOCK_ROWS, MAX_WORKING_SET
 
 # --- Class pairs ---
 
@@ -57,12 +57,17 @@ BYTES_PER_BLOCK_ENTRY = 7
 BYTES_PER_RANK_SQUARED = 128
 
 
+def lazy_block_bytes(n_rows: int) -> int:
+    """Return the memory of the float32 block whose rows SMO computes as it needs them."""
+    return 5 * min(n_rows, MAX_LAZY_ROWS) ** 2
+
+
 def task_bytes(
     n_rows: int, width: int, n_candidates: int, rank: int | None = None, matrix_bytes: int = 0
 ) -> int:
     """Return the working memory of one binary problem. `width` is 0 unless the rows are dense.
 
-    `matrix_bytes` is for the matrices of a formulation that does not use SMO's blocks.
+    `matrix_bytes` is what the formulation needs for a whole kernel matrix.
     """
     is_whole = n_candidates > 2 and n_rows <= MAX_REUSED_BLOCK_ROWS
     block_rows = n_rows if is_whole else min(n_rows, MAX_WORKING_SET)
@@ -108,6 +113,8 @@ MAX_SPAN_WORK = 2e9
 
 # Landmarks, at most: a Newton step takes rank^3 work.
 MAX_RANK = 5000
+# About how often a fit computes the kernel values between the rows and the landmarks.
+NYSTROM_PASSES = 30
 # Rows for each landmark on which the pilot model is trained.
 PILOT_ROWS_PER_LANDMARK = 50
 # Rows for each landmark among which the landmarks are chosen.

@@ -93,6 +93,15 @@ def class_margins(decision: Array, n_classes: int) -> Array:
     return np.moveaxis(np.log(totals) / -SOFT_MIN_SHARPNESS, 0, -1)
 
 
+def wins_every_pair(decision: Array, n_classes: int, margin: float) -> Array:
+    """Return whether some class (..., rows) wins each of its pairs by more than the margin."""
+    unbeaten = np.ones((n_classes, *decision.shape[:-1]), bool)
+    for code, values in _against_later_classes(decision, n_classes):
+        unbeaten[code] &= (values > margin).all(axis=0)
+        unbeaten[code + 1 :] &= values < -margin
+    return np.asarray(unbeaten.any(axis=0))
+
+
 def vote(decision: Array, n_classes: int) -> Array:
     """Return the class codes (..., rows) with most votes. The decision values break ties."""
     if n_classes == 2:

@@ -22,9 +22,9 @@ from svmcli.errors import SvmError
 from svmcli.host import available_memory
 from svmcli.kernels import Kernel, Rows
 from svmcli.kernels.cpu import CpuOperator
+from svmcli.kernels.gpu import on_device
 from svmcli.kernels.operator import KernelOperator
 from svmcli.solver.features import Landmarks
-from svmcli.solver.heuristics import MAX_WHOLE_BLOCK_ROWS
 from svmcli.solver.precompile import compile_the_rest
 from svmcli.svm import approximation, heuristics
 from svmcli.svm.batches import BatchPlan, PairBatch, missing_class_intercepts, plan_batches
@@ -182,11 +182,13 @@ def _fit_family(
     first = params[paths[0][0]]
     data = data.without_classes(first.class_weight)
     # Tasks bring their own limits, and this operator may be sent to another machine.
-    operator = CpuOperator(first.kernel, first.kernel.measure.embed(X), Control())
+    on_cpu = CpuOperator(first.kernel, first.kernel.measure.embed(X), Control())
+    operator = on_device(on_cpu, control.device, len(kernels) * _n_values(first, X.shape[0]))
     rank = None
     if first.rank is not None:
         rank = approximation.choose_rank(first, int(np.count_nonzero(data.weights)), control)
-    plans = plan_batches(data.y, data.weights, data.n_classes, 0 if rank else MAX_WHOLE_BLOCK_ROWS)
+    work_per_value = None if rank else operator.work_per_value
+    plans = plan_batches(data.y, data.weights, data.n_classes, work_per_value)
     by_kernel = [[[params[at] for at in path] for path in own] for own in kernels]
     candidates = [params[at] for path in paths for at in path]
     limits = _within_memory(control, operator, plans, rank, candidates)
@@ -210,6 +212,15 @@ def _fit_family(
     return results
 
 
+def _n_values(params: SVMParams, n_rows: int) -> int:
+    """Return roughly how many kernel values a fit computes, which decides on its device."""
+    if params.kernel.name == "linear":
+        return 0
+    if params.rank is None:
+        return n_rows**2
+    return heuristics.NYSTROM_PASSES * n_rows * (params.rank or heuristics.default_rank(n_rows))
+
+
 def _within_memory(
     control: Control,
     operator: KernelOperator,
@@ -220,7 +231,8 @@ def _within_memory(
     """Return limits that run no more batches at once than the memory holds, if it holds one."""
     n_rows = max((len(plan.rows) for plan in plans), default=0)
     width = operator.data.shape[1] if operator.is_dense else 0
-    matrix_bytes = max(formulation_of(each).matrix_bytes(n_rows) for each in params)
+    problem_rows = max((plan.max_problem_rows for plan in plans), default=0)
+    matrix_bytes = max(formulation_of(each).matrix_bytes(problem_rows) for each in params)
     need = heuristics.task_bytes(n_rows, width, len(params), rank, matrix_bytes)
     # Without --memory, a task may exceed the default budget if the machine has the room.
     is_too_large = need > heuristics.MIN_BUDGET and need > control.whole_budget

@@ -1,4 +1,4 @@
-"""Turn the settings for threads, memory, time and a cluster into a `Control`."""
+"""Turn the settings for threads, memory, time, the device and a cluster into a `Control`."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from svmcli.control import Control
+from svmcli.kernels.gpu import check_device
 from svmcli.workflow.settings.declared import Settings
 
 ProgressCallback = Callable[[str, float], None]
@@ -14,7 +15,8 @@ ProgressCallback = Callable[[str, float], None]
 def control_for(settings: Settings, progress: ProgressCallback | None = None) -> Control:
     """Return the limits that the settings give. The time limit starts now."""
     deadline = settings.time_limit and time.monotonic() + settings.time_limit
-    return Control(settings.jobs, settings.memory, deadline, progress)
+    check_device(settings.device)
+    return Control(settings.jobs, settings.memory, deadline, progress, device=settings.device)
 
 
 @contextmanager

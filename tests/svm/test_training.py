@@ -136,7 +136,7 @@ def test_the_estimate_grows_with_the_cost(monkeypatch):
 
 @pytest.mark.parametrize("shift", [0, 1e4])
 @pytest.mark.parametrize("classes", [2, 3])
-def test_quick_signs_are_those_of_the_decision_even_on_the_boundary(classes, shift):
+def test_the_quick_vote_is_the_exact_one_even_on_the_boundary(classes, shift):
     X, y = rings(3000, classes)
     X = np.pad(X, ((0, 0), (0, 30))) + shift
     fitted = fit_svm(X, y, None, SVMParams("classification", RBF, 1000.0))
@@ -148,10 +148,10 @@ def test_quick_signs_are_those_of_the_decision_even_on_the_boundary(classes, shi
         inside = np.where(first, middle, inside)
         outside = np.where(first, outside, middle)
     rows = np.concatenate([inside, outside, *[X] * 8])
-    quick = fitted.signs(rows, Control())
+    quick = fitted.decision_for_voting(rows, Control())
     exact = fitted.decision_function(rows)
     assert (quick != exact).any()
-    np.testing.assert_array_equal(np.sign(quick), np.sign(exact))
+    np.testing.assert_array_equal(vote(quick, classes), vote(exact, classes))
 
 
 @pytest.mark.parametrize(("cost", "single"), [(1.0, True), (1e5, False)])

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from typing import Any, NamedTuple
 
+from svmcli.control import DEVICES
 from svmcli.errors import SvmError, suggestion
 from svmcli.values import (
     FLAG,
@@ -249,6 +250,12 @@ class Settings:
     memory: int | None = _resources(
         kinds.SIZE, "Working memory, such as 2GB. Default: a quarter of the free.", stored=False
     )
+    device: str = _resources(
+        choice(*DEVICES),
+        "Where to compute kernel values; auto takes a GPU for large work.",
+        "auto",
+        stored=False,
+    )
     cluster: str | None = _resources(TEXT, "Address of a Dask scheduler.", stored=False)
     tol: float = _resources(share(), "Stopping tolerance of the solver.", 1e-3)
     time_limit: float | None = _resources(
@@ -371,7 +378,7 @@ def option_name(name: str) -> str:
 TUNE_SETTINGS = list(SETTINGS)
 FIT_SETTINGS = [name for name in SETTINGS if name not in settings_in("Search")]
 # The settings of every command that runs a fitted model on data.
-USE_SETTINGS = [*settings_in("Reading"), "jobs", "memory", "format", "quiet"]
+USE_SETTINGS = [*settings_in("Reading"), "jobs", "memory", "device", "format", "quiet"]
 # The settings in which the candidates of a search, or the members of a model, can differ.
 CANDIDATE_SETTINGS = settings_in("Kernel", "Loss", "Recipe")
 CANDIDATE_FIELDS = [*CANDIDATE_SETTINGS, "classic_recipe"]
