@@ -1,4 +1,4 @@
-# Percent body fat: three kernels compared. Give it the table: see docs/examples-classic.md.
+# Percent body fat: three kernels compared. Give it the table: see docs/examples.md.
 target: BodyFat
 cv: 5
 holdout: 0.2

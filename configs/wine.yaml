@@ -1,4 +1,4 @@
-# High or low quality: three kernels compared. Give it the table: see docs/examples-classic.md.
+# High or low quality: three kernels compared. Give it the table: see docs/examples.md.
 target: Quality
 cv: 5
 holdout: 0.2

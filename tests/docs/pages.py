@@ -8,8 +8,9 @@ from pathlib import Path
 from tests.conftest import ROOT
 
 PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in (ROOT / "docs").glob("*.md"))]
-# Its commands read tables that we do not ship, from the current folder.
-NEEDS_DATA = "docs/examples-classic.md"
+# Reference data that we do not ship. A block that reads one of these tables needs it.
+COURSE_DATA = ROOT.parent / "shared/data/course"
+_COURSE_TABLE = re.compile(r" (college|home_sales|bodyfat|wine|solubility_\w+)\.csv")
 ELISION = "..."
 TOLERANCE = {"rel_tol": 0.02, "abs_tol": 0.005}
 
@@ -29,6 +30,10 @@ class Block:
     shown: str | None
     span: tuple[int, int]
 
+    @property
+    def needs_course_data(self) -> bool:
+        return _COURSE_TABLE.search(self.code) is not None
+
 
 def text_of(page: str) -> str:
     return (ROOT / page).read_text(encoding="utf-8")
@@ -43,7 +48,7 @@ def blocks(page: str) -> list[Block]:
 
 
 def links(page: str) -> list[tuple[Path, str]]:
-    """The file and the anchor of each link that stays within the project."""
+    """Return the file and the anchor of each link that stays within the project."""
     pairs = (link.partition("#")[::2] for link in _LINK.findall(_BLOCK.sub("", text_of(page))))
     return [((ROOT / page).parent / (name or Path(page).name), anchor) for name, anchor in pairs]
 
@@ -54,7 +59,7 @@ def anchors(path: Path) -> set[str]:
 
 
 def cut_like(shown: str, printed: str) -> str:
-    """All that was printed, or as many lines as are shown if those end in an elision."""
+    """Return all that was printed, or as many lines as are shown if those end in an elision."""
     lines = shown.splitlines()
     if lines[-1:] != [ELISION]:
         return printed
@@ -62,8 +67,9 @@ def cut_like(shown: str, printed: str) -> str:
 
 
 def agree(shown: str, printed: str) -> bool:
-    """The same words, and numbers within the tolerance. Alignment does not count."""
-    ours, theirs = (_NUMBER.split(text) for text in (shown, cut_like(shown, printed)))
+    """Return whether the words are the same and the numbers close, whatever their alignment."""
+    ours = _NUMBER.split(shown)
+    theirs = _NUMBER.split(cut_like(shown, printed))
     words = [[re.sub(r"[\s─]+", "", word) for word in parts[::2]] for parts in (ours, theirs)]
     return words[0] == words[1] and all(
         math.isclose(float(a), float(b), **TOLERANCE)

@@ -1,4 +1,4 @@
-"""Does what a reader does: types the manual's commands in a copy of the examples."""
+"""Run the manual's commands as a reader would, in a copy of the examples."""
 
 import io
 import os
@@ -15,23 +15,12 @@ from unittest.mock import patch
 
 from svmcli.cli.main import run
 from tests.conftest import ROOT
-from tests.docs.pages import NEEDS_DATA, Block, blocks
+from tests.docs.pages import COURSE_DATA, Block, blocks
 
 # Set-up, benchmarks, servers and what needs a server. The packaging tests cover installing.
 NOT_RUN = re.compile(r"(make|pip|git|dask|source) |.*(-m benchmarks|--cluster )")
 # A block with variables, loops or a here-document cannot be run a line at a time.
 _SCRIPT = re.compile(r"\$[A-Za-z({]|<<|^(for|if|while|cd|export) ", re.M)
-# The imports that a page leaves out of an excerpt.
-_IMPLIED = {
-    "docs/recipes.md": """
-from dataclasses import dataclass
-from typing import ClassVar
-import numpy as np
-from svmcli.steps.columns import NUMBER
-from svmcli.steps.setting import Setting
-from svmcli.steps.step import Step
-"""
-}
 
 
 class _Terminal(io.TextIOWrapper):
@@ -67,7 +56,7 @@ def _svm(arguments: list[str], given: str, piped: bool) -> str:
 
 
 def type_line(line: str) -> str:
-    """What a terminal shows of a line's output. In a plain pipeline, `svm` runs in this process."""
+    """Return what a terminal shows for a line. In a plain pipeline, `svm` runs in this process."""
     if re.search(r"[&;<>()*]|\|\|", re.sub(r"'[^']*'|\"[^\"]*\"", "", line)):
         return _bash(line)
     printed = ""
@@ -93,14 +82,17 @@ def _python_block(code: str, names: dict) -> str:
     return out.getvalue()
 
 
-def follow(page: str, folder: Path, shared: Path | None = None) -> list[tuple[Block, str]]:
-    """Run a page from top to bottom in an empty folder. Gives each block with what it printed."""
-    if page == NEEDS_DATA:
-        shutil.copytree(shared / "data/course", folder, dirs_exist_ok=True)
+def follow(page: str, folder: Path) -> list[tuple[Block, str]]:
+    """Run a page from top to bottom in an empty folder, and return each block with its output.
+
+    Blocks that need the course data are left out if it is not here.
+    """
+    runnable = [b for b in blocks(page) if COURSE_DATA.is_dir() or not b.needs_course_data]
+    if any(block.needs_course_data for block in runnable):
+        shutil.copytree(COURSE_DATA, folder, dirs_exist_ok=True)
     names = {"__name__": __name__}
     with workplace(folder):
-        exec(_IMPLIED.get(page, ""), names)
         return [
             (b, _shell_block(b.code) if b.language == "sh" else _python_block(b.code, names))
-            for b in blocks(page)
+            for b in runnable
         ]

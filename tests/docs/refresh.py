@@ -7,15 +7,13 @@ from tempfile import TemporaryDirectory
 
 from tests.conftest import ROOT
 from tests.docs import reference
-from tests.docs.pages import NEEDS_DATA, PAGES, cut_like, links, text_of
+from tests.docs.pages import PAGES, cut_like, links, text_of
 from tests.docs.reader import follow
-
-SHARED = ROOT.parent / "shared"
 
 
 def refresh(page: str, folder: Path) -> None:
     text = text_of(page)
-    for block, printed in reversed(follow(page, folder, SHARED)):
+    for block, printed in reversed(follow(page, folder)):
         if block.shown is not None:
             start, end = block.span
             text = text[:start] + cut_like(block.shown, printed) + text[end:]
@@ -28,9 +26,6 @@ def refresh(page: str, folder: Path) -> None:
 def main(pages: list[str]) -> None:
     (ROOT / reference.PAGE).write_text(reference.reference(), encoding="utf-8")
     for page in pages:
-        if page == NEEDS_DATA and not SHARED.is_dir():
-            print(f"{page} is left as it is: its data is not here")
-            continue
         with TemporaryDirectory() as folder:
             refresh(page, Path(folder))
 

@@ -28,12 +28,55 @@ def test_penguin_sex_is_kernlabs_model():
     assert scores["estimate"].item() == pytest.approx(0.892857, abs=1e-6)
 
 
+def best_of_each_kernel(model, metric):
+    """Return each kernel's best score. The table is sorted best first."""
+    return model.tuning().groupby("kernel", observed=True)[metric].first().to_dict()
+
+
+def test_only_curved_kernels_separate_the_rings():
+    best = best_of_each_kernel(svmcli.tune(config=CONFIGS / "rings.yaml"), "accuracy")
+    expected = {"poly": 0.985, "rbf": 0.985, "laplace": 0.98, "linear": 0.58, "sigmoid": 0.57}
+    assert best == pytest.approx(expected, abs=0.011)
+
+
+def test_two_rows_hold_the_hard_margin():
+    model = svmcli.fit(config=CONFIGS / "margin.yaml")
+    assert svmcli.explain.support_vectors(model)["row"].sort_values().tolist() == [12, 42]
+    weights = svmcli.explain.weights(model)["weight"].tolist()
+    assert weights == pytest.approx([-3.830205, -6.061492, 4.305398, 0.2789312], rel=1e-3)
+
+
+@pytest.mark.parametrize(("name", "rmse"), [("sine", 0.2084255), ("penguin_mass", 254.1756)])
+def test_a_search_has_the_printed_holdout_error(name, rmse):
+    model = svmcli.tune(config=CONFIGS / f"{name}.yaml")
+    assert model.summary()["holdout_rmse"] == pytest.approx(rmse, rel=2e-3)
+
+
+def test_home_quality_has_the_printed_accuracy(shared):
+    model = svmcli.fit(shared / "data/course/home_sales.csv", CONFIGS / "home_quality.yaml")
+    assert model.summary()["n_support"] == pytest.approx(192, abs=2)
+    assert model.summary()["holdout_accuracy"] == pytest.approx(0.823077, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "metric", "expected"),
+    [
+        ("bodyfat", "rmse", {"linear": 4.0852, "rbf": 4.2051, "poly": 4.4782}),
+        ("wine", "accuracy", {"rbf": 0.8593, "poly": 0.8569, "linear": 0.8144}),
+    ],
+)
+def test_three_kernels_have_the_printed_scores(shared, name, metric, expected):
+    model = svmcli.tune(shared / f"data/course/{name}.csv", CONFIGS / f"{name}.yaml")
+    assert best_of_each_kernel(model, metric) == pytest.approx(expected, rel=2e-3)
+
+
 def test_college_ranks_the_kernels_as_e1071_does(shared):
     table = svmcli.tune(shared / "data/course/college.csv", CONFIGS / "college.yaml").tuning()
     theirs = pd.read_csv(shared / "reference/resampling/college_results.csv")
     theirs["kernel"] = theirs["kernel"].replace({"polynomial": "poly", "radial": "rbf"})
     assert len(table) == 120
     best = table.groupby("kernel", observed=True)["error"].min().to_dict()
+    assert best["linear"] == pytest.approx(0.0554, abs=0.0015)
     assert best == pytest.approx(theirs.groupby("kernel")["mean"].min().to_dict(), abs=0.015)
 
 

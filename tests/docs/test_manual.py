@@ -7,16 +7,17 @@ import pytest
 from svmcli.cli.main import COMMANDS, build
 from tests.conftest import ROOT
 from tests.docs import reference
-from tests.docs.pages import NEEDS_DATA, PAGES, agree, anchors, blocks, cut_like, links, text_of
+from tests.docs.pages import PAGES, agree, anchors, blocks, cut_like, links, text_of
 from tests.docs.reader import follow, type_line, workplace
 
 CURE = "if the change is meant, run `make docs` and read the prose beside it"
+# The manual stays short enough to be read whole. The generated reference is only looked up.
+MAX_MANUAL_WORDS = 16_000
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)])
-def test_a_page_runs_and_prints_what_it_shows(page, tmp_path, request):
-    shared = request.getfixturevalue("shared") if page == NEEDS_DATA else None
-    for block, printed in follow(page, tmp_path, shared):
+def test_a_page_runs_and_prints_what_it_shows(page, tmp_path):
+    for block, printed in follow(page, tmp_path):
         if block.shown is not None:
             now = cut_like(block.shown, printed)
             assert agree(block.shown, printed), f"{block.code}\n{block.shown}\nis now\n{now}{CURE}"
@@ -41,6 +42,12 @@ def test_the_demo_is_what_the_readme_shows():
 
 def test_the_reference_is_in_step_with_the_code():
     assert text_of(reference.PAGE) == reference.reference(), CURE
+
+
+def test_the_manual_is_short():
+    manual = [page for page in PAGES if page.startswith("docs/") and page != reference.PAGE]
+    words = {page: len(text_of(page).split()) for page in manual}
+    assert sum(words.values()) < MAX_MANUAL_WORDS, words
 
 
 @pytest.mark.parametrize("page", [*PAGES, "CHANGELOG.md", "data/README.md"])
