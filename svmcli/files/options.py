@@ -15,6 +15,7 @@ unit, decimal, multiplied: a number's unit, its decimal mark, and whether k or M
 order, clock: a date's order (`dmy` or `mdy`), and whether it is only a time of day.
 spellings: the levels that are recognised in another letter case, or as another form of a number.
 slips: the rare spellings seen in training, each with the level that it means.
+bytes_literals: whether bytes are read as `b'north'`, which is how release 0.2.0 learned them.
 """
 
 ALWAYS_COLUMNS = 10_000

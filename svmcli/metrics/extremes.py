@@ -54,7 +54,7 @@ def _disagreement(first: Predictions, second: Predictions, needs: str) -> float:
     Similar models fail on the same rows, so a missed row moves their difference only this much.
     """
     if first.task == "regression":
-        losses = np.square([rows.predicted - rows.truth for rows in (first, second)])
+        losses = np.square([rows.scaled_errors() for rows in (first, second)])
         return float(np.ptp(losses, axis=0).max() / (losses.max() or 1))
     if needs == "predicted":
         return 1.0

@@ -14,7 +14,7 @@ import numpy as np
 
 from svmcli.metrics.catalog import Metric
 from svmcli.metrics.extremes import paired_shifts, shifts
-from svmcli.metrics.predictions import Predictions, ratio
+from svmcli.metrics.predictions import Predictions, ratio, safe_unit
 
 # The chance that the true value lies beyond each limit.
 TAIL = 0.025
@@ -143,8 +143,9 @@ def _deviations(sample: _Sample, metrics: Sequence[Metric], count: int, seed: in
     if count == REPLICATES:
         return deviations
     normal = [NormalDist().inv_cdf((place + 0.5) / REPLICATES) for place in range(REPLICATES)]
-    spread = deviations.std(axis=1, ddof=1, keepdims=True) * _student_factor(count - 1)
-    return spread * random.permutation(normal)
+    unit = safe_unit(deviations)
+    spread = (deviations / unit).std(axis=1, ddof=1, keepdims=True) * unit
+    return spread * _student_factor(count - 1) * random.permutation(normal)
 
 
 def _student_factor(freedom: float) -> float:
@@ -166,7 +167,7 @@ def _few_groups_factor(rows: Predictions, weights: np.ndarray) -> float:
 def _design_effect(rows: Predictions) -> float:
     """Return how many rows of a group act as one, judged by their errors and by their truth."""
     if rows.task == "regression":
-        traits = [np.abs(rows.predicted - rows.truth), rows.truth]
+        traits = [np.abs(rows.scaled_errors()), rows.truth / rows.unit]
     else:
         commonest = np.bincount(rows.truth.astype(np.intp)).argmax()
         traits = [rows.predicted != rows.truth, rows.truth == commonest]

@@ -7,6 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+# The squares and fourth powers of numbers within this factor of 1 neither vanish nor overflow.
+_MAX_PLAIN_SIZE = 1e50
+
 
 class Counts(NamedTuple):
     """The weight of the rows in each cell of each class's table against the rest: (..., k)."""
@@ -84,6 +87,16 @@ class Predictions:
     def n_groups(self) -> int:
         return int(self.group_codes.max(initial=-1)) + 1
 
+    @cached_property
+    def unit(self) -> float:
+        """The size by which a regression's errors are divided before they are squared."""
+        return float(safe_unit(self.truth if self.truth.any() else self.predicted.ravel())[0])
+
+    def scaled_errors(self) -> np.ndarray:
+        """Return a regression's (..., n) errors, divided by `unit`."""
+        errors = self.predicted - self.truth
+        return errors if self.unit == 1 else errors / self.unit
+
     def take(self, rows: np.ndarray) -> "Predictions":
         """Return the rows given by an array of indices or by a mask."""
         return replace(
@@ -125,6 +138,13 @@ def class_sums(codes: np.ndarray, weights: np.ndarray, k: int) -> np.ndarray:
     batch = weights.shape[:-1]
     cells = codes.astype(np.intp, copy=False) + k * np.arange(prod(batch)).reshape(*batch, 1)
     return np.bincount(cells.ravel(), weights.ravel(), k * prod(batch)).reshape(*batch, k)
+
+
+def safe_unit(values: np.ndarray) -> np.ndarray:
+    """Return (..., 1) divisors that make (..., n) values safe to square: 1 for ordinary sizes."""
+    size = np.fmax.reduce(np.abs(values), axis=-1, keepdims=True, initial=0)
+    is_ordinary = (1 / _MAX_PLAIN_SIZE < size) & (size < _MAX_PLAIN_SIZE)
+    return np.where(is_ordinary | (size == 0) | np.isinf(size), 1.0, size)
 
 
 def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:

@@ -6,15 +6,18 @@ from svmcli.metrics.predictions import Predictions, ratio
 
 
 def mse(rows: Predictions) -> np.ndarray:
-    return rows.mean(np.square(rows.predicted - rows.truth))
+    """Return the mean squared error, or NaN if a float cannot hold it."""
+    scaled = _scaled_mse(rows)
+    value = scaled * rows.unit * rows.unit
+    return np.where((value == 0) & (scaled > 0), np.nan, value)
 
 
 def rmse(rows: Predictions) -> np.ndarray:
-    return np.sqrt(mse(rows))
+    return np.sqrt(_scaled_mse(rows)) * rows.unit
 
 
 def mae(rows: Predictions) -> np.ndarray:
-    return rows.mean(np.abs(rows.predicted - rows.truth))
+    return rows.mean(np.abs(rows.scaled_errors())) * rows.unit
 
 
 def mape(rows: Predictions) -> np.ndarray:
@@ -23,7 +26,7 @@ def mape(rows: Predictions) -> np.ndarray:
 
 
 def r2(rows: Predictions) -> np.ndarray:
-    return 1 - ratio(mse(rows), rows.mean(_centred(rows, rows.truth) ** 2))
+    return 1 - ratio(_scaled_mse(rows), rows.mean(_centred(rows, rows.truth) ** 2))
 
 
 def rsq(rows: Predictions) -> np.ndarray:
@@ -47,7 +50,11 @@ def coverage(rows: Predictions) -> np.ndarray:
     return rows.mean(rows.truth <= rows.predicted)
 
 
+def _scaled_mse(rows: Predictions) -> np.ndarray:
+    return rows.mean(np.square(rows.scaled_errors()))
+
+
 def _centred(rows: Predictions, values: np.ndarray) -> np.ndarray:
-    """Return the values less their mean. A first shift makes a constant exactly 0."""
-    shifted = values - values[..., :1]
+    """Return the values less their mean, divided by the rows' unit. A constant gives 0 exactly."""
+    shifted = (values - values[..., :1]) / rows.unit
     return shifted - rows.mean(shifted)[..., None]

@@ -24,11 +24,14 @@ _FOLDED_MARKERS = {text.lower() for text in NUMBER_MARKERS} | {"n.a.", "nat", "n
 FEW_LEVELS = 10
 """A column with at most this many recurring values loses nothing by being read as categories."""
 
-# Cells that do not fit a column's kind are slips up to this share of the column and this count,
-# or if they have at most this many different texts.
+# Cells that do not fit a column's kind are mistakes up to this share of the column and this count.
 _MAX_STRAY_SHARE = 0.05
-_MAX_STRAY_CELLS = 100
+_MAX_STRAY_CELLS = 20
+# More such cells still leave it a column of measurements if they have this few different texts...
 _MAX_STRAY_TEXTS = 4
+# ...unless it is a set of codes, such as chromosomes: this few values, with this many cells each.
+_MAX_CODES = 30
+_MIN_CELLS_PER_CODE = 10
 
 # An unknown word is a unit only if it ends this share of the cells that end in a word.
 _MIN_UNIT_SHARE = 0.95
@@ -134,13 +137,20 @@ class DistinctValues:
         return "text" if dates + others < _MAX_STRAY_SHARE * len(sample) else None
 
     def _kind_despite_strays(self, kind: str, fits: np.ndarray) -> tuple[str, list[str]]:
-        """Return `kind` if the other cells are few enough to be slips, and else text."""
+        """Return `kind` if the other cells are few enough to be mistakes, and else text."""
         strays = self._strays(fits)
         cells = self.counts[~fits & ~self.missing].sum()
-        max_cells = _MAX_STRAY_SHARE * self.counts[~self.missing].sum()
-        varied = len(strays) > _MAX_STRAY_TEXTS and cells > min(max_cells, _MAX_STRAY_CELLS)
-        are_levels = self._has_few_levels() and cells >= max(max_cells, 2 * len(strays))
-        return ("text", strays) if strays and (varied or are_levels) else (kind, [])
+        counts = self.counts[~self.missing]
+        max_cells = _MAX_STRAY_SHARE * counts.sum()
+        few_cells = min(max_cells, _MAX_STRAY_CELLS)
+        if len(strays) > _MAX_STRAY_TEXTS and cells > few_cells:
+            return "text", strays
+        if not strays or cells < 2 * len(strays):
+            return kind, []
+        if self._has_few_levels() and cells >= few_cells:
+            return "text", strays
+        are_codes = len(counts) <= min(_MAX_CODES, counts.sum() / _MIN_CELLS_PER_CODE)
+        return ("text", strays) if are_codes and cells >= max_cells else (kind, [])
 
     def _strays(self, fits: np.ndarray) -> list[str]:
         return self.cells.categories[~fits & ~self.missing].tolist()

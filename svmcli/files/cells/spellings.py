@@ -12,10 +12,12 @@ from svmcli.files.options import Format
 MAX_LEVELS = 1000
 """A model keeps no list of spellings for a column with more levels, which holds names or prose."""
 
-MIN_USUAL_SHARE = 0.8
-"""The share of a word's cells that one spelling needs before the others count as slips."""
+MIN_USUAL_RATIO = 3
+"""A spelling absorbs another if it is at least this many times as common."""
 
 _TRUTH_OR_WHOLE = re.compile(r"(true|false)|0*(\d{1,30})(?:\.0+)?", re.IGNORECASE)
+# In AA, Aa and aa, or in AaBb, the letter case is the whole meaning.
+_GENOTYPE = re.compile(r"(?:([a-z])\1)+")
 
 
 def find_slips(counts: Mapping[str, int]) -> dict[str, str]:
@@ -26,10 +28,11 @@ def find_slips(counts: Mapping[str, int]) -> dict[str, str]:
     for level in counts:
         groups.setdefault(_word(level), []).append(level)
     slips: dict[str, str] = {}
-    for group in groups.values():
-        usual = max(group, key=counts.__getitem__)
-        if counts[usual] >= MIN_USUAL_SHARE * sum(counts[level] for level in group):
-            slips |= {level: usual for level in group if level != usual}
+    for word, group in groups.items():
+        if not _GENOTYPE.fullmatch(word):
+            usual = max(group, key=counts.__getitem__)
+            rare = [level for level in group if MIN_USUAL_RATIO * counts[level] <= counts[usual]]
+            slips |= dict.fromkeys(rare, usual)
     return slips
 
 

@@ -247,7 +247,8 @@ def _has_row_names(data: bytes, sep: str, top: CsvRow, body: Sequence[CsvRow]) -
         return True
     # Between commas, whole numbers in no order may be the first halves of numbers such as 12,5.
     in_order = keys == sorted(keys, key=lambda key: (len(key), key))
-    return all(map(str.isdigit, keys)) and (in_order or sep != ",")
+    has_points = _decimal_mark(body, SPACE) == "."
+    return all(map(str.isdigit, keys)) and (in_order or has_points or sep != ",")
 
 
 def _probes(body: Sequence[CsvRow], at: int) -> list[str]:

@@ -1,7 +1,6 @@
 """Reading Parquet files, whole or a batch of rows at a time."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
 import pandas as pd
@@ -60,20 +59,7 @@ def _to_frame(table: Any, arrow: Any) -> pd.DataFrame:
     table.validate(full=True)  # reading does not check that text is UTF-8
     # As floats, long identifiers in a column with gaps would be rounded.
     nullable = {arrow.int64(): pd.Int64Dtype(), arrow.uint64(): pd.UInt64Dtype()}
-    frame = table.to_pandas(types_mapper=nullable.get, maps_as_pydicts="lossy")
-    for position, dtype in enumerate(frame.dtypes):
-        if dtype.name in ("object", "category"):
-            column = frame.iloc[:, position]
-            if any(isinstance(cell, bytes) for cell in column.dropna()[:1]):
-                frame.isetitem(position, column.map(_decoded, na_action="ignore"))
-    return frame
-
-
-def _decoded(cell: bytes) -> str:
-    """Return text that Impala or Hive left unannotated, or else the bytes in hexadecimal."""
-    with suppress(UnicodeDecodeError):
-        return cell.decode()
-    return cell.hex()
+    return table.to_pandas(types_mapper=nullable.get, maps_as_pydicts="lossy")
 
 
 def _with_named_index(frame: pd.DataFrame, file: Any, first_row: int) -> pd.DataFrame:
