@@ -17,6 +17,11 @@ MAX_REPEATS = 1000
 LEFT_OUT_STRETCHES = 20
 # A unit with more than this share of its stratum's rows in one fold would unbalance it.
 LARGE_UNIT_SHARE = 0.5
+# In a series, a fold does not train on the rows just before and after its test stretch. This gap is
+# at most a stretch long, and at most this share of the series.
+MAX_GAP_SHARE = 0.05
+# The other folds are at least this many times as long as the gaps on one side.
+MIN_TRAINING_PER_GAP = 8
 
 _FOLD_STREAM = 0
 
@@ -30,6 +35,27 @@ class Split(NamedTuple):
     fold: int
 
 
+class Gap(NamedTuple):
+    """The rows of a series that lie too near a test stretch to train on.
+
+    places, classes: (rows,) each row's position in the series from 0, and its class code.
+    length: the number of rows on either side of a test row.
+    """
+
+    places: np.ndarray
+    classes: np.ndarray
+    length: int
+
+    def around(self, test: np.ndarray) -> np.ndarray:
+        """Return a mask of the rows in the gap, sparing a class that would lose most of its rows."""
+        tested = np.sort(self.places[test])
+        first = tested.searchsorted(self.places - self.length, "left")
+        last = tested.searchsorted(self.places + self.length, "right")
+        near = (first < last) & ~test
+        is_spared = 2 * np.bincount(self.classes, near) > np.bincount(self.classes, ~test)
+        return near & ~is_spared[self.classes]
+
+
 @dataclass(frozen=True, eq=False)
 class Folds:
     """A sequence of splits, each made when it is asked for.
@@ -37,12 +63,14 @@ class Folds:
     assignment: (repeats, rows), the fold that tests each row, or NEVER_TESTED.
     count: folds in one repeat.
     forward: whether a fold trains only on the folds before it.
+    gap: in a series, the rows beside a fold's test rows that it leaves out.
     """
 
     assignment: np.ndarray
     count: int
     notes: list[str]
     forward: bool = False
+    gap: Gap | None = None
 
     def __len__(self) -> int:
         return len(self.assignment) * self.count
@@ -50,8 +78,11 @@ class Folds:
     def __getitem__(self, index: int) -> Split:
         repeat, fold = divmod(range(len(self))[index], self.count)
         folds = self.assignment[repeat]
-        train = folds < fold if self.forward else folds != fold
-        return Split(np.flatnonzero(train), np.flatnonzero(folds == fold), repeat, fold)
+        test = folds == fold
+        train = folds < fold if self.forward else ~test
+        if self.gap is not None:
+            train &= ~self.gap.around(test)
+        return Split(np.flatnonzero(train), np.flatnonzero(test), repeat, fold)
 
     def __iter__(self) -> Iterator[Split]:
         return (self[index] for index in range(len(self)))
@@ -145,7 +176,18 @@ def _stratified(
         shuffled = units.shuffled(seed, _FOLD_STREAM, repeat)
         assignment[repeat] = _deal(units, shuffled[testable[shuffled]], count)[units.of_row]
     notes = units.notes + _rare_class_notes(design, assignment, count if wanted else 0)
-    return Folds(assignment, count, notes)
+    return Folds(assignment, count, notes, gap=_gap(design, len(units), count))
+
+
+def _gap(design: Design, n_stretches: int, n_folds: int) -> Gap | None:
+    if design.sequence is None:
+        return None
+    # With few folds, or several stretches in each, longer gaps would take most training rows.
+    share = min(
+        MAX_GAP_SHARE, (n_folds - 1) / (MIN_TRAINING_PER_GAP * n_stretches), 1 / n_stretches
+    )
+    classes = np.zeros(design.rows, np.intp) if design.classes is None else design.classes
+    return Gap(ranks(design.sequence), classes, int(share * design.rows))
 
 
 def _holds_no_whole_class(units: Units) -> np.ndarray:

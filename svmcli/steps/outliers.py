@@ -5,6 +5,7 @@ that fail a quick test on a sample, so ordinary columns cost little more than th
 """
 
 import math
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +40,10 @@ _LONG_TAIL_RANGE = 16
 _MAX_TARGET_SD_RATIO = 4
 # Up to this share of a target's rows are too few to learn from. More may be a real group.
 _FEW_TARGETS_SHARE = 0.01
+# A target this many times the others' range away from them is no measurement of the same thing.
+_MARKER_RANGE_RATIO = 1000
+# Nines (999, -99.9, 9998, -999.25), another repeated digit (7777), or a power of ten from 10,000.
+_MARKER_DIGITS = re.compile(r"9[5-9]|99+[5-8]?(?:\.\d+)?|(\d)\1{2,}|10{4,}")
 
 # The quick test reads about this many rows. Its limit is half the true one, for sampling error.
 _SAMPLE_ROWS = 32
@@ -191,18 +196,48 @@ def _sorted_sample(block: np.ndarray, n_rows: int, low: np.ndarray, high: np.nda
     return np.sort(block, axis=1)
 
 
+def is_written_as_marker(value: float) -> bool:
+    """Return whether a number is one that people choose to mean missing, such as -9999 or 1e7."""
+    digits = np.format_float_positional(abs(value), trim="-")
+    return _MARKER_DIGITS.fullmatch(digits) is not None
+
+
+def target_markers(y: np.ndarray) -> list[float]:
+    """Return the wild values of a regression's target that stand for a missing one."""
+    return _markers_among(y, _far_from_the_rest(y))
+
+
+def _far_from_the_rest(y: np.ndarray) -> np.ndarray:
+    low, high = wild_limits(y[None])[:, 0]
+    return ((y < low) | (y > high)) & (y != 0)
+
+
+def _markers_among(y: np.ndarray, wild: np.ndarray) -> list[float]:
+    """Return the wild values that are written as markers, absurdly far, or negative and repeated.
+
+    Any other value that repeats, such as a full payout of 5,000 among small ones, is real.
+    """
+    distinct, counts = np.unique(y[wild], return_counts=True)
+    if not 0 < len(distinct) <= MAX_MARKERS or 2 * counts.sum() >= len(y):
+        return []
+    others = y[~wild]
+    with np.errstate(over="ignore"):
+        is_absurd = np.abs(distinct - others[0]) > _MARKER_RANGE_RATIO * np.ptp(others)
+    is_marker = is_absurd | ((distinct < 0) & (counts >= _MIN_MARKER_ROWS))
+    is_marker |= [is_written_as_marker(value) for value in distinct.tolist()]
+    return distinct[is_marker].tolist()
+
+
 def wild_values(y: np.ndarray) -> np.ndarray:
     """Return a mask of the values in a regression's target that are markers or errors.
 
-    The test is stricter than for a predictor, where an indicator keeps what is set aside. Zeros,
-    most of the rows, or a group of many different values are taken to be real.
+    The test is stricter than for a predictor, where an indicator keeps what is set aside. Zeros are
+    real, and so are wild values in more than a few rows, unless they are markers.
     """
-    low, high = wild_limits(y[None])[:, 0]
-    wild = ((y < low) | (y > high)) & (y != 0)
-    n_wild = np.count_nonzero(wild)
-    few = n_wild <= _FEW_TARGETS_SHARE * len(y)
-    markers = len(np.unique(y[wild])) <= MAX_MARKERS and 2 * n_wild < len(y)
-    return wild & (few or markers)
+    wild = _far_from_the_rest(y)
+    if np.count_nonzero(wild) <= max(_FEW_TARGETS_SHARE * len(y), 1):
+        return wild
+    return np.isin(y, _markers_among(y, wild))
 
 
 def target_scaling(y: np.ndarray, robust: bool = True) -> tuple[float, float]:

@@ -8,7 +8,7 @@ import numpy as np
 from svmcli.control import Control
 from svmcli.errors import listed
 from svmcli.steps.columns import NUMBER, Columns
-from svmcli.steps.outliers import MAX_MARKERS, long_tails, wild_limits
+from svmcli.steps.outliers import MAX_MARKERS, is_written_as_marker, long_tails, wild_limits
 from svmcli.steps.setting import Setting
 from svmcli.steps.statistics import extremes
 from svmcli.steps.step import FeatureOrigin, Step, TidyRow
@@ -45,8 +45,8 @@ class Limits(Step):
 class DropWild(Limits):
     """Treat wild values, such as the marker -9999, as missing.
 
-    Its `columns` are those that had a wild value in training. Many different wild values may be
-    a real group, such as wholesale orders among retail ones, so such a column is also kept whole.
+    Its `columns` are those that had a wild value in training. Wild values that differ may be
+    real, such as wholesale orders or high doses, so a column with several is also kept whole.
 
     copied, copies: the columns that are kept whole, and the names of their copies.
     """
@@ -69,7 +69,7 @@ class DropWild(Limits):
         copied = [
             names[place]
             for place in np.flatnonzero(wild.sum(axis=1) > MAX_MARKERS)
-            if len(np.unique(block[place, wild[place]])) > MAX_MARKERS
+            if _may_be_real(np.unique(block[place, wild[place]]))
         ]
         copies = data.fresh_names([f"{name}_all" for name in copied])
         return cls(names, low, high, copied, copies)
@@ -93,6 +93,11 @@ class DropWild(Limits):
 
     def trace(self, origins: dict[str, FeatureOrigin]) -> dict[str, FeatureOrigin]:
         return {copy: origins[name] for name, copy in zip(self.copied, self.copies, strict=True)}
+
+
+def _may_be_real(distinct: np.ndarray) -> bool:
+    """Return whether the differences between a column's wild values may carry a signal."""
+    return len(distinct) > 1 and not all(map(is_written_as_marker, distinct.tolist()))
 
 
 class Clamp(Limits):

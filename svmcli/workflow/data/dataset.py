@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from svmcli.errors import SvmError, listed
+from svmcli.files.cells.text_cells import spell
 from svmcli.files.selectors import clean_names
 from svmcli.files.table import Table
 from svmcli.resampling import Design, Folds, make_folds, make_holdout
-from svmcli.steps import Columns
+from svmcli.steps import Columns, target_markers
 from svmcli.workflow.data import grouping
 from svmcli.workflow.data.hashing import KnownRows, row_hashes
 from svmcli.workflow.data.identifiers import identifiers
@@ -142,6 +143,14 @@ def make_dataset(table: Table, settings: Settings) -> Dataset:
         weights = weights[weights > 0]
     kept = table if len(rows) == len(table) else table.take(rows)
     target, y = find_task(kept, roles, settings).read(kept)
+    markers = target_markers(y) if target.task == "regression" else []
+    if markers and not settings.classic_recipe:
+        table = _with_markers_missing(table, str(target.name), markers)
+        is_known = ~np.isin(y, markers)
+        rows = rows[is_known]
+        y = y[is_known]
+        weights = None if weights is None else weights[is_known]
+        kept = table.take(rows)
     given_split = roles.time or roles.fold_column or settings.group
     if not given_split and target.name is not None:
         roles = _with_inferred_group(kept, roles, settings, target, y)
@@ -160,6 +169,27 @@ def make_dataset(table: Table, settings: Settings) -> Dataset:
     elif not given_split and design.groups is not None and design.keeps_copies_together:
         design = replace(design, groups=grouping.joined_by_copies(design.groups, hashes))
     return Dataset(table, roles, target, rows, columns, y, weights, hashes, design)
+
+
+def _with_markers_missing(table: Table, name: str, markers: list[float]) -> Table:
+    """Make these values of the target missing, here and in any data that the model reads later.
+
+    One such value would otherwise outweigh every real error in a score, and so decide a search.
+    """
+    if name not in table.frame:
+        return table
+    column = table.frame[name]
+    is_marker = column.isin(markers)
+    texts = [spell(marker) for marker in markers]
+    log_info(
+        f"left out, as {name} holds the marker {listed(texts)}: {counted(int(is_marker.sum()))} "
+        "(--recipe classic keeps them)"
+    )
+    frame = table.frame.copy(deep=False)
+    frame[name] = column.mask(is_marker)
+    format = table.formats.get(name, {"kind": "number"})
+    format = {**format, "na": [*format.get("na", ()), *texts]}
+    return replace(table, frame=frame, formats={**table.formats, name: format})
 
 
 def _with_inferred_group(

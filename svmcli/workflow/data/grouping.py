@@ -21,7 +21,7 @@ MIN_GROUPS_PER_CLASS = 3
 # How far rows with one identifier must agree on the target, from 0 (chance) to 1 (always).
 MIN_PERSON_AGREEMENT = 0.5
 # A shop or a product may be a fair predictor, unless its rows only repeat one target.
-MIN_OTHER_AGREEMENT = 0.98
+MIN_OTHER_AGREEMENT = {"classification": 0.98, "regression": 0.9999, "novelty": 0.98}
 # A group of more than this share of the rows would fill a holdout by itself.
 MAX_JOINED_SHARE = 0.25
 
@@ -53,7 +53,7 @@ def find_group_column(
             needed = MIN_PERSON_AGREEMENT
         elif is_named_identifier(table, name):
             is_predictor = not identifiers(table, [name])
-            needed = MIN_OTHER_AGREEMENT if is_predictor else MIN_PERSON_AGREEMENT
+            needed = MIN_OTHER_AGREEMENT[target.task] if is_predictor else MIN_PERSON_AGREEMENT
         else:
             continue
         column = table.frame[name]

@@ -33,12 +33,15 @@ _NUMBERED = re.compile(
     re.IGNORECASE,
 )
 _PERSON = re.compile(
-    r"(?:.*[-_. ])?(?:patient|subject|participant|person|customer|client|user|member|student"
-    r"|employee|respondent|speaker|donor|individual)[-_. ]*(?:id|no|nr|num|number|code|name|#)?",
+    r"(?P<prefix>.*[-_. ])?(?:patient|pat|subject|subj|participant|person|customer|cust|client|user"
+    r"|member|student|pupil|employee|worker|respondent|speaker|author|writer|donor|individual"
+    r"|volunteer|player|athlete|driver|child|animal|mouse|household|family)"
+    r"[-_. ]*(?P<suffix>id|uuid|key|ref|no|nr|num|number|code|name|#)?"
+    r"|pid|uid|mrn|ssn|e-?mail|(?:full[-_. ]?)?name",
     re.IGNORECASE | re.DOTALL,
 )
 _ROW_NAMES = re.compile(r"row[._ ]?names?|__index_level_\d+__", re.IGNORECASE)
-_MEASUREMENTS = ("year", "age")
+_MEASUREMENT = re.compile(r"(?:^|[-_. ])(?:year|age|rank|ranking)(?:$|[-_. ])", re.IGNORECASE)
 
 
 def identifiers(table: Table, names: list[str]) -> dict[str, str]:
@@ -70,8 +73,17 @@ def is_named_identifier(table: Table, name: str) -> bool:
 
 
 def names_people(table: Table, name: str) -> bool:
-    """Return whether the column is called `patient`, `subject_id`, `CustomerNo` or so."""
-    return _PERSON.fullmatch(name) is not None and _holds_codes(table.frame[name])
+    """Return whether the column is called `patient`, `subject_id`, `CustomerNo` or so.
+
+    Numbers under a name such as `cost_per_patient` are a measurement.
+    """
+    found = _PERSON.fullmatch(name)
+    if found is None:
+        return False
+    column = table.frame[name]
+    if found["prefix"] and not found["suffix"]:
+        return column.dtype.kind == "O"
+    return _holds_codes(column)
 
 
 def _has_many_values(column: pd.Series, name: str) -> bool:
@@ -93,18 +105,19 @@ def _possible_counters(table: Table, numbers: list[str]) -> set[str]:
     if n <= 2:
         return set()
     first = table.frame[:SCREENED_ROWS][numbers].to_numpy(float)
-    whole = (np.isnan(first) | ((np.rint(first) == first) & (first >= 0))).all(axis=0)
+    whole = (np.isnan(first) | (np.rint(first) == first)).all(axis=0)
     steps = np.diff(np.sort(first, axis=0), axis=0)
     distinct = (steps == 0).mean(axis=0) < 1 - DISTINCT_TEXT
-    rising = ~(np.diff(first, axis=0) < 0).any(axis=0)
+    changes = np.diff(first, axis=0)
+    in_order = ~((changes < 0).any(axis=0) & (changes > 0).any(axis=0))
     # `_is_counter` accepts a median step of n / 23 at most, and a sample's steps are longer.
     longest_step = max(n / MIN_MISSING_REPEATS, 2) * n / len(first)
     dense = (steps > longest_step).mean(axis=0) < 0.5
-    possible = whole & distinct & (rising | dense)
+    possible = whole & distinct & (in_order | dense)
     return {
         name
         for name, is_possible in zip(numbers, possible, strict=True)
-        if is_possible and name.casefold() not in _MEASUREMENTS
+        if is_possible and not _MEASUREMENT.search(name)
     }
 
 
@@ -124,13 +137,24 @@ def _is_counter(values: np.ndarray) -> bool:
     # Random values have a mean step of 1.44 medians, and a repeat every two mean steps.
     expected_repeats = len(known) / (2 * 1.44 * np.median(steps))
     repeats = len(known) - len(distinct)
-    return expected_repeats >= MIN_MISSING_REPEATS * (repeats + 1) or _rises_steadily(known)
+    if expected_repeats >= MIN_MISSING_REPEATS * (repeats + 1):
+        return True
+    return _rises_steadily(known if known[0] < known[-1] else known[::-1])
 
 
 def _rises_steadily(values: np.ndarray) -> bool:
-    """Return whether long numbers rise by a tenth at most, evenly from first row to last."""
+    """Return whether numbers rise evenly from the first row to the last, as issued ones do.
+
+    A sorted measurement may do so too. So they must also be long numbers that rise by a tenth at
+    most, or have steps more alike than those of sorted random values, whose spread is their mean.
+    """
+    steps = np.diff(values)
+    if not (steps > 0).all():
+        return False
     rise = values[-1] - values[0]
-    if not (np.diff(values) > 0).all() or rise > values[0] / 10:
+    spread = (steps / steps.mean()).std()
+    is_regular = len(values) >= MIN_STEPPED_ROWS and spread < 1 - 3 / np.sqrt(len(steps))
+    if rise > values[0] / 10 and not is_regular:
         return False
     even = np.linspace(values[0], values[-1], len(values))
     return bool(np.abs(values - even).max() < rise / 10)

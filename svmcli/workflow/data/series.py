@@ -73,7 +73,13 @@ def find_sequence(
             continue
         classes = y if has_classes else None
         slow = _changes_slowly(columns, names, classes, distinct, places, is_dated)
-        if slow and _neighbours_leak(columns.values(names), y, has_classes, distinct, is_dated):
+        if not slow:
+            continue
+        values = columns.values(names)
+        if not is_dated:
+            # Adjacent rows agree in the column that a file is sorted by, whatever else they hold.
+            values = values[~_is_sorted(values[:, distinct[places]].T)]
+        if _neighbours_leak(values, y, has_classes, distinct, is_dated):
             return np.argsort(order)
     return None
 
@@ -127,10 +133,7 @@ def _changes_slowly(
     """
     rows = order[places]
     sample = pd.DataFrame(columns.values(names)[:, rows].T)
-    before, after = sample.to_numpy().reshape(2, -1, len(names))
-    rises = (after > before).sum(axis=0)
-    falls = (after < before).sum(axis=0)
-    wanders = np.maximum(rises, falls) < MIN_SORTED_SHARE * (rises + falls)
+    wanders = ~_is_sorted(sample.to_numpy())
     is_measurement = (sample.nunique() > MAX_LEVELS).to_numpy()
     by_class = classes is not None and _stand_together(classes[order])
     if not is_dated and by_class and (is_measurement & ~wanders).any():
@@ -151,6 +154,14 @@ def _changes_slowly(
     if not is_slow_within(blocks):
         return False
     return is_dated or all(is_slow_within(key[rows]) for key in _sort_keys(columns, names, order))
+
+
+def _is_sorted(pairs: np.ndarray) -> np.ndarray:
+    """Return which columns move one way between the two halves of (rows, columns) values."""
+    before, after = pairs.reshape(2, -1, pairs.shape[1])
+    rises = (after > before).sum(axis=0)
+    falls = (after < before).sum(axis=0)
+    return np.maximum(rises, falls) >= MIN_SORTED_SHARE * (rises + falls)
 
 
 def _change_within(
