@@ -143,7 +143,7 @@ def class_sums(codes: np.ndarray, weights: np.ndarray, k: int) -> np.ndarray:
 def safe_unit(values: np.ndarray) -> np.ndarray:
     """Return (..., 1) divisors that make (..., n) values safe to square: 1 for ordinary sizes."""
     size = np.fmax.reduce(np.abs(values), axis=-1, keepdims=True, initial=0)
-    is_ordinary = (1 / _MAX_PLAIN_SIZE < size) & (size < _MAX_PLAIN_SIZE)
+    is_ordinary = (size > 1 / _MAX_PLAIN_SIZE) & (size < _MAX_PLAIN_SIZE)
     return np.where(is_ordinary | (size == 0) | np.isinf(size), 1.0, size)
 
 

@@ -17,11 +17,11 @@ MAX_REPEATS = 1000
 LEFT_OUT_STRETCHES = 20
 # A unit with more than this share of its stratum's rows in one fold would unbalance it.
 LARGE_UNIT_SHARE = 0.5
-# In a series, a fold does not train on the rows just before and after its test stretch. This gap is
-# at most a stretch long, and at most this share of the series.
+# In a series, a fold does not train on the rows just before and after a test stretch. Each gap is
+# this share of the series. On simulated sensors, folds then score as later rows do.
 MAX_GAP_SHARE = 0.05
-# The other folds are at least this many times as long as the gaps on one side.
-MIN_TRAINING_PER_GAP = 8
+# With few folds or many stretches, gaps shrink so that they take at most this share of the rest.
+MAX_LOST_SHARE = 0.25
 
 _FOLD_STREAM = 0
 
@@ -47,7 +47,7 @@ class Gap(NamedTuple):
     length: int
 
     def around(self, test: np.ndarray) -> np.ndarray:
-        """Return a mask of the rows in the gap, sparing a class that would lose most of its rows."""
+        """Return a mask of the rows in the gaps, but of no class that would lose most rows."""
         tested = np.sort(self.places[test])
         first = tested.searchsorted(self.places - self.length, "left")
         last = tested.searchsorted(self.places + self.length, "right")
@@ -182,10 +182,9 @@ def _stratified(
 def _gap(design: Design, n_stretches: int, n_folds: int) -> Gap | None:
     if design.sequence is None:
         return None
-    # With few folds, or several stretches in each, longer gaps would take most training rows.
-    share = min(
-        MAX_GAP_SHARE, (n_folds - 1) / (MIN_TRAINING_PER_GAP * n_stretches), 1 / n_stretches
-    )
+    gaps_in_a_fold = 2 * n_stretches / n_folds
+    training_share = 1 - 1 / n_folds
+    share = min(MAX_GAP_SHARE, MAX_LOST_SHARE * training_share / gaps_in_a_fold)
     classes = np.zeros(design.rows, np.intp) if design.classes is None else design.classes
     return Gap(ranks(design.sequence), classes, int(share * design.rows))
 

@@ -321,3 +321,40 @@ def test_clock_times_are_times_on_the_first_day_of_1970(read):
     assert as_categories.frame["x"].tolist() == cells
     with pytest.raises(SvmError, match="line 2, column x: '25:00' is not a time of day"):
         read(column("25:00"), formats=table.formats)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [f"C{number}" if number % 50 == 0 else number for number in range(5000, 7000)],
+        [*range(1, 23), "X", "Y"] * 12,
+        [0, 1, 2] * 300 + ["3+"] * 25,
+    ],
+)
+def test_many_codes_among_numbers_are_text(read, cells):
+    assert read(column(*cells)).frame["x"].tolist() == list(map(str, cells))
+
+
+@pytest.mark.parametrize(
+    ("counts", "levels"),
+    [
+        ({"Yes": 70, "YES": 15, "yes": 15}, ["Yes"]),
+        ({"a": 60, "A": 40}, ["A", "a"]),
+        ({"AA": 90, "Aa": 9, "aa": 1}, ["AA", "Aa", "aa"]),
+    ],
+)
+def test_only_a_much_rarer_case_is_a_slip_and_never_in_a_genotype(read, counts, levels):
+    cells = np.repeat(list(counts), list(counts.values()))
+    assert read(column(*cells)).frame["x"].array.categories.tolist() == levels
+
+
+def test_bytes_are_text_unless_an_old_model_learned_their_literals(values):
+    frame = pd.DataFrame({"x": [b"north", None]})
+    assert values(frame_table(frame)) == {"x": ["north", None]}
+    hints = Hints(formats={"x": {"kind": "text", "bytes_literals": True}})
+    assert values(frame_table(frame, hints=hints)) == {"x": ["b'north'", None]}
+
+
+def test_an_empty_list_among_embeddings_is_missing(values):
+    frame = pd.DataFrame({"v": [[], [1.5, 2], [3, 4]]})
+    assert values(frame_table(frame)) == {"v_1": [None, 1.5, 3], "v_2": [None, 2, 4]}

@@ -229,3 +229,8 @@ def test_a_stray_quote_between_commas_is_refused(read, later):
 def test_a_cell_of_two_lines_may_hold_the_separator(read, values):
     table = read('name,address\nAnn,"12 High St\nLondon, UK"\nBo,"3 Elm Rd\nLeeds, UK"\n', ["name"])
     assert values(table)["address"] == ["12 High St\nLondon, UK", "3 Elm Rd\nLeeds, UK"]
+
+
+def test_unquoted_row_names_in_no_order_beside_decimal_points(read, values):
+    table = read("x,y\n51,1.5,a\n7,2.5,b\n99,0.5,a\n")
+    assert values(table) == {"Unnamed: 0": [51, 7, 99], "x": [1.5, 2.5, 0.5], "y": ["a", "b", "a"]}

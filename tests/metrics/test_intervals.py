@@ -147,3 +147,16 @@ def test_many_classes_need_little_memory_and_get_a_fair_interval():
     standard_error = stats.norm.cdf(rows.of_true_class(scores)).std() / 1000**0.5
     assert found.upper - found.lower == pytest.approx(2 * 1.96 * standard_error, rel=0.25)
     assert peak < 30e6
+
+
+@pytest.mark.parametrize("size", [1e-300, 1e300])
+@pytest.mark.parametrize("groups", [None, np.arange(80) // 4])
+def test_scores_and_intervals_follow_the_unit_of_the_target(size, groups):
+    truth, noise = np.random.default_rng(0).normal(size=(2, 80))
+    plain = Predictions("regression", truth, truth + noise / 3, groups=groups)
+    scaled = replace(plain, truth=truth * size, predicted=plain.predicted * size)
+    for name, unit in {"rmse": size, "mae": size, "r2": 1, "rsq": 1}.items():
+        [expected] = estimates(plain, [METRICS[name]])
+        [found] = estimates(scaled, [METRICS[name]])
+        assert np.divide(found[1:4], unit) == pytest.approx(expected[1:4])
+    assert "to square" in estimates(scaled, [METRICS["mse"]])[0].reason

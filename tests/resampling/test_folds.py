@@ -184,3 +184,17 @@ def test_time_blocks_are_even():
 def test_impossible_folds_are_refused(columns, options, message):
     with pytest.raises(SvmError, match=message):
         make_folds(Design(6, **columns), **options)
+
+
+def test_a_series_trains_on_no_row_beside_a_test_stretch():
+    places = np.random.default_rng(0).permutation(1000)
+    for split in make_folds(Design(1000, sequence=places), 10):
+        tested = places[split.test]
+        far = (places < tested.min() - 50) | (places > tested.max() + 50)
+        assert len(tested) == 100 and split.train.tolist() == np.flatnonzero(far).tolist()
+
+
+def test_the_gaps_of_a_series_take_no_class_out_of_training():
+    classes = (np.abs(np.arange(1000) - 500) < 10).astype(int)
+    for split in make_folds(Design(1000, classes, sequence=np.arange(1000)), 10):
+        assert 2 * classes[split.train].sum() >= 19 - classes[split.test].sum() > 0

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 
-from svmcli.steps import default_recipe, learn_recipe, target_scaling, wild_values
+from svmcli.steps import default_recipe, learn_recipe, target_markers, target_scaling, wild_values
 from tests.steps.tables import baked, table
 
 N_ROWS = 600
@@ -206,3 +206,19 @@ def test_zeros_and_far_groups_of_a_target_are_real(rng):
 def test_a_long_tail_does_not_flatten_a_target(rng):
     y = np.exp(3 * rng.normal(size=N_ROWS))
     assert target_scaling(y)[1] < 4 * np.subtract(*np.quantile(y, [0.75, 0.25])) < y.std() / 5
+
+
+def test_a_few_high_doses_keep_their_differences(rng):
+    dose = rng.choice([0, 1, 2, 3, 100, 200], N_ROWS)
+    found, _ = features({"x": dose}, kernel="linear")
+    assert np.corrcoef(found["x_all"], dose)[0, 1] == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("value", "is_marker"),
+    [(999, True), (-200, True), (7777, True), (1e7, True), (123456, True), (5000, False)],
+)
+def test_a_repeated_far_target_is_real_unless_it_looks_like_a_marker(rng, value, is_marker):
+    y = np.r_[rng.uniform(0, 20, N_ROWS), [value] * 100]
+    assert target_markers(y) == [value] * is_marker
+    assert wild_values(y).sum() == 100 * is_marker

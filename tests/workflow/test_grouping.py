@@ -141,3 +141,56 @@ def test_molecules_are_grouped_by_scaffold():
         dataset(frame, group="scaffold", cv=2)
     named = frame.assign(scaffold=np.arange(8) % 3)
     assert dataset(named, smiles="smiles", group="scaffold", cv=2).roles.group == "scaffold"
+
+
+def test_a_table_sorted_by_one_column_with_ties_in_price_order_is_no_series(shared):
+    diamonds = pd.read_csv(shared / "data" / "bench" / "diamonds.csv.gz")
+    found = dataset(diamonds.sort_values("depth", kind="stable"), target="price")
+    assert not found.roles.stretches
+
+
+@pytest.mark.parametrize("name", ["subj", "pid", "name", "animal", "respondent_uuid"])
+def test_people_go_by_many_names(random, name):
+    assert dataset(visits(random, name)).roles.group == name
+
+
+def test_an_amount_for_each_person_is_no_identifier(random):
+    frame = table(random.normal(size=(400, 2)), random)
+    frame["cost_per_patient"] = random.integers(30, size=400)
+    frame["y"] = frame.cost_per_patient > 15
+    assert "cost_per_patient" in dataset(frame).roles.predictors
+
+
+def test_a_shop_that_explains_most_of_a_number_stays_a_predictor(random):
+    shop = random.integers(50, size=1000)
+    frame = table(random.normal(size=(1000, 2)), random).assign(shop_id=[f"s{s}" for s in shop])
+    frame["y"] = random.normal(size=50)[shop] + 0.05 * random.normal(size=1000)
+    assert "shop_id" in dataset(frame).roles.predictors
+
+
+@pytest.mark.parametrize(
+    ("name", "make", "is_counter"),
+    [
+        ("k", lambda random: np.arange(-200, 200), True),
+        ("k", lambda random: random.integers(1, 200, 400).cumsum(), True),
+        ("k", lambda random: 900_000 - random.integers(1, 300, 400).cumsum(), True),
+        ("k", lambda random: np.sort(random.integers(10**8, size=400)), False),
+        ("world_rank", lambda random: random.permutation(400) + 1, False),
+    ],
+)
+def test_a_counter_may_start_anywhere_and_run_either_way(random, name, make, is_counter):
+    frame = table(random.normal(size=(400, 2)), random).assign(**{name: make(random)})
+    assert dataset(frame).roles.id == [name] * is_counter
+
+
+def test_a_marker_in_the_target_counts_as_missing_in_every_score(svm, random):
+    frame = table(random.normal(size=(200, 2)), random)
+    frame["y"] = np.where(np.arange(200) % 20 == 0, -9999, frame.x0)
+    frame[:100].to_csv("d.csv", index=False)
+    frame[100:].to_csv("new.csv", index=False)
+    fitted = svm("fit d.csv --cv 3 -o m.svm --format json")
+    assert "marker -9999: 5 rows" in fitted.err
+    assert fitted.json["rows"] == 95 and fitted.json["cv_rmse"] < 0.5
+    [rmse] = svm("evaluate m.svm new.csv --metric rmse --format json").json
+    assert rmse["n"] == 95 and rmse["estimate"] < 0.5
+    assert svm("fit d.csv --recipe classic -o m.svm --format json").json["rows"] == 100

@@ -42,9 +42,8 @@ def flattened(frame: pd.DataFrame, hints: Hints, where: Where) -> tuple[pd.DataF
     if len(parts) == 1 and parts[0].columns.equals(frame.columns):
         return frame, notes
     flat = pd.concat(parts, axis=1)
-    return flat.set_axis(
-        clean_names(flat.columns, hints.trained_names, where(None, "")), axis=1
-    ), notes
+    names = clean_names(flat.columns, hints.trained_names, where(None, ""))
+    return flat.set_axis(names, axis=1), notes
 
 
 def _parts(
@@ -74,6 +73,8 @@ def _spread(column: pd.Series, hints: Hints, where: Where, notes: list[str]) -> 
     """Return the columns that take the place of one, or None if it stays as it is."""
     name = str(column.name)
     filled = column.dropna()
+    if len(filled) and isinstance(filled.iloc[0], _LISTS):  # an empty list is a missing one
+        filled = filled[[not isinstance(cell, _LISTS) or len(cell) > 0 for cell in filled]]
     trained = hints.formats or {}
     if filled.empty:
         lost = [other for other in trained if other.startswith((f"{name}_", f"{name}."))]

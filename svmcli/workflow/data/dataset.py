@@ -143,8 +143,10 @@ def make_dataset(table: Table, settings: Settings) -> Dataset:
         weights = weights[weights > 0]
     kept = table if len(rows) == len(table) else table.take(rows)
     target, y = find_task(kept, roles, settings).read(kept)
-    markers = target_markers(y) if target.task == "regression" else []
-    if markers and not settings.classic_recipe:
+    markers = []
+    if target.task == "regression" and target.name in table.frame and not settings.classic_recipe:
+        markers = target_markers(y)
+    if markers:
         table = _with_markers_missing(table, str(target.name), markers)
         is_known = ~np.isin(y, markers)
         rows = rows[is_known]
@@ -176,8 +178,6 @@ def _with_markers_missing(table: Table, name: str, markers: list[float]) -> Tabl
 
     One such value would otherwise outweigh every real error in a score, and so decide a search.
     """
-    if name not in table.frame:
-        return table
     column = table.frame[name]
     is_marker = column.isin(markers)
     texts = [spell(marker) for marker in markers]

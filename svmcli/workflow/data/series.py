@@ -76,10 +76,12 @@ def find_sequence(
         if not slow:
             continue
         values = columns.values(names)
-        if not is_dated:
-            # Adjacent rows agree in the column that a file is sorted by, whatever else they hold.
-            values = values[~_is_sorted(values[:, distinct[places]].T)]
-        if _neighbours_leak(values, y, has_classes, distinct, is_dated):
+        views = [values]
+        is_sorted = _is_sorted(values[:, distinct[places]].T)
+        if is_sorted.any() and not is_dated:
+            # Adjacent rows agree in a file's sort column anyway, so they must be near without it.
+            views.append(values[~is_sorted])
+        if all(_neighbours_leak(view, y, has_classes, distinct, is_dated) for view in views):
             return np.argsort(order)
     return None
 
