@@ -13,7 +13,11 @@ from svmcli.explain import Evidence, contributions, support_vectors, weights
 from svmcli.report import report_html
 from svmcli.workflow.fitted import profile
 from svmcli.workflow.fitted.drift import profile_of
+from svmcli.workflow.fitted.kernel_shapley import GAUSSIAN_MIXTURES, PRECISE_MATERN_MIXTURE
 from svmcli.workflow.fitted.product_shapley import product_shapley, quadrature
+
+# The kind of model that the default search finds.
+SEARCHED = {"ramps": True, "column_weights": True, "kernel": "matern", "loss": "squared"}
 
 
 @pytest.fixture
@@ -69,7 +73,10 @@ def response_of(model, lines):
         ({"target": "kind", "approximate": 20}, 1e-9),
         ({"target": "amount", "nu": 0.5}, 1e-9),
         ({"task": "novelty"}, 1e-9),
-        ({"target": "amount", "kernel": "laplace"}, 0.06),
+        ({"target": "amount", "kernel": "laplace"}, 1e-3),
+        ({"target": "kind", "kernel": "matern"}, 2e-4),
+        ({"target": "flag", "ramps": True, "column_weights": True}, 1e-9),
+        ({"target": "amount", **SEARCHED}, 1e-3),
         ({"target": "kind", "kernel": "poly"}, 0.06),
         ({"target": "flag", "recipe": "dummy,normalize,pca"}, 0.06),
     ],
@@ -106,7 +113,7 @@ def test_few_nodes_integrate_a_product_of_many_factors():
     assert exact.sum() == pytest.approx(coef @ (own.prod(0)[0] - mean.prod(0)), rel=1e-9, abs=0)
 
 
-@pytest.mark.parametrize("kernel", ["rbf", "laplace"])
+@pytest.mark.parametrize("kernel", ["rbf", "poly"])
 def test_a_row_s_values_do_not_depend_on_the_other_rows_or_on_resources(blobs, kernel):
     model = svmcli.fit(blobs, target="flag", features="a,b,kind", kernel=kernel)
     whole = contributions(Evidence(model, blobs[:30]))["contribution"]
@@ -114,7 +121,7 @@ def test_a_row_s_values_do_not_depend_on_the_other_rows_or_on_resources(blobs, k
     np.testing.assert_allclose(whole[-4:], alone, rtol=1e-12)
 
 
-@pytest.mark.parametrize("kernel", ["linear", "rbf", "poly"])
+@pytest.mark.parametrize("kernel", ["linear", "rbf", "matern", "poly"])
 def test_text_dates_and_gaps_add_up(blobs, kernel):
     rows = blobs.assign(
         note=np.where(blobs["flag"] == "yes", "fine cup", "poor pen"),
@@ -140,3 +147,16 @@ def test_an_average_with_a_log_target_is_explained_in_the_target_s_units(blobs):
     assert set(weights(model)["member"]) == {1} and len(support_vectors(model))
     page = report_html(Evidence(model))
     assert "An average of 2" in page and "Not drawn" not in page
+
+
+def test_the_gaussian_mixtures_match_their_kernels():
+    d = np.linspace(0, 30, 20_000)
+    r = np.sqrt(3) * d
+    matern = (1 + r) * np.exp(-r)
+    for terms, exact, bound in (
+        (GAUSSIAN_MIXTURES["matern"], matern, 5e-5),
+        (PRECISE_MATERN_MIXTURE, matern, 5e-7),
+        (GAUSSIAN_MIXTURES["laplace"], np.exp(-d), 3e-4),
+    ):
+        mixture = sum(weight * np.exp(-rate * d * d) for weight, rate in terms)
+        assert np.abs(mixture - exact).max() < bound

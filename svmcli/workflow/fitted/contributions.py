@@ -2,8 +2,9 @@
 
 A column that is left out takes the values that it had in training, independently of the other
 columns. The `Profile` supplies them as a background of a few made-up rows, and the baseline is the
-mean result over all their combinations. The values are exact for the linear kernel and for product
-kernels. For other kernels, and where a recipe mixes columns, orders of the columns are sampled.
+mean result over all their combinations. The values follow from a formula for the linear kernel and
+for those in `PRODUCT_KERNELS`. For other kernels, and where a recipe mixes columns, orders of the
+columns are sampled.
 """
 
 from collections.abc import Iterator
@@ -22,22 +23,21 @@ from svmcli.steps import Columns
 from svmcli.steps.category import Category, positions
 from svmcli.steps.columns import NUMBER, SPARSE, spans
 from svmcli.steps.inputs import conformed
-from svmcli.svm import FittedSVM, class_pairs
+from svmcli.svm import FittedSVM
 from svmcli.workflow.fitted.parts import FittedModel, Member
 from svmcli.workflow.fitted.postprocessing import MAX_BLOCK_DECISIONS, ModelOutput
 from svmcli.workflow.fitted.profile import Profile
 
-# Kernels that are a product of one factor for each feature.
-PRODUCT_KERNELS = ("rbf", "spline")
+# Kernels that are a product of one factor for each feature, or a mixture of such products.
+PRODUCT_KERNELS = ("rbf", "spline", "matern", "laplace")
 # Sampling makes about this many predictions for a row, and at least two for each background row
 # and column. That grows with the square of the width, which is therefore limited.
 SAMPLED_PREDICTIONS = 1600
 MAX_SAMPLED_COLUMNS = 2000
 # Stands in for a text or a molecule that is left out. It is no word, and the smallest molecule.
 _BLANK_TEXT = "C"
-# Sizes of working arrays, in float64 values: rows x columns, and factors that stay in the cache.
+# Rows x columns in one block of rows: 4 MB of float64.
 _VALUES_IN_BLOCK = 2**19
-_FACTORS_IN_BLOCK = 2**18
 _MIN_BLOCK_ROWS = 64
 
 
@@ -190,7 +190,7 @@ def _explain_member(
     if owners is None or kernel not in ("linear", *PRODUCT_KERNELS):
         values, baseline = _sampled(member, joined, background, pairs, control)
     else:
-        explain = _linear if kernel == "linear" else _product
+        explain = _linear if kernel == "linear" else _curved
         players, groups = np.unique(owners, return_inverse=True)
         for pair in np.unique(pairs).tolist():
             rows = np.flatnonzero(pairs == pair)
@@ -233,73 +233,13 @@ def _linear(
     return dense(X @ by_group) - means, means.sum() + svm.intercept[pair]
 
 
-def _product(
+def _curved(
     svm: FittedSVM, pair: int, groups: np.ndarray, X: Rows, background: Rows, control: Control
-) -> tuple[np.ndarray, float]:
-    """Return the exact values of each group of features under a product kernel, and the baseline.
+) -> tuple[np.ndarray, np.ndarray | float]:
+    """Return `kernel_shapley`, whose import loads numba."""
+    from svmcli.workflow.fitted.kernel_shapley import kernel_shapley
 
-    The columns of the background are independent, so the mean of a kernel value over all their
-    combinations is the product of its factors' means.
-    """
-    from svmcli.workflow.fitted.product_shapley import product_shapley, quadrature
-
-    used, coef = _pair_coefficients(svm, pair)
-    features = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
-    stored: Rows = svm.vectors
-    vectors = _by_group(stored[used], features)
-    rows = _by_group(X, features)
-    mean = np.array(
-        [
-            _factors(svm, own, other).mean(axis=0)
-            for own, other in zip(_by_group(background, features), vectors, strict=True)
-        ]
-    )
-
-    def explain(block: slice, _: Control) -> np.ndarray:
-        own = np.empty((len(features), block.stop - block.start, len(coef)))
-        for group in range(len(features)):
-            _factors(svm, rows[group][block], vectors[group], own[group])
-        return product_shapley(own, mean, coef, *quadrature(len(features)))
-
-    blocks = spans(X.shape[0], _FACTORS_IN_BLOCK // max(mean.size, 1))
-    control = replace(control, task_bytes=16 * max(mean.size, _FACTORS_IN_BLOCK))
-    values = np.concatenate(control.map(explain, blocks))
-    return values, np.sum(coef * mean.prod(axis=0)) + svm.intercept[pair]
-
-
-def _by_group(matrix: Rows, features: list[np.ndarray]) -> list[Rows]:
-    """Return the columns of each group. A single feature is dense, even in a sparse matrix."""
-    if isinstance(matrix, np.ndarray):
-        return [matrix[:, own] for own in features]
-    matrix = matrix.tocsc()
-    return [dense(matrix[:, own]) if len(own) == 1 else matrix[:, own].tocsr() for own in features]
-
-
-def _factors(svm: FittedSVM, X: Rows, vectors: Rows, out: np.ndarray | None = None) -> np.ndarray:
-    """Return the kernel values (rows, vectors) over one group of features."""
-    kernel = svm.params.kernel
-    out = np.empty((X.shape[0], vectors.shape[0])) if out is None else out
-    with np.errstate(over="ignore"):
-        if kernel.name == "rbf" and X.shape[1] == 1:
-            np.square(np.subtract(X, vectors.T, out=out), out=out)
-        else:
-            out[:] = kernel.measure.against(X)(vectors).T
-        if kernel.name == "rbf":
-            out *= -kernel.settings["gamma"]
-            np.exp(out, out=out)
-    return out
-
-
-def _pair_coefficients(svm: FittedSVM, pair: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return which vectors one pair of classes uses, and their coefficients."""
-    if len(svm.counts) == 1:
-        coef = svm.coef[pair]
-    else:
-        first, second = class_pairs(svm.n_classes)[pair]
-        classes = np.repeat(np.arange(svm.n_classes), svm.counts)
-        coef = (classes == first) * svm.coef[second - 1] + (classes == second) * svm.coef[first]
-    used = np.flatnonzero(coef)
-    return used, coef[used]
+    return kernel_shapley(svm, pair, groups, X, background, control)
 
 
 def _sampled(

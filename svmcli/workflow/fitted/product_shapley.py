@@ -22,14 +22,38 @@ _LANES = 64
 
 
 @cache
-def quadrature(n_players: int) -> tuple[np.ndarray, np.ndarray]:
+def quadrature(n_players: int, exact: bool = True) -> tuple[np.ndarray, np.ndarray]:
     """Return the nodes and weights on [0, 1] for a product of this many factors.
 
     The integrand is no steeper than exp(-d t), which 3 sqrt(d) nodes integrate to within rounding.
+    If the result need not be `exact`, a fifth as many serve.
     """
-    n_nodes = min(math.ceil(n_players / 2), math.ceil(3 * math.sqrt(n_players)))
+    enough = (3 if exact else 0.6) * math.sqrt(n_players)
+    n_nodes = min(math.ceil(n_players / 2), math.ceil(enough))
     nodes, weights = np.polynomial.legendre.leggauss(n_nodes)
     return (nodes + 1) / 2, weights / 2
+
+
+@compiled
+def group_distances(X: np.ndarray, vectors: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """Return the squared distances (groups, rows, vectors) within each group of features.
+
+    X: (rows, features). vectors: (features, vectors). ends: (groups,) where each group stops.
+    """
+    n_vectors = vectors.shape[1]
+    distances = np.zeros((len(ends), len(X), n_vectors))
+    start = 0
+    for group in range(len(ends)):
+        for row in range(len(X)):
+            sums = distances[group, row]
+            for feature in range(start, ends[group]):
+                value = X[row, feature]
+                others = vectors[feature]
+                for vector in range(n_vectors):
+                    difference = value - others[vector]
+                    sums[vector] += difference * difference
+        start = ends[group]
+    return distances
 
 
 @compiled
