@@ -42,6 +42,7 @@ def command(
     $ svm evaluate penguins.svm data/penguins.csv --metric accuracy --format value
     $ svm evaluate penguins.svm --by island --metric accuracy
     $ svm evaluate penguins.svm --require 'roc_auc>=0.9'
+    $ svm evaluate penguins.svm data/penguins.csv --require 'accuracy>=0.8,drifted<1'
     """
     from svmcli.cli.output import Output
     from svmcli.cli.release import judged

@@ -22,7 +22,7 @@ from svmcli.cli.options import (
     with_settings,
 )
 from svmcli.cli.output import Output
-from svmcli.errors import SvmError, listed, suggestion
+from svmcli.errors import SvmError, suggestion
 from svmcli.explain.contributions import contribution_blocks
 from svmcli.files.writing import format_of
 from svmcli.files.yaml import yaml_text
@@ -31,19 +31,14 @@ from svmcli.workflow.notes import log_info
 from svmcli.workflow.settings.config import relocated
 from svmcli.workflow.settings.scoring import RequirementError
 
-
-def _features(model: Model) -> pd.DataFrame:
-    columns = [listed(origin.columns) for origin in model.recipe.origins()]
-    return pd.DataFrame({"feature": model.recipe.features, "columns": columns})
-
-
 # Each gives a table, or a mapping for a summary.
 TABLES: dict[str, Callable[[Model], Any]] = {
     "summary": Model.summary,
-    "recipe": lambda model: model.recipe.tidy(),
-    "features": _features,
+    "recipe": explain.recipe_steps,
+    "features": explain.features,
     "support": explain.support_vectors,
     "weights": explain.weights,
+    "column-weights": explain.column_weights,
     "tuning": Model.tuning,
     "config": lambda model: model.metadata.config,
 }
@@ -56,7 +51,7 @@ MEASURED = {
 }
 _SHOWN = [*TABLES, *MEASURED]
 # The column that `--format value` prints.
-_VALUES = {"features": "feature", "support": "row", "weights": "weight"}
+_VALUES = {"features": "feature", "support": "row", "weights": "weight", "column-weights": "weight"}
 
 
 @with_settings("metric", "seed", "require", *READING, *RESOURCES, *PRINTING)

@@ -11,6 +11,7 @@ from svmcli.cli import console
 from svmcli.errors import SvmError
 from svmcli.files.archive import check_result_path
 from svmcli.files.writing import format_of, json_text, open_output, printable, write_table
+from svmcli.workflow.fitted.protection import keeping_training_data
 from svmcli.workflow.settings.declared import SETTINGS
 
 if TYPE_CHECKING:
@@ -51,9 +52,10 @@ class Output:
     def stream(self, frames: Iterable[pd.DataFrame]) -> None:
         """Write each chunk of one table as soon as it is made. A closed pipe ends the command."""
         if self.format != "table":
-            write_table(frames, self.path, self.format)
+            with keeping_training_data(self.path):
+                write_table(frames, self.path, self.format)
             return
-        with open_output(self.path) as stream:
+        with keeping_training_data(self.path), open_output(self.path) as stream:
             for number, frame in enumerate(frames):
                 stream.write(_aligned(frame, header=not number).encode(errors="backslashreplace"))
                 stream.flush()
@@ -74,7 +76,11 @@ class Output:
 
     def text(self, text: str) -> None:
         """Write text as it is."""
-        with console.despite_closed_pipe(), open_output(self.path) as stream:
+        with (
+            console.despite_closed_pipe(),
+            keeping_training_data(self.path),
+            open_output(self.path) as stream,
+        ):
             stream.write(text.encode(errors="backslashreplace"))
 
 

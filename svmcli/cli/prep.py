@@ -6,6 +6,7 @@ from svmcli.cli.options import ConfigFile, OptionalData, OutputFile, option, wit
 from svmcli.cli.output import Output
 from svmcli.files.atomic import check_output
 from svmcli.workflow.fitted.model import load
+from svmcli.workflow.fitted.protection import keeping_training_data
 from svmcli.workflow.preview import PREP_SETTINGS, preview
 
 
@@ -29,6 +30,7 @@ def command(
     found = preview(data, models[0] if models else None, config, options)
     check_output(destination.path, [found.source])
     if destination.format == "libsvm":
-        found.write_libsvm(destination.path)
+        with keeping_training_data(destination.path):
+            found.write_libsvm(destination.path)
     else:
         destination.stream(found.frames())

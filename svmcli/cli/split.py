@@ -21,6 +21,8 @@ def command(
 
     $ svm split data/penguins.csv --train train.csv --test test.csv --holdout 0.2
     """
+    from svmcli.workflow.fitted.protection import keeping_training_data
     from svmcli.workflow.splitting import split
 
-    split(data, train, test, **options)
+    with keeping_training_data(train, test):
+        split(data, train, test, **options)

@@ -4,15 +4,12 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from svmcli.errors import SvmError, listed, suggestion
+from svmcli.errors import SvmError, suggestion
 from svmcli.explain.evidence import Evidence
-from svmcli.metrics import read_rule
 from svmcli.workflow.fitted.drift import drift_table, profile_of
-from svmcli.workflow.notes import counted, log_info
+from svmcli.workflow.fitted.drift_rules import DRIFT_FIGURES, judge_drift, split_rules
+from svmcli.workflow.notes import counted
 from svmcli.workflow.settings.scoring import RequirementError
-
-# The figures that a rule may name, and how each comes from the column of that name.
-_GATES = {"drift": "max", "drifted": "sum", "outside": "max"}
 
 
 def drift(evidence: Evidence, require: str | Sequence[str] = ()) -> pd.DataFrame:
@@ -22,12 +19,10 @@ def drift(evidence: Evidence, require: str | Sequence[str] = ()) -> pd.DataFrame
     The table's `attrs` hold the `limit` from which a column has drifted, and the `rows` in words.
     """
     model = evidence.model
-    texts = [require] if isinstance(require, str) else require
-    rules = [read_rule(part) for text in texts for part in text.split(",")]
-    for rule in rules:
-        if rule.name not in _GATES:
-            what = f"the drift table has no figure {rule.name}"
-            raise SvmError(what, "--require", suggestion(rule.name, _GATES))
+    rules, others = split_rules(require)
+    if others:
+        what = f"the drift table has no figure {others[0].name}"
+        raise SvmError(what, "--require", suggestion(others[0].name, DRIFT_FIGURES))
     if evidence.data is None:
         raise SvmError("drift is measured on new rows", cure="give DATA")
     if not len(evidence.data):
@@ -36,10 +31,7 @@ def drift(evidence: Evidence, require: str | Sequence[str] = ()) -> pd.DataFrame
     rows = evidence.data if evidence.rows is None else evidence.test_sample.columns
     table = drift_table(model, profile, rows, evidence.control)
     table.attrs["rows"] = counted(len(rows))
-    moved = listed(table["feature"][table["drifted"]]) or "no column"
-    log_info(f"drifted by more than {table.attrs['limit']:.2g}, in {counted(len(rows))}: {moved}")
-    figures = table.agg(_GATES)
-    failures = list(filter(None, (rule.failure(float(figures[rule.name])) for rule in rules)))
+    failures = judge_drift(table, len(rows), rules)
     if failures:
         error = RequirementError("; ".join(failures), evidence.data.source)
         error.table = table

@@ -13,7 +13,7 @@ from svmcli.errors import SvmError, listed
 from svmcli.files.privacy import current_privacy, privacy_scope
 from svmcli.files.selectors import select_columns
 from svmcli.files.table import Table
-from svmcli.metrics import Metric, find_metric, ranking_metric
+from svmcli.metrics import Metric
 from svmcli.steps import Columns
 from svmcli.steps.inputs import SELECTOR_KINDS, conformed
 from svmcli.workflow.data.sources import Source, open_table
@@ -24,6 +24,7 @@ from svmcli.workflow.fitted.training_data import has_holdout_rows, training_rows
 from svmcli.workflow.notes import counted, log_warning
 from svmcli.workflow.resources import control_for
 from svmcli.workflow.settings.declared import USE_SETTINGS, read_options
+from svmcli.workflow.settings.scoring import metrics_of
 from svmcli.workflow.settings.values import ROWS
 
 # Without DATA, about this many rows of the training file are used, so that a large model is
@@ -32,6 +33,10 @@ MAX_ROWS_WITHOUT_DATA = 3000
 # Rows x class pairs in a sample that is predicted many times over. It bounds the time.
 MAX_SAMPLE_DECISIONS = 2**21
 MIN_SAMPLE_ROWS = 200
+# The same bound for large kernel models, on rows x input columns x the values in their vectors.
+# It takes importance a few seconds.
+MAX_SAMPLE_PRODUCTS = 2**35
+MIN_ROWS_OF_LARGE_MODEL = 500
 _ROW_NAMES = {"holdout": "held-out row", "train": "training row", "all": "row"}
 
 
@@ -142,10 +147,7 @@ class Evidence:
     @property
     def own_metric(self) -> Metric:
         """The metric by which the model was ranked and scored."""
-        settings = self.model.settings
-        if settings.metric:
-            return find_metric(settings.metric[0])
-        return ranking_metric(self.model.target.task, settings.weighs_classes)
+        return metrics_of(self.model.settings)[0]
 
     def training_part(self, part: str) -> Table:
         """Return all the "train" or "holdout" rows of the model's training data."""
@@ -165,12 +167,15 @@ class Evidence:
             yield self.training_part("holdout")
 
     def at_most(self, count: int, sample: Sample, cost: int = 1) -> Sample:
-        """Return a seeded draw of `count` rows, or of fewer if there are very many classes.
+        """Return a seeded draw of `count` rows, or of fewer for many classes or a large model.
 
         cost: how many times more work a row is than in permutation importance.
         """
         affordable = max(MIN_SAMPLE_ROWS, MAX_SAMPLE_DECISIONS // self.model.n_pairs)
-        count = min(count, affordable // cost)
+        vectors = [member.svm.vectors for member in self.model.members]
+        products = len(self.model.inputs) * sum(each.size for each in vectors if each is not None)
+        by_size = max(MIN_ROWS_OF_LARGE_MODEL, MAX_SAMPLE_PRODUCTS // max(products, 1))
+        count = min(count, min(affordable, by_size) // cost)
         if len(sample) <= count:
             return sample
         random = np.random.default_rng(self.settings.seed)
@@ -202,7 +207,7 @@ class Evidence:
             return table
         order = np.random.default_rng(self.settings.seed).permutation(len(table))
         drawn = order[:MAX_ROWS_WITHOUT_DATA]
-        if self.model.target.task == "classification":
+        if self.model.target.scored_as == "classification":
             _, codes = self.model.target.read(table)
             _, firsts = np.unique(codes[order], return_index=True)
             drawn = np.union1d(drawn, order[firsts])

@@ -11,7 +11,7 @@ from svmcli.errors import SvmError, listed, suggestion
 from svmcli.explain.data_summary import is_clock, value_text
 from svmcli.explain.dependence import variable_columns
 from svmcli.explain.evidence import Evidence, Sample
-from svmcli.explain.importance import most_important
+from svmcli.explain.importance import importance, most_important
 from svmcli.explain.perturbation import Change, changed_copies, predict_changes, predict_rows
 from svmcli.explain.support import is_support_vector
 from svmcli.files.selectors import find_column
@@ -32,6 +32,9 @@ MAX_CLASSES = 40
 _GRID_POINTS = {1: 300, 2: 160}
 # The share of a column's range by which the grid passes the data at each end.
 _PADDING = 0.04
+# Two columns that correlate more closely than this, in a sample of rows, make no useful plane.
+MAX_AXIS_CORRELATION = 0.98
+_CORRELATION_ROWS = 300
 _MAX_HELD_NAMED = 6
 # The held row is copied for every point of the grid, so it has to stay sparse.
 _MAX_HELD_NONZEROS = 300
@@ -183,7 +186,7 @@ def _axis_columns(
         if len(names) < n_axes:
             what = f"this plot needs {wanted}, and the model has {len(names)} to vary"
             raise SvmError(what, cure="use svm plot dependence")
-        return most_important(evidence, names, n_axes)
+        return most_important(evidence, _without_near_copies(evidence, names, n_axes), n_axes)
     if len(names) != n_axes or not numeric.issuperset(names):
         cure = f"choose from {listed(choices)}" if numeric else None
         raise SvmError(f"this plot needs {wanted}, not {listed(names)}", "--columns", cure)
@@ -192,6 +195,20 @@ def _axis_columns(
         what = f"{listed(held_axes)} is an axis of the plot"
         raise SvmError(what, "--slice", "hold other columns")
     return names
+
+
+def _without_near_copies(evidence: Evidence, names: list[str], n_axes: int) -> list[str]:
+    """Drop the columns that follow the most important one so closely that rows would form a line."""
+    if n_axes == 1 or len(names) == n_axes:
+        return names
+    ranked = importance(evidence)["feature"]
+    first = ranked[ranked.isin(names)].iloc[0]
+    data = evidence.at_most(_CORRELATION_ROWS, evidence.sample).columns
+    values = pd.DataFrame(data.values(names).T, columns=names)
+    with np.errstate(all="ignore"):
+        is_copy = values.corrwith(values[first]).abs() > MAX_AXIS_CORRELATION
+    kept = [name for name in names if name == first or not is_copy[name]]
+    return kept if len(kept) >= n_axes else names
 
 
 def _axis_values(values: np.ndarray, size: int) -> np.ndarray:

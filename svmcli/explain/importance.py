@@ -83,7 +83,7 @@ def _shuffle(
     """Return the loss of score and the mean absolute change of the output: (columns, shuffles)."""
     model = evidence.model
     unshuffled = predict_rows(model, data, evidence.control)
-    if model.target.task == "novelty":
+    if model.target.scored_as == "novelty":
         truth = unshuffled.predicted
     predictions = unshuffled.predictions(model.target, truth, metric.needs == "scores")
     score = metric(predictions)
@@ -112,15 +112,19 @@ def _shuffle(
 def _metric(evidence: Evidence) -> tuple[Metric, str]:
     """Return the metric that is asked for or else the model's own, and the name of its loss."""
     named = evidence.settings.metric
-    task = evidence.model.target.task
+    task = evidence.model.target.scored_as
     if len(named) > 1 or (named and task == "novelty"):
-        what = "importance takes one metric, and none in novelty detection"
+        what = "importance takes one metric, and none in novelty detection without labels"
         raise SvmError(what, "--metric", "leave the others out")
     if task == "novelty":
         return METRICS["error"], "share of labels that change"
     metric = evidence.own_metric
     if named:
         metric = find_metric(named[0], task, evidence.model.calibrated)
+        metric.require_setting(evidence.model.target)
+    if not metric.direction:
+        what = f"{metric.name} is neither better nor worse for being larger"
+        raise SvmError(what, "--metric", "name another")
     return metric, f"{'fall' if metric.direction > 0 else 'rise'} in {metric.name}"
 
 

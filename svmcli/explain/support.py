@@ -8,14 +8,14 @@ import pandas as pd
 
 from svmcli.errors import SvmError
 from svmcli.explain.evidence import Evidence
+from svmcli.explain.recipes import by_member
 from svmcli.files.table import Table
 from svmcli.kernels import Rows
 from svmcli.steps import Columns
-from svmcli.svm.fitted import like
+from svmcli.svm.fitted import FittedSVM, like
 from svmcli.workflow.fitted.model import Model
 from svmcli.workflow.fitted.parts import Member
 from svmcli.workflow.fitted.prediction import as_labels
-from svmcli.workflow.notes import log_info
 
 # A coefficient strictly within its bounds puts its row on the margin; one at a bound, past it.
 _POSITIONS = {
@@ -31,24 +31,32 @@ def support_vectors(model: Model) -> pd.DataFrame:
     """Return `row` (in the training file, from 1), `class`, `against`, `coefficient`, `position`.
 
     With more than two classes, a vector has a line for each class that it is used `against`.
-    A model of several members lists those of its first.
+    An average lists each member's, under its `member` number.
     """
-    svm = model.members[0].svm
-    target = model.target
-    if svm.params.rank is not None:
+    tables = {}
+    start = 0
+    for number, member in enumerate(model.members, 1):
+        if member.svm.params.rank is None:
+            tables[number] = _member_table(model, member.svm, start)
+        start += len(member.svm.support)
+    if not tables:
         what = "an approximate model has landmarks, and no support vectors"
         raise SvmError(what, cure="fit it again without --approximate")
-    if len(model.members) > 1:
-        log_info(f"these are the support vectors of the first of {len(model.members)} members")
+    return by_member(model, tables)
+
+
+def _member_table(model: Model, svm: FittedSVM, start: int) -> pd.DataFrame:
+    """Return the lines of one SVM, whose vectors begin at `start` among those of all members."""
+    target = model.target
     vectors, coef_rows = np.nonzero(svm.coef.T)
     coef = svm.coef[coef_rows, vectors]
     row_weights = model.metadata.weights
-    bounds = np.ones(len(coef)) if row_weights is None else row_weights["support"][vectors]
-    columns = {"row": model.metadata.support_rows[vectors] + 1}
+    bounds = np.ones(len(coef)) if row_weights is None else row_weights["support"][start + vectors]
+    columns = {"row": model.metadata.support_rows[start + vectors] + 1}
     if target.task == "classification":
         own_class = np.repeat(np.arange(svm.n_classes), svm.counts)[vectors]
         other_class = coef_rows + (coef_rows >= own_class)
-        bounds = bounds * _class_costs(model, own_class, other_class, coef)
+        bounds = bounds * _class_costs(model, svm, own_class, other_class, coef)
         columns["class"] = as_labels(target.labels, own_class)
         if svm.n_classes > 2:
             columns["against"] = as_labels(target.labels, other_class)
@@ -63,9 +71,10 @@ def support_vectors(model: Model) -> pd.DataFrame:
     return pd.DataFrame(columns).sort_values("row", kind="stable", ignore_index=True)
 
 
-def _class_costs(model: Model, own: np.ndarray, other: np.ndarray, coef: np.ndarray) -> np.ndarray:
+def _class_costs(
+    model: Model, svm: FittedSVM, own: np.ndarray, other: np.ndarray, coef: np.ndarray
+) -> np.ndarray:
     """Return the bound on the coefficient of a row of weight 1, in each of these class pairs."""
-    svm = model.members[0].svm
     params = svm.params
     class_weight = np.array(params.class_weight or np.ones(svm.n_classes))
     if params.nu is None:
@@ -82,10 +91,12 @@ def _class_costs(model: Model, own: np.ndarray, other: np.ndarray, coef: np.ndar
 def is_support_vector(evidence: Evidence, data: Columns) -> np.ndarray:
     """Return which rows equal a support vector, whatever file they come from.
 
-    None does in an approximate model, or in an average, whose members each have their own.
+    None is marked in an approximate model, in an average, whose members each have their own, or
+    under the squared loss, where every training row is one.
     """
     member, *others = evidence.model.members
-    vectors = None if others or member.svm.params.rank is not None else _vectors(evidence)
+    is_sparse_solution = member.svm.params.rank is None and member.svm.formulation.bounded
+    vectors = _vectors(evidence) if is_sparse_solution and not others else None
     if vectors is None:
         return np.zeros(len(data), bool)
     matrix = like(vectors, member.recipe.apply(data, evidence.control).matrix)

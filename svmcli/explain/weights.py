@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from svmcli.errors import SvmError
+from svmcli.explain.recipes import by_member, column_weights, has_column_weights
 from svmcli.svm import class_pairs
 from svmcli.workflow.data.targets import Target
 from svmcli.workflow.fitted.model import Model
@@ -22,9 +23,13 @@ def weights(model: Model) -> pd.DataFrame:
 
     Each pair's features are followed by its intercept and its margin width. `weight_original`
     undoes the scaling of the predictors and of a regression's target. A model of several members
-    lists each linear one, under its `member` number.
+    lists each linear one, under its `member` number. A model with no linear member gives its
+    `column_weights` instead, if it has them.
     """
     linear = linear_members(model)
+    if not linear and has_column_weights(model):
+        log_info("these are column weights: each column's share of the distance between rows")
+        return column_weights(model)
     if not linear:
         kernel = model.members[0].svm.params.kernel.name
         cure = "use --show importance, or fit it again with --kernel linear"
@@ -36,9 +41,7 @@ def weights(model: Model) -> pd.DataFrame:
     if any(member.scaling.transform == "log" for member in linear.values()):
         log_info(f"with a log target, the weights add up to the logarithm of {model.target.name}")
     tables = {number: _member_table(member, model.target) for number, member in linear.items()}
-    if len(model.members) == 1:
-        return tables[1]
-    return pd.concat(tables, names=["member"]).reset_index("member").reset_index(drop=True)
+    return by_member(model, tables)
 
 
 def linear_members(model: Model) -> dict[int, Member]:

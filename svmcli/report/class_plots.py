@@ -104,17 +104,17 @@ def _subtitle(evidence: Evidence) -> str:
     count = len(evidence.assessment.selection.target.labels)
     rows = evidence.scored_rows
     worst = ", the worst in colour" if count > len(COLOURS) else ""
-    if evidence.model.target.positive is not None:
+    if evidence.assessment.predictions().positive is not None:
         return rows
     return f"{rows}; each class against the rest{worst}"
 
 
 def _without_negative_class(evidence: Evidence, table: pd.DataFrame) -> pd.DataFrame:
     """Drop the lines of the negative one of two classes, whose curve is a mirror image."""
-    target = evidence.assessment.selection.target
-    if target.positive is None:
+    positive = evidence.assessment.predictions().positive
+    if positive is None:
         return table
-    return table[table["class"] == target.labels[target.positive]]
+    return table[table["class"] == evidence.assessment.selection.target.labels[positive]]
 
 
 def _curves(evidence: Evidence, table: pd.DataFrame, area: str) -> list[Series]:

@@ -17,6 +17,7 @@ from svmcli.report import (
 from svmcli.report.chart import Chart
 from svmcli.report.marks import ChartData
 from svmcli.values import number
+from svmcli.workflow.data.targets import Target
 
 _CLASSES = ("classification",)
 _NUMBERS = ("regression",)
@@ -37,6 +38,10 @@ class PlotType:
     tasks: tuple[str, ...]
     caption: str
     options: tuple[str, ...] = ()
+
+    def suits(self, target: Target) -> bool:
+        """Return whether a model has this plot. Labelled outliers have those of two classes."""
+        return target.task in self.tasks or target.scored_as in self.tasks
 
 
 _ROW_NUMBER = number("a row's number, from 1", lambda row: row >= 1, whole=True)
@@ -134,10 +139,10 @@ def plot(
 ) -> Chart:
     """Return the chart of `svm plot`. Print its `text()`, or `save(path)` it."""
     kind = find_kind(name)
-    task = evidence.model.target.task
-    if task not in kind.tasks:
-        others = listed((other for other in KINDS if task in KINDS[other].tasks), len(KINDS))
-        raise SvmError(f"a {task} model has no {name} plot", cure=f"choose from {others}")
+    target = evidence.model.target
+    if not kind.suits(target):
+        others = listed((other for other in KINDS if KINDS[other].suits(target)), len(KINDS))
+        raise SvmError(f"a {target.task} model has no {name} plot", cure=f"choose from {others}")
     own = {
         "columns": columns,
         "slice": slice,

@@ -3,7 +3,7 @@
 import shlex
 from base64 import b64encode
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -14,11 +14,15 @@ from svmcli import __version__
 from svmcli.errors import SvmError
 from svmcli.explain import Evidence, drift, weights
 from svmcli.explain.data_summary import MAX_DESCRIBED_COLUMNS, class_sizes, column_summary
+from svmcli.explain.recipes import column_weights, has_column_weights
 from svmcli.explain.weights import INTERCEPT, MARGIN, has_words, linear_members
 from svmcli.files.writing import printable
 from svmcli.metrics import METRICS
 from svmcli.report.figures import image_bytes
 from svmcli.report.kinds import KINDS
+from svmcli.steps import Recipe
+from svmcli.workflow.data.targets import Target
+from svmcli.workflow.fitted.evaluation import chosen_metrics
 from svmcli.workflow.fitted.model import Model
 from svmcli.workflow.fitted.profile import why_no_profile
 
@@ -72,7 +76,7 @@ def report_html(evidence: Evidence, path: str = "model.svm", arguments: Sequence
         **_scores(evidence),
         **_data(evidence),
         weights=_text_table(_weights(model), 20),
-        column_weights=_text_table(_column_weights(model)),
+        column_weights=_text_table(column_weights(model) if has_column_weights(model) else None),
         drifted=_text_table(_drift(evidence)),
         tuning=_text_table(model.tuning() if tuned else None, 10),
         figures={key: list(_figures(evidence, kinds, omitted)) for key, kinds in _SECTIONS.items()},
@@ -83,14 +87,18 @@ def report_html(evidence: Evidence, path: str = "model.svm", arguments: Sequence
 def _scores(evidence: Evidence) -> dict[str, Any]:
     model = evidence.model
     assessment = evidence.assessment
-    scores = assessment.table("metrics").drop(columns=["rows", "n"])
+    usual = [metric.name for metric in chosen_metrics(assessment.settings, [model])]
+    shown = tuple(dict.fromkeys([*usual, evidence.own_metric.name]))
+    with_own_metric = replace(assessment, settings=replace(assessment.settings, metric=shown))
+    scores = with_own_metric.table("metrics").drop(columns=["rows", "n"])
     scores["meaning"] = [METRICS[name].summary for name in scores["metric"]]
     leading = scores[scores["metric"] == evidence.own_metric.name]
-    classes = assessment.table("classes") if model.target.task == "classification" else None
+    classes = assessment.table("classes") if model.target.scored_as == "classification" else None
     flattering = assessment.selection.name == "train" or assessment.selection.flattering
     is_stored_holdout = evidence.data is None and not flattering
     return {
         "rows": evidence.scored_rows,
+        "baseline": _baseline_words(model.target),
         "flattering": flattering,
         "refitted": is_stored_holdout and "refit_all" in model.metadata.config,
         "score": leading.iloc[0].map(_cell).to_dict(),
@@ -99,15 +107,35 @@ def _scores(evidence: Evidence) -> dict[str, Any]:
     }
 
 
+def _baseline_words(target: Target) -> str:
+    """Return what the baseline always predicts, or "" if there is no baseline."""
+    if target.scored_as == "regression":
+        return "the mean" if target.quantile is None else f"the {target.quantile:g} quantile"
+    if target.scored_as == "novelty":
+        return ""
+    return "the commonest class" if target.error_cost is None else "the class that costs less"
+
+
 def _data(evidence: Evidence) -> dict[str, Any]:
     model = evidence.model
+    recipes = dict.fromkeys(member.recipe for member in model.members)
     return {
         "source": _cell(model.metadata.config.get("data")),
         "profiled": str(evidence.sample),
         "columns": _text_table(column_summary(evidence), MAX_DESCRIBED_COLUMNS),
         "sizes": _text_table(class_sizes(model) if model.target.task == "classification" else None),
-        "steps": [(step.name, step.summary(), _cell(step.columns)) for step in model.recipe.steps],
-        "learned": _text_table(model.recipe.tidy(), 4 * MAX_DESCRIBED_COLUMNS),
+        "recipes": [_recipe(model, recipe) for recipe in recipes],
+    }
+
+
+def _recipe(model: Model, recipe: Recipe) -> dict[str, Any]:
+    """Describe one recipe, with the numbers of the members that use it."""
+    members = enumerate(model.members, 1)
+    return {
+        "members": _cell([number for number, member in members if member.recipe is recipe]),
+        "features": len(recipe.features),
+        "steps": [(step.name, step.summary(), _cell(step.columns)) for step in recipe.steps],
+        "learned": _text_table(recipe.tidy(), 4 * MAX_DESCRIBED_COLUMNS),
     }
 
 
@@ -127,7 +155,7 @@ def _figures(
     }
     for name in names:
         kind = KINDS[name]
-        if model.target.task not in kind.tasks or absent.get(name):
+        if not kind.suits(model.target) or absent.get(name):
             continue
         try:
             chart = kind.make(evidence)
@@ -165,14 +193,6 @@ def _weights(model: Model) -> pd.DataFrame | None:
         table = table.drop(columns="weight_original")
     table = table[~table["feature"].isin([INTERCEPT, MARGIN])]
     return table.sort_values("weight", key=abs, ascending=False, kind="stable")
-
-
-def _column_weights(model: Model) -> pd.DataFrame:
-    """Return the weights that the recipe has learned for the columns, the largest first."""
-    learned = model.recipe.tidy()
-    learned = learned[(learned["step"] == "column_weights") & (learned["learned"] == "weight")]
-    table = pd.DataFrame({"column": learned["column"], "weight": learned["value"].astype(float)})
-    return table.sort_values("weight", ascending=False, kind="stable")
 
 
 def _text_table(table: pd.DataFrame | None, most: int = MAX_TABLE_ROWS) -> _TextTable | None:

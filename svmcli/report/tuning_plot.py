@@ -20,12 +20,12 @@ _LOG_SPAN = 20
 
 @dataclass(frozen=True, eq=False)
 class _TuningTable:
-    """The candidates that have a score, the best first. `chosen` is the winner's index."""
+    """The candidates that have a score, the best first. `chosen` indexes the winners."""
 
     table: pd.DataFrame
     metric: str
     direction: int
-    chosen: object
+    chosen: pd.Index
 
     def axis(self, name: str) -> tuple[Axis, pd.Series]:
         """Return a setting's axis, and each candidate's place on it."""
@@ -54,7 +54,8 @@ def tuning(evidence: Evidence, columns: str | Sequence[str] = ()) -> ChartData:
     if not names:
         what = f"no setting varies among the candidates that have a value of {metric}"
         raise SvmError(what, cure="see svm inspect --show tuning")
-    chosen = table["chosen"].idxmax() if "chosen" in table else table["rank"].idxmin()
+    is_chosen = table["chosen"] if "chosen" in table else table.index == table["rank"].idxmin()
+    chosen = table.index[is_chosen]
     search = _TuningTable(scored, metric, direction, chosen)
     panels: list[Panel] = [_setting_panel(search, name, settings) for name in names]
     panels += _maps(search, [name for name in names if name != "kernel"])
@@ -92,9 +93,9 @@ def _setting_panel(search: _TuningTable, name: str, settings: list[str]) -> Plan
         scattered = others and part["x"].nunique() > len(part) / 2
         if len(part):
             marks += _scores(search, part, f"{kernel} ", group, bool(axis.ticks) or scattered)
-    if search.chosen in table.index:
-        winner = table.loc[[search.chosen]]
-        marks.append(Series(winner["x"], winner[metric], "chosen", "rings"))
+    winners = table[table.index.isin(search.chosen)]
+    if len(winners):
+        marks.append(Series(winners["x"], winners[metric], "chosen", "rings"))
     return Plane(axis, Axis(metric), marks)
 
 
@@ -143,8 +144,9 @@ def _map(search: _TuningTable, best: pd.DataFrame, across: str, up: str, title: 
         marks: list[Shaded | Series] = [
             Shaded(x_places, y_places, scores, metric, search.direction)
         ]
-        if search.chosen in best.index:
-            marks.append(Series(xs[[search.chosen]], ys[[search.chosen]], "chosen", "rings"))
+        winners = search.chosen.intersection(best.index)
+        if len(winners):
+            marks.append(Series(xs[winners], ys[winners], "chosen", "rings"))
         return Plane(x, y, marks, title)
     grid = best.pivot(index=up, columns=across, values=metric).iloc[::-1]
     x, y = (

@@ -17,7 +17,7 @@ from svmcli.svm import FittedSVM
 from svmcli.workflow.data.baselines import cv_baseline, holdout_baseline
 from svmcli.workflow.data.dataset import Dataset
 from svmcli.workflow.data.targets import Target
-from svmcli.workflow.fitted.parts import FittedModel, ScoredRows, recipe_notes
+from svmcli.workflow.fitted.parts import FittedModel, ScoredRows, prepared_rows, recipe_notes
 from svmcli.workflow.fitted.postprocessing import MAX_BLOCK_DECISIONS, ModelOutput
 from svmcli.workflow.fold_scores import evenly_spaced, score_output
 from svmcli.workflow.notes import counted, log_info, log_warning
@@ -166,11 +166,8 @@ def _output_in_time(
     blocks = []
     outputs = []
     for block in _blocks_in_time(rows, MIN_HOLDOUT_ROWS, max_size, control):
-        own = [
-            replace(each, matrix=each.matrix[block], usable=each.usable[block]) for each in prepared
-        ]
         blocks.append(block)
-        outputs.append(model.output_of(own, unlimited))
+        outputs.append(model.output_of(prepared_rows(prepared, block), unlimited))
     done = np.concatenate(blocks)
     return np.sort(done), ModelOutput.concatenate(outputs).take(np.argsort(done))
 

@@ -355,13 +355,16 @@ def _assemble(
     )
     names = {*dataset.roles.predictors, dataset.target.name}
     formats = {name: form for name, form in dataset.table.formats.items() if name in names}
+    support = np.concatenate(
+        [own.rows[each.support] for own, each in zip(fitted.data, fitted.svms, strict=True)]
+    )
     metadata = FitMetadata(
         config=settings.changed(),
         figures={"rows": len(data.rows), "converged": bool(converged)},
-        support_rows=dataset.table.rows[dataset.rows[data.rows[svm.support]]],
+        support_rows=dataset.table.rows[dataset.rows[support]],
         known_rows=dataset.known_rows(),
         prior=prior_of(dataset.target, dataset.y[data.rows]),
-        weights=_weight_totals(data, svm),
+        weights=_weight_totals(fitted),
         data_file=DataFile.of(settings.data),
     )
     table = dataset.table if metadata.data_file is None else None
@@ -376,13 +379,18 @@ def _assemble(
     return model.with_metadata(figures=metadata.figures | {"training_error": error}), predicted
 
 
-def _weight_totals(data: TrainingData, svm: FittedSVM) -> dict[str, np.ndarray] | None:
+def _weight_totals(fitted: _FittedMembers) -> dict[str, np.ndarray] | None:
     """Return the row weights from which the bounds on the coefficients follow, if there are any."""
+    data = fitted.data[0]
     if data.weights is None:
         return None
     classes = data.y if data.n_classes else np.zeros(len(data.weights), np.intp)
-    totals = np.bincount(np.asarray(classes), data.weights, svm.n_classes)
-    return {"support": data.weights[svm.support], "classes": totals}
+    totals = np.bincount(np.asarray(classes), data.weights, fitted.svms[0].n_classes)
+    of_support = [
+        np.asarray(own.weights)[svm.support]
+        for own, svm in zip(fitted.data, fitted.svms, strict=True)
+    ]
+    return {"support": np.concatenate(of_support), "classes": totals}
 
 
 def _needs_calibration(settings: Settings) -> bool:

@@ -14,6 +14,7 @@ from svmcli.files.atomic import check_output
 from svmcli.files.writing import format_of, write_table
 from svmcli.files.yaml import write_yaml
 from svmcli.workflow.fitted.prediction import as_labels, output_columns
+from svmcli.workflow.fitted.protection import keeping_training_data
 from svmcli.workflow.fitted.storage import check_model_path
 from svmcli.workflow.notes import log_warning
 from svmcli.workflow.settings.config import relocated
@@ -72,7 +73,8 @@ def write_predictions(validator: CrossValidator, result: CVResult) -> None:
         return
     repeats = range(validator.settings.repeats)
     tables = [_prediction_table(validator, result, repeat) for repeat in repeats]
-    write_table(pd.concat(tables, ignore_index=True), path)
+    with keeping_training_data(path):
+        write_table(pd.concat(tables, ignore_index=True), path)
 
 
 def _prediction_table(validator: CrossValidator, result: CVResult, repeat: int) -> pd.DataFrame:

@@ -141,6 +141,7 @@ def test_an_average_with_a_log_target_is_explained_in_the_target_s_units(blobs):
     logged = replace(curved.scaling, center=5.0, scale=0.2, transform="log")
     members = replace(model.members[0], weight=0.3), replace(curved, weight=0.7, scaling=logged)
     model = replace(model, members=members)
+    model = model.with_metadata(support_rows=np.arange(model.n_support))
     table = contributions(Evidence(model, blobs))
     predicted = model.predict(blobs)["prediction"]
     np.testing.assert_allclose(table.groupby("row")["contribution"].sum(), predicted)

@@ -29,7 +29,8 @@ def two_members(data, **settings):
         formats=first.formats | second.formats,
         members=tuple(replace(m, weight=w) for m, w in zip(members, WEIGHTS, strict=True)),
     )
-    averaged.save("averaged.svm")
+    support_rows = np.r_[first.metadata.support_rows, second.metadata.support_rows]
+    averaged.with_metadata(support_rows=support_rows).save("averaged.svm")
     return first, second, svmcli.load("averaged.svm")
 
 

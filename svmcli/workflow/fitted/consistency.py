@@ -66,7 +66,7 @@ def _check_members(model: FittedModel) -> bool:
         and abs(weights.sum() - 1) < 1e-6
         and all(member.scaling.transform in ("none", "log") for member in model.members)
         and all(map(_vectors_fit_recipe, model.members))
-        and model.metadata.support_rows.shape == model.members[0].svm.support.shape
+        and model.metadata.support_rows.shape == (model.n_support,)
     )
 
 
@@ -116,7 +116,7 @@ def _check_weights(model: FittedModel) -> bool:
     weights = model.metadata.weights
     svm = model.members[0].svm
     return weights is None or (
-        weights["support"].shape == svm.support.shape
+        weights["support"].shape == (model.n_support,)
         and weights["classes"].shape == (svm.n_classes or 1,)
     )
 

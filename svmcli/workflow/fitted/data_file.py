@@ -1,5 +1,6 @@
 """The file that a model was trained on: where to look for it, and how to recognise it."""
 
+import itertools
 import os
 import zlib
 from contextlib import suppress
@@ -41,6 +42,7 @@ class DataFile:
         places = [self.path, self.given]
         if self.model_folder is not None:
             places.append(os.path.join(self.model_folder, os.path.basename(self.path)))
+        places += kept_copies(self.path)
         distinct = {os.path.realpath(place): place for place in places if os.path.isfile(place)}
         return list(distinct.values())
 
@@ -53,6 +55,10 @@ class DataFile:
             places = [self.path]
         if any(os.path.samefile(place, path) for place in places):
             return True
+        return self.has_same_bytes(path)
+
+    def has_same_bytes(self, path: str) -> bool:
+        """Whether the file at `path` has the size and the checksum that this one had."""
         with suppress(OSError):
             return os.path.getsize(path) == self.size and _checksum(path) == self.crc32
         return False
@@ -75,6 +81,13 @@ class DataFile:
         folder = _folder_of(model_path)
         path = os.path.normpath(os.path.join(folder, state["path"]))
         return cls(os.fspath(state["given"]), path, state["size"], state["crc32"], folder)
+
+
+def kept_copies(path: str) -> list[str]:
+    """Return the earlier versions that `keep_earlier` made of a file: a.1.csv, a.2.csv, ..."""
+    stem, extension = os.path.splitext(path)
+    names = (f"{stem}.{number}{extension}" for number in itertools.count(1))
+    return list(itertools.takewhile(os.path.lexists, names))
 
 
 def _folder_of(model_path: str) -> str:

@@ -11,13 +11,17 @@ from svmcli import metrics
 from svmcli.errors import SvmError, suggestion
 from svmcli.files.selectors import find_column
 from svmcli.metrics import Metric, Predictions
+from svmcli.metrics.requirements import Rule
 from svmcli.metrics.tables import MAX_NUMBER_SEGMENTS
 from svmcli.workflow.data.sources import Source
+from svmcli.workflow.fitted.drift import drift_table, profile_of
+from svmcli.workflow.fitted.drift_rules import judge_drift, split_rules
 from svmcli.workflow.fitted.parts import FittedModel, ScoredRows
 from svmcli.workflow.fitted.prediction import as_labels, output_columns
 from svmcli.workflow.fitted.selection import Selection, holdout_rows, rows_of_data
 from svmcli.workflow.fitted.training_data import split_training_data
 from svmcli.workflow.notes import log_info
+from svmcli.workflow.resources import control_for
 from svmcli.workflow.settings.declared import Settings, option_name, read_options, settings_in
 from svmcli.workflow.settings.scoring import RequirementError, check_requirements
 
@@ -39,6 +43,7 @@ class Assessment:
     models: list[FittedModel]
     selection: Selection
     settings: Settings
+    drift_rules: Sequence[Rule] = ()
 
     @property
     def scored(self) -> ScoredRows:
@@ -72,7 +77,7 @@ class Assessment:
         return target.predictions(scored.truth, predicted, scores, probabilities, scored.groups)
 
     def baseline(self, rows: Predictions) -> Predictions | None:
-        """Predict `rows` by the commonest class or the mean of training; None for novelty."""
+        """Predict `rows` by the commonest class or the mean of training; None without labels."""
         if rows.task == "novelty":
             return None
         prior = self.models[0].metadata.prior
@@ -103,6 +108,25 @@ class Assessment:
 
     def check(self) -> None:
         """Raise `RequirementError` unless every rule holds, on figures that may be trusted."""
+        failures = self._drift_failures()
+        try:
+            self._check_metrics()
+        except RequirementError as error:
+            raise RequirementError(
+                "; ".join([error.what, *failures]), error.where, error.cure
+            ) from None
+        if failures:
+            raise RequirementError("; ".join(failures), f"{self.selection.name} rows")
+
+    def _drift_failures(self) -> list[str]:
+        rows = self.selection.table
+        if not self.drift_rules or rows is None:
+            return []
+        model = self.models[0]
+        table = drift_table(model, profile_of(model, "--require"), rows, control_for(self.settings))
+        return judge_drift(table, len(rows), self.drift_rules)
+
+    def _check_metrics(self) -> None:
         if not self.settings.require:
             return
         if self.selection.flattering:
@@ -192,10 +216,15 @@ def assess(
 ) -> Assessment:
     """Score `model`, and those in `against`, on `rows` of the data or on the stored holdout.
 
-    options: the settings `metric` and `require`, and those for reading and resources.
+    options: the settings `metric` and `require`, and those for reading and resources. With data,
+        a requirement may also name a figure of the drift table.
     """
     models = [model, *(against or ())]
-    settings = read_options(options or {})
+    options = dict(options or {})
+    drift_rules, metric_rules = split_rules(options.pop("require", None))
+    if metric_rules:
+        options["require"] = [str(rule) for rule in metric_rules]
+    settings = read_options(options)
     targets = dict.fromkeys(f"{each.target.name} ({each.target.task})" for each in models)
     if len(targets) > 1:
         raise SvmError(f"the models predict {' and '.join(targets)}", cure="compare like ones")
@@ -203,7 +232,9 @@ def assess(
     chosen_metrics(settings, models)
     _required_metrics(settings, model)
     if data is not None:
-        return Assessment(models, rows_of_data(models, data, rows, options or {}), settings)
+        return Assessment(models, rows_of_data(models, data, rows, options), settings, drift_rules)
+    if drift_rules:
+        raise SvmError("drift is measured on new rows", "--require", "give DATA")
     for name in settings.changed():
         if name in settings_in("Reading"):
             raise SvmError(f"{name} does not apply without DATA", option_name(name), "leave it out")

@@ -5,7 +5,6 @@ The Matérn and Laplace kernels are mixtures of rbf kernels of different widths.
 them closely, and Shapley values are linear, so theirs are the same mixture of rbf values.
 """
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 

@@ -24,7 +24,7 @@ def from_format_1(content: dict[str, Any]) -> dict[str, Any]:
         "svmcli": content["svmcli"],
         "target": content["target"],
         "roles": content["roles"],
-        "formats": content["formats"],
+        "formats": _formats(content),
         "recipes": [content["recipe"]],
         "members": [{"recipe": 0, "svm": content["machine"], "scaling": scaling, "weight": 1.0}],
         "postprocessor": content["rule"],
@@ -64,3 +64,14 @@ def _data_file(given: str | None) -> dict[str, Any] | None:
     if given is None or given == "/dev/stdin" or is_stream(given):
         return None
     return {"given": given, "path": given, "size": None, "crc32": None}
+
+
+def _formats(content: dict[str, Any]) -> dict[str, Any]:
+    """Mark the columns whose bytes were learned as `b'north'`, so that they are still read so."""
+    formats = dict(content["formats"])
+    for sample in content["record"]["samples"].values():
+        for name, column in sample["frame"]["others"].items():
+            levels = column.get("levels")
+            if name in formats and levels and all(text.startswith(("b'", 'b"')) for text in levels):
+                formats[name] = {**formats[name], "bytes_literals": True}
+    return formats

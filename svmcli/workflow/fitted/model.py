@@ -54,18 +54,19 @@ class Model(FittedModel):
         rows: str | None = None,
         against: "ModelSource | Sequence[ModelSource] | None" = None,
         by: str | None = None,
+        require: str | Sequence[str] | None = None,
         **options: Any,
     ) -> pd.DataFrame:
         """Return a table of `svm evaluate`; raise `RequirementError` if `require` fails."""
         from svmcli.workflow.fitted.evaluation import assess
 
-        read_options(options, [*USE_SETTINGS, "metric", "require"])
+        read_options(options, [*USE_SETTINGS, "metric"])
         if isinstance(against, Model | str | os.PathLike):
             against = [against]
         others = [as_model(other) for other in against or ()]
         _warn_if_unconverged(self)
         source = None if data is None else _as_source(data)
-        assessment = assess(self, source, rows, others, options)
+        assessment = assess(self, source, rows, others, options | {"require": require})
         table = assessment.table(show, by)
         assessment.check()
         if show == "predictions":

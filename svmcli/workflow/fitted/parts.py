@@ -108,7 +108,7 @@ class FitMetadata:
 
     config: the settings that differ from their defaults, as a config file holds them.
     figures: the summary's measured entries: rows, training error, holdout and fold scores.
-    support_rows: the data row of each of the first member's support vectors, from 0.
+    support_rows: the data row of each support vector, from 0, for one member after another.
     known_rows: hashes that recognise the training rows.
     prior: the training rows' class sizes, or their mean target, for the baseline.
     weights: with row weights, those of the "support" vectors and the totals of the "classes".
@@ -309,6 +309,11 @@ class FittedModel:
         for member, values in zip(self.members, arrays, strict=True):
             total += member.weight * values
         return total
+
+
+def prepared_rows(prepared: Sequence[Prepared], rows: slice | np.ndarray) -> list[Prepared]:
+    """Return some rows of each member's matrix."""
+    return [replace(each, matrix=each.matrix[rows], usable=each.usable[rows]) for each in prepared]
 
 
 def recipe_notes(prepared: Sequence[Prepared]) -> list[str]:

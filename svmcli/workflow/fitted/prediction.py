@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ from svmcli.svm.conformal import ConformalIntervals
 from svmcli.values import count, share
 from svmcli.workflow.data.sources import Source, open_chunks
 from svmcli.workflow.data.targets import Target
-from svmcli.workflow.fitted.parts import FittedModel, recipe_notes
+from svmcli.workflow.fitted.parts import FittedModel, prepared_rows, recipe_notes
 from svmcli.workflow.fitted.postprocessing import MAX_BLOCK_DECISIONS, ModelOutput
 from svmcli.workflow.notes import counted, log_info, log_warning
 from svmcli.workflow.resources import control_for
@@ -110,11 +109,10 @@ def predict_chunks(
     control = control_for(settings)
     logged: set[str] = set()
     n_empty = 0
-    for table, compiled in _blocks(open_chunks(data, settings, hints), model, wanted):
-        block_control = replace(control, compiled=compiled)
-        columns, notes = _predict_block(model, table, wanted, block_control)
+    for table, numpy_rows in _blocks(open_chunks(data, settings, hints), model, wanted):
+        columns, notes = _predict_block(model, table, wanted, control, numpy_rows)
         if explain is not None:
-            columns |= explain(table, block_control)
+            columns |= explain(table, control)
         if len(table) and table.rows[0]:
             span = f"rows {table.rows[0] + 1} to {table.rows[-1] + 1}"
             notes = [f"{span}: {note}" for note in notes]
@@ -131,8 +129,8 @@ def predict_chunks(
 
 def _blocks(
     tables: Iterator[Table], model: FittedModel, wanted: PredictOptions
-) -> Iterator[tuple[Table, bool]]:
-    """Cut the input into blocks of bounded memory, and say whether each is for compiled code.
+) -> Iterator[tuple[Table, int]]:
+    """Cut the input into blocks of bounded memory, each with its number of rows for NumPy.
 
     The first rows go to NumPy, which is done with them before numba would have loaded. That goes
     by a row's place in the input, so that no digit depends on how a pipe delivered it.
@@ -144,20 +142,31 @@ def _blocks(
     numpy_rows = min(limits, default=0)  # linear SVMs have no compiled code
     for table in tables:
         n_rows = len(table)
-        switch = min(max(numpy_rows, 0), n_rows)
-        cuts = sorted({*range(0, n_rows, block_rows), switch, n_rows})
-        for start, stop in pairwise(cuts) if n_rows else [(0, 0)]:
+        for start in range(0, n_rows or 1, block_rows):
+            stop = min(start + block_rows, n_rows)
             block = table if stop - start == n_rows else table.take(np.arange(start, stop))
-            yield block, start >= numpy_rows
+            yield block, min(max(numpy_rows - start, 0), stop - start)
         numpy_rows -= n_rows
 
 
 def _predict_block(
-    model: FittedModel, table: Table, wanted: PredictOptions, control: Control
+    model: FittedModel, table: Table, wanted: PredictOptions, control: Control, numpy_rows: int
 ) -> tuple[dict[str, Any], list[str]]:
     """Return the computed columns for some rows, and the recipes' notes about those rows."""
     prepared = model.prepare(table, control)
-    output = model.output_of(prepared, control, pairs=wanted.decision)
+    if 0 < numpy_rows < len(table):
+        parts = [
+            (prepared_rows(prepared, slice(numpy_rows)), False),
+            (prepared_rows(prepared, slice(numpy_rows, None)), True),
+        ]
+    else:
+        parts = [(prepared, numpy_rows < len(table))]
+    output = ModelOutput.concatenate(
+        [
+            model.output_of(part, replace(control, compiled=compiled), pairs=wanted.decision)
+            for part, compiled in parts
+        ]
+    )
     columns = output_columns(model.target, output, wanted.proba, wanted.decision)
     if wanted.interval is not None:
         columns |= _interval_columns(model, output, prepared[0].matrix, wanted.interval)

@@ -137,7 +137,7 @@ def _choose_rows(
         # Where few distinct rows are possible, a new row may equal a training row by chance.
         if own.complete or wanted == "train" or not model.metadata.known_rows.chance_repeats:
             trained |= own.mask
-    who = "the model was" if len(models) == 1 else "at least one of the models was"
+    who = "the model was" if len(models) == 1 else "the models were"
     log_info(f"{who} trained on {int(trained.sum())} of the {counted(len(trained))}")
     name = wanted or ("train" if trained.all() else "holdout" if trained.any() else "all")
     chosen = {"all": np.ones_like(trained), "train": trained, "holdout": ~trained}[name]

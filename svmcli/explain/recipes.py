@@ -1,0 +1,61 @@
+"""List what a model's recipes have learned: their steps, their features and column weights."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+
+from svmcli.errors import SvmError, listed
+from svmcli.steps import Recipe
+from svmcli.workflow.fitted.model import Model
+
+
+def by_member(model: Model, tables: Mapping[int, pd.DataFrame]) -> pd.DataFrame:
+    """Join tables that are keyed by member number. An average gets the first column `member`."""
+    if len(model.members) == 1:
+        return tables[1]
+    return pd.concat(tables, names=["member"]).reset_index("member").reset_index(drop=True)
+
+
+def recipe_steps(model: Model) -> pd.DataFrame:
+    """Return `number`, `step`, `column`, `learned` and `value` for all that each step learned."""
+    return by_member(model, {number: recipe.tidy() for number, recipe in _recipes(model).items()})
+
+
+def features(model: Model) -> pd.DataFrame:
+    """Return each `feature` that reaches an SVM, and the input `columns` that it comes from."""
+    tables = {}
+    for number, recipe in _recipes(model).items():
+        columns = [listed(origin.columns) for origin in recipe.origins()]
+        tables[number] = pd.DataFrame({"feature": recipe.features, "columns": columns})
+    return by_member(model, tables)
+
+
+def has_column_weights(model: Model) -> bool:
+    """Return whether some member's recipe has learned weights for the columns."""
+    steps = (step for member in model.members for step in member.recipe.steps)
+    return any(step.name == "column_weights" for step in steps)
+
+
+def column_weights(model: Model) -> pd.DataFrame:
+    """Return each input `feature` and its `weight`, the largest first.
+
+    A weight is the column's share of the mean squared distance between rows. In an average, it is
+    the mean over the members that have column weights, each counting by its own weight.
+    """
+    if not has_column_weights(model):
+        what = "the model has learned no column weights"
+        raise SvmError(what, cure="use --show importance, or fit it again with --column-weights")
+    lines = [
+        (column, member.weight * float(share))
+        for member in model.members
+        for step in member.recipe.steps
+        if step.name == "column_weights"
+        for column, _, share in step.tidy()
+    ]
+    shares = pd.DataFrame(lines, columns=["feature", "weight"]).groupby("feature", sort=False).sum()
+    shares /= shares["weight"].sum() or 1
+    return shares.sort_values("weight", ascending=False, kind="stable").reset_index()
+
+
+def _recipes(model: Model) -> dict[int, Recipe]:
+    return {number: member.recipe for number, member in enumerate(model.members, 1)}

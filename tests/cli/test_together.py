@@ -1,0 +1,144 @@
+"""Commands on the kinds of model that combine several features."""
+
+import io
+import json
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+
+import svmcli
+
+SEARCHED = {"ramps": True, "column_weights": True, "kernel": "matern", "loss": "squared"}
+MEMBERS = [{"weight": 0.6, **SEARCHED}, {"weight": 0.4, "kernel": "rbf"}]
+
+
+@pytest.fixture
+def table(folder):
+    """Write train.csv and new.csv, where `flag` follows `a` alone, and return the first."""
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame(random.normal(size=(400, 3)).round(3), columns=["a", "b", "c"])
+    rows["flag"] = np.where(rows["a"] + random.normal(0, 0.3, 400) > 1, "yes", "no")
+    rows[:200].to_csv("train.csv", index=False)
+    rows[200:].to_csv("new.csv", index=False)
+    return rows[:200]
+
+
+def test_an_average_shows_every_member(svm, table):
+    svm(f"fit train.csv --members {shlex.quote(json.dumps(MEMBERS))} -o both.svm")
+    svm("fit train.csv -o second.svm")
+    for show in ("support", "features", "recipe"):
+        shown = svm(f"inspect both.svm --show {show}").table
+        second = shown[shown["member"] == 2].drop(columns="member").reset_index(drop=True)
+        alone = svm(f"inspect second.svm --show {show}").table
+        pd.testing.assert_frame_equal(second[alone.columns], alone, check_dtype=False, atol=1e-6)
+    support = svm("inspect both.svm --show support").table
+    assert support.query("member == 1")["row"].tolist() == list(range(1, 201))
+    page = svm("report both.svm -o -").out
+    assert "Member 1" in page and "Member 2" in page and "Not drawn" not in page
+
+
+def test_column_weights_are_the_weights_of_a_curved_model(svm, table):
+    svmcli.fit(table.eval("y = sin(2 * a)"), target="y", ignore="flag", output="m.svm", **SEARCHED)
+    weights = svm("inspect m.svm --show column-weights").table
+    assert weights["feature"][0] == "a" and weights["weight"][0] > 0.6
+    assert weights["weight"].sum() == pytest.approx(1)
+    assert svm("inspect m.svm --show weights").table.equals(weights)
+    svm("fit train.csv -o plain.svm")
+    assert "--column-weights" in svm("inspect plain.svm --show column-weights", 2).err
+
+
+def test_evaluate_gates_on_drift_and_metrics_together(svm, table):
+    svm("fit train.csv --holdout 0.2 -o m.svm")
+    pd.read_csv("new.csv").eval("c = c + 2").to_csv("moved.csv", index=False)
+    svm("evaluate m.svm new.csv --require 'drifted<1,accuracy>0.7'")
+    failed = svm("evaluate m.svm moved.csv --require 'drifted<1' --require 'accuracy>1'", 3)
+    assert "drifted is 1" in failed.err and "accuracy>1 is not met" in failed.err
+    assert "accuracy" in failed.out
+    assert "give DATA" in svm("evaluate m.svm --require 'drift<0.2'", 2).err
+    with pytest.raises(svmcli.SvmError, match="drifted is 1"):
+        svmcli.load("m.svm").evaluate("moved.csv", require="drifted<1")
+
+
+def test_labelled_outliers_have_curves_importance_and_a_report(svm, table):
+    svm("fit train.csv --task novelty --target flag --positive yes -o m.svm")
+    new = pd.read_csv("new.csv")
+    decision = svm("predict m.svm new.csv --decision").table["decision"]
+    area = roc_auc_score(new["flag"] == "yes", -decision)
+    curve = svm("plot roc m.svm new.csv").out
+    assert f"outlier (area {area:.3f})" in curve and "inlier" not in curve
+    importance = svm("inspect m.svm new.csv --show importance")
+    assert "fall in roc_auc" in importance.err and importance.table["feature"][0] == "a"
+    for data in ("", "new.csv"):
+        page = svm(f"report m.svm {data} -o -").out
+        assert "its roc_auc is" in page and "Not drawn" not in page
+    assert f"<strong>{area:.4g}</strong>" in page
+
+
+@pytest.mark.parametrize(
+    ("options", "metric", "baseline"),
+    [
+        ("-t a --quantile 0.9", "pinball", "the 0.9 quantile"),
+        ("--error-cost fp=1,fn=9", "error_cost", "the class that costs less"),
+        ("--metric lift --cv 3", "lift", "the commonest class"),
+    ],
+)
+def test_a_model_is_explained_by_the_metric_it_was_fitted_for(
+    svm, table, options, metric, baseline
+):
+    svm(f"fit train.csv {options} -o m.svm")
+    assert f" in {metric} " in svm("inspect m.svm new.csv --show importance").err
+    page = svm("report m.svm new.csv -o -").out
+    assert f"its {metric} is" in page and f"always predicts {baseline}." in page
+
+
+def test_a_report_on_training_rows_leads_with_the_cross_validated_figure(svm, table):
+    expected = svm("fit train.csv --cv 5 -o m.svm --format json").json["cv_accuracy"]
+    assert f"cross-validated one, <strong>{expected:.4g}<" in svm("report m.svm -o -").out
+
+
+def test_the_boundary_s_axes_are_not_copies_of_each_other(svm, table):
+    table.eval("twice = 2 * a").to_csv("copied.csv", index=False)
+    svm("fit copied.csv -t flag -o m.svm")
+    (note,) = [line for line in svm("plot boundary m.svm").err.splitlines() if "columns:" in line]
+    assert len({"a", "twice"} & set(note.removeprefix("columns: ").split(", "))) == 1
+
+
+def test_a_file_gets_one_note_although_numpy_predicts_only_its_first_rows(svm, table, monkeypatch):
+    monkeypatch.setattr("svmcli.workflow.fitted.prediction.rows_for_numpy", lambda *_: 50)
+    svm("fit train.csv -o m.svm")
+    table.assign(c=10).to_csv("far.csv", index=False)
+    result = svm("predict m.svm far.csv --decision")
+    (note,) = result.err.splitlines()
+    assert "200" in note
+    expected = svmcli.load("m.svm").evaluate("far.csv", "predictions")["decision"]
+    np.testing.assert_allclose(pd.read_csv(io.StringIO(result.out))["decision"], expected)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "split penguins.csv --train train.csv --test test.csv",
+        "prep penguins.csv -o train.csv",
+        "predict other.svm penguins.csv -o train.csv",
+        "fit penguins.csv --cv 3 --predictions train.csv",
+    ],
+)
+def test_the_training_file_of_a_model_nearby_is_kept(svm, table, command):
+    svm("fit penguins.csv -o other.svm")
+    svm("fit train.csv -o m.svm")
+    before = Path("train.csv").read_bytes()
+    importance = svm("inspect m.svm --show importance").out
+    assert "kept as train.1.csv" in svm(command).err
+    assert Path("train.1.csv").read_bytes() == before != Path("train.csv").read_bytes()
+    assert svm("inspect m.svm --show importance").out == importance
+
+
+def test_a_script_that_runs_twice_leaves_no_copies(svm):
+    for _ in range(2):
+        svm("split penguins.csv --train train.csv --test test.csv")
+        svm("fit train.csv")
+    assert not list(Path().glob("*.1.*"))
