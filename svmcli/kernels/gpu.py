@@ -41,7 +41,7 @@ MIN_BLOCK_VALUES = 2**16
 _NEAR = 2e-3
 
 # One call uses the card at a time, so that its memory does not grow with the threads.
-_CARD_LOCK = threading.Lock()
+CARD_LOCK = threading.Lock()
 
 
 @cache
@@ -158,7 +158,7 @@ class GpuOperator(CpuOperator):
 
         def on_card(xp: Any, max_values: int) -> Array:
             block = np.empty((len(rows), len(columns)), dtype)
-            for part, values in self._blocks(xp, rows, columns, max_values):
+            for part, values in self.card_blocks(xp, rows, columns, max_values):
                 block[part] = xp.asnumpy(values.astype(dtype, copy=False))
             return block
 
@@ -171,7 +171,7 @@ class GpuOperator(CpuOperator):
         def on_card(xp: Any, max_values: int) -> Array:
             card_weights = xp.asarray(np.ascontiguousarray(weights, np.float64))
             sums = xp.zeros((len(weights), len(columns)))
-            for part, values in self._blocks(xp, rows, columns, max_values):
+            for part, values in self.card_blocks(xp, rows, columns, max_values):
                 sums += card_weights[:, part] @ values
             return xp.asnumpy(sums)
 
@@ -222,7 +222,7 @@ class GpuOperator(CpuOperator):
         if xp is None:
             return None
         max_values = MAX_BLOCK_VALUES
-        with _CARD_LOCK, np.errstate(over="ignore", invalid="ignore"):
+        with CARD_LOCK, np.errstate(over="ignore", invalid="ignore"):
             while max_values >= MIN_BLOCK_VALUES:
                 try:
                     return compute(xp, max_values)
@@ -236,7 +236,7 @@ class GpuOperator(CpuOperator):
         what = f"the GPU's free memory cannot hold {n_rows:,} rows of {width:,} columns"
         raise SvmError(what, "--device", "use auto or cpu")
 
-    def _blocks(
+    def card_blocks(
         self, xp: Any, rows: Array, columns: "GpuOperator", max_values: int
     ) -> Iterator[tuple[slice, Any]]:
         """Yield K[rows, columns] on the card, a range of the rows at a time."""

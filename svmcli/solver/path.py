@@ -16,6 +16,7 @@ from svmcli.solver import heuristics
 from svmcli.solver.coordinate_descent import CoordinateDescent
 from svmcli.solver.decomposition import MAX_ERROR_RATIO, smo_scratch
 from svmcli.solver.features import FeatureMap, Landmarks, LinearFeatures, NystromFeatures
+from svmcli.solver.gpu_features import on_gpu
 from svmcli.solver.kkt import rescale_warm_start
 from svmcli.solver.newton import solve_by_newton
 from svmcli.solver.precision import CertifiedSolver, first_precision, is_imprecise
@@ -297,6 +298,7 @@ class PathSolver:
                     return
                 if features is None:
                     features, origin = self._features(problem)
+                    features = on_gpu(features, self.operator)
                 warm = starts.converged(step - 1) if origin is None else None
                 growth = starts.growths[step]
                 solution = solve_by_newton(

@@ -14,6 +14,7 @@ from svmcli.errors import SvmError
 from svmcli.kernels import Kernel, Rows
 from svmcli.kernels.cpu import CpuOperator
 from svmcli.kernels.gpu import on_device
+from svmcli.svm import heuristics
 from svmcli.svm.approximation import choose_rank
 from svmcli.svm.fitted import FittedSVM
 from svmcli.svm.formulations import formulation_of
@@ -42,8 +43,10 @@ _MIN_TIMED_SECONDS = 0.01
 # and for each step that a support vector takes in a trial fit, which grows with the cost.
 _PASSES = 2
 _PASSES_PER_STEP = 0.75
-# Conjugate gradients take about this many products with the kernel matrix.
-_LEAST_SQUARES_PASSES = 40
+# Conjugate gradients take about this many products on the larger trial's rows, unless the trial
+# says more. The number grew with the rows to a power of 0.55 to 0.75 on two public tables.
+_MIN_CG_STEPS = 15
+_CG_STEPS_POWER = 0.7
 
 
 def estimate_seconds(
@@ -85,12 +88,15 @@ def _rough_seconds(X: Rows, params: SVMParams, control: Control, n_classes: int 
             per_row = 1000 * X.nnz / n  # coordinate descent reads the values many times
         work = _NEWTON_PASSES * n * per_row * max((n_classes or 0) - 1, 1)
         return overhead + work / _WORK_PER_SECOND
-    passes = 1 if formulation_of(params).bounded else _LEAST_SQUARES_PASSES
+    n_values: float = n * n
+    if not formulation_of(params).bounded:
+        n_values = _least_squares_values(n, n_classes, _MIN_CG_STEPS)
+        overhead += _cholesky_seconds(n, n_classes)
     if isinstance(X, np.ndarray) and CpuOperator(params.kernel, X, control).is_dense:
-        return overhead + passes * n * n * (X.shape[1] + _WORK_PER_VALUE) / _WORK_PER_SECOND
+        return overhead + n_values * (X.shape[1] + _WORK_PER_VALUE) / _WORK_PER_SECOND
     if params.kernel.name == "precomputed":
         return overhead
-    return overhead + n * n * seconds_per_value(params.kernel, X[:256], control)
+    return overhead + n_values * seconds_per_value(params.kernel, X[:256], control)
 
 
 def _seconds_per_fit(
@@ -133,7 +139,9 @@ def _seconds_per_fit(
     if _has_features(params):
         return seconds[1] * _growth(seconds, n, least=0.8)
     if not formulation_of(params).bounded:
-        return _LEAST_SQUARES_PASSES * n * n * per_value
+        steps = max(np.asarray(svms[1].iterations).mean(), _MIN_CG_STEPS)
+        n_values = _least_squares_values(n, n_classes, steps)
+        return n_values * per_value + _cholesky_seconds(n, n_classes) / control.threads
     return _smo_values(svms, n) * per_value
 
 
@@ -141,6 +149,28 @@ def _growth(sizes: tuple[float, ...], n: int, least: float) -> float:
     """Return how much a quantity grows from the last trial to n rows, by a power up to 1."""
     power = math.log(sizes[1] / sizes[0]) / math.log(_TRIAL_ROWS[1] / _TRIAL_ROWS[0])
     return (n / _TRIAL_ROWS[1]) ** min(max(power, least), 1)
+
+
+def _pair_rows(n: int, n_classes: int | None) -> float:
+    """Return the rows of one problem, if the classes are equally large."""
+    return 2 * n / max(n_classes or 0, 2)
+
+
+def _least_squares_values(n: int, n_classes: int | None, trial_steps: float) -> float:
+    """Return the kernel values that the squared loss computes: all of them at each step."""
+    rows = _pair_rows(n, n_classes)
+    steps = 1.0
+    if rows > heuristics.MAX_CHOLESKY_ROWS:
+        steps = trial_steps * (rows / _TRIAL_ROWS[1]) ** _CG_STEPS_POWER
+    return pair_count(n_classes or 0) * steps * rows**2
+
+
+def _cholesky_seconds(n: int, n_classes: int | None) -> float:
+    """Return the time for the squared loss's factors on one thread, where it has them."""
+    rows = _pair_rows(n, n_classes)
+    if rows > heuristics.MAX_CHOLESKY_ROWS:
+        return 0.0
+    return pair_count(n_classes or 0) * rows**3 / 6 / _WORK_PER_SECOND
 
 
 def _smo_values(svms: tuple[FittedSVM, ...], n: int) -> float:

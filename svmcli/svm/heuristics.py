@@ -115,6 +115,8 @@ MAX_SPAN_WORK = 2e9
 MAX_RANK = 5000
 # About how often a fit computes the kernel values between the rows and the landmarks.
 NYSTROM_PASSES = 30
+# And about how often a linear fit adds each row to its Hessian.
+LINEAR_PASSES = 3
 # Rows for each landmark on which the pilot model is trained.
 PILOT_ROWS_PER_LANDMARK = 50
 # Rows for each landmark among which the landmarks are chosen.

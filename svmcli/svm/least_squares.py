@@ -28,6 +28,7 @@ from svmcli.kernels.operator import KernelOperator, TimeUp
 from svmcli.kernels.vectors import squared_norms
 from svmcli.lapack import cholesky, cholesky_solve
 from svmcli.solver.features import FeatureMap, Landmarks, LinearFeatures, NystromFeatures
+from svmcli.solver.gpu_features import on_gpu
 from svmcli.svm import heuristics
 
 Array = np.ndarray
@@ -98,7 +99,7 @@ def _choose_system(
 ) -> _System:
     """Choose by the shape of the data alone, so that the memory budget changes no result."""
     if landmarks is not None:
-        return _Primal(NystromFeatures(operator, landmarks), weights, operator.control)
+        return _Primal(NystromFeatures(operator, landmarks), operator, weights)
     is_small = len(operator) <= heuristics.MAX_CHOLESKY_ROWS
     if operator.kernel.name == "linear":
         width = operator.data.shape[1]
@@ -218,13 +219,15 @@ class _Woodbury:
 class _Primal(_System):
     """K = FF' for features that are few enough to factorise F'F."""
 
-    def __init__(self, features: FeatureMap, weights: Array, control: Control) -> None:
+    def __init__(self, features: FeatureMap, operator: KernelOperator, weights: Array) -> None:
         self.features = features
+        self.operator = operator
         self.weights = weights
-        self.control = control
+        self.control = operator.control
 
     @cached_property
     def _woodbury(self) -> _Woodbury:
+        self.features = on_gpu(self.features, self.operator)
         return _Woodbury(self.features, self.weights)
 
     def prepare(self, cost: float) -> LinearMap:
@@ -243,7 +246,7 @@ class _NarrowLinear(_Primal):
         if isinstance(self.X, np.ndarray):
             self.origin = self.X.mean(axis=0)
             self.X = self.X - self.origin
-        super().__init__(LinearFeatures(self.X, operator.control), weights, operator.control)
+        super().__init__(LinearFeatures(self.X, operator.control), operator, weights)
 
     def intercept_shift(self, b: Array) -> float:
         return -float(self.origin @ self.features.transpose_times(b))

@@ -27,7 +27,7 @@ _MAX_LBFGS_STEPS = 100
 # Ridge penalties of the softmax, in rows: on a class's offset, on the slope of its own margin,
 # and on the slopes of the other classes' margins. They were chosen on ten public tables.
 _OFFSET_PENALTY = 0.3
-_OWN_SLOPE_PENALTY = 1.0
+_OWN_SLOPE_PENALTY = 0.1
 _OTHER_SLOPE_PENALTY = 10.0
 # Classes up to which a logit depends on the other classes' margins, of which there are k^2.
 _MAX_MIXED_CLASSES = 40

@@ -183,7 +183,7 @@ def _fit_family(
     data = data.without_classes(first.class_weight)
     # Tasks bring their own limits, and this operator may be sent to another machine.
     on_cpu = CpuOperator(first.kernel, first.kernel.measure.embed(X), Control())
-    operator = on_device(on_cpu, control.device, len(kernels) * _n_values(first, X.shape[0]))
+    operator = on_device(on_cpu, control.device, len(kernels) * _n_values(first, X))
     rank = None
     if first.rank is not None:
         rank = approximation.choose_rank(first, int(np.count_nonzero(data.weights)), control)
@@ -212,10 +212,12 @@ def _fit_family(
     return results
 
 
-def _n_values(params: SVMParams, n_rows: int) -> int:
+def _n_values(params: SVMParams, X: Rows) -> int:
     """Return roughly how many kernel values a fit computes, which decides on its device."""
+    n_rows = X.shape[0]
     if params.kernel.name == "linear":
-        return 0
+        # A Hessian takes the work of rows x columns values.
+        return heuristics.LINEAR_PASSES * n_rows * min(X.shape)
     if params.rank is None:
         return n_rows**2
     return heuristics.NYSTROM_PASSES * n_rows * (params.rank or heuristics.default_rank(n_rows))

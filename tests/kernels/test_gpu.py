@@ -19,6 +19,8 @@ from svmcli.errors import SvmError
 from svmcli.kernels import gpu, make_kernel
 from svmcli.kernels.cpu import CpuOperator
 from svmcli.kernels.operator import TimeUp
+from svmcli.solver.features import LinearFeatures
+from svmcli.solver.gpu_features import GpuFeatures, on_gpu
 from svmcli.svm import FORMULATIONS, SVMParams, decision_functions
 from svmcli.svm.training import fit_svm, fit_svms
 
@@ -164,12 +166,42 @@ def test_every_formulation_reaches_the_optimum_of_the_cpu(card, formulation, n, 
     nu = 0.5 if "nu" in formulation.parameters else None
     kernel = make_kernel("rbf", X)
     params = SVMParams(formulation.task, kernel, nu=nu, rank=rank, loss=formulation.loss)
-    on_gpu, on_cpu = (fit_svm(X, y, None, params, control) for control in (GPU, CPU))
-    assert on_gpu.converged
-    np.testing.assert_allclose(on_gpu.objective, on_cpu.objective, rtol=1e-3)
-    expected = on_gpu.decision_function(X[:100], CPU)
-    np.testing.assert_allclose(on_gpu.decision_function(X[:100], GPU), expected, atol=1e-9)
-    np.testing.assert_allclose(on_cpu.decision_function(X[:100], CPU), expected, atol=0.02)
+    from_gpu, from_cpu = (fit_svm(X, y, None, params, control) for control in (GPU, CPU))
+    assert from_gpu.converged
+    np.testing.assert_allclose(from_gpu.objective, from_cpu.objective, rtol=1e-3)
+    expected = from_gpu.decision_function(X[:100], CPU)
+    np.testing.assert_allclose(from_gpu.decision_function(X[:100], GPU), expected, atol=1e-9)
+    np.testing.assert_allclose(from_cpu.decision_function(X[:100], CPU), expected, atol=0.02)
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared"])
+def test_a_linear_fit_keeps_its_features_on_the_card(card, loss, monkeypatch):
+    X, y = rows_and_targets(3000, 20, classes=2)
+    params = SVMParams("classification", make_kernel("linear"), loss=loss, tol=1e-6)
+    expected = fit_svm(X, y, None, params, CPU).weights()
+    monkeypatch.setattr(LinearFeatures, "times", None)
+    np.testing.assert_allclose(fit_svm(X, y, None, params, GPU).weights(), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("max_upload", [np.inf, 0])
+def test_features_on_the_card_give_the_hosts_products_even_if_it_fills_up(fake, max_upload):
+    X, _ = rows_and_targets(300)
+    random = np.random.default_rng(0)
+    first = random.permutation(300)[:200]
+    second = np.arange(0, 200, 2)
+    on_card = on_gpu(LinearFeatures(X, CPU), operator_on(X)).take(first)
+    assert isinstance(on_card, GpuFeatures)
+    fake.max_upload = max_upload
+    b = random.normal(size=200)
+    np.testing.assert_allclose(on_card.times(b[:5]), X[first] @ b[:5])
+    np.testing.assert_allclose(on_card.transpose_times(b), b @ X[first])
+    np.testing.assert_array_equal(
+        on_card.take(second).rows(second[:9]), X[first[second[second[:9]]]]
+    )
+    total = np.zeros((7, 7))
+    on_card.add_outer_products(total, second, b[second], second % 4 // 2)
+    bordered = np.c_[X[first[second]], np.eye(2)[second % 4 // 2]]
+    np.testing.assert_allclose(np.tril(total), np.tril(bordered.T * b[second] @ bordered))
 
 
 def test_a_search_over_many_classes_on_threads_matches_the_cpu(card):
@@ -179,11 +211,11 @@ def test_a_search_over_many_classes_on_threads_matches_the_cpu(card):
         for gamma in (0.002, 0.01)
         for cost in (1.0, 10.0)
     ]
-    on_gpu, on_cpu = (
+    from_gpu, from_cpu = (
         decision_functions(fit_svms(X, y, None, grid, control), X, control)
         for control in (replace(GPU, jobs=2), CPU)
     )
-    np.testing.assert_allclose(on_gpu, on_cpu, atol=1e-4)
+    np.testing.assert_allclose(from_gpu, from_cpu, atol=1e-4)
 
 
 def test_an_estimator_fitted_on_the_gpu_predicts_without_one(card, monkeypatch):

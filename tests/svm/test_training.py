@@ -122,6 +122,15 @@ def test_only_long_work_gets_an_estimate(changes):
     assert estimate.estimate_seconds(X, y, None, params, n_fits=100_000) > 0
 
 
+def test_the_squared_loss_is_estimated_to_take_longer_on_many_rows(monkeypatch):
+    monkeypatch.setattr(estimate, "seconds_per_value", lambda *_: 1e-9)
+    monkeypatch.setattr(estimate, "_TRIAL_SECONDS", 1000)
+    X, y = rings(40_000)
+    hinge = SVMParams("classification", RBF)
+    assert estimate.estimate_seconds(X, y, None, hinge) is None
+    assert estimate.estimate_seconds(X, y, None, replace(hinge, loss="squared")) > 20
+
+
 def test_the_estimate_grows_with_the_cost(monkeypatch):
     monkeypatch.setattr(estimate, "seconds_per_value", lambda *_: 1e-9)
     monkeypatch.setattr(estimate, "_TRIAL_SECONDS", 1000)
