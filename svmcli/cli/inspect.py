@@ -22,6 +22,7 @@ from svmcli.cli.options import (
     with_settings,
 )
 from svmcli.cli.output import Output
+from svmcli.cli.release import judged
 from svmcli.errors import SvmError, suggestion
 from svmcli.explain.contributions import contribution_blocks
 from svmcli.files.writing import format_of
@@ -88,7 +89,8 @@ def command(
         require = options.pop("require", ())
         evidence = explain.Evidence(fitted, data, rows, repeats=repeats, **options)
         if show == "drift":
-            _write_drift(evidence, require, destination)
+            with judged():
+                _write_drift(evidence, require, destination)
         elif show == "contributions":
             _write_contributions(evidence, destination)
         else:

@@ -198,7 +198,7 @@ def _axis_columns(
 
 
 def _without_near_copies(evidence: Evidence, names: list[str], n_axes: int) -> list[str]:
-    """Drop the columns that follow the most important one so closely that rows would form a line."""
+    """Drop the columns so like the most important one that the rows would form a line."""
     if n_axes == 1 or len(names) == n_axes:
         return names
     ranked = importance(evidence)["feature"]

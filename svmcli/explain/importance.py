@@ -16,6 +16,10 @@ from svmcli.workflow.fitted.postprocessing import ModelOutput
 from svmcli.workflow.notes import log_info, log_warning
 
 DEFAULT_SHUFFLES = 5
+# From about 45 classes, few rows are affordable. The error then comes from the choice of rows,
+# which more shuffles would not reduce.
+MANY_PAIRS = 1000
+SHUFFLES_OF_MANY_CLASSES = 2
 # The work is rows x columns x shuffles predictions, which these two limits bound.
 MAX_ROWS = 5000
 MAX_COLUMNS = 5000
@@ -91,7 +95,9 @@ def _shuffle(
         what = f"{metric.name} is undefined on these rows: {metric.undefined}"
         raise SvmError(what, cure="choose another --metric, or give other DATA")
     random = np.random.default_rng(evidence.settings.seed)
-    n_shuffles = evidence.settings.repeats if evidence.options.get("repeats") else DEFAULT_SHUFFLES
+    n_shuffles = SHUFFLES_OF_MANY_CLASSES if model.n_pairs > MANY_PAIRS else DEFAULT_SHUFFLES
+    if evidence.options.get("repeats"):
+        n_shuffles = evidence.settings.repeats
     orders = [random.permutation(len(data)) for _ in range(n_shuffles)]
     changes, changes_to_predict = tee(_shuffled_cells(data, names, orders))
     outputs = predict_changes(model, data, changes_to_predict, evidence.control)

@@ -56,7 +56,7 @@ def test_a_rule_on_drift_sets_the_status_and_the_table_is_still_printed(svm, fit
     rows = pd.read_csv("penguins.csv").drop(columns="sex")
     rows.assign(body_mass_g=rows["body_mass_g"] / 1000).to_csv("kg.csv", index=False)
     svm("inspect m.svm penguins.csv --show drift --require drifted<1 --require drift<0.1")
-    failed = svm("inspect m.svm kg.csv --show drift --require drifted<1", status=2)
+    failed = svm("inspect m.svm kg.csv --show drift --require drifted<1", status=3)
     assert failed.table["feature"][failed.table["drifted"]].tolist() == ["body_mass_g"]
     assert "drifted is 1" in failed.err
 

@@ -58,9 +58,22 @@ def test_evaluate_gates_on_drift_and_metrics_together(svm, table):
     failed = svm("evaluate m.svm moved.csv --require 'drifted<1' --require 'accuracy>1'", 3)
     assert "drifted is 1" in failed.err and "accuracy>1 is not met" in failed.err
     assert "accuracy" in failed.out
+    assert "drifted: c" in svm("inspect m.svm moved.csv --show drift --require 'drifted<1'", 3).err
     assert "give DATA" in svm("evaluate m.svm --require 'drift<0.2'", 2).err
     with pytest.raises(svmcli.SvmError, match="drifted is 1"):
         svmcli.load("m.svm").evaluate("moved.csv", require="drifted<1")
+
+
+def test_later_dates_are_no_drift_and_stay_familiar(svm, table):
+    days = pd.date_range("2021-01-01", periods=1400, freq="2D")
+    new = pd.read_csv("new.csv")
+    table.assign(day=days[600:800]).to_csv("dated.csv", index=False)
+    new.assign(day=days[1200:]).to_csv("later.csv", index=False)
+    new.assign(day=days[:200]).to_csv("earlier.csv", index=False)
+    svm("fit dated.csv -t flag -o m.svm")
+    svm("inspect m.svm later.csv --show drift --require 'drifted<1,outside<0.1'")
+    assert svm("predict m.svm later.csv --familiar").table["familiar"].mean() > 0.93
+    assert "drifted: day" in svm("inspect m.svm earlier.csv --show drift").err
 
 
 def test_labelled_outliers_have_curves_importance_and_a_report(svm, table):

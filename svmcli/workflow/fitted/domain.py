@@ -7,6 +7,7 @@ limit on that distance is set on training rows that had no part in the descripti
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -96,8 +97,11 @@ class Domain:
         return cls(state["features"], state["centers"], state["whitening"], state["limit"])
 
 
-def learn_domain(matrix: Rows, svm: FittedSVM) -> Domain | None:
-    """Describe training rows that come in random order. Strings, or too few rows, give None."""
+def learn_domain(matrix: Rows, svm: FittedSVM, ignored: Sequence[int] = ()) -> Domain | None:
+    """Describe training rows that come in random order. Strings, or too few rows, give None.
+
+    ignored: the features of a dense matrix that do not count.
+    """
     n_rows = matrix.shape[0]
     if matrix.ndim != 2 or n_rows < MIN_ROWS:
         return None
@@ -108,7 +112,7 @@ def learn_domain(matrix: Rows, svm: FittedSVM) -> Domain | None:
         if isinstance(matrix, np.ndarray):
             if not np.isfinite(_squared_norms(matrix).sum()):
                 return None
-            domain = _clusters(described)
+            domain = _clusters(described, ignored)
             distances = domain.distances(others, svm)
         elif svm.vectors is None or not len(svm.support):
             domain = Domain(centers=described.mean(axis=0).astype(np.float32)[None])
@@ -132,11 +136,12 @@ def conformal_limit(scores: np.ndarray, coverage: float) -> float:
     return float(np.sort(scores)[rank - 1]) if rank else 0.0
 
 
-def _clusters(X: np.ndarray) -> Domain:
+def _clusters(X: np.ndarray, ignored: Sequence[int]) -> Domain:
     """Return k-means centres, and the whitening of the rows' offsets from their own centre."""
     at_low = np.mean(X.min(axis=0) == X, axis=0)
     at_high = np.mean(X.max(axis=0) == X, axis=0)
     features = np.flatnonzero(np.maximum(at_low, at_high) < 1 - _MIN_VARYING_SHARE)
+    features = features[~np.isin(features, ignored)]
     ridge = np.where(at_low + at_high > 0.5, _INDICATOR_RIDGE, _RIDGE)[features]
     X = X[:, features]
     mean = X.mean(axis=0)

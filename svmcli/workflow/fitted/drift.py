@@ -10,7 +10,7 @@ from svmcli.errors import SvmError
 from svmcli.files.table import Table
 from svmcli.steps import Columns
 from svmcli.steps.category import Category
-from svmcli.steps.columns import spans
+from svmcli.steps.columns import DATE, spans
 from svmcli.steps.inputs import conformed
 from svmcli.workflow.fitted.domain import SPARSE_COVERAGE
 from svmcli.workflow.fitted.parts import FittedModel
@@ -34,6 +34,7 @@ MIN_DRIFT = 0.05
 # New levels and wild values make no row unfamiliar in a column where this share of rows has them.
 MIN_USUAL_SHARE = 0.02
 _VALUES_IN_BLOCK = 2**20
+_SECONDS_PER_DAY = 86_400
 
 
 def profile_of(model: FittedModel, option: str) -> Profile:
@@ -57,6 +58,7 @@ def drift_table(
 
     The drift is the largest change in the share of rows that are at most some value (the
     Kolmogorov-Smirnov distance), have some level, are missing, or lie outside what training saw.
+    New rows are expected to be later, so only gaps and earlier dates count in a column of dates.
     `attrs["limit"]` is the drift from which a column counts as drifted.
     """
     data = profiled_columns(model, table, control)
@@ -92,13 +94,28 @@ def _number_drift(
     for part in spans(len(summary.names), _VALUES_IN_BLOCK // len(data)):
         values = numbers_of(data, summary.names[part])
         missing = np.isnan(values).mean(axis=1)
-        outside = (range_excess(values, summary.low[part], summary.high[part]) > 0).mean(axis=1)
+        outside = (_excess(summary, part, data, values) > 0).mean(axis=1)
         moved = np.abs(shares_at_most(values, summary.means[part]) - summary.at_most[part])
+        moved[_is_calendar(summary, part, data)] = 0
         # Few known values show little, so their movement counts for less.
         certainty = np.sqrt(1 - np.maximum(missing, summary.missing[part]))
         changes = [certainty * moved.max(axis=1), np.abs(missing - summary.missing[part]), outside]
         figures = zip(np.max(changes, axis=0), outside, strict=True)
         yield from zip(summary.names[part], figures, strict=True)
+
+
+def _is_calendar(summary: NumberSummary, part: slice, data: Columns) -> np.ndarray:
+    """Return which of these columns hold dates, as opposed to numbers or times of day."""
+    is_date = np.array([data.kinds[name] == DATE for name in summary.names[part]], bool)
+    return is_date & ((summary.low[part] < 0) | (summary.high[part] > 2 * _SECONDS_PER_DAY))
+
+
+def _excess(summary: NumberSummary, part: slice, data: Columns, values: np.ndarray) -> np.ndarray:
+    """Return the `range_excess` of these columns' values. A date after training has none."""
+    high = summary.high[part]
+    excess = range_excess(values, summary.low[part], high)
+    excess[_is_calendar(summary, part, data)[:, None] & (values > high[:, None])] = 0
+    return excess
 
 
 def _level_drift(summary: LevelSummary, column: Category) -> tuple[float, float]:
@@ -124,7 +141,7 @@ def familiar(
     numbers = profile.numbers
     for part in spans(len(numbers.names), _VALUES_IN_BLOCK // max(len(data), 1)):
         values = numbers_of(data, numbers.names[part])
-        excess = range_excess(values, numbers.low[part], numbers.high[part])
+        excess = _excess(numbers, part, data, values)
         is_wild = np.isnan(values) & ~np.isnan(numbers_of(given, numbers.names[part]))
         excess[is_wild & (numbers.missing[part, None] < MIN_USUAL_SHARE)] = np.inf
         is_familiar &= (excess <= profile.max_excess).all(axis=0)

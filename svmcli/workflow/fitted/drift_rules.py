@@ -24,8 +24,9 @@ def split_rules(require: str | Sequence[str] | None) -> tuple[list[Rule], list[R
 
 def judge_drift(table: pd.DataFrame, n_rows: int, rules: Sequence[Rule]) -> list[str]:
     """Name the drifted columns of a `drift_table` in a note, and return why each rule fails."""
-    moved = listed(table["feature"][table["drifted"]]) or "no column"
-    log_info(f"drifted by more than {table.attrs['limit']:.2g}, in {counted(n_rows)}: {moved}")
+    moved = listed(table["feature"][table["drifted"]])
+    verdict = f"drifted: {moved}" if moved else "no column has drifted"
+    log_info(f"{verdict} (in {counted(n_rows)}, the limit is {table.attrs['limit']:.2g})")
     figures = table.agg(DRIFT_FIGURES)
     failures = (rule.failure(float(figures[rule.name])) for rule in rules)
     return [failure for failure in failures if failure]

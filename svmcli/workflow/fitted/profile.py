@@ -15,7 +15,7 @@ from svmcli.control import Control
 from svmcli.files.table import Table
 from svmcli.steps import Columns
 from svmcli.steps.category import Category
-from svmcli.steps.columns import CATEGORY, SPARSE
+from svmcli.steps.columns import CATEGORY, DATE, SPARSE
 from svmcli.steps.inputs import conformed
 from svmcli.workflow.fitted.domain import Domain, conformal_limit, learn_domain
 from svmcli.workflow.fitted.parts import FittedModel
@@ -186,8 +186,15 @@ def make_profile(model: FittedModel, training: Columns, control: Control) -> Pro
             numbers,
             {name: _summarise_levels(data.categories[name]) for name in levelled},
             _max_excess(values),
-            learn_domain(matrix, model.members[0].svm),
+            learn_domain(matrix, model.members[0].svm, _date_features(model)),
         )
+
+
+def _date_features(model: FittedModel) -> list[int]:
+    """Return the first member's features that come from dates alone, which move on with time."""
+    dates = {name for name, kind in model.inputs.items() if kind == DATE}
+    origins = model.recipe.origins() if dates else []
+    return [number for number, origin in enumerate(origins) if dates.issuperset(origin.columns)]
 
 
 def profiled_columns(model: FittedModel, table: Table | Columns, control: Control) -> Columns:
