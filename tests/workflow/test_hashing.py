@@ -14,6 +14,8 @@ TARGET = Target("regression", "y")
 ROUNDINGS = {
     "six digits": np.vectorize(lambda value: float(f"{value:.6g}")),
     "eight digits": np.vectorize(lambda value: float(f"{value:.8g}")),
+    "ten digits": np.vectorize(lambda value: float(f"{value:.10g}")),
+    "ten decimals": np.vectorize(lambda value: float(f"{value:.10f}")),
     "six decimals": lambda values: values.round(6),
     "float32": lambda values: values.astype(np.float32).astype(float),
     "printed float32": lambda values: values.astype(np.float32).astype(str).astype(float),

@@ -15,8 +15,9 @@ from svmcli.workflow.data.targets import Target
 DROPPED_BITS = 22
 # A training row is recognised after rounding to this many significant digits or decimals.
 MIN_DIGITS = 6
-# A float32 is printed with at most this many digits.
-FLOAT32_DIGITS = 9
+# Rounding to more digits or decimals than this leaves the nine digits of the exact hash alone,
+# nearly always. pandas' to_json keeps ten decimals.
+MAX_DIGITS = 12
 # The largest change of log(|x| + offset) from such rounding, with room for a float32 before it.
 MAX_ROUNDING_ERROR = 5.2e-6
 # The offset that makes six decimals as precise as six digits. The second suits tiny units.
@@ -165,9 +166,10 @@ def _is_float32(values: np.ndarray) -> np.ndarray:
         return values.astype(np.float32) == values
 
 
-def _has_six_decimals(values: np.ndarray) -> np.ndarray:
+def _has_decimals(values: np.ndarray, decimals: int) -> np.ndarray:
+    """Return which numbers need no more than that many decimals."""
     with np.errstate(all="ignore"):
-        return ~(np.abs(values.round(MIN_DIGITS) - values) > 0)
+        return ~(np.abs(values.round(decimals) - values) > 1e-15 * np.abs(values))
 
 
 def _rounding_would_change(rows: _Rows) -> np.ndarray:
@@ -177,7 +179,7 @@ def _rounding_would_change(rows: _Rows) -> np.ndarray:
         values = cells.values
         if (np.rint(values) == values).all() and np.abs(values).max(initial=0) < 10**MIN_DIGITS:
             continue
-        short = _has_digits(values, MIN_DIGITS) & _has_six_decimals(values)
+        short = _has_digits(values, MIN_DIGITS) & _has_decimals(values, MIN_DIGITS)
         changed |= cells.row_sums((~short).astype(np.intp)) > 0
         if changed.all():
             break
@@ -190,7 +192,7 @@ def _looks_rounded(rows: _Rows, digits: int) -> np.ndarray:
     for cells in rows.cells():
         short = _has_digits(cells.values, digits) | _is_float32(cells.values)
         if digits > MIN_DIGITS:
-            short |= _has_six_decimals(cells.values)
+            short |= _has_decimals(cells.values, digits)
         rounded &= cells.row_sums((~short).astype(np.intp)) == 0
     return rounded
 
@@ -289,7 +291,7 @@ class KnownRows:
     rounded: bool = True
     coarse: np.ndarray = field(default_factory=lambda: np.empty((2, 0), np.uint64))
     bins: _Bins | None = None
-    digits: int = FLOAT32_DIGITS
+    digits: int = MAX_DIGITS
 
     def __len__(self) -> int:
         return len(self.hashes)
@@ -315,7 +317,7 @@ class KnownRows:
             chance_repeats,
             coarse=np.array([coarse, hashes[changed[first]]]),
             bins=bins,
-            digits=FLOAT32_DIGITS if tells_rows_apart else MIN_DIGITS,
+            digits=MAX_DIGITS if tells_rows_apart else MIN_DIGITS,
         )
 
     @classmethod
@@ -343,7 +345,7 @@ class KnownRows:
             bins = _Bins(float(bins["width"]), float(bins["offset"]))
             if not (MAX_ROUNDING_ERROR < bins.width < np.inf and bins.offset in OFFSETS):
                 raise ValueError("the bins of the row hashes are impossible")
-        if state["digits"] not in (MIN_DIGITS, FLOAT32_DIGITS):
+        if state["digits"] not in (MIN_DIGITS, MAX_DIGITS):
             raise ValueError("the digits of the row hashes are impossible")
         coarse, fine = state["coarse_hashes"]
         return cls(
