@@ -46,5 +46,6 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
     except ImportError as error:
         raise SvmError(
             f"{purpose} needs the '{extra}' extra",
-            cure=f'in the svmcli checkout, run: pip install ".[{extra}]"',
+            cure=f"install svmcli again with [{extra}] after its name or path, "
+            f'such as pip install ".[{extra}]" in a checkout',
         ) from error

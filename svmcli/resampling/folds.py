@@ -63,6 +63,7 @@ class Folds:
     assignment: (repeats, rows), the fold that tests each row, or NEVER_TESTED.
     count: folds in one repeat.
     forward: whether a fold trains only on the folds before it.
+    unit_notes: those of the `notes` that say which rows stay together, as a holdout's do too.
     gap: in a series, the rows beside a fold's test rows that it leaves out.
     """
 
@@ -70,6 +71,7 @@ class Folds:
     count: int
     notes: list[str]
     forward: bool = False
+    unit_notes: tuple[str, ...] = ()
     gap: Gap | None = None
 
     def __len__(self) -> int:
@@ -176,7 +178,8 @@ def _stratified(
         shuffled = units.shuffled(seed, _FOLD_STREAM, repeat)
         assignment[repeat] = _deal(units, shuffled[testable[shuffled]], count)[units.of_row]
     notes = units.notes + _rare_class_notes(design, assignment, count if wanted else 0)
-    return Folds(assignment, count, notes, gap=_gap(design, len(units), count))
+    gap = _gap(design, len(units), count)
+    return Folds(assignment, count, notes, unit_notes=tuple(units.notes), gap=gap)
 
 
 def _gap(design: Design, n_stretches: int, n_folds: int) -> Gap | None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from svmcli.control import Control
 from svmcli.errors import listed
-from svmcli.steps.columns import NUMBER, Columns
+from svmcli.steps.columns import CACHED_CELLS, NUMBER, Columns, spans
 from svmcli.steps.outliers import MAX_MARKERS, is_written_as_marker, long_tails, wild_limits
 from svmcli.steps.setting import Setting
 from svmcli.steps.statistics import extremes
@@ -177,12 +177,14 @@ class LogTails(Step):
         return cls(names, outputs, np.concatenate(origins), np.concatenate(units))
 
     def apply(self, data: Columns, control: Control) -> Columns:
-        with np.errstate(over="ignore"):
-            distance = data.values(self.columns) - self.origin[:, None]
-            distance /= self.unit[:, None]
-        logs = np.abs(distance)
-        np.log1p(np.minimum(logs, LARGEST_FLOAT, out=logs), out=logs)
-        return data.with_numbers(self.outputs, np.copysign(logs, distance, out=logs))
+        block = data.values(self.columns)
+        logs = np.empty_like(block)
+        for part in spans(len(block), CACHED_CELLS // max(len(data), 1)):
+            with np.errstate(over="ignore"):
+                distance = (block[part] - self.origin[part, None]) / self.unit[part, None]
+            size = np.minimum(np.abs(distance), LARGEST_FLOAT)
+            logs[part] = np.copysign(np.log1p(size), distance)
+        return data.with_numbers(self.outputs, logs)
 
     def tidy(self) -> list[TidyRow]:
         rows: list[TidyRow] = []

@@ -194,3 +194,8 @@ def test_a_marker_in_the_target_counts_as_missing_in_every_score(svm, random):
     [rmse] = svm("evaluate m.svm new.csv --metric rmse --format json").json
     assert rmse["n"] == 95 and rmse["estimate"] < 0.5
     assert svm("fit d.csv --recipe classic -o m.svm --format json").json["rows"] == 100
+
+
+def test_a_holdout_and_its_folds_speak_of_copies_once(svm, random):
+    frame = pd.concat([table(random.normal(size=(60, 3)), random)] * 2)
+    assert cross_validated(svm, frame, "--holdout 0.25")[1].count("repeat another") == 1

@@ -85,7 +85,9 @@ class Dataset:
         if self.roles.fold_column and settings.cv not in (None, folds.count):
             what = f"the column {self.roles.fold_column} gives {folds.count} folds"
             raise SvmError(f"{what}, not {settings.cv}", "--cv", "leave it out")
-        return folds
+        if settings.holdout is None:
+            return folds
+        return replace(folds, notes=[note for note in folds.notes if note not in folds.unit_notes])
 
 
 class Parts(NamedTuple):

@@ -345,7 +345,7 @@ class KnownRows:
             bins = _Bins(float(bins["width"]), float(bins["offset"]))
             if not (MAX_ROUNDING_ERROR < bins.width < np.inf and bins.offset in OFFSETS):
                 raise ValueError("the bins of the row hashes are impossible")
-        if state["digits"] not in (MIN_DIGITS, MAX_DIGITS):
+        if state["digits"] not in range(MIN_DIGITS, MAX_DIGITS + 1):
             raise ValueError("the digits of the row hashes are impossible")
         coarse, fine = state["coarse_hashes"]
         return cls(
