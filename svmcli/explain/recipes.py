@@ -7,6 +7,7 @@ import pandas as pd
 from svmcli.errors import SvmError, listed
 from svmcli.steps import Recipe
 from svmcli.workflow.fitted.model import Model
+from svmcli.workflow.notes import log_info
 
 
 def by_member(model: Model, tables: Mapping[int, pd.DataFrame]) -> pd.DataFrame:
@@ -45,6 +46,10 @@ def column_weights(model: Model) -> pd.DataFrame:
     if not has_column_weights(model):
         what = "the model has learned no column weights"
         raise SvmError(what, cure="use --show importance, or fit it again with --column-weights")
+    log_info(
+        "a column weight is its share of the distance between rows, not its importance; "
+        "with few rows they stay nearly equal"
+    )
     lines = [
         (column, member.weight * float(share))
         for member in model.members

@@ -28,7 +28,6 @@ def weights(model: Model) -> pd.DataFrame:
     """
     linear = linear_members(model)
     if not linear and has_column_weights(model):
-        log_info("these are column weights: each column's share of the distance between rows")
         return column_weights(model)
     if not linear:
         kernel = model.members[0].svm.params.kernel.name

@@ -120,6 +120,13 @@ def test_the_boundary_s_axes_are_not_copies_of_each_other(svm, table):
     assert len({"a", "twice"} & set(note.removeprefix("columns: ").split(", "))) == 1
 
 
+def test_the_interval_of_a_log_target_stops_at_zero(svm, table):
+    noise = np.random.default_rng(1).normal(size=len(table))
+    table.assign(y=np.exp(table["a"] + noise)).to_csv("sizes.csv", index=False)
+    svm("fit sizes.csv -t y --target-transform log --intervals -o m.svm")
+    assert svm("predict m.svm new.csv --interval 0.95").table["lower"].min() == 0
+
+
 def test_a_file_gets_one_note_although_numpy_predicts_only_its_first_rows(svm, table, monkeypatch):
     monkeypatch.setattr("svmcli.workflow.fitted.prediction.rows_for_numpy", lambda *_: 50)
     svm("fit train.csv -o m.svm")

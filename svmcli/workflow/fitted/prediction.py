@@ -238,6 +238,9 @@ def _interval_columns(
     conformal = model.postprocessor.conformal
     if isinstance(conformal, ConformalIntervals):
         lower, upper = conformal.interval(output.predicted, matrix, level)
+        if all(member.scaling.transform == "log" for member in model.members):
+            # A log target is never negative.
+            lower = np.maximum(lower, np.minimum(output.predicted, 0))
         return {"lower": lower, "upper": upper}
     assert conformal is not None and output.probabilities is not None
     in_set = conformal.class_sets(output.probabilities, level)

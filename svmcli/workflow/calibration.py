@@ -1,0 +1,105 @@
+"""Learn a final model's probabilities, threshold and intervals from out-of-fold values."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from svmcli.control import Control
+from svmcli.errors import SvmError
+from svmcli.resampling import Design, Folds, make_folds
+from svmcli.workflow.data.dataset import Dataset
+from svmcli.workflow.figures import (
+    CALIBRATION_FOLDS,
+)
+from svmcli.workflow.fitted.postprocessing import Postprocessor, learn_postprocessor
+from svmcli.workflow.fold_scores import (
+    DECISIONS_BETWEEN_TIME_CHECKS,
+    TRAINING_SAMPLE_ROWS,
+    evenly_spaced,
+    svm_values,
+    values_width,
+)
+from svmcli.workflow.members import FittedMembers
+from svmcli.workflow.notes import log_info, log_warning
+from svmcli.workflow.preparation import TrainingData
+from svmcli.workflow.settings.declared import Settings
+from svmcli.workflow.settings.scoring import (
+    threshold_of,
+)
+from svmcli.workflow.validation import CrossValidator
+
+
+def calibrated_postprocessor(
+    plain: Postprocessor,
+    dataset: Dataset,
+    data: TrainingData,
+    values: np.ndarray,
+    settings: Settings,
+) -> Postprocessor:
+    """Return `plain` with probabilities, a threshold or intervals, from out-of-fold values."""
+    threshold = threshold_of(settings)
+    y = dataset.y[data.rows]
+    calibrated = learn_postprocessor(
+        plain, values[data.rows], y, data.weights, threshold, data.matrix
+    )
+    if settings.threshold is None and settings.error_cost is not None:
+        log_info(f"threshold: {threshold:.4g}, which minimises the expected cost (--threshold)")
+    elif threshold is not None and not isinstance(threshold, float):
+        log_info(
+            f"threshold: {calibrated.threshold:.4g}, best for {threshold.name} "
+            "(--metric changes it)"
+        )
+    return calibrated
+
+
+def calibration_values(
+    fitted: FittedMembers, settings: Settings, control: Control, quiet: bool
+) -> tuple[np.ndarray, bool]:
+    """Cross-validate the model for values (rows, width), and say whether every fold converged."""
+    dataset = fitted.dataset
+    try:
+        folds = _calibration_folds(dataset.design, settings.seed)
+    except SvmError as error:
+        if settings.intervals:
+            raise SvmError(error.what, "--intervals", error.cure) from None
+        if not quiet:
+            log_warning(f"calibration: {error.what}; the probabilities are the base rates")
+        return np.full((len(dataset), values_width(dataset.target)), np.nan), True
+    result = CrossValidator(dataset, settings, control, folds=folds).cross_validate_model(settings)
+    assert result.values is not None
+    values = result.values[0].astype(float)
+    has_values = not np.isnan(values).all()
+    if result.note and not has_values:
+        raise SvmError(result.note, "in the folds of the calibration")
+    notes = [*folds.notes, *([f"a fold failed: {result.note}"] if result.note else [])]
+    if not quiet:
+        log_info(*(f"calibration: {note}" for note in notes))
+    if not has_values:
+        log_warning("calibration: no fold finished in time, so it flatters, being on training rows")
+        values = _in_sample_values(fitted, values.shape, control)
+    return values, bool((result.finished | result.failed).all())
+
+
+def _in_sample_values(
+    fitted: FittedMembers, shape: tuple[int, ...], control: Control
+) -> np.ndarray:
+    """Return the first member's values for a sample of its training rows, and NaN for the rest."""
+    data = fitted.data[0]
+    affordable_rows = max(1, DECISIONS_BETWEEN_TIME_CHECKS // data.target.pairs)
+    sample = evenly_spaced(len(data.rows), min(TRAINING_SAMPLE_ROWS, affordable_rows))
+    unlimited = replace(control, deadline=None)
+    (found,) = svm_values(fitted.svms[:1], data, data.matrix[sample], True, unlimited)
+    values = np.full(shape, np.nan)
+    values[data.rows[sample]] = found
+    return values
+
+
+def _calibration_folds(design: Design, seed: int) -> Folds:
+    """Return the design's folds, or plain folds of rows where its groups or times allow none."""
+    try:
+        return make_folds(design, CALIBRATION_FOLDS, seed=seed, or_fewer=True)
+    except SvmError as error:
+        plain = replace(design, groups=None, times=None, folds=None)
+        folds = make_folds(plain, CALIBRATION_FOLDS, seed=seed, or_fewer=True)
+        note = f"{error.what}; it uses folds of rows, and so may be too sure of itself"
+        return replace(folds, notes=[note, *folds.notes])
