@@ -175,7 +175,7 @@ def test_a_shop_that_explains_most_of_a_number_stays_a_predictor(random):
         ("k", lambda random: random.integers(1, 200, 400).cumsum(), True),
         ("k", lambda random: 900_000 - random.integers(1, 300, 400).cumsum(), True),
         ("k", lambda random: np.sort(random.integers(10**8, size=400)), False),
-        ("world_rank", lambda random: random.permutation(400) + 1, False),
+        ("year_built", lambda random: random.permutation(400) + 1600, False),
     ],
 )
 def test_a_counter_may_start_anywhere_and_run_either_way(random, name, make, is_counter):

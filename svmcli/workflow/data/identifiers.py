@@ -41,7 +41,7 @@ _PERSON = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 _ROW_NAMES = re.compile(r"row[._ ]?names?|__index_level_\d+__", re.IGNORECASE)
-_MEASUREMENT = re.compile(r"(?:^|[-_. ])(?:year|age|rank|ranking)(?:$|[-_. ])", re.IGNORECASE)
+_MEASUREMENT = re.compile(r"(?:^|[-_. ])(?:year|age)(?:$|[-_. ])", re.IGNORECASE)
 
 
 def identifiers(table: Table, names: list[str]) -> dict[str, str]:
