@@ -34,6 +34,10 @@ def command(
     by: Annotated[
         str | None, option("--by", metavar="COLUMN", help="The metrics for each of its values.")
     ] = None,
+    threshold: Annotated[
+        str | None,
+        option("--threshold", metavar="P", help="Score MODEL with this cut on the probability."),
+    ] = None,
     **options: Any,
 ) -> None:
     """Score a model on its holdout or on DATA, with 95% intervals.
@@ -47,11 +51,12 @@ def command(
     from svmcli.cli.output import Output
     from svmcli.cli.release import judged
     from svmcli.workflow.fitted.model import load
+    from svmcli.workflow.fitted.prediction import with_threshold
 
     paths = [model, *(against or ())]
     models = [load(path) for path in paths]
     destination = Output.chosen(output, options.get("format"), [*paths, data], models)
-    assessment = assess(models[0], data, rows, models[1:], options)
+    assessment = assess(with_threshold(models[0], threshold), data, rows, models[1:], options)
     table = assessment.table(show, by)
     if show == "confusion" and destination.format == "table":
         labels = list(assessment.selection.target.labels)

@@ -18,7 +18,7 @@ from svmcli.steps import Columns
 from svmcli.steps.inputs import SELECTOR_KINDS, conformed
 from svmcli.workflow.data.sources import Source, open_table
 from svmcli.workflow.fitted.evaluation import Assessment, assess
-from svmcli.workflow.fitted.model import Model
+from svmcli.workflow.fitted.model import Model, Records, as_source
 from svmcli.workflow.fitted.selection import read_labelled
 from svmcli.workflow.fitted.training_data import has_holdout_rows, training_rows
 from svmcli.workflow.notes import counted, log_warning
@@ -70,13 +70,17 @@ class Sample:
 class Evidence:
     """A model and the rows that explain it, read once for any number of tables and plots.
 
-    data: a path or a DataFrame. Without it, the model's training data is read again.
+    data: as `Model.predict` takes it. Without it, the training data is read again.
     rows: "all", "train" or "holdout", as in `svm evaluate`.
     options: the settings `metric`, `repeats` and `seed`, and those for reading and resources.
     """
 
     def __init__(
-        self, model: Model, data: Source | None = None, rows: str | None = None, **options: Any
+        self,
+        model: Model,
+        data: Source | Records | None = None,
+        rows: str | None = None,
+        **options: Any,
     ) -> None:
         self.model = model
         self.options = options
@@ -90,7 +94,8 @@ class Evidence:
             raise SvmError("all rows means those of DATA", "--rows", "give DATA")
         with privacy_scope(model.privacy):
             if data is not None:
-                self.data = open_table(data, *model.reading(data, options, with_target=True))
+                source = as_source(data)
+                self.data = open_table(source, *model.reading(source, options, with_target=True))
             self.privacy = current_privacy()
 
     @cached_property

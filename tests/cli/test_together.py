@@ -127,6 +127,16 @@ def test_the_interval_of_a_log_target_stops_at_zero(svm, table):
     assert svm("predict m.svm new.csv --interval 0.95").table["lower"].min() == 0
 
 
+@pytest.mark.parametrize("data", ["", "new.csv"])
+def test_another_threshold_is_scored_without_a_refit(svm, table, data):
+    svm("fit train.csv --probability --holdout 0.3 -o m.svm")
+    rows = svm(f"evaluate m.svm {data} --show predictions").table
+    expected = ((rows["prob_yes"] >= 0.03) == (rows["truth"] == "yes")).mean()
+    assert expected < (rows["prediction"] == rows["truth"]).mean()
+    scored = svm(f"evaluate m.svm {data} --threshold 0.03 --metric accuracy").table
+    assert scored["estimate"][0] == pytest.approx(expected)
+
+
 def test_a_file_gets_one_note_although_numpy_predicts_only_its_first_rows(svm, table, monkeypatch):
     monkeypatch.setattr("svmcli.workflow.fitted.prediction.rows_for_numpy", lambda *_: 50)
     svm("fit train.csv -o m.svm")

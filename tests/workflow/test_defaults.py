@@ -14,7 +14,7 @@ from sklearn.svm import SVC
 
 import svmcli
 from svmcli import control
-from svmcli.workflow import figures, fitting, progress, resources, validation
+from svmcli.workflow import figures, progress, resources, validation
 from svmcli.workflow.preparation import TrainingData
 from svmcli.workflow.settings import config
 
@@ -123,7 +123,7 @@ def test_training_scores_follow_the_threshold(rare):
 
 
 def test_a_search_calibrates_its_winner_on_the_folds_that_it_has(rare, monkeypatch):
-    monkeypatch.setattr(fitting, "_calibration_folds", None)
+    monkeypatch.setattr("svmcli.workflow.calibration._calibration_folds", None)
     model = svmcli.tune(rare, cost=[0.5, 2], cv=5, probability=True)
     assert model.predict(rare, proba=True)["prob_fraud"].mean() == pytest.approx(0.05, abs=0.02)
 

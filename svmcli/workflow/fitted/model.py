@@ -41,7 +41,7 @@ class Model(FittedModel):
         """
         read_options(options, USE_SETTINGS)
         wanted = PredictOptions.read(proba, decision, interval, keep, reasons, familiar)
-        source = _as_source(data)
+        source = as_source(data)
         _warn_if_unconverged(self)
         chunks = predict_chunks(with_threshold(self, threshold), source, wanted, options)
         table = self._with_typed_labels(pd.concat(chunks, ignore_index=True), ["prediction"])
@@ -55,6 +55,7 @@ class Model(FittedModel):
         against: "ModelSource | Sequence[ModelSource] | None" = None,
         by: str | None = None,
         require: str | Sequence[str] | None = None,
+        threshold: float | None = None,
         **options: Any,
     ) -> pd.DataFrame:
         """Return a table of `svm evaluate`; raise `RequirementError` if `require` fails."""
@@ -65,8 +66,9 @@ class Model(FittedModel):
             against = [against]
         others = [as_model(other) for other in against or ()]
         _warn_if_unconverged(self)
-        source = None if data is None else _as_source(data)
-        assessment = assess(self, source, rows, others, options | {"require": require})
+        source = None if data is None else as_source(data)
+        model = with_threshold(self, threshold)
+        assessment = assess(model, source, rows, others, options | {"require": require})
         table = assessment.table(show, by)
         assessment.check()
         if show == "predictions":
@@ -132,7 +134,7 @@ def _warn_if_unconverged(model: Model) -> None:
         log_warning(f"{name} did not converge, so its results are only approximate")
 
 
-def _as_source(data: Any) -> Source:
+def as_source(data: Any) -> Source:
     """Make a DataFrame of one row or a list of rows. A dict of lists is taken as columns."""
     if isinstance(data, pd.Series):
         return pd.DataFrame([data.to_dict()], index=[0 if data.name is None else data.name])

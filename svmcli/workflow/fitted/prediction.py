@@ -93,7 +93,12 @@ def with_threshold(model: FittedModel, threshold: Any) -> FittedModel:
         raise SvmError(
             "this model has no probabilities", "--threshold", "fit it with --probability"
         )
-    return replace(model, postprocessor=replace(model.postprocessor, threshold=cut))
+    postprocessor = replace(model.postprocessor, threshold=cut)
+    holdout = model.metadata.holdout
+    if holdout is not None and holdout.output.probabilities is not None:
+        predicted = postprocessor.choose(holdout.output.probabilities)
+        holdout = replace(holdout, output=replace(holdout.output, predicted=predicted))
+    return replace(model, postprocessor=postprocessor).with_metadata(holdout=holdout)
 
 
 def predict_chunks(
