@@ -24,7 +24,9 @@ FEATURE_SD = 0.5
 # With fewer rows than this, the weights stay equal.
 MIN_ROWS = 10
 # The best cost of a hinge loss was measured to be near this multiple of the squared loss's root.
+# On more than so many rows, it falls with their root.
 HINGE_COST_FACTOR = 3.0
+HINGE_COST_ROWS = 3000
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +36,7 @@ class ColumnWeights(SupervisedStep):
     factors: (columns,) what each column is multiplied by.
     inputs, shares: each input column, and its share of the mean squared distance between rows.
     cost: the cost at which a least-squares SVM did best while the weights were learned.
+    n_rows: the rows that they were learned from.
     """
 
     name = "column_weights"
@@ -41,12 +44,19 @@ class ColumnWeights(SupervisedStep):
     settings: ClassVar = {
         "kernel": Setting(str, "matern", "The kernel that the weights are for", choices=(*SLOPES,))
     }
-    saved: ClassVar = {"factors": "factors", "inputs": "inputs", "shares": "shares", "cost": "cost"}
+    saved: ClassVar = {
+        "factors": "factors",
+        "inputs": "inputs",
+        "shares": "shares",
+        "cost": "cost",
+        "rows": "n_rows",
+    }
 
     factors: np.ndarray
     inputs: list[str]
     shares: np.ndarray
     cost: float
+    n_rows: int
 
     @classmethod
     def learn_with_target(
@@ -79,11 +89,13 @@ class ColumnWeights(SupervisedStep):
         for origin, spread in zip(origins, weights * variances, strict=True):
             by_input[origin.columns[0]] += spread
         shares = np.array([*by_input.values()]) / (sum(by_input.values()) or 1)
-        return cls(columns, np.sqrt(weights), [*by_input], shares, 1 / ridge)
+        return cls(columns, np.sqrt(weights), [*by_input], shares, 1 / ridge, len(X))
 
     def default_cost(self, loss: str) -> float:
         """Return the cost that suits these weights under a loss, to three digits."""
-        cost = self.cost if loss == "squared" else HINGE_COST_FACTOR * self.cost**0.5
+        cost = self.cost
+        if loss != "squared":
+            cost = HINGE_COST_FACTOR * (cost * min(1, HINGE_COST_ROWS / max(self.n_rows, 1))) ** 0.5
         return float(f"{cost:.3g}")
 
     def apply(self, data: Columns, control: Control) -> Columns:

@@ -21,17 +21,20 @@ from svmcli.kernels import KERNELS, shapes
 
 Array = np.ndarray
 
-# Rows in one sample. A step's time grows with their cube, and larger samples gain little.
-BATCH_ROWS = 400
+# A sample has one in 40 of the rows, within these limits. A step's time grows with their cube.
+ROWS_PER_SAMPLED_ROW = 40
+MIN_BATCH_ROWS = 400
+MAX_BATCH_ROWS = 800
 # Every third sample is the neighbourhood of one row, which shows how rough the target is nearby.
 LOCAL_BATCH_EVERY = 3
 # Samples are drawn from at most this many values of the table, to bound the memory.
 MAX_POOL_VALUES = 8_000_000
 # There is one step for each 100 rows, within these limits.
-ROWS_A_STEP = 100
+ROWS_PER_STEP = 100
 MIN_STEPS = 30
-MAX_STEPS = 200
-# Adam's step length in log weights, the decay of its two moments, and its damping.
+MAX_STEPS = 80
+# Adam's step length in log weights (shorter if there are more steps), the decay of its two
+# moments, and its damping.
 LEARNING_RATE = 0.35
 MOMENTUM = 0.7
 SQUARE_MOMENTUM = 0.95
@@ -200,8 +203,10 @@ def learn_relevance(
 
     random = np.random.default_rng(0)
     n_rows, n_features = X.shape
+    batch_rows = int(np.clip(n_rows // ROWS_PER_SAMPLED_ROW, MIN_BATCH_ROWS, MAX_BATCH_ROWS))
+    batch_rows = min(batch_rows, n_rows)
     by_content = np.lexsort((y, np.einsum("ij,j->i", X, random.normal(size=n_features))))
-    pool = random.permutation(by_content)[: max(BATCH_ROWS, MAX_POOL_VALUES // n_features)]
+    pool = random.permutation(by_content)[: max(batch_rows, MAX_POOL_VALUES // n_features)]
     centred = X[pool] - X[pool].mean(axis=0)
     unit = FIRST_VARIANCE[kernel] / centred.var(axis=0).sum()
     features = (centred * np.sqrt(unit)).astype(np.float32)
@@ -209,8 +214,8 @@ def learn_relevance(
     relative_weights = (row_weights[pool] / row_weights[pool].mean()).astype(np.float32)
     effects = _Effects([Grouping(np.zeros(n_features, np.intp), np.inf), *groupings])
     # A sample carries a share of the evidence. The square lets large tables stray further.
-    prior_share = min(1, BATCH_ROWS / n_rows) ** 2
-    n_steps = int(np.clip(n_rows // ROWS_A_STEP, MIN_STEPS, MAX_STEPS))
+    prior_share = (batch_rows / n_rows) ** 2
+    n_steps = int(np.clip(n_rows // ROWS_PER_STEP, MIN_STEPS, MAX_STEPS))
     parameters = np.append(np.zeros(len(effects.free)), np.log(FIRST_RIDGE))
     adam = _Adam(n_steps)
     with serial_blas():
@@ -218,7 +223,7 @@ def learn_relevance(
             check_time()
             weights = effects.weights(parameters).astype(np.float32)
             ridge = float(np.exp(parameters[-1]))
-            rows = _batch(features, weights, step % LOCAL_BATCH_EVERY == 0, random)
+            rows = _batch(features, weights, batch_rows, step % LOCAL_BATCH_EVERY == 0, random)
             Z = features[rows] * np.sqrt(weights)
             Z -= Z.mean(axis=0)
             try:
@@ -230,18 +235,20 @@ def learn_relevance(
                 continue
             by_effect = effects.gradient(by_weight, parameters[:-1], prior_share)
             parameters -= adam.step(np.append(by_effect, by_ridge * ridge), step)
-    weights = effects.weights(parameters) * unit * (n_rows / len(rows)) ** NARROWING
+    weights = effects.weights(parameters) * unit * (n_rows / batch_rows) ** NARROWING
     return Relevance(weights, float(np.exp(parameters[-1])) + MIN_RIDGE)
 
 
-def _batch(features: Array, weights: Array, local: bool, random: np.random.Generator) -> Array:
+def _batch(
+    features: Array, weights: Array, size: int, local: bool, random: np.random.Generator
+) -> Array:
     """Return the rows of one sample: random ones, or those nearest to a random row."""
-    if len(features) <= BATCH_ROWS:
+    if len(features) <= size:
         return np.arange(len(features))
     if not local:
-        return random.choice(len(features), BATCH_ROWS, replace=False)
+        return random.choice(len(features), size, replace=False)
     offsets = features - features[random.integers(len(features))]
-    return np.argpartition(np.square(offsets, out=offsets) @ weights, BATCH_ROWS)[:BATCH_ROWS]
+    return np.argpartition(np.square(offsets, out=offsets) @ weights, size)[:size]
 
 
 class _Adam:
@@ -258,5 +265,6 @@ class _Adam:
         self.square = SQUARE_MOMENTUM * self.square + (1 - SQUARE_MOMENTUM) * gradient**2
         mean = self.mean / (1 - MOMENTUM**number)
         spread = np.sqrt(self.square / (1 - SQUARE_MOMENTUM**number))
-        rate = LEARNING_RATE * min(1, 2 * (1 - number / (self.n_steps + 1)))
+        rate = LEARNING_RATE * (MIN_STEPS / self.n_steps) ** 0.25
+        rate *= min(1, 2 * (1 - number / (self.n_steps + 1)))
         return rate * mean / (spread + DAMPING)

@@ -46,17 +46,22 @@ def announce_winner(
     else:
         cells = {column: frame[column][rows[0]] for column in frame.columns[1:]}
         settings = ", ".join(
-            f"{column} {value:.4g}" if isinstance(value, float) else f"{column} {value}"
-            for column, value in cells.items()
-            if not pd.isna(value)
+            _setting(column, value) for column, value in cells.items() if not pd.isna(value)
         )
         winner = f"winner: {settings}" if cells else "one candidate"
     log_info(winner)
     score = _described(figures, f"cv_{name}")
     uncorrected = figures.get(f"cv_{name}_uncorrected")
-    if uncorrected is not None:
+    if uncorrected is not None and f"{uncorrected:.4g}" != f"{figures[f'cv_{name}']:.4g}":
         score += f"; corrected for the optimistic choice of a winner, from {uncorrected:.4g}"
     log_info(f"cross-validated {name}: {score}")
+
+
+def _setting(name: str, value: Any) -> str:
+    """Return a setting and its value as the table writes them."""
+    if isinstance(value, bool | np.bool_):
+        return f"{name} {str(value).lower()}"
+    return f"{name} {value:.4g}" if isinstance(value, float) else f"{name} {value}"
 
 
 def announce_figures(validator: CrossValidator, figures: Mapping[str, Any]) -> None:

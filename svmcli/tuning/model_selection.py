@@ -16,6 +16,7 @@ from svmcli.errors import SvmError
 from svmcli.resampling import subsample
 from svmcli.tuning.lattice import Lattice, hill_climb
 from svmcli.tuning.ranges import default_ranges
+from svmcli.workflow.batching import FEATURES_PER_RAMPED_COLUMN, RECIPE_BYTES_PER_CELL
 from svmcli.workflow.data.dataset import Dataset
 from svmcli.workflow.notes import counted, log_info
 from svmcli.workflow.settings.applicability import COLUMN_WEIGHT_KERNELS, kernel_of
@@ -30,14 +31,12 @@ DEFAULT_FOLDS = 5
 SCREENING_TEST_ROWS = 1000
 MIN_SCREENING_FOLDS = 2
 # With the squared loss every row is a support vector, and the time grows with the cube of the rows.
-# Beyond this many rows the choices are made on a sample, and the finalists get the hinge loss.
+# Beyond this many rows the choices are made on a sample, from which a few candidates go on.
 MAX_SQUARED_LOSS_ROWS = 5000
 SAMPLE_ROWS = 4000
-# Ramps make about this many features of a number, and are not tried on more numbers than this.
-FEATURES_PER_RAMPED_COLUMN = 16
+MAX_FINALISTS_ON_MANY_ROWS = 4
+# Ramps make many features of a number, so they are not tried on more numbers than this.
 MAX_RAMPED_COLUMNS = 100
-# The copies of the matrix that a fit with ramps holds at once, in bytes for each of its values.
-BYTES_PER_RAMP_VALUE = 24
 # A logarithm is tried if the target's skewness is above this.
 MIN_SKEWNESS_FOR_LOG = 0.5
 # Rows that are enough to tell a 0/1 column from a number.
@@ -81,22 +80,45 @@ def with_selection_defaults(config: Config) -> Config:
 
 def select_model(validator: CrossValidator, config: Config) -> list[CVResult]:
     """Screen the choices that the config leaves open, and score the finalists on every fold."""
-    screening = _Screening(_screening_validator(validator), config)
-    screening.run(_has_room_for_ramps(validator))
-    finalists = screening.finalists()
-    if screening.validator is not validator and screening.may_choose("loss"):
-        finalists = [replace(finalist, loss="hinge") for finalist in finalists]
-    final = validator.cross_validate(finalists)
-    if not final:
-        if screening.results:
-            log_info(f"time ran out, so the scores are from {screening.extent(validator)}")
-        return list(screening.results.values())
-    scored = {candidate_key(result.settings) for result in final}
-    others = [result for key, result in screening.results.items() if key not in scored]
-    if not screening.is_complete(validator):
-        note = f"dropped after {screening.extent(validator)}"
-        others = [replace(result, note=result.note or note) for result in others]
-    return [*final, *others]
+    stages = [_Screening(_screening_validator(validator), validator, config)]
+    stages[0].try_choices()
+    if stages[0].validator is not validator:
+        stages.append(_Screening(validator, validator, config))
+        stages[1].score(_for_many_rows(stages[0]))
+    latest = {key: result for stage in stages for key, result in stage.results.items()}
+    reached = next((stage for stage in reversed(stages) if stage.results), stages[0])
+    final = validator.cross_validate(reached.finalists())
+    if not final and latest:
+        log_info(f"time ran out, so the scores are from {reached.extent}")
+    for stage in stages:
+        if not stage.is_complete and (final or stage is not reached):
+            for key, result in stage.results.items():
+                if latest[key] is result:
+                    latest[key] = replace(
+                        result, note=result.note or f"dropped after {stage.extent}"
+                    )
+    latest |= {candidate_key(result.settings): result for result in final}
+    return list(latest.values())
+
+
+def _for_many_rows(sample: "_Screening") -> list[Candidate]:
+    """Return the candidates that go on from a sample, in forms that are quick on all rows.
+
+    Ramps gain from more rows, so the best candidate with ramps always goes on. The squared loss is
+    replaced by the hinge loss, and by a low-rank model, unless each pair of classes is small.
+    """
+    ramped = [each for each in sample.best_of_each_kind() if each.ramps]
+    candidates = [*sample.finalists()[:MAX_FINALISTS_ON_MANY_ROWS], *ramped[:1]]
+    dataset = sample.whole.dataset
+    largest_problem = len(dataset)
+    if dataset.target.task == "classification":
+        largest_problem = int(np.sort(np.bincount(dataset.y))[-2:].sum())
+    if largest_problem <= MAX_SQUARED_LOSS_ROWS or not sample.may_choose("loss"):
+        return candidates
+    quick = [
+        each if each.kernel == "linear" else replace(each, loss="hinge") for each in candidates
+    ]
+    return quick + [replace(each, loss="squared", approximate="auto") for each in ramped[:1]]
 
 
 def _screening_validator(validator: CrossValidator) -> CrossValidator:
@@ -122,7 +144,7 @@ def _has_room_for_ramps(validator: CrossValidator) -> bool:
     step = max(1, len(columns) // ROWS_TO_COUNT_VALUES)
     ordered = np.sort(columns.numbers[:, ::step], axis=1)
     n_ramped = int(np.count_nonzero((np.diff(ordered, axis=1) > 0).sum(axis=1) > 1))
-    needed = BYTES_PER_RAMP_VALUE * FEATURES_PER_RAMPED_COLUMN * n_ramped * len(columns)
+    needed = RECIPE_BYTES_PER_CELL * FEATURES_PER_RAMPED_COLUMN * n_ramped * len(columns)
     return 0 < n_ramped <= MAX_RAMPED_COLUMNS and needed <= validator.control.whole_budget
 
 
@@ -137,39 +159,48 @@ def _is_skewed(dataset: Dataset) -> bool:
 
 @dataclass(eq=False)
 class _Screening:
-    """The comparison of choices on the first folds. `results` are by each candidate's key."""
+    """A comparison of candidates on the first folds.
+
+    validator: for the rows that they are compared on. whole: for all rows of the search.
+    results: by each candidate's key.
+    """
 
     validator: CrossValidator
+    whole: CrossValidator
     config: Config
     results: dict[str, CVResult] = field(default_factory=dict)
 
     @property
     def n_folds(self) -> int:
-        """The folds that a choice is judged on. The first folds in time have too few rows."""
+        """The folds to judge on: all of a sample's, and all in time, whose first have few rows."""
         folds = self.validator.folds
         needed = -(-SCREENING_TEST_ROWS * folds.count // len(self.validator.dataset))
-        if folds.forward or needed >= folds.count - 1:
+        if self.validator is not self.whole or folds.forward or needed >= folds.count - 1:
             return folds.count
         return max(needed, MIN_SCREENING_FOLDS)
 
-    def is_complete(self, whole: CrossValidator) -> bool:
-        """Return whether screening uses every row and fold, so that no candidate is dropped."""
-        return self.validator is whole and self.n_folds == len(whole.folds)
+    @property
+    def is_complete(self) -> bool:
+        """Whether every row and fold is used, so that the results are final."""
+        return self.validator is self.whole and self.n_folds == len(self.whole.folds)
 
-    def extent(self, whole: CrossValidator) -> str:
-        """Return what the screening was done on, for a message."""
-        return counted(self.n_folds, "fold") + ("" if self.validator is whole else " of a sample")
+    @property
+    def extent(self) -> str:
+        """What the candidates are compared on, for a message."""
+        of_sample = "" if self.validator is self.whole else " of a sample"
+        return counted(self.n_folds, "fold") + of_sample
 
     def may_choose(self, name: str) -> bool:
         """Return whether the user left a setting open. Some settings imply a loss."""
         implying = ("epsilon", "quantile") if name == "loss" else ()
         return not any(map(self.config.gives, (name, *implying)))
 
-    def run(self, has_room_for_ramps: bool) -> None:
+    def try_choices(self) -> None:
         """Try the choices in turn, each on the best candidate so far."""
         plain = replace(self.config.settings, kernel=kernel_of(self.config.settings))
+        ramps = _has_room_for_ramps(self.whole)
         best = self._changed(
-            plain, kernel="matern", loss="squared", ramps=has_room_for_ramps, column_weights=True
+            plain, kernel="matern", loss="squared", ramps=ramps, column_weights=True
         )
         if _is_skewed(self.validator.dataset):
             best = self._better(best, {"target_transform": "log"})
@@ -181,18 +212,19 @@ class _Screening:
             linear = self._changed(plain, kernel="linear", loss="squared")
             self._climb([plain, linear] if linear.kernel == "linear" else [plain])
 
-    def finalists(self) -> list[Candidate]:
-        """Return the best candidate, or for an average the best of each kind of model."""
+    def best_of_each_kind(self) -> list[Candidate]:
+        """Return the candidates best first, with only the best cost and gamma of each model."""
         ranked = sorted(self.results.values(), key=lambda result: -self.validator.score(result))
-        kinds: dict[tuple[Any, ...], Candidate] = {}
+        by_kind: dict[Candidate, Candidate] = {}
         for result in ranked:
-            each = result.settings
-            kind = (each.kernel, each.loss, each.ramps, each.column_weights, each.target_transform)
-            kinds.setdefault(kind, each)
+            by_kind.setdefault(replace(result.settings, cost=None, gamma=None), result.settings)
+        return list(by_kind.values())
+
+    def finalists(self) -> list[Candidate]:
+        """Return the best candidate, or several if a simpler one or an average may win."""
         settings = self.config.settings
-        if settings.members == 1 and settings.select == "best":
-            return list(kinds.values())[:1]
-        return list(kinds.values())
+        is_one = settings.members == 1 and settings.select == "best"
+        return self.best_of_each_kind()[: 1 if is_one else None]
 
     def _changed(self, candidate: Candidate, **choices: Any) -> Candidate:
         """Return the candidate with those of these choices that the user left open."""
@@ -200,10 +232,11 @@ class _Screening:
 
     def _better(self, best: Candidate, *changes: dict[str, Any]) -> Candidate:
         """Score a candidate and each change to it, and return the winner."""
-        results = self._score([best, *(self._changed(best, **change) for change in changes)])
+        results = self.score([best, *(self._changed(best, **change) for change in changes)])
         return max(results, key=self.validator.score).settings if results else best
 
-    def _score(self, candidates: list[Candidate]) -> list[CVResult]:
+    def score(self, candidates: list[Candidate]) -> list[CVResult]:
+        """Return the candidates' results, without those that the deadline cut short."""
         new = [each for each in candidates if candidate_key(each) not in self.results]
         self._record(self.validator.cross_validate(new, self.n_folds) if new else [])
         keys = map(candidate_key, candidates)
@@ -220,5 +253,5 @@ class _Screening:
             lattice = Lattice(candidate, default_ranges(self.validator, candidate, set())[0])
             to_beat = max(map(self.validator.score, self.results.values()), default=-np.inf)
             first = [lattice.candidate(point.exponents) for point in lattice.first_points()]
-            if any(self.validator.score(result) > to_beat for result in self._score(first)):
+            if any(self.validator.score(result) > to_beat for result in self.score(first)):
                 self._record([*hill_climb(self.validator, [lattice], self.n_folds).values()])

@@ -25,6 +25,7 @@ TASKS_PER_THREAD = 4
 COSTS_PER_SHORT_BATCH = 4
 # Guesses for a task's memory, which is needed before the recipe and the solver have run.
 INDICATORS_PER_CATEGORY = 10
+FEATURES_PER_RAMPED_COLUMN = 16
 RANK_IF_AUTOMATIC = 1000
 RECIPE_BYTES_PER_CELL = 24
 
@@ -72,8 +73,11 @@ def task_memory(dataset: Dataset, batch: CandidateGroup) -> int:
     columns = dataset.columns
     n_rows = len(dataset)
     n_candidates = len(batch.candidates)
-    width = len(columns.number_names) + INDICATORS_PER_CATEGORY * len(columns.categories)
-    asked_rank = batch.candidates[0].approximate
+    per_number = 1 + FEATURES_PER_RAMPED_COLUMN * batch.candidates[0].ramps
+    width = per_number * len(columns.number_names) + INDICATORS_PER_CATEGORY * len(
+        columns.categories
+    )
+    asked_rank = next((each.approximate for each in batch.candidates if each.approximate), None)
     rank = min(n_rows, RANK_IF_AUTOMATIC if isinstance(asked_rank, str) else asked_rank or 0)
     matrix_bytes = max(
         find_formulation(dataset.target.task, loss).matrix_bytes(n_rows)

@@ -115,7 +115,7 @@ def test_fit_spreads_class_pairs_and_calibration_folds(same_as_here, cluster, fo
     frame.add_prefix("x").assign(y=y).to_csv("three.csv", index=False)
     before = cluster.executed()
     same_as_here("fit three.csv --probability")
-    assert (cluster.executed() - before).total() == 3 + 5
+    assert (cluster.executed() - before).total() == 2 + 5
 
 
 def test_an_error_on_a_worker_is_the_users_message(svm, cluster, folder):

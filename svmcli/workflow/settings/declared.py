@@ -380,7 +380,7 @@ FIT_SETTINGS = [name for name in SETTINGS if name not in settings_in("Search")]
 # The settings of every command that runs a fitted model on data.
 USE_SETTINGS = [*settings_in("Reading"), "jobs", "memory", "device", "format", "quiet"]
 # The settings in which the candidates of a search, or the members of a model, can differ.
-CANDIDATE_SETTINGS = settings_in("Kernel", "Loss", "Recipe")
+CANDIDATE_SETTINGS = [*settings_in("Kernel", "Loss", "Recipe"), "approximate"]
 CANDIDATE_FIELDS = [*CANDIDATE_SETTINGS, "classic_recipe"]
 
 
