@@ -52,8 +52,8 @@ def announce_winner(
     log_info(winner)
     score = _described(figures, f"cv_{name}")
     uncorrected = figures.get(f"cv_{name}_uncorrected")
-    if uncorrected is not None and f"{uncorrected:.4g}" != f"{figures[f'cv_{name}']:.4g}":
-        score += f"; corrected for the optimistic choice of a winner, from {uncorrected:.4g}"
+    if uncorrected is not None and _rounded(uncorrected) != _rounded(figures[f"cv_{name}"]):
+        score += f"; corrected for the optimistic choice of a winner, from {_rounded(uncorrected)}"
     log_info(f"cross-validated {name}: {score}")
 
 
@@ -75,9 +75,14 @@ def announce_figures(validator: CrossValidator, figures: Mapping[str, Any]) -> N
 
 def _described(figures: Mapping[str, Any], key: str) -> str:
     """Return a figure with its standard error and its baseline, where it has them."""
-    text = f"{figures[key]:.4g}"
+    text = _rounded(figures[key])
     if not pd.isna(figures.get(f"{key}_se")):
-        text += f", standard error {figures[f'{key}_se']:.2g}"
+        text += f", standard error {_rounded(figures[f'{key}_se'], 2)}"
     if not pd.isna(figures.get(f"{key}_baseline")):
-        text += f", baseline {figures[f'{key}_baseline']:.4g}"
+        text += f", baseline {_rounded(figures[f'{key}_baseline'])}"
     return text
+
+
+def _rounded(value: float, digits: int = 4) -> str:
+    """Return a number to so many significant digits, with an exponent only if it is extreme."""
+    return f"{float(f'{value:.{digits}g}'):.12g}"

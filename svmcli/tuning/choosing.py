@@ -1,5 +1,6 @@
 """Rank the results of a search, and choose the winner or the members of an average."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -8,11 +9,11 @@ import numpy as np
 from svmcli.errors import SvmError
 from svmcli.kernels import KERNELS
 from svmcli.workflow.notes import counted
-from svmcli.workflow.training import Candidate
+from svmcli.workflow.training import Candidate, candidate_key
 from svmcli.workflow.validation import CrossValidator, CVResult
 
-# The members of an average come from this many of the best candidates.
-MAX_MEMBER_CHOICES = 20
+# The members of an average are chosen among this many times as many candidates.
+CHOICES_PER_MEMBER = 2
 
 
 class NoWinnerError(SvmError):
@@ -58,23 +59,50 @@ def _barring_mostly_undefined(
 def choose(
     validator: CrossValidator, results: Sequence[CVResult]
 ) -> tuple[CVResult, list[CVResult]]:
-    """Return the winner among ranked results, and the results that it is the average of."""
-    winner = _single_winner(validator, results)
-    members = [winner]
+    """Return the winner among ranked results, and the results that it is the average of.
+
+    Members are added by forward selection (Caruana et al., 2004). Averaging helps more than noisy
+    scores can show, so the largest average within one standard error of the best one wins.
+    """
+    members = [_single_winner(validator, results)]
     max_members = validator.settings.members
     assert isinstance(max_members, int)
+    if max_members == 1:
+        return members[0], members
+    averages = members.copy()
     choices = [result for result in results if validator.score(result) > -np.inf]
-    choices = [result for result in choices[:MAX_MEMBER_CHOICES] if result is not winner]
-    # Forward selection (Caruana et al., 2004): add whichever improves the average most.
+    choices = _varied_first(choices)[: CHOICES_PER_MEMBER * max_members]
+    choices = [result for result in choices if result is not members[0]]
     while len(members) < max_members and choices and not validator.control.expired():
         weights = [1.0] * (len(members) + 1)
-        averages = [validator.average([*members, choice], weights) for choice in choices]
-        best = int(np.argmax([validator.score(average) for average in averages]))
-        if validator.score(averages[best]) <= validator.score(winner):
-            break
-        winner = averages[best]
+        tried = [validator.average([*members, choice], weights) for choice in choices]
+        best = int(np.argmax([validator.score(average) for average in tried]))
+        averages.append(tried[best])
         members.append(choices.pop(best))
-    return winner, members
+    winner = _close_to_best(validator, averages)[-1]
+    return winner, members[: averages.index(winner) + 1]
+
+
+def model_kind(candidate: Candidate) -> str:
+    """Return text that is equal for candidates that differ only in cost and gamma."""
+    return candidate_key(replace(candidate, cost=None, gamma=None))
+
+
+def _varied_first(results: Sequence[CVResult]) -> list[CVResult]:
+    """Return ranked results in a new order: the best of each kind, then the second best."""
+    seen: Counter[str] = Counter()
+    rank_in_kind = {}
+    for result in results:
+        rank_in_kind[result] = seen[model_kind(result.settings)]
+        seen[model_kind(result.settings)] += 1
+    return sorted(results, key=rank_in_kind.__getitem__)
+
+
+def _close_to_best(validator: CrossValidator, results: Sequence[CVResult]) -> list[CVResult]:
+    """Return the results within one standard error of the best, in their order."""
+    best = max(results, key=validator.score)
+    min_score = validator.score(best) - np.nan_to_num(best.se[0])
+    return [result for result in results if validator.score(result) >= min_score]
 
 
 def _single_winner(validator: CrossValidator, results: Sequence[CVResult]) -> CVResult:
@@ -84,9 +112,7 @@ def _single_winner(validator: CrossValidator, results: Sequence[CVResult]) -> CV
         raise _no_winner(validator, best)
     if validator.settings.select == "best":
         return best
-    min_score = validator.score(best) - np.nan_to_num(best.se[0])
-    close = [result for result in results if validator.score(result) >= min_score]
-    return min(close, key=lambda result: _complexity(result.settings))
+    return min(_close_to_best(validator, results), key=lambda result: _complexity(result.settings))
 
 
 def _no_winner(validator: CrossValidator, best: CVResult) -> NoWinnerError:

@@ -14,6 +14,7 @@ import numpy as np
 
 from svmcli.errors import SvmError
 from svmcli.resampling import subsample
+from svmcli.tuning.choosing import model_kind
 from svmcli.tuning.lattice import Lattice, hill_climb
 from svmcli.tuning.ranges import default_ranges
 from svmcli.workflow.batching import FEATURES_PER_RAMPED_COLUMN, RECIPE_BYTES_PER_CELL
@@ -215,9 +216,9 @@ class _Screening:
     def best_of_each_kind(self) -> list[Candidate]:
         """Return the candidates best first, with only the best cost and gamma of each model."""
         ranked = sorted(self.results.values(), key=lambda result: -self.validator.score(result))
-        by_kind: dict[Candidate, Candidate] = {}
+        by_kind: dict[str, Candidate] = {}
         for result in ranked:
-            by_kind.setdefault(replace(result.settings, cost=None, gamma=None), result.settings)
+            by_kind.setdefault(model_kind(result.settings), result.settings)
         return list(by_kind.values())
 
     def finalists(self) -> list[Candidate]:

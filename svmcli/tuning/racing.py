@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from svmcli.metrics.predictions import safe_unit
 from svmcli.workflow.training import Candidate
 from svmcli.workflow.validation import CrossValidator, CVResult
 
@@ -70,5 +71,6 @@ def _beaten(validator: CrossValidator, results: list[CVResult], confidence: floa
     if n_folds < 2:
         return np.isinf(means).tolist()
     deficits = scores[leader] - scores
+    deficits /= safe_unit(deficits)
     margins = stdtrit(n_folds - 1, confidence) * deficits.std(axis=1, ddof=1) / np.sqrt(n_folds)
     return (np.isinf(means) | (deficits.mean(axis=1) > margins + 1e-12)).tolist()

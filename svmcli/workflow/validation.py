@@ -16,7 +16,7 @@ import numpy as np
 from svmcli.control import Control
 from svmcli.errors import SvmError
 from svmcli.metrics import Metric
-from svmcli.metrics.predictions import mean_of_defined, ratio
+from svmcli.metrics.predictions import mean_of_defined, ratio, safe_unit
 from svmcli.resampling import Folds
 from svmcli.workflow.batching import shared_batches, short_batches, task_memory
 from svmcli.workflow.data.dataset import Dataset
@@ -542,8 +542,9 @@ def mean_and_standard_error(by_fold: np.ndarray) -> tuple[np.ndarray, np.ndarray
     """Return the mean over the last axis and its standard error, leaving out NaN."""
     mean = mean_of_defined(by_fold)
     count = (~np.isnan(by_fold)).sum(-1)
-    variance = mean_of_defined((by_fold - mean[..., None]) ** 2)
-    return mean, np.sqrt(ratio(variance, np.maximum(count - 1, 0)))
+    unit = safe_unit(by_fold)
+    variance = mean_of_defined(((by_fold - mean[..., None]) / unit) ** 2)
+    return mean, unit[..., 0] * np.sqrt(ratio(variance, np.maximum(count - 1, 0)))
 
 
 def named_figures(
