@@ -99,9 +99,10 @@ def test_an_install_does_the_main_job(source, folder, origin, version, extra, wr
         assert "pip install" in svm("export penguins.svm --to onnx -o m.onnx", status=2).stderr
 
 
-def test_the_extra_all_brings_every_optional_feature():
+def test_the_extra_all_brings_every_optional_feature_but_the_gpu():
     extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
         "optional-dependencies"
     ]
     features = sorted(extras.keys() - {"all", "dev", "bench"})
+    features.remove("gpu")  # CuPy is large, and needs an NVIDIA card
     assert extras["all"] == [f"svmcli[{','.join(features)}]"]
