@@ -36,6 +36,8 @@ MIN_SCREENING_FOLDS = 2
 MAX_SQUARED_LOSS_ROWS = 5000
 SAMPLE_ROWS = 4000
 MAX_FINALISTS_ON_MANY_ROWS = 4
+# The rank of the model that keeps the squared loss on many rows. It needs under 200 MB.
+LOW_RANK = 1200
 # Ramps make many features of a number, so they are not tried on more numbers than this.
 MAX_RAMPED_COLUMNS = 100
 # A logarithm is tried if the target's skewness is above this.
@@ -105,10 +107,12 @@ def select_model(validator: CrossValidator, config: Config) -> list[CVResult]:
 def _for_many_rows(sample: "_Screening") -> list[Candidate]:
     """Return the candidates that go on from a sample, in forms that are quick on all rows.
 
-    Ramps gain from more rows, so the best candidate with ramps always goes on. The squared loss is
-    replaced by the hinge loss, and by a low-rank model, unless each pair of classes is small.
+    Ramps and rough kernels gain from more rows, so the best candidate with both always goes on.
+    Unless each pair of classes is small, the squared loss gives way to the hinge loss and to a
+    low-rank model.
     """
     ramped = [each for each in sample.best_of_each_kind() if each.ramps]
+    ramped.sort(key=lambda each: each.kernel == "rbf")
     candidates = [*sample.finalists()[:MAX_FINALISTS_ON_MANY_ROWS], *ramped[:1]]
     dataset = sample.whole.dataset
     largest_problem = len(dataset)
@@ -119,7 +123,7 @@ def _for_many_rows(sample: "_Screening") -> list[Candidate]:
     quick = [
         each if each.kernel == "linear" else replace(each, loss="hinge") for each in candidates
     ]
-    return quick + [replace(each, loss="squared", approximate="auto") for each in ramped[:1]]
+    return quick + [replace(each, loss="squared", approximate=LOW_RANK) for each in ramped[:1]]
 
 
 def _screening_validator(validator: CrossValidator) -> CrossValidator:

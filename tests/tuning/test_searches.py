@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import svmcli
-from svmcli.tuning import auto
+from svmcli.tuning import parameters
 
 GRID = "--gamma 0.001,0.3,30 --cost 0.01,1,10"
 
@@ -33,7 +33,7 @@ def test_auto_compares_kernels_and_keeps_a_given_value(svm, rings):
 
 
 def test_auto_narrows_the_field_on_samples(svm, waves, monkeypatch):
-    monkeypatch.setattr(auto, "FIRST_SAMPLE_ROWS", 50)
+    monkeypatch.setattr(parameters, "FIRST_SAMPLE_ROWS", 50)
     done = svm("tune waves.csv --cv 3 --results folds.csv")
     assert "sample of 50 rows" in done.err and "sample of 200 rows" in done.err
     finalists = done.table["note"].isna()
@@ -42,8 +42,8 @@ def test_auto_narrows_the_field_on_samples(svm, waves, monkeypatch):
 
 
 def test_on_large_data_only_the_leading_finalist_gets_every_fold(svm, waves, monkeypatch):
-    monkeypatch.setattr(auto, "FIRST_SAMPLE_ROWS", 200)
-    monkeypatch.setattr(auto, "ENOUGH_TEST_ROWS", 280)
+    monkeypatch.setattr(parameters, "FIRST_SAMPLE_ROWS", 200)
+    monkeypatch.setattr(parameters, "ENOUGH_TEST_ROWS", 280)
     table = svm("tune waves.csv").table
     dropped = table[table["note"].fillna("").str.startswith("dropped after")]
     assert table["folds"][0] == 10 and pd.isna(table["note"][0])
