@@ -82,8 +82,10 @@ def _folded(grid: Grid) -> pd.DataFrame:
 
 
 def _ours(frame: pd.DataFrame, axes: dict[str, list[Any]]) -> Callable[[], Any]:
-    svmcli.tune(frame.iloc[:200], target="y", fold_column="fold", cost=[1, 2])
-    return lambda: svmcli.tune(frame, target="y", fold_column="fold", **axes)
+    """Return our search. The classic recipe scales the columns as the peer's pipeline does."""
+    tune = partial(svmcli.tune, target="y", fold_column="fold", recipe="classic")
+    tune(frame.iloc[:200], cost=[1, 2])
+    return lambda: tune(frame, **axes)
 
 
 def _theirs(frame: pd.DataFrame, grid: Grid, module: str, dtype: Any) -> Callable[[], Any]:
@@ -121,6 +123,7 @@ def _whole_process(frame: pd.DataFrame, grid: Grid) -> float:
         frame.to_csv(path, index=False)
         axes = [f"--{name}={','.join(map(str, values))}" for name, values in grid.axes.items()]
         command = [SVM, "tune", str(path), "-t", "y", "--fold-column", "fold", *axes]
+        command += ["--recipe", "classic"]
         return command_seconds([*command, "-o", f"{path}.svm"], repeats=1)[0]
 
 
@@ -142,7 +145,15 @@ def grids() -> None:
 
 def _holdout_scores(frame: pd.DataFrame, axes: dict[str, list[Any]]) -> np.ndarray:
     models = (
-        svmcli.tune(frame.drop(columns="fold"), target="y", holdout=0.2, cv=5, seed=seed, **axes)
+        svmcli.tune(
+            frame.drop(columns="fold"),
+            target="y",
+            holdout=0.2,
+            cv=5,
+            seed=seed,
+            recipe="classic",
+            **axes,
+        )
         for seed in range(SPLITS)
     )
     summaries = (model.summary() for model in models)
@@ -150,7 +161,7 @@ def _holdout_scores(frame: pd.DataFrame, axes: dict[str, list[Any]]) -> np.ndarr
 
 
 def without_grid() -> None:
-    """The automatic search against LIBSVM's grid: holdout scores, and the peer's time for it."""
+    """Compare the automatic search of cost and gamma with LIBSVM's grid, in score and time."""
     report = Table(
         *("data", "metric", "auto's holdout", "the grid's holdout", "its standard error"),
         *("auto s", "peer's grid s", "ratio"),

@@ -10,8 +10,8 @@ from svmcli.tuning import parameters
 GRID = "--gamma 0.001,0.3,30 --cost 0.01,1,10"
 
 
-def test_without_axes_cost_and_gamma_are_searched(svm, rings):
-    done = svm("tune rings.csv")
+def test_with_a_recipe_and_no_axes_cost_and_gamma_are_searched(svm, rings):
+    done = svm("tune rings.csv --recipe classic")
     assert "search: auto" in done.err and "optimistic" in done.err
     assert done.table.columns[:4].tolist() == ["rank", "gamma", "cost", "accuracy"]
     assert done.table["accuracy"][0] >= svm(f"tune rings.csv {GRID}").table["accuracy"][0] - 0.02
@@ -19,7 +19,9 @@ def test_without_axes_cost_and_gamma_are_searched(svm, rings):
 
 def test_auto_widens_a_range_whose_edge_wins(folder):
     x = np.linspace(0, 1, 200)
-    table = svmcli.tune(pd.DataFrame({"x": x, "y": np.sin(40 * x)}), cv=5).tuning()
+    table = svmcli.tune(
+        pd.DataFrame({"x": x, "y": np.sin(40 * x)}), cv=5, recipe="classic"
+    ).tuning()
     # The first grid ends at gamma 4.
     assert table["gamma"][0] > 4 and table["rmse"][0] < 0.1
 
@@ -34,7 +36,7 @@ def test_auto_compares_kernels_and_keeps_a_given_value(svm, rings):
 
 def test_auto_narrows_the_field_on_samples(svm, waves, monkeypatch):
     monkeypatch.setattr(parameters, "FIRST_SAMPLE_ROWS", 50)
-    done = svm("tune waves.csv --cv 3 --results folds.csv")
+    done = svm("tune waves.csv --recipe classic --cv 3 --results folds.csv")
     assert "sample of 50 rows" in done.err and "sample of 200 rows" in done.err
     finalists = done.table["note"].isna()
     assert finalists[:3].all() and 3 <= finalists.sum() < len(finalists) / 2
@@ -44,13 +46,13 @@ def test_auto_narrows_the_field_on_samples(svm, waves, monkeypatch):
 def test_on_large_data_only_the_leading_finalist_gets_every_fold(svm, waves, monkeypatch):
     monkeypatch.setattr(parameters, "FIRST_SAMPLE_ROWS", 200)
     monkeypatch.setattr(parameters, "ENOUGH_TEST_ROWS", 280)
-    table = svm("tune waves.csv").table
+    table = svm("tune waves.csv --no-column-weights").table
     dropped = table[table["note"].fillna("").str.startswith("dropped after")]
     assert table["folds"][0] == 10 and pd.isna(table["note"][0])
     assert len(dropped) == 2 and dropped["folds"].between(4, 9).all()
     alone = svm(f"tune waves.csv --cost {table['cost'][0]} --gamma {table['gamma'][0]}").table
     assert alone["rmse"][0] == pytest.approx(table["rmse"][0], rel=1e-3)
-    table = svm("tune waves.csv --select one-se").table
+    table = svm("tune waves.csv --no-column-weights --select one-se").table
     assert table["folds"][table["note"].isna()].tolist() == [10] * 3
 
 

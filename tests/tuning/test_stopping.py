@@ -71,9 +71,18 @@ def test_every_search_ends_at_the_time_limit(svm, expire_after, tasks, search):
 
 
 def test_scores_from_a_sample_are_named_as_such(svm, expire_after, monkeypatch):
-    monkeypatch.setattr("svmcli.tuning.auto.FIRST_SAMPLE_ROWS", 100)
+    monkeypatch.setattr("svmcli.tuning.parameters.FIRST_SAMPLE_ROWS", 100)
     expire_after(9)
-    assert "from a sample" in svm("tune diabetes.csv --cv 4 --time-limit 1000 --jobs 1").err
+    line = "tune diabetes.csv --recipe classic --cv 4 --time-limit 1000 --jobs 1"
+    assert "from a sample" in svm(line).err
+
+
+def test_a_model_search_that_is_cut_short_chooses_among_its_first_candidates(svm, expire_after):
+    expire_after(5)
+    table = svm("tune diabetes.csv --cv 4 --time-limit 1000 --jobs 1").table
+    assert 0 < len(table) < 4
+    assert set(table["folds"]) == {4}
+    assert svm("inspect diabetes.svm --format json").json["loss"] == "squared"
 
 
 def test_too_little_time_for_any_candidate(svm, expire_after, folder):

@@ -112,7 +112,7 @@ def test_a_keyword_that_would_be_ignored_is_refused(diabetes):
     for call, message in [
         (lambda: model.predict(diabetes, probability=True), "probability does not apply"),
         (lambda: model.predict(diabetes, output="a.csv"), "output does not apply"),
-        (lambda: model.evaluate(diabetes, threshold=0.3), "threshold does not apply"),
+        (lambda: model.evaluate(diabetes, cost=3), "cost does not apply"),
         (lambda: model.evaluate(metrics="f1"), "did you mean metric"),
         (lambda: Evidence(model, cost=2), "cost does not apply"),
         (lambda: svmcli.fit(diabetes, diabetes["sex"]), "with target="),
