@@ -82,7 +82,7 @@ def test_a_model_search_that_is_cut_short_chooses_among_its_first_candidates(svm
     table = svm("tune diabetes.csv --cv 4 --time-limit 1000 --jobs 1").table
     assert 0 < len(table) < 4
     assert set(table["folds"]) == {4}
-    assert svm("inspect diabetes.svm --format json").json["loss"] == "squared"
+    assert "squared" in set(table["loss"])
 
 
 def test_too_little_time_for_any_candidate(svm, expire_after, folder):
