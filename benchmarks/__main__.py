@@ -1,6 +1,7 @@
 """Run the named suites, or all, and print each as a Markdown table."""
 
 import argparse
+import logging
 import warnings
 from importlib import import_module
 
@@ -39,6 +40,7 @@ if unknown := set(arguments.suites) - SUITES.keys():
     parser.error(f"no suite named {', '.join(unknown)}")
 timing.ONLY = arguments.only
 warnings.simplefilter("ignore")
+logging.getLogger("svmcli").setLevel(logging.ERROR)
 if not datasets.SHARED.exists():
     print("The public data sets are absent: each name below stands for a generated table.")
 timing.compile_solver()

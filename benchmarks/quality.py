@@ -16,6 +16,7 @@ import pandas as pd
 import svmcli
 from benchmarks import timing
 from benchmarks.datasets import SHARED
+from svmcli.workflow.fitting import RARE_CLASS_SHARE
 
 WHOLE_TABLES = {
     "adult": ("adult.csv.gz", "income", "classification"),
@@ -77,6 +78,7 @@ def compare(cases: Iterator[Case]) -> None:
     )
     ratios: dict[str, list[tuple[float, float]]] = {"svm tune": [], "--members 5": []}
     accuracy_gains = []
+    gains_if_asked = []
     for case in cases:
         classifies = case.task == "classification"
         peer = _run(_catboost, case)
@@ -85,6 +87,10 @@ def compare(cases: Iterator[Case]) -> None:
             found.append((ours.loss / peer.loss, ours.seconds / peer.seconds))
         if classifies:
             accuracy_gains.append(_run(_svmcli, case).accuracy - peer.accuracy)
+            gains_if_asked.append(accuracy_gains[-1])
+            if _has_rare_class(case):
+                asked = _run(partial(_svmcli, metric="accuracy"), case)
+                gains_if_asked[-1] = asked.accuracy - peer.accuracy
         cells = [f"{ratio:.3f}" for found in ratios.values() for ratio in found[-1]]
         gain = f"{accuracy_gains[-1]:+.3f}" if classifies else ""
         table.row(case.name, len(case.train), f"{peer.seconds:.2f}", *cells, gain)
@@ -96,7 +102,16 @@ def compare(cases: Iterator[Case]) -> None:
             f"time {statistics.geometric_mean(times):.2f}."
         )
     if accuracy_gains:
-        print(f"\nWithout probabilities, accuracy is {np.mean(accuracy_gains):+.4f} on average.")
+        print(
+            f"\nWithout probabilities, accuracy is {np.mean(accuracy_gains):+.4f} on average, and "
+            f"{np.mean(gains_if_asked):+.4f} with --metric accuracy where a class is rare."
+        )
+
+
+def _has_rare_class(case: Case) -> bool:
+    """Return whether the default aims at balanced accuracy, and so gives up some accuracy."""
+    shares = case.train[case.target].value_counts(normalize=True)
+    return len(shares) == 2 and shares.min() < RARE_CLASS_SHARE
 
 
 def _run(contender: Callable[[Case], Score], case: Case) -> Score:
