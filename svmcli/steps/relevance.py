@@ -29,6 +29,8 @@ MAX_BATCH_ROWS = 800
 LOCAL_BATCH_EVERY = 3
 # Samples are drawn from at most this many values of the table, to bound the memory.
 MAX_POOL_VALUES = 8_000_000
+# More than half of what one step's temporary arrays take, and under glibc's limit of 32 MiB.
+TEMPORARY_BYTES = 24_000_000
 # There is one step for each 100 rows, within these limits.
 ROWS_PER_STEP = 100
 MIN_STEPS = 30
@@ -218,6 +220,7 @@ def learn_relevance(
     n_steps = int(np.clip(n_rows // ROWS_PER_STEP, MIN_STEPS, MAX_STEPS))
     parameters = np.append(np.zeros(len(effects.free)), np.log(FIRST_RIDGE))
     adam = _Adam(n_steps)
+    _keep_freed_memory()
     with serial_blas():
         for step in range(1, n_steps + 1):
             check_time()
@@ -237,6 +240,15 @@ def learn_relevance(
             parameters -= adam.step(np.append(by_effect, by_ridge * ridge), step)
     weights = effects.weights(parameters) * unit * (n_rows / batch_rows) ** NARROWING
     return Relevance(weights, float(np.exp(parameters[-1])) + MIN_RIDGE)
+
+
+def _keep_freed_memory() -> None:
+    """Stop glibc from returning each step's temporary arrays to the system, only to ask again.
+
+    It keeps up to twice the largest block that was ever freed (see mallopt(3)). Without this, page
+    faults take a third of the time.
+    """
+    np.empty(TEMPORARY_BYTES, np.uint8)
 
 
 def _batch(
