@@ -66,7 +66,8 @@ def check_device(device: str) -> None:
         raise SvmError(
             f"there is no GPU to use: {find_gpu()[1]}",
             "--device",
-            "install svmcli[gpu] on a machine with an NVIDIA card and its driver, or use cpu",
+            'with an NVIDIA card and its driver, run pip install ".[gpu]" in the svmcli checkout; '
+            "or use cpu",
         )
 
 

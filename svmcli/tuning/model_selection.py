@@ -7,6 +7,7 @@ Equally weighted columns under a curved and a linear kernel run beside them. All
 the first few folds, of a sample if the table is large, and only finalists are scored on every fold.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -20,7 +21,7 @@ from svmcli.tuning.ranges import default_ranges
 from svmcli.workflow.batching import FEATURES_PER_RAMPED_COLUMN, RECIPE_BYTES_PER_CELL
 from svmcli.workflow.data.dataset import Dataset
 from svmcli.workflow.notes import counted, log_info
-from svmcli.workflow.settings.applicability import COLUMN_WEIGHT_KERNELS, kernel_of
+from svmcli.workflow.settings.applicability import COLUMN_WEIGHT_KERNELS, kernel_of, loss_of
 from svmcli.workflow.settings.config import Config
 from svmcli.workflow.settings.scoring import metrics_of
 from svmcli.workflow.training import Candidate, candidate_key
@@ -83,25 +84,31 @@ def with_selection_defaults(config: Config) -> Config:
 
 def select_model(validator: CrossValidator, config: Config) -> list[CVResult]:
     """Screen the choices that the config leaves open, and score the finalists on every fold."""
-    stages = [_Screening(_screening_validator(validator), validator, config)]
-    stages[0].try_choices()
-    if stages[0].validator is not validator:
-        stages.append(_Screening(validator, validator, config))
-        stages[1].score(_for_many_rows(stages[0]))
-    latest = {key: result for stage in stages for key, result in stage.results.items()}
-    reached = next((stage for stage in reversed(stages) if stage.results), stages[0])
-    final = validator.cross_validate(reached.finalists())
-    if not final and latest:
-        log_info(f"time ran out, so the scores are from {reached.extent}")
-    for stage in stages:
-        if not stage.is_complete and (final or stage is not reached):
-            for key, result in stage.results.items():
-                if latest[key] is result:
-                    latest[key] = replace(
-                        result, note=result.note or f"dropped after {stage.extent}"
-                    )
-    latest |= {candidate_key(result.settings): result for result in final}
-    return list(latest.values())
+    screening = _Screening(_screening_validator(validator), validator, config)
+    screening.try_choices()
+    results: dict[str, CVResult] = {}
+    if screening.validator is not validator:
+        sample = screening
+        screening = _Screening(validator, validator, config)
+        screening.score(_for_many_rows(sample))
+        if not screening.results:
+            return _quick_to_refit(sample)
+        results = sample.dropped()
+    final = screening.final_results()
+    if final:
+        results |= screening.dropped() | final
+    elif screening.results:
+        log_info(f"time ran out, so the scores are from {screening.extent}")
+        results |= screening.results
+    return list(results.values())
+
+
+def _quick_to_refit(sample: "_Screening") -> list[CVResult]:
+    """Return a sample's results after time ran out. Only a hinge loss may win, if there is one."""
+    if sample.results:
+        log_info("time ran out, so the scores are from a sample")
+    hinge = {key: each for key, each in sample.results.items() if loss_of(each.settings) == "hinge"}
+    return list((sample.dropped() | hinge if hinge else sample.results).values())
 
 
 def _for_many_rows(sample: "_Screening") -> list[Candidate]:
@@ -185,11 +192,6 @@ class _Screening:
         return max(needed, MIN_SCREENING_FOLDS)
 
     @property
-    def is_complete(self) -> bool:
-        """Whether every row and fold is used, so that the results are final."""
-        return self.validator is self.whole and self.n_folds == len(self.whole.folds)
-
-    @property
     def extent(self) -> str:
         """What the candidates are compared on, for a message."""
         of_sample = "" if self.validator is self.whole else " of a sample"
@@ -231,6 +233,23 @@ class _Screening:
         is_one = settings.members == 1 and settings.select == "best"
         return self.best_of_each_kind()[: 1 if is_one else None]
 
+    def final_results(self) -> dict[str, CVResult]:
+        """Score the finalists on every fold. If none of them can win, try the next best in turn."""
+        finalists = self.finalists()
+        final = self.whole.cross_validate(finalists)
+        for candidate in self.best_of_each_kind()[len(finalists) :]:
+            if any(self.whole.score(result) > -np.inf for result in final):
+                break
+            final += self.whole.cross_validate([candidate])
+        return _by_key(final)
+
+    def dropped(self) -> dict[str, CVResult]:
+        """Return the results, each barred from winning by a note unless it had all the data."""
+        if self.validator is self.whole and self.n_folds == len(self.whole.folds):
+            return self.results
+        note = f"dropped after {self.extent}"
+        return {key: replace(each, note=each.note or note) for key, each in self.results.items()}
+
     def _changed(self, candidate: Candidate, **choices: Any) -> Candidate:
         """Return the candidate with those of these choices that the user left open."""
         return replace(candidate, **{n: v for n, v in choices.items() if self.may_choose(n)})
@@ -243,12 +262,9 @@ class _Screening:
     def score(self, candidates: list[Candidate]) -> list[CVResult]:
         """Return the candidates' results, without those that the deadline cut short."""
         new = [each for each in candidates if candidate_key(each) not in self.results]
-        self._record(self.validator.cross_validate(new, self.n_folds) if new else [])
+        self.results |= _by_key(self.validator.cross_validate(new, self.n_folds))
         keys = map(candidate_key, candidates)
         return [self.results[key] for key in keys if key in self.results]
-
-    def _record(self, results: list[CVResult]) -> None:
-        self.results |= {candidate_key(result.settings): result for result in results}
 
     def _climb(self, candidates: list[Candidate]) -> None:
         """Score each candidate's first grid of cost and gamma, and climb on one that leads."""
@@ -259,4 +275,9 @@ class _Screening:
             to_beat = max(map(self.validator.score, self.results.values()), default=-np.inf)
             first = [lattice.candidate(point.exponents) for point in lattice.first_points()]
             if any(self.validator.score(result) > to_beat for result in self.score(first)):
-                self._record([*hill_climb(self.validator, [lattice], self.n_folds).values()])
+                climbed = hill_climb(self.validator, [lattice], self.n_folds)
+                self.results |= _by_key(climbed.values())
+
+
+def _by_key(results: Iterable[CVResult]) -> dict[str, CVResult]:
+    return {candidate_key(result.settings): result for result in results}

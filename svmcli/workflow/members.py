@@ -9,9 +9,7 @@ from svmcli.control import Control
 from svmcli.errors import SvmError, listed
 from svmcli.svm import FittedSVM, SVMParams
 from svmcli.workflow.data.dataset import Dataset
-from svmcli.workflow.figures import (
-    Validation,
-)
+from svmcli.workflow.figures import Validation
 from svmcli.workflow.fold_cache import FoldCache
 from svmcli.workflow.notes import counted, duration, log_info, log_warning
 from svmcli.workflow.preparation import TrainingData

@@ -6,6 +6,7 @@ import pytest
 
 import svmcli
 from svmcli.tuning import model_selection
+from svmcli.workflow import fold_scores
 
 
 def numbers(rows, columns, seed=0):
@@ -110,3 +111,32 @@ def test_only_the_winner_gets_every_fold(monkeypatch):
     table = svmcli.tune(diluted(100), target="y").tuning()
     assert table["folds"].tolist() == [5] + [2] * (len(table) - 1)
     assert set(table["note"][1:]) == {"dropped after 2 folds"}
+
+
+def test_the_next_best_wins_if_the_finalist_fails_on_a_later_fold(monkeypatch):
+    monkeypatch.setattr(model_selection, "SCREENING_TEST_ROWS", 10)
+    frame = diluted(100)
+    first = svmcli.tune(frame, target="y").tuning()
+    fit_candidates = fold_scores.fit_candidates
+    failing = []
+
+    def fail_the_first_finalist(dataset, group, split, *others):
+        if split.fold == 4 and not failing:
+            failing.append(group)
+            raise svmcli.SvmError("this fold fails")
+        return fit_candidates(dataset, group, split, *others)
+
+    monkeypatch.setattr(fold_scores, "fit_candidates", fail_the_first_finalist)
+    table = svmcli.tune(frame, target="y").tuning()
+    choices = ["kernel", "loss", "ramps", "column_weights"]
+    assert table.loc[0, choices].tolist() == first.loc[1, choices].tolist()
+    assert table.loc[0, "folds"] == 5
+    assert "this fold fails" in set(table["note"])
+
+
+def test_a_search_that_ends_on_a_sample_refits_a_hinge_loss(monkeypatch):
+    monkeypatch.setattr(model_selection, "MAX_SQUARED_LOSS_ROWS", 150)
+    monkeypatch.setattr(model_selection, "SAMPLE_ROWS", 100)
+    monkeypatch.setattr(model_selection, "_for_many_rows", lambda sample: [])
+    model = svmcli.tune(diluted(200), target="y")
+    assert model.summary()["type"] == "epsilon-regression"
