@@ -94,7 +94,7 @@ class Decomposition:
         count = len(part.b)
         is_shrunken = count < len(self.operator)
         with suppress(TimeUp):
-            if self.uses_whole_block or (is_shrunken and count <= heuristics.MAX_WORKING_SET):
+            if self.uses_whole_block or (is_shrunken and count <= heuristics.MAX_SHRUNKEN_BLOCK):
                 return self._solve_as_block(part, tolerance)
             return self._solve_in_working_sets(part, tolerance)
         return False

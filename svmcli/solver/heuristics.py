@@ -52,8 +52,10 @@ def rows_per_batch(n_rows: int, largest_class: int, work_per_value: int) -> int:
 
 # --- Working sets and shrinking
 
-# A working set has at most about this many variables. A shrunken problem of this size is one block.
+# A working set has at most about this many variables.
 MAX_WORKING_SET = 2048
+# A shrunken problem of up to this many is solved as one block, since nearly all of them move.
+MAX_SHRUNKEN_BLOCK = 2560
 # A working set has this many variables for each one that moved in the last round.
 WORKING_SET_PER_MOVE = 3
 # It has at least this many. Wide data, from this work for a value, can afford more rounds, and
@@ -62,7 +64,7 @@ MIN_WORKING_SET = 768
 MIN_WORKING_SET_IF_WIDE = 256
 MIN_WIDE_WORK = 200
 # A working set is solved until its gap is this share of the whole problem's.
-WORKING_SET_GAP_SHARE = 1 / 4
+WORKING_SET_GAP_SHARE = 1 / 6
 # From this many variables, each round takes a pool of likely violators, and solves it in working
 # sets of its own. Then most rounds need no pass over all rows, which only one thread would make.
 MIN_ROWS_FOR_POOL = 28_000

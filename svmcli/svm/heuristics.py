@@ -4,7 +4,7 @@ Work is counted in multiply-adds. None of these changes the optimum that a fit r
 those of the approximation.
 """
 
-from svmcli.solver.heuristics import MAX_LAZY_ROWS, MAX_REUSED_BLOCK_ROWS, MAX_WORKING_SET
+from svmcli.solver.heuristics import MAX_LAZY_ROWS, MAX_REUSED_BLOCK_ROWS, MAX_SHRUNKEN_BLOCK
 
 # --- Class pairs ---
 
@@ -70,7 +70,7 @@ def task_bytes(
     `matrix_bytes` is what the formulation needs for a whole kernel matrix.
     """
     is_whole = n_candidates > 2 and n_rows <= MAX_REUSED_BLOCK_ROWS
-    block_rows = n_rows if is_whole else min(n_rows, MAX_WORKING_SET)
+    block_rows = n_rows if is_whole else min(n_rows, MAX_SHRUNKEN_BLOCK)
     exact = max(BYTES_PER_BLOCK_ENTRY * block_rows**2, matrix_bytes)
     fixed = BYTES_PER_RANK_SQUARED * rank**2 if rank else exact
     n_costs = min(n_candidates, MAX_COSTS_COUNTED)

@@ -107,6 +107,7 @@ def test_each_method_is_optimal(formulation, n, name, tolerance):
 def test_pools_within_pools_are_optimal(formulation, monkeypatch):
     monkeypatch.setattr(heuristics, "MIN_ROWS_FOR_POOL", 1000)
     monkeypatch.setattr(heuristics, "MAX_WORKING_SET", 250)
+    monkeypatch.setattr(heuristics, "MAX_SHRUNKEN_BLOCK", 250)
     X, target = make_data(4400)
     kernel = make_kernel("rbf", X)
     batch = pose(formulation, target)
