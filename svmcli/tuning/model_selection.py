@@ -88,12 +88,13 @@ def select_model(validator: CrossValidator, config: Config) -> list[CVResult]:
     screening.try_choices()
     results: dict[str, CVResult] = {}
     if screening.validator is not validator:
-        sample = screening
-        screening = _Screening(validator, validator, config)
-        screening.score(_for_many_rows(sample))
-        if not screening.results:
-            return _quick_to_refit(sample)
-        results = sample.dropped()
+        results = screening.dropped()
+        if_time_runs_out = _quick_to_refit(screening)
+        candidates = _for_many_rows(screening)
+        screening = _Screening(validator, validator, config)  # This frees the sample's cache.
+        if not screening.score(candidates):
+            log_info("time ran out, so the scores are from a sample")
+            return if_time_runs_out
     final = screening.final_results()
     if final:
         results |= screening.dropped() | final
@@ -104,9 +105,7 @@ def select_model(validator: CrossValidator, config: Config) -> list[CVResult]:
 
 
 def _quick_to_refit(sample: "_Screening") -> list[CVResult]:
-    """Return a sample's results after time ran out. Only a hinge loss may win, if there is one."""
-    if sample.results:
-        log_info("time ran out, so the scores are from a sample")
+    """Return a sample's results such that only a hinge loss can win, if there is one."""
     hinge = {key: each for key, each in sample.results.items() if loss_of(each.settings) == "hinge"}
     return list((sample.dropped() | hinge if hinge else sample.results).values())
 

@@ -95,7 +95,11 @@ def read_parts(data: Source | None, config: Config) -> Parts:
     if is_aimed or dataset.weights is not None or not has_two_classes:
         return parts
     shares = np.bincount(dataset.y, minlength=2) / len(dataset)
-    if not 0 < shares.min() < RARE_CLASS_SHARE:
+    if shares.min() >= RARE_CLASS_SHARE:
+        return parts
+    # A class with one distinct row or group is never tested, so balanced accuracy is undefined.
+    units = dataset.hashes if dataset.groups is None else dataset.groups
+    if len(np.unique(units[dataset.y == shares.argmin()])) < 2:
         return parts
     aim = "" if config.gives("error_cost") else "aiming at balanced accuracy, with "
     log_info(

@@ -36,6 +36,10 @@ Candidate = Settings
 
 # A stored value of a sparse matrix and its column index, with room to spare.
 _BYTES_PER_SPARSE_VALUE = 16
+# The matrix and the solver's copies of it take this many times its size out of the memory budget,
+# but leave the solver at least this share.
+_MATRIX_COPIES = 4
+_MIN_SOLVER_SHARE = 0.25
 
 _candidate_fields = attrgetter(*CANDIDATE_FIELDS)
 _recipe_fields = attrgetter("kernel", "classic_recipe", "target_transform", *RECIPE_OPTIONS)
@@ -124,7 +128,8 @@ def fit_candidates(
     try:
         if before_solving:
             before_solving(data, params)
-        svms = fit_svms(data.matrix, data.y, data.weights, params, control, data.n_classes)
+        limits = _beside_matrix(control, prepared.nbytes)
+        svms = fit_svms(data.matrix, data.y, data.weights, params, limits, data.n_classes)
     except OutOfRange as error:
         raise error.named(data.recipe.features) from None
     for index, svm in enumerate(svms):
@@ -133,6 +138,14 @@ def fit_candidates(
         elif isinstance(svm, FittedSVM) and data.scaling.transform == "log":
             svms[index] = _without_log_bias(svm, data, control)
     return prepared, svms
+
+
+def _beside_matrix(control: Control, matrix_bytes: int) -> Control:
+    """Return the limits with the memory that the matrix and its copies leave for the row cache."""
+    if control.memory is None:
+        return control
+    left = max(control.memory - _MATRIX_COPIES * matrix_bytes, _MIN_SOLVER_SHARE * control.memory)
+    return replace(control, memory=int(left), whole_memory=control.whole_budget)
 
 
 def _without_log_bias(svm: FittedSVM, data: TrainingData, control: Control) -> FittedSVM:
