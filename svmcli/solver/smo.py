@@ -83,9 +83,9 @@ def solve_block(
                 active[i] = i
         target_gap = max(0.9 * tolerance, current_gap / (16 if m < n else 32))
         cap = min(budget - used, 10 * n + 1000)
-        done = _smo(
-            K, source, b, G, limits, extremes, active[:m], is_gathered, target_gap, cap, spare
-        )
+        stage = b, G, limits, extremes, active[:m], is_gathered, target_gap, cap, spare
+        # None compiles to a loop without the code for missing rows, which is up to twice as fast.
+        done = _smo(K, source, *stage) if len(source[5]) else _smo(K, None, *stage)
         for i in range(n):
             steps[i] = b[i] - steps[i]
         subtract_product(K, steps, G, active)
@@ -170,7 +170,7 @@ def _lay_out(
 @inner
 def _smo(
     K: Array,
-    source: RowSource,
+    source: RowSource | None,
     b: Array,
     G: Array,
     limits: Limits,
@@ -222,7 +222,8 @@ def _smo(
         K_ii = spare[diagonal + i]
         if gain < -BLOCKED / 2:
             continue
-        fill_row(source, active[i], K)
+        if source is not None:
+            fill_row(source, active[i], K)
         row_i, at_i = _row(K, active, is_gathered, i, spare)
         best = splat(K, -1)
         widest = splat(K, 0)
@@ -237,7 +238,8 @@ def _smo(
         lead = gain - (spare[gradient + j] + spare[falls + j])
         if not (largest(widest) > target_gap and lead > 0):
             continue
-        fill_row(source, active[j], K)
+        if source is not None:
+            fill_row(source, active[j], K)
         row_j, at_j = _row(K, active, is_gathered, j, spare)
         u = active[i]
         v = active[j]
