@@ -140,6 +140,7 @@ class _Search:
         results = self.ranked_results(validator)
         if not results:
             raise SvmError("no candidate finished in time", "--time-limit", "allow more time")
+        validator.free_memory()
         self.complete = not validator.control.expired()
         frame = settings_frame(results)
         announce_search(validator, self.strategy, results)

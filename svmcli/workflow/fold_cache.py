@@ -42,6 +42,11 @@ class FoldCache:
                 self._values[key] = create()
             return self._values.get(key)
 
+    def clear(self) -> None:
+        """Drop every value. No task may be running."""
+        self._values.clear()
+        self._free_bytes = self.budget
+
     def _reserve(self, size: int) -> bool:
         with self._lock:
             fits = size <= self._free_bytes

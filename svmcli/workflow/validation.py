@@ -208,6 +208,10 @@ class CrossValidator:
             stage=self._stage + stage,
         )
 
+    def free_memory(self) -> None:
+        """Drop the cached matrices, so that the next stage has the whole memory budget."""
+        self._context.cache.clear()
+
     def score(self, result: CVResult) -> float:
         """Return the ranking metric, signed so that larger is better; -inf if it cannot win."""
         value = self.metrics[0].direction * float(result.mean[0])
