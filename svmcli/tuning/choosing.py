@@ -9,6 +9,7 @@ import numpy as np
 from svmcli.errors import SvmError
 from svmcli.kernels import KERNELS
 from svmcli.workflow.notes import counted
+from svmcli.workflow.preparation import DEFAULT_COST
 from svmcli.workflow.training import Candidate, candidate_key
 from svmcli.workflow.validation import CrossValidator, CVResult
 
@@ -93,8 +94,9 @@ def _varied_first(results: Sequence[CVResult]) -> list[CVResult]:
     seen: Counter[str] = Counter()
     rank_in_kind = {}
     for result in results:
-        rank_in_kind[result] = seen[model_kind(result.settings)]
-        seen[model_kind(result.settings)] += 1
+        kind = model_kind(result.settings)
+        rank_in_kind[result] = seen[kind]
+        seen[kind] += 1
     return sorted(results, key=rank_in_kind.__getitem__)
 
 
@@ -133,4 +135,5 @@ def _complexity(candidate: Candidate) -> tuple[float, ...]:
     gamma = candidate.gamma if isinstance(candidate.gamma, float) else 0
     degree = candidate.degree or KERNELS[candidate.kernel or "rbf"].defaults.get("degree", 0)
     is_curved = candidate.kernel != "linear"
-    return is_curved, degree, candidate.cost or 1, gamma, -(candidate.nu or 0), -candidate.epsilon
+    cost = candidate.cost or DEFAULT_COST
+    return is_curved, degree, cost, gamma, -(candidate.nu or 0), -candidate.epsilon

@@ -15,6 +15,7 @@ import numpy as np
 
 from svmcli.blas import serial_blas
 from svmcli.kernels import Rows
+from svmcli.kernels.vectors import squared_norms
 from svmcli.steps.columns import spans
 from svmcli.svm import FittedSVM
 
@@ -72,10 +73,10 @@ class Domain:
         if self.centers is None:
             vectors: Rows = svm.vectors
             shared = (matrix @ vectors.T).toarray()
-            either = np.add.outer(_squared_norms(matrix), _squared_norms(vectors)) - shared
+            either = np.add.outer(squared_norms(matrix), squared_norms(vectors)) - shared
             return 1 - np.nan_to_num(shared / either)
         if self.whitening is None:
-            norms = np.sqrt(_squared_norms(matrix) * _squared_norms(self.centers))
+            norms = np.sqrt(squared_norms(matrix) * squared_norms(self.centers))
             return 1 - np.nan_to_num(matrix @ self.centers.T / norms[:, None])
         whiten = np.matmul if self.whitening.ndim == 2 else np.multiply
         origin = self.centers[0]
@@ -110,7 +111,7 @@ def learn_domain(matrix: Rows, svm: FittedSVM, ignored: Sequence[int] = ()) -> D
     coverage = DENSE_COVERAGE if isinstance(matrix, np.ndarray) else SPARSE_COVERAGE
     with serial_blas():
         if isinstance(matrix, np.ndarray):
-            if not np.isfinite(_squared_norms(matrix).sum()):
+            if not np.isfinite(squared_norms(matrix).sum()):
                 return None
             domain = _clusters(described, ignored)
             distances = domain.distances(others, svm)
@@ -163,9 +164,5 @@ def _clusters(X: np.ndarray, ignored: Sequence[int]) -> Domain:
     return Domain(features, centers * spread + mean, whitening)
 
 
-def _squared_norms(X: Rows) -> np.ndarray:
-    return np.einsum("ij,ij->i", X, X) if isinstance(X, np.ndarray) else (X * X).sum(axis=1)
-
-
 def _squared_distances(X: np.ndarray, Z: np.ndarray) -> np.ndarray:
-    return np.add.outer(_squared_norms(X), _squared_norms(Z)) - 2 * X @ Z.T
+    return np.add.outer(squared_norms(X), squared_norms(Z)) - 2 * X @ Z.T
