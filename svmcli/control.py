@@ -1,7 +1,8 @@
 """Limit a long computation's cores, memory and time, report its progress, and stop it.
 
 Threads come from one pool of sleeping workers. The caller always takes part, and tasks are
-claimed one at a time, so a busy core slows the work down by its share and no more.
+claimed one at a time, so a busy core slows the work down by its share and no more. A thread that
+finds no task left helps with the inner work of those that are still running.
 """
 
 import os
@@ -9,6 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from itertools import takewhile
@@ -48,6 +50,7 @@ class Control:
         a `partial`, whose arguments are the data that the items share.
     remote_threads: how many tasks the cluster runs at once.
     stops: events that end the computation when any of them is set.
+    idle: for each `map` that this task is in, a list with an entry for each of its idle threads.
     device: where kernel values are computed: "cpu", "gpu", or "auto" for a GPU if there is one
         and the work is large.
     """
@@ -63,10 +66,16 @@ class Control:
     compiled: bool | None = None
     rough: bool = False
     stops: tuple[threading.Event, ...] = field(default=(), repr=False)
+    idle: tuple[list[None], ...] = field(default=(), repr=False)
     device: str = "cpu"
 
     @property
     def threads(self) -> int:
+        """The threads that a `map` could use now."""
+        return self._own_threads + sum(map(len, self.idle))
+
+    @property
+    def _own_threads(self) -> int:
         return min(self.jobs or usable_cores(), MAX_THREADS)
 
     @property
@@ -101,18 +110,24 @@ class Control:
         """
         if len(items) == 1:
             return [task(items[0], replace(self, task_bytes=0) if self.task_bytes else self)]
-        affordable = self.budget // self.task_bytes if self.task_bytes else len(items)
-        workers = max(1, min(self.threads, len(items), affordable))
+        budget = self.budget
+        wanted = min(len(items), budget // self.task_bytes if self.task_bytes else MAX_THREADS)
+        lenders = self._borrow(wanted - self._own_threads)
+        threads = self._own_threads + len(lenders)
+        workers = max(1, min(threads, wanted))
+        jobs, n_idle = divmod(threads, workers)
+        idle = [None] * n_idle
         stop = threading.Event()
         share = replace(
             self,
-            jobs=self.threads // workers,
-            memory=self.budget // workers,
-            whole_memory=self.whole_budget,
+            jobs=jobs,
+            memory=budget // workers,
+            whole_memory=self.whole_memory or budget,
             progress=None,
             spread=None,
             task_bytes=0,
             stops=(*self.stops, stop),
+            idle=(idle, *self.idle),
         )
         results: dict[int, Result] = {}
         unclaimed = iter(range(len(items)))
@@ -127,10 +142,25 @@ class Control:
             except BaseException:
                 stop.set()
                 raise
+            idle.extend([None] * jobs)
 
-        _run_together(work, workers, stop)
+        try:
+            _run_together(work, workers, stop)
+        finally:
+            for lender in lenders:
+                lender.append(None)
         self.expired()
         return [results[index] for index in range(len(items))]
+
+    def _borrow(self, count: int) -> list[list[None]]:
+        """Take up to `count` idle threads, and return the list that each must go back to."""
+        lenders: list[list[None]] = []
+        for idle in self.idle:
+            with suppress(IndexError):  # Another task took the last one meanwhile.
+                while idle and len(lenders) < count:
+                    idle.pop()
+                    lenders.append(idle)
+        return lenders
 
     def distribute(self, task: "partial[Result]", items: Sequence[Any], what: str) -> list[Result]:
         """Run `map` on the cluster if there is one. The task and the items must be picklable."""

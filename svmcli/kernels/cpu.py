@@ -20,7 +20,7 @@ from svmcli.kernels.kernel import RAW, Kernel, Rows
 from svmcli.kernels.operator import MAX_FLOAT32_SIZE, Columns, KernelOperator
 from svmcli.kernels.padding import PAD, aligned, padded
 from svmcli.kernels.points import Points
-from svmcli.kernels.shapes import shape
+from svmcli.kernels.shapes import largest_slope, shape
 
 if TYPE_CHECKING:
     from svmcli.kernels.blocks import PackedColumns
@@ -80,8 +80,9 @@ class CpuOperator(KernelOperator):
         form = self.kernel.form
         return packed.weighted_sums(self._points, self.index[rows], form, weights, self.control)
 
-    def cache_rows(self, dtype: Any) -> None:
-        if self.work_per_value < heuristics.MIN_CACHED_WORK:
+    def cache_rows(self, dtype: Any, n_solves: int) -> None:
+        least = heuristics.MIN_CACHED_WORK_OF_ALL_SOLVES / (n_solves * self.n_kernels)
+        if self.work_per_value < max(least, heuristics.MIN_CACHED_WORK):
             return
         if self._cache is None or self._cache.values.dtype != dtype:
             self._cache = None
@@ -117,15 +118,15 @@ class CpuOperator(KernelOperator):
         return self._sum_terms(X, terms, n_outputs, control, products)
 
     def expansion_error(self, terms: list[Term]) -> float:
-        """Return a bound for the rbf kernel on dense rows, and infinity for the others.
+        """Return a bound for the distance kernels on dense rows, and infinity for the others.
 
         A kernel value is off by some roundings, and by more far from the vectors' mean. It is
         large only for a row near its vector, so the bound holds for any row.
         """
-        if self.kernel.name != "rbf" or not self.is_dense or not len(self):
+        slope = largest_slope(*self.kernel.form[:2])
+        if not (slope and self.is_dense and len(self)):
             return np.inf
         radii = self._points.radii[self.index]
-        slope = self.kernel.settings["gamma"] ** 0.5
         if not all(1 / MAX_FLOAT32_SIZE < size < MAX_FLOAT32_SIZE for size in (radii.max(), slope)):
             return np.inf
         roundings = 50 + self.data.shape[1] ** 0.5 + 10 * slope * radii

@@ -194,7 +194,7 @@ class GpuOperator(CpuOperator):
                 sums[outputs, start : start + step] += source.matvec(rows, columns, weights)
         return sums.T
 
-    def cache_rows(self, dtype: Any) -> None:
+    def cache_rows(self, dtype: Any, n_solves: int) -> None:
         """The card computes a row sooner than the host reads it from a cache."""
 
     def _fill_square(self, rows: Array | None, block: Array) -> None:

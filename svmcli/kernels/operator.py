@@ -146,8 +146,8 @@ class KernelOperator(ABC):
                 what = f"the {self.kernel.name} kernel cannot resolve values as large as {size:.3g}"
                 raise out_of_range(what, column)
 
-    def cache_rows(self, dtype: Any) -> None:  # noqa: B027 - a device need not have a cache
-        """Keep rows of this precision from now on, if that is quicker than computing them."""
+    def cache_rows(self, dtype: Any, n_solves: int) -> None:  # noqa: B027 - it may keep none
+        """Keep rows of this precision from now on, if that pays for so many solves a kernel."""
 
     def padded_block(self, rows: Array | None, dtype: Any) -> Array:
         """Return K[rows, rows] with finite padding after each row, as SMO needs it.
@@ -273,7 +273,7 @@ class KernelOperator(ABC):
         largest = squared_norms.max()
         if not largest < MAX_KERNEL_VALUE:
             raise self._overflow()
-        slope = _largest_slope(code, gamma)
+        slope = shapes.largest_slope(code, gamma)
         inverse_length = slope or gamma**0.5 or 1
         needs_float64 = not (
             in_float32_range and _fits_float32(inverse_length) and 1e-20 < largest < 1e20
@@ -311,10 +311,3 @@ class KernelOperator(ABC):
 
 def _fits_float32(size: float) -> bool:
     return bool(1 / MAX_FLOAT32_SIZE < size < MAX_FLOAT32_SIZE)
-
-
-def _largest_slope(code: int, gamma: float) -> float:
-    """Return a bound on how fast a kernel value changes with the distance; 0 for dot products."""
-    if code == shapes.GAUSSIAN:
-        return gamma**0.5
-    return gamma if code in (shapes.EXPONENTIAL, shapes.MATERN) else 0.0

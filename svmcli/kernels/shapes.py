@@ -30,3 +30,10 @@ def shape(raw: Any, code: int, gamma: float, coef0: float, degree: int) -> Any:
     if code == TANH:
         return np.tanh(raw * gamma + coef0)
     return raw
+
+
+def largest_slope(code: int, gamma: float) -> float:
+    """Return a bound on how fast a kernel value changes with the distance; 0 for dot products."""
+    if code == GAUSSIAN:
+        return gamma**0.5
+    return gamma if code in (EXPONENTIAL, MATERN) else 0.0

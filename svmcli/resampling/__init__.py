@@ -1,7 +1,16 @@
 """Which rows train and which test: holdouts, folds and samples, as arrays of row indices."""
 
 from svmcli.resampling.design import Design
-from svmcli.resampling.folds import Folds, Split, make_folds
+from svmcli.resampling.folds import Folds, Split, enough_folds, make_folds
 from svmcli.resampling.holdout import Holdout, make_holdout, subsample
 
-__all__ = ["Design", "Folds", "Holdout", "Split", "make_folds", "make_holdout", "subsample"]
+__all__ = [
+    "Design",
+    "Folds",
+    "Holdout",
+    "Split",
+    "enough_folds",
+    "make_folds",
+    "make_holdout",
+    "subsample",
+]

@@ -23,7 +23,15 @@ MAX_GAP_SHARE = 0.05
 # With few folds or many stretches, gaps shrink so that they take at most this share of the rest.
 MAX_LOST_SHARE = 0.25
 
+# From this many rows, three folds make the standard error small, and train on enough rows.
+MIN_ROWS_FOR_THREE_FOLDS = 15_000
+
 _FOLD_STREAM = 0
+
+
+def enough_folds(n_rows: int) -> int:
+    """Return the fewest folds whose models are much like one that is trained on all the rows."""
+    return 5 if n_rows < MIN_ROWS_FOR_THREE_FOLDS else 3
 
 
 class Split(NamedTuple):

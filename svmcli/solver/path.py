@@ -214,7 +214,7 @@ class PathSolver:
             return (*source, form, operator.index, operator.diagonal()), largest, budget
         if not self._uses_whole_block:
             return None
-        operator.cache_rows(dtype)
+        operator.cache_rows(dtype, self.n_solves)
         K = operator.padded_block(None, dtype)
         kernel = K, (STORED, 0), form, np.arange(len(K)), K.diagonal().astype(float)
         return kernel, int(sizes.max()), self._smo_budget() if self._suits_newton else budget
@@ -277,9 +277,7 @@ class PathSolver:
         control = self.operator.control
         budget = self._smo_budget()
         can_hand_over = budget < self.max_iter
-        solver = CertifiedSolver(
-            self.operator, self.tolerance, budget, self._uses_whole_block, dtype
-        )
+        solver = CertifiedSolver(self.operator, self.tolerance, budget, self.n_solves, dtype)
         for step, problem in starts.unsolved():
             solution = solver.solve(problem, starts.start(step))
             starts.solutions[step] = solution

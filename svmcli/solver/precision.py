@@ -12,7 +12,7 @@ import numpy as np
 
 from svmcli.kernels.operator import ErrorBound, KernelOperator, TimeUp
 from svmcli.solver.decomposition import Decomposition
-from svmcli.solver.heuristics import MAX_WORKING_SET
+from svmcli.solver.heuristics import MAX_WORKING_SET, uses_whole_block
 from svmcli.solver.problem import Problem, Solution
 
 Array = np.ndarray
@@ -34,20 +34,21 @@ def is_imprecise(error_scale: Array, squared_error_bound: Array, tolerance: floa
 
 
 class CertifiedSolver:
-    """Solves problems on one kernel matrix by SMO, each in at most `max_iter` iterations."""
+    """Solves some of the `n_solves` problems on one kernel matrix, each in `max_iter` SMO steps."""
 
     def __init__(
         self,
         operator: KernelOperator,
         tolerance: float,
         max_iter: int,
-        uses_whole_block: bool,
+        n_solves: int,
         dtype: type,
     ) -> None:
         self.operator = operator
         self.tolerance = tolerance
         self.max_iter = max_iter
-        self.uses_whole_block = uses_whole_block
+        self.n_solves = n_solves
+        self.uses_whole_block = uses_whole_block(len(operator), operator.work_per_value, n_solves)
         self._use_precision(dtype)
 
     def solve(self, problem: Problem, start: Solution | None) -> Solution:
@@ -97,7 +98,7 @@ class CertifiedSolver:
 
     def _use_precision(self, dtype: type) -> None:
         self.dtype = dtype
-        self.operator.cache_rows(dtype)
+        self.operator.cache_rows(dtype, self.n_solves)
 
     def _descend(self, problem: Problem, start: Solution) -> Solution:
         decomposition = Decomposition(

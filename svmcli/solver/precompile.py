@@ -27,7 +27,7 @@ def _solve_toy_problems() -> None:
 
     rng = np.random.default_rng(0)
     n = heuristics.MAX_WHOLE_BLOCK_ROWS + 100
-    wide = rng.normal(size=(n, 150))
+    wide = rng.normal(size=(n, 300))
     long = rng.normal(size=(heuristics.MAX_SMO_FIRST_ROWS + 1, 2))
     texts = np.array(["abcab", "bcab", "cabc", "abc"], object)
     toys = [(wide, "rbf"), (wide[:50], "rbf"), (long, "linear"), (csr_array(np.eye(n)), "linear")]

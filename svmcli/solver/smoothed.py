@@ -12,7 +12,7 @@ import numpy as np
 
 from svmcli.blas import serial_blas
 from svmcli.solver import heuristics, huber
-from svmcli.solver.features import FeatureMap
+from svmcli.solver.features import FeatureMap, from_lower_triangle
 from svmcli.solver.problem import Problem
 
 Array = np.ndarray
@@ -218,7 +218,7 @@ def _solve_symmetric(lower: Array, diagonal: Array, right: Array) -> Array:
             *_, solution, failed = dposv(matrix.T, right, overwrite_a=True)
         if not failed:
             return solution
-    matrix = np.where(np.tri(len(lower), dtype=bool), lower, lower.T)
+    matrix = from_lower_triangle(lower)
     scale = diagonal**-0.5
     np.fill_diagonal(matrix, diagonal)
     matrix *= scale

@@ -25,6 +25,8 @@ Array = np.ndarray
 ROWS_PER_SAMPLED_ROW = 40
 MIN_BATCH_ROWS = 400
 MAX_BATCH_ROWS = 800
+# This first share of the steps finds the weights roughly, for which the smallest samples do.
+ROUGH_SHARE = 0.75
 # Every third sample is the neighbourhood of one row, which shows how rough the target is nearby.
 LOCAL_BATCH_EVERY = 3
 # Samples are drawn from at most this many values of the table, to bound the memory.
@@ -141,7 +143,9 @@ def leave_one_out_gradient(
     from svmcli.lapack import positive_definite_inverse
 
     norms = np.einsum("ij,ij->i", Z, Z)
-    squared = norms[:, None] + norms - 2 * (Z @ Z.T)
+    squared = (-2 * Z) @ Z.T
+    squared += norms
+    squared += norms[:, None]
     np.clip(squared, 0, MAX_SQUARED_DISTANCE[kernel], out=squared)
     np.fill_diagonal(squared, 0)
     K = shapes.shape(squared, KERNELS[kernel].shape, 1.0, 0.0, 0)
@@ -152,12 +156,24 @@ def leave_one_out_gradient(
     diagonal = V.diagonal()[:, None]
     residuals = a / diagonal
     scaled_slope = row_weights[rows, None] * loss.slope(rows, residuals) / diagonal
-    cross = (V @ scaled_slope) @ a.T
-    by_kernel = (V * (scaled_slope * residuals).sum(axis=1)) @ V - (cross + cross.T) / 2
-    by_distance = by_kernel * SLOPES[kernel](K, squared)
+    by_kernel = _weighted_square(V, (scaled_slope * residuals).sum(axis=1))
+    by_kernel -= (V @ scaled_slope) @ a.T
+    by_ridge = float(by_kernel.trace())
+    by_distance = np.multiply(by_kernel, SLOPES[kernel](K, squared), out=by_kernel)
     np.fill_diagonal(by_distance, 0)
-    by_weight = 2 * (by_distance.sum(axis=1) @ (Z * Z) - np.einsum("ij,ij->j", Z, by_distance @ Z))
-    return by_weight, float(by_kernel.trace())
+    totals = by_distance.sum(axis=0) + by_distance.sum(axis=1)
+    return totals @ (Z * Z) - 2 * np.einsum("ij,ij->j", Z, by_distance @ Z), by_ridge
+
+
+def _weighted_square(V: Array, weights: Array) -> Array:
+    """Return V' diag(weights) V from products of the form A'A, which take half the work."""
+    scaled = V * np.sqrt(np.abs(weights))[:, None]
+    positive = scaled[weights >= 0]
+    negative = scaled[weights < 0]
+    square = positive.T @ positive
+    if len(negative):
+        square -= negative.T @ negative
+    return square
 
 
 class _Effects:
@@ -212,6 +228,7 @@ def learn_relevance(
     centred = X[pool] - X[pool].mean(axis=0)
     unit = FIRST_VARIANCE[kernel] / centred.var(axis=0).sum()
     features = (centred * np.sqrt(unit)).astype(np.float32)
+    squares = np.square(features)
     loss = SoftmaxLoss(y[pool]) if classify else SquaredLoss(y[pool, None].astype(np.float32))
     relative_weights = (row_weights[pool] / row_weights[pool].mean()).astype(np.float32)
     effects = _Effects([Grouping(np.zeros(n_features, np.intp), np.inf), *groupings])
@@ -226,7 +243,8 @@ def learn_relevance(
             check_time()
             weights = effects.weights(parameters).astype(np.float32)
             ridge = float(np.exp(parameters[-1]))
-            rows = _batch(features, weights, batch_rows, step % LOCAL_BATCH_EVERY == 0, random)
+            size = batch_rows if step > ROUGH_SHARE * n_steps else min(batch_rows, MIN_BATCH_ROWS)
+            rows = _batch(features, squares, weights, size, step % LOCAL_BATCH_EVERY == 0, random)
             Z = features[rows] * np.sqrt(weights)
             Z -= Z.mean(axis=0)
             try:
@@ -252,15 +270,20 @@ def _keep_freed_memory() -> None:
 
 
 def _batch(
-    features: Array, weights: Array, size: int, local: bool, random: np.random.Generator
+    features: Array,
+    squares: Array,
+    weights: Array,
+    size: int,
+    local: bool,
+    random: np.random.Generator,
 ) -> Array:
     """Return the rows of one sample: random ones, or those nearest to a random row."""
     if len(features) <= size:
         return np.arange(len(features))
     if not local:
         return random.choice(len(features), size, replace=False)
-    offsets = features - features[random.integers(len(features))]
-    return np.argpartition(np.square(offsets, out=offsets) @ weights, size)[:size]
+    centre = features[random.integers(len(features))]
+    return np.argpartition(squares @ weights - features @ (2 * centre * weights), size)[:size]
 
 
 class _Adam:

@@ -14,6 +14,7 @@ from svmcli.control import Control
 from svmcli.errors import SvmError
 from svmcli.kernels import KERNELS, Rows
 from svmcli.kernels.operator import KernelOperator
+from svmcli.kernels.vectors import squared_norms
 from svmcli.solver.features import Landmarks
 from svmcli.svm import heuristics
 from svmcli.svm.fitted import FittedSVM
@@ -61,7 +62,7 @@ def pilot_params(params: SVMParams) -> SVMParams:
 def pilot_rows(weights: Array, rank: int) -> Array:
     """Return the rows that the pilot model is trained on."""
     rows = np.random.default_rng(0).permutation(np.flatnonzero(weights))
-    return np.sort(rows[: heuristics.PILOT_ROWS_PER_LANDMARK * rank])
+    return np.sort(rows[: heuristics.pilot_size(len(rows), rank)])
 
 
 def find_landmarks(
@@ -109,31 +110,65 @@ def _shrink_flat_directions(Z: Array, pilot: FittedSVM, control: Control) -> Arr
 
 def _pivoted_cholesky(
     operator: KernelOperator, values: Array, rank: int, control: Control
-) -> tuple[list[int], Array]:
+) -> tuple[Array, Array]:
     """Return the pivots, and the upper triangular R for which R'R is their kernel matrix.
 
-    Each pivot is the candidate that explains most of the functions that have these `values`. Its
-    gain in the kernel's norm is (unexplained value)^2 / (its own unexplained squared norm).
+    The pivots are the candidates that explain most of the functions that have these `values`.
+    Several at a time are chosen from a shortlist, so that the factor grows by matrix products.
     """
-    candidates = np.arange(len(values))
-    untimed = operator.take(candidates, replace(control, deadline=None))
+    untimed = operator.take(np.arange(len(values)), replace(control, deadline=None))
     norms = np.maximum(operator.diagonal(), 1e-300)
     unexplained = norms.copy()
-    chosen: list[int] = []
-    factor = np.empty((rank, len(candidates)))
-    for step in range(rank):
-        gains = np.einsum("nm,nm->n", values, values) / (unexplained + 1e-6 * norms)
-        gains += 1e-12 * unexplained / norms  # breaks ties once the functions are explained
-        is_new = unexplained > _IN_SPAN * norms
-        pivot = int(np.where(is_new, gains, -1).argmax())
-        if step and (not is_new[pivot] or control.expired()):
+    chosen = np.empty(0, np.intp)
+    factor = np.empty((rank, len(values)))
+    while len(chosen) < rank and not (len(chosen) and control.expired()):
+        done = factor[: len(chosen)]
+        count = min(1 + len(done) // 8, heuristics.MAX_PIVOTS_AT_ONCE, rank - len(done))
+        best_first = np.argsort(-_gains(values, unexplained, norms), kind="stable")
+        short = best_first[: heuristics.SHORTLISTED_PER_PIVOT * count]
+        residual = untimed.block(short, short) - done[:, short].T @ done[:, short]
+        np.fill_diagonal(residual, unexplained[short])
+        places, corner = _greedy_pivots(residual, values[short], norms[short], count)
+        if not places:
             break
-        row = untimed.block(candidates[pivot : pivot + 1])[0]
-        residual = row - factor[:step, pivot] @ factor[:step]
+        pivots = short[places]
+        inverse = np.linalg.inv(corner.T)
+        rows = inverse @ (untimed.block(pivots) - done[:, pivots].T @ done)
+        rows[:, pivots] = corner
+        factor[len(done) : len(done) + len(rows)] = rows
+        values = values - rows.T @ (inverse @ values[pivots])
+        unexplained = np.maximum(unexplained - squared_norms(rows.T), 0)
+        chosen = np.append(chosen, pivots)
+        control.report("choosing landmarks", len(chosen) / rank)
+    return chosen, np.triu(factor[: len(chosen), chosen])
+
+
+def _greedy_pivots(
+    matrix: Array, values: Array, norms: Array, count: int
+) -> tuple[list[int], Array]:
+    """Return up to `count` pivots of a small matrix, each with the most gain, and their factor."""
+    unexplained = matrix.diagonal().copy()
+    pivots: list[int] = []
+    factor = np.empty((count, len(matrix)))
+    for step in range(count):
+        gains = _gains(values, unexplained, norms)
+        pivot = int(gains.argmax())
+        if gains[pivot] < 0:
+            break
+        residual = matrix[pivot] - factor[:step, pivot] @ factor[:step]
         residual[pivot] = unexplained[pivot]
         factor[step] = residual / np.sqrt(unexplained[pivot])
         values = values - np.outer(factor[step], values[pivot] / factor[step, pivot])
         unexplained = np.maximum(unexplained - factor[step] ** 2, 0)
-        chosen.append(pivot)
-        control.report("choosing landmarks", step / rank)
-    return chosen, np.triu(factor[: len(chosen), chosen])
+        pivots.append(pivot)
+    return pivots, np.triu(factor[: len(pivots), pivots])
+
+
+def _gains(values: Array, unexplained: Array, norms: Array) -> Array:
+    """Return what each candidate would gain as a pivot, or -1 if it lies in the pivots' span.
+
+    In the kernel's norm that is (unexplained value)^2 / (its own unexplained squared norm).
+    """
+    gains = squared_norms(values) / (unexplained + 1e-6 * norms)
+    gains += 1e-12 * unexplained / norms  # breaks ties once the functions are explained
+    return np.where(unexplained > _IN_SPAN * norms, gains, -1)

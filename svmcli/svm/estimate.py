@@ -32,8 +32,10 @@ _WORK_PER_SECOND = 2.7e10
 _WORK_PER_VALUE = 16
 _SECONDS_PER_FIT = 2e-3
 _SECONDS_PER_PAIR = 2e-5
-# A linear or approximate fit takes about this many times rows x features^2 multiply-adds.
-_NEWTON_PASSES = 10
+# A linear fit, and an approximate one, take at most about this many times rows x features^2
+# multiply-adds.
+_LINEAR_PASSES = 10
+_APPROXIMATE_PASSES = 2
 # Rows in the two trial fits, and the seconds that each may take.
 _TRIAL_ROWS = (1500, 6000)
 _TRIAL_SECONDS = 2
@@ -86,7 +88,8 @@ def _rough_seconds(X: Rows, params: SVMParams, control: Control, n_classes: int 
             per_row = (X.shape[1] + _WORK_PER_VALUE) * min(X.shape[1] + _WORK_PER_VALUE, n)
         else:
             per_row = 1000 * X.nnz / n  # coordinate descent reads the values many times
-        work = _NEWTON_PASSES * n * per_row * max((n_classes or 0) - 1, 1)
+        passes = _LINEAR_PASSES if params.rank is None else _APPROXIMATE_PASSES
+        work = passes * n * per_row * max((n_classes or 0) - 1, 1)
         return overhead + work / _WORK_PER_SECOND
     n_values: float = n * n
     if not formulation_of(params).bounded:

@@ -117,10 +117,11 @@ MAX_RANK = 5000
 NYSTROM_PASSES = 30
 # And about how often a linear fit adds each row to its Hessian.
 LINEAR_PASSES = 3
-# Rows for each landmark on which the pilot model is trained.
-PILOT_ROWS_PER_LANDMARK = 50
 # Rows for each landmark among which the landmarks are chosen.
 CANDIDATES_PER_LANDMARK = 4
+# Landmarks that are chosen in one go, and the best candidates for each that are looked at.
+MAX_PIVOTS_AT_ONCE = 32
+SHORTLISTED_PER_PIVOT = 8
 # The pilot's decision functions that the choice follows. More are projected onto this many.
 MAX_PILOT_OUTPUTS = 32
 # Columns up to which the pilot's gradients are taken by finite differences, and at how many rows.
@@ -136,3 +137,8 @@ def default_rank(n_rows: int) -> int:
     """
     root = n_rows**0.5
     return int(min(200 + 2 * root, max(500, 0.9 * root), 1500))
+
+
+def pilot_size(n_rows: int, rank: int) -> int:
+    """Return the rows of the pilot model, which then takes a small part of the fit's time."""
+    return max(int(1.5 * (n_rows * rank) ** 0.5), CANDIDATES_PER_LANDMARK * rank)

@@ -27,7 +27,13 @@ from svmcli.errors import SvmError
 from svmcli.kernels.operator import KernelOperator, TimeUp
 from svmcli.kernels.vectors import squared_norms
 from svmcli.lapack import cholesky, cholesky_solve
-from svmcli.solver.features import FeatureMap, Landmarks, LinearFeatures, NystromFeatures
+from svmcli.solver.features import (
+    FeatureMap,
+    Landmarks,
+    LinearFeatures,
+    NystromFeatures,
+    from_lower_triangle,
+)
 from svmcli.solver.gpu_features import on_gpu
 from svmcli.svm import heuristics
 
@@ -36,6 +42,8 @@ LinearMap: TypeAlias = Callable[[Array], Array]
 
 # Steps of conjugate gradients after which a fit gives up, unless it is given another limit.
 _MAX_ITERATIONS = 5000
+# About how many it takes without a factor of the kernel matrix. Each reads every row.
+_TYPICAL_ITERATIONS = 20
 # Times that it starts again from residuals in float64. Each gains several digits, or none will.
 _MAX_REFINEMENTS = 8
 
@@ -75,7 +83,7 @@ class _System(ABC):
 
     @abstractmethod
     def prepare(self, cost: float) -> LinearMap:
-        """Get ready for this cost, and return the preconditioner."""
+        """Get ready for this cost, and return the preconditioner, whose results sum to 0."""
 
     @abstractmethod
     def product(self, b: Array) -> Array:
@@ -85,9 +93,12 @@ class _System(ABC):
         """Return K b in float64."""
         return self.product(b)
 
-    def error(self, b: Array) -> float:
-        """Return a bound on the rounding error of `product`; infinite if there is none."""
-        return np.inf
+    def error(self, b: Array, n_steps: int) -> float:
+        """Return a bound on the rounding that steps with the sum b leave in the residuals.
+
+        By default products are exact, but nothing bounds what several steps gather.
+        """
+        return np.inf if n_steps > 1 else 0.0
 
     def intercept_shift(self, b: Array) -> float:
         """Return what to add to the intercept, if the system has moved the origin."""
@@ -128,7 +139,7 @@ def _solve(
             coef += step
             residuals = estimate
             iterations += used
-            if system.error(step) > tolerance / 2:
+            if system.error(step, iterations) > tolerance / 2:
                 residuals = y - system.exact_product(coef) - ridge * coef
             converged = bool(np.ptp(residuals) <= tolerance)
             if converged or iterations >= max_iter or system.control.expired():
@@ -155,24 +166,18 @@ def _conjugate_gradients(
     tolerance: float,
     max_iter: int,
 ) -> tuple[Array, Array, int]:
-    """Return b with sum 0 whose residuals, target - (K + D) b, are level; those; and the steps.
-
-    Each preconditioned residual is projected onto sum b = 0 (Gould, Hribar and Nocedal, 2001).
-    """
+    """Return b with sum 0 whose residuals, target - (K + D) b, are level; those; and the steps."""
     b = np.zeros(len(target))
     residuals = target.copy()
     if np.ptp(residuals) == 0:
         return b, residuals, 0
-    normal = precondition(np.ones(len(b)))
-    normal /= normal.sum()
     direction = np.zeros(len(b))
     previous = np.inf
     for iteration in range(max_iter):
         if (iteration and np.ptp(residuals) <= tolerance) or system.control.expired():
             return b, residuals, iteration
-        centered = residuals - normal @ residuals
+        centered = residuals - np.average(residuals, weights=1 / ridge)
         gradient = precondition(centered)
-        gradient -= normal * gradient.sum()
         current = centered @ gradient
         if not current > 0:
             return b, residuals, iteration
@@ -190,28 +195,42 @@ def _conjugate_gradients(
     return b, residuals, max_iter
 
 
+def _projected(inverse: LinearMap, n_rows: int) -> LinearMap:
+    """Return the preconditioner, projected onto sum b = 0 (Gould, Hribar and Nocedal, 2001)."""
+    normal = inverse(np.ones(n_rows))
+    normal /= normal.sum()
+
+    def apply(residuals: Array) -> Array:
+        b = inverse(residuals - normal @ residuals)
+        return b - normal * b.sum()
+
+    return apply
+
+
 class _Woodbury:
-    """Inverses of FF' + diag(1 / (C weights)) for explicit features F, through the primal."""
+    """Solves (FF' + diag(1 / (C weights))) b + intercept = r with sum b = 0, through the primal."""
 
     def __init__(self, features: FeatureMap, weights: Array) -> None:
         self.features = features
         self.weights = weights
-        width = features.width
-        moments = np.zeros((width + 2, width + 2))
+        moments = np.zeros((features.width + 2,) * 2)
         features.add_outer_products(
             moments, np.arange(len(weights)), weights, np.zeros(len(weights))
         )
-        lower = np.tril(moments[:width, :width])
-        self.moments = lower + np.tril(lower, -1).T
+        # The one group's border is the intercept's column.
+        self.moments = from_lower_triangle(moments[:-1, :-1])
 
     def inverse(self, cost: float) -> LinearMap:
-        factor = cholesky(self.moments + np.eye(len(self.moments)) / cost)
+        weights = self.weights
+        ridge = np.append(np.full(self.features.width, 1 / cost), 0)
+        factor = cholesky(self.moments + np.diag(ridge))
 
         def apply(residuals: Array) -> Array:
-            w = cholesky_solve(
-                factor, self.features.transpose_times(self.weights * residuals)[None]
-            )[0]
-            return cost * self.weights * (residuals - self.features.times(w))
+            weighted = weights * residuals
+            right_side = np.append(self.features.transpose_times(weighted), weighted.sum())
+            w = cholesky_solve(factor, right_side[None])[0, :-1]
+            errors = residuals - self.features.times(w)
+            return cost * weights * (errors - np.average(errors, weights=weights))
 
         return apply
 
@@ -257,7 +276,7 @@ class _WideLinear(_NarrowLinear):
 
     def prepare(self, cost: float) -> LinearMap:
         diagonal = squared_norms(self.X) + 1 / (cost * self.weights)
-        return lambda residuals: residuals / diagonal
+        return _projected(lambda residuals: residuals / diagonal, len(diagonal))
 
     def product(self, b: Array) -> Array:
         return self.X @ (b @ self.X)
@@ -295,7 +314,7 @@ class _ComputedKernel(_System):
 
     def prepare(self, cost: float) -> LinearMap:
         self.dtype = self._precision(cost)
-        self.operator.cache_rows(self.dtype)
+        self.operator.cache_rows(self.dtype, _TYPICAL_ITERATIONS)
         features = self._nystrom_features
         # What the landmarks miss of K's diagonal joins D.
         missed = np.maximum(self.operator.diagonal() - squared_norms(features), 0)
@@ -308,7 +327,7 @@ class _ComputedKernel(_System):
     def exact_product(self, b: Array) -> Array:
         return self.operator.matvec(self.rows, None, b[None], np.float64)[0]
 
-    def error(self, b: Array) -> float:
+    def error(self, b: Array, n_steps: int) -> float:
         rounding = np.finfo(self.dtype).eps * self.bound.error_scale.max()
         return float(rounding * np.linalg.norm(b * self.bound.norms))
 
@@ -332,9 +351,7 @@ class _StoredKernel(_ComputedKernel):
         shifted[:] = self.matrix
         shifted[self.rows, self.rows] += 1 / (cost * self.weights)
         factor = cholesky(shifted)
-        return lambda residuals: cholesky_solve(factor, residuals[None].astype(dtype))[0].astype(
-            float
-        )
+        return _projected(lambda r: cholesky_solve(factor, r[None])[0].astype(float), n)
 
     def product(self, b: Array) -> Array:
         return (self.matrix @ b.astype(self.dtype)).astype(float)

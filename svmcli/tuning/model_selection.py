@@ -7,6 +7,7 @@ Equally weighted columns under a curved and a linear kernel run beside them. All
 the first few folds, of a sample if the table is large, and only finalists are scored on every fold.
 """
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -14,7 +15,8 @@ from typing import Any
 import numpy as np
 
 from svmcli.errors import SvmError
-from svmcli.resampling import subsample
+from svmcli.resampling import enough_folds, subsample
+from svmcli.svm.heuristics import MAX_CHOLESKY_ROWS
 from svmcli.tuning.choosing import model_kind
 from svmcli.tuning.lattice import Lattice, hill_climb
 from svmcli.tuning.ranges import default_ranges
@@ -27,14 +29,12 @@ from svmcli.workflow.settings.scoring import metrics_of
 from svmcli.workflow.training import Candidate, candidate_key
 from svmcli.workflow.validation import CrossValidator, CVResult
 
-# Each fold learns its own column weights, so there are fewer folds than in other searches.
-DEFAULT_FOLDS = 5
-# Choices are compared on the first folds that test this many rows, and on two folds at least.
+# Choices are compared on the first folds that test this many rows. They take two folds at least,
+# unless one alone tests far more rows and needs no other to calibrate it.
 SCREENING_TEST_ROWS = 1000
-MIN_SCREENING_FOLDS = 2
+MIN_TEST_ROWS_OF_ONE_FOLD = 5000
 # With the squared loss every row is a support vector, and the time grows with the cube of the rows.
-# Beyond this many rows the choices are made on a sample, from which a few candidates go on.
-MAX_SQUARED_LOSS_ROWS = 5000
+# Beyond MAX_CHOLESKY_ROWS the choices are made on a sample, from which a few candidates go on.
 SAMPLE_ROWS = 4000
 MAX_FINALISTS_ON_MANY_ROWS = 4
 # The rank of the model that keeps the squared loss on many rows. It needs under 200 MB.
@@ -65,7 +65,7 @@ def leaves_model_open(config: Config, dataset: Dataset) -> bool:
     )
 
 
-def with_selection_defaults(config: Config) -> Config:
+def with_selection_defaults(config: Config, n_rows: int) -> Config:
     """Return the config with this search's number of folds and ranking metric, unless given.
 
     A model with probabilities is ranked by them, which is much less noisy than a count of errors.
@@ -73,7 +73,8 @@ def with_selection_defaults(config: Config) -> Config:
     settings = config.settings
     defaults: dict[str, Any] = {}
     if not (config.gives("cv") or settings.fold_column):
-        defaults["cv"] = DEFAULT_FOLDS
+        # Each fold learns its own column weights, so there are fewer than in other searches.
+        defaults["cv"] = enough_folds(n_rows)
     has_own_rule = settings.threshold is not None or settings.error_cost is not None
     if settings.probability and not (
         settings.metric or has_own_rule or config.gives("class_weight")
@@ -113,18 +114,22 @@ def _quick_to_refit(sample: "_Screening") -> list[CVResult]:
 def _for_many_rows(sample: "_Screening") -> list[Candidate]:
     """Return the candidates that go on from a sample, in forms that are quick on all rows.
 
-    Ramps and rough kernels gain from more rows, so the best candidate with both always goes on.
+    Ramps and rough kernels gain from more rows, so the best candidate with both always goes on,
+    and alone unless the sample's winner leads it clearly or several may win.
     Unless each pair of classes is small, the squared loss gives way to the hinge loss and to a
     low-rank model.
     """
     ramped = [each for each in sample.best_of_each_kind() if each.ramps]
     ramped.sort(key=lambda each: each.kernel == "rbf")
-    candidates = [*sample.finalists()[:MAX_FINALISTS_ON_MANY_ROWS], *ramped[:1]]
+    finalists = sample.finalists()[:MAX_FINALISTS_ON_MANY_ROWS]
+    if len(finalists) == 1 and ramped and not sample.leads_clearly(finalists[0], ramped[0]):
+        finalists = []
+    candidates = [*finalists, *ramped[:1]]
     dataset = sample.whole.dataset
     largest_problem = len(dataset)
     if dataset.target.task == "classification":
         largest_problem = int(np.sort(np.bincount(dataset.y))[-2:].sum())
-    if largest_problem <= MAX_SQUARED_LOSS_ROWS or not sample.may_choose("loss"):
+    if largest_problem <= MAX_CHOLESKY_ROWS or not sample.may_choose("loss"):
         return candidates
     quick = [
         each if each.kernel == "linear" else replace(each, loss="hinge") for each in candidates
@@ -134,7 +139,7 @@ def _for_many_rows(sample: "_Screening") -> list[Candidate]:
 
 def _screening_validator(validator: CrossValidator) -> CrossValidator:
     """Return the validator itself, or one for a sample if the squared loss would be too slow."""
-    if len(validator.dataset) <= MAX_SQUARED_LOSS_ROWS:
+    if len(validator.dataset) <= MAX_CHOLESKY_ROWS:
         return validator
     size = SAMPLE_ROWS
     while size < len(validator.dataset):
@@ -185,10 +190,12 @@ class _Screening:
     def n_folds(self) -> int:
         """The folds to judge on: all of a sample's, and all in time, whose first have few rows."""
         folds = self.validator.folds
-        needed = -(-SCREENING_TEST_ROWS * folds.count // len(self.validator.dataset))
+        test_rows = len(self.validator.dataset) / folds.count
+        needed = math.ceil(SCREENING_TEST_ROWS / test_rows)
         if self.validator is not self.whole or folds.forward or needed >= folds.count - 1:
             return folds.count
-        return max(needed, MIN_SCREENING_FOLDS)
+        needs_two = self.validator.settings.calibrated or self.validator.pooled
+        return max(needed, 2 if needs_two or test_rows < MIN_TEST_ROWS_OF_ONE_FOLD else 1)
 
     @property
     def extent(self) -> str:
@@ -231,6 +238,14 @@ class _Screening:
         settings = self.config.settings
         is_one = settings.members == 1 and settings.select == "best"
         return self.best_of_each_kind()[: 1 if is_one else None]
+
+    def leads_clearly(self, first: Candidate, second: Candidate) -> bool:
+        """Return whether the first scores better by more than its standard error."""
+        leader = self.results[candidate_key(first)]
+        lead = self.validator.score(leader) - self.validator.score(
+            self.results[candidate_key(second)]
+        )
+        return not lead <= leader.se[0]
 
     def final_results(self) -> dict[str, CVResult]:
         """Score the finalists on every fold. If none of them can win, try the next best in turn."""

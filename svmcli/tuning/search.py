@@ -67,7 +67,7 @@ def tune_config(
     parts = read_parts(data, config)
     config = _with_one_metric(parts.config)
     if strategy == "auto" and leaves_model_open(config, parts.training):
-        config = with_selection_defaults(config)
+        config = with_selection_defaults(config, len(parts.training))
     parts = parts._replace(config=config)
     settings = parts.config.settings
     if settings.task == "novelty" and settings.target is None:

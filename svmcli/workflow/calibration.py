@@ -6,11 +6,8 @@ import numpy as np
 
 from svmcli.control import Control
 from svmcli.errors import SvmError
-from svmcli.resampling import Design, Folds, make_folds
+from svmcli.resampling import Design, Folds, enough_folds, make_folds
 from svmcli.workflow.data.dataset import Dataset
-from svmcli.workflow.figures import (
-    CALIBRATION_FOLDS,
-)
 from svmcli.workflow.fitted.postprocessing import Postprocessor, learn_postprocessor
 from svmcli.workflow.fold_scores import (
     DECISIONS_BETWEEN_TIME_CHECKS,
@@ -58,7 +55,7 @@ def calibration_values(
     """Cross-validate the model for values (rows, width), and say whether every fold converged."""
     dataset = fitted.dataset
     try:
-        folds = _calibration_folds(dataset.design, settings.seed)
+        folds = _calibration_folds(dataset.design, enough_folds(len(dataset)), settings.seed)
     except SvmError as error:
         if settings.intervals:
             raise SvmError(error.what, "--intervals", error.cure) from None
@@ -94,12 +91,12 @@ def _in_sample_values(
     return values
 
 
-def _calibration_folds(design: Design, seed: int) -> Folds:
+def _calibration_folds(design: Design, count: int, seed: int) -> Folds:
     """Return the design's folds, or plain folds of rows where its groups or times allow none."""
     try:
-        return make_folds(design, CALIBRATION_FOLDS, seed=seed, or_fewer=True)
+        return make_folds(design, count, seed=seed, or_fewer=True)
     except SvmError as error:
         plain = replace(design, groups=None, times=None, folds=None)
-        folds = make_folds(plain, CALIBRATION_FOLDS, seed=seed, or_fewer=True)
+        folds = make_folds(plain, count, seed=seed, or_fewer=True)
         note = f"{error.what}; it uses folds of rows, and so may be too sure of itself"
         return replace(folds, notes=[note, *folds.notes])

@@ -12,6 +12,7 @@ import numpy as np
 from svmcli.control import Control
 from svmcli.errors import listed
 from svmcli.metrics import corrected_scores
+from svmcli.resampling import enough_folds
 from svmcli.steps import Prepared, SupervisedStep, target_scaling
 from svmcli.svm import FittedSVM
 from svmcli.workflow.data.baselines import cv_baseline, holdout_baseline
@@ -27,9 +28,6 @@ from svmcli.workflow.settings.declared import Settings
 from svmcli.workflow.settings.scoring import metrics_of
 from svmcli.workflow.validation import CrossValidator, CVResult, named_figures
 
-# Folds that a final model may be calibrated on. With fewer, each fold's SVM has seen too small a
-# part of the rows for its decision values to resemble the final one's.
-CALIBRATION_FOLDS = 5
 # Training rows that are predicted through the recipe, where the solver's values do not serve.
 MAX_TRAINING_ROWS_PREDICTED = 20_000
 # Fewer rows than this, if time allows no more, say nothing of the training error.
@@ -90,7 +88,7 @@ def validation_of(
     if result.values is not None and has_all_rows and first_repeat.sum() == validator.folds.count:
         if validator.dataset.target.task == "classification":
             predicted = validator.out_of_fold(result).output.predicted
-        if validator.folds.count >= CALIBRATION_FOLDS:
+        if validator.folds.count >= enough_folds(result.n_rows):
             values = result.values[0].astype(float)
     return Validation(figures, scores, shortfall, values, predicted)
 

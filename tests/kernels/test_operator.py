@@ -52,7 +52,7 @@ def test_blocks_and_products_are_within_the_error_bound(name, columns, dtype):
     rng = np.random.default_rng(1)
     index = rng.integers(len(X), size=290)
     operator = operator_on(X, name).take(index)
-    operator.cache_rows(dtype)
+    operator.cache_rows(dtype, 10)
     K = kernel_matrix(operator.kernel, X[index], X[index])
     bound = operator.error_bound()
     # The reference has roundings of its own.
@@ -120,7 +120,7 @@ def test_a_cache_that_evicts_rows_changes_no_bit_for_any_gamma(form):
     X = form(table(200, 0))
     plain = operator_on(X)
     cached = operator_on(X, memory=150_000).take(np.arange(300), n_kernels=2)
-    cached.cache_rows(np.float32)
+    cached.cache_rows(np.float32, 10)
     rng = np.random.default_rng(0)
     for gamma in 0.001, 0.01, 0.001:
         rows = rng.permutation(300)[:100]

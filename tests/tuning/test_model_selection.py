@@ -95,7 +95,7 @@ def test_members_are_different_models_and_their_config_reproduces_them(svm):
 
 
 def test_a_large_table_is_screened_on_a_sample_and_avoids_the_exact_squared_loss(monkeypatch):
-    for name, value in {"MAX_SQUARED_LOSS_ROWS": 300, "SAMPLE_ROWS": 150, "LOW_RANK": 60}.items():
+    for name, value in {"MAX_CHOLESKY_ROWS": 300, "SAMPLE_ROWS": 150, "LOW_RANK": 60}.items():
         monkeypatch.setattr(model_selection, name, value)
     model = svmcli.tune(diluted(400), target="y")
     table = model.tuning()
@@ -135,7 +135,7 @@ def test_the_next_best_wins_if_the_finalist_fails_on_a_later_fold(monkeypatch):
 
 
 def test_a_search_that_ends_on_a_sample_refits_a_hinge_loss(monkeypatch):
-    monkeypatch.setattr(model_selection, "MAX_SQUARED_LOSS_ROWS", 150)
+    monkeypatch.setattr(model_selection, "MAX_CHOLESKY_ROWS", 150)
     monkeypatch.setattr(model_selection, "SAMPLE_ROWS", 100)
     monkeypatch.setattr(model_selection, "_for_many_rows", lambda sample: [])
     model = svmcli.tune(diluted(200), target="y")
