@@ -93,8 +93,7 @@ class _Classifier(ClassifierMixin, BaseSVM):
                 return vote(decision, n_classes)[:, None]
             return np.rint(class_scores(decision, n_classes)).argmax(axis=1, keepdims=True)
 
-        decide = self.svm_.decision_function if self.break_ties else self.svm_.decision_for_voting
-        codes = decide(X, self._control(), winners)
+        codes = self.svm_.decision_for_voting(X, self._control(), winners)
         return self.classes_[codes[:, 0]]
 
     @available_if(_has_probabilities)

@@ -24,6 +24,7 @@ from svmcli.kernels.shapes import largest_slope, shape
 
 if TYPE_CHECKING:
     from svmcli.kernels.blocks import PackedColumns
+    from svmcli.kernels.fixed_point import FixedPoints
 
 Array = np.ndarray
 Product = Callable[[Array, Array], Array]
@@ -115,9 +116,11 @@ class CpuOperator(KernelOperator):
         if compiled is None:
             compiled = X.shape[0] > rows_for_numpy(self.data, n_outputs)
         products = partial(self._tile_products, dtype) if compiled else self._numpy_products
+        if dtype == np.int16:
+            return self._sum_terms(X, terms, n_outputs, control, self._fixed_point_products)
         return self._sum_terms(X, terms, n_outputs, control, products)
 
-    def expansion_error(self, terms: list[Term]) -> float:
+    def expansion_error(self, terms: list[Term], dtype: Any = np.float32) -> float:
         """Return a bound for the distance kernels on dense rows, and infinity for the others.
 
         A kernel value is off by some roundings, and by more far from the vectors' mean. It is
@@ -133,7 +136,20 @@ class CpuOperator(KernelOperator):
         squared_error = max(
             np.square(weights * roundings[rows]).sum(axis=1).max() for rows, weights, _ in terms
         )
-        return float(np.sqrt(2 * squared_error) * np.finfo(np.float32).eps)
+        error = float(np.sqrt(2 * squared_error) * np.finfo(np.float32).eps)
+        if dtype == np.float32:
+            return error
+        if self._points.has_bits or self.work_per_value < heuristics.MIN_FIXED_POINT_WORK:
+            return np.inf
+        return error + self._fixed_points.expansion_error(terms, slope)
+
+    @property
+    def _fixed_points(self) -> FixedPoints:
+        if "fixed points" not in self._shared:
+            from svmcli.kernels.fixed_point import FixedPoints
+
+            self._shared["fixed points"] = FixedPoints.of(self._points)
+        return self._shared["fixed points"]
 
     def _numpy_products(self, chunk: Rows, control: Control) -> Product:
         with np.errstate(over="ignore", invalid="ignore"), obeying(control):
@@ -162,6 +178,21 @@ class CpuOperator(KernelOperator):
             sums = np.empty((len(weights), chunk.shape[0]))
             for places, packed in parts:
                 sums[:, places] = packed.weighted_sums(source, index, form, weights, control)
+            return sums
+
+        return product
+
+    def _fixed_point_products(self, chunk: Rows, control: Control) -> Product:
+        from svmcli.kernels.blocks import PackedColumns
+
+        source = self._fixed_points
+        points = source.alike(chunk)
+        packed = PackedColumns(points, np.arange(len(chunk)), np.float32, with_bits=False)
+        form = source.in_steps(self.kernel.form)
+
+        def product(rows: Array, weights: Array) -> Array:
+            sums = packed.weighted_sums(source, self.index[rows], form, weights, control)
+            sums[:, ~points.fits] = np.nan
             return sums
 
         return product

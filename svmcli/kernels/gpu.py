@@ -194,6 +194,10 @@ class GpuOperator(CpuOperator):
                 sums[outputs, start : start + step] += source.matvec(rows, columns, weights)
         return sums.T
 
+    def expansion_error(self, terms: list[Term], dtype: Any = np.float32) -> float:
+        """The card has no quicker precision to bound."""
+        return np.inf
+
     def cache_rows(self, dtype: Any, n_solves: int) -> None:
         """The card computes a row sooner than the host reads it from a cache."""
 

@@ -54,8 +54,8 @@ STRING_STEPS_PER_CALL = 20_000_000
 ROW_SKEW = 16
 # The allocator reuses the memory of arrays below this many bytes by itself.
 MIN_RECYCLED_BYTES = 1 << 17
-# Bytes of scratch that are kept for the next problem: the blocks of two threads' working sets.
-MAX_IDLE_BYTES = 1 << 27
+# Bytes of scratch that are kept for the next problem: two threads' largest blocks.
+MAX_IDLE_BYTES = 3 << 26
 
 # --- Predictions
 
@@ -69,3 +69,5 @@ MAX_CHUNK_VALUES = 1 << 19
 MAX_CHUNK_WORK = 2e9
 # From this work for each new row, float32 saves more than finding its error bound costs.
 MIN_ROUGH_WORK = 20_000
+# From this work for a value, 16-bit integers save more than rounding the rows costs.
+MIN_FIXED_POINT_WORK = 32

@@ -195,8 +195,11 @@ class KernelOperator(ABC):
 
         return self._sum_terms(X, terms, n_outputs, control, products)
 
-    def expansion_error(self, terms: list[Term]) -> float:
-        """Return a bound on the error of `expand` in float32, for any row; infinite if unknown."""
+    def expansion_error(self, terms: list[Term], dtype: Any = np.float32) -> float:
+        """Return a bound on the error of `expand` in float32 or int16; infinite if there is none.
+
+        In int16, a row that is too far from the vectors gives NaN.
+        """
         return np.inf
 
     def _sum_terms(

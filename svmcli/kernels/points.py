@@ -18,8 +18,9 @@ from svmcli.kernels.vectors import Distance, squared_norms
 
 Array = np.ndarray
 
-# What the tiles do with a matrix: read values that it holds, or compare its rows in either way.
-STORED, DISTANCE, DOT = range(3)
+# What the tiles do with a matrix: read values that it holds, or compare its rows in one of
+# three ways. The last is the distance between `FixedPoints`.
+STORED, DISTANCE, DOT, WHOLE_DISTANCE = range(4)
 
 # Tasks that share the training rows wait for one conversion, and do not each make a copy.
 _CONVERSION_LOCK = threading.RLock()
@@ -130,7 +131,7 @@ class Points:
         origin: Any = 0.0
         with np.errstate(over="ignore", invalid="ignore"):
             if dtype == np.float32 and isinstance(self.measure, Distance):
-                origin = (self._reference or self)._origin(with_bits)
+                origin = (self._reference or self).origin(with_bits)
             np.subtract(numbers, origin, out=matrix[:, :width])
         if with_bits and self._indicators is not None:
             bits = self._indicators.bits
@@ -143,7 +144,7 @@ class Points:
         """Return the columns that are not held as bits."""
         return self._indicators.numbers if with_bits and self._indicators else self.rows
 
-    def _origin(self, with_bits: bool) -> Array:
+    def origin(self, with_bits: bool) -> Array:
         """Return the mean row. Distances are rounded least around it, and do not depend on it."""
         if with_bits not in self._means:
             numbers = self._numbers(with_bits)

@@ -323,6 +323,28 @@ def add_shared_bits(e: _Emitter, kinds: Any, total: Any, x: Any, z: Any) -> Any:
     return e.add_bit_count(total, e.b.and_(e.b.bitcast(x, e.ints), e.b.bitcast(z, e.ints)))
 
 
+@_primitive(_same, Vector, Vector, Vector)
+def add_squared_differences(e: _Emitter, kinds: Any, total: Any, x: Any, z: Any) -> Any:
+    """add_squared_differences(total, x, z): for float32 lanes that really hold integers.
+
+    A lane of x or z holds two of 16 bits, and one of `total` has 32. LLVM turns this pattern into
+    the processor's multiply-add of pairs.
+    """
+    count = VECTOR_BYTES // 2
+    halves = ir.VectorType(ir.IntType(16), count)
+    differences = e.b.sub(e.b.bitcast(z, halves), e.b.bitcast(x, halves))
+    wide = e.b.sext(differences, ir.VectorType(ir.IntType(32), count))
+    squares = e.b.mul(wide, wide)
+    pairs = e.b.add(e.shuffle(squares, range(0, count, 2)), e.shuffle(squares, range(1, count, 2)))
+    return e.b.bitcast(e.b.add(e.b.bitcast(total, pairs.type), pairs), e.floats)
+
+
+@_primitive(_same, Vector)
+def from_unsigned(e: _Emitter, kinds: Any, value: Any) -> Any:
+    """from_unsigned(vector): the unsigned integers that its lanes really hold, as floats."""
+    return e.b.uitofp(e.b.bitcast(value, e.ints), e.floats)
+
+
 @_primitive(_same, Vector, types.Integer)
 def tag(e: _Emitter, kinds: Any, value: Any, start: Any) -> Any:
     """tag(vector, start): start + lane in the last TAG_BITS bits, so that a max is an argmax."""

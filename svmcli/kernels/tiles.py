@@ -15,14 +15,16 @@ import numpy as np
 from svmcli.kernels import shapes
 from svmcli.kernels.compiling import compiled, inner
 from svmcli.kernels.kernel import Form
-from svmcli.kernels.points import DISTANCE, STORED
+from svmcli.kernels.points import DISTANCE, STORED, WHOLE_DISTANCE
 from svmcli.kernels.simd import (
     SQUARE,
     add_differing_bits,
     add_shared_bits,
+    add_squared_differences,
     add_to,
     broadcast,
     fma,
+    from_unsigned,
     lanes,
     load,
     splat,
@@ -140,6 +142,17 @@ def _measure_tile(
                 d3 = z - broadcast(X, x3 + k)
                 s2 = fma(d2, d2, s2)
                 s3 = fma(d3, d3, s3)
+        elif kind == WHOLE_DISTANCE:
+            for k in range(n_numbers):
+                z = load(panels, base + k * width)
+                s0 = add_squared_differences(s0, broadcast(X, x0 + k), z)
+                s1 = add_squared_differences(s1, broadcast(X, x1 + k), z)
+                s2 = add_squared_differences(s2, broadcast(X, x2 + k), z)
+                s3 = add_squared_differences(s3, broadcast(X, x3 + k), z)
+            s0 = from_unsigned(s0)
+            s1 = from_unsigned(s1)
+            s2 = from_unsigned(s2)
+            s3 = from_unsigned(s3)
         else:
             for k in range(n_numbers):
                 z = load(panels, base + k * width)

@@ -17,7 +17,6 @@ import numpy as np
 
 from svmcli.kernels import KERNELS
 from svmcli.kernels.operator import KernelOperator, TimeUp
-from svmcli.kernels.padding import padded
 from svmcli.solver import heuristics, kkt, smo
 from svmcli.solver.newton import solve_block_by_newton
 from svmcli.solver.problem import Problem, Solution
@@ -32,7 +31,7 @@ MAX_ERROR_RATIO = 20
 
 def smo_scratch(operator: KernelOperator, count: int, dtype: type) -> Array:
     """Return the flat scratch array that `smo.solve_block` needs for this many variables."""
-    return operator.scratch("smo", (count + smo.SCRATCH_VECTORS, padded(count)), dtype).ravel()
+    return operator.scratch("smo", smo.scratch_shape(count), dtype).ravel()
 
 
 @dataclass(frozen=True)

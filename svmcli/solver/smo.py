@@ -11,7 +11,7 @@ import numpy as np
 
 from svmcli.kernels.compiling import compiled, inner
 from svmcli.kernels.kernel import RAW
-from svmcli.kernels.padding import PAD
+from svmcli.kernels.padding import PAD, padded
 from svmcli.kernels.points import STORED
 from svmcli.kernels.simd import fma, lanes, largest, largest_tag, load, splat, store, tag
 from svmcli.kernels.tiles import RowSource, fill_row
@@ -35,6 +35,13 @@ _ACTIVE_VIOLATION = 0.3
 _MAX_ACTIVE_SHARE = 0.55
 
 
+def scratch_shape(n: int) -> tuple[int, int]:
+    """Return the shape of the scratch that a block of n variables needs."""
+    n_gathered = int(_MAX_ACTIVE_SHARE * n)
+    n_rows = SCRATCH_VECTORS + 1 + n_gathered * padded(n_gathered) // padded(n or 1)
+    return n_rows, padded(n)
+
+
 @cache
 def all_rows_known(dtype: Any) -> RowSource:
     """Return the source for a block that has been computed in full."""
@@ -56,7 +63,7 @@ def solve_block(
     """Improve b and G in place until the gap is within tolerance; return the iterations used.
 
     K is (n, at least padded n). Its diagonal must be known, and `source` supplies any other row on
-    first use. `spare` is flat scratch of K's type, with (n + SCRATCH_VECTORS) * padded n elements.
+    first use. `spare` is flat scratch of K's type, at least `scratch_shape(n)` large.
     Each stage runs SMO on the variables that are likely to move, and then brings G up to date in
     float64. It stops after `budget` iterations.
     """

@@ -135,7 +135,9 @@ def _group_classes(sizes: list[int], max_shared_rows: int) -> list[list[int]]:
     """Return the codes of the classes that have rows, in groups of which any two fit a batch."""
     present = [code for code, size in enumerate(sizes) if size]
     max_group_rows = max_shared_rows // 2
-    if max(sizes) > max_group_rows:
+    if sum(sizes) <= max_shared_rows:
+        max_group_rows = max_shared_rows
+    elif max(sizes) > max_group_rows:
         return [[code] for code in present]
     groups: list[list[int]] = []
     room = 0

@@ -96,29 +96,36 @@ class FittedSVM:
     def decision_for_voting(self, X: Rows, control: Control, reduce: Reduce | None = None) -> Array:
         """Return `decision_function` sooner, for a caller that needs only the vote or the sign.
 
-        The values are computed in float32, and again in float64 where the vote could change.
+        The values are computed with less precision, and again in float64 for each row that no
+        class wins by more than the rounding.
         """
-        error = np.inf
-        is_dense = isinstance(X, np.ndarray) and isinstance(self.vectors, np.ndarray)
-        if is_dense and len(X) * self.vectors.size >= heuristics.MIN_TWO_PASS_WORK:
-            operator = self._devices.operator(control.device, len(X) * len(self.support))
-            if operator is self._operator:  # a GPU computes in float64 anyway
-                error = operator.expansion_error(self._terms)
+        dtype, error = self._voting_precision(X, control)
         if error == np.inf:
             return self.decision_function(X, control, reduce)
         n_pairs = len(self.intercept)
+        control = replace(control, compiled=True)
 
         def score(rows: slice, share: Control) -> Array:
             block = X[rows]
-            values = self._operator.expand(block, self._terms, n_pairs, share, np.float32)
+            values = self._operator.expand(block, self._terms, n_pairs, share, dtype)
             values += self.intercept
-            close = np.flatnonzero(~(np.abs(values).min(axis=1) > error))
-            if self.n_classes > 2:
-                close = close[~wins_every_pair(values[close], self.n_classes, error)]
+            close = np.flatnonzero(~wins_every_pair(values, max(self.n_classes, 2), error))
             values[close] = self.decision_function(block[close], share)
             return values if reduce is None else reduce(values)
 
         return _in_blocks(score, len(X), n_pairs, control)
+
+    def _voting_precision(self, X: Rows, control: Control) -> tuple[type, float]:
+        """Return the precision of a first pass over X and its error, which is infinite for none."""
+        is_dense = isinstance(X, np.ndarray) and isinstance(self.vectors, np.ndarray)
+        if not is_dense or len(X) * self.vectors.size < heuristics.MIN_TWO_PASS_WORK:
+            return np.float64, np.inf
+        operator = self._devices.operator(control.device, len(X) * len(self.support))
+        if self.n_classes and self.params.rank is None:
+            error = operator.expansion_error(self._terms, np.int16)
+            if error <= heuristics.MAX_FIXED_POINT_ERROR:
+                return np.int16, error
+        return np.float32, operator.expansion_error(self._terms)
 
     def weights(self) -> Array:
         """Return the weights (pairs, features) of an SVM with the linear kernel."""

@@ -24,6 +24,8 @@ BYTES_PER_BLOCK_VALUE = 32
 MAX_OUTPUTS_IN_PRODUCT = MAX_BLOCK_VALUES // MIN_BLOCK_ROWS
 # Work from which a float32 pass, with a float64 pass over the close calls, beats float64 alone.
 MIN_TWO_PASS_WORK = 1e8
+# With a larger error, a pass in 16-bit integers leaves too many close calls to beat float32.
+MAX_FIXED_POINT_ERROR = 0.25
 # Linear weights that are computed only to score some rows (128 MB of float64).
 MAX_TEMPORARY_WEIGHTS = 2**24
 # Bytes that sparse storage must save a model, since loading it costs the import of scipy.

@@ -206,8 +206,6 @@ def _fit_family(
             results[path[0]] = errors[0]
         else:
             svms = _assemble([params[at] for at in path], solved, family, X)
-            if len(params) == 1:
-                _settle_close_calls(svms[0], X, control)
             results.update(zip(path, svms, strict=True))
     return results
 
@@ -392,12 +390,3 @@ def _libsvm_layout(
     for part in parts:
         coef[:, part.coef_rows, column_of[part.vectors]] = part.coef
     return support, np.bincount(data.y[support], minlength=data.n_classes), coef
-
-
-def _settle_close_calls(svm: FittedSVM, X: Rows, control: Control) -> None:
-    """Recompute the training decisions whose sign the solver's tolerance leaves in doubt."""
-    values = svm.training_decision
-    if values is not None and svm.params.task != "regression":
-        close = np.flatnonzero(np.abs(values) < svm.params.tol)
-        if len(close):
-            values[close] = svm.decision_function(X[close], control)

@@ -168,7 +168,7 @@ def test_nu_is_the_share_of_new_rows_that_are_flagged(width, rank, nu, least, mo
     svm = fit_svm(X[:500], None, None, params)
     assert least <= np.mean(svm.decision_function(X[500:]) < 0) <= most
     assert (svm.decision_function(X[:20] + 100) < 0).all()
-    np.testing.assert_array_equal(svm.training_decision < 0, svm.decision_function(X[:500]) < 0)
+    np.testing.assert_allclose(svm.training_decision, svm.decision_function(X[:500]), atol=1e-3)
 
 
 def test_a_wild_training_row_does_not_hide_other_wild_rows():

@@ -70,13 +70,17 @@ class Member:
     scaling: TargetScaling = field(default_factory=TargetScaling)
     weight: float = 1.0
 
-    def decision_function(self, matrix: Any, control: Control | None = None) -> np.ndarray:
+    def decision_function(
+        self, matrix: Any, control: Control | None = None, for_voting: bool = False
+    ) -> np.ndarray:
         """Return (rows, pairs) decision values for the recipe's matrix.
 
         In regression they are in the target's units. A row whose values overflow gets NaN.
+        for_voting: they need only be precise enough to give the right vote.
         """
+        decide = self.svm.decision_for_voting if for_voting else self.svm.decision_function
         with np.errstate(over="ignore", invalid="ignore"):
-            decision = self.scaling.inverse(self.svm.decision_function(matrix, control))
+            decision = self.scaling.inverse(decide(matrix, control or Control()))
         decision[~np.isfinite(decision).all(axis=1)] = np.nan
         return decision
 
@@ -264,9 +268,17 @@ class FittedModel:
         return self.output_of(prepared, control, pairs), recipe_notes(prepared)
 
     def output_of(
-        self, prepared: Sequence[Prepared], control: Control, pairs: bool = False
+        self,
+        prepared: Sequence[Prepared],
+        control: Control,
+        pairs: bool = False,
+        labels_only: bool = False,
     ) -> ModelOutput:
-        """Return the output for what `prepare` gave, computing it in blocks of rows."""
+        """Return the output for what `prepare` gave, computing it in blocks of rows.
+
+        labels_only: the caller reads no decision values or scores, so they may be imprecise.
+        """
+        votes = self.target.task != "regression" and not self.calibrated and len(self.members) == 1
         usable = np.all([each.usable for each in prepared], axis=0)
         block_rows = max(1, MAX_BLOCK_DECISIONS // (self.n_pairs * len(self.members)))
         outputs = []
@@ -274,7 +286,7 @@ class FittedModel:
             block = slice(start, start + block_rows)
             whole = len(usable) <= block_rows
             matrices = [each.matrix if whole else each.matrix[block] for each in prepared]
-            output = self._block_output(matrices, usable[block], control)
+            output = self._block_output(matrices, usable[block], control, labels_only and votes)
             outputs.append(output if pairs else output.compact())
         return ModelOutput.concatenate(outputs)
 
@@ -287,16 +299,16 @@ class FittedModel:
         return decision
 
     def _block_output(
-        self, matrices: list[Any], usable: np.ndarray, control: Control
+        self, matrices: list[Any], usable: np.ndarray, control: Control, for_voting: bool
     ) -> ModelOutput:
         decisions = []
         for member, matrix in zip(self.members, matrices, strict=True):
             if len(usable) and usable.all():
-                decision = member.decision_function(matrix, control)
+                decision = member.decision_function(matrix, control, for_voting)
             else:
                 decision = np.full((len(usable), self.n_pairs), np.nan)
                 if usable.any():
-                    decision[usable] = member.decision_function(matrix[usable], control)
+                    decision[usable] = member.decision_function(matrix[usable], control, for_voting)
             decisions.append(decision)
         if len(decisions) == 1:
             return self.postprocessor.apply(decisions[0])

@@ -168,7 +168,12 @@ def _predict_block(
         parts = [(prepared, numpy_rows < len(table))]
     output = ModelOutput.concatenate(
         [
-            model.output_of(part, replace(control, compiled=compiled), pairs=wanted.decision)
+            model.output_of(
+                part,
+                replace(control, compiled=compiled),
+                wanted.decision,
+                labels_only=not wanted.decision,
+            )
             for part, compiled in parts
         ]
     )
