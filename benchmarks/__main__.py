@@ -13,6 +13,7 @@ SUITES = {
     "small": "fitting.small",
     "linear": "fitting.linear",
     "busy": "fitting.busy",
+    "serial": "threads.run",
     "predict": "fitting.prediction",
     "process": "commands.against_scripts",
     "grid": "searching.grids",

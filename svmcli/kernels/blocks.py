@@ -88,7 +88,9 @@ class PackedColumns:
         control: Control,
     ) -> None:
         """Set block[places] as `fill` would, from the known values raw[rows][:, columns]."""
-        tiles.gather(raw, rows, columns, block, places)
+        step = max(1, heuristics.VALUES_IN_CACHE // len(columns))
+        parts = [slice(start, start + step) for start in range(0, len(rows), step)]
+        control.map(lambda at, _: tiles.gather(raw, rows[at], columns, block, places[at]), parts)
         self._sweep(block, places, form, _Uses(self._empty, _NO_SUMS, block, places), control)
 
     def _compute(

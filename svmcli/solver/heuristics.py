@@ -55,7 +55,7 @@ def rows_per_batch(n_rows: int, largest_class: int, work_per_value: int) -> int:
 # A working set has at most about this many variables.
 MAX_WORKING_SET = 2048
 # A shrunken problem of up to this many is solved as one block, since nearly all of them move.
-MAX_SHRUNKEN_BLOCK = 2560
+MAX_SHRUNKEN_BLOCK = 3072
 # A working set has this many variables for each one that moved in the last round.
 WORKING_SET_PER_MOVE = 3
 # It has at least this many. Wide data, from this work for a value, can afford more rounds, and

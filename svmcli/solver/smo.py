@@ -13,7 +13,17 @@ from svmcli.kernels.compiling import compiled, inner
 from svmcli.kernels.kernel import RAW
 from svmcli.kernels.padding import PAD, padded
 from svmcli.kernels.points import STORED
-from svmcli.kernels.simd import fma, lanes, largest, largest_tag, load, splat, store, tag
+from svmcli.kernels.simd import (
+    fma,
+    lanes,
+    largest,
+    largest_tag,
+    load,
+    rough_inverse,
+    splat,
+    store,
+    tag,
+)
 from svmcli.kernels.tiles import RowSource, fill_row
 from svmcli.solver import kkt
 from svmcli.solver.kkt import BLOCKED, Limits, gap, offsets
@@ -240,7 +250,8 @@ def _smo(
             leads = np.maximum(gain - (load(spare, gradient + k) + load(spare, falls + k)), 0)
             curvatures = fma(load(row_i, at_i + k), -2, load(spare, diagonal + k) + K_ii)
             widest = np.maximum(widest, leads)
-            best = np.maximum(best, tag(leads * leads / np.maximum(curvatures, tau), k))
+            gains = leads * leads * rough_inverse(np.maximum(curvatures, tau))
+            best = np.maximum(best, tag(gains, k))
         j = min(largest_tag(best), m - 1)
         lead = gain - (spare[gradient + j] + spare[falls + j])
         if not (largest(widest) > target_gap and lead > 0):
