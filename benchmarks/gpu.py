@@ -9,16 +9,11 @@ import numpy as np
 
 import svmcli
 from benchmarks.datasets import arrays, generated, table
-from benchmarks.timing import Table, chosen
-from svmcli.kernels.gpu import find_gpu
+from benchmarks.timing import Table, Timing, chosen
+from svmcli.kernels.card import find_gpu
 
 # The CPU is not timed on more rows than this, since it would take most of the run.
 MAX_CPU_ROWS = 300_000
-
-
-def _public(name: str, rows: int | None = None) -> tuple[np.ndarray, np.ndarray]:
-    X, y = arrays(name)
-    return X[:rows], y[:rows]
 
 
 def _generated(rows: int, columns: int) -> tuple[np.ndarray, np.ndarray]:
@@ -26,14 +21,19 @@ def _generated(rows: int, columns: int) -> tuple[np.ndarray, np.ndarray]:
     return np.ascontiguousarray(frame.iloc[:, :-1]), np.asarray(frame["y"] == "c1")
 
 
+# Each case's data, and the seconds that ThunderSVM took for it on an H100 in a separate run. That
+# run's costs are not known, so a ratio to them is only a guide.
 CASES = {
-    "letter": partial(_public, "letter"),
-    "adult": partial(_public, "adult"),
-    "fashion": partial(_public, "fashion"),
-    "flights, 100,000 rows": partial(_public, "flights", 100_000),
-    "flights, 300,000 rows": partial(_public, "flights", 300_000),
-    "generated, 100,000 x 500": partial(_generated, 100_000, 500),
-    "generated, 1,000,000 x 20": partial(_generated, 1_000_000, 20),
+    "letter, two classes": (partial(arrays, "letter/2"), 0.31),
+    "letter, 26 classes": (partial(arrays, "letter"), 1.97),
+    "california": (partial(arrays, "california"), 1.08),
+    "adult": (partial(arrays, "adult"), 0.41),
+    "fashion, two classes": (partial(arrays, "fashion/2"), 0.71),
+    "fashion, ten classes": (partial(arrays, "fashion"), 2.70),
+    "flights, 100,000 rows": (partial(arrays, "flights", 100_000), 1.55),
+    "flights, 300,000 rows": (partial(arrays, "flights", 300_000), 14.9),
+    "generated, 100,000 x 500": (partial(_generated, 100_000, 500), 3.68),
+    "generated, 1,000,000 x 20": (partial(_generated, 1_000_000, 20), 25.5),
 }
 
 
@@ -50,19 +50,24 @@ def run() -> None:
         print(f"Not run: {reason}.")
         return
     # CuPy compiles its kernels on first use.
-    svmcli.SVC(device="gpu").fit(*_generated(5000, 200))
-    report = Table("work", "GPU s", "CPU s", "support vectors on each")
-    for name, load in chosen(CASES):
+    X, y = _generated(5000, 200)
+    svmcli.SVC(device="gpu").fit(X, y).predict(X)
+    report = Table("work", "GPU s", "CPU s", "support vectors on each", "ratio to ThunderSVM")
+    for name, (load, thunder_seconds) in chosen(CASES):
         X, y = load()
         devices = ["gpu", "cpu"] if len(X) <= MAX_CPU_ROWS else ["gpu"]
-        models = [svmcli.SVC(device=device, cache_size=4000) for device in devices]
+        estimator = svmcli.SVR if y.dtype.kind == "f" else svmcli.SVC
+        models = [estimator(device=device, cache_size=4000) for device in devices]
         missing = [""] * (2 - len(devices))
         fits = [_seconds(partial(model.fit, X, y)) for model in models]
         counts = ", ".join(f"{len(model.support_):,}" for model in models)
-        report.row(f"{name}, fit", *fits, *missing, counts)
+        ratio = report.ratio(Timing(fits[0]), Timing(thunder_seconds))
+        report.row(f"{name}, fit", *fits, *missing, counts, ratio)
         predictions = [_seconds(partial(model.predict, X[:100_000])) for model in models]
-        report.row(f"{name}, predict", *predictions, *missing, "")
+        report.row(f"{name}, predict", *predictions, *missing, "", "")
     grid = {"cost": [0.1, 1, 10, 100], "gamma": [0.003, 0.01, 0.03], "cv": 5, "target": "y"}
     for name, data in chosen({"adult, 12 candidates x 5 folds": "adult"}):
         search = partial(svmcli.tune, table(data), **grid)
-        report.row(name, *(_seconds(partial(search, device=each)) for each in ("gpu", "cpu")), "")
+        times = (_seconds(partial(search, device=each)) for each in ("gpu", "cpu"))
+        report.row(name, *times, "", "")
+    report.close()

@@ -53,6 +53,7 @@ class Control:
     idle: for each `map` that this task is in, a list with an entry for each of its idle threads.
     device: where kernel values are computed: "cpu", "gpu", or "auto" for a GPU if there is one
         and the work is large.
+    n_alike: how many fits like this one the computation makes, which "auto" counts together.
     """
 
     jobs: int | None = None
@@ -68,6 +69,7 @@ class Control:
     stops: tuple[threading.Event, ...] = field(default=(), repr=False)
     idle: tuple[list[None], ...] = field(default=(), repr=False)
     device: str = "cpu"
+    n_alike: int = 1
 
     @property
     def threads(self) -> int:

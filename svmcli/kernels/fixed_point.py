@@ -89,8 +89,8 @@ def _round(X: Array, origin: Array, steps_per_unit: float, rounded: Array, fits:
     """Write X in steps from the origin, and whether each row is within the limits."""
     beyond = _MAX_NUMBER + 1.0
     for i in range(len(X)):
-        squared_radius = 0
-        largest = 0
+        squared_radius = np.int64(0)
+        largest = np.int32(0)
         for k in range(np.uintp(X.shape[1])):
             steps = (X[i, k] - origin[k]) * steps_per_unit
             steps = steps if steps < beyond else beyond
@@ -98,5 +98,5 @@ def _round(X: Array, origin: Array, steps_per_unit: float, rounded: Array, fits:
             whole = np.int32(np.rint(steps))
             rounded[i, k] = whole
             squared_radius += whole * whole
-            largest = max(largest, abs(whole))
+            largest = np.maximum(largest, np.abs(whole))
         fits[i] = largest <= _MAX_NUMBER and squared_radius <= _MAX_RADIUS**2

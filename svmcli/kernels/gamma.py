@@ -6,10 +6,9 @@ kernels in which gamma multiplies the distance itself.
 
 import numpy as np
 
-from svmcli.kernels.heuristics import VALUES_IN_CACHE
 from svmcli.kernels.kernel import Rows
 from svmcli.kernels.ranges import MAX_VALUE, MIN_SPREAD, check_range
-from svmcli.kernels.vectors import squared_norms
+from svmcli.kernels.vectors import squared_distances, squared_norms
 
 _SIGEST_PAIRS = 20_000
 
@@ -30,8 +29,7 @@ def total_squares(X: Rows, origin: np.ndarray | float) -> float:
     n = X.shape[0]
     with np.errstate(over="ignore", invalid="ignore"):
         if isinstance(X, np.ndarray):
-            step = max(1, VALUES_IN_CACHE // X.shape[1])
-            total = sum(squared_norms(X[i : i + step] - origin).sum() for i in range(0, n, step))
+            total = squared_distances(X, origin).sum()
         else:
             total = squared_norms(X).sum() + (origin * (n * origin - 2 * X.sum(axis=0))).sum()
     if not MIN_SPREAD < total < MAX_VALUE:

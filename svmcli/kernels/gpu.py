@@ -1,95 +1,75 @@
 """The kernel operator on a GPU, and the choice between it and the CPU's.
 
-The device code uses only the array interface that CuPy shares with numpy, so the tests run it on
-numpy too. A block of values is one float64 matrix product and the kernel's element-wise function.
-Work too small to repay a transfer stays on the CPU, as does all of SMO.
+A block of values is one matrix product and one element-wise pass. Work too small to repay a
+transfer stays on the CPU, as does all of SMO.
 """
 
-import logging
-import threading
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cache
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from svmcli.control import Control
 from svmcli.errors import SvmError
-from svmcli.kernels import heuristics
+from svmcli.kernels import card, heuristics, shapes
+from svmcli.kernels.card import CardArrays
 from svmcli.kernels.cpu import CpuOperator
 from svmcli.kernels.deadline import check_deadline
 from svmcli.kernels.expansion import Term
+from svmcli.kernels.gpu_shapes import bessel_function, shaped
 from svmcli.kernels.kernel import Kernel, Rows
-from svmcli.kernels.operator import Columns, KernelOperator
-from svmcli.kernels.shapes import shape
-from svmcli.kernels.vectors import Distance, Dot
+from svmcli.kernels.operator import Columns, ErrorBound, KernelOperator
+from svmcli.kernels.vectors import Bessel, ByFeature, Distance, Dot, squared_distances
 
 Array = np.ndarray
 
-# The work, in multiply-adds, of a whole job from which `auto` looks for a GPU. It takes a CPU core
-# about two seconds, which allows for importing CuPy and starting the card.
-MIN_JOB_WORK = 1e11
-# The work of one call from which it repays the transfers and the launches.
-MIN_CALL_WORK = 2e7
-# Kernel values in one block on the card: 128 MB, of which up to four are alive at once.
-MAX_BLOCK_VALUES = 2**24
-# When the card's memory runs out, the blocks are halved, down to this many values.
-MIN_BLOCK_VALUES = 2**16
 # A squared distance below this share of the row's squared norm has lost digits in the matrix
-# product, and is computed again from differences. The others are good to about 1e-13.
+# product, and is computed again from differences.
 _NEAR = 2e-3
-
-# One call uses the card at a time, so that its memory does not grow with the threads.
-CARD_LOCK = threading.Lock()
-
-
-@cache
-def find_gpu() -> tuple[Any, str]:
-    """Return the module cupy if it can compute; otherwise None, and the reason."""
-    try:
-        import cupy
-    except ImportError:
-        return None, "CuPy cannot be imported"
-    try:
-        # This needs the driver, a card, cuBLAS and the run-time compiler, which fail in many ways.
-        ones = cupy.asarray(np.ones((2, 2)))
-        cupy.asnumpy(np.exp(ones @ ones))
-    except Exception as error:
-        return None, f"CuPy finds no usable card ({' '.join(str(error).split())[:120]})"
-    return cupy, ""
+# float32 is not used if the matrix product puts a typical value off by more roundings than this.
+_MAX_FLOAT32_ROUNDINGS = 1000
+# From this work for a value, the card reads a kept row sooner than it computes the row again.
+MIN_KEPT_WORK = 300
+# The share of the card's free memory that the kept rows of one operator may take.
+_KEPT_SHARE = 0.25
+# Jobs of a search count together only from this share of the work that takes a GPU. Smaller ones
+# would spend more time in waiting for the card than in using it.
+_MIN_SHARE_TO_COUNT_TOGETHER = 0.1
 
 
-def check_device(device: str) -> None:
-    """Raise `SvmError` if the GPU is asked for and there is none."""
-    if device == "gpu" and find_gpu()[0] is None:
-        raise SvmError(
-            f"there is no GPU to use: {find_gpu()[1]}",
-            "--device",
-            'with an NVIDIA card and its driver, run pip install ".[gpu]" in the svmcli checkout; '
-            "or use cpu",
-        )
+def on_device(
+    operator: KernelOperator,
+    device: str,
+    n_values: float,
+    n_jobs: int = 1,
+    resident: CardArrays | None = None,
+) -> KernelOperator:
+    """Return an operator on the same data for `n_jobs` jobs of about `n_values` kernel values each.
 
-
-def on_device(operator: KernelOperator, device: str, n_values: float) -> KernelOperator:
-    """Return an operator on the same data for a job of about `n_values` kernel values.
-
-    Under "auto" it is on the GPU if the job is large and the GPU can do it. Under "gpu", what the
-    GPU cannot do is refused.
+    Under "auto" it is on the GPU if the work is large and the GPU can do it. Under "gpu", what the
+    GPU cannot do is refused. Operators that are given the same `resident` share one copy of the
+    data on the card.
     """
     if device == "cpu" or isinstance(operator, GpuOperator):
         return operator
-    if device == "gpu":
-        check_device(device)
-        if not operator.is_dense:
-            is_sparse = type(operator.kernel.measure) in (Distance, Dot)
-            what = "sparse data" if is_sparse else f"the {operator.kernel.name} kernel"
-            raise SvmError(f"the GPU cannot take {what}", "--device", "use auto or cpu")
-    elif not (operator.is_dense and _work(operator, n_values) >= MIN_JOB_WORK and _take_gpu()):
+    has_formula = isinstance(operator.kernel.measure, Distance | Dot | Bessel | ByFeature)
+    if not (has_formula and isinstance(operator.data, np.ndarray)):
+        if device == "auto":
+            return operator
+        card.check_device(device)
+        what = "sparse data" if has_formula else f"the {operator.kernel.name} kernel"
+        raise SvmError(f"the GPU cannot take {what}", "--device", "use auto or cpu")
+    work = n_values * (operator.data.shape[1] + heuristics.SHAPE_WORK)
+    # Indicators make the CPU quicker, but finding them is worth it only for work that is large.
+    if work >= _MIN_SHARE_TO_COUNT_TOGETHER * card.MIN_JOB_WORK or not operator.is_dense:
+        work = _work(operator, n_values)
+    if work >= _MIN_SHARE_TO_COUNT_TOGETHER * card.MIN_JOB_WORK:
+        work *= n_jobs
+    if not card.takes_gpu(device, work):
         return operator
-    on_gpu = GpuOperator(operator.kernel, operator.data, operator.control)
-    on_gpu.may_use_cpu = device == "auto"
-    return on_gpu
+    return GpuOperator(operator.kernel, operator.data, operator.control, device, resident)
 
 
 class DeviceChoice:
@@ -111,83 +91,78 @@ class DeviceChoice:
         return self._chosen[device]
 
 
-@cache
-def _take_gpu() -> bool:
-    """Return whether there is a GPU, and say so the first time."""
-    is_found = find_gpu()[0] is not None
-    if is_found:
-        logging.getLogger("svmcli").info("computing on the GPU (--device cpu changes it)")
-    return is_found
-
-
 def _work(operator: KernelOperator, n_values: float) -> float:
-    return n_values * (operator.data.shape[1] + heuristics.SHAPE_WORK)
-
-
-class _OnCard(dict[str, Any]):
-    """Arrays that are kept on the card. A pickled copy is empty, and is filled where it lands."""
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _OnCard, ()
+    """Return the multiply-adds that the CPU would spend on these values."""
+    return n_values * (operator.work_per_value + heuristics.SHAPE_WORK)
 
 
 class GpuOperator(CpuOperator):
-    """Computes large blocks and products of dense rows on the GPU, always in float64.
+    """Computes large blocks and products of dense rows on the GPU.
 
-    Asked for float32, it rounds its results, so they are within the CPU's error bound.
+    The solver's products and blocks use float32 when it asks for that, within this class's own
+    error bound. Predictions are always computed in float64.
 
-    may_use_cpu: whether to go on with the CPU if the card's memory cannot hold the rows.
+    device: "auto" goes on with the CPU if the card cannot hold the rows, and "gpu" fails.
     """
 
-    may_use_cpu = False
-    _own_arrays: _OnCard
+    _own_arrays: CardArrays
+    # The precision in which raw values are kept on the card, if they are.
+    _kept_dtype: Any
 
-    def __init__(self, kernel: Kernel, data: Rows, control: Control) -> None:
+    def __init__(
+        self,
+        kernel: Kernel,
+        data: Rows,
+        control: Control,
+        device: str = "gpu",
+        resident: CardArrays | None = None,
+    ) -> None:
         super().__init__(kernel, data, control)
-        self._shared_arrays = _OnCard()
+        self.device = device
+        self._resident = CardArrays() if resident is None else resident
         # Distances do not depend on the origin, and lose the fewest digits around the mean.
         self._origin = data.mean(axis=0) if len(data) else np.zeros(data.shape[1])
 
     def on(self, data: Rows) -> Self:
         other = super().on(data)
         other._origin = self._origin
-        other.may_use_cpu = self.may_use_cpu
+        other.device = self.device
         return other
 
     def block(self, rows: Array, cols: Columns = None, dtype: Any = np.float64) -> Array:
         columns = self._columns(cols)
 
-        def on_card(xp: Any, max_values: int) -> Array:
+        def compute(xp: Any, max_values: int) -> Array:
             block = np.empty((len(rows), len(columns)), dtype)
             for part, values in self.card_blocks(xp, rows, columns, max_values):
                 block[part] = xp.asnumpy(values.astype(dtype, copy=False))
             return block
 
-        block = self._try_card(on_card, len(rows) * len(columns))
+        block = self._try_card(compute, len(rows) * len(columns))
         return super().block(rows, columns, dtype) if block is None else block
 
     def matvec(self, rows: Array, cols: Columns, weights: Array, dtype: Any = np.float64) -> Array:
         columns = self._columns(cols)
 
-        def on_card(xp: Any, max_values: int) -> Array:
+        def compute(xp: Any, max_values: int) -> Array:
             card_weights = xp.asarray(np.ascontiguousarray(weights, np.float64))
             sums = xp.zeros((len(weights), len(columns)))
-            for part, values in self.card_blocks(xp, rows, columns, max_values):
+            for part, values in self.card_blocks(xp, rows, columns, max_values, dtype):
                 sums += card_weights[:, part] @ values
             return xp.asnumpy(sums)
 
-        sums = self._try_card(on_card, len(rows) * len(columns))
+        sums = self._try_card(compute, len(rows) * len(columns))
         return super().matvec(rows, columns, weights, dtype) if sums is None else sums
 
     def expand(
         self, X: Rows, terms: list[Term], n_outputs: int, control: Control, dtype: Any = np.float64
     ) -> Array:
         n_vectors = sum(len(rows) for rows, _, _ in terms)
-        if _work(self, n_vectors * len(X)) < MIN_CALL_WORK * len(terms):
+        if _work(self, n_vectors * len(X)) < card.MIN_CALL_WORK * len(terms):
             return super().expand(X, terms, n_outputs, control, dtype)
         source = self.take(np.arange(len(self)), replace(control, deadline=None))
         sums = np.zeros((n_outputs, len(X)))
-        step = max(1, MAX_BLOCK_VALUES // max(X.shape[1], n_outputs, 256))
+        step = max(1, card.MAX_BLOCK_VALUES // max(X.shape[1], n_outputs, 256))
         for start in range(0, len(X), step):
             columns = source.on(X[start : start + step])
             for rows, weights, outputs in terms:
@@ -195,102 +170,181 @@ class GpuOperator(CpuOperator):
         return sums.T
 
     def expansion_error(self, terms: list[Term], dtype: Any = np.float32) -> float:
-        """The card has no quicker precision to bound."""
+        """Predictions on the card have no quicker precision."""
         return np.inf
 
     def cache_rows(self, dtype: Any, n_solves: int) -> None:
-        """The card computes a row sooner than the host reads it from a cache."""
+        """Keep raw values on the card for all the candidates, if they are costly and all fit."""
+        work = self.data.shape[1] if self.is_dense else self.work_per_value
+        xp, _ = card.find_gpu()
+        if xp is None or work < MIN_KEPT_WORK or n_solves * self.n_kernels == 1:
+            return
+        dtype = self._precision(dtype)
+        if self._kept_dtype is dtype:
+            return
+        free_bytes, _ = xp.cuda.Device().mem_info
+        fits = len(self) ** 2 * np.dtype(dtype).itemsize <= _KEPT_SHARE * free_bytes
+        self._kept_dtype = dtype if fits else None
+        self._own_arrays = CardArrays()
+
+    def card_blocks(
+        self, xp: Any, rows: Array, columns: "GpuOperator", max_values: int, dtype: Any = np.float64
+    ) -> Iterator[tuple[slice, Any]]:
+        """Yield K[rows, columns] on the card in float64, a range of the rows at a time.
+
+        The values are computed in the precision `dtype`.
+        """
+        dtype = self._precision(dtype)
+        wanted = self._positions_of(columns) if self._kept_dtype is dtype else None
+        if isinstance(wanted, np.ndarray):
+            wanted = xp.asarray(wanted)
+        width = self.data.shape[1]
+        row_values = max(len(columns if wanted is None else self), width)
+        if isinstance(self.kernel.measure, ByFeature):
+            row_values *= width
+        step = max(1, max_values // row_values)
+        index = xp.asarray(self.index[rows])
+        for start in range(0, len(rows), step):
+            check_deadline(self.control)
+            part = slice(start, start + step)
+            if wanted is None:
+                raw = self._raw_values(xp, index[part], columns, dtype, max_values)
+            else:
+                raw = self._kept_rows(xp, rows[part], max_values)[:, wanted]
+            yield part, shaped(xp, raw, self.kernel.form)
 
     def _fill_square(self, rows: Array | None, block: Array) -> None:
         every = np.arange(len(self)) if rows is None else rows
         n = len(every)
+
+        def compute(xp: Any, max_values: int) -> Array:
+            parts = self.card_blocks(xp, every, self._columns(rows), max_values, block.dtype)
+            square = xp.concatenate([values.astype(block.dtype) for _, values in parts], axis=0)
+            # SMO can cycle on a matrix that rounding has left unsymmetric.
+            return xp.asnumpy(xp.maximum(square, square.T))
+
         # Every value comes back to the host, which repays only the work of wide rows.
-        if _work(self, n * n) < MIN_CALL_WORK or self.work_per_value < heuristics.MIN_CACHED_WORK:
+        is_wide = self.work_per_value >= heuristics.MIN_CACHED_WORK
+        square = self._try_card(compute, n * n) if is_wide else None
+        if square is None:
             super()._fill_square(rows, block)
-            return
-        values = self.block(every, rows, block.dtype)
-        # SMO can cycle on a matrix that rounding has left unsymmetric.
-        np.maximum(values, values.T, out=block[:, :n])
-        block[:, n:] = 0
+        else:
+            block[:, :n] = square
+            block[:, n:] = 0
+
+    def _find_error_bound(self) -> ErrorBound:
+        """Add to the CPU's bound what a matrix product loses of a squared distance.
+
+        That is some roundings of the squared norms. Laplace's kernel is steep in a small squared
+        distance, but those under `_NEAR` of the norm are computed again, as all are in float64.
+        """
+        bound = super()._find_error_bound()
+        code, gamma, _, _ = self.kernel.form
+        slope = shapes.largest_slope(code, gamma)
+        if not (slope and self.is_dense):
+            return bound
+        roundings = 3 + self.data.shape[1] ** 0.5 / 2
+        if "squared radii" not in self._shared:
+            self._shared["squared radii"] = squared_distances(self.data, self._origin)
+        # A value is large only for a column within about 1 / slope of the row.
+        radii = slope * np.sqrt(self._shared["squared radii"][self.index]) + 1
+        lost = roundings * radii * (_NEAR**-0.5 if code == shapes.EXPONENTIAL else 1.5 * radii)
+        needs_float64 = bound.needs_float64 or not lost.mean() <= _MAX_FLOAT32_ROUNDINGS
+        if needs_float64:
+            lost = np.fmin(lost, roundings / _NEAR)
+        error_scale = bound.error_scale + lost
+        return ErrorBound(bound.norms, error_scale, float(error_scale.mean()), needs_float64)
 
     def _forget_rows(self) -> None:
         super()._forget_rows()
-        self._own_arrays = _OnCard()
+        self._own_arrays = CardArrays()
+        self._kept_dtype = None
+
+    def _precision(self, dtype: Any) -> type:
+        """Return the precision in which the card computes values that are wanted in `dtype`."""
+        is_single = dtype == np.float32 and self.is_dense and card.has_true_float32()
+        return np.float32 if is_single else np.float64
 
     def _try_card(self, compute: Callable[[Any, int], Array], n_values: int) -> Array | None:
         """Return `compute(cupy, values in a block)`, or None if the CPU is to do the work."""
-        if not n_values or _work(self, n_values) < MIN_CALL_WORK or "full" in self._shared_arrays:
+        is_small = not n_values or _work(self, n_values) < card.MIN_CALL_WORK
+        if is_small or "card is full" in self._shared:
             return None
-        # On another machine of a cluster there may be no card.
-        check_device("auto" if self.may_use_cpu else "gpu")
-        xp, _ = find_gpu()
-        if xp is None:
-            return None
-        max_values = MAX_BLOCK_VALUES
-        with CARD_LOCK, np.errstate(over="ignore", invalid="ignore"):
-            while max_values >= MIN_BLOCK_VALUES:
-                try:
-                    return compute(xp, max_values)
-                except MemoryError:
-                    max_values //= 2
-            self._shared_arrays.clear()
-            if self.may_use_cpu:
-                self._shared_arrays["full"] = True
-                return None
-        n_rows, width = self.data.shape
-        what = f"the GPU's free memory cannot hold {n_rows:,} rows of {width:,} columns"
-        raise SvmError(what, "--device", "use auto or cpu")
 
-    def card_blocks(
-        self, xp: Any, rows: Array, columns: "GpuOperator", max_values: int
-    ) -> Iterator[tuple[slice, Any]]:
-        """Yield K[rows, columns] on the card, a range of the rows at a time."""
-        Z = columns._column_factor(xp)
-        index = xp.asarray(self.index[rows])
-        step = max(1, max_values // max(len(columns), self.data.shape[1]))
-        for start in range(0, len(rows), step):
-            check_deadline(self.control)
-            part = slice(start, start + step)
-            if isinstance(self.kernel.measure, Dot):
-                raw = self._matrix(xp)[index[part]] @ Z.T
-            else:
-                raw = self._distances(xp, index[part], columns, max_values)
-            yield part, shape(raw, *self.kernel.form)
+        def attempt(xp: Any, max_values: int) -> Array:
+            if max_values < card.MAX_BLOCK_VALUES:  # The memory has run out.
+                self._kept_dtype = None
+                self._own_arrays.clear()
+            return compute(xp, max_values)
 
-    def _distances(self, xp: Any, index: Any, columns: "GpuOperator", max_values: int) -> Any:
-        """Return the squared distances from the rows data[index] to the columns.
+        what = "{:,} rows of {:,} columns".format(*self.data.shape)
+        result = card.on_card(attempt, self.device, what)
+        if result is None:
+            self._shared["card is full"] = True
+        return result
 
-        |x - z|^2 is the dot product of (-2 x, |x|^2, 1) and (z, 1, |z|^2).
-        """
+    def _kept_rows(self, xp: Any, rows: Array, max_values: int) -> Any:
+        """Return the raw values of these rows with all rows, computing each row only once."""
+        n = len(self)
+        dtype = self._kept_dtype
+        raw, is_known = self._own_arrays.kept(
+            "raw values", lambda: (xp.empty((n, n), dtype), np.zeros(n, bool))
+        )
+        missing = np.unique(rows[~is_known[rows]])
+        if len(missing):
+            index = xp.asarray(self.index[missing])
+            raw[xp.asarray(missing)] = self._raw_values(xp, index, self, dtype, max_values)
+            is_known[missing] = True
+        return raw[xp.asarray(rows)]
+
+    def _raw_values(
+        self, xp: Any, index: Any, columns: "GpuOperator", dtype: Any, max_values: int
+    ) -> Any:
+        """Return the measure's values between the rows data[index] and the columns."""
+        measure = self.kernel.measure
         X = self._matrix(xp)[index]
-        centered = X - xp.asarray(self._origin)
-        norms = (centered * centered).sum(axis=1, keepdims=True)
-        factor = xp.concatenate([-2 * centered, norms, xp.ones((len(X), 1))], axis=1)
-        distances = factor @ columns._column_factor(xp).T
-        near_rows, near_columns = xp.nonzero(distances < _NEAR * norms)
-        step = max(1, max_values // X.shape[1])
-        for start in range(0, len(near_rows), step):
-            i = near_rows[start : start + step]
-            j = near_columns[start : start + step]
-            differences = X[i] - columns._matrix(xp)[columns._own_arrays["index"][j]]
-            distances[i, j] = (differences * differences).sum(axis=1)
+        Z = columns._column_factor(xp, dtype)
+        if isinstance(measure, ByFeature):
+            return measure.combine(X[:, None], Z)
+        if isinstance(measure, Dot):
+            return X.astype(dtype, copy=False) @ Z.T
+        # |x - z|^2 is the dot product of (-2 x, |x|^2, 1) and (z, 1, |z|^2).
+        centered, norms, ones = self._centered(xp, X)
+        distances = xp.concatenate([-2 * centered, norms, ones], axis=1).astype(dtype) @ Z.T
+        if dtype == np.float64 or self.kernel.form[0] == shapes.EXPONENTIAL:
+            near_rows, near_columns = xp.nonzero(distances < (_NEAR * norms).astype(dtype))
+            step = max(1, max_values // X.shape[1])
+            for start in range(0, len(near_rows), step):
+                i = near_rows[start : start + step]
+                j = near_columns[start : start + step]
+                differences = X[i] - columns._matrix(xp)[columns._card_index(xp)[j]]
+                distances[i, j] = (differences * differences).sum(axis=1).astype(dtype)
+        if isinstance(measure, Bessel):
+            return measure.of_distances(distances, xp, partial(bessel_function, xp))
         return distances
 
-    def _matrix(self, xp: Any) -> Any:
-        """Return the data on the card. It is copied once, for all operators taken from this one."""
-        if "data" not in self._shared_arrays:
-            self._shared_arrays["data"] = xp.asarray(np.ascontiguousarray(self.data, np.float64))
-        return self._shared_arrays["data"]
+    def _centered(self, xp: Any, X: Any) -> tuple[Any, Any, Any]:
+        """Return rows less the origin, and as columns their squared norms and ones."""
+        centered = X - self._own_arrays.kept("origin", lambda: xp.asarray(self._origin))
+        return centered, (centered * centered).sum(axis=1, keepdims=True), xp.ones((len(X), 1))
 
-    def _column_factor(self, xp: Any) -> Any:
+    def _matrix(self, xp: Any) -> Any:
+        """Return the data on the card. It is copied once, for all operators that share it."""
+        return self._resident.kept(
+            "data", lambda: xp.asarray(np.ascontiguousarray(self.data, np.float64))
+        )
+
+    def _card_index(self, xp: Any) -> Any:
+        return self._own_arrays.kept("index", lambda: xp.asarray(self.index))
+
+    def _column_factor(self, xp: Any, dtype: Any) -> Any:
         """Return this operator's rows on the card, as the right factor of the matrix product."""
-        arrays = self._own_arrays
-        if "factor" not in arrays:
-            arrays["index"] = xp.asarray(self.index)
-            Z = self._matrix(xp)[arrays["index"]]
-            if isinstance(self.kernel.measure, Distance):
-                Z -= xp.asarray(self._origin)
-                norms = (Z * Z).sum(axis=1, keepdims=True)
-                Z = xp.concatenate([Z, xp.ones((len(Z), 1)), norms], axis=1)
-            arrays["factor"] = Z
-        return arrays["factor"]
+
+        def make() -> Any:
+            Z = self._matrix(xp)[self._card_index(xp)]
+            if isinstance(self.kernel.measure, Distance | Bessel):
+                centered, norms, ones = self._centered(xp, Z)
+                Z = xp.concatenate([centered, ones, norms], axis=1)
+            return Z.astype(dtype, copy=False)
+
+        return self._own_arrays.kept(np.dtype(dtype).name, make)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +23,14 @@ def squared_norms(X: Rows) -> np.ndarray:
     if isinstance(X, np.ndarray):
         return np.einsum("ij,ij->i", X, X)
     return type(X)((X.data**2, X.indices, X.indptr), shape=X.shape).sum(axis=1)
+
+
+def squared_distances(X: np.ndarray, origin: np.ndarray | float) -> np.ndarray:
+    """Return each dense row's squared distance from the origin, without copying X."""
+    step = max(1, VALUES_IN_CACHE // X.shape[1])
+    with np.errstate(over="ignore", invalid="ignore"):
+        parts = [squared_norms(X[i : i + step] - origin) for i in range(0, len(X) or 1, step)]
+    return np.concatenate(parts)
 
 
 def _by_feature(Z: Rows, reduce: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Block:
@@ -124,16 +133,26 @@ class Jaccard(Measure):
 
 
 @dataclass(frozen=True)
-class Anova(Measure):
+class ByFeature(Measure):
+    """A measure that is a formula in the features of two dense rows, on any device."""
+
+    def combine(self, x: Any, z: Any) -> Any:
+        """Return the values for arrays that broadcast, with the features on their last axis."""
+        raise NotImplementedError
+
+    def against(self, Z: Rows) -> Block:
+        return _by_feature(Z, self.combine)
+
+
+@dataclass(frozen=True)
+class Anova(ByFeature):
     """kernlab's ANOVA kernel: (sum over features of exp(-gamma (x - z)^2))^degree."""
 
     gamma: float
     degree: int
 
-    def against(self, Z: Rows) -> Block:
-        return _by_feature(
-            Z, lambda x, z: np.exp(-self.gamma * np.square(x - z)).sum(axis=-1) ** self.degree
-        )
+    def combine(self, x: Any, z: Any) -> Any:
+        return np.exp(-self.gamma * np.square(x - z)).sum(axis=-1) ** self.degree
 
     def diagonal(self, X: Rows) -> np.ndarray:
         return np.full(X.shape[0], np.float64(X.shape[1]) ** self.degree)
@@ -154,37 +173,38 @@ class Bessel(Measure):
         from scipy.special import jv
 
         distances = Distance().against(Z)
+        return lambda X: self.of_distances(distances(X), np, jv)
+
+    def of_distances(self, squared: Any, xp: Any, bessel_function: Callable[..., Any]) -> Any:
+        """Return the values for squared distances, which are an array of numpy or of CuPy."""
+        r = self.gamma * xp.sqrt(squared)
+        with np.errstate(all="ignore"):
+            value = bessel_function(self.order, r) * math.gamma(self.order + 1)
+            value *= (2 / r) ** self.order
         # Near 0, where J underflows and the power overflows, use the series in -r^2 / 4.
-        series = np.cumprod([1, *(1 / (k * (k + self.order)) for k in range(1, 12))])
-
-        def block(X: Rows) -> np.ndarray:
-            r = self.gamma * np.sqrt(distances(X))
-            with np.errstate(all="ignore"):
-                value = jv(self.order, r) * math.gamma(self.order + 1) * (2 / r) ** self.order
-            value[r < 1] = np.polyval(series[::-1], -np.square(r[r < 1]) / 4)
-            value[np.isinf(r)] = 0
-            return value**self.degree
-
-        return block
+        is_small = r < 1
+        argument = r[is_small] ** 2 / -4
+        series = 1.0
+        for k in range(11, 0, -1):
+            series = 1 + series * argument / (k * (k + self.order))
+        value[is_small] = series
+        value[xp.isinf(r)] = 0
+        return value**self.degree
 
     def diagonal(self, X: Rows) -> np.ndarray:
         return np.ones(X.shape[0])
 
 
 @dataclass(frozen=True)
-class Spline(Measure):
+class Spline(ByFeature):
     """kernlab's spline kernel, a product over the features.
 
     Each gives the factor 1 + xz (1 + m) - (x + z) m^2 / 2 + m^3 / 3, where m = min(x, z).
     """
 
-    def against(self, Z: Rows) -> Block:
-        return _by_feature(Z, self._product)
-
     def diagonal(self, X: Rows) -> np.ndarray:
-        return self._product(dense(X), dense(X))
+        return self.combine(dense(X), dense(X))
 
-    @staticmethod
-    def _product(x: np.ndarray, z: np.ndarray) -> np.ndarray:
+    def combine(self, x: Any, z: Any) -> Any:
         m = np.minimum(x, z)
         return (1 + x * z * (1 + m) - m * m * ((x + z) / 2 - m / 3)).prod(axis=-1)

@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from svmcli.kernels import gpu
+from svmcli.kernels import card
 from svmcli.kernels.deadline import check_deadline
+from svmcli.kernels.gpu import GpuOperator
 from svmcli.kernels.operator import KernelOperator
 from svmcli.solver.features import FeatureMap, LinearFeatures, NystromFeatures
 
@@ -20,12 +21,12 @@ Array = np.ndarray
 
 def on_gpu(features: FeatureMap, operator: KernelOperator) -> FeatureMap:
     """Return the same features on the card, if the operator is there and they gain and fit."""
-    if not isinstance(operator, gpu.GpuOperator):
+    if not isinstance(operator, GpuOperator):
         return features
-    xp, _ = gpu.find_gpu()
-    if xp is None or len(operator) * features.width**2 < gpu.MIN_CALL_WORK:
+    xp, _ = card.find_gpu()
+    if xp is None or len(operator) * features.width**2 < card.MIN_CALL_WORK:
         return features
-    with gpu.CARD_LOCK, suppress(MemoryError):
+    with card.LOCK, suppress(MemoryError):
         if isinstance(features, LinearFeatures):
             F = xp.asarray(np.ascontiguousarray(features.X, np.float64))
         else:
@@ -35,13 +36,13 @@ def on_gpu(features: FeatureMap, operator: KernelOperator) -> FeatureMap:
     return features
 
 
-def _nystrom_matrix(xp: Any, features: NystromFeatures, operator: gpu.GpuOperator) -> Any:
+def _nystrom_matrix(xp: Any, features: NystromFeatures, operator: GpuOperator) -> Any:
     landmarks = features.landmarks
-    assert isinstance(landmarks.operator, gpu.GpuOperator)
+    assert isinstance(landmarks.operator, GpuOperator)
     whitening = xp.asarray(landmarks.whitening)
     F = xp.zeros((len(operator), features.width))
     every = np.arange(len(operator))
-    for part, values in operator.card_blocks(xp, every, landmarks.operator, gpu.MAX_BLOCK_VALUES):
+    for part, values in operator.card_blocks(xp, every, landmarks.operator, card.MAX_BLOCK_VALUES):
         F[part] = values @ whitening
     return F
 
@@ -65,7 +66,7 @@ class GpuFeatures(FeatureMap):
         return self._source if self._variables is None else self._source.take(self._variables)
 
     def _compute(self, on_card: Callable[[Any], Any], on_host: Callable[[], Array]) -> Array:
-        with gpu.CARD_LOCK, suppress(MemoryError):
+        with card.LOCK, suppress(MemoryError):
             return self._xp.asnumpy(on_card(self._xp))
         return on_host()
 
@@ -84,7 +85,7 @@ class GpuFeatures(FeatureMap):
 
     def take(self, variables: Array) -> FeatureMap:
         in_source = variables if self._variables is None else self._variables[variables]
-        with gpu.CARD_LOCK, suppress(MemoryError):
+        with card.LOCK, suppress(MemoryError):
             F = self._F[self._xp.asarray(variables)]
             return GpuFeatures(self._xp, F, self._source, in_source)
         return self._source.take(in_source)
@@ -95,7 +96,7 @@ class GpuFeatures(FeatureMap):
         if not len(variables):
             return
         members = (group[:, None] == (0, 1)).astype(float)
-        step = max(1, gpu.MAX_BLOCK_VALUES // len(total))
+        step = max(1, card.MAX_BLOCK_VALUES // len(total))
 
         def on_card(xp: Any) -> Any:
             sums = xp.zeros(total.shape)

@@ -84,6 +84,7 @@ class ColumnWeights(SupervisedStep):
                 _groupings(X, origins),
                 settings.kernel,
                 partial(require_time, control),
+                control.device,
             )
         by_input: dict[str, float] = defaultdict(float)
         for origin, spread in zip(origins, weights * variances, strict=True):

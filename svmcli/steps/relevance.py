@@ -12,12 +12,13 @@ equal weights.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from svmcli.blas import serial_blas
-from svmcli.kernels import KERNELS, shapes
+from svmcli.kernels import KERNELS, card, shapes
 
 Array = np.ndarray
 
@@ -48,6 +49,8 @@ FIRST_VARIANCE = {"rbf": 0.37, "laplace": 0.37, "matern": 0.12}
 FIRST_RIDGE = 0.135
 # All rows support a narrower kernel than a sample, so weights grow by this power of their ratio.
 NARROWING = 0.2
+# From this many multiply-adds, a step takes the CPU longer than its dozens of calls take a GPU.
+MIN_GPU_STEP_WORK = 3e8
 # A smaller ridge makes the float32 factorisation fail.
 MIN_RIDGE = 1e-4
 # Beyond this squared distance every kernel value is negligible, and would be a slow denormal.
@@ -133,36 +136,51 @@ Loss = SquaredLoss | SoftmaxLoss
 
 
 def leave_one_out_gradient(
-    Z: Array, rows: Array, loss: Loss, row_weights: Array, kernel: str, ridge: float
+    Z: Array, rows: Array, loss: Loss, row_weights: Array, kernel: str, ridge: float, xp: Any = np
 ) -> tuple[Array, float]:
     """Return the derivatives of a sample's loss by the log of each weight, and by the ridge.
 
     Z: (rows, features), the sample's centred features times the roots of their weights.
+    xp: numpy, or cupy to hold the matrices on a GPU.
     Raises LinAlgError if the ridge is too small for the precision.
     """
-    from svmcli.lapack import positive_definite_inverse
-
-    norms = np.einsum("ij,ij->i", Z, Z)
+    Z = xp.asarray(Z)
+    squares = Z * Z
+    norms = squares.sum(axis=1)
     squared = (-2 * Z) @ Z.T
     squared += norms
     squared += norms[:, None]
-    np.clip(squared, 0, MAX_SQUARED_DISTANCE[kernel], out=squared)
-    np.fill_diagonal(squared, 0)
+    xp.clip(squared, 0, MAX_SQUARED_DISTANCE[kernel], out=squared)
+    xp.fill_diagonal(squared, 0)
     K = shapes.shape(squared, KERNELS[kernel].shape, 1.0, 0.0, 0)
     system = K + 1  # The constant stands for the intercept.
-    np.fill_diagonal(system, 2 + ridge)
-    V = positive_definite_inverse(system)
-    a = V @ loss.targets[rows]
+    xp.fill_diagonal(system, 2 + ridge)
+    V = _inverse(xp, system)
+    a = V @ xp.asarray(loss.targets[rows])
     diagonal = V.diagonal()[:, None]
     residuals = a / diagonal
-    scaled_slope = row_weights[rows, None] * loss.slope(rows, residuals) / diagonal
+    slope = row_weights[rows, None] * loss.slope(rows, card.to_host(xp, residuals))
+    scaled_slope = xp.asarray(slope) / diagonal
     by_kernel = _weighted_square(V, (scaled_slope * residuals).sum(axis=1))
     by_kernel -= (V @ scaled_slope) @ a.T
-    by_ridge = float(by_kernel.trace())
-    by_distance = np.multiply(by_kernel, SLOPES[kernel](K, squared), out=by_kernel)
-    np.fill_diagonal(by_distance, 0)
+    by_distance = by_kernel * SLOPES[kernel](K, squared)
+    xp.fill_diagonal(by_distance, 0)
     totals = by_distance.sum(axis=0) + by_distance.sum(axis=1)
-    return totals @ (Z * Z) - 2 * np.einsum("ij,ij->j", Z, by_distance @ Z), by_ridge
+    by_weight = totals @ squares - 2 * (Z * (by_distance @ Z)).sum(axis=0)
+    return card.to_host(xp, by_weight), float(by_kernel.trace())
+
+
+def _inverse(xp: Any, matrix: Any) -> Any:
+    """Return the inverse of a positive definite matrix, or raise LinAlgError."""
+    if xp is np:
+        from svmcli.lapack import positive_definite_inverse
+
+        return positive_definite_inverse(matrix)
+    inverse = xp.linalg.inv(matrix)
+    # CuPy does not look at whether the factorisation failed.
+    if not float(inverse.diagonal().min()) > 0:
+        raise np.linalg.LinAlgError
+    return inverse
 
 
 def _weighted_square(V: Array, weights: Array) -> Array:
@@ -174,6 +192,22 @@ def _weighted_square(V: Array, weights: Array) -> Array:
     if len(negative):
         square -= negative.T @ negative
     return square
+
+
+def _gradient_on(
+    device: str, shape: tuple[int, ...], gradient: Callable[[Any], tuple[Array, float]]
+) -> tuple[Array, float]:
+    """Return `gradient(xp)`, from the GPU if it may be used and a sample of this shape gains."""
+    found = None
+    if device != "cpu" and _step_work(*shape) >= MIN_GPU_STEP_WORK:
+        what = "a sample for the column weights"
+        found = card.on_card(lambda xp, _: gradient(xp), device, what)
+    return found or gradient(np)
+
+
+def _step_work(n_rows: int, n_features: int) -> float:
+    """Return about how many multiply-adds the gradient of one sample takes."""
+    return n_rows**2 * (n_rows + 2 * n_features)
 
 
 class _Effects:
@@ -212,6 +246,7 @@ def learn_relevance(
     groupings: Sequence[Grouping],
     kernel: str,
     check_time: Callable[[], None],
+    device: str,
 ) -> Relevance:
     """Learn a weight for each column of X (rows, features), whatever the order of the rows.
 
@@ -237,6 +272,9 @@ def learn_relevance(
     n_steps = int(np.clip(n_rows // ROWS_PER_STEP, MIN_STEPS, MAX_STEPS))
     parameters = np.append(np.zeros(len(effects.free)), np.log(FIRST_RIDGE))
     adam = _Adam(n_steps)
+    work = (1 - ROUGH_SHARE) * n_steps * _step_work(batch_rows, n_features)
+    if not card.takes_gpu(device, work, is_serial=True):
+        device = "cpu"
     _keep_freed_memory()
     with serial_blas():
         for step in range(1, n_steps + 1):
@@ -247,10 +285,11 @@ def learn_relevance(
             rows = _batch(features, squares, weights, size, step % LOCAL_BATCH_EVERY == 0, random)
             Z = features[rows] * np.sqrt(weights)
             Z -= Z.mean(axis=0)
+            gradient = partial(
+                leave_one_out_gradient, Z, rows, loss, relative_weights, kernel, ridge + MIN_RIDGE
+            )
             try:
-                by_weight, by_ridge = leave_one_out_gradient(
-                    Z, rows, loss, relative_weights, kernel, ridge + MIN_RIDGE
-                )
+                by_weight, by_ridge = _gradient_on(device, Z.shape, gradient)
             except np.linalg.LinAlgError:
                 parameters[-1] += 1
                 continue

@@ -6,7 +6,7 @@ from itertools import combinations, combinations_with_replacement, product
 
 import numpy as np
 
-from svmcli.solver.heuristics import rows_per_batch
+from svmcli.solver.heuristics import MAX_WHOLE_BLOCK_ROWS, rows_per_batch
 from svmcli.svm.heuristics import MAX_CLASSES_IN_GROUP
 from svmcli.svm.multiclass import pair_index
 
@@ -135,7 +135,7 @@ def _group_classes(sizes: list[int], max_shared_rows: int) -> list[list[int]]:
     """Return the codes of the classes that have rows, in groups of which any two fit a batch."""
     present = [code for code, size in enumerate(sizes) if size]
     max_group_rows = max_shared_rows // 2
-    if sum(sizes) <= max_shared_rows:
+    if sum(sizes) <= min(max_shared_rows, MAX_WHOLE_BLOCK_ROWS):
         max_group_rows = max_shared_rows
     elif max(sizes) > max_group_rows:
         return [[code] for code in present]

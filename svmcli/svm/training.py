@@ -21,6 +21,7 @@ from svmcli.control import Control
 from svmcli.errors import SvmError
 from svmcli.host import available_memory
 from svmcli.kernels import Kernel, Rows
+from svmcli.kernels.card import CardArrays
 from svmcli.kernels.cpu import CpuOperator
 from svmcli.kernels.gpu import on_device
 from svmcli.kernels.operator import KernelOperator
@@ -63,12 +64,14 @@ def fit_svms(
     params: Sequence[SVMParams],
     control: Control | None = None,
     n_classes: int | None = None,
+    resident: CardArrays | None = None,
 ) -> list[FittedSVM | SvmError]:
     """Fit one SVM for each set of parameters, all of one task, or give the reason why it failed.
 
     y holds class codes or targets, and is None in novelty detection. Rows of weight 0, and classes
     of weight 0, are left out. The SVMs refer to X, and those of a cost path share one list of
-    support vectors; `FittedSVM.compact` gives one its own.
+    support vectors; `FittedSVM.compact` gives one its own. Calls on one X that are given the same
+    `resident` copy it to a GPU only once.
     """
     control = replace(control or Control(), compiled=True)
     weights = np.ones(X.shape[0]) if weights is None else np.asarray(weights, float)
@@ -83,7 +86,7 @@ def fit_svms(
     results: dict[int, FittedSVM | SvmError] = dict(errors)
     for kernels in families:
         try:
-            results.update(_fit_family(X, data, params, kernels, control))
+            results.update(_fit_family(X, data, params, kernels, control, resident))
         except SvmError as error:
             results.update({at: error for paths in kernels for path in paths for at in path})
     compile_the_rest()
@@ -176,6 +179,7 @@ def _fit_family(
     params: Sequence[SVMParams],
     kernels: list[list[CostPath]],
     control: Control,
+    resident: CardArrays | None,
 ) -> dict[int, FittedSVM | SvmError]:
     """Fit the cost paths of one family, and return the results by their positions in `params`."""
     paths = [path for own in kernels for path in own]
@@ -183,7 +187,8 @@ def _fit_family(
     data = data.without_classes(first.class_weight)
     # Tasks bring their own limits, and this operator may be sent to another machine.
     on_cpu = CpuOperator(first.kernel, first.kernel.measure.embed(X), Control())
-    operator = on_device(on_cpu, control.device, len(kernels) * _n_values(first, X))
+    n_fits = max(control.n_alike, len(kernels))
+    operator = on_device(on_cpu, control.device, _n_values(first, X), n_fits, resident)
     rank = None
     if first.rank is not None:
         rank = approximation.choose_rank(first, int(np.count_nonzero(data.weights)), control)
@@ -201,7 +206,7 @@ def _fit_family(
         errors = [part for part in parts if isinstance(part, SvmError)]
         solved = [part for part in parts if isinstance(part, _BatchResult)]
         if errors and len(path) > 1:  # the fault may lie in only some of the costs
-            results.update(_fit_family(X, data, params, [[[at] for at in path]], control))
+            results.update(_fit_family(X, data, params, [[[at] for at in path]], control, resident))
         elif errors:
             results[path[0]] = errors[0]
         else:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from svmcli.control import Control
-from svmcli.kernels.gpu import check_device
+from svmcli.kernels.card import check_device
 from svmcli.workflow.settings.declared import Settings
 
 ProgressCallback = Callable[[str, float], None]

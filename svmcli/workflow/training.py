@@ -5,7 +5,7 @@ recipe and hands all its SVMs to `fit_svms`, which shares kernel values and warm
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ import numpy as np
 from svmcli.control import Control
 from svmcli.errors import SvmError
 from svmcli.kernels import OutOfRange
+from svmcli.kernels.card import CardArrays
 from svmcli.kernels.remembered import Remembered
 from svmcli.resampling import Split
 from svmcli.steps import STEPS, Step, SupervisedStep
@@ -89,11 +90,13 @@ class PreparedSplit:
 
     tested: the indices, among the split's test rows, of those that the recipe can handle.
     test_matrix: their matrix.
+    resident: the training matrix on the GPU, for all the tasks that use this split.
     """
 
     training: TrainingData
     tested: np.ndarray
     test_matrix: Any
+    resident: CardArrays = field(default_factory=CardArrays)
 
     @property
     def nbytes(self) -> int:
@@ -129,7 +132,9 @@ def fit_candidates(
         if before_solving:
             before_solving(data, params)
         limits = _beside_matrix(control, prepared.nbytes)
-        svms = fit_svms(data.matrix, data.y, data.weights, params, limits, data.n_classes)
+        svms = fit_svms(
+            data.matrix, data.y, data.weights, params, limits, data.n_classes, prepared.resident
+        )
     except OutOfRange as error:
         raise error.named(data.recipe.features) from None
     for index, svm in enumerate(svms):

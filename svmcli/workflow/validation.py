@@ -405,6 +405,7 @@ class CrossValidator:
             self.control,
             memory=budget - self._context.cache.budget,
             whole_memory=self.control.whole_budget,
+            n_alike=len(records) * n_folds,
             task_bytes=max(task_memory(self.dataset, batch) for batch in batches),
         )
         started = time.monotonic()

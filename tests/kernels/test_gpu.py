@@ -6,9 +6,9 @@ import sys
 import time
 from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
@@ -16,74 +16,36 @@ from scipy.spatial.distance import cdist
 import svmcli
 from svmcli.control import Control
 from svmcli.errors import SvmError
+from svmcli.kernels import card as card_module
 from svmcli.kernels import gpu, make_kernel
 from svmcli.kernels.cpu import CpuOperator
 from svmcli.kernels.operator import TimeUp
 from svmcli.solver.features import LinearFeatures
 from svmcli.solver.gpu_features import GpuFeatures, on_gpu
+from svmcli.steps import relevance
 from svmcli.svm import FORMULATIONS, SVMParams, decision_functions
 from svmcli.svm.training import fit_svm, fit_svms
+from svmcli.workflow.fitted import kernel_shapley
+from tests.kernels import definitions, test_operator
+from tests.kernels.fake_cupy import FakeCupy
 
 CPU = Control(device="cpu")
 GPU = Control(device="gpu")
 RBF = make_kernel("rbf", gamma=0.2)
 
 
-class CardArray(np.ndarray):
-    """An array that, like CuPy's, refuses arithmetic with an array on the host."""
-
-    def __array_ufunc__(self, ufunc, method, *inputs, out=(), **options):
-        if any(type(each) is np.ndarray for each in (*inputs, *out)):
-            raise TypeError("Unsupported type <class 'numpy.ndarray'>")
-        inputs = [np.asarray(each) if isinstance(each, CardArray) else each for each in inputs]
-        if out:
-            options["out"] = tuple(map(np.asarray, out))
-        return np.asarray(getattr(ufunc, method)(*inputs, **options)).view(CardArray)
-
-
-class FakeCupy(SimpleNamespace):
-    """The functions that the operator may call. It counts uploads, and its memory can run out."""
-
-    uploads = 0
-    max_upload = np.inf
-    max_block = np.inf
-
-    def asarray(self, array):
-        self.uploads += 1
-        if array.size > self.max_upload:
-            raise MemoryError
-        return np.array(array).view(CardArray)
-
-    def asnumpy(self, array):
-        assert isinstance(array, CardArray)
-        return np.array(array)
-
-    def zeros(self, shape):
-        return np.zeros(shape).view(CardArray)
-
-    def ones(self, shape):
-        return np.ones(shape).view(CardArray)
-
-    def concatenate(self, arrays, axis):
-        assert all(isinstance(each, CardArray) for each in arrays)
-        return np.concatenate(arrays, axis).view(CardArray)
-
-    def nonzero(self, array):
-        if array.size > self.max_block:
-            raise MemoryError
-        return tuple(each.view(CardArray) for each in np.nonzero(array))
-
-
 def forget_the_search():
-    gpu.find_gpu.cache_clear()
-    gpu._take_gpu.cache_clear()
+    card_module.find_gpu.cache_clear()
+    card_module._announce_gpu.cache_clear()
+    card_module.has_true_float32.cache_clear()
 
 
 @pytest.fixture(autouse=True)
 def all_work_is_large(monkeypatch):
-    monkeypatch.setattr(gpu, "MIN_CALL_WORK", 0)
-    monkeypatch.setattr(gpu, "MAX_BLOCK_VALUES", 2**14)
-    monkeypatch.setattr(gpu, "MIN_BLOCK_VALUES", 2**8)
+    monkeypatch.setattr(card_module, "MIN_CALL_WORK", 0)
+    monkeypatch.setattr(card_module, "MAX_BLOCK_VALUES", 2**14)
+    monkeypatch.setattr(card_module, "MIN_BLOCK_VALUES", 2**8)
+    monkeypatch.setattr(card_module, "usable_cores", lambda: 1)
     forget_the_search()
     yield
     forget_the_search()
@@ -100,8 +62,8 @@ def fake(monkeypatch):
 def card(request):
     if request.param == "numpy":
         request.getfixturevalue("fake")
-    elif gpu.find_gpu()[0] is None:
-        pytest.skip(gpu.find_gpu()[1])
+    elif card_module.find_gpu()[0] is None:
+        pytest.skip(card_module.find_gpu()[1])
 
 
 def operator_on(X, kernel=RBF, device="gpu", control=CPU):
@@ -156,6 +118,137 @@ def test_blocks_products_and_expansions_follow_the_definition(card, name, width)
     square = operator.padded_block(None, np.float64)[:, :200]
     check(square, K)
     np.testing.assert_array_equal(square, square.T)
+
+
+@pytest.mark.parametrize("dtype", test_operator.PRECISIONS)
+@pytest.mark.parametrize("columns", [(2, 0), (9, 0), (5, 130), (400, 0)])
+@pytest.mark.parametrize("name", test_operator.DENSE_KERNELS)
+def test_the_operator_contract_holds_with_the_cards_own_bound(card, name, columns, dtype):
+    X = test_operator.table(*columns)
+    kernel = make_kernel(name, X)
+    if "Distance" in type(kernel.measure).__name__:
+        # A far cluster, where the CPU's bound would not hold for a matrix product.
+        X[:20] += 15 * X.std(axis=0)
+    test_operator.check_error_bound(operator_on(X, kernel), dtype)
+
+
+@pytest.mark.parametrize("name", ["rbf", "laplace", "matern"])
+@pytest.mark.parametrize(("shift", "cost"), [(0, 1000.0), (15, 100.0), (1e4, 10.0)])
+def test_what_converges_on_the_card_is_optimal_in_float64(card, name, shift, cost):
+    X, y = rows_and_targets(2600, 3, classes=2)
+    X[::2] += shift
+    kernel = make_kernel(name, gamma=0.2)
+    svm = fit_svm(X, y, None, SVMParams("classification", kernel, cost), GPU)
+    signs = 1.0 - 2 * y
+    b = np.zeros(len(y))
+    b[svm.support] = svm.coef[0]
+    gradient = signs - DEFINITIONS[name](X, X) @ b
+    can_rise = b < np.maximum(signs * cost, 0)
+    can_fall = b > np.minimum(signs * cost, 0)
+    assert svm.converged and gradient[can_rise].max() - gradient[can_fall].min() <= 2e-3
+
+
+def test_a_card_that_shortens_float32_computes_in_float64(fake, monkeypatch):
+    X, _ = rows_and_targets(100)
+    arguments = np.arange(100), None, np.ones((1, 100)), np.float32
+    expected = DEFINITIONS["rbf"](X, X).sum(axis=0)
+    assert 1e-9 < np.abs(operator_on(X).matvec(*arguments) - expected).max() < 1e-4
+    forget_the_search()
+    with monkeypatch.context() as patch:
+        patch.setattr(fake, "asnumpy", lambda array: np.array(array, np.float16))
+        assert not card_module.has_true_float32()
+    assert np.abs(operator_on(X).matvec(*arguments) - expected).max() < 1e-11
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("anova", {"gamma": 0.3, "degree": 2}),
+        ("bessel", {"gamma": 0.7, "order": 3, "degree": 2}),
+        ("spline", {}),
+    ],
+)
+def test_the_other_dense_kernels_follow_their_definitions_and_fit(card, name, settings):
+    X, y = rows_and_targets(60, 3)
+    X = np.abs(X)
+    X[1] = X[0]
+    kernel = make_kernel(name, **settings)
+    expected = [[getattr(definitions, name)(x, z, **settings) for z in X] for x in X]
+    operator = operator_on(X, kernel)
+    assert isinstance(operator, gpu.GpuOperator)
+    np.testing.assert_allclose(operator.block(np.arange(60)), expected, rtol=1e-11, atol=1e-11)
+    params = SVMParams("regression", kernel, tol=1e-6)
+    found, on_cpu = (fit_svm(X, y, None, params, c).decision_function(X, c) for c in (GPU, CPU))
+    np.testing.assert_allclose(found, on_cpu, atol=1e-4)
+
+
+@pytest.mark.parametrize("room", ["enough", "too little", "runs out"])
+def test_candidates_share_the_distances_that_the_card_keeps(fake, room, monkeypatch):
+    X, y = rows_and_targets(400, 300)
+    fake.free_bytes = 1e5 if room == "too little" else 1e9
+    fake.max_block = 1e5 if room == "runs out" else np.inf
+    computed = []
+    raw_values = gpu.GpuOperator._raw_values
+
+    def counting(self, xp, index, *arguments):
+        computed.append(len(index))
+        return raw_values(self, xp, index, *arguments)
+
+    monkeypatch.setattr(gpu.GpuOperator, "_raw_values", counting)
+    grid = [SVMParams("regression", make_kernel("rbf", gamma=g)) for g in (0.001, 0.002, 0.004)]
+    found, expected = (fit_svms(X, y, None, grid, control) for control in (GPU, CPU))
+    assert sum(computed) == (400 if room == "enough" else 1200)
+    np.testing.assert_allclose(
+        decision_functions(found, X, CPU), decision_functions(expected, X, CPU), atol=0.01
+    )
+
+
+def test_a_search_copies_each_fold_to_the_card_once(fake, monkeypatch):
+    monkeypatch.setattr(gpu.GpuOperator, "work_per_value", 1000)
+    X, y = rows_and_targets(300)
+    frame = pd.DataFrame(X).add_prefix("x").assign(y=y)
+    svmcli.tune(frame, cv=3, cost=[1, 4], gamma=[0.05, 0.1, 0.2], device="gpu", jobs=4)
+    assert fake.uploads.count((200, 5)) == 3
+
+
+def test_auto_counts_the_cores_and_the_fits_of_a_search(fake, monkeypatch):
+    X, _ = rows_and_targets(10, 4)
+    on_cpu = CpuOperator(RBF, X, CPU)
+    monkeypatch.setattr(card_module, "usable_cores", lambda: 16)
+
+    def takes_the_gpu(work, n_jobs):
+        return gpu.on_device(on_cpu, "auto", work / 20, n_jobs) is not on_cpu
+
+    assert takes_the_gpu(2e12, 1) and takes_the_gpu(1e11, 20)
+    assert not takes_the_gpu(1e12, 1) and not takes_the_gpu(1e9, 10_000)
+
+
+@pytest.mark.parametrize("classes", [0, 3])
+def test_column_weights_are_learned_on_the_card_as_on_the_cpu(card, classes, monkeypatch):
+    X, y = rows_and_targets(150, classes=classes)
+    groupings = [relevance.Grouping(np.arange(5), 1.0)]
+    arguments = X, y, bool(classes), np.ones(150), groupings, "matern", lambda: None
+    expected = relevance.learn_relevance(*arguments, "cpu")
+    monkeypatch.setattr(relevance, "MIN_GPU_STEP_WORK", 0)
+    monkeypatch.setattr("svmcli.lapack.positive_definite_inverse", None)
+    found = relevance.learn_relevance(*arguments, "gpu")
+    np.testing.assert_allclose(found.weights, expected.weights, rtol=0.02)
+    assert found.ridge == pytest.approx(expected.ridge, rel=0.02)
+
+
+@pytest.mark.parametrize("name", ["rbf", "matern", "laplace", "spline"])
+def test_shapley_values_on_the_card_are_those_of_the_cpu(card, name, monkeypatch):
+    X, y = rows_and_targets(120, classes=3)
+    X = np.abs(X)
+    svm = fit_svm(X, y, None, SVMParams("classification", make_kernel(name, X)))
+    rows = X[:9].copy()
+    rows[0, 0] = 60  # Its Gaussian factors underflow.
+    arguments = svm, 1, np.array([0, 1, 1, 2, 0]), rows, X[20:50]
+    expected = kernel_shapley.kernel_shapley(*arguments, CPU)
+    monkeypatch.setattr(kernel_shapley, "product_shapley", None)
+    found = kernel_shapley.kernel_shapley(*arguments, GPU)
+    for ours, theirs in zip(found, expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-9, atol=1e-10)
 
 
 @pytest.mark.parametrize("formulation", FORMULATIONS.values(), ids=FORMULATIONS)
@@ -241,18 +334,18 @@ def test_auto_takes_the_gpu_only_for_large_work_and_says_so(fake, monkeypatch, c
     X, y = rows_and_targets(200, 160)
     svmcli.SVR().fit(X, y).predict(X)
     assert not fake.uploads and not caplog.text
-    monkeypatch.setattr(gpu, "MIN_JOB_WORK", 1e6)
+    monkeypatch.setattr(card_module, "MIN_JOB_WORK", 1e6)
     svmcli.SVR(device="cpu").fit(X, y).predict(X)
     svmcli.SVR().fit(csr_array(X), y)
     assert not fake.uploads
     svmcli.SVR().fit(X, y).predict(X)
-    assert fake.uploads > 1 and caplog.text.count("computing on the GPU") == 1
+    assert len(fake.uploads) > 1 and caplog.text.count("computing on the GPU") == 1
 
 
 def test_auto_moves_to_the_gpu_once_small_predictions_add_up(fake, monkeypatch):
     X, y = rows_and_targets(200)
     model = svmcli.SVR().fit(X, y)
-    monkeypatch.setattr(gpu, "MIN_JOB_WORK", 2e6)
+    monkeypatch.setattr(card_module, "MIN_JOB_WORK", 2e6)
     first = model.predict(X)
     assert not fake.uploads
     later = [model.predict(X) for _ in range(5)]
@@ -265,6 +358,7 @@ COMMANDS = [
     "fit penguins.csv -t sex --approximate 20 -o n.svm",
     "tune penguins.csv -t sex --cost 1,4 --gamma 0.1,0.2 --cv 3 -o n.svm",
     "predict m.svm penguins.csv",
+    "predict m.svm penguins.csv --reasons 2",
     "evaluate m.svm penguins.csv --rows all",
     "inspect m.svm --show importance",
     "plot dependence m.svm -o p.svg",
@@ -281,7 +375,7 @@ def test_commands_use_the_gpu_or_say_that_there_is_none(svm, command, monkeypatc
     monkeypatch.setattr(gpu.GpuOperator, "work_per_value", 1000)
     forget_the_search()
     svm(f"{command} --device gpu")
-    assert fake.uploads > 2
+    assert len(fake.uploads) > 2
 
 
 def test_running_out_of_the_cards_memory_leaves_the_earlier_model(svm, fake):
@@ -309,7 +403,7 @@ def test_a_pickled_operator_leaves_its_arrays_on_the_card(fake):
     operator = operator_on(X)
     expected = operator.block(np.arange(100))
     saved = pickle.dumps(operator)
-    assert b"CardArray" not in saved
+    assert b"fake_cupy" not in saved
     np.testing.assert_array_equal(pickle.loads(saved).block(np.arange(100)), expected)
 
 
@@ -317,8 +411,8 @@ def test_what_the_gpu_cannot_do_is_refused_by_name(fake):
     X, y = rows_and_targets(30)
     with pytest.raises(SvmError, match="cannot take sparse data"):
         svmcli.SVR(device="gpu").fit(csr_array(X), y)
-    with pytest.raises(SvmError, match="cannot take the anova kernel"):
-        svmcli.SVR(kernel="anova", device="gpu").fit(X, y)
+    with pytest.raises(SvmError, match="cannot take the tanimoto kernel"):
+        svmcli.SVR(kernel="tanimoto", device="gpu").fit(X, y)
 
 
 @pytest.mark.parametrize("has_cupy", [False, True])
@@ -327,7 +421,7 @@ def test_without_a_card_gpu_is_one_error_and_auto_is_the_cpu(has_cupy, monkeypat
         raise RuntimeError("cudaErrorInsufficientDriver")
 
     monkeypatch.setitem(sys.modules, "cupy", FakeCupy(asarray=no_driver) if has_cupy else None)
-    monkeypatch.setattr(gpu, "MIN_JOB_WORK", 0)
+    monkeypatch.setattr(card_module, "MIN_JOB_WORK", 0)
     X, y = rows_and_targets(30)
     reason = "cudaErrorInsufficientDriver" if has_cupy else "CuPy cannot be imported"
     with pytest.raises(SvmError, match=f"no GPU to use.*{reason}"):

@@ -48,10 +48,15 @@ def operator_on(X, name="rbf", **limits):
 @pytest.mark.parametrize("columns", [(9, 0), (3, 8), (0, 33), (5, 130), (200, 0)])
 @pytest.mark.parametrize("name", DENSE_KERNELS)
 def test_blocks_and_products_are_within_the_error_bound(name, columns, dtype):
-    X = table(*columns)
+    check_error_bound(operator_on(table(*columns), name), dtype)
+
+
+def check_error_bound(whole, dtype):
+    """Hold an operator on any device to its contract."""
+    X = whole.data
     rng = np.random.default_rng(1)
     index = rng.integers(len(X), size=290)
-    operator = operator_on(X, name).take(index)
+    operator = whole.take(index)
     operator.cache_rows(dtype, 10)
     K = kernel_matrix(operator.kernel, X[index], X[index])
     bound = operator.error_bound()

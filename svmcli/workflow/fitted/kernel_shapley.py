@@ -6,17 +6,25 @@ them closely, and Shapley values are linear, so theirs are the same mixture of r
 """
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from svmcli.control import Control
-from svmcli.kernels import Rows
-from svmcli.kernels.vectors import dense
+from svmcli.kernels import Rows, card
+from svmcli.kernels.kernel import Measure
+from svmcli.kernels.vectors import Spline, dense
 from svmcli.steps.columns import spans
 from svmcli.svm import FittedSVM, class_pairs
 from svmcli.workflow.fitted.postprocessing import MAX_BLOCK_DECISIONS
-from svmcli.workflow.fitted.product_shapley import group_distances, product_shapley, quadrature
+from svmcli.workflow.fitted.product_shapley import (
+    group_distances,
+    product_shapley,
+    product_shapley_on_card,
+    quadrature,
+)
 
 # Pairs (weight, rate) for which the sum of weight x exp(-rate (gamma d)^2) is the kernel's value at
 # a distance d. These least-squares fits err by at most 5e-5 for matern, and 3e-4 for laplace.
@@ -68,6 +76,8 @@ _FACTORS_IN_BLOCK = 2**17
 # The vectors are taken in parts, so that a block has about this many rows to use each part for.
 _ROWS_IN_BLOCK = 8
 _MIN_VECTORS_IN_PART = 64
+# What a factor costs the CPU at each node, in the multiply-adds of a float32 kernel value.
+_WORK_PER_FACTOR = 25
 
 
 def kernel_shapley(
@@ -78,58 +88,91 @@ def kernel_shapley(
     groups: (features,) the number of each feature's group, from 0. A group is one player.
     """
     used, coef = _pair_coefficients(svm, pair)
-    stored: Rows = svm.vectors
     terms = _terms(svm, coef)
     n_groups = int(groups.max()) + 1
-    values = np.zeros((X.shape[0], n_groups))
-    baseline = float(svm.intercept[pair])
-    part_size = max(_MIN_VECTORS_IN_PART, _FACTORS_IN_BLOCK // (_ROWS_IN_BLOCK * n_groups))
-    for part in spans(len(used), part_size):
-        measure = _group_measure(svm, groups, stored[used[part]])
-        own_values, own_baseline = _part_shapley(
-            terms, measure, coef[part], n_groups, X, background, control
-        )
-        values += own_values
-        baseline += own_baseline
+    nodes = quadrature(n_groups, exact=len(terms) == 1)
+    stored: Rows = svm.vectors
+
+    def compute(xp: Any, block_factors: int) -> tuple[np.ndarray, float]:
+        values = np.zeros((X.shape[0], n_groups))
+        baseline = float(svm.intercept[pair])
+        # The card is used by one thread.
+        limits = control if xp is np else replace(control, jobs=1, idle=())
+        part_size = max(_MIN_VECTORS_IN_PART, block_factors // (_ROWS_IN_BLOCK * n_groups))
+        for part in spans(len(used), part_size):
+            measure = _group_measure(xp, svm, groups, stored[used[part]])
+            own_coef = xp.asarray(coef[part])
+            block_rows = max(1, block_factors // (n_groups * len(own_coef)))
+            products = _Products(xp, terms, measure, own_coef, nodes, block_rows)
+            means = products.mean_factors(background)
+            values += products.shapley(X, means, limits)
+            baseline += products.baseline(means)
+        return values, baseline
+
+    found = None
+    work = _WORK_PER_FACTOR * X.shape[0] * len(used) * n_groups * len(terms) * len(nodes[0])
+    is_large = work >= card.MIN_CALL_WORK and isinstance(stored, np.ndarray)
+    if is_large and card.takes_gpu(control.device, work):
+        found = card.on_card(compute, control.device, "the support vectors")
+    values, baseline = found or compute(np, _FACTORS_IN_BLOCK)
     if svm.params.kernel.name not in GAUSSIAN_MIXTURES:
         return values, baseline
     return _adding_up_to(_pair_decision(svm, pair, X, control), values, baseline)
 
 
-def _part_shapley(
-    terms: list[tuple[float, float | None]],
-    measure: Callable[[Rows], np.ndarray],
-    coef: np.ndarray,
-    n_groups: int,
-    X: Rows,
-    background: Rows,
-    control: Control,
-) -> tuple[np.ndarray, float]:
-    """Return what some vectors, with these coefficients, add to the values and to the baseline.
+@dataclass(frozen=True)
+class _Products:
+    """The part of a decision function that some vectors make, as a weighted sum of products.
 
-    The columns of the background are independent, so the mean of a product over all their
-    combinations is the product of its factors' means.
+    xp: numpy or cupy, whose arrays `coef` and the results of `measure` are.
+    terms, measure: as `_terms` and `_group_measure` return them.
+    nodes: the quadrature's nodes and weights.
+    block_rows: the rows that are taken at a time.
     """
-    block_rows = max(1, _FACTORS_IN_BLOCK // (n_groups * len(coef)))
-    means = np.zeros((len(terms), n_groups, len(coef)))
-    for block in spans(background.shape[0], block_rows):
-        measures = measure(background[block])
-        for mean, (_, rate) in zip(means, terms, strict=True):
-            mean += _factors(measures, rate).sum(axis=1) / background.shape[0]
-    weights = np.array([weight for weight, _ in terms])
-    baseline = float(np.sum(weights[:, None] * coef * means.prod(axis=1)))
-    nodes = quadrature(n_groups, exact=len(terms) == 1)
 
-    def explain(block: slice, _: Control) -> np.ndarray:
-        measures = measure(X[block])
-        own = np.empty_like(measures)
-        values = np.zeros((measures.shape[1], n_groups))
-        for mean, (weight, rate) in zip(means, terms, strict=True):
-            values += weight * product_shapley(_factors(measures, rate, own), mean, coef, *nodes)
-        return values
+    xp: Any
+    terms: list[tuple[float, float | None]]
+    measure: Callable[[Rows], Any]
+    coef: Any
+    nodes: tuple[np.ndarray, np.ndarray]
+    block_rows: int
 
-    limited = replace(control, task_bytes=24 * block_rows * n_groups * len(coef))
-    return np.concatenate(limited.map(explain, spans(X.shape[0], block_rows))), baseline
+    def mean_factors(self, background: Rows) -> list[Any]:
+        """Return for each term the factors (groups, vectors), averaged over the background."""
+        n_rows = background.shape[0]
+        means: list[Any] = [0.0] * len(self.terms)
+        for block in spans(n_rows, self.block_rows):
+            measures = self.measure(background[block])
+            for number, (_, rate) in enumerate(self.terms):
+                means[number] += _factors(measures, rate).sum(axis=1) / n_rows
+        return means
+
+    def baseline(self, means: list[Any]) -> float:
+        """Return the mean over all combinations of the background's columns.
+
+        The columns are independent, so a product's mean is the product of its factors' means.
+        """
+        pairs = zip(self.terms, means, strict=True)
+        return sum(
+            weight * float((self.coef * mean.prod(axis=0)).sum()) for (weight, _), mean in pairs
+        )
+
+    def shapley(self, X: Rows, means: list[Any], control: Control) -> np.ndarray:
+        """Return the Shapley values (rows, groups)."""
+        xp = self.xp
+        of_products = product_shapley if xp is np else partial(product_shapley_on_card, xp)
+
+        def explain(block: slice, _: Control) -> np.ndarray:
+            measures = self.measure(X[block])
+            own = xp.empty_like(measures)
+            values = xp.zeros((measures.shape[1], len(measures)))
+            for mean, (weight, rate) in zip(means, self.terms, strict=True):
+                factors = _factors(measures, rate, own)
+                values += weight * of_products(factors, mean, self.coef, *self.nodes)
+            return card.to_host(xp, values)
+
+        limited = replace(control, task_bytes=24 * self.block_rows * means[0].size)
+        return np.concatenate(limited.map(explain, spans(X.shape[0], self.block_rows)))
 
 
 def _terms(svm: FittedSVM, coef: np.ndarray) -> list[tuple[float, float | None]]:
@@ -155,13 +198,15 @@ def _factors(measures: np.ndarray, rate: float | None, out: np.ndarray | None = 
 
 
 def _group_measure(
-    svm: FittedSVM, groups: np.ndarray, vectors: Rows
-) -> Callable[[Rows], np.ndarray]:
+    xp: Any, svm: FittedSVM, groups: np.ndarray, vectors: Rows
+) -> Callable[[Rows], Any]:
     """Return the function from rows to the kernel's measure within each group of features.
 
     Its result is (groups, rows, vectors): squared distances, or the spline kernel's factors.
     """
     kernel = svm.params.kernel
+    if xp is not np:
+        return partial(_group_measure_on_card, xp, kernel.measure, groups, xp.asarray(vectors))
     order = np.argsort(groups, kind="stable")
     ends = np.cumsum(np.bincount(groups))
     # A sparse matrix with about one feature to a group is no larger dense than its factors are.
@@ -183,6 +228,21 @@ def _group_measure(
             return np.array([block(X[:, own]) for block, own in zip(blocks, features, strict=True)])
 
     return measures
+
+
+def _group_measure_on_card(
+    xp: Any, measure: Measure, groups: np.ndarray, vectors: Any, X: Rows
+) -> Any:
+    """Return what `_group_measure` describes, a feature at a time."""
+    rows = xp.asarray(np.ascontiguousarray(dense(X), float))
+    shape = int(groups.max()) + 1, len(rows), len(vectors)
+    found = xp.ones(shape) if isinstance(measure, Spline) else xp.zeros(shape)
+    for feature, group in enumerate(groups.tolist()):
+        if isinstance(measure, Spline):
+            found[group] *= measure.combine(rows[:, feature, None, None], vectors[:, feature, None])
+        else:
+            found[group] += np.square(rows[:, feature, None] - vectors[:, feature])
+    return found
 
 
 def _pair_coefficients(svm: FittedSVM, pair: int) -> tuple[np.ndarray, np.ndarray]:

@@ -12,6 +12,7 @@ exact, and no subsets are enumerated.
 
 import math
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,8 @@ from svmcli.kernels.compiling import compiled
 
 # Products in one pass: enough for vector instructions, and few enough to stay in the cache.
 _LANES = 64
+# Small enough to stand for 0, and large enough that a product with it does not underflow.
+_TINY = 1e-100
 
 
 @cache
@@ -104,3 +107,19 @@ def product_shapley(
             for lane in range(_LANES):
                 values[row, player] += sums[player, lane]
     return values
+
+
+def product_shapley_on_card(
+    xp: Any, own: Any, mean: Any, coef: Any, nodes: np.ndarray, weights: np.ndarray
+) -> Any:
+    """Return `product_shapley` for arrays of CuPy, which cannot run its loops.
+
+    A player is left out of a product by division, for which a factor of 0 is made tiny.
+    """
+    change = own - mean[:, None]
+    values = xp.zeros(own.shape[:2])
+    for t, weight in zip(nodes.tolist(), weights.tolist(), strict=True):
+        factors = mean[:, None] + t * change
+        factors = xp.where(np.abs(factors) < _TINY, _TINY, factors)
+        values += weight * ((change / factors * factors.prod(axis=0)) @ coef)
+    return values.T
