@@ -27,6 +27,8 @@ def padded(count: int) -> int:
 def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """Return an uninitialised array that starts on a cache line."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
+    if not size:
+        return np.empty(shape, dtype)
     raw = np.empty(size + CACHE_LINE_BYTES, np.uint8)
     start = -raw.ctypes.data % CACHE_LINE_BYTES
     return raw[start : start + size].view(dtype).reshape(shape)

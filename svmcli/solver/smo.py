@@ -82,7 +82,7 @@ def solve_block(
     extremes = np.empty((2, 2))
     active = np.empty(n, np.intp)
     steps = np.empty(n)
-    is_gathered = np.empty(n, np.uint8)
+    is_ready = np.empty(n, np.uint8)
     violations = np.empty((2, n))
     while used < budget:
         current_gap = gap(b, G, limits, extremes)
@@ -100,9 +100,7 @@ def solve_block(
                 active[i] = i
         target_gap = max(0.9 * tolerance, current_gap / (16 if m < n else 32))
         cap = min(budget - used, 10 * n + 1000)
-        stage = b, G, limits, extremes, active[:m], is_gathered, target_gap, cap, spare
-        # None compiles to a loop without the code for missing rows, which is up to twice as fast.
-        done = _smo(K, source, *stage) if len(source[5]) else _smo(K, None, *stage)
+        done = _smo(K, source, b, G, limits, extremes, active[:m], is_ready, target_gap, cap, spare)
         for i in range(n):
             steps[i] = b[i] - steps[i]
         subtract_product(K, steps, G, active)
@@ -137,21 +135,18 @@ def subtract_product(K: Array, steps: Array, G: Array, moved: Array) -> None:
 
 
 @inner
-def _row(K: Array, active: Array, is_gathered: Array, i: int, spare: Array) -> tuple[Array, int]:
-    """Return an array and an offset for row i of K[active, active], gathering it on first use."""
+def _prepare_row(
+    K: Array, source: RowSource, active: Array, i: int, spare: Array, offset: int
+) -> None:
+    """Compute the row of active variable i. Unless all are active, gather it at the offset."""
+    fill_row(source, active[i], K)
     m = len(active)
-    if m == len(K):
-        return K.reshape(K.size), i * K.shape[1]
-    size = -(-m // PAD) * PAD
-    offset = (SCRATCH_VECTORS + i) * size
-    if not is_gathered[i]:
-        is_gathered[i] = 1
+    if m < len(K):
         row = np.uintp(active[i])
         for j in range(m):
             spare[np.uintp(offset + j)] = K[row, np.uintp(active[np.uintp(j)])]
-        for j in range(m, size):
+        for j in range(m, -(-m // PAD) * PAD):
             spare[offset + j] = 0
-    return spare, offset
 
 
 @inner
@@ -187,13 +182,13 @@ def _lay_out(
 @inner
 def _smo(
     K: Array,
-    source: RowSource | None,
+    source: RowSource,
     b: Array,
     G: Array,
     limits: Limits,
     extremes: Array,
     active: Array,
-    is_gathered: Array,
+    is_ready: Array,
     target_gap: float,
     cap: int,
     spare: Array,
@@ -212,12 +207,15 @@ def _smo(
     diagonal = _DIAGONAL * size
     last_group = _lay_out(K, b, G, limits, extremes, active, spare)
     for k in range(m):
-        is_gathered[k] = 0
-    # Before the first step, any finite rows will do.
-    row_i = spare
-    row_j = spare
-    at_i = diagonal
-    at_j = diagonal
+        is_ready[k] = 0
+    # The rows of K[active, active] are those of K itself, or are gathered into `spare`.
+    rows = K.reshape(K.size) if m == len(K) else spare
+    first_row = 0 if m == len(K) else SCRATCH_VECTORS * size
+    stride = K.shape[1] if m == len(K) else size
+    # Before the first step, any finite row will do.
+    at_i = first_row
+    at_j = first_row
+    _prepare_row(K, source, active, 0, spare, first_row)
     step = 0.0
     g = 0
     idle_turns = 0
@@ -228,7 +226,7 @@ def _smo(
         falls = (_FALL + g) * size
         best = splat(K, -BLOCKED)
         for k in range(0, size, width):
-            change = load(row_j, at_j + k) - load(row_i, at_i + k)
+            change = load(rows, at_j + k) - load(rows, at_i + k)
             slope = fma(change, step, load(spare, gradient + k))
             store(spare, gradient + k, slope)
             best = np.maximum(best, tag(slope + load(spare, rises + k), k))
@@ -239,16 +237,17 @@ def _smo(
         K_ii = spare[diagonal + i]
         if gain < -BLOCKED / 2:
             continue
-        if source is not None:
-            fill_row(source, active[i], K)
-        row_i, at_i = _row(K, active, is_gathered, i, spare)
+        at_i = first_row + i * stride
+        if not is_ready[i]:
+            is_ready[i] = 1
+            _prepare_row(K, source, active, i, spare, at_i)
         best = splat(K, -1)
         widest = splat(K, 0)
         # LIBSVM's TAU: equal rows have no curvature, and an indefinite kernel can have less.
         tau = 1e-12 * max(abs(K_ii), 1e-3)
         for k in range(0, size, width):
             leads = np.maximum(gain - (load(spare, gradient + k) + load(spare, falls + k)), 0)
-            curvatures = fma(load(row_i, at_i + k), -2, load(spare, diagonal + k) + K_ii)
+            curvatures = fma(load(rows, at_i + k), -2, load(spare, diagonal + k) + K_ii)
             widest = np.maximum(widest, leads)
             gains = leads * leads * rough_inverse(np.maximum(curvatures, tau))
             best = np.maximum(best, tag(gains, k))
@@ -256,15 +255,16 @@ def _smo(
         lead = gain - (spare[gradient + j] + spare[falls + j])
         if not (largest(widest) > target_gap and lead > 0):
             continue
-        if source is not None:
-            fill_row(source, active[j], K)
-        row_j, at_j = _row(K, active, is_gathered, j, spare)
+        at_j = first_row + j * stride
+        if not is_ready[j]:
+            is_ready[j] = 1
+            _prepare_row(K, source, active, j, spare, at_j)
         u = active[i]
         v = active[j]
         # With epsilon the slope changes at 0, so a step stops there.
         ceiling = 0.0 if b[u] < 0 else upper[u]
         floor = 0.0 if b[v] > 0 else lower[v]
-        curvature = max(np.float64(K_ii) + spare[diagonal + j] - 2.0 * row_i[at_i + j], tau)
+        curvature = max(np.float64(K_ii) + spare[diagonal + j] - 2.0 * rows[at_i + j], tau)
         # Over-relaxation helps once most variables have had their first move.
         ideal = lead / curvature * (_OVER_RELAXATION if 2 * done > m else 1.0)
         step = min(ideal, ceiling - b[u], b[v] - floor)

@@ -104,12 +104,14 @@ def test_a_linear_model_gives_weight_times_distance_from_the_mean(blobs):
 
 def test_few_nodes_integrate_a_product_of_many_factors():
     random = np.random.default_rng(0)
-    own = random.uniform(0.3, 1, (300, 1, 70))
-    mean = random.uniform(0.6, 1, (300, 70))
-    coef = random.uniform(size=70)
+    own = random.uniform(0.3, 1, (300, 1, 64))
+    mean = random.uniform(0.6, 1, (300, 64))
+    coef = random.uniform(size=64)
     nodes, node_weights = np.polynomial.legendre.leggauss(150)
-    exact = product_shapley(own, mean, coef, (nodes + 1) / 2, node_weights / 2)
-    np.testing.assert_allclose(product_shapley(own, mean, coef, *quadrature(300)), exact, rtol=1e-9)
+    exact = product_shapley(own, 0.0, mean, coef, (nodes + 1) / 2, node_weights / 2)
+    np.testing.assert_allclose(
+        product_shapley(own, 0.0, mean, coef, *quadrature(300)), exact, rtol=1e-9
+    )
     assert exact.sum() == pytest.approx(coef @ (own.prod(0)[0] - mean.prod(0)), rel=1e-9, abs=0)
 
 

@@ -75,7 +75,6 @@ class FakeCupy(SimpleNamespace):
     linalg = SimpleNamespace(inv=on_card(np.linalg.inv))
     zeros = on_card(np.zeros)
     ones = on_card(np.ones)
-    empty_like = on_card(np.empty_like)
     maximum = on_card(np.maximum)
     sqrt = on_card(np.sqrt)
     isinf = on_card(np.isinf)

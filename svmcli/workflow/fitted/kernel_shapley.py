@@ -15,12 +15,14 @@ import numpy as np
 from svmcli.control import Control
 from svmcli.kernels import Rows, card
 from svmcli.kernels.kernel import Measure
+from svmcli.kernels.padding import padded
 from svmcli.kernels.vectors import Spline, dense
 from svmcli.steps.columns import spans
 from svmcli.svm import FittedSVM, class_pairs
 from svmcli.workflow.fitted.postprocessing import MAX_BLOCK_DECISIONS
 from svmcli.workflow.fitted.product_shapley import (
     group_distances,
+    own_factors,
     product_shapley,
     product_shapley_on_card,
     quadrature,
@@ -75,9 +77,8 @@ PRECISE_MATERN_MIXTURE = (
 _FACTORS_IN_BLOCK = 2**17
 # The vectors are taken in parts, so that a block has about this many rows to use each part for.
 _ROWS_IN_BLOCK = 8
-_MIN_VECTORS_IN_PART = 64
 # What a factor costs the CPU at each node, in the multiply-adds of a float32 kernel value.
-_WORK_PER_FACTOR = 25
+_WORK_PER_FACTOR = 20
 
 
 def kernel_shapley(
@@ -88,6 +89,10 @@ def kernel_shapley(
     groups: (features,) the number of each feature's group, from 0. A group is one player.
     """
     used, coef = _pair_coefficients(svm, pair)
+    # The compiled code takes whole SIMD vectors, so the first vector is repeated with no weight.
+    padding = 0, padded(len(used)) - len(used)
+    used = np.pad(used, padding)
+    coef = np.pad(coef, padding)
     terms = _terms(svm, coef)
     n_groups = int(groups.max()) + 1
     nodes = quadrature(n_groups, exact=len(terms) == 1)
@@ -98,7 +103,7 @@ def kernel_shapley(
         baseline = float(svm.intercept[pair])
         # The card is used by one thread.
         limits = control if xp is np else replace(control, jobs=1, idle=())
-        part_size = max(_MIN_VECTORS_IN_PART, block_factors // (_ROWS_IN_BLOCK * n_groups))
+        part_size = padded(1 + block_factors // (_ROWS_IN_BLOCK * n_groups))
         for part in spans(len(used), part_size):
             measure = _group_measure(xp, svm, groups, stored[used[part]])
             own_coef = xp.asarray(coef[part])
@@ -131,7 +136,7 @@ class _Products:
     """
 
     xp: Any
-    terms: list[tuple[float, float | None]]
+    terms: list[tuple[float, float]]
     measure: Callable[[Rows], Any]
     coef: Any
     nodes: tuple[np.ndarray, np.ndarray]
@@ -144,7 +149,7 @@ class _Products:
         for block in spans(n_rows, self.block_rows):
             measures = self.measure(background[block])
             for number, (_, rate) in enumerate(self.terms):
-                means[number] += _factors(measures, rate).sum(axis=1) / n_rows
+                means[number] += own_factors(measures, rate).sum(axis=1) / n_rows
         return means
 
     def baseline(self, means: list[Any]) -> float:
@@ -164,37 +169,26 @@ class _Products:
 
         def explain(block: slice, _: Control) -> np.ndarray:
             measures = self.measure(X[block])
-            own = xp.empty_like(measures)
             values = xp.zeros((measures.shape[1], len(measures)))
             for mean, (weight, rate) in zip(means, self.terms, strict=True):
-                factors = _factors(measures, rate, own)
-                values += weight * of_products(factors, mean, self.coef, *self.nodes)
+                values += weight * of_products(measures, rate, mean, self.coef, *self.nodes)
             return card.to_host(xp, values)
 
         limited = replace(control, task_bytes=24 * self.block_rows * means[0].size)
         return np.concatenate(limited.map(explain, spans(X.shape[0], self.block_rows)))
 
 
-def _terms(svm: FittedSVM, coef: np.ndarray) -> list[tuple[float, float | None]]:
-    """Return the weight of each product in the kernel, and its rate if it is Gaussian."""
+def _terms(svm: FittedSVM, coef: np.ndarray) -> list[tuple[float, float]]:
+    """Return the weight of each product in the kernel, and its rate, which is 0 unless Gaussian."""
     kernel = svm.params.kernel
     if kernel.name == "spline":
-        return [(1.0, None)]
+        return [(1.0, 0.0)]
     gamma = kernel.settings["gamma"]
     if kernel.name == "rbf":
         return [(1.0, gamma)]
     needs_precision = kernel.name == "matern" and np.linalg.norm(coef) > MAX_NORM_FOR_FEW_TERMS
     mixture = PRECISE_MATERN_MIXTURE if needs_precision else GAUSSIAN_MIXTURES[kernel.name]
     return [(weight, rate * gamma * gamma) for weight, rate in mixture]
-
-
-def _factors(measures: np.ndarray, rate: float | None, out: np.ndarray | None = None) -> np.ndarray:
-    """Return Gaussian factors for squared distances. Without a rate, the measures are factors."""
-    if rate is None:
-        return measures
-    with np.errstate(over="ignore"):
-        out = np.multiply(measures, -rate, out=out)
-    return np.exp(out, out=out)
 
 
 def _group_measure(

@@ -17,9 +17,8 @@ from typing import Any
 import numpy as np
 
 from svmcli.kernels.compiling import compiled
+from svmcli.kernels.simd import add_to, fma, lanes, load, splat, store
 
-# Products in one pass: enough for vector instructions, and few enough to stay in the cache.
-_LANES = 64
 # Small enough to stand for 0, and large enough that a product with it does not underflow.
 _TINY = 1e-100
 
@@ -41,83 +40,107 @@ def quadrature(n_players: int, exact: bool = True) -> tuple[np.ndarray, np.ndarr
 def group_distances(X: np.ndarray, vectors: np.ndarray, ends: np.ndarray) -> np.ndarray:
     """Return the squared distances (groups, rows, vectors) within each group of features.
 
-    X: (rows, features). vectors: (features, vectors). ends: (groups,) where each group stops.
+    X: (rows, features). vectors: (features, padded vectors).
+    ends: (groups,) where each group stops.
     """
     n_vectors = vectors.shape[1]
-    distances = np.zeros((len(ends), len(X), n_vectors))
+    distances = np.empty((len(ends), len(X), n_vectors))
     start = 0
     for group in range(len(ends)):
         for row in range(len(X)):
-            sums = distances[group, row]
-            for feature in range(start, ends[group]):
-                value = X[row, feature]
-                others = vectors[feature]
-                for vector in range(n_vectors):
-                    difference = value - others[vector]
-                    sums[vector] += difference * difference
+            for first in range(0, n_vectors, lanes(X)):
+                sums = splat(X, 0)
+                for feature in range(start, ends[group]):
+                    difference = load(vectors, feature * n_vectors + first) - X[row, feature]
+                    sums = fma(difference, difference, sums)
+                store(distances, (group * len(X) + row) * n_vectors + first, sums)
         start = ends[group]
     return distances
 
 
 @compiled
 def product_shapley(
-    own: np.ndarray, mean: np.ndarray, coef: np.ndarray, nodes: np.ndarray, weights: np.ndarray
+    measures: np.ndarray,
+    rate: float,
+    mean: np.ndarray,
+    coef: np.ndarray,
+    nodes: np.ndarray,
+    weights: np.ndarray,
 ) -> np.ndarray:
     """Return the Shapley values (rows, players) of the sum of coef x product, for each row.
 
-    own: (players, rows, products). mean: (players, products). coef: (products,).
+    measures: (players, rows, products). The own factors are exp(-rate x these) or, if the rate is
+        0, these themselves.
+    mean: (players, products). coef: (products,). The products are padded to whole vectors.
     """
-    n_players, n_rows, n_products = own.shape
+    n_players, n_rows, n_products = measures.shape
+    width = lanes(coef)
     values = np.zeros((n_rows, n_players))
-    base = np.zeros((n_players, _LANES))
-    change = np.zeros((n_players, _LANES))
-    before = np.empty((n_players, _LANES))
-    sums = np.empty((n_players, _LANES))
-    scale = np.empty(_LANES)
-    product = np.empty(_LANES)
+    # For each player, five vectors of scratch lie side by side, from the start of a cache line.
+    size = 5 * width
+    spare = np.empty(n_players * size + 8)
+    scratch = spare[(-spare.ctypes.data % 64) // 8 :]
+    base = 0
+    change = width
+    before = 2 * width
+    integral = 3 * width
+    total = 4 * width
     for row in range(n_rows):
-        sums[:] = 0
-        for start in range(0, n_products, _LANES):
-            count = min(_LANES, n_products - start)
-            for lane in range(_LANES):
-                scale[lane] = coef[start + lane] if lane < count else 0.0
+        for at in range(0, n_players * size, size):
+            store(scratch, at + total, splat(coef, 0))
+        for start in range(0, n_products, width):
             for player in range(n_players):
-                means = mean[player, start:]
-                owns = own[player, row, start:]
-                for lane in range(count):
-                    base[player, lane] = means[lane]
-                    change[player, lane] = owns[lane] - means[lane]
+                own = load(measures, (player * n_rows + row) * n_products + start)
+                if rate:
+                    own = np.exp(own * -rate)
+                means = load(mean, player * n_products + start)
+                store(scratch, player * size + base, means)
+                store(scratch, player * size + change, own - means)
+                store(scratch, player * size + integral, splat(coef, 0))
             for node in range(len(nodes)):
                 t = nodes[node]
                 # The products of the factors before and after a player leave it out, without a
                 # division that would fail where a factor underflows to 0.
-                for lane in range(count):
-                    product[lane] = weights[node] * scale[lane]
-                for player in range(n_players):
-                    for lane in range(count):
-                        before[player, lane] = product[lane] * change[player, lane]
-                        product[lane] *= base[player, lane] + t * change[player, lane]
-                for lane in range(count):
-                    product[lane] = 1.0
-                for player in range(n_players - 1, -1, -1):
-                    for lane in range(count):
-                        sums[player, lane] += before[player, lane] * product[lane]
-                        product[lane] *= base[player, lane] + t * change[player, lane]
+                product = load(coef, start) * weights[node]
+                for at in range(0, n_players * size, size):
+                    store(scratch, at + before, product)
+                    product = product * fma(load(scratch, at + change), t, load(scratch, at + base))
+                product = splat(coef, 1)
+                for at in range((n_players - 1) * size, -1, -size):
+                    summed = fma(load(scratch, at + before), product, load(scratch, at + integral))
+                    store(scratch, at + integral, summed)
+                    product = product * fma(load(scratch, at + change), t, load(scratch, at + base))
+            for at in range(0, n_players * size, size):
+                add_to(
+                    scratch, at + total, load(scratch, at + integral) * load(scratch, at + change)
+                )
         for player in range(n_players):
-            for lane in range(_LANES):
-                values[row, player] += sums[player, lane]
+            for lane in range(width):
+                values[row, player] += scratch[player * size + total + lane]
     return values
 
 
+def own_factors(measures: Any, rate: float) -> Any:
+    """Return the factors that `product_shapley` describes, for an array of numpy or CuPy."""
+    with np.errstate(over="ignore"):
+        return np.exp(measures * -rate) if rate else measures
+
+
 def product_shapley_on_card(
-    xp: Any, own: Any, mean: Any, coef: Any, nodes: np.ndarray, weights: np.ndarray
+    xp: Any,
+    measures: Any,
+    rate: float,
+    mean: Any,
+    coef: Any,
+    nodes: np.ndarray,
+    weights: np.ndarray,
 ) -> Any:
     """Return `product_shapley` for arrays of CuPy, which cannot run its loops.
 
     A player is left out of a product by division, for which a factor of 0 is made tiny.
     """
-    change = own - mean[:, None]
-    values = xp.zeros(own.shape[:2])
+    change = own_factors(measures, rate) - mean[:, None]
+    values = xp.zeros(measures.shape[:2])
     for t, weight in zip(nodes.tolist(), weights.tolist(), strict=True):
         factors = mean[:, None] + t * change
         factors = xp.where(np.abs(factors) < _TINY, _TINY, factors)
