@@ -2,11 +2,18 @@
 
 import sys
 import tempfile
+from collections.abc import Callable
 from contextlib import chdir
+from functools import partial
 from pathlib import Path
+from typing import Any
 
+import svmcli
 from benchmarks.datasets import ROOT, generated, table
-from benchmarks.timing import SVM, Table, chosen, command_seconds
+from benchmarks.timing import SVM, Table, chosen, command_seconds, measure
+from svmcli import explain
+from svmcli.export import export
+from svmcli.report import plot, report_html
 
 FIT_SCRIPT = """
 import sys, joblib, pandas as pd
@@ -34,25 +41,63 @@ import sys, joblib, pandas as pd
 predicted = joblib.load("peer.joblib").predict(pd.read_csv(sys.argv[1]))
 pd.DataFrame({"prediction": predicted}).to_csv(sys.stdout, index=False)
 """
-# In order, since the later ones use the model.
-COMMANDS = {
-    "fit": "fit data.csv --holdout 0.2 -o m.svm",
-    "fit --probability": "fit data.csv --holdout 0.2 --probability -o p.svm",
-    "tune": "tune data.csv -o t.svm",
-    "predict": "predict p.svm data.csv --proba",
-    "predict --reasons": "predict m.svm data.csv --reasons 3 --familiar",
-    "evaluate": "evaluate p.svm data.csv --rows all",
-    "evaluate --by": "evaluate m.svm --by x14",
-    "compare": "compare m.svm p.svm",
-    "inspect": "inspect m.svm",
-    "inspect --show importance": "inspect m.svm --show importance",
-    "plot boundary": "plot boundary m.svm --columns x1,x2 -o b.png",
-    "report": "report p.svm -o r.html",
-    "split": "split data.csv --train a.csv --test b.csv",
-    "prep": "prep data.csv -o prepared.csv",
-    "export": "export p.svm --to onnx -o m.onnx",
+# Each command, and the same from Python. In order, since the later ones use the models.
+COMMANDS: dict[str, tuple[str, Callable[[], Any]]] = {
+    "fit": ("fit data.csv --holdout 0.2 -o m.svm", lambda: svmcli.fit("data.csv", holdout=0.2)),
+    "fit --probability": (
+        "fit data.csv --holdout 0.2 --probability -o p.svm",
+        lambda: svmcli.fit("data.csv", holdout=0.2, probability=True),
+    ),
+    "tune": ("tune data.csv -o t.svm", lambda: svmcli.tune("data.csv")),
+    "predict": ("predict m.svm data.csv", lambda: svmcli.load("m.svm").predict("data.csv")),
+    "predict --proba": (
+        "predict p.svm data.csv --proba",
+        lambda: svmcli.load("p.svm").predict("data.csv", proba=True),
+    ),
+    "predict --reasons": (
+        "predict m.svm data.csv --reasons 3 --familiar",
+        lambda: svmcli.load("m.svm").predict("data.csv", reasons=3, familiar=True),
+    ),
+    "evaluate": (
+        "evaluate p.svm data.csv --rows all",
+        lambda: svmcli.load("p.svm").evaluate("data.csv", rows="all"),
+    ),
+    "evaluate --by": ("evaluate m.svm --by x14", lambda: svmcli.load("m.svm").evaluate(by="x14")),
+    "compare": ("compare m.svm p.svm", lambda: svmcli.compare(["m.svm", "p.svm"])),
+    "inspect": ("inspect m.svm", lambda: svmcli.load("m.svm").summary()),
+    "inspect --show importance": (
+        "inspect m.svm --show importance",
+        lambda: explain.importance(_evidence("m.svm")),
+    ),
+    "inspect --show drift": (
+        "inspect m.svm data.csv --show drift",
+        lambda: explain.drift(_evidence("m.svm", "data.csv")),
+    ),
+    "plot boundary": (
+        "plot boundary m.svm --columns x1,x2 -o b.png",
+        lambda: plot("boundary", _evidence("m.svm"), ["x1", "x2"]).save("b.png"),
+    ),
+    "report": ("report p.svm -o r.html", lambda: report_html(_evidence("p.svm"))),
+    "split": (
+        "split data.csv --train a.csv --test b.csv",
+        lambda: svmcli.workflow.split("data.csv", "a.csv", "b.csv"),
+    ),
+    "prep": ("prep data.csv -o prepared.csv", lambda: svmcli.workflow.prep("data.csv")),
+    "export": (
+        "export p.svm --to onnx -o m.onnx",
+        lambda: export(svmcli.load("p.svm"), "m.onnx", to="onnx"),
+    ),
 }
 SIZES = (500, 50_000)  # rows
+
+
+def _evidence(model: str, data: str | None = None) -> explain.Evidence:
+    return explain.Evidence(svmcli.load(model), data)
+
+
+def _after_one_run(work: Callable[[], Any]) -> Callable[[], Any]:
+    work()
+    return work
 
 
 def against_scripts() -> None:
@@ -80,7 +125,7 @@ def against_scripts() -> None:
 
 
 def breadth() -> None:
-    """Time every command on generated data: three classes, 12 numbers and two categories."""
+    """Time every command and its Python call on three classes, 12 numbers and two categories."""
     times: dict[str, list[str]] = {name: [] for name, _ in chosen(COMMANDS)}
     for rows in SIZES:
         frame = generated(rows, 14, 3, seed=7)
@@ -89,9 +134,12 @@ def breadth() -> None:
         frame.loc[::50, "x3"] = None
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
             frame.to_csv(Path("data.csv"), index=False, float_format="%.5g")
-            for name, line in chosen(COMMANDS):
+            for name, (line, call) in chosen(COMMANDS):
                 (seconds,) = command_seconds([SVM, *line.split()], repeats=int(rows < 10_000))
-                times[name].append(f"{seconds:.2f}")
-    report = Table("command", *(f"{rows:,} rows, s" for rows in SIZES))
+                from_python = measure(partial(_after_one_run, call), keep=lambda _: None)
+                times[name] += [f"{seconds:.2f}", f"{from_python.seconds:.2f}"]
+    report = Table(
+        "command", *(f"{rows:,} rows, {how} s" for rows in SIZES for how in ("svm", "Python"))
+    )
     for name, cells in times.items():
         report.row(name, *cells)

@@ -1,4 +1,4 @@
-"""The kernel operator on a GPU, and the choice between it and the CPU's.
+"""The kernel operator on a GPU.
 
 A block of values is one matrix product and one element-wise pass. Work too small to repay a
 transfer stays on the CPU, as does all of SMO.
@@ -12,7 +12,6 @@ from typing import Any, Self
 import numpy as np
 
 from svmcli.control import Control
-from svmcli.errors import SvmError
 from svmcli.kernels import card, heuristics, shapes
 from svmcli.kernels.card import CardArrays
 from svmcli.kernels.cpu import CpuOperator
@@ -20,7 +19,7 @@ from svmcli.kernels.deadline import check_deadline
 from svmcli.kernels.expansion import Term
 from svmcli.kernels.gpu_shapes import bessel_function, shaped
 from svmcli.kernels.kernel import Kernel, Rows
-from svmcli.kernels.operator import Columns, ErrorBound, KernelOperator
+from svmcli.kernels.operator import Columns, ErrorBound
 from svmcli.kernels.vectors import Bessel, ByFeature, Distance, Dot, squared_distances
 
 Array = np.ndarray
@@ -34,66 +33,6 @@ _MAX_FLOAT32_ROUNDINGS = 1000
 MIN_KEPT_WORK = 300
 # The share of the card's free memory that the kept rows of one operator may take.
 _KEPT_SHARE = 0.25
-# Jobs of a search count together only from this share of the work that takes a GPU. Smaller ones
-# would spend more time in waiting for the card than in using it.
-_MIN_SHARE_TO_COUNT_TOGETHER = 0.1
-
-
-def on_device(
-    operator: KernelOperator,
-    device: str,
-    n_values: float,
-    n_jobs: int = 1,
-    resident: CardArrays | None = None,
-) -> KernelOperator:
-    """Return an operator on the same data for `n_jobs` jobs of about `n_values` kernel values each.
-
-    Under "auto" it is on the GPU if the work is large and the GPU can do it. Under "gpu", what the
-    GPU cannot do is refused. Operators that are given the same `resident` share one copy of the
-    data on the card.
-    """
-    if device == "cpu" or isinstance(operator, GpuOperator):
-        return operator
-    has_formula = isinstance(operator.kernel.measure, Distance | Dot | Bessel | ByFeature)
-    if not (has_formula and isinstance(operator.data, np.ndarray)):
-        if device == "auto":
-            return operator
-        card.check_device(device)
-        what = "sparse data" if has_formula else f"the {operator.kernel.name} kernel"
-        raise SvmError(f"the GPU cannot take {what}", "--device", "use auto or cpu")
-    work = n_values * (operator.data.shape[1] + heuristics.SHAPE_WORK)
-    # Indicators make the CPU quicker, but finding them is worth it only for work that is large.
-    if work >= _MIN_SHARE_TO_COUNT_TOGETHER * card.MIN_JOB_WORK or not operator.is_dense:
-        work = _work(operator, n_values)
-    if work >= _MIN_SHARE_TO_COUNT_TOGETHER * card.MIN_JOB_WORK:
-        work *= n_jobs
-    if not card.takes_gpu(device, work):
-        return operator
-    return GpuOperator(operator.kernel, operator.data, operator.control, device, resident)
-
-
-class DeviceChoice:
-    """Chooses the device for a series of small jobs on the same rows, such as streamed predictions.
-
-    They count as one job, so "auto" moves to the GPU once they add up to enough work.
-    """
-
-    def __init__(self, operator: KernelOperator) -> None:
-        self._first = operator
-        self._chosen: dict[str, KernelOperator] = {}
-        self._n_values = 0.0
-
-    def operator(self, device: str, n_values: float) -> KernelOperator:
-        """Return the operator for the next job, of about `n_values` kernel values."""
-        self._n_values += n_values
-        current = self._chosen.get(device, self._first)
-        self._chosen[device] = on_device(current, device, self._n_values)
-        return self._chosen[device]
-
-
-def _work(operator: KernelOperator, n_values: float) -> float:
-    """Return the multiply-adds that the CPU would spend on these values."""
-    return n_values * (operator.work_per_value + heuristics.SHAPE_WORK)
 
 
 class GpuOperator(CpuOperator):
@@ -158,7 +97,7 @@ class GpuOperator(CpuOperator):
         self, X: Rows, terms: list[Term], n_outputs: int, control: Control, dtype: Any = np.float64
     ) -> Array:
         n_vectors = sum(len(rows) for rows, _, _ in terms)
-        if _work(self, n_vectors * len(X)) < card.MIN_CALL_WORK * len(terms):
+        if self.work(n_vectors * len(X)) < card.MIN_CALL_WORK * len(terms):
             return super().expand(X, terms, n_outputs, control, dtype)
         source = self.take(np.arange(len(self)), replace(control, deadline=None))
         sums = np.zeros((n_outputs, len(X)))
@@ -267,7 +206,7 @@ class GpuOperator(CpuOperator):
 
     def _try_card(self, compute: Callable[[Any, int], Array], n_values: int) -> Array | None:
         """Return `compute(cupy, values in a block)`, or None if the CPU is to do the work."""
-        is_small = not n_values or _work(self, n_values) < card.MIN_CALL_WORK
+        is_small = not n_values or self.work(n_values) < card.MIN_CALL_WORK
         if is_small or "card is full" in self._shared:
             return None
 

@@ -87,6 +87,10 @@ class KernelOperator(ABC):
         """About how many multiply-adds the measure takes for one value."""
         return self.data.shape[1] if self.is_dense else heuristics.UNTILED_WORK
 
+    def work(self, n_values: float) -> float:
+        """Return about how many multiply-adds a CPU spends on so many kernel values."""
+        return n_values * (self.work_per_value + heuristics.SHAPE_WORK)
+
     def take(self, rows: Array, control: Control | None = None, n_kernels: int = 1) -> Self:
         """Return the operator on some of these rows, which may repeat. No data is copied.
 

@@ -10,8 +10,9 @@ import numpy as np
 from svmcli.control import Control
 from svmcli.errors import SvmError
 from svmcli.steps.columns import NUMBER, Columns
+from svmcli.steps.leave_one_out import SLOPES
 from svmcli.steps.outliers import wild_values
-from svmcli.steps.relevance import SLOPES, Grouping, learn_relevance
+from svmcli.steps.relevance import Grouping, learn_relevance
 from svmcli.steps.setting import Setting
 from svmcli.steps.step import FeatureOrigin, SupervisedStep, Supervision, TidyRow, require_time
 

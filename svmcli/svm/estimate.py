@@ -13,7 +13,7 @@ from svmcli.control import Control
 from svmcli.errors import SvmError
 from svmcli.kernels import Kernel, Rows
 from svmcli.kernels.cpu import CpuOperator
-from svmcli.kernels.gpu import on_device
+from svmcli.kernels.devices import on_device
 from svmcli.svm import heuristics
 from svmcli.svm.approximation import choose_rank
 from svmcli.svm.fitted import FittedSVM

@@ -13,8 +13,8 @@ from svmcli.control import Control
 from svmcli.kernels import Rows
 from svmcli.kernels.card import check_device
 from svmcli.kernels.cpu import CpuOperator
+from svmcli.kernels.devices import DeviceChoice
 from svmcli.kernels.expansion import Term, linear_sums, linear_weights, rows_for_numpy
-from svmcli.kernels.gpu import DeviceChoice
 from svmcli.kernels.operator import KernelOperator
 from svmcli.kernels.vectors import dense
 from svmcli.svm import heuristics

@@ -23,7 +23,7 @@ from svmcli.host import available_memory
 from svmcli.kernels import Kernel, Rows
 from svmcli.kernels.card import CardArrays
 from svmcli.kernels.cpu import CpuOperator
-from svmcli.kernels.gpu import on_device
+from svmcli.kernels.devices import on_device
 from svmcli.kernels.operator import KernelOperator
 from svmcli.solver.features import Landmarks
 from svmcli.solver.precompile import compile_the_rest

@@ -14,8 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from svmcli.errors import SvmError
-from svmcli.resampling import enough_folds, subsample
+from svmcli.resampling import enough_folds
 from svmcli.svm.heuristics import MAX_CHOLESKY_ROWS
 from svmcli.tuning.choosing import model_kind
 from svmcli.tuning.lattice import Lattice, hill_climb
@@ -143,14 +142,9 @@ def _screening_validator(validator: CrossValidator) -> CrossValidator:
         return validator
     size = SAMPLE_ROWS
     while size < len(validator.dataset):
-        rows = subsample(validator.dataset.design, size, validator.settings.seed)
-        try:
-            sample = validator.on_rows(rows)
-        except SvmError:  # The sample lacks some groups or folds, and a larger one may not.
-            size *= 2
-            continue
-        log_info(f"narrowing the field on a sample of {len(rows):,} rows")
-        return sample
+        if sample := validator.on_sample(size):
+            return sample
+        size *= 2
     return validator
 
 

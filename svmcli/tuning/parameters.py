@@ -9,8 +9,6 @@ from functools import partial
 
 import numpy as np
 
-from svmcli.errors import SvmError
-from svmcli.resampling import subsample
 from svmcli.tuning.lattice import Lattice, hill_climb, results_at
 from svmcli.tuning.racing import first_round_folds, raced
 from svmcli.tuning.space import variants
@@ -69,14 +67,8 @@ def _growing_samples(validator: CrossValidator) -> Iterator[CrossValidator]:
     while (
         MIN_DATA_TO_SAMPLE_RATIO * size <= len(validator.dataset) and validator.settings.cv != "loo"
     ):
-        log_info(f"narrowing the field on a sample of {size:,} rows")
-        rows = subsample(validator.dataset.design, size, validator.settings.seed)
-        try:
-            stage = validator.on_rows(rows)
-        except SvmError:  # The sample lacks some groups or folds, and a larger one may not.
-            pass
-        else:
-            yield stage
+        if sample := validator.on_sample(size):
+            yield sample
         size *= SAMPLE_GROWTH
     yield validator
 

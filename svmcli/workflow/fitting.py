@@ -26,7 +26,7 @@ from svmcli.workflow.fitted.model import Model
 from svmcli.workflow.fitted.parts import FitMetadata, Member
 from svmcli.workflow.fitted.postprocessing import Postprocessor
 from svmcli.workflow.fitted.profile import with_profile
-from svmcli.workflow.members import FittedMembers, fit_members, needs_calibration
+from svmcli.workflow.members import FittedMembers, fit_members
 from svmcli.workflow.notes import log_info, log_warning
 from svmcli.workflow.outputs import check_outputs, write_predictions
 from svmcli.workflow.resources import ProgressCallback, control_for, for_training, with_time_share
@@ -208,7 +208,7 @@ def _assemble(
     svm = fitted.svms[0]
     postprocessor = Postprocessor(dataset.target, class_weight=svm.params.class_weight)
     converged = all(each.converged for each in fitted.svms)
-    if needs_calibration(settings):
+    if settings.needs_calibration:
         if values is None:
             values, folds_converged = calibration_values(fitted, settings, control, quiet)
             converged = converged and folds_converged

@@ -48,7 +48,7 @@ def fit_members(
         # Landmarks are drawn by position, so the file's order must go.
         order = np.argsort(dataset.hashes)
         dataset = dataset.take(order)
-    if needs_calibration(settings) and (validation is None or validation.values is None):
+    if settings.needs_calibration and (validation is None or validation.values is None):
         control = with_time_share(control, 0.5)
     groups = plan_candidates(dataset, [member for member, _ in members])
     cache = FoldCache(0)
@@ -120,7 +120,7 @@ def _announce_if_long(
         advice = "--approximate is much faster"
     else:
         advice = "--time-limit cuts it short"
-    has_more_fits = needs_calibration(settings) or settings.validated or settings.refit_all
+    has_more_fits = settings.needs_calibration or settings.validated or settings.refit_all
     further = ", and each further fold or refit nearly as long" if has_more_fits else ""
     log_info(
         f"{'an exact' if is_exact else 'a'} fit on {len(data.rows):,} rows will take roughly "
@@ -139,8 +139,3 @@ def _note_if_degenerate(svm: FittedSVM) -> None:
         log_warning(
             "this nu leaves two classes no margin, so rounding decides between them (raise --nu)"
         )
-
-
-def needs_calibration(settings: Settings) -> bool:
-    """Return whether the model learns probabilities or intervals from out-of-fold values."""
-    return settings.calibrated or settings.intervals

@@ -17,7 +17,7 @@ from svmcli.control import Control
 from svmcli.errors import SvmError
 from svmcli.metrics import Metric
 from svmcli.metrics.predictions import mean_of_defined, ratio, safe_unit
-from svmcli.resampling import Folds
+from svmcli.resampling import Folds, subsample
 from svmcli.workflow.batching import shared_batches, short_batches, task_memory
 from svmcli.workflow.data.dataset import Dataset
 from svmcli.workflow.fold_cache import FoldCache
@@ -32,6 +32,7 @@ from svmcli.workflow.fold_scores import (
     values_width,
 )
 from svmcli.workflow.journal import Journal, digest
+from svmcli.workflow.notes import log_info
 from svmcli.workflow.progress import Progress, is_overdue, seconds_left
 from svmcli.workflow.settings.declared import Settings, averaged_settings
 from svmcli.workflow.settings.scoring import metrics_of
@@ -177,7 +178,7 @@ class CrossValidator:
         self._seconds_per_fit: float | None = None
 
         averages = settings.members != 1
-        uses_values = settings.calibrated or settings.intervals or settings.predictions is not None
+        uses_values = settings.needs_calibration or settings.predictions is not None
         scoring = Scoring(
             metrics=self.metrics,
             keep_values=keep_values or uses_values or averages or self.pooled,
@@ -207,6 +208,16 @@ class CrossValidator:
             rows=rows if own_rows is None else own_rows[rows],
             stage=self._stage + stage,
         )
+
+    def on_sample(self, n_rows: int) -> "CrossValidator | None":
+        """Return `on_rows` for a random sample, or None if it lacks some groups or folds."""
+        rows = subsample(self.dataset.design, n_rows, self.settings.seed)
+        try:
+            sample = self.on_rows(rows)
+        except SvmError:
+            return None
+        log_info(f"narrowing the field on a sample of {len(rows):,} rows")
+        return sample
 
     def free_memory(self) -> None:
         """Drop the cached matrices, so that the next stage has the whole memory budget."""

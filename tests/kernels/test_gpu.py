@@ -19,6 +19,7 @@ from svmcli.errors import SvmError
 from svmcli.kernels import card as card_module
 from svmcli.kernels import gpu, make_kernel
 from svmcli.kernels.cpu import CpuOperator
+from svmcli.kernels.devices import on_device
 from svmcli.kernels.operator import TimeUp
 from svmcli.solver.features import LinearFeatures
 from svmcli.solver.gpu_features import GpuFeatures, on_gpu
@@ -67,7 +68,7 @@ def card(request):
 
 
 def operator_on(X, kernel=RBF, device="gpu", control=CPU):
-    return gpu.on_device(CpuOperator(kernel, X, control), device, np.inf)
+    return on_device(CpuOperator(kernel, X, control), device, np.inf)
 
 
 def rows_and_targets(n, width=5, classes=0):
@@ -217,7 +218,7 @@ def test_auto_counts_the_cores_and_the_fits_of_a_search(fake, monkeypatch):
     monkeypatch.setattr(card_module, "usable_cores", lambda: 16)
 
     def takes_the_gpu(work, n_jobs):
-        return gpu.on_device(on_cpu, "auto", work / 20, n_jobs) is not on_cpu
+        return on_device(on_cpu, "auto", work / 20, n_jobs) is not on_cpu
 
     assert takes_the_gpu(2e12, 1) and takes_the_gpu(1e11, 20)
     assert not takes_the_gpu(1e12, 1) and not takes_the_gpu(1e9, 10_000)

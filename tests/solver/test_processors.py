@@ -19,6 +19,8 @@ status = pytest.main([
     "tests/kernels/test_values.py::test_blocks_that_span_several_panels",
     "tests/kernels/test_operator.py::test_blocks_and_products_are_within_the_error_bound",
     "tests/kernels/test_operator.py::test_a_mirrored_block_is_the_plain_one_to_the_last_bit",
+    "tests/svm/test_training.py::test_decisions_in_16_bits_are_within_their_bound_or_unknown",
+    "tests/explain/test_contributions.py::test_few_nodes_integrate_a_product_of_many_factors",
     "tests/solver/test_path.py::test_each_problem_of_a_batch_is_optimal",
     "tests/solver/test_path.py::test_each_method_is_optimal",
     "tests/solver/test_path.py::test_ten_thousand_rows_are_optimal_along_a_path_of_costs"

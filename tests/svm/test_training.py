@@ -4,14 +4,20 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.sparse import random_array
+from scipy.spatial.distance import cdist
 from sklearn import svm
+from sklearn.linear_model import Ridge
 from sklearn.metrics.pairwise import rbf_kernel
 
+import svmcli
 from svmcli.control import Control
 from svmcli.errors import SvmError
 from svmcli.kernels import make_kernel
+from svmcli.kernels.cpu import CpuOperator
+from svmcli.solver.features import Landmarks
 from svmcli.svm import (
     FittedSVM,
     SVMParams,
@@ -161,6 +167,76 @@ def test_the_quick_vote_is_the_exact_one_even_on_the_boundary(classes, shift):
     exact = fitted.decision_function(rows)
     assert (quick != exact).any()
     np.testing.assert_array_equal(vote(quick, classes), vote(exact, classes))
+
+
+def wide_rows(kind):
+    rng = np.random.default_rng(0)
+    if kind == "copies":  # Without dithering, equal numbers would all round the same way.
+        return np.repeat(rng.integers(4, size=(1200, 6)), 50, axis=1).astype(float)
+    X = rng.normal(size=(1200, 41))
+    X[0] *= 30 if kind == "outlier" else 1
+    return X + 1e6 * (kind == "far")
+
+
+@pytest.mark.parametrize("cost", [0.01, 10.0])
+@pytest.mark.parametrize("name", ["rbf", "matern", "laplace"])
+@pytest.mark.parametrize("kind", ["plain", "copies", "outlier", "far"])
+def test_decisions_in_16_bits_are_within_their_bound_or_unknown(kind, name, cost):
+    X = wide_rows(kind)
+    score = X.sum(axis=1) + X.sum(axis=1).std() * np.random.default_rng(1).normal(size=len(X)) / 2
+    y = np.searchsorted(np.quantile(score, [0.3, 0.7]), score)
+    params = SVMParams("classification", make_kernel(name, X), cost)
+    fitted = fit_svm(X[::2], y[::2], None, params)
+    rows = np.concatenate([X, X[:1] + 1e3, X[:1] - 1e300])
+    operator = fitted._operator
+    quick = operator.expand(rows, fitted._terms, 3, Control(), np.int16) + fitted.intercept
+    known = ~np.isnan(quick[:, 0])
+    assert known[:-2].mean() > 0.98 and not known[-2:].any()
+    error = np.abs(quick[known] - fitted.decision_function(rows[known])).max()
+    assert 0 < error < operator.expansion_error(fitted._terms, np.int16) < 1
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_labels_from_16_bits_are_exact_in_the_estimator_and_the_command(classes, monkeypatch):
+    X = wide_rows("plain")
+    y = np.searchsorted(np.quantile(X[:, 0], np.arange(1, classes) / classes), X[:, 0])
+    rng = np.random.default_rng(1)
+    rows = np.concatenate([rng.normal(size=(9000, 41)), 1e4 * X[:3]])
+    rows[:, 0] /= 300  # so that many lie near a boundary
+    precisions = []
+    expand = CpuOperator.expand
+
+    def recording(operator, X, terms, n_outputs, control, dtype=np.float64):
+        precisions.append(dtype)
+        return expand(operator, X, terms, n_outputs, control, dtype)
+
+    monkeypatch.setattr(CpuOperator, "expand", recording)
+    estimator = svmcli.SVC(break_ties=True).fit(X, y)
+    exact = vote(estimator.svm_.decision_function(rows), classes)
+    np.testing.assert_array_equal(estimator.predict(rows), exact)
+    assert np.int16 in precisions
+    model = svmcli.fit(pd.DataFrame(X).add_prefix("x").assign(y=y))
+    frame = pd.DataFrame(rows).add_prefix("x")
+    precisions.clear()
+    expected = model.predict(frame, decision=True)["prediction"]
+    assert np.int16 not in precisions
+    assert model.predict(frame)["prediction"].equals(expected) and np.int16 in precisions
+
+
+@pytest.mark.parametrize(("name", "is_whitened_last"), [("laplace", True), ("rbf", False)])
+def test_a_low_rank_squared_loss_is_ridge_regression_on_its_features(name, is_whitened_last):
+    X, y = rings(1500, 0)
+    kernel = make_kernel(name, gamma=0.5)
+    fitted = fit_svm(X, y, None, SVMParams("regression", kernel, 5.0, rank=220, loss="squared"))
+    power = 2 if name == "rbf" else 1
+    among = np.exp(-0.5 * cdist(fitted.vectors, fitted.vectors) ** power)
+    R = np.linalg.cholesky(among).T
+    landmarks = Landmarks(CpuOperator(kernel, X, Control()), fitted.vectors, fitted.support, R)
+    assert landmarks.is_well_conditioned == is_whitened_last
+    features = np.linalg.solve(R.T, np.exp(-0.5 * cdist(fitted.vectors, X) ** power)).T
+    expected = Ridge(alpha=1 / 5).fit(features, y).predict(features)
+    assert fitted.converged and len(np.unique(fitted.vectors, axis=0)) == 220
+    np.testing.assert_allclose(fitted.decision_function(X)[:, 0], expected, atol=1e-4)
 
 
 @pytest.mark.parametrize(("cost", "single"), [(1.0, True), (1e5, False)])

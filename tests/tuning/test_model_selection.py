@@ -106,6 +106,19 @@ def test_a_large_table_is_screened_on_a_sample_and_avoids_the_exact_squared_loss
     assert rmse(model, diluted(500, seed=1)) < 0.3
 
 
+@pytest.mark.parametrize(("probability", "screening_folds"), [(False, 1), (True, 2)])
+def test_many_rows_get_three_folds_which_also_calibrate(probability, screening_folds, monkeypatch):
+    monkeypatch.setattr("svmcli.resampling.folds.MIN_ROWS_FOR_THREE_FOLDS", 150)
+    monkeypatch.setattr(model_selection, "SCREENING_TEST_ROWS", 10)
+    monkeypatch.setattr(model_selection, "MIN_TEST_ROWS_OF_ONE_FOLD", 50)
+    monkeypatch.setattr("svmcli.workflow.fitting.calibration_values", None)
+    frame = diluted(150)
+    model = svmcli.tune(frame.assign(y=frame["y"] > 0), target="y", probability=probability)
+    folds = model.tuning()["folds"].tolist()
+    assert folds[0] == 3 and set(folds[1:]) == {screening_folds}
+    assert model.summary()["cv_folds"] == 3
+
+
 def test_only_the_winner_gets_every_fold(monkeypatch):
     monkeypatch.setattr(model_selection, "SCREENING_TEST_ROWS", 10)
     table = svmcli.tune(diluted(100), target="y").tuning()

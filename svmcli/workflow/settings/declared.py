@@ -298,6 +298,11 @@ class Settings:
         return self.probability or self.threshold is not None or self.error_cost is not None
 
     @property
+    def needs_calibration(self) -> bool:
+        """Whether the model learns probabilities or intervals from out-of-fold values."""
+        return self.calibrated or self.intervals
+
+    @property
     def weighs_classes(self) -> bool:
         return self.class_weight not in (None, "none")
 
