@@ -11,11 +11,15 @@ from typing import Any
 _SIGNAL_NAMES = ("SIGINT", "SIGTERM", "SIGHUP")
 # Long enough for the finaliser that swallowed an interrupt to have returned.
 _RESEND_SECONDS = 0.01
+# Long enough for any cleaning up. A process that still runs then has had its interrupt swallowed
+# by a library's bare `except`, as happens during some imports.
+_REPEAT_SECONDS = 5.0
 _received: list[int] = []
 
 
 def _raise_interrupt(number: int, frame: Any) -> None:
     _received.append(number)
+    _send_again(_REPEAT_SECONDS)
     raise KeyboardInterrupt
 
 
@@ -24,7 +28,11 @@ def _resend_lost_interrupt(unraisable: Any) -> None:
     if not issubclass(unraisable.exc_type, KeyboardInterrupt):
         sys.__unraisablehook__(unraisable)
         return
-    timer = threading.Timer(_RESEND_SECONDS, os.kill, (os.getpid(), _received[0]))
+    _send_again(_RESEND_SECONDS)
+
+
+def _send_again(seconds: float) -> None:
+    timer = threading.Timer(seconds, os.kill, (os.getpid(), _received[0]))
     timer.daemon = True
     timer.start()
 

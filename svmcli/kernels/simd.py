@@ -345,16 +345,6 @@ def from_unsigned(e: _Emitter, kinds: Any, value: Any) -> Any:
     return e.b.uitofp(e.b.bitcast(value, e.ints), e.floats)
 
 
-@_primitive(_same, Vector)
-def rough_inverse(e: _Emitter, kinds: Any, value: Any) -> Any:
-    """rough_inverse(positive vector): 1 / x or up to an eighth more, without a slow division.
-
-    The bits of a float are nearly its logarithm, so this reflects them around those of 1.
-    """
-    one = e.b.bitcast(e.constant(1), e.ints)
-    return e.b.bitcast(e.b.sub(e.b.add(one, one), e.b.bitcast(value, e.ints)), e.floats)
-
-
 @_primitive(_same, Vector, types.Integer)
 def tag(e: _Emitter, kinds: Any, value: Any, start: Any) -> Any:
     """tag(vector, start): start + lane in the last TAG_BITS bits, so that a max is an argmax."""

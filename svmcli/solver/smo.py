@@ -19,7 +19,6 @@ from svmcli.kernels.simd import (
     largest,
     largest_tag,
     load,
-    rough_inverse,
     splat,
     store,
     tag,
@@ -249,8 +248,7 @@ def _smo(
             leads = np.maximum(gain - (load(spare, gradient + k) + load(spare, falls + k)), 0)
             curvatures = fma(load(rows, at_i + k), -2, load(spare, diagonal + k) + K_ii)
             widest = np.maximum(widest, leads)
-            gains = leads * leads * rough_inverse(np.maximum(curvatures, tau))
-            best = np.maximum(best, tag(gains, k))
+            best = np.maximum(best, tag(leads * leads / np.maximum(curvatures, tau), k))
         j = min(largest_tag(best), m - 1)
         lead = gain - (spare[gradient + j] + spare[falls + j])
         if not (largest(widest) > target_gap and lead > 0):

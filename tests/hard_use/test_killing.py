@@ -2,6 +2,8 @@
 
 import random
 import signal
+import subprocess
+import sys
 import time
 
 import pytest
@@ -65,6 +67,20 @@ def test_interrupted_while_it_starts(start):
         process.send_signal(signal.SIGINT)
         assert process.wait(60) in (130, -signal.SIGINT)
         assert "in main" not in process.stderr.read()
+
+
+def test_an_interrupt_that_a_library_swallows_comes_again():
+    script = """
+import contextlib, signal, time
+from svmcli.cli import signals
+signals._REPEAT_SECONDS = 0.1
+with signals.unwinding_on_signals():
+    with contextlib.suppress(BaseException):
+        signal.raise_signal(signal.SIGTERM)
+    time.sleep(100)
+"""
+    done = subprocess.run([sys.executable, "-c", script], timeout=50, check=False)
+    assert done.returncode == 128 + signal.SIGTERM
 
 
 def test_of_two_commands_that_write_one_model_one_wins_whole(svm, start, folder):
