@@ -13,16 +13,7 @@ from svmcli.kernels.compiling import compiled, inner
 from svmcli.kernels.kernel import RAW
 from svmcli.kernels.padding import PAD, padded
 from svmcli.kernels.points import STORED
-from svmcli.kernels.simd import (
-    fma,
-    lanes,
-    largest,
-    largest_tag,
-    load,
-    splat,
-    store,
-    tag,
-)
+from svmcli.kernels.simd import fma, lanes, largest, largest_tag, load, splat, store, tag
 from svmcli.kernels.tiles import RowSource, fill_row
 from svmcli.solver import kkt
 from svmcli.solver.kkt import BLOCKED, Limits, gap, offsets
