@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,7 +13,7 @@ from svmcli.steps.leave_one_out import SLOPES
 from svmcli.steps.outliers import wild_values
 from svmcli.steps.relevance import Grouping, learn_relevance
 from svmcli.steps.setting import Setting
-from svmcli.steps.step import FeatureOrigin, SupervisedStep, Supervision, TidyRow, require_time
+from svmcli.steps.step import FeatureOrigin, SupervisedStep, Supervision, TidyRow
 
 # The prior standard deviations of the effects on a log weight. An encoding is the way in which a
 # feature stands for its input column: as a plain number, as a ramp or as an indicator.
@@ -84,8 +83,7 @@ class ColumnWeights(SupervisedStep):
                 np.ones(len(X)) if target.weights is None else target.weights,
                 _groupings(X, origins),
                 settings.kernel,
-                partial(require_time, control),
-                control.device,
+                control,
             )
         by_input: dict[str, float] = defaultdict(float)
         for origin, spread in zip(origins, weights * variances, strict=True):

@@ -7,15 +7,17 @@ group that the feature belongs to. Normal priors pull the effects to 0, so that 
 equal weights.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from svmcli.blas import serial_blas
+from svmcli.control import Control
 from svmcli.kernels import card
-from svmcli.steps.leave_one_out import SoftmaxLoss, SquaredLoss, leave_one_out_gradient
+from svmcli.steps.leave_one_out import Loss, SoftmaxLoss, SquaredLoss, leave_one_out_gradient
+from svmcli.steps.step import require_time
 
 Array = np.ndarray
 
@@ -23,18 +25,18 @@ Array = np.ndarray
 ROWS_PER_SAMPLED_ROW = 40
 MIN_BATCH_ROWS = 400
 MAX_BATCH_ROWS = 800
-# This first share of the steps finds the weights roughly, for which the smallest samples do.
-ROUGH_SHARE = 0.75
+# Larger samples than the least go this many to a step, on as many threads, for fewer steps.
+LARGE_SAMPLES_PER_STEP = 2
 # Every third sample is the neighbourhood of one row, which shows how rough the target is nearby.
 LOCAL_BATCH_EVERY = 3
 # Samples are drawn from at most this many values of the table, to bound the memory.
 MAX_POOL_VALUES = 8_000_000
 # More than half of what one step's temporary arrays take, and under glibc's limit of 32 MiB.
 TEMPORARY_BYTES = 24_000_000
-# There is one step for each 100 rows, within these limits.
-ROWS_PER_STEP = 100
-MIN_STEPS = 30
-MAX_STEPS = 80
+# There is one sample for each 100 rows, within these limits.
+ROWS_PER_SAMPLE = 100
+MIN_SAMPLES = 30
+MAX_SAMPLES = 80
 # Adam's step length in log weights (shorter if there are more steps), the decay of its two
 # moments, and its damping.
 LEARNING_RATE = 0.35
@@ -46,8 +48,8 @@ FIRST_VARIANCE = {"rbf": 0.37, "laplace": 0.37, "matern": 0.12}
 FIRST_RIDGE = 0.135
 # All rows support a narrower kernel than a sample, so weights grow by this power of their ratio.
 NARROWING = 0.2
-# From this many multiply-adds, a step takes the CPU longer than its dozens of calls take a GPU.
-MIN_GPU_STEP_WORK = 3e8
+# From this many multiply-adds, a sample takes the CPU longer than its dozens of calls take a GPU.
+MIN_GPU_SAMPLE_WORK = 3e8
 # A smaller ridge makes the float32 factorisation fail.
 MIN_RIDGE = 1e-4
 
@@ -66,20 +68,11 @@ class Relevance(NamedTuple):
     ridge: float
 
 
-def _gradient_on(
-    device: str, shape: tuple[int, ...], gradient: Callable[[Any], tuple[Array, float]]
-) -> tuple[Array, float]:
-    """Return `gradient(xp)`, from the GPU if it may be used and a sample of this shape gains."""
-    found = None
-    if device != "cpu" and _step_work(*shape) >= MIN_GPU_STEP_WORK:
-        what = "a sample for the column weights"
-        found = card.on_card(lambda xp, _: gradient(xp), device, what)
-    return found or gradient(np)
-
-
-def _step_work(n_rows: int, n_features: int) -> float:
-    """Return about how many multiply-adds the gradient of one sample takes."""
-    return n_rows**2 * (n_rows + 2 * n_features)
+def _device_for(device: str, n_samples: int, n_rows: int, n_features: int) -> str:
+    """Return the device as it was given if samples of this shape gain by a GPU, and else "cpu"."""
+    work = n_rows**2 * (n_rows + 2 * n_features)
+    gains = work >= MIN_GPU_SAMPLE_WORK and card.takes_gpu(device, n_samples * work, is_serial=True)
+    return device if gains else "cpu"
 
 
 class _Effects:
@@ -110,6 +103,57 @@ class _Effects:
         return self.free * (of_loss + prior_share * self.precision * parameters)
 
 
+class _Pool:
+    """The rows that samples are drawn from, in an order that does not depend on the table's.
+
+    features: centred, and scaled by the root of `unit` to the variance at which the descent starts.
+    """
+
+    def __init__(
+        self, X: Array, y: Array, row_weights: Array, kernel: str, batch_rows: int
+    ) -> None:
+        self.kernel = kernel
+        self.batch_rows = batch_rows
+        self._random = np.random.default_rng(0)
+        n_features = X.shape[1]
+        by_content = np.lexsort((y, np.einsum("ij,j->i", X, self._random.normal(size=n_features))))
+        rows = self._random.permutation(by_content)
+        rows = rows[: max(batch_rows, MAX_POOL_VALUES // n_features)]
+        centred = X[rows]
+        centred -= centred.mean(axis=0)
+        self.unit = FIRST_VARIANCE[kernel] / centred.var(axis=0).sum()
+        self.features = (centred * np.sqrt(self.unit)).astype(np.float32)
+        self.y = y[rows]
+        self._squares = np.square(self.features)
+        self._row_weights = (row_weights[rows] / row_weights[rows].mean()).astype(np.float32)
+
+    def sample(self, weights: Array, number: int) -> Array:
+        """Return the rows of the sample with this number: random, or nearest to a random row."""
+        size = self.batch_rows
+        if len(self.y) <= size:
+            return np.arange(len(self.y))
+        if number % LOCAL_BATCH_EVERY:
+            return self._random.choice(len(self.y), size, replace=False)
+        centre = self.features[self._random.integers(len(self.y))]
+        distances = self._squares @ weights - self.features @ (2 * centre * weights)
+        return np.argpartition(distances, size)[:size]
+
+    def gradient(
+        self, weights: Array, ridge: float, device: str, sample: tuple[Array, Loss], _: Control
+    ) -> Array:
+        """Return the derivatives of a sample's loss by the log weights, and last by the ridge."""
+        rows, loss = sample
+        Z = self.features[rows] * np.sqrt(weights)
+        Z -= Z.mean(axis=0)
+        compute = partial(
+            leave_one_out_gradient, Z, rows, loss, self._row_weights, self.kernel, ridge
+        )
+        found = None
+        if device != "cpu":
+            found = card.on_card(lambda xp, _: compute(xp), device, "a sample of the rows")
+        return np.append(*(found or compute(np)))
+
+
 def learn_relevance(
     X: Array,
     y: Array,
@@ -117,8 +161,7 @@ def learn_relevance(
     row_weights: Array,
     groupings: Sequence[Grouping],
     kernel: str,
-    check_time: Callable[[], None],
-    device: str,
+    control: Control,
 ) -> Relevance:
     """Learn a weight for each column of X (rows, features), whatever the order of the rows.
 
@@ -126,48 +169,40 @@ def learn_relevance(
     """
     import svmcli.lapack  # noqa: F401  (its library must be loaded before BLAS is limited)
 
-    random = np.random.default_rng(0)
     n_rows, n_features = X.shape
     batch_rows = int(np.clip(n_rows // ROWS_PER_SAMPLED_ROW, MIN_BATCH_ROWS, MAX_BATCH_ROWS))
     batch_rows = min(batch_rows, n_rows)
-    by_content = np.lexsort((y, np.einsum("ij,j->i", X, random.normal(size=n_features))))
-    pool = random.permutation(by_content)[: max(batch_rows, MAX_POOL_VALUES // n_features)]
-    centred = X[pool] - X[pool].mean(axis=0)
-    unit = FIRST_VARIANCE[kernel] / centred.var(axis=0).sum()
-    features = (centred * np.sqrt(unit)).astype(np.float32)
-    squares = np.square(features)
-    loss = SoftmaxLoss(y[pool]) if classify else SquaredLoss(y[pool, None].astype(np.float32))
-    relative_weights = (row_weights[pool] / row_weights[pool].mean()).astype(np.float32)
+    pool = _Pool(X, y, row_weights, kernel, batch_rows)
     effects = _Effects([Grouping(np.zeros(n_features, np.intp), np.inf), *groupings])
     # A sample carries a share of the evidence. The square lets large tables stray further.
     prior_share = (batch_rows / n_rows) ** 2
-    n_steps = int(np.clip(n_rows // ROWS_PER_STEP, MIN_STEPS, MAX_STEPS))
+    n_samples = int(np.clip(n_rows // ROWS_PER_SAMPLE, MIN_SAMPLES, MAX_SAMPLES))
+    per_step = LARGE_SAMPLES_PER_STEP if batch_rows > MIN_BATCH_ROWS else 1
+    n_steps = n_samples // per_step
+    # A loss follows the descent, so samples that run together cannot share one.
+    targets = pool.y if classify else pool.y[:, None].astype(np.float32)
+    losses = [(SoftmaxLoss if classify else SquaredLoss)(targets) for _ in range(per_step)]
     parameters = np.append(np.zeros(len(effects.free)), np.log(FIRST_RIDGE))
     adam = _Adam(n_steps)
-    work = (1 - ROUGH_SHARE) * n_steps * _step_work(batch_rows, n_features)
-    if not card.takes_gpu(device, work, is_serial=True):
-        device = "cpu"
+    device = _device_for(control.device, n_samples, batch_rows, n_features)
     _keep_freed_memory()
     with serial_blas():
         for step in range(1, n_steps + 1):
-            check_time()
+            require_time(control)
             weights = effects.weights(parameters).astype(np.float32)
             ridge = float(np.exp(parameters[-1]))
-            size = batch_rows if step > ROUGH_SHARE * n_steps else min(batch_rows, MIN_BATCH_ROWS)
-            rows = _batch(features, squares, weights, size, step % LOCAL_BATCH_EVERY == 0, random)
-            Z = features[rows] * np.sqrt(weights)
-            Z -= Z.mean(axis=0)
-            gradient = partial(
-                leave_one_out_gradient, Z, rows, loss, relative_weights, kernel, ridge + MIN_RIDGE
-            )
+            numbered = enumerate(losses, start=(step - 1) * per_step + 1)
+            samples = [(pool.sample(weights, number), loss) for number, loss in numbered]
+            gradient = partial(pool.gradient, weights, ridge + MIN_RIDGE, device)
             try:
-                by_weight, by_ridge = _gradient_on(device, Z.shape, gradient)
+                gradients = control.map(gradient, samples)
             except np.linalg.LinAlgError:
                 parameters[-1] += 1
                 continue
-            by_effect = effects.gradient(by_weight, parameters[:-1], prior_share)
-            parameters -= adam.step(np.append(by_effect, by_ridge * ridge), step)
-    weights = effects.weights(parameters) * unit * (n_rows / batch_rows) ** NARROWING
+            mean = np.mean(gradients, axis=0)
+            by_effect = effects.gradient(mean[:-1], parameters[:-1], prior_share)
+            parameters -= adam.step(np.append(by_effect, mean[-1] * ridge), step)
+    weights = effects.weights(parameters) * pool.unit * (n_rows / batch_rows) ** NARROWING
     return Relevance(weights, float(np.exp(parameters[-1])) + MIN_RIDGE)
 
 
@@ -178,23 +213,6 @@ def _keep_freed_memory() -> None:
     faults take a third of the time.
     """
     np.empty(TEMPORARY_BYTES, np.uint8)
-
-
-def _batch(
-    features: Array,
-    squares: Array,
-    weights: Array,
-    size: int,
-    local: bool,
-    random: np.random.Generator,
-) -> Array:
-    """Return the rows of one sample: random ones, or those nearest to a random row."""
-    if len(features) <= size:
-        return np.arange(len(features))
-    if not local:
-        return random.choice(len(features), size, replace=False)
-    centre = features[random.integers(len(features))]
-    return np.argpartition(squares @ weights - features @ (2 * centre * weights), size)[:size]
 
 
 class _Adam:
@@ -211,6 +229,6 @@ class _Adam:
         self.square = SQUARE_MOMENTUM * self.square + (1 - SQUARE_MOMENTUM) * gradient**2
         mean = self.mean / (1 - MOMENTUM**number)
         spread = np.sqrt(self.square / (1 - SQUARE_MOMENTUM**number))
-        rate = LEARNING_RATE * (MIN_STEPS / self.n_steps) ** 0.25
+        rate = LEARNING_RATE * (MIN_SAMPLES / self.n_steps) ** 0.25
         rate *= min(1, 2 * (1 - number / (self.n_steps + 1)))
         return rate * mean / (spread + DAMPING)

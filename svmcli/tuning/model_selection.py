@@ -38,6 +38,8 @@ SAMPLE_ROWS = 4000
 MAX_FINALISTS_ON_MANY_ROWS = 4
 # The rank of the model that keeps the squared loss on many rows. It needs under 200 MB.
 LOW_RANK = 1200
+# With more classes, that model takes longest and rarely wins: all pairs share its landmarks.
+MAX_LOW_RANK_CLASSES = 3
 # Ramps make many features of a number, so they are not tried on more numbers than this.
 MAX_RAMPED_COLUMNS = 100
 # A logarithm is tried if the target's skewness is above this.
@@ -133,6 +135,8 @@ def _for_many_rows(sample: "_Screening") -> list[Candidate]:
     quick = [
         each if each.kernel == "linear" else replace(each, loss="hinge") for each in candidates
     ]
+    if len(dataset.target.labels) > MAX_LOW_RANK_CLASSES:
+        return quick
     return quick + [replace(each, loss="squared", approximate=LOW_RANK) for each in ramped[:1]]
 
 

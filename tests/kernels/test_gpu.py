@@ -228,11 +228,11 @@ def test_auto_counts_the_cores_and_the_fits_of_a_search(fake, monkeypatch):
 def test_column_weights_are_learned_on_the_card_as_on_the_cpu(card, classes, monkeypatch):
     X, y = rows_and_targets(150, classes=classes)
     groupings = [relevance.Grouping(np.arange(5), 1.0)]
-    arguments = X, y, bool(classes), np.ones(150), groupings, "matern", lambda: None
-    expected = relevance.learn_relevance(*arguments, "cpu")
-    monkeypatch.setattr(relevance, "MIN_GPU_STEP_WORK", 0)
+    arguments = X, y, bool(classes), np.ones(150), groupings, "matern"
+    expected = relevance.learn_relevance(*arguments, CPU)
+    monkeypatch.setattr(relevance, "MIN_GPU_SAMPLE_WORK", 0)
     monkeypatch.setattr("svmcli.lapack.positive_definite_inverse", None)
-    found = relevance.learn_relevance(*arguments, "gpu")
+    found = relevance.learn_relevance(*arguments, GPU)
     np.testing.assert_allclose(found.weights, expected.weights, rtol=0.02)
     assert found.ridge == pytest.approx(expected.ridge, rel=0.02)
 

@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 from sklearn.gaussian_process.kernels import RBF, Matern
 
+from svmcli.control import Control
 from svmcli.errors import SvmError
-from svmcli.steps import Supervision
+from svmcli.steps import Supervision, relevance
 from svmcli.steps.leave_one_out import SquaredLoss, leave_one_out_gradient
 from tests.steps.tables import learned, table
 
@@ -39,6 +40,17 @@ def test_the_gradient_is_that_of_refitting_without_each_row(kernel):
     assert by_weight == pytest.approx((np.array(moved) - base) / step, rel=1e-3)
     wider = refitted_loss(Z, y, kernel, 0.1 + step)
     assert by_ridge == pytest.approx((wider - base) / step, rel=1e-3)
+
+
+def test_samples_that_run_together_give_the_same_weights_on_any_threads(monkeypatch):
+    monkeypatch.setattr(relevance, "MIN_BATCH_ROWS", 50)
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4000, 6))
+    y = (np.sin(2 * X[:, 2]) > rng.normal(size=4000) / 4).astype(int)
+    arguments = X, y, True, np.ones(4000), [relevance.Grouping(np.arange(6), 1.0)], "matern"
+    alone, together = (relevance.learn_relevance(*arguments, Control(jobs)) for jobs in (1, 3))
+    np.testing.assert_array_equal(alone.weights, together.weights)
+    assert alone.weights[2] > 0.9 * alone.weights.sum()
 
 
 def shares(frame, target):
