@@ -81,8 +81,8 @@ class CpuOperator(KernelOperator):
         form = self.kernel.form
         return packed.weighted_sums(self._points, self.index[rows], form, weights, self.control)
 
-    def cache_rows(self, dtype: Any, n_solves: int) -> None:
-        least = heuristics.MIN_CACHED_WORK_OF_ALL_SOLVES / (n_solves * self.n_kernels)
+    def cache_rows(self, dtype: Any, n_uses: int) -> None:
+        least = heuristics.MIN_CACHED_WORK_OF_ALL_USES / (n_uses * self.n_kernels)
         if self.work_per_value < max(least, heuristics.MIN_CACHED_WORK):
             return
         if self._cache is None or self._cache.values.dtype != dtype:

@@ -112,11 +112,11 @@ class GpuOperator(CpuOperator):
         """Predictions on the card have no quicker precision."""
         return np.inf
 
-    def cache_rows(self, dtype: Any, n_solves: int) -> None:
+    def cache_rows(self, dtype: Any, n_uses: int) -> None:
         """Keep raw values on the card for all the candidates, if they are costly and all fit."""
         work = self.data.shape[1] if self.is_dense else self.work_per_value
         xp, _ = card.find_gpu()
-        if xp is None or work < MIN_KEPT_WORK or n_solves * self.n_kernels == 1:
+        if xp is None or work < MIN_KEPT_WORK or n_uses * self.n_kernels == 1:
             return
         dtype = self._precision(dtype)
         if self._kept_dtype is dtype:

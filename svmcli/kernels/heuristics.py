@@ -15,9 +15,8 @@ UNTILED_WORK = 1024
 CACHE_READ_WORK = 12
 # Rows are cached from this work for a value. Below it, computing is as quick as remembering.
 MIN_CACHED_WORK = 150
-# And only from this work times the solves that share them. One solve needs most rows only once,
-# and memory that is touched for the first time is slow.
-MIN_CACHED_WORK_OF_ALL_SOLVES = 600
+# And only from this work times the uses of a row, since memory is slow when it is first touched.
+MIN_CACHED_WORK_OF_ALL_USES = 600
 # The share of the memory budget that the row cache may take.
 CACHE_SHARE = 0.75
 

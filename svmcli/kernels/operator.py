@@ -150,8 +150,8 @@ class KernelOperator(ABC):
                 what = f"the {self.kernel.name} kernel cannot resolve values as large as {size:.3g}"
                 raise out_of_range(what, column)
 
-    def cache_rows(self, dtype: Any, n_solves: int) -> None:  # noqa: B027 - it may keep none
-        """Keep rows of this precision from now on, if that pays for so many solves a kernel."""
+    def cache_rows(self, dtype: Any, n_uses: int) -> None:  # noqa: B027 - it may keep none
+        """Keep rows of this precision from now on, if that pays at `n_uses` for each kernel."""
 
     def padded_block(self, rows: Array | None, dtype: Any) -> Array:
         """Return K[rows, rows] with finite padding after each row, as SMO needs it.

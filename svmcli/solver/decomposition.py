@@ -137,9 +137,17 @@ class Decomposition:
             moved, steps = self._steps(part, chosen, working_set.b)
             if not len(moved):
                 break
+            if columns is operator and rounds < heuristics.ROUNDS_TO_DECIDE_ON_CACHE:
+                self._cache_if_mostly_free(working_set)
             part.G[:] -= self._gradient_change(moved, steps, columns)
             part.b[chosen] = working_set.b
         return gap <= tolerance
+
+    def _cache_if_mostly_free(self, solved: _Subproblem) -> None:
+        """Have the operator keep rows, if these variables suggest that most will move again."""
+        n_free = np.count_nonzero(solved.problem.is_free(solved.b))
+        if 2 * n_free > np.count_nonzero(solved.b):
+            self.operator.cache_rows(self.dtype, heuristics.USES_OF_A_FREE_ROW)
 
     def _shrink(self, part: _Subproblem, tolerance: float) -> bool:
         """Solve for the violators alone, and then update the others' gradients once."""

@@ -73,6 +73,10 @@ POOL_SHARE = 1 / 4
 POOL_GAP_SHARE = 1 / 3
 # Shrink when fewer than this share of the variables violate the optimality conditions.
 SHRINK_BELOW = 0.6
+# A variable that reaches a bound mostly stays there, whereas a free one moves about this often.
+USES_OF_A_FREE_ROW = 4
+# The first rounds show which kind is commoner. The last ones would always find free variables.
+ROUNDS_TO_DECIDE_ON_CACHE = 4
 # A problem that fits in one block, and goes on after this many rounds, is ill-conditioned.
 MAX_ROUNDS_BEFORE_WHOLE_BLOCK = 100
 # The iterations in one compiled call, after which progress and the deadline are looked at.
