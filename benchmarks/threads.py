@@ -45,6 +45,10 @@ def _serial_seconds(work: Callable[[], Any]) -> float:
         return time.perf_counter() - start - shared
 
 
+def _least_serial_seconds(work: Callable[[], Any], _: Any) -> float:
+    return min(_serial_seconds(work) for _ in range(3))
+
+
 def run() -> None:
     report = Table("fit", "one thread s", "every core s", "serial s", "serial share")
     for name, (data, rows, settings) in chosen(CASES):
@@ -52,5 +56,5 @@ def run() -> None:
         models = (svmcli.SVC(gamma="auto", n_jobs=jobs, **settings) for jobs in (1, None))
         alone, together = (partial(model.fit, X, y) for model in models)
         one = measure(lambda work=alone: work)
-        every = measure(lambda work=together: work, keep=lambda _, w=together: _serial_seconds(w))
+        every = measure(lambda work=together: work, keep=partial(_least_serial_seconds, together))
         report.row(name, one, every, every.result, f"{every.result / one.seconds:.1%}")

@@ -42,9 +42,9 @@ def brief(function: Callable[..., Any]) -> Any:
     return compiled(function, nogil=False, fastmath={"nnan", "nsz"})
 
 
-def inner(function: Callable[..., Any]) -> Any:
+def inner(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a function that only other compiled functions call, and that allocates nothing."""
-    options: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False, **options}
     return numba.njit(function, error_model="numpy", fastmath=False, **options)
 
 

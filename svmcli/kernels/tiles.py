@@ -41,7 +41,8 @@ TILE_ROWS = 16
 # whether each row is known). If the last array is empty, all rows are known.
 RowSource = tuple[Array, Array, Array, tuple[int, int], Form, Array]
 
-_shape = inner(shapes.shape)
+# A call for each vector would load the constants again.
+_shape = inner(shapes.shape, forceinline=True)
 
 
 @compiled
@@ -72,6 +73,15 @@ def pack(X: Array, rows: Array, panels: Array, first: int, last: int) -> None:
                 k = min(start, p - SQUARE)
                 sources = x0 + k, x1 + k, x2 + k, x3 + k, x4 + k, x5 + k, x6 + k, x7 + k
                 transpose(X, panels, (*sources, corner + k * width, width))
+
+
+@inner
+def _apply_shape(values: Array, start: int, stop: int, form: Form) -> None:
+    """Replace these raw values by kernel values."""
+    code, gamma, coef0, degree = form
+    if code != shapes.IDENTITY:
+        for at in range(start, stop, lanes(values)):
+            store(values, at, _shape(load(values, at), code, gamma, coef0, degree))
 
 
 @inner
@@ -184,7 +194,6 @@ def fill_row(source: RowSource, i: int, K: Array) -> None:
         for j in range(len(rows), K.shape[1]):
             K[np.uintp(i), np.uintp(j)] = 0
         return
-    code, gamma, coef0, degree = form
     width = lanes(X)
     p = X.shape[1]
     x = rows[i] * p
@@ -202,8 +211,7 @@ def fill_row(source: RowSource, i: int, K: Array) -> None:
             for k in range(p - n_words):
                 total = fma(load(panels, column * p + k * width), broadcast(X, x + k), total)
         store(K, i * K.shape[1] + column, total)
-    for at in range(i * K.shape[1], (i + 1) * K.shape[1], width):
-        store(K, at, _shape(load(K, at), code, gamma, coef0, degree))
+    _apply_shape(K, i * K.shape[1], (i + 1) * K.shape[1], form)
 
 
 @inner
@@ -278,7 +286,6 @@ def sweep(
     width = lanes(X)
     spare = np.empty((TILE_ROWS + 1) * width, X.dtype)
     tile = spare[(-spare.ctypes.data % 64) // X.itemsize :]
-    code, gamma, coef0, degree = form
     is_stored = measure[0] == STORED
     # A panel stays in the cache while rows pass by. Stored rows are best read from end to end.
     stride = max(last - first, 1) if is_stored else 1
@@ -292,10 +299,7 @@ def sweep(
                         store(tile, r * width, load(X, rows[start + r] * X.shape[1] + column))
                 else:
                     _measure_tile(X, rows, start, count, panels, panel, measure, tile)
-                if code != shapes.IDENTITY:
-                    for r in range(count):
-                        raw = load(tile, r * width)
-                        store(tile, r * width, _shape(raw, code, gamma, coef0, degree))
+                _apply_shape(tile, 0, count * width, form)
                 _add_products(weights, start, count, tile, sums, column)
                 if len(places):
                     for r in range(count):

@@ -14,8 +14,8 @@ MAX_CLASSES_IN_GROUP = 16
 
 # --- Prediction ---
 
-# Decision values in one block of rows that is reduced (16 MB of float64).
-MAX_BLOCK_VALUES = 2**21
+# Decision values in one block of rows that is reduced (8 MB of float64).
+MAX_BLOCK_VALUES = 2**20
 # Rows in such a block, at least: fewer would leave the kernel's SIMD tiles part empty.
 MIN_BLOCK_ROWS = 64
 # Bytes for each value of a block, counting the copies that the product and the reduction make.
