@@ -2,6 +2,7 @@
 
 import tempfile
 import timeit
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ from benchmarks.timing import Table, measure
 from svmcli.control import Control
 from svmcli.files.formats.frames import frame_table
 from svmcli.files.reading import read_table
-from svmcli.steps import STEPS, default_recipe, learn_recipe, step_spec
+from svmcli.steps import STEPS, Supervision, default_recipe, learn_recipe, step_spec
 
 ROWS = 2000
 COLUMNS = 20
@@ -60,7 +61,9 @@ def _step_seconds(step: str, rows: int, columns: int) -> float:
     steps = [step_spec(step, **({"columns": ["x*"]} if step == "categorical" else {}))]
     if step in _ON_CATEGORIES | {"categorical"}:
         steps += [step_spec("dummy")] * (step != "dummy")
-    return min(timeit.repeat(lambda: learn_recipe(steps, data, Control()), number=1, repeat=3))
+    target = Supervision("regression", rng.normal(size=rows))
+    learn = partial(learn_recipe, steps, data, Control(), target=target)
+    return min(timeit.repeat(learn, number=1, repeat=3))
 
 
 def run() -> None:
