@@ -124,7 +124,7 @@ class Control:
             self,
             jobs=jobs,
             memory=budget // workers,
-            whole_memory=self.whole_memory or budget,
+            whole_memory=self.whole_budget,
             progress=None,
             spread=None,
             task_bytes=0,

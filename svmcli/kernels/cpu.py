@@ -103,6 +103,8 @@ class CpuOperator(KernelOperator):
         self, X: Rows, terms: list[Term], n_outputs: int, control: Control, dtype: Any = np.float64
     ) -> Array:
         """Use numpy or the tiles as `control.compiled` says, or else by the size of the work."""
+        if dtype == np.int16:
+            return self._sum_terms(X, terms, n_outputs, control, self._fixed_point_products)
         compiled = control.compiled
         if control.rough:
             width = self.data.shape[1] if self.is_dense else heuristics.NUMPY_UNTILED_WORK
@@ -116,8 +118,6 @@ class CpuOperator(KernelOperator):
         if compiled is None:
             compiled = X.shape[0] > rows_for_numpy(self.data, n_outputs)
         products = partial(self._tile_products, dtype) if compiled else self._numpy_products
-        if dtype == np.int16:
-            return self._sum_terms(X, terms, n_outputs, control, self._fixed_point_products)
         return self._sum_terms(X, terms, n_outputs, control, products)
 
     def expansion_error(self, terms: list[Term], dtype: Any = np.float32) -> float:

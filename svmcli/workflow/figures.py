@@ -228,9 +228,10 @@ def training_error(
             else:
                 decision = svm.training_decision[block]
                 # The solver's tolerance leaves the sign of these in doubt.
-                close = np.flatnonzero(np.abs(decision) < svm.params.tol * (not is_regression))
-                exact = replace(unlimited, rough=False)
-                decision[close] = svm.decision_function(data.matrix[block[close]], exact)
+                close = np.flatnonzero(np.abs(decision) < svm.params.tol)
+                if len(close) and not is_regression:
+                    exact = replace(unlimited, rough=False)
+                    decision[close] = svm.decision_function(data.matrix[block[close]], exact)
             return model.postprocessor.apply(decision).predicted
 
     predicted = truth.astype(float)
