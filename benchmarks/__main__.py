@@ -29,6 +29,7 @@ SUITES = {
     "shapes": "fitting.shapes",
     "contributions": "explaining.shapley",
     "recipes": "recipes.run",
+    "defaults": "defaults.run",
     "gpu": "gpu.run",
     "breadth": "commands.breadth",
 }

@@ -16,7 +16,7 @@ import pandas as pd
 import svmcli
 from benchmarks import timing
 from benchmarks.datasets import SHARED
-from svmcli.workflow.fitting import RARE_CLASS_SHARE
+from svmcli.metrics.classification import MIN_CLASS_SHARE
 
 WHOLE_TABLES = {
     "adult": ("adult.csv.gz", "income", "classification"),
@@ -109,9 +109,9 @@ def compare(cases: Iterator[Case]) -> None:
 
 
 def _has_rare_class(case: Case) -> bool:
-    """Return whether the default aims at balanced accuracy, and so gives up some accuracy."""
+    """Return whether the default weights a rare class, and so gives up some accuracy."""
     shares = case.train[case.target].value_counts(normalize=True)
-    return len(shares) == 2 and shares.min() < RARE_CLASS_SHARE
+    return len(shares) == 2 and shares.min() < MIN_CLASS_SHARE
 
 
 def _run(contender: Callable[[Case], Score], case: Case) -> Score:

@@ -3,6 +3,9 @@ target: BodyFat
 cv: 5
 holdout: 0.2
 recipe: [normalize, nzv, corr, lincomb]
+# The plain SVM, as tidymodels fits it.
+no_shift: true
+min_prediction: none
 cost: [0.1, 1, 10]
 grid:
   - kernel: linear

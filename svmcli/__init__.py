@@ -12,6 +12,7 @@ __version__ = "0.3.0"
 _MODULES = {
     "SvmError": "errors",
     "load": "workflow",
+    "check": "workflow",
     "fit": "workflow",
     "tune": "tuning",
     "compare": "workflow",

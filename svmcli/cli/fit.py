@@ -29,5 +29,5 @@ def command(data: OptionalData = None, config: ConfigFile = None, **options: Any
     with judged(lambda error: output.summary(error.summary)), console.progress() as progress:
         model = fit_config(checked, output=path, progress=progress)
     output.summary(model.summary())
-    log_info(f"wrote {path}")
-    exit_unless(model.converged, path)
+    log_info(f"wrote {model.path}")
+    exit_unless(model.converged, str(model.path))

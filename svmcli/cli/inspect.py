@@ -35,6 +35,7 @@ from svmcli.workflow.settings.scoring import RequirementError
 # Each gives a table, or a mapping for a summary.
 TABLES: dict[str, Callable[[Model], Any]] = {
     "summary": Model.summary,
+    "columns": Model.columns,
     "recipe": explain.recipe_steps,
     "features": explain.features,
     "support": explain.support_vectors,
@@ -52,7 +53,13 @@ MEASURED = {
 }
 _SHOWN = [*TABLES, *MEASURED]
 # The column that `--format value` prints.
-_VALUES = {"features": "feature", "support": "row", "weights": "weight", "column-weights": "weight"}
+_VALUES = {
+    "columns": "column",
+    "features": "feature",
+    "support": "row",
+    "weights": "weight",
+    "column-weights": "weight",
+}
 
 
 @with_settings("metric", "seed", "require", *READING, *RESOURCES, *PRINTING)

@@ -20,6 +20,7 @@ from svmcli.files.privacy import privacy_scope
 # Each name is a module of this package with a function `command`. Its docstring is the help: a
 # summary, then examples on lines that start with "$ ".
 COMMANDS = (
+    "check",
     "fit",
     "tune",
     "evaluate",

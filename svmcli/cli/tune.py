@@ -46,5 +46,5 @@ def command(data: OptionalData = None, config: GridFile = None, **options: Any) 
             show(error.table)
         raise
     show(model.tuning())
-    log_info(f"wrote {path}")
-    exit_unless(model.converged, path)
+    log_info(f"wrote {model.path}")
+    exit_unless(model.converged, str(model.path))

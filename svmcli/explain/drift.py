@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
 from svmcli.errors import SvmError, suggestion
@@ -28,7 +29,9 @@ def drift(evidence: Evidence, require: str | Sequence[str] = ()) -> pd.DataFrame
     if not len(evidence.data):
         raise SvmError("there are no rows", evidence.data.source)
     profile = profile_of(model, "drift")
-    rows = evidence.data if evidence.rows is None else evidence.test_sample.columns
+    rows = evidence.data
+    if evidence.rows is not None:
+        rows = rows.take(np.isin(rows.rows, evidence.test_sample.rows))
     table = drift_table(model, profile, rows, evidence.control)
     table.attrs["rows"] = counted(len(rows))
     failures = judge_drift(table, len(rows), rules)

@@ -47,6 +47,7 @@ class ResponseGrid:
     axes: the values of each column.
     predicted: (points,) or (second column, first column). Class codes are -1 without a prediction.
     depth, lead: for a grid of two columns, what `boundary_distances` gives, in the same shape.
+        In regression, `lead` holds the decision values.
     points: (columns, rows) the values of the rows of `sample`.
     outcomes: (rows,) their truth, or in novelty detection their predicted label.
     is_support: (rows,) which of them are support vectors.
@@ -113,7 +114,7 @@ def _predict_grid(
     for output in predict_changes(model, row, lines, evidence.control, pairs=True):
         any_usable |= bool(output.usable.any())
         if model.target.task == "regression":
-            results.append((output.predicted, np.zeros(0), np.zeros(0)))
+            results.append((output.predicted, np.zeros(0), np.ravel(output.decision)))
         else:
             codes = np.where(output.usable, output.predicted, -1)
             results.append((codes, *boundary_distances(model, output)))
@@ -154,7 +155,8 @@ def _gap_to_second(scores: np.ndarray) -> np.ndarray:
 def tube(evidence: Evidence, grid: ResponseGrid) -> tuple[np.ndarray, np.ndarray] | None:
     """Return the lower and upper edge of a regression's epsilon tube, or None if it has none.
 
-    In nu-regression epsilon is a result: the smallest residual that a support vector has.
+    In nu-regression epsilon is a result: the smallest residual that a support vector has. The
+    tube lies around the function that the solver found, before it was shifted to keep the mean.
     """
     model = evidence.model
     member = model.members[0]
@@ -166,11 +168,12 @@ def tube(evidence: Evidence, grid: ResponseGrid) -> tuple[np.ndarray, np.ndarray
         epsilon = member.svm.params.epsilon
     elif "nu" in parameters and grid.is_support.any():
         vectors = grid.sample.take(grid.is_support)
-        predicted = model.output(vectors.columns, evidence.control)[0].predicted
-        epsilon = np.abs(scaling.forward(vectors.truth) - scaling.forward(predicted)).min()
+        decision = model.decision_function(vectors.columns, evidence.control)[:, 0]
+        solved = scaling.forward(decision) - member.svm.shift
+        epsilon = np.abs(scaling.forward(vectors.truth) - solved).min()
     else:
         return None
-    curve = scaling.forward(grid.predicted)
+    curve = scaling.forward(grid.lead) - member.svm.shift
     return (scaling.inverse(curve - epsilon), scaling.inverse(curve + epsilon)) if epsilon else None
 
 

@@ -1,6 +1,7 @@
 """Permutation importance (Breiman, 2001): how much worse the score is with one column shuffled."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import tee
 
@@ -8,12 +9,15 @@ import numpy as np
 import pandas as pd
 
 from svmcli.errors import SvmError, listed
-from svmcli.explain.evidence import Evidence
+from svmcli.explain.evidence import Evidence, Sample
 from svmcli.explain.perturbation import Change, predict_changes, predict_rows
+from svmcli.explain.refitting import fold_models
 from svmcli.metrics import METRICS, Metric, Predictions, find_metric
 from svmcli.steps import Columns
+from svmcli.workflow.data.dataset import Dataset
+from svmcli.workflow.fitted.model import Model
 from svmcli.workflow.fitted.postprocessing import ModelOutput
-from svmcli.workflow.notes import log_info, log_warning
+from svmcli.workflow.notes import counted, log_info, log_warning
 
 DEFAULT_SHUFFLES = 5
 # From about 45 classes, few rows are affordable. The error then comes from the choice of rows,
@@ -60,40 +64,70 @@ def _importance_table(evidence: Evidence, names: list[str]) -> pd.DataFrame:
     metric was asked for by name, the movement of its output is then reported instead.
     """
     metric, measure = _metric(evidence)
-    sample = evidence.at_most(MAX_ROWS, evidence.test_sample)
-    losses, movements = _shuffle(evidence, sample.columns, sample.truth, names, metric)
+    parts, rows = _unseen_rows(evidence)
+    found = [_shuffle(evidence, model, sample, names, metric) for model, sample in parts]
+    found = [each for each in found if not np.isnan(each[0]).all()]
+    if not found:
+        what = f"{metric.name} is undefined on these rows: {metric.undefined}"
+        raise SvmError(what, cure="choose another --metric, or give other DATA")
+    losses, movements = np.mean(found, axis=0)
     if not losses.any() and movements.any() and not evidence.settings.metric:
         log_info(f"no shuffle changes {metric.name}, so the model's output is measured instead")
         losses = movements
         measure = "mean change in the output"
-    log_info(f"importance: {measure} when a column is shuffled, on {sample}")
+    log_info(f"importance: {measure} when a column is shuffled, on {rows}")
     if not losses.any():
         log_warning("every importance is 0, so the order is no ranking")
-    if sample.part == "train":
-        log_warning("training rows overstate what a model has memorised: use --holdout or new data")
     by_shuffle = pd.DataFrame(losses)
     table = pd.DataFrame(
         {"feature": names, "importance": by_shuffle.mean(axis=1), "std_err": by_shuffle.sem(axis=1)}
     )
     order = np.lexsort((-movements.mean(axis=1), -table["importance"].to_numpy()))
     table = table.iloc[order].reset_index(drop=True)
-    table.attrs = {"measure": measure, "rows": str(sample)}
+    table.attrs = {"measure": measure, "rows": rows}
     return table
 
 
+def _unseen_rows(evidence: Evidence) -> tuple[list[tuple[Model, Sample]], str]:
+    """Return models with rows that each has not seen, and those rows in words.
+
+    On its training rows, a model needs every column by which it has memorised them, noise too. So
+    without other rows it is fitted again on folds.
+    """
+    model = evidence.model
+    sample = evidence.at_most(MAX_ROWS, evidence.test_sample)
+    if sample.part != "train" or model.target.scored_as == "novelty":
+        return [(model, sample)], str(sample)
+    if evidence.rows != "train":
+        table = evidence.labelled or evidence.training_part("train")
+        with suppress(SvmError):  # too few rows for folds
+            parts = [
+                (refitted, evidence.at_most(MAX_ROWS, _sample_of(refitted, left_out, evidence)))
+                for refitted, left_out in fold_models(model, table, evidence.control)
+            ]
+            return parts, counted(sum(len(each) for _, each in parts), "out-of-fold row")
+    log_warning("training rows overstate what a model has memorised: use --holdout or new data")
+    return [(model, sample)], str(sample)
+
+
+def _sample_of(model: Model, dataset: Dataset, evidence: Evidence) -> Sample:
+    """Return the rows of a dataset for which the model has a prediction."""
+    prepared = model.prepare(dataset.columns, evidence.control)
+    sample = Sample(dataset.columns, dataset.y, dataset.rows, "holdout")
+    return sample.take(np.all([each.usable for each in prepared], axis=0))
+
+
 def _shuffle(
-    evidence: Evidence, data: Columns, truth: np.ndarray, names: list[str], metric: Metric
+    evidence: Evidence, model: Model, sample: Sample, names: list[str], metric: Metric
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the loss of score and the mean absolute change of the output: (columns, shuffles)."""
-    model = evidence.model
+    data = sample.columns
+    truth = sample.truth
     unshuffled = predict_rows(model, data, evidence.control)
     if model.target.scored_as == "novelty":
         truth = unshuffled.predicted
     predictions = unshuffled.predictions(model.target, truth, metric.needs == "scores")
     score = metric(predictions)
-    if np.isnan(score):
-        what = f"{metric.name} is undefined on these rows: {metric.undefined}"
-        raise SvmError(what, cure="choose another --metric, or give other DATA")
     random = np.random.default_rng(evidence.settings.seed)
     n_shuffles = SHUFFLES_OF_MANY_CLASSES if model.n_pairs > MANY_PAIRS else DEFAULT_SHUFFLES
     if evidence.options.get("repeats"):

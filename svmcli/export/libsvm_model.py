@@ -13,7 +13,7 @@ from svmcli.svm import FittedSVM, class_pairs
 from svmcli.svm.probability import SigmoidCalibration
 from svmcli.workflow.fitted.model import Model
 from svmcli.workflow.fitted.postprocessing import Postprocessor
-from svmcli.workflow.notes import log_info
+from svmcli.workflow.notes import log_info, log_warning
 
 # For each kernel that LIBSVM has: its name there, and the settings that it reads.
 _KERNEL_TYPES = {
@@ -63,6 +63,9 @@ def to_libsvm(model: Model) -> str:
     # LIBSVM's decision value is positive for its first label, which is made the positive class.
     factor = member.scaling.scale * slope * target.sign
     intercept = svm.intercept * factor + offset * target.sign + member.scaling.center
+    intercept += model.postprocessor.shift
+    if target.floor is not None:
+        log_warning(f"LIBSVM cannot cut predictions at {target.floor:g}, so it may give lower ones")
     support = _support_vectors(svm)
     if target.sign < 0:
         support = _with_classes_swapped(support)

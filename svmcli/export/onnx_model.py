@@ -31,7 +31,10 @@ def to_onnx(model: Model) -> Any:
     if target.name:
         metadata["target"] = target.name
     if target.task == "regression":
-        graph.output("prediction", (average(decisions, weights) + nan_if_unusable).take(0), float)
+        predicted = average(decisions, weights) + model.postprocessor.shift + nan_if_unusable
+        if target.floor is not None:
+            predicted = (predicted < target.floor).choose(target.floor, predicted)
+        graph.output("prediction", predicted.take(0), float)
         return graph.model(metadata)
     codes, probabilities = classify(model.postprocessor, decisions, weights)
     labels = nan_if_unusable.op("IsNaN").choose(GAP, codes.pick(target.labels))

@@ -18,7 +18,7 @@ from svmcli.steps.category import Category
 from svmcli.steps.columns import SPARSE
 from svmcli.steps.power import MAX_LOG_POWER
 from svmcli.steps.step import Filter
-from svmcli.steps.wild import LARGEST_FLOAT
+from svmcli.steps.wild import LARGEST_FLOAT, WILD_VALUE_TOLERANCE
 
 # The level of a number that training did not see. No real level is a space, as cells are trimmed.
 _UNSEEN = " "
@@ -63,6 +63,13 @@ def _drop_wild(step: Any, data: GraphColumns) -> None:
     block = data.block(step.columns)
     wild = (block < step.low).op("Or", block > step.high)
     data.put(step.columns, wild.choose(np.nan, block))
+
+
+def _cap_wild(step: Any, data: GraphColumns) -> None:
+    for name, value, flag in step.indicators():
+        distance = (data.block([name]) - value).op("Abs")
+        data.put([flag], distance.op("LessOrEqual", WILD_VALUE_TOLERANCE * abs(value)).cast(float))
+    _clamp(step, data)
 
 
 def _clamp(step: Any, data: GraphColumns) -> None:
@@ -190,6 +197,7 @@ def _powered(logs: Tensor, powers: Tensor) -> Tensor:
 TRANSLATIONS: dict[str, Callable[[Any, GraphColumns], None]] = {
     "normalize": _normalize,
     "range": _range,
+    "cap_wild": _cap_wild,
     "drop_wild": _drop_wild,
     "clamp": _clamp,
     "log_tails": _log_tails,

@@ -1,6 +1,6 @@
 """The model file: a zip of one JSON document and .npy arrays. It holds data and never code.
 
-`model.json` is `{"format": 2, "content": ...}`. In the content, an object with the key `$`
+`model.json` is `{"format": 3, "content": ...}`. In the content, an object with the key `$`
 stands for something that JSON lacks: an array, a sparse matrix, a float that is not finite,
 or a mapping that itself has the key `$`. The last member, `seal`, lists the checksums of the
 others, which binds them together: parts of two models, or an edited one, are not taken for a model.
@@ -23,7 +23,7 @@ from svmcli.files.atomic import atomic_write, check_output, is_stream
 from svmcli.files.privacy import note_source
 from svmcli.files.streams import open_input
 
-FORMAT = 2
+FORMAT = 3
 """The format that is written. The formats differ only in the content, which the model migrates."""
 MAX_UNPACKED_BYTES = 8 * 2**30
 MAX_EXPANSION = 100

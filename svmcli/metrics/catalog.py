@@ -110,6 +110,9 @@ METRICS: dict[str, Metric] = {metric.name: metric for metric in [
            "the rows or the predictions hold only one class", bounds=_SIGNED),
     Metric("balanced_accuracy", _CLASSES, 1, classification.balanced_accuracy,
            "mean of the classes' recalls", _ONE_CLASS),
+    Metric("weighted_accuracy", _CLASSES, 1, classification.weighted_accuracy,
+           "accuracy, with the rarer of two classes counted as a fifth of the rows or more",
+           by_default=False),
     *(Metric(name, _CLASSES, 1, classification.over_classes(rate), summary, undefined,
              bounds=_SIGNED if name == "j_index" else (0.0, 1.0))
       for name, (rate, summary, undefined) in RATES.items() if name != "balanced_accuracy"),
@@ -185,8 +188,8 @@ def find_metric(name: str, task: str | None = None, probabilities: bool = True) 
     return metric
 
 
-def ranking_metric(task: str, class_weights: bool = False) -> Metric:
-    """Return the metric that ranks candidates when the user names none."""
-    if task == "classification" and class_weights:
-        return METRICS["balanced_accuracy"]
-    return metrics_for(task)[0]
+def ranking_metric(task: str, class_weight: object = None) -> Metric:
+    """Return the metric that ranks candidates with this --class-weight if the user names none."""
+    if task != "classification" or class_weight in (None, "none"):
+        return metrics_for(task)[0]
+    return METRICS["weighted_accuracy" if class_weight == "auto" else "balanced_accuracy"]

@@ -9,6 +9,9 @@ import numpy as np
 
 from svmcli.metrics.predictions import Counts, Predictions, mean_of_defined, ratio
 
+# `--class-weight auto` raises the rarer of two classes to this share of the total weight.
+MIN_CLASS_SHARE = 0.2
+
 
 def precision(counts: Counts) -> np.ndarray:
     return ratio(counts.true_positives, counts.predicted)
@@ -65,6 +68,20 @@ def balanced_accuracy(rows: Predictions) -> np.ndarray:
     """Return the mean recall of the classes that have rows. Of two classes, both must have some."""
     recalls = recall(rows.counts)
     return recalls.mean(axis=-1) if rows.n_classes == 2 else mean_of_defined(recalls)
+
+
+def raised_shares(sizes: np.ndarray) -> np.ndarray:
+    """Return the shares of classes of these sizes (..., k), with the rarer of two raised."""
+    shares = ratio(sizes, sizes.sum(axis=-1, keepdims=True))
+    if sizes.shape[-1] != 2:
+        return shares
+    has_both = (sizes > 0).all(axis=-1, keepdims=True)
+    return np.where(has_both, shares.clip(MIN_CLASS_SHARE, 1 - MIN_CLASS_SHARE), shares)
+
+
+def weighted_accuracy(rows: Predictions) -> np.ndarray:
+    """Return the mean of the classes' recalls, weighted by their `raised_shares`."""
+    return (raised_shares(rows.counts.actual) * np.nan_to_num(recall(rows.counts))).sum(axis=-1)
 
 
 def error_cost(rows: Predictions) -> np.ndarray:

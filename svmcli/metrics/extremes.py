@@ -102,13 +102,25 @@ def _with_classes(rows: Predictions) -> Predictions:
 
 
 def _with_numbers(rows: Predictions) -> Predictions:
-    """Add rows past the largest error and relative error, and an exact row at the far target."""
+    """Add rows past the largest error and relative error, and two rows that are predicted well.
+
+    One of those is exact, at the mean. The other has the farthest target, and is predicted as well
+    as any of the far targets was, in proportion to its distance from the mean.
+    """
     truth = rows.truth
     errors = rows.predicted - rows.truth
     worst, stretch = _tail(errors)
     worst_relative, stretch_relative = _tail(np.nan_to_num(ratio(errors, truth)))
-    added_truth = truth[[worst, worst_relative, np.abs(truth - truth.mean()).argmax()]]
-    added_errors = [errors[worst] * stretch, errors[worst_relative] * stretch_relative, 0]
+    distances = np.abs(truth - truth.mean())
+    far = np.argsort(-distances)[:TAIL_ROWS]
+    far_error = distances[far[0]] * np.nan_to_num(ratio(np.abs(errors[far]), distances[far])).min()
+    added_truth = np.r_[truth[[worst, worst_relative, far[0]]], truth[distances.argmin()]]
+    added_errors = [
+        errors[worst] * stretch,
+        errors[worst_relative] * stretch_relative,
+        far_error,
+        0,
+    ]
     return _extended(rows, truth=added_truth, predicted=added_truth + added_errors)
 
 

@@ -49,13 +49,23 @@ def estimates(rows: Predictions, metrics: Sequence[Metric], seed: int = 0) -> li
 
 
 def differences(
-    first: Predictions, second: Predictions, metrics: Sequence[Metric], seed: int = 0
+    first: Predictions,
+    second: Predictions,
+    metrics: Sequence[Metric],
+    seed: int = 0,
+    n_pairs: int = 1,
 ) -> list[Estimate]:
-    """Return first minus second, for two models' predictions of the same rows."""
-    return _contrast([first, second], metrics, seed)
+    """Return first minus second, for two models' predictions of the same rows.
+
+    n_pairs: the intervals of this many pairs of models hold together, by Bonferroni's correction.
+    """
+    widening = NormalDist().inv_cdf(TAIL / n_pairs) / NormalDist().inv_cdf(TAIL)
+    return _contrast([first, second], metrics, seed, widening)
 
 
-def _contrast(models: list[Predictions], metrics: Sequence[Metric], seed: int) -> list[Estimate]:
+def _contrast(
+    models: list[Predictions], metrics: Sequence[Metric], seed: int, widening: float = 1.0
+) -> list[Estimate]:
     """Return the estimates for one model, or for the first of two less the second."""
     if models[0].weights is not None:
         models = [rows.take(models[0].row_weights > 0) for rows in models]
@@ -66,7 +76,7 @@ def _contrast(models: list[Predictions], metrics: Sequence[Metric], seed: int) -
     if models[0].n_groups > 1 and defined:
         with np.errstate(over="ignore", invalid="ignore"):
             margins = _margins(models, [metrics[index] for index in defined], seed)
-        limits[defined] = values[defined, None] + margins
+        limits[defined] = values[defined, None] + widening * margins
     found = []
     for metric, value, limit in zip(metrics, values.tolist(), limits, strict=True):
         low, high = metric.bounds

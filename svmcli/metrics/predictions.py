@@ -177,3 +177,12 @@ def baseline(like: Predictions, prior: np.ndarray | float | None = None) -> Pred
         is_positive = np.arange(like.n_classes) == like.positive
         sizes = sizes * np.where(is_positive, false_negative, false_positive)
     return replace(like, predicted=np.full(n, sizes.argmax()), scores=None, probabilities=shares)
+
+
+def mean_and_standard_error(by_fold: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the mean over the last axis and its standard error, leaving out NaN."""
+    mean = mean_of_defined(by_fold)
+    count = (~np.isnan(by_fold)).sum(-1)
+    unit = safe_unit(by_fold)
+    variance = mean_of_defined(((by_fold - mean[..., None]) / unit) ** 2)
+    return mean, unit[..., 0] * np.sqrt(ratio(variance, np.maximum(count - 1, 0)))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from svmcli.metrics.predictions import mean_of_defined, ratio
+from svmcli.metrics.predictions import mean_and_standard_error, mean_of_defined, ratio
 
 # The correction is a mean, so its own error is a twentieth of a resample's spread.
 REPLICATES = 400
@@ -21,8 +21,10 @@ def corrected_scores(
     reported: np.ndarray,
     repeats: int = 1,
     seed: int = 0,
-) -> np.ndarray:
-    """Return the winner's (metrics,) scores, less the optimism that comes from choosing it.
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the winner's scores less the optimism of choosing it, and the correction's error.
+
+    Both have the shape (metrics,). The error is a standard error over the folds.
 
     This is the bootstrap bias correction of Tsamardinos, Greasidou and Borboudakis (2018). Each
     replicate chooses a winner on a resample of the out-of-fold results, and scores it on those
@@ -37,15 +39,15 @@ def corrected_scores(
     """
     reported = np.asarray(reported, float)
     if scores.shape[1] < 2 or len(scores) < 2 * repeats:
-        return reported
+        return reported, np.zeros_like(reported)
     signs = np.asarray(directions)
     random = np.random.default_rng(seed % 2**64)
     optimism = [
         _optimism(_filled(_blocks(part * signs)), winner, random)
         for part in np.array_split(scores, repeats)
     ]
-    mean = np.nan_to_num(mean_of_defined(np.transpose(optimism)))
-    return reported - signs * np.maximum(mean, 0)
+    mean, error = np.nan_to_num(mean_and_standard_error(np.concatenate(optimism).T))
+    return reported - signs * np.maximum(mean, 0), np.where(mean > 0, error, 0)
 
 
 def _over_folds(scores: np.ndarray) -> np.ndarray:
@@ -70,11 +72,11 @@ def _filled(scores: np.ndarray) -> np.ndarray:
 
 
 def _optimism(scores: np.ndarray, winner: int, random: np.random.Generator) -> np.ndarray:
-    """Return how far the winner lies above the replicates' winners on the folds not drawn."""
+    """Return (folds, metrics): the winner's lead over those chosen without each fold."""
     scores = scores[~np.isnan(scores[:, winner, 0])]
     n_folds, n_candidates, n_metrics = scores.shape
     if n_folds < 2:
-        return np.full(n_metrics, np.nan)
+        return np.full((1, n_metrics), np.nan)
     # Candidates that tie are chosen evenly, not by their place in the list.
     order = random.permutation(np.flatnonzero(~np.isnan(scores[:, :, 0]).any(axis=0)))
     ranking = scores[:, order, 0]
@@ -85,5 +87,4 @@ def _optimism(scores: np.ndarray, winner: int, random: np.random.Generator) -> n
     # Comparing within each fold cancels how easy the fold is, which steadies the mean.
     gaps = scores[:, [winner]] - scores[:, chosen]
     counts = (draws.T == 0)[..., None] & ~np.isnan(gaps)
-    by_fold = ratio(np.where(counts, gaps, 0).sum(axis=1), counts.sum(axis=1))
-    return _over_folds(by_fold)
+    return ratio(np.where(counts, gaps, 0).sum(axis=1), counts.sum(axis=1))

@@ -12,10 +12,8 @@ MAX_BINS = 4
 MIN_ROWS_PER_BIN = 20
 # A number with no more values than this is stratified like a category.
 MAX_LEVELS = 5
-# Fewer, longer stretches are more independent, and more of them give a steadier interval.
-INTERVAL_STRETCHES = 10
 
-_ARRAYS = ("classes", "strata", "hashes", "groups", "times", "folds", "sequence")
+_ARRAYS = ("classes", "strata", "hashes", "groups", "times", "folds")
 _OPTIONS = {"groups": "--group", "times": "--time", "folds": "--fold-column"}
 
 
@@ -29,8 +27,6 @@ class Design:
     groups: sortable values. Rows that share one stay together.
     times: numbers or datetimes. Rows are tested only on models of earlier rows.
     folds: sortable values that name each row's fold.
-    sequence: distinct positions in a series whose neighbours are near copies, and which is
-        therefore split in whole stretches.
     chance_repeats: whether new data would repeat these rows too, so that copies may be split.
     split_copies: whether the user asked for copies to be split.
     """
@@ -43,7 +39,6 @@ class Design:
     groups: np.ndarray | None = None
     times: np.ndarray | None = None
     folds: np.ndarray | None = None
-    sequence: np.ndarray | None = None
     chance_repeats: bool = False
     split_copies: bool = False
 
@@ -86,8 +81,6 @@ class Design:
         """Return a code for each set of rows that are not independent, or None if all rows are."""
         if self.groups is not None:
             return ranks(self.groups)
-        if self.sequence is not None:
-            return cut_stretches(self.sequence)
         if self.hashes is not None and self.keeps_copies_together:
             codes = ranks(self.hashes)
             if codes.max(initial=-1) + 1 < self.rows:
@@ -98,17 +91,6 @@ class Design:
 def ranks(values: np.ndarray) -> np.ndarray:
     """Return 0 for the smallest value, 1 for the next, and so on. Missing values come last."""
     return pd.factorize(values, sort=True, use_na_sentinel=False)[0]
-
-
-def cut_stretches(
-    sequence: np.ndarray, count: int = INTERVAL_STRETCHES, shift: float = 0.0
-) -> np.ndarray:
-    """Return each row's stretch, when the series is cut into `count` of equal length.
-
-    `shift` moves the cuts by that share of a stretch, and the last rows then join the first.
-    """
-    places = ranks(sequence) * min(count, len(sequence)) / max(len(sequence), 1)
-    return (places + shift).astype(np.intp) % min(count, max(len(sequence), 1))
 
 
 def _bins(values: np.ndarray) -> np.ndarray:

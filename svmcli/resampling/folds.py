@@ -13,20 +13,14 @@ from svmcli.resampling.units import Units, before_in_stratum, class_range, sorte
 
 NEVER_TESTED = -1
 MAX_REPEATS = 1000
-# Leave-one-out leaves out one of this many stretches of a series.
-LEFT_OUT_STRETCHES = 20
 # A unit with more than this share of its stratum's rows in one fold would unbalance it.
 LARGE_UNIT_SHARE = 0.5
-# In a series, a fold does not train on the rows just before and after a test stretch. Each gap is
-# this share of the series. On simulated sensors, folds then score as later rows do.
-MAX_GAP_SHARE = 0.05
-# With few folds or many stretches, gaps shrink so that they take at most this share of the rest.
-MAX_LOST_SHARE = 0.25
 
 # From this many rows, three folds make the standard error small, and train on enough rows.
 MIN_ROWS_FOR_THREE_FOLDS = 15_000
 
 _FOLD_STREAM = 0
+_CROSS_FITTING_STREAM = 3
 
 
 def enough_folds(n_rows: int) -> int:
@@ -43,27 +37,6 @@ class Split(NamedTuple):
     fold: int
 
 
-class Gap(NamedTuple):
-    """The rows of a series that lie too near a test stretch to train on.
-
-    places, classes: (rows,) each row's position in the series from 0, and its class code.
-    length: the number of rows on either side of a test row.
-    """
-
-    places: np.ndarray
-    classes: np.ndarray
-    length: int
-
-    def around(self, test: np.ndarray) -> np.ndarray:
-        """Return a mask of the rows in the gaps, but of no class that would lose most rows."""
-        tested = np.sort(self.places[test])
-        first = tested.searchsorted(self.places - self.length, "left")
-        last = tested.searchsorted(self.places + self.length, "right")
-        near = (first < last) & ~test
-        is_spared = 2 * np.bincount(self.classes, near) > np.bincount(self.classes, ~test)
-        return near & ~is_spared[self.classes]
-
-
 @dataclass(frozen=True, eq=False)
 class Folds:
     """A sequence of splits, each made when it is asked for.
@@ -72,7 +45,6 @@ class Folds:
     count: folds in one repeat.
     forward: whether a fold trains only on the folds before it.
     unit_notes: those of the `notes` that say which rows stay together, as a holdout's do too.
-    gap: in a series, the rows beside a fold's test rows that it leaves out.
     """
 
     assignment: np.ndarray
@@ -80,7 +52,6 @@ class Folds:
     notes: list[str]
     forward: bool = False
     unit_notes: tuple[str, ...] = ()
-    gap: Gap | None = None
 
     def __len__(self) -> int:
         return len(self.assignment) * self.count
@@ -90,8 +61,6 @@ class Folds:
         folds = self.assignment[repeat]
         test = folds == fold
         train = folds < fold if self.forward else ~test
-        if self.gap is not None:
-            train &= ~self.gap.around(test)
         return Split(np.flatnonzero(train), np.flatnonzero(test), repeat, fold)
 
     def __iter__(self) -> Iterator[Split]:
@@ -123,6 +92,25 @@ def make_folds(
     if design.times is not None:
         return _forward(design, design.times, wanted, or_fewer)
     return _stratified(design, wanted, repeats, seed, or_fewer)
+
+
+def run_folds(design: Design, count: int) -> Folds:
+    """Return folds of neighbouring rows: fold k tests the k-th run of each class's rows."""
+    classes = np.zeros(design.rows, np.intp) if design.classes is None else design.classes
+    order = sorted_by(np.arange(design.rows), classes)
+    places = np.empty(design.rows, np.intp)
+    places[order] = before_in_stratum(classes[order], np.ones_like(order))
+    sizes = np.bincount(classes)[classes]
+    folds = np.where(sizes < count, NEVER_TESTED, places * count // sizes)
+    # A row's copies are tested with the first of them.
+    _, first, unit = np.unique(Units(design).of_row, return_index=True, return_inverse=True)
+    return Folds(folds[first][unit][None].astype(np.int32), count, [])
+
+
+def cross_fitting_folds(design: Design, count: int, seed: int) -> np.ndarray:
+    """Return each row's fold, with copies and groups together. A fold may be empty."""
+    units = Units(design)
+    return (np.argsort(units.shuffled(seed, _CROSS_FITTING_STREAM)) % count)[units.of_row]
 
 
 def _fold_count(wanted: int | None, possible: int, having: str, or_fewer: bool) -> int:
@@ -169,47 +157,23 @@ def _forward(design: Design, times: np.ndarray, wanted: int | None, or_fewer: bo
 def _stratified(
     design: Design, wanted: int | None, repeats: int, seed: int, or_fewer: bool
 ) -> Folds:
-    stretches = wanted or LEFT_OUT_STRETCHES
-    units = Units(design, stretches)
-    or_fewer = or_fewer or design.sequence is not None
+    units = Units(design)
     count = _fold_count(wanted, len(units), f"{len(units)} {units.noun}", or_fewer)
     testable = _testable(units)
     count = min(count, int(testable.sum()))
     assignment = np.empty((repeats, design.rows), np.int32)
     for repeat in range(repeats):
-        if design.sequence is not None and (repeat or seed):
-            shift = np.random.default_rng([seed % 2**64, repeat]).random()
-            shifted = Units(design, stretches, shift)
-            if _holds_no_whole_class(shifted).sum() >= count:
-                units = shifted
-                testable = _testable(units)
         shuffled = units.shuffled(seed, _FOLD_STREAM, repeat)
         assignment[repeat] = _deal(units, shuffled[testable[shuffled]], count)[units.of_row]
     notes = units.notes + _rare_class_notes(design, assignment, count if wanted else 0)
-    gap = _gap(design, len(units), count)
-    return Folds(assignment, count, notes, unit_notes=tuple(units.notes), gap=gap)
-
-
-def _gap(design: Design, n_stretches: int, n_folds: int) -> Gap | None:
-    if design.sequence is None:
-        return None
-    gaps_in_a_fold = 2 * n_stretches / n_folds
-    training_share = 1 - 1 / n_folds
-    share = min(MAX_GAP_SHARE, MAX_LOST_SHARE * training_share / gaps_in_a_fold)
-    classes = np.zeros(design.rows, np.intp) if design.classes is None else design.classes
-    return Gap(ranks(design.sequence), classes, int(share * design.rows))
-
-
-def _holds_no_whole_class(units: Units) -> np.ndarray:
-    first, last = units.class_range(np.arange(len(units)))
-    free = np.ones(len(units), bool)
-    free[first[first == last]] = False
-    return free
+    return Folds(assignment, count, notes, unit_notes=tuple(units.notes))
 
 
 def _testable(units: Units) -> np.ndarray:
     """Return which units may be tested. One that holds a whole class must always train."""
-    testable = _holds_no_whole_class(units)
+    first, last = units.class_range(np.arange(len(units)))
+    testable = np.ones(len(units), bool)
+    testable[first[first == last]] = False
     if testable.sum() < 2:
         classes = np.asarray(units.design.classes)
         of_row = testable[units.of_row]
@@ -218,9 +182,7 @@ def _testable(units: Units) -> np.ndarray:
             f"too few {units.noun} ({len(units)}) to test some and still train on every class: "
             f"only one of them has {units.design.names(whole)}",
             "--cv",
-            "add data, or use --group none"
-            if units.noun in ("groups", "stretches")
-            else "add data",
+            "add data, or use --group none" if units.noun == "groups" else "add data",
         )
     return testable
 

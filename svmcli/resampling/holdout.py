@@ -4,11 +4,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from svmcli.errors import SvmError
 from svmcli.resampling.design import Design, ranks
-from svmcli.resampling.units import STRETCH_NOTE, Units, before_in_stratum, sorted_by
+from svmcli.resampling.units import Units, before_in_stratum, sorted_by
 
 # A sample has this many rows of a rare class, which is enough to reach each of ten folds.
 SAMPLED_PER_CLASS = 10
@@ -16,10 +15,6 @@ SAMPLED_PER_CLASS = 10
 MAX_UNIT_SHARE = 0.5
 # A unit with this many times the rows wanted in all would overfill the holdout.
 MAX_UNIT_EXCESS = 1.5
-# A series is cut into this many stretches if its last rows make no stratified holdout.
-HOLDOUT_STRETCHES = 20
-# The last rows will do if each class's share in them is within this factor of the share wanted.
-MAX_CLASS_SKEW = 2.0
 
 _HOLDOUT_STREAM = 1
 _SAMPLE_STREAM = 2
@@ -45,7 +40,7 @@ def make_holdout(design: Design, share: float, seed: int = 0) -> Holdout:
     if design.times is not None:
         held = _latest(design.times, share)
     else:
-        held, notes = _end_of_series(design, share, seed) or _stratified(design, share, seed)
+        held, notes = _stratified(design, share, seed)
     if abs(held.mean() - share) > max(share / 4, 1 / design.rows):
         notes.append(f"the holdout has {held.mean():.0%} of the rows, as some must stay together")
     if design.classes is not None:
@@ -65,7 +60,7 @@ def subsample(design: Design, size: int, seed: int = 0) -> np.ndarray:
     """
     if size >= design.rows:
         return np.arange(design.rows)
-    singly = replace(design, groups=None, times=None, folds=None, sequence=None, split_copies=True)
+    singly = replace(design, groups=None, times=None, folds=None, split_copies=True)
     units = Units(singly)
     order = _interleaved(units, units.shuffled(seed, _SAMPLE_STREAM), np.zeros(len(units), bool))
     chosen = _first_rows(units, order, size)
@@ -102,28 +97,9 @@ def _first_rows(units: Units, order: np.ndarray, wanted: float) -> np.ndarray:
     return taken[units.of_row]
 
 
-def _end_of_series(design: Design, share: float, seed: int) -> tuple[np.ndarray, list[str]] | None:
-    """Hold out one long stretch of a series: the last for seed 0. None if it skews the classes."""
-    if design.sequence is None:
-        return None
-    places = ranks(design.sequence)
-    if design.hashes is not None and design.keeps_copies_together:
-        places = pd.Series(places).groupby(design.hashes).transform("min").to_numpy()
-    size = min(max(round(share * design.rows), 1), design.rows - 1)
-    start = design.rows - size
-    if seed:
-        start = int(np.random.default_rng(seed % 2**64).integers(start + 1))
-    held = (start <= places) & (places < start + size)
-    classes = np.zeros(design.rows, np.intp) if design.classes is None else ranks(design.classes)
-    shares = np.bincount(classes, held) / np.bincount(classes)
-    if (shares * MAX_CLASS_SKEW < share).any() or (shares > share * MAX_CLASS_SKEW).any():
-        return None
-    return (held, [STRETCH_NOTE]) if (shares < 1).all() else None
-
-
 def _stratified(design: Design, share: float, seed: int) -> tuple[np.ndarray, list[str]]:
     """Return a mask of about `share` of each stratum's rows, in whole units, and notes."""
-    units = Units(design, HOLDOUT_STRETCHES)
+    units = Units(design)
     wanted_of_stratum = share * np.bincount(units.strata, units.sizes)[units.strata]
     oversized = (units.sizes > 1) & (units.sizes > MAX_UNIT_SHARE * wanted_of_stratum)
     order = _interleaved(units, units.shuffled(seed, _HOLDOUT_STREAM), oversized)

@@ -1,19 +1,9 @@
-"""The units that a split moves whole: single rows, identical rows, groups or stretches of time."""
+"""The units that a split moves whole: single rows, identical rows or groups."""
 
 import numpy as np
 import pandas as pd
 
-from svmcli.resampling.design import Design, cut_stretches, ranks
-
-# A series is cut into at most this many stretches, since shorter ones resemble their neighbours.
-MAX_STRETCHES = 100
-# A class should lie in this many stretches, so that some can be tested while others train.
-MIN_STRETCHES_PER_CLASS = 3
-
-STRETCH_NOTE = (
-    "neighbouring rows are near copies, so whole stretches of rows stay on one side of every "
-    "split (--group none overrules it; --time tests only on later rows)"
-)
+from svmcli.resampling.design import Design, ranks
 
 
 class Units:
@@ -24,8 +14,7 @@ class Units:
     noun: what messages call the units.
     """
 
-    def __init__(self, design: Design, stretches: int = 0, shift: float = 0.0) -> None:
-        """Find the units. A series is cut into at least `stretches`, moved by `shift`."""
+    def __init__(self, design: Design) -> None:
         self.design = design
         self.notes: list[str] = []
         self.noun = "rows"
@@ -33,10 +22,9 @@ class Units:
         self.of_row = np.arange(design.rows)
         self._identity = self.of_row.astype(np.uint64)
         if design.groups is not None:
-            self._join("groups", design.groups)
-        elif design.sequence is not None:
-            self._join("stretches", _stretches(design, design.sequence, stretches, shift))
-            self.notes.append(STRETCH_NOTE)
+            self.noun = "groups"
+            self.of_row = ranks(design.groups)
+            self._identity = np.unique(self.of_row).astype(np.uint64)
         elif design.hashes is not None:
             self._join_copies(design.hashes.astype(np.uint64, copy=False), strata)
         self.sizes = np.bincount(self.of_row)
@@ -49,11 +37,6 @@ class Units:
 
     def __len__(self) -> int:
         return len(self.sizes)
-
-    def _join(self, noun: str, groups: np.ndarray) -> None:
-        self.noun = noun
-        self.of_row = ranks(groups)
-        self._identity = np.unique(self.of_row).astype(np.uint64)
 
     def _join_copies(self, hashes: np.ndarray, strata: np.ndarray) -> None:
         distinct, unit = np.unique(hashes, return_inverse=True)
@@ -87,28 +70,6 @@ class Units:
         if self.design.classes is None:
             return values[:0], values[:0]
         return class_range(self.design.classes, values[self.of_row])[1:]
-
-
-def _stretches(design: Design, sequence: np.ndarray, count: int, shift: float) -> np.ndarray:
-    """Cut a series into `count` stretches, and halve them until every class lies in several."""
-    while True:
-        stretches = cut_stretches(sequence, count, shift)
-        if design.classes is None or 2 * count > MAX_STRETCHES:
-            break
-        present = np.unique(design.classes * count + stretches) // count
-        sizes = np.bincount(design.classes)
-        # A class of a few rows is no reason to shorten all stretches.
-        is_large = sizes * MAX_STRETCHES >= MIN_STRETCHES_PER_CLASS * design.rows
-        if (np.bincount(present)[is_large] >= min(count, MIN_STRETCHES_PER_CLASS)).all():
-            break
-        count *= 2
-    if design.hashes is None or not design.keeps_copies_together:
-        return stretches
-    # Identical rows follow the earliest of them.
-    order = np.argsort(sequence)
-    _, first, copy_of = np.unique(design.hashes[order], return_index=True, return_inverse=True)
-    stretches[order] = stretches[order[first]][copy_of]
-    return stretches
 
 
 def class_range(

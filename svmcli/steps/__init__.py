@@ -3,10 +3,10 @@
 from svmcli.steps.catalog import STEPS
 from svmcli.steps.columns import Columns
 from svmcli.steps.defaults import default_recipe
-from svmcli.steps.outliers import target_markers, target_scaling, wild_values
 from svmcli.steps.recipe import Prepared, Recipe, learn_recipe
 from svmcli.steps.setting import Setting
 from svmcli.steps.specs import StepSpec, parse_recipe, recipe_axes, step_spec
+from svmcli.steps.statistics import target_scaling
 from svmcli.steps.step import FeatureOrigin, OutOfTime, Step, SupervisedStep, Supervision
 
 __all__ = [
@@ -26,7 +26,5 @@ __all__ = [
     "parse_recipe",
     "recipe_axes",
     "step_spec",
-    "target_markers",
     "target_scaling",
-    "wild_values",
 ]

@@ -21,11 +21,12 @@ from svmcli.steps.step import Step
 from svmcli.steps.target_encode import TargetEncode
 from svmcli.steps.tfidf import Tfidf
 from svmcli.steps.variance import Nzv, Zv
-from svmcli.steps.wild import Clamp, DropWild, LogTails
+from svmcli.steps.wild import CapWild, Clamp, DropWild, LogTails
 
 _ALL: tuple[type[Step], ...] = (
     Normalize,
     Range,
+    CapWild,
     DropWild,
     Clamp,
     LogTails,

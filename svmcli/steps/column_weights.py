@@ -10,7 +10,6 @@ from svmcli.control import Control
 from svmcli.errors import SvmError
 from svmcli.steps.columns import NUMBER, Columns
 from svmcli.steps.leave_one_out import SLOPES
-from svmcli.steps.outliers import wild_values
 from svmcli.steps.relevance import Grouping, learn_relevance
 from svmcli.steps.setting import Setting
 from svmcli.steps.step import FeatureOrigin, SupervisedStep, Supervision, TidyRow
@@ -63,8 +62,6 @@ class ColumnWeights(SupervisedStep):
         cls, data: Columns, columns: list[str], control: Control, settings: Any, target: Supervision
     ) -> Self:
         usable = data.complete(columns)
-        if target.task == "regression":
-            usable &= ~wild_values(target.y)
         X = data.values(columns).T[usable]
         target = target.take(usable)
         origins = [target.origins.get(name, FeatureOrigin((name,))) for name in columns]
@@ -83,6 +80,7 @@ class ColumnWeights(SupervisedStep):
                 np.ones(len(X)) if target.weights is None else target.weights,
                 _groupings(X, origins),
                 settings.kernel,
+                target.seed,
                 control,
             )
         by_input: dict[str, float] = defaultdict(float)

@@ -87,16 +87,17 @@ class DateCycles(Expansion):
     """Replace a date or a clock time by the sine and cosine of its daily, weekly and yearly cycles.
 
     A cycle is given only if the training rows cover it. The trend, `column_days`, counts days
-    since 1970 and stops at the first and the last training date.
+    since 1970.
 
     parts: for each column, keys of PERIODS, each of which gives two outputs, and perhaps TREND.
-    first, last: (columns,) the training range in seconds.
+    first, last: (columns,) where the trend stops, in seconds.
     """
 
     name = "date_cycles"
     takes = (DATE,)
     settings: ClassVar = {
-        "trend": Setting(bool, True, "Also give the date itself, held within the training period")
+        "trend": Setting(bool, True, "Also give the date itself"),
+        "clamp": Setting(bool, True, "Stop the trend at the first and the last training date"),
     }
     saved: ClassVar = {"parts": "parts", "first": "first", "last": "last"}
 
@@ -109,7 +110,9 @@ class DateCycles(Expansion):
         block = data.values(columns)
         parts = [_useful_parts(seconds[~np.isnan(seconds)], settings.trend) for seconds in block]
         labels = [[label for part in own for label in _labels(part)] for own in parts]
-        return cls(columns, cls.output_names(data, columns, labels), parts, *extremes(block))
+        unlimited = np.outer([-np.inf, np.inf], np.ones(len(columns)))
+        first, last = extremes(block) if settings.clamp else unlimited
+        return cls(columns, cls.output_names(data, columns, labels), parts, first, last)
 
     def apply(self, data: Columns, control: Control) -> Columns:
         numbers = []

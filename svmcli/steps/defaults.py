@@ -17,6 +17,7 @@ def default_recipe(
     task: str | None = None,
     classic: bool = False,
     time: str | None = None,
+    real: Sequence[float] = (),
     scale: bool = True,
     nzv: bool = False,
     corr: float | None = None,
@@ -31,8 +32,8 @@ def default_recipe(
 ) -> list[StepSpec]:
     """Return the steps for these options, and for a kernel with this name and `KernelType.takes`.
 
-    `classic` asks for the recipe of release 0.2.0, and `time` names a date that orders the rows.
-    Without a `task`, no step learns from the target.
+    `classic` asks for the recipe of release 0.2.0, and `time` names the column that orders the
+    rows. The numbers in `real` are never wild. Without a `task`, no step learns from the target.
     String and precomputed kernels get their columns untouched, so their recipe is empty.
     """
     if takes in ("string", "precomputed"):
@@ -45,8 +46,8 @@ def default_recipe(
     if classic:
         steps += _classic_steps(kernel, scale)
     else:
-        steps += _date_steps(task, time)
-        steps += _number_steps(kernel, task, scale)
+        steps += _date_steps(kernel, task, time)
+        steps += _number_steps(kernel, task, scale, real)
     if ramps:
         steps.append(step_spec("ramps", keep=True))
     if not classic and task in ("classification", "regression"):
@@ -78,23 +79,25 @@ def _classic_steps(kernel: str, scale: bool) -> list[StepSpec]:
     return steps
 
 
-def _date_steps(task: str | None, time: str | None) -> list[StepSpec]:
-    """A trend would make every later row a novelty, and new rows lie beyond the `time` column's."""
+def _date_steps(kernel: str, task: str | None, time: str | None) -> list[StepSpec]:
+    """Return the steps for dates. In novelty detection, a trend would flag every later row."""
     steps = []
-    if time is not None:
+    if time is not None and task != "novelty" and kernel not in _LOCAL_KERNELS:
         if_a_date = [time, "-numeric", "-categorical"]
-        steps.append(step_spec("date_cycles", columns=if_a_date, trend=False))
+        steps.append(step_spec("date_cycles", columns=if_a_date, clamp=False))
     steps.append(step_spec("date_cycles", trend=task != "novelty"))
     return steps
 
 
-def _number_steps(kernel: str, task: str | None, scale: bool) -> list[StepSpec]:
+def _number_steps(
+    kernel: str, task: str | None, scale: bool, real: Sequence[float]
+) -> list[StepSpec]:
     """In novelty detection, wild values, new extremes and broken constants are the signal."""
     novelty = task == "novelty"
     local = kernel in _LOCAL_KERNELS
     steps = []
     if scale and not novelty:
-        steps.append(step_spec("drop_wild"))
+        steps.append(step_spec("cap_wild", real=list(real)))
     steps += [step_spec("indicate_missing"), step_spec("unknown")]
     steps.append(step_spec("zv", only_empty=True) if novelty else step_spec("zv", rounding=True))
     if scale and local and not novelty:

@@ -88,8 +88,12 @@ class Recipe:
 
     def origins(self) -> list[FeatureOrigin]:
         """Return each feature's input columns, centre and scale."""
-        origins = _origins(self.inputs, self.steps)
+        origins = self.all_origins()
         return [origins[name] for name in self.features]
+
+    def all_origins(self) -> dict[str, FeatureOrigin]:
+        """Return the origin of every input, and of every column that some step made."""
+        return _origins(self.inputs, self.steps)
 
     def state(self) -> dict[str, Any]:
         """Return the JSON values and arrays that the model file stores."""
@@ -189,7 +193,8 @@ class _Learner:
 
     def append(self, step: Step) -> None:
         """Add a learned step to the recipe, and apply it to the training columns."""
-        before = self.data.noting(step.remarks())
+        warnings = [f"{name}: {text}" for name, text in step.warnings().items()]
+        before = self.data.noting([*step.remarks(), *warnings])
         with _errors_naming(step.name):
             if isinstance(step, SupervisedStep) and self.target is not None:
                 self.data = step.apply_to_training(before, self.control, self.target)

@@ -110,11 +110,11 @@ class _Pool:
     """
 
     def __init__(
-        self, X: Array, y: Array, row_weights: Array, kernel: str, batch_rows: int
+        self, X: Array, y: Array, row_weights: Array, kernel: str, batch_rows: int, seed: int
     ) -> None:
         self.kernel = kernel
         self.batch_rows = batch_rows
-        self._random = np.random.default_rng(0)
+        self._random = np.random.default_rng(seed)
         n_features = X.shape[1]
         by_content = np.lexsort((y, np.einsum("ij,j->i", X, self._random.normal(size=n_features))))
         rows = self._random.permutation(by_content)
@@ -161,6 +161,7 @@ def learn_relevance(
     row_weights: Array,
     groupings: Sequence[Grouping],
     kernel: str,
+    seed: int,
     control: Control,
 ) -> Relevance:
     """Learn a weight for each column of X (rows, features), whatever the order of the rows.
@@ -172,7 +173,7 @@ def learn_relevance(
     n_rows, n_features = X.shape
     batch_rows = int(np.clip(n_rows // ROWS_PER_SAMPLED_ROW, MIN_BATCH_ROWS, MAX_BATCH_ROWS))
     batch_rows = min(batch_rows, n_rows)
-    pool = _Pool(X, y, row_weights, kernel, batch_rows)
+    pool = _Pool(X, y, row_weights, kernel, batch_rows, seed)
     effects = _Effects([Grouping(np.zeros(n_features, np.intp), np.inf), *groupings])
     # A sample carries a share of the evidence. The square lets large tables stray further.
     prior_share = (batch_rows / n_rows) ** 2

@@ -11,8 +11,8 @@ from svmcli.control import Control
 from svmcli.errors import listed
 from svmcli.steps.category import positions
 from svmcli.steps.columns import NUMBER, SPARSE, Columns, spans
-from svmcli.steps.outliers import target_scaling
 from svmcli.steps.setting import Setting
+from svmcli.steps.statistics import target_scaling
 from svmcli.steps.step import InputFilter, Supervision, TidyRow, require_time
 
 if TYPE_CHECKING:
@@ -82,7 +82,7 @@ def _sample(target: Supervision) -> np.ndarray:
     n_rows = len(target.y)
     if n_rows <= _MAX_ROWS:
         return np.arange(n_rows)
-    order = np.random.default_rng(0).permutation(n_rows)
+    order = np.random.default_rng(target.seed).permutation(n_rows)
     if target.task == "regression":
         return np.sort(order[:_MAX_ROWS])
     codes = target.y[order].astype(np.intp)

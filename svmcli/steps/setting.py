@@ -13,9 +13,10 @@ from svmcli.errors import SvmError
 class Setting:
     """A setting's type, default and help, and the values that it allows.
 
-    type: bool, int, float, str, or list for a list of names.
+    type: bool, int, float, str, or list.
     least, most: inclusive bounds of a number.
     choices: the words that a text, or each item of a list, may be.
+    item: the type of a list's items.
     """
 
     type: type
@@ -24,6 +25,7 @@ class Setting:
     least: float = -math.inf
     most: float = math.inf
     choices: tuple[str, ...] = ()
+    item: Any = str
 
     @property
     def is_list(self) -> bool:
@@ -35,6 +37,8 @@ class Setting:
         """A phrase for the valid values, such as "a number from 0 to 1"."""
         if not self.is_list:
             return self._value_type.wanted
+        if self.item is float:
+            return "numbers"
         return f"any of {', '.join(self.choices)}" if self.choices else values.NAMES.wanted
 
     def check(self, name: str, value: Any, where: str | None = None) -> Any:
@@ -58,7 +62,7 @@ class Setting:
             return values.choice(*self.choices)
         if self.type is bool:
             return values.FLAG
-        if self.type not in (int, float):
+        if self.type not in (int, float) and self.item is str:
             return values.NAME
         wanted = "a whole number" if self.type is int else "a number"
         if self.most < math.inf:

@@ -95,3 +95,13 @@ def sparse_sd(matrix: Any) -> np.ndarray:
     mean = np.bincount(column, values, n_columns) / np.maximum(count, 1)
     squares = np.bincount(column, (values - mean[column]) ** 2, n_columns) + n_zeros * mean**2
     return size * np.sqrt(squares / np.maximum(count - 1, 1))
+
+
+def target_scaling(y: np.ndarray) -> tuple[float, float]:
+    """Return the mean and the n-1 standard deviation of a target. A constant has the scale 1."""
+    with np.errstate(all="ignore"):
+        centre = y.mean()
+        scale = y.std(ddof=1) if (y != y[0]).any() else 0.0
+    if not 1e-100 < scale < np.inf:  # a constant, or squares that vanish or overflow
+        centre, scale = mean_and_sd(y[None])[:, 0]
+    return float(centre), float(scale) or 1.0

@@ -10,6 +10,7 @@ import numpy as np
 
 from svmcli.control import Control
 from svmcli.errors import SvmError, listed
+from svmcli.resampling import Design
 from svmcli.steps.columns import Columns
 from svmcli.steps.setting import Setting
 
@@ -73,18 +74,23 @@ class Supervision:
     task: "classification" or "regression".
     y: (rows,) class codes, or the numbers to predict.
     weights: (rows,) or None.
+    design: the copies and groups among the rows, or None if they are independent.
+    seed: the seed of a step's random choices.
     origins: where each current column comes from. `learn_steps` fills it in for each step.
     """
 
     task: str
     y: np.ndarray
     weights: np.ndarray | None = None
+    design: Design | None = None
+    seed: int = 0
     origins: Mapping[str, FeatureOrigin] = field(default_factory=dict)
 
     def take(self, rows: np.ndarray) -> "Supervision":
         """Return the target of the rows with these indices, or of those where a mask is true."""
         weights = None if self.weights is None else self.weights[rows]
-        return replace(self, y=self.y[rows], weights=weights)
+        design = self.design and self.design.take(np.arange(len(self.y))[rows])
+        return replace(self, y=self.y[rows], weights=weights, design=design)
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,6 +160,10 @@ class Step(ABC):
     def remarks(self) -> list[str]:
         """Return the notes that a user should see when the step is learned."""
         return []
+
+    def warnings(self) -> dict[str, str]:
+        """Return, by column, how the step changes values in a way that the user may not expect."""
+        return {}
 
     def trace(self, origins: dict[str, FeatureOrigin]) -> dict[str, FeatureOrigin]:
         """Return the origins of the columns that this step adds or changes, given earlier ones."""

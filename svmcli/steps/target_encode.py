@@ -6,13 +6,15 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from svmcli.control import Control
+from svmcli.resampling import Design, cross_fitting_folds
 from svmcli.steps.columns import CATEGORY, Columns
-from svmcli.steps.outliers import target_scaling, wild_values
 from svmcli.steps.relabel import unseen_notes
 from svmcli.steps.setting import Setting
+from svmcli.steps.statistics import target_scaling
 from svmcli.steps.step import Expansion, SupervisedStep, Supervision, TidyRow
 
-# Each training row is encoded from the rows of the other folds, so never from its own target.
+# Each training row is encoded from the rows of the other folds, so never from its own target, nor
+# from that of its copies or its group.
 _CROSS_FITTING_FOLDS = 10
 # Only the commonest classes get a column, so that many classes do not swamp the other predictors.
 _MAX_ENCODED_CLASSES = 20
@@ -80,7 +82,8 @@ class TargetEncode(Expansion, SupervisedStep):
         target = target.take(rows)
         _, response = _response(target)
         weights = _row_weights(target)
-        folds = np.random.default_rng(0).permutation(len(rows)) % _CROSS_FITTING_FOLDS
+        design = target.design or Design(len(rows))
+        folds = cross_fitting_folds(design, _CROSS_FITTING_FOLDS, target.seed)
         blocks = []
         for name, levels in zip(self.columns, self.levels, strict=True):
             codes = data.categories[name].codes_in(levels)[rows]
@@ -118,7 +121,7 @@ def _response(target: Supervision) -> tuple[list[str], np.ndarray]:
     if target.task == "regression":
         centre, scale = target_scaling(target.y)
         deviation = np.clip((target.y - centre) / scale, -_MAX_DEVIATION, _MAX_DEVIATION)
-        return ["effect"], np.where(wild_values(target.y), 0, deviation)[None]
+        return ["effect"], deviation[None]
     classes, counts = np.unique(target.y, return_counts=True)
     if len(classes) <= 2:
         encoded = classes[-1:]

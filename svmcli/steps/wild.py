@@ -1,5 +1,6 @@
 """Steps that keep a few extreme values from flattening a column or erasing a prediction."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -7,8 +8,9 @@ import numpy as np
 
 from svmcli.control import Control
 from svmcli.errors import listed
+from svmcli.files.cells.text_cells import spell
 from svmcli.steps.columns import CACHED_CELLS, NUMBER, Columns, spans
-from svmcli.steps.outliers import MAX_MARKERS, is_written_as_marker, long_tails, wild_limits
+from svmcli.steps.outliers import WildValues, find_wild_values, long_tails
 from svmcli.steps.setting import Setting
 from svmcli.steps.statistics import extremes
 from svmcli.steps.step import FeatureOrigin, Step, TidyRow
@@ -20,6 +22,8 @@ LARGEST_FLOAT = float(np.finfo(float).max)
 _NOTED_DISTANCE = 0.25
 _NOTED_ROW_SHARE = 0.2
 _MIN_NOTED_ROWS = 5
+# A number this close to a wild value is that value, saved with fewer digits.
+WILD_VALUE_TOLERANCE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,14 +45,108 @@ class Limits(Step):
         return rows
 
 
+def _wild_columns(
+    data: Columns, columns: list[str], real: Sequence[float] = ()
+) -> dict[str, WildValues]:
+    """Return the wild values of each of these columns that has some."""
+    found: dict[str, WildValues] = {}
+    start = 0
+    for piece in data.pieces(columns):
+        found |= {columns[start + at]: wild for at, wild in find_wild_values(piece, real).items()}
+        start += len(piece)
+    return found
+
+
+@dataclass(frozen=True, eq=False)
+class CapWild(Limits):
+    """Move wild values, such as -9999, to the nearer end of the other values.
+
+    A wild value that repeats also gets a 0/1 indicator, named like `column_is_-9999`. The step's
+    `columns` are those that had a wild value in training.
+
+    values: for each column, its wild values.
+    flags: for each of those values, the name of its indicator, or "" if it has none.
+    """
+
+    name = "cap_wild"
+    settings: ClassVar = {"real": Setting(list, [], "Numbers that are never wild", item=float)}
+    saved: ClassVar = {"values": "values", "flags": "flags"}
+
+    values: list[np.ndarray]
+    flags: list[list[str]]
+
+    @classmethod
+    def learn(cls, data: Columns, columns: list[str], control: Control, settings: Any) -> Self:
+        found = _wild_columns(data, columns, settings.real)
+        flags = []
+        for name, wild in found.items():
+            names = data.fresh_names(
+                [f"{name}_is_{spell(value)}" for value in wild.values.tolist()]
+            )
+            flags.append(np.where(wild.counts > 1, names, "").tolist())
+        low = np.array([wild.low for wild in found.values()])
+        high = np.array([wild.high for wild in found.values()])
+        return cls(list(found), low, high, [wild.values for wild in found.values()], flags)
+
+    def indicators(self) -> list[tuple[str, float, str]]:
+        """Return the column, the wild value and the name of each indicator."""
+        return [
+            (name, value, flag)
+            for name, values, flags in zip(self.columns, self.values, self.flags, strict=True)
+            for value, flag in zip(values.tolist(), flags, strict=True)
+            if flag
+        ]
+
+    def is_wild(self, block: np.ndarray) -> np.ndarray:
+        """Return which cells of `block` (columns, rows) hold a wild value of training."""
+        pairs = zip(block, self.values, strict=True)
+        return np.array([_matches(column, values).any(axis=0) for column, values in pairs])
+
+    def apply(self, data: Columns, control: Control) -> Columns:
+        flagged = [
+            _matches(data.values([name])[0], [value]) for name, value, _ in self.indicators()
+        ]
+        block = data.values(self.columns)
+        # The wild values of training have been reported already, so only new ones get a note.
+        others = np.where(self.is_wild(block), np.nan, block)
+        _, notes = clamp(others, self.low, self.high, self.columns, data.usable)
+        capped = block.clip(self.low[:, None], self.high[:, None])
+        data = data.with_numbers(self.columns, capped).noting(notes)
+        if not flagged:
+            return data
+        return data.with_numbers(self.scaled_outputs(), np.concatenate(flagged).astype(float))
+
+    def warnings(self) -> dict[str, str]:
+        return {
+            name: f"wild values count as the nearest ordinary one: {listed(map(spell, values))} "
+            "(--na if they mean missing; --not-na keeps them)"
+            for name, values in zip(self.columns, self.values, strict=True)
+        }
+
+    def tidy(self) -> list[TidyRow]:
+        return super().tidy() + [(name, "gives", flag) for name, _, flag in self.indicators()]
+
+    def trace(self, origins: dict[str, FeatureOrigin]) -> dict[str, FeatureOrigin]:
+        return {flag: FeatureOrigin(origins[name].columns) for name, _, flag in self.indicators()}
+
+    def scaled_outputs(self) -> list[str]:
+        return [flag for _, _, flag in self.indicators()]
+
+
+def _matches(column: np.ndarray, values: Any) -> np.ndarray:
+    """Return (values, rows): whether each cell of a column holds each value."""
+    with np.errstate(over="ignore"):
+        return np.isclose(column, np.reshape(values, (-1, 1)), WILD_VALUE_TOLERANCE, atol=0)
+
+
 @dataclass(frozen=True, eq=False)
 class DropWild(Limits):
-    """Treat wild values, such as the marker -9999, as missing.
+    """Treat wild values, such as -9999, as missing.
 
-    Its `columns` are those that had a wild value in training. Wild values that differ may be
-    real, such as wholesale orders or high doses, so a column with several is also kept whole.
+    The step's `columns` are those that had a wild value in training. Each limit lies halfway
+    between the ordinary and the wild values.
 
-    copied, copies: the columns that are kept whole, and the names of their copies.
+    copied, copies: in a model of format 2, columns that are also kept whole, and the copies' names.
     """
 
     name = "drop_wild"
@@ -59,25 +157,24 @@ class DropWild(Limits):
 
     @classmethod
     def learn(cls, data: Columns, columns: list[str], control: Control, settings: Any) -> Self:
-        low, high = np.hstack([wild_limits(piece) for piece in data.pieces(columns)])
-        places = np.flatnonzero(np.isfinite(low) | np.isfinite(high))
-        names = [columns[place] for place in places]
-        low = low[places]
-        high = high[places]
-        block = data.values(names)
-        wild = (block < low[:, None]) | (block > high[:, None])
-        copied = [
-            names[place]
-            for place in np.flatnonzero(wild.sum(axis=1) > MAX_MARKERS)
-            if _may_be_real(np.unique(block[place, wild[place]]))
-        ]
-        copies = data.fresh_names([f"{name}_all" for name in copied])
-        return cls(names, low, high, copied, copies)
+        found = _wild_columns(data, columns)
+        low = []
+        high = []
+        for wild in found.values():
+            low.append(wild.low / 2 + wild.values[wild.values < wild.low].max(initial=-np.inf) / 2)
+            high.append(
+                wild.high / 2 + wild.values[wild.values > wild.high].min(initial=np.inf) / 2
+            )
+        return cls(list(found), np.array(low), np.array(high), [], [])
+
+    def is_wild(self, block: np.ndarray) -> np.ndarray:
+        """Return which cells of `block` (columns, rows) lie beyond the limits."""
+        return (block < self.low[:, None]) | (block > self.high[:, None])
 
     def apply(self, data: Columns, control: Control) -> Columns:
         data = data.with_numbers(self.copies, data.values(self.copied))
         block = data.values(self.columns)
-        wild = (block < self.low[:, None]) | (block > self.high[:, None])
+        wild = self.is_wild(block)
         if not wild.any():
             return data
         examples = [
@@ -93,11 +190,6 @@ class DropWild(Limits):
 
     def trace(self, origins: dict[str, FeatureOrigin]) -> dict[str, FeatureOrigin]:
         return {copy: origins[name] for name, copy in zip(self.copied, self.copies, strict=True)}
-
-
-def _may_be_real(distinct: np.ndarray) -> bool:
-    """Return whether the differences between a column's wild values may carry a signal."""
-    return len(distinct) > 1 and not all(map(is_written_as_marker, distinct.tolist()))
 
 
 class Clamp(Limits):
@@ -130,7 +222,9 @@ def clamp(
     beyond &= usable
     with np.errstate(over="ignore", invalid="ignore"):
         excess = np.abs(block - clamped).max(axis=1, initial=0, where=beyond)
-        far = excess > _NOTED_DISTANCE * (high - low)
+        # With a limit on one side only, the size of that limit stands for the range.
+        span = np.where(np.isfinite(high - low), high - low, np.fmin(np.abs(low), np.abs(high)))
+        far = excess > _NOTED_DISTANCE * span
     many = beyond.sum(axis=1) >= max(_NOTED_ROW_SHARE * block.shape[1], _MIN_NOTED_ROWS)
     noted = np.flatnonzero(far | many)
     note = (

@@ -56,12 +56,14 @@ def pilot_params(params: SVMParams) -> SVMParams:
     They depend on the kernel alone, so that every cost of a search has the same landmarks.
     """
     nu = 0.5 if params.task == "novelty" else None
-    return SVMParams(params.task, params.kernel, cost=10.0, nu=nu, tol=0.01, max_iter=200_000)
+    return SVMParams(
+        params.task, params.kernel, 10.0, nu=nu, tol=0.01, max_iter=200_000, seed=params.seed
+    )
 
 
-def pilot_rows(weights: Array, rank: int) -> Array:
+def pilot_rows(weights: Array, rank: int, seed: int) -> Array:
     """Return the rows that the pilot model is trained on."""
-    rows = np.random.default_rng(0).permutation(np.flatnonzero(weights))
+    rows = np.random.default_rng(seed).permutation(np.flatnonzero(weights))
     return np.sort(rows[: heuristics.pilot_size(len(rows), rank)])
 
 
@@ -73,7 +75,7 @@ def find_landmarks(
     `operator` is the kernel operator on X.
     """
     control = operator.control
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(pilot.params.seed)
     kernel = pilot.params.kernel
     others = np.delete(np.arange(len(rows)), pilot.support)
     order = np.concatenate([random.permutation(pilot.support), random.permutation(others)])

@@ -48,6 +48,7 @@ class FittedSVM:
         landmarks, which serve every pair, so it has one row for each pair and one count.
     objective: (pairs,) with LIBSVM's sign.
     linear_weights: (pairs, features), all that a linear SVM needs in order to predict.
+    shift: what was added to a regression's intercept after solving, to keep the target's mean.
     training_rows: what `support` refers to, until `compact` copies the vectors out of it.
 
     The rest are by-products of training, where it gave them, and are not saved.
@@ -67,6 +68,7 @@ class FittedSVM:
     converged: bool
     linear_weights: Rows | None = field(default=None, repr=False)
     training_rows: TrainingRows | None = field(default=None, repr=False)
+    shift: float = 0.0
     iterations: Array | None = field(default=None, repr=False)
     training_decision: Array | None = field(default=None, repr=False)
     unbeaten: Array | None = field(default=None, repr=False)
@@ -222,6 +224,7 @@ class FittedSVM:
             "intercept": svm.intercept,
             "objective": svm.objective,
             "converged": svm.converged,
+            "shift": svm.shift,
         }
         if svm.vectors is None:
             state["linear_weights"] = _sparse_if_smaller(svm.weights())
@@ -241,6 +244,7 @@ class FittedSVM:
             objective=state["objective"],
             converged=state["converged"],
             linear_weights=state.get("linear_weights"),
+            shift=float(state.get("shift", 0.0)),
         )
         if not svm._is_consistent():
             raise ValueError("the support vectors and their coefficients do not match")

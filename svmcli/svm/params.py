@@ -24,6 +24,7 @@ class SVMParams:
     quantile: the quantile that the quantile loss estimates.
     nu_on_new_rows: in novelty detection, set the offset so that nu is the share of new ordinary
         rows that are flagged. In LIBSVM it is the share of the training rows, which is smaller.
+    seed: the seed with which a Nystrom approximation draws its landmarks.
     """
 
     task: str
@@ -38,6 +39,7 @@ class SVMParams:
     loss: str = "hinge"
     quantile: float | None = None
     nu_on_new_rows: bool = False
+    seed: int = 0
 
     def __post_init__(self) -> None:
         if self.task == "novelty" and self.nu is None:

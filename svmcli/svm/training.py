@@ -255,7 +255,7 @@ def _landmarks(
 ) -> Landmarks:
     """Fit the pilot model on a sample, and return the landmarks that reproduce it best."""
     local = replace(control, spread=None)
-    rows = approximation.pilot_rows(data.weights, rank)
+    rows = approximation.pilot_rows(data.weights, rank, params.seed)
     y = None if data.y is None else data.y[rows]
     pilot_params = approximation.pilot_params(params)
     pilot = fit_svm(X[rows], y, None, pilot_params, local, data.n_classes)

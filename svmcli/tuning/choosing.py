@@ -10,6 +10,7 @@ from svmcli.errors import SvmError
 from svmcli.kernels import KERNELS
 from svmcli.workflow.notes import counted
 from svmcli.workflow.preparation import DEFAULT_COST
+from svmcli.workflow.settings.applicability import COLUMN_WEIGHT_KERNELS, RECIPE_OPTIONS, kernel_of
 from svmcli.workflow.training import Candidate, candidate_key
 from svmcli.workflow.validation import CrossValidator, CVResult
 
@@ -72,6 +73,8 @@ def choose(
         return members[0], members
     averages = members.copy()
     choices = [result for result in results if validator.score(result) > -np.inf]
+    kept = _column_choice(members[0].settings)
+    choices = [result for result in choices if _column_choice(result.settings) == kept]
     choices = _varied_first(choices)[: CHOICES_PER_MEMBER * max_members]
     choices = [result for result in choices if result is not members[0]]
     while len(members) < max_members and choices and not validator.control.expired():
@@ -82,6 +85,16 @@ def choose(
         members.append(choices.pop(best))
     winner = _close_to_best(validator, averages)[-1]
     return winner, members[: averages.index(winner) + 1]
+
+
+def _column_choice(candidate: Candidate) -> object:
+    """Return a value that candidates share if --max-features keeps the same columns in them."""
+    if candidate.max_features is None:
+        return None
+    is_local = kernel_of(candidate) in COLUMN_WEIGHT_KERNELS
+    steps = [getattr(candidate, name) for name in RECIPE_OPTIONS if name != "column_weights"]
+    recipe = (candidate.recipe, candidate.classic_recipe, candidate.target_transform)
+    return is_local or candidate.kernel, steps, recipe
 
 
 def model_kind(candidate: Candidate) -> str:

@@ -14,7 +14,6 @@ from typing import Any
 
 import numpy as np
 
-from svmcli.resampling import enough_folds
 from svmcli.svm.heuristics import MAX_CHOLESKY_ROWS
 from svmcli.tuning.choosing import model_kind
 from svmcli.tuning.lattice import Lattice, hill_climb
@@ -22,11 +21,10 @@ from svmcli.tuning.ranges import default_ranges
 from svmcli.workflow.batching import FEATURES_PER_RAMPED_COLUMN, RECIPE_BYTES_PER_CELL
 from svmcli.workflow.data.dataset import Dataset
 from svmcli.workflow.notes import counted, log_info
-from svmcli.workflow.settings.applicability import COLUMN_WEIGHT_KERNELS, kernel_of, loss_of
+from svmcli.workflow.settings.applicability import kernel_of, loss_of
 from svmcli.workflow.settings.config import Config
-from svmcli.workflow.settings.scoring import metrics_of
 from svmcli.workflow.training import Candidate, candidate_key
-from svmcli.workflow.validation import CrossValidator, CVResult
+from svmcli.workflow.validation import ONE_CLASS_SCORE, CrossValidator, CVResult
 
 # Choices are compared on the first folds that test this many rows. They take two folds at least,
 # unless one alone tests far more rows and needs no other to calibrate it.
@@ -46,42 +44,6 @@ MAX_RAMPED_COLUMNS = 100
 MIN_SKEWNESS_FOR_LOG = 0.5
 # Rows that are enough to tell a 0/1 column from a number.
 ROWS_TO_COUNT_VALUES = 1000
-
-# Settings that say which model is meant, so that only its cost and gamma are left to search.
-_SETTINGS_THAT_FIX_THE_MODEL = ("recipe", "no_scale", "gamma", "cost", "nu", "approximate")
-
-
-def leaves_model_open(config: Config, dataset: Dataset) -> bool:
-    """Return whether the config just asks for the best model of numbers and categories."""
-    settings = config.settings
-    return (
-        len(config.blocks) == 1
-        and not config.blocks[0].axes
-        and not any(map(config.gives, _SETTINGS_THAT_FIX_THE_MODEL))
-        and kernel_of(settings) in COLUMN_WEIGHT_KERNELS
-        and (settings.column_weights or not config.gives("column_weights"))
-        and settings.task != "novelty"
-        and settings.cv != "loo"
-        and not (settings.text or settings.smiles or dataset.columns.sparse_names)
-    )
-
-
-def with_selection_defaults(config: Config, n_rows: int) -> Config:
-    """Return the config with this search's number of folds and ranking metric, unless given.
-
-    A model with probabilities is ranked by them, which is much less noisy than a count of errors.
-    """
-    settings = config.settings
-    defaults: dict[str, Any] = {}
-    if not (config.gives("cv") or settings.fold_column):
-        # Each fold learns its own column weights, so there are fewer than in other searches.
-        defaults["cv"] = enough_folds(n_rows)
-    has_own_rule = settings.threshold is not None or settings.error_cost is not None
-    if settings.probability and not (
-        settings.metric or has_own_rule or config.gives("class_weight")
-    ):
-        defaults["metric"] = ("brier", metrics_of(settings)[0].name)
-    return config.resolved(**defaults)
 
 
 def select_model(validator: CrossValidator, config: Config) -> list[CVResult]:
@@ -192,7 +154,7 @@ class _Screening:
         needed = math.ceil(SCREENING_TEST_ROWS / test_rows)
         if self.validator is not self.whole or folds.forward or needed >= folds.count - 1:
             return folds.count
-        needs_two = self.validator.settings.calibrated or self.validator.pooled
+        needs_two = self.validator.settings.calibrates_predictions or self.validator.pooled
         return max(needed, 2 if needs_two or test_rows < MIN_TEST_ROWS_OF_ONE_FOLD else 1)
 
     @property
@@ -250,7 +212,7 @@ class _Screening:
         finalists = self.finalists()
         final = self.whole.cross_validate(finalists)
         for candidate in self.best_of_each_kind()[len(finalists) :]:
-            if any(self.whole.score(result) > -np.inf for result in final):
+            if any(self.whole.score(result) > ONE_CLASS_SCORE for result in final):
                 break
             final += self.whole.cross_validate([candidate])
         return _by_key(final)

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from svmcli.errors import SvmError
+from svmcli.metrics.predictions import mean_and_standard_error
 from svmcli.resampling import Folds, Split, make_folds
 from svmcli.tuning.choosing import choose
 from svmcli.workflow.data.baselines import cv_baseline
@@ -16,7 +17,6 @@ from svmcli.workflow.notes import log_info, log_warning
 from svmcli.workflow.validation import (
     CrossValidator,
     CVResult,
-    mean_and_standard_error,
     named_figures,
 )
 

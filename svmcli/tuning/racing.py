@@ -16,7 +16,7 @@ MAX_ROUNDS = 10
 
 def folds_per_round(validator: CrossValidator) -> int:
     """Return the folds that one round adds. A calibrated or pooled score needs a whole repeat."""
-    if validator.settings.calibrated or validator.pooled:
+    if validator.settings.calibrates_predictions or validator.pooled:
         return validator.folds.count
     return max(1, len(validator.folds) // MAX_ROUNDS)
 

@@ -9,22 +9,20 @@ from svmcli.control import Control
 from svmcli.errors import SvmError
 from svmcli.files.privacy import privacy_scope
 from svmcli.files.writing import write_table
-from svmcli.metrics import ranking_metric
 from svmcli.tuning.announcing import announce_figures, announce_search, announce_winner
 from svmcli.tuning.choosing import NoWinnerError, choose, ranked
-from svmcli.tuning.model_selection import leaves_model_open, with_selection_defaults
 from svmcli.tuning.nested import nested_validation, outer_folds
 from svmcli.tuning.parameters import MIN_ROWS_TO_SAMPLE
 from svmcli.tuning.strategies import STRATEGIES, strategy_of
 from svmcli.tuning.tables import candidate_table, fold_table, settings_frame
-from svmcli.workflow.data.dataset import Parts
+from svmcli.workflow.data.inference import Problem, read_problem
 from svmcli.workflow.data.sources import Source, is_path
 from svmcli.workflow.figures import Validation, validation_of
 from svmcli.workflow.fitted.model import Model
 from svmcli.workflow.fitted.snapshots import frame_state
-from svmcli.workflow.fitting import final_model, read_parts, warn_if_unconverged
+from svmcli.workflow.fitting import final_model, warn_if_unconverged
 from svmcli.workflow.journal import journal_at, journal_path
-from svmcli.workflow.notes import log_info
+from svmcli.workflow.notes import log_warning
 from svmcli.workflow.outputs import check_outputs, save_config, write_predictions
 from svmcli.workflow.resources import ProgressCallback, control_for, for_training, with_time_share
 from svmcli.workflow.settings.config import Config, configure
@@ -64,12 +62,8 @@ def tune_config(
     strategy = strategy_of(config)
     inputs = [config.settings.data, config.path]
     check_outputs(config.settings, output, inputs, journal_path(output))
-    parts = read_parts(data, config)
-    config = _with_one_metric(parts.config)
-    if strategy == "auto" and leaves_model_open(config, parts.training):
-        config = with_selection_defaults(config, len(parts.training))
-    parts = parts._replace(config=config)
-    settings = parts.config.settings
+    problem = read_problem(data, config)
+    settings = problem.config.settings
     if settings.task == "novelty" and settings.target is None:
         cure = "name the labels with --target and the outliers with --positive, or use svm fit"
         raise SvmError("novelty detection has no target to score a search on", cure=cure)
@@ -79,42 +73,30 @@ def tune_config(
         raise SvmError(what, "--metric", "name another first")
     with (
         for_training(limits, settings) as control,
-        journal_at(journal_path(output), parts) as journal,
+        journal_at(journal_path(output), problem) as journal,
     ):
-        search_control = with_time_share(control, _search_time_share(parts))
-        validator = CrossValidator(parts.training, settings, search_control, journal, search=True)
-        search = _Search(parts, strategy, validator, control)
+        search_control = with_time_share(control, _search_time_share(problem))
+        validator = CrossValidator(problem.training, settings, search_control, journal, search=True)
+        search = _Search(problem, strategy, validator, control)
         try:
             model, winner = search.run()
         except (RequirementError, NoWinnerError):
             journal.complete = search.complete
             raise
         if output is not None:
-            model.save(output, inputs, default_name=settings.output is None)
+            model = replace(model, path=model.save(output, inputs, settings.output is None))
         if settings.save_config:
             save_config(winner, settings.save_config)
         journal.complete = search.complete
     return model
 
 
-def _search_time_share(parts: Parts) -> float:
-    settings = parts.config.settings
+def _search_time_share(problem: Problem) -> float:
+    settings = problem.config.settings
     is_long = (
-        len(parts.training) >= MIN_ROWS_TO_SAMPLE or settings.refit_all or settings.members != 1
+        len(problem.training) >= MIN_ROWS_TO_SAMPLE or settings.refit_all or settings.members != 1
     )
     return SEARCH_TIME_SHARE_BEFORE_LONG_FIT if is_long else SEARCH_TIME_SHARE
-
-
-def _with_one_metric(config: Config) -> Config:
-    """Name the metric if only some candidates have class weights, which change its default."""
-    weights = [config.settings.class_weight]
-    for block in config.blocks:
-        axis = block.axes.get("class_weight")
-        weights += axis.values if axis else [block.settings.class_weight]
-    is_weighted = [weight not in (None, "none") for weight in weights]
-    if config.settings.metric or all(is_weighted) or not any(is_weighted):
-        return config
-    return config.resolved(metric=(ranking_metric("classification", True).name,))
 
 
 @dataclass(eq=False)
@@ -125,7 +107,7 @@ class _Search:
     complete: whether the search has run to its end, with nothing cut short by the deadline.
     """
 
-    parts: Parts
+    problem: Problem
     strategy: str
     validator: CrossValidator
     control: Control
@@ -136,7 +118,7 @@ class _Search:
         validator = self.validator
         settings = validator.settings
         outer = outer_folds(validator)
-        log_info(*validator.folds.notes)
+        log_warning(*validator.folds.notes)
         results = self.ranked_results(validator)
         if not results:
             raise SvmError("no candidate finished in time", "--time-limit", "allow more time")
@@ -156,7 +138,7 @@ class _Search:
                 nested = nested_validation(validator, outer, self.ranked_results)
                 self.complete = self.complete and nested is not None
                 validation = _with_nested(validation, nested)
-            model = final_model(self.parts, winner.settings, self.control, validation)
+            model = final_model(self.problem, winner.settings, self.control, validation)
         except (RequirementError, NoWinnerError) as error:
             error.table = candidate_table(validator, results, frame, members)
             raise
@@ -167,7 +149,7 @@ class _Search:
 
     def ranked_results(self, validator: CrossValidator) -> list[CVResult]:
         """Run the strategy on a validator's rows, and return its results, best first."""
-        return ranked(validator, STRATEGIES[self.strategy](validator, self.parts.config))
+        return ranked(validator, STRATEGIES[self.strategy](validator, self.problem.config))
 
 
 def _with_nested(validation: Validation, nested: Validation | None) -> Validation:

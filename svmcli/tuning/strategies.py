@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from svmcli.errors import SvmError, import_extra
-from svmcli.tuning.model_selection import leaves_model_open, select_model
+from svmcli.tuning.model_selection import select_model
 from svmcli.tuning.parameters import search_parameters
 from svmcli.tuning.racing import raced
 from svmcli.tuning.space import (
@@ -19,6 +19,7 @@ from svmcli.tuning.space import (
     space_filling,
     variants,
 )
+from svmcli.workflow.data.aims import leaves_model_open
 from svmcli.workflow.settings.config import Config
 from svmcli.workflow.training import Candidate, candidate_key
 from svmcli.workflow.validation import CrossValidator, CVResult

@@ -98,8 +98,11 @@ def candidate_table(
         columns["baseline"] = [baseline[ranking.name]] * len(results)
     if validator.settings.select != "best" or validator.settings.members != 1:
         columns["chosen"] = [result in chosen for result in results]
-    if any(result.note for result in results):
-        columns["note"] = pd.array([result.note for result in results], "str")
+    notes = [
+        each.note or ("predicts only one class" if each.one_class else None) for each in results
+    ]
+    if any(notes):
+        columns["note"] = pd.array(notes, "str")
     return pd.concat([frame, pd.DataFrame(columns)], axis=1)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 # The module that defines each public name.
 _MODULES = {
+    "check": "checking",
     "fit": "fitting",
     "load": "fitted.model",
     "compare": "comparing",

@@ -36,8 +36,16 @@ def calibrated_postprocessor(
     """Return `plain` with probabilities, a threshold or intervals, from out-of-fold values."""
     threshold = threshold_of(settings)
     y = dataset.y[data.rows]
+    conformal = settings.calibrated or settings.intervals
     calibrated = learn_postprocessor(
-        plain, values[data.rows], y, data.weights, threshold, data.matrix
+        plain,
+        values[data.rows],
+        y,
+        data.weights,
+        threshold,
+        data.matrix,
+        conformal,
+        settings.kept_quantile,
     )
     if settings.threshold is None and settings.error_cost is not None:
         log_info(f"threshold: {threshold:.4g}, which minimises the expected cost (--threshold)")
@@ -60,7 +68,12 @@ def calibration_values(
         if settings.intervals:
             raise SvmError(error.what, "--intervals", error.cure) from None
         if not quiet:
-            log_warning(f"calibration: {error.what}; the probabilities are the base rates")
+            outcome = (
+                "probabilities are the base rates"
+                if settings.calibrated
+                else "quantile is not shifted"
+            )
+            log_warning(f"calibration: {error.what}; the {outcome}")
         return np.full((len(dataset), values_width(dataset.target)), np.nan), True
     result = CrossValidator(dataset, settings, control, folds=folds).cross_validate_model(settings)
     assert result.values is not None
@@ -70,9 +83,12 @@ def calibration_values(
         raise SvmError(result.note, "in the folds of the calibration")
     notes = [*folds.notes, *([f"a fold failed: {result.note}"] if result.note else [])]
     if not quiet:
-        log_info(*(f"calibration: {note}" for note in notes))
+        log_warning(*(f"calibration: {note}" for note in notes))
     if not has_values:
-        log_warning("calibration: no fold finished in time, so it flatters, being on training rows")
+        log_warning(
+            "time ran out before any fold finished, so the model is calibrated on training rows, "
+            "and is overconfident"
+        )
         values = _in_sample_values(fitted, values.shape, control)
     return values, bool((result.finished | result.failed).all())
 

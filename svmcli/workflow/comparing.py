@@ -1,5 +1,6 @@
 """Ranking several models on the same rows, beside the baseline."""
 
+import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -36,7 +37,8 @@ def compare(
 
     `models` holds models or their paths, or maps names to them. They are scored on the rows of
     `data` that none was trained on, or else on their common holdout. `difference` is the first
-    metric less that of the best model, and `lower` and `upper` are its paired 95% interval.
+    metric less that of the best model, and `lower` and `upper` are its paired interval.
+    The intervals of all models hold together with 95% confidence.
     """
     settings = read_options(options, [*USE_SETTINGS, "metric"])
     names, loaded = _named(models)
@@ -89,7 +91,10 @@ def _own_ranking(models: list[Model], calibrated: bool) -> list[Metric]:
     aims = {aim for aim in aims if aim.direction and (calibrated or aim.needs != "probabilities")}
     if len(aims) == 1:
         return list(aims)
-    preferred = (METRICS[name] for name in ("error_cost", "pinball", "balanced_accuracy"))
+    preferred = (
+        METRICS[name]
+        for name in ("error_cost", "pinball", "balanced_accuracy", "weighted_accuracy")
+    )
     return [metric for metric in preferred if metric in aims][:1]
 
 
@@ -114,9 +119,11 @@ def _ranked(names: list[str], predictions: list[Predictions], chosen: list[Metri
             log_info(f"{metric.name} is empty where it is undefined: {metric.undefined}")
     order = [*np.argsort(-ranking.direction * scores[:-1, 0], kind="stable"), len(names) - 1]
     best = predictions[order[0]]
+    # Any model might have come out best, so every pair counts as a comparison.
+    n_pairs = math.comb(len(names) - 1, 2)
     gaps = [(0.0, 0.0, 0.0)]
     for index in order[1:]:
-        (found,) = metrics.differences(predictions[index], best, [ranking])
+        (found,) = metrics.differences(predictions[index], best, [ranking], n_pairs=n_pairs)
         gaps.append((found.estimate, found.lower, found.upper))
     log_info(
         f"ranked by {ranking.name} (--metric changes it); where lower and upper enclose 0, "

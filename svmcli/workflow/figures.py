@@ -3,7 +3,7 @@
 Each cross-validated or holdout figure comes with that of a model without predictors.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,14 +12,14 @@ import numpy as np
 from svmcli.control import Control
 from svmcli.errors import listed
 from svmcli.metrics import corrected_scores
-from svmcli.resampling import enough_folds
-from svmcli.steps import Prepared, SupervisedStep, target_scaling
+from svmcli.resampling import enough_folds, run_folds
+from svmcli.steps import SupervisedStep, target_scaling
 from svmcli.svm import FittedSVM
 from svmcli.workflow.data.baselines import cv_baseline, holdout_baseline
 from svmcli.workflow.data.dataset import Dataset
 from svmcli.workflow.data.targets import Target
-from svmcli.workflow.fitted.parts import FittedModel, ScoredRows, prepared_rows, recipe_notes
-from svmcli.workflow.fitted.postprocessing import MAX_BLOCK_DECISIONS, ModelOutput
+from svmcli.workflow.fitted.parts import FittedModel, ScoredRows
+from svmcli.workflow.fitted.postprocessing import MAX_BLOCK_DECISIONS
 from svmcli.workflow.fold_scores import evenly_spaced, score_output
 from svmcli.workflow.notes import counted, log_info, log_warning
 from svmcli.workflow.preparation import TrainingData
@@ -32,10 +32,10 @@ from svmcli.workflow.validation import CrossValidator, CVResult, named_figures
 MAX_TRAINING_ROWS_PREDICTED = 20_000
 # Fewer rows than this, if time allows no more, say nothing of the training error.
 MIN_ROWS_FOR_ERROR = 100
-# Holdout rows that are scored however late it is.
-MIN_HOLDOUT_ROWS = 32
 # With fewer test rows of a class, a sound model may miss them all by chance.
 MIN_TEST_ROWS_OF_CLASS = 5
+# A score on runs gets a warning if it is worse than on random folds by this many standard errors.
+RUN_STANDARD_ERRORS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,10 +63,10 @@ def validation_of(
     metrics = validator.metrics
     n_finished = int(result.finished.sum())
     figures: dict[str, Any] = {"cv_folds": n_finished}
-    means = _corrected_means(validator, result, rivals)
+    corrected = _corrected_scores(validator, result, rivals)
     if rivals:
         figures["cv_optimistic"] = False
-    scores = named_figures(metrics, result.mean if means is None else means, result.se)
+    scores = named_figures(metrics, *(corrected or (result.mean, result.se)))
     baseline = cv_baseline(validator.dataset, validator.folds, metrics, validator.pooled)
     for metric, uncorrected in zip(metrics, result.mean.tolist(), strict=True):
         name = metric.name
@@ -74,13 +74,15 @@ def validation_of(
         figures[f"cv_{name}_se"] = scores[f"{name}_se"]
         if name in baseline:
             figures[f"cv_{name}_baseline"] = baseline[name]
-        if means is not None:
+        if corrected:
             figures[f"cv_{name}_uncorrected"] = uncorrected
 
     shortfall = None
     if not result.converged:
         n_folds = len(result.finished)
         shortfall = f"{n_folds - n_finished} of {n_folds} folds were cut short or did not converge"
+    elif n_finished < len(validator.folds) or result.n_rows < len(validator.dataset):
+        shortfall = "time ran out before the winner was scored on all rows"
     values = None
     predicted = None
     first_repeat = result.finished[: validator.folds.count]
@@ -93,14 +95,20 @@ def validation_of(
     return Validation(figures, scores, shortfall, values, predicted)
 
 
-def _corrected_means(
+def _corrected_scores(
     validator: CrossValidator, winner: CVResult, rivals: Sequence[CVResult]
-) -> np.ndarray | None:
-    """Return the winner's means without the luck that made it win, or None if it had no rival."""
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """Return the winner's means and standard errors, corrected for the luck that made it win.
+
+    It returns None if the winner had no rival.
+    """
     others = [
         rival
         for rival in rivals
-        if rival is not winner and rival.converged and rival.n_rows == winner.n_rows
+        if rival is not winner
+        and rival.converged
+        and not rival.one_class
+        and rival.n_rows == winner.n_rows
     ]
     if not others:
         return None
@@ -110,7 +118,38 @@ def _corrected_means(
         scores[: len(result.replicates), index] = result.replicates[:n_replicates]
     directions = [metric.direction for metric in validator.metrics]
     settings = validator.settings
-    return corrected_scores(scores, directions, 0, winner.mean, settings.repeats, settings.seed)
+    means, errors = corrected_scores(
+        scores, directions, 0, winner.mean, settings.repeats, settings.seed
+    )
+    return means, np.hypot(winner.se, errors)
+
+
+def run_figures(
+    dataset: Dataset, settings: Settings, control: Control, figures: Mapping[str, Any]
+) -> dict[str, float]:
+    """Return `cv_METRIC_on_runs`, and warn if the first is clearly worse than in `figures`."""
+    folds = run_folds(dataset.design, enough_folds(len(dataset)))
+    validator = CrossValidator(dataset, settings, control, folds=folds, keep_values=True)
+    result = validator.cross_validate_model(settings)
+    if not result.converged:
+        log_warning(
+            "neighbouring rows are alike, so scores may flatter; runs of them gave no score"
+        )
+        return {}
+    metrics = metrics_of(settings)
+    tested = validator.out_of_fold(result)
+    scores = tested.score(dataset, metrics, tested.folds >= 0).tolist()
+    name = metrics[0].name
+    at_random = figures[f"cv_{name}"]
+    if (
+        metrics[0].direction * (at_random - scores[0])
+        > RUN_STANDARD_ERRORS * figures[f"cv_{name}_se"]
+    ):
+        log_warning(
+            f"neighbouring rows are alike: {name} is {scores[0]:.4g} on runs of them, and "
+            f"{at_random:.4g} on random folds (if they belong together, give --group or --time)"
+        )
+    return {f"cv_{each.name}_on_runs": score for each, score in zip(metrics, scores, strict=True)}
 
 
 def note_undefined_folds(validator: CrossValidator, result: CVResult) -> None:
@@ -125,15 +164,8 @@ def score_holdout(
     model: FittedModel, training: Dataset, holdout: Dataset, settings: Settings, control: Control
 ) -> tuple[ScoredRows, Validation]:
     """Return the holdout's rows with their output, and its figures."""
-    unlimited = replace(control, deadline=None)
-    prepared = model.prepare(holdout.columns, unlimited)
-    log_info(*(f"holdout: {note}" for note in recipe_notes(prepared)))
-    rows, output = _output_in_time(model, prepared, control)
-    shortfall = None
-    if len(rows) < len(holdout):
-        shortfall = f"time ran out after {len(rows)} of the holdout's {len(holdout)} rows"
-        log_warning(f"{shortfall}, so its figures are from those alone")
-        holdout = holdout.take(rows)
+    output, notes = model.output(holdout.columns, replace(control, deadline=None))
+    log_warning(*(f"holdout: {note}" for note in notes))
     file_rows = holdout.table.rows[holdout.rows]
     scored = ScoredRows(file_rows, holdout.hashes, holdout.y, output, holdout.groups)
     scored = scored.take(output.usable)
@@ -149,25 +181,7 @@ def score_holdout(
         figures[f"holdout_{metric.name}"] = value
         if metric.name in baseline:
             figures[f"holdout_{metric.name}_baseline"] = baseline[metric.name]
-    return scored, Validation(figures, scores, shortfall)
-
-
-def _output_in_time(
-    model: FittedModel, prepared: list[Prepared], control: Control
-) -> tuple[np.ndarray, ModelOutput]:
-    """Return the rising positions of all rows, or of a random part if time ends, and the output."""
-    unlimited = replace(control, deadline=None)
-    rows = np.arange(len(prepared[0].usable))
-    if control.deadline is None:
-        return rows, model.output_of(prepared, unlimited)
-    max_size = max(1, MAX_BLOCK_DECISIONS // model.n_pairs)
-    blocks = []
-    outputs = []
-    for block in _blocks_in_time(rows, MIN_HOLDOUT_ROWS, max_size, control):
-        blocks.append(block)
-        outputs.append(model.output_of(prepared_rows(prepared, block), unlimited))
-    done = np.concatenate(blocks)
-    return np.sort(done), ModelOutput.concatenate(outputs).take(np.argsort(done))
+    return scored, Validation(figures, scores)
 
 
 def note_unpredicted_classes(
@@ -207,17 +221,16 @@ def training_error(
     unlimited = replace(control, deadline=None, rough=True)
     is_supervised = any(isinstance(step, SupervisedStep) for step in data.recipe.steps)
     is_regression = dataset.target.task == "regression"
+    unit = target_scaling(dataset.y[data.rows])[1] if is_regression else 1
     if len(model.members) > 1 or is_supervised:
         rows = data.rows[evenly_spaced(len(data.rows), MAX_TRAINING_ROWS_PREDICTED)]
         truth = dataset.y[rows]
-        unit = target_scaling(truth, not model.settings.classic_recipe)[1] if is_regression else 1
         doubtful = np.arange(len(rows))
 
         def predict(block: np.ndarray) -> np.ndarray:
             return model.output(dataset.columns.take(rows[block]), unlimited)[0].predicted
     else:
-        truth = np.zeros(len(data.rows)) if data.y is None else data.y
-        unit = 1
+        truth = dataset.y[data.rows]
         doubtful = np.arange(len(truth))
         if svm.unbeaten is not None and not model.calibrated:
             doubtful = np.flatnonzero(~svm.unbeaten)
@@ -232,7 +245,7 @@ def training_error(
                 if len(close) and not is_regression:
                     exact = replace(unlimited, rough=False)
                     decision[close] = svm.decision_function(data.matrix[block[close]], exact)
-            return model.postprocessor.apply(decision).predicted
+            return model.postprocessor.apply(data.scaling.inverse(decision)).predicted
 
     predicted = truth.astype(float)
     predicted[doubtful] = np.nan

@@ -1,6 +1,7 @@
 """From data and settings to a finished model: fit, cross-validate, calibrate, judge and save."""
 
 import os
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -10,20 +11,22 @@ from svmcli.control import Control
 from svmcli.errors import SvmError
 from svmcli.files.privacy import privacy_scope
 from svmcli.workflow.calibration import calibrated_postprocessor, calibration_values
-from svmcli.workflow.data.baselines import prior_of
-from svmcli.workflow.data.dataset import Dataset, Parts, prepare
+from svmcli.workflow.data.dataset import Dataset
+from svmcli.workflow.data.inference import Problem, read_problem
+from svmcli.workflow.data.overview import count_cells
 from svmcli.workflow.data.sources import Source, is_path
 from svmcli.workflow.figures import (
     Validation,
     note_undefined_folds,
     note_unpredicted_classes,
+    run_figures,
     score_holdout,
     training_error,
     validation_of,
 )
 from svmcli.workflow.fitted.data_file import DataFile
 from svmcli.workflow.fitted.model import Model
-from svmcli.workflow.fitted.parts import FitMetadata, Member
+from svmcli.workflow.fitted.parts import FitMetadata
 from svmcli.workflow.fitted.postprocessing import Postprocessor
 from svmcli.workflow.fitted.profile import with_profile
 from svmcli.workflow.members import FittedMembers, fit_members
@@ -38,11 +41,6 @@ from svmcli.workflow.settings.scoring import (
     metrics_of,
 )
 from svmcli.workflow.validation import CrossValidator
-
-# Below this share of the rows, predicting only the other class scores an accuracy that looks good.
-RARE_CLASS_SHARE = 0.1
-# Each of these shows that the user has already decided how the classes are to be weighed.
-_SETTINGS_THAT_AIM = ("metric", "class_weight", "threshold")
 
 
 @privacy_scope()
@@ -73,53 +71,26 @@ def fit_config(
     limits = control_for(config.settings, progress)
     inputs = [config.settings.data, config.path]
     check_outputs(config.settings, output, inputs)
-    parts = read_parts(data, config)
-    (settings,) = parts.config.candidates()
+    problem = read_problem(data, config)
+    (settings,) = problem.config.candidates()
     with for_training(limits, settings) as control:
-        model = final_model(parts, settings, control)
+        model = final_model(problem, settings, control)
     if output is not None:
-        model.save(output, inputs, default_name=settings.output is None)
+        model = replace(model, path=model.save(output, inputs, settings.output is None))
     return model
 
 
-def read_parts(data: Source | None, config: Config) -> Parts:
-    """Read and split the data. If one of two classes is rare, aim at balanced accuracy."""
-    parts = prepare(data, config)
-    dataset = parts.training
-    target = dataset.target
-    members = config.settings.weighted_members()
-    is_aimed = any(
-        name in block.places for block in config.blocks for name in _SETTINGS_THAT_AIM
-    ) or any(member.class_weight is not None for member, _ in members)
-    has_two_classes = target.task == "classification" and len(target.labels) == 2
-    if is_aimed or dataset.weights is not None or not has_two_classes:
-        return parts
-    shares = np.bincount(dataset.y, minlength=2) / len(dataset)
-    if shares.min() >= RARE_CLASS_SHARE:
-        return parts
-    # A class with one distinct row or group is never tested, so balanced accuracy is undefined.
-    units = dataset.hashes if dataset.groups is None else dataset.groups
-    if len(np.unique(units[dataset.y == shares.argmin()])) < 2:
-        return parts
-    aim = "" if config.gives("error_cost") else "aiming at balanced accuracy, with "
-    log_info(
-        f"{aim}balanced class weights, as {target.labels[shares.argmin()]} has only "
-        f"{shares.min():.1%} of the rows (--class-weight none or --metric changes it)"
-    )
-    return parts._replace(config=parts.config.resolved(class_weight="balanced"))
-
-
 def final_model(
-    parts: Parts, settings: Settings, control: Control, validation: Validation | None = None
+    problem: Problem, settings: Settings, control: Control, validation: Validation | None = None
 ) -> Model:
     """Fit, score and judge a model, then refit it if asked. May raise `RequirementError`.
 
-    settings: one candidate of `parts.config`, or the average of several.
+    settings: one candidate of `problem.config`, or the average of several.
     validation: what a search has already found out. Otherwise the settings may ask for one.
     """
     metrics_of(settings)  # Refuse a wrong metric, and below wrong folds, before any work.
-    dataset = parts.training
-    control_before_refit = with_time_share(control, _share_before_refit(parts, settings))
+    dataset = problem.training
+    control_before_refit = with_time_share(control, _share_before_refit(problem, settings))
     validator = None
     if validation is None and settings.validated:
         keep_values = settings.repeats == 1
@@ -136,25 +107,46 @@ def final_model(
     samples.append(("any fold's test rows", dataset.y, validation.predicted))
     holdout = None
     deciding = validation
-    if parts.holdout is not None:
-        holdout, deciding = score_holdout(model, dataset, parts.holdout, settings, control)
+    if problem.holdout is not None:
+        holdout, deciding = score_holdout(model, dataset, problem.holdout, settings, control)
         figures |= deciding.figures
         samples.append(("the holdout", holdout.truth, holdout.output.predicted))
     note_unpredicted_classes(dataset.target, samples)
+    if problem.score_runs:
+        figures |= run_figures(dataset, settings, control_before_refit, figures)
+    summary = model.with_metadata(figures=model.metadata.figures | figures).summary
     where = "holdout" if holdout else "cross-validation"
-    try:
-        if settings.require and deciding.shortfall:
-            raise RequirementError(f"no requirement is met, since {deciding.shortfall}", where)
-        check_requirements(settings.require, deciding.judged, where)
-    except RequirementError as error:
-        error.summary = model.with_metadata(figures=model.metadata.figures | figures).summary()
-        raise
+    _judge(settings, deciding, model.converged, where, summary)
 
     if settings.refit_all:
-        n_rows = len(parts.everything)
+        n_rows = len(problem.everything)
         log_info(f"refitting on all {n_rows} rows; the holdout's score is from before")
-        model = refit(parts.everything, settings, control)
-    return model.with_metadata(figures=model.metadata.figures | figures, holdout=holdout)
+        model = refit(problem.everything, settings, control)
+        _judge(settings, deciding, model.converged, "refit on all rows", summary)
+    return model.with_metadata(
+        figures=model.metadata.figures | figures,
+        holdout=holdout,
+        cells=count_cells(problem.everything.table),
+        warnings=[each for each in problem.decisions if each.level == "warning"],
+    )
+
+
+def _judge(
+    settings: Settings,
+    scores: Validation,
+    converged: bool,
+    where: str,
+    summary: Callable[[], dict[str, Any]],
+) -> None:
+    """Raise `RequirementError` unless every requirement holds, on finished and converged fits."""
+    shortfall = scores.shortfall if converged else "the solver did not converge"
+    try:
+        if settings.require and shortfall:
+            raise RequirementError(f"no requirement is met, since {shortfall}", where)
+        check_requirements(settings.require, scores.judged, where)
+    except RequirementError as error:
+        error.summary = summary()
+        raise
 
 
 def refit(
@@ -166,20 +158,20 @@ def refit(
     return _assemble(fitted, settings, control, values, quiet=True)[0]
 
 
-def _share_before_refit(parts: Parts, settings: Settings) -> float:
+def _share_before_refit(problem: Problem, settings: Settings) -> float:
     """Return the share of a time limit that leaves time to score the holdout, and to refit.
 
     Predicting a row takes about half as long as the solver spent on each training row.
     """
-    n_rows = len(parts.training)
-    later_rows = 0.0 if parts.holdout is None else len(parts.holdout) / 2
+    n_rows = len(problem.training)
+    later_rows = 0.0 if problem.holdout is None else len(problem.holdout) / 2
     if settings.refit_all:
-        later_rows += len(parts.everything)
+        later_rows += len(problem.everything)
     return n_rows / (n_rows + later_rows)
 
 
 def _cross_validate(validator: CrossValidator, settings: Settings) -> Validation:
-    log_info(*validator.folds.notes)
+    log_warning(*validator.folds.notes)
     result = validator.cross_validate_model(settings)
     if result.note:
         raise SvmError(result.note, "in a fold of the cross-validation")
@@ -216,12 +208,6 @@ def _assemble(
             values = values[fitted.order]
         postprocessor = calibrated_postprocessor(postprocessor, dataset, data, values, settings)
 
-    members = tuple(
-        Member(
-            own.recipe, replace(each, training_decision=None, unbeaten=None), own.scaling, weight
-        )
-        for own, each, weight in zip(fitted.data, fitted.svms, fitted.weights, strict=True)
-    )
     names = {*dataset.roles.predictors, dataset.target.name}
     formats = {name: form for name, form in dataset.table.formats.items() if name in names}
     support = np.concatenate(
@@ -232,16 +218,17 @@ def _assemble(
         figures={"rows": len(data.rows), "converged": bool(converged)},
         support_rows=dataset.table.rows[dataset.rows[support]],
         known_rows=dataset.known_rows(),
-        prior=prior_of(dataset.target, dataset.y[data.rows]),
+        prior=dataset.prior(data.rows),
         weights=_weight_totals(fitted),
         data_file=DataFile.of(settings.data),
     )
     table = dataset.table if metadata.data_file is None else None
-    model = Model(dataset.roles, formats, members, postprocessor, metadata, table)
+    model = Model(dataset.roles, formats, fitted.members(), postprocessor, metadata, table)
     is_whole = len(data.rows) == len(dataset)
     model = with_profile(
         model,
         dataset.columns if is_whole else dataset.columns.take(data.rows),
+        None if dataset.design.groups is None else dataset.design.groups[data.rows],
         replace(control, deadline=None),
     )
     error, predicted = training_error(model, dataset, data, svm, control)

@@ -58,6 +58,7 @@ class FoldResult:
 
     scores: (candidates, metrics), NaN where undefined, failed or calibrated.
     training_scores: (candidates,) the ranking metric on the training rows.
+    one_class: (candidates,) whether it gave every test row the same class. False if calibrated.
     errors: why each candidate failed, or None.
     values: (candidates, test rows, width), NaN for a row without a prediction.
     training_values, training_truth: those of some training rows, for a calibrated training score.
@@ -66,6 +67,7 @@ class FoldResult:
     scores: np.ndarray
     training_scores: np.ndarray
     converged: np.ndarray
+    one_class: np.ndarray
     errors: list[str | None]
     values: np.ndarray | None = None
     training_values: np.ndarray | None = None
@@ -95,6 +97,7 @@ def run_fold(
         scores=np.full((count, len(scoring.metrics)), np.nan),
         training_scores=np.full(count, np.nan),
         converged=np.zeros(count, bool),
+        one_class=np.zeros(count, bool),
         errors=[None] * count,
         values=np.full(shape, np.nan) if scoring.keep_values else None,
     )
@@ -132,7 +135,9 @@ def _with_scores(
         result.values[np.ix_(np.array(fitted), prepared.tested)] = values
     if not scoring.calibrated:
         truth = dataset.y[split.test[prepared.tested]]
-        result.scores[fitted] = _plain_scores(dataset.target, values, truth, scoring.metrics)
+        output = Postprocessor(dataset.target).apply_margins(values)
+        result.scores[fitted] = score_output(output, dataset.target, truth, scoring.metrics)
+        result.one_class[fitted] = output.is_constant
     is_late_fold = split.repeat > 0 or split.fold >= CALIBRATED_TRAINING_FOLDS
     if not scoring.score_training or (scoring.calibrated and is_late_fold):
         return result
@@ -143,8 +148,9 @@ def _with_scores(
         padded = np.full((len(outcomes), *values.shape[1:]), np.nan)
         padded[fitted] = values
         return replace(result, training_values=padded, training_truth=truth)
-    ranking = scoring.metrics[:1]
-    result.training_scores[fitted] = _plain_scores(dataset.target, values, truth, ranking)[:, 0]
+    output = Postprocessor(dataset.target).apply_margins(values)
+    scores = score_output(output, dataset.target, truth, scoring.metrics[:1])
+    result.training_scores[fitted] = scores[:, 0]
     return result
 
 
@@ -199,13 +205,6 @@ def evenly_spaced(n_rows: int, limit: int) -> slice:
     return slice(None, None, max(1, -(-n_rows // limit)))
 
 
-def _plain_scores(
-    target: Target, values: np.ndarray, truth: np.ndarray, metrics: Sequence[Metric]
-) -> np.ndarray:
-    """Return the scores (candidates, metrics) of uncalibrated values."""
-    return score_output(Postprocessor(target).apply_margins(values), target, truth, metrics)
-
-
 def score_output(
     output: ModelOutput, target: Target, truth: np.ndarray, metrics: Sequence[Metric]
 ) -> np.ndarray:
@@ -256,7 +255,7 @@ def out_of_fold_output(
     fold_of_row = folds.assignment[repeat]
     has_value = ~np.isnan(values[:, 0])
     plain = plain_postprocessor(dataset, candidate)
-    if not candidate.calibrated:
+    if not candidate.calibrates_predictions:
         rows = np.flatnonzero(has_value)
         return OutOfFold(rows, fold_of_row[rows], plain.apply_margins(values[rows]), {})
 
@@ -273,7 +272,13 @@ def out_of_fold_output(
         known = group_of_row < group if forward else group_of_row != group
         weights = None if dataset.weights is None else dataset.weights[known]
         postprocessor = learn_postprocessor(
-            plain, values[known], dataset.y[known], weights, threshold, conformal=False
+            plain,
+            values[known],
+            dataset.y[known],
+            weights,
+            threshold,
+            conformal=False,
+            quantile=candidate.kept_quantile,
         )
         rows = np.flatnonzero((group_of_row == group) & has_value)
         parts.append(rows)

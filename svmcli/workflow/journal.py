@@ -20,7 +20,7 @@ import numpy as np
 from svmcli import __version__
 from svmcli.errors import SvmError
 from svmcli.files.atomic import atomic_write, is_stream
-from svmcli.workflow.data.dataset import Parts
+from svmcli.workflow.data.inference import Problem
 from svmcli.workflow.fold_scores import FoldResult
 from svmcli.workflow.notes import counted, log_info
 
@@ -100,16 +100,16 @@ def journal_path(model_path: str | None) -> str | None:
 
 
 @contextmanager
-def journal_at(path: str | None, parts: Parts) -> Iterator[Journal]:
+def journal_at(path: str | None, problem: Problem) -> Iterator[Journal]:
     """Open the journal of a search. Its file is removed unless the search is cut short."""
     journal = Journal()
-    resume = parts.config.settings.resume
+    resume = problem.config.settings.resume
     if path is None:
         if resume:
             raise SvmError("there is no model file to resume beside", "--resume", "give -o")
         yield journal
         return
-    heading = _heading(parts)
+    heading = _heading(problem)
     earlier = _earlier_lines(path, heading, resume)
     if resume:
         for line in earlier:
@@ -131,13 +131,13 @@ def journal_at(path: str | None, parts: Parts) -> Iterator[Journal]:
                 os.remove(path)
 
 
-def _heading(parts: Parts) -> dict[str, str]:
+def _heading(problem: Problem) -> dict[str, str]:
     """Return what must be unchanged for a search to be resumed."""
-    data = parts.everything
-    settings = parts.config.settings
+    data = problem.everything
+    settings = problem.config.settings
     design = [value for value in vars(data.design).values() if value is not None]
     blocks = [
-        (block.settings.changed() | {"data": ""}, block.axes) for block in parts.config.blocks
+        (block.settings.changed() | {"data": ""}, block.axes) for block in problem.config.blocks
     ]
     return {
         "file": _FILE_MARK,

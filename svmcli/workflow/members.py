@@ -1,6 +1,6 @@
 """Fit the SVMs of a final model on all training rows, and say what the user should know first."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -10,6 +10,7 @@ from svmcli.errors import SvmError, listed
 from svmcli.svm import FittedSVM, SVMParams
 from svmcli.workflow.data.dataset import Dataset
 from svmcli.workflow.figures import Validation
+from svmcli.workflow.fitted.parts import Member
 from svmcli.workflow.fold_cache import FoldCache
 from svmcli.workflow.notes import counted, duration, log_info, log_warning
 from svmcli.workflow.preparation import TrainingData
@@ -32,6 +33,14 @@ class FittedMembers:
     data: list[TrainingData]
     svms: list[FittedSVM]
     weights: list[float]
+
+    def members(self) -> tuple[Member, ...]:
+        """Return the SVMs as a model keeps them."""
+        svms = [replace(svm, training_decision=None, unbeaten=None) for svm in self.svms]
+        return tuple(
+            Member(data.recipe, svm, data.scaling, weight)
+            for data, svm, weight in zip(self.data, svms, self.weights, strict=True)
+        )
 
 
 def fit_members(
@@ -82,7 +91,7 @@ def _check_before_solving(
 ) -> None:
     """Refuse rows of fewer than two classes. Unless quiet, give the recipe's notes and the time."""
     if not quiet:
-        log_info(*data.notes)
+        log_warning(*data.notes)
         is_novelty = dataset.target.task == "novelty"
         n_rows = int(np.count_nonzero(dataset.y == 0)) if is_novelty else len(dataset)
         left_out = n_rows - len(data.rows)

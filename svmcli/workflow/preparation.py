@@ -12,6 +12,7 @@ import numpy as np
 from svmcli.control import Control
 from svmcli.errors import SvmError, listed
 from svmcli.kernels import GAMMA_RULES, KERNELS, Kernel, OutOfRange, make_kernel
+from svmcli.metrics.classification import raised_shares
 from svmcli.steps import (
     Columns,
     Recipe,
@@ -22,7 +23,6 @@ from svmcli.steps import (
     learn_recipe,
     step_spec,
     target_scaling,
-    wild_values,
 )
 from svmcli.steps.column_weights import ColumnWeights
 from svmcli.svm import SVMParams
@@ -48,13 +48,13 @@ class RecipePlan(NamedTuple):
     """All that decides a candidate's matrix and target. Candidates with equal plans share both.
 
     kernel_input: what the kernel takes from the steps: "numbers", "string" or "precomputed".
-    robust_target: whether wild values in a regression's target are kept from setting its scale.
+    seed: the seed of the steps' random choices.
     """
 
     steps: list[StepSpec]
     kernel_input: str
     target_transform: str
-    robust_target: bool
+    seed: int
 
 
 def plan_recipe(dataset: Dataset, settings: Settings) -> RecipePlan:
@@ -76,6 +76,7 @@ def plan_recipe(dataset: Dataset, settings: Settings) -> RecipePlan:
         task=dataset.target.task,
         classic=settings.classic_recipe,
         time=roles.time if roles.time in roles.predictors else None,
+        real=settings.not_na,
         scale=not settings.no_scale,
         ramps=settings.ramps,
         weights=settings.column_weights,
@@ -91,8 +92,7 @@ def plan_recipe(dataset: Dataset, settings: Settings) -> RecipePlan:
     if settings.recipe is not None:
         steps = _with_column_steps(list(settings.recipe), steps)
     kernel_input = takes if takes in ("string", "precomputed") else "numbers"
-    robust_target = dataset.target.task == "regression" and not settings.classic_recipe
-    return RecipePlan(steps, kernel_input, settings.target_transform, robust_target)
+    return RecipePlan(steps, kernel_input, settings.target_transform, settings.seed)
 
 
 def _with_column_steps(written: list[StepSpec], default: list[StepSpec]) -> list[StepSpec]:
@@ -184,6 +184,7 @@ class TrainingData:
             loss=loss,
             quantile=settings.quantile if loss == "quantile" else None,
             nu_on_new_rows=self.target.task == "novelty" and not settings.classic_recipe,
+            seed=settings.seed,
         )
 
     def gamma_by_rule(self, rule: str) -> float:
@@ -231,7 +232,9 @@ def class_weights(
             by_class[target.code(label, "--class-weight")] = weight
     else:
         sizes = np.bincount(y, weights, len(by_class))
-        np.divide(sizes.sum() / np.count_nonzero(sizes), sizes, out=by_class, where=sizes > 0)
+        is_auto = settings.class_weight == "auto"
+        shares = raised_shares(sizes) if is_auto else 1 / np.count_nonzero(sizes)
+        np.divide(shares * sizes.sum(), sizes, out=by_class, where=sizes > 0)
     return tuple(by_class.tolist())
 
 
@@ -255,7 +258,9 @@ def prepare_training(
     _require_rows(rows, columns, [])
     scaling, y = _scaled_target(dataset, rows, plan)
     weights = None if dataset.weights is None else dataset.weights[rows]
-    supervision = None if y is None else Supervision(task, y, weights)
+    supervision = None
+    if y is not None:
+        supervision = Supervision(task, y, weights, dataset.design.take(rows), plan.seed)
     is_string = plan.kernel_input == "string"
     recipe, prepared = learn_recipe(plan.steps, columns, control, is_string, supervision, memo)
     matrix = prepared.matrix
@@ -287,17 +292,14 @@ def _scaled_target(
     y = dataset.y[rows]
     if dataset.target.task != "regression":
         return TargetScaling(), None if dataset.target.task == "novelty" else y
+    y = y.clip(*dataset.target.limits)
     shift = 0.0
     if plan.target_transform == "log" and not y.all():
         shift = float(np.quantile(y[y > 0], LOG_SHIFT_QUANTILE)) if y.any() else 1.0
     transform = TargetScaling(transform=plan.target_transform, shift=shift)
     values = transform.forward(y)
-    center, scale = target_scaling(values, plan.robust_target)
+    center, scale = target_scaling(values)
     if not 0 < scale < np.inf:
         where = dataset.table.where(column=dataset.target.name)
         raise SvmError("the target is too large or too small to compute with", where, "rescale it")
-    if plan.robust_target:
-        # A marker such as -9999 would pull a least-squares fit or a supervised step towards it.
-        ordinary = values[~wild_values(values)]
-        values = values.clip(ordinary.min(), ordinary.max())
     return replace(transform, center=center, scale=scale), (values - center) / scale

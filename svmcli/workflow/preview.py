@@ -12,12 +12,12 @@ from svmcli.errors import SvmError
 from svmcli.files.privacy import privacy_scope
 from svmcli.files.table import Table
 from svmcli.files.writing import write_libsvm
-from svmcli.workflow.data.dataset import prepare
+from svmcli.workflow.data.inference import read_problem
 from svmcli.workflow.data.sources import Source, is_path, open_table
 from svmcli.workflow.data.targets import Target
 from svmcli.workflow.fitted.model import Model, as_model
 from svmcli.workflow.fitted.prediction import as_labels
-from svmcli.workflow.notes import log_info
+from svmcli.workflow.notes import log_info, log_warning
 from svmcli.workflow.preparation import plan_recipe, prepare_training
 from svmcli.workflow.resources import control_for
 from svmcli.workflow.settings.config import configure
@@ -29,6 +29,7 @@ PREP_SETTINGS = [
     "task",
     "positive",
     "group",
+    "time",
     "kernel",
     *settings_in("Recipe"),
     *USE_SETTINGS,
@@ -100,15 +101,15 @@ def preview(
         return _with_recipe_of(data, model, options)
     named = {"data": data} if is_path(data) else {}
     checked = configure({**named, **options}, config, search=config is not None)
-    parts = prepare(None if named else data, checked)
-    dataset = parts.training
-    (settings, *others) = parts.config.candidates()
+    problem = read_problem(None if named else data, checked)
+    dataset = problem.training
+    (settings, *others) = problem.config.candidates()
     if others:
         log_info(f"the config has {len(others) + 1} candidates; this is the first one's table")
     rows = np.arange(len(dataset))
     plan = plan_recipe(dataset, settings)
     training = prepare_training(dataset, rows, plan, control_for(settings))
-    log_info(*training.notes)
+    log_warning(*training.notes)
     truth = None if training.y is None else dataset.y[training.rows]
     return Preview(
         training.matrix, training.recipe.features, dataset.target, truth, dataset.table.source
@@ -122,7 +123,8 @@ def _with_recipe_of(data: Any, model: Model, options: Mapping[str, Any]) -> Prev
     if len({member.recipe for member in model.members}) > 1:
         log_info(f"the model averages {len(model.members)} SVMs; this is the first one's table")
     prepared = model.recipe.apply(table, control_for(settings))
-    log_info(*table.notes, *prepared.notes)
+    log_info(*table.notes)
+    log_warning(*prepared.notes)
     return Preview(prepared.matrix, prepared.names, *_truth(table, model.target), table.source)
 
 

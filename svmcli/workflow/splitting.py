@@ -18,10 +18,12 @@ from svmcli.files.privacy import privacy_scope
 from svmcli.files.table import Table
 from svmcli.files.writing import format_of, libsvm_lines, open_output, write_frames
 from svmcli.resampling import make_holdout
-from svmcli.workflow.data.dataset import Dataset, make_dataset
+from svmcli.workflow.data.dataset import Dataset
+from svmcli.workflow.data.decisions import Decision, log_decisions
+from svmcli.workflow.data.inference import make_dataset, reading_decisions
 from svmcli.workflow.data.roles import reading_hints
 from svmcli.workflow.data.sources import Source, open_table
-from svmcli.workflow.notes import counted, log_info
+from svmcli.workflow.notes import counted, log_info, log_warning
 from svmcli.workflow.settings.declared import Settings, read_options
 
 DEFAULT_HOLDOUT = 0.25
@@ -50,7 +52,7 @@ def split(
         format_of(path)
         check_result_path(path, [source])
     table = open_table(data, settings, reading_hints(settings))
-    log_info(*table.notes)
+    log_decisions(reading_decisions(table))
     for path in filter(None, paths):
         if table.sparse is not None and format_of(path, "libsvm") != "libsvm":
             what = "sparse data is split into LIBSVM files"
@@ -61,7 +63,8 @@ def split(
     )
     test_rows = dataset.rows[held]
     sides = (np.delete(np.arange(len(table)), test_rows), test_rows)
-    log_info(*notes, f"{counted(len(sides[0]))} to train on, and {len(sides[1])} to test on")
+    log_warning(*notes)
+    log_info(f"{counted(len(sides[0]))} to train on, and {len(sides[1])} to test on")
     _write_sides(table, sides, paths, settings.no_header)
     return sides
 
@@ -90,17 +93,26 @@ def _write_sides(
 
 def _dataset(table: Table, settings: Settings) -> Dataset:
     """Give the columns their roles, doing without a target or predictors if there are none."""
+    record: list[Decision] = []
     try:
-        dataset = make_dataset(table, settings)
+        dataset = make_dataset(table, settings, record)
     except SvmError as error:
         if settings.target is not None or settings.task is not None or not len(table):
             raise
         settings = replace(settings, task="novelty")
-        dataset = make_dataset(table, settings)
-        log_info(f"not stratified by a target, because {error.what} (--target names one)")
+        dataset = make_dataset(table, settings, [])
+        record = [
+            Decision(
+                "target",
+                None,
+                f"not stratified by a target, because {error.what}",
+                "--target names one",
+            )
+        ]
+    log_decisions(record)
     if dataset.roles.predictors:
         return dataset
-    return make_dataset(table, replace(settings, features=("*",), id=(), ignore=()))
+    return make_dataset(table, replace(settings, features=("*",), id=(), ignore=()), [])
 
 
 def _cells(table: Table, delimited: bool) -> pd.DataFrame:

@@ -29,7 +29,7 @@ from svmcli.workflow.preparation import (
     plan_recipe,
     prepare_training,
 )
-from svmcli.workflow.settings.applicability import RECIPE_OPTIONS
+from svmcli.workflow.settings.applicability import RECIPE_OPTIONS, loss_of
 from svmcli.workflow.settings.declared import CANDIDATE_FIELDS, Settings
 
 # A candidate is the complete settings of one SVM, so a config file can always reproduce it.
@@ -41,6 +41,7 @@ _BYTES_PER_SPARSE_VALUE = 16
 # but leave the solver at least this share.
 _MATRIX_COPIES = 4
 _MIN_SOLVER_SHARE = 0.25
+_MAX_NEWTON_STEPS = 6
 
 _candidate_fields = attrgetter(*CANDIDATE_FIELDS)
 _recipe_fields = attrgetter("kernel", "classic_recipe", "target_transform", *RECIPE_OPTIONS)
@@ -140,8 +141,8 @@ def fit_candidates(
     for index, svm in enumerate(svms):
         if isinstance(svm, OutOfRange):
             svms[index] = svm.named(data.recipe.features)
-        elif isinstance(svm, FittedSVM) and data.scaling.transform == "log":
-            svms[index] = _without_log_bias(svm, data, control)
+        elif isinstance(svm, FittedSVM) and _is_shifted(group.candidates[index]):
+            svms[index] = _shifted_to_mean(svm, data, control)
     return prepared, svms
 
 
@@ -153,21 +154,54 @@ def _beside_matrix(control: Control, matrix_bytes: int) -> Control:
     return replace(control, memory=int(left), whole_memory=control.whole_budget)
 
 
-def _without_log_bias(svm: FittedSVM, data: TrainingData, control: Control) -> FittedSVM:
-    """Shift an SVM of a logarithm so that, transformed back, it has the target's mean.
+def _is_shifted(candidate: Candidate) -> bool:
+    """Return whether a candidate is a regression that is to have the target's mean."""
+    if candidate.task != "regression" or loss_of(candidate) == "quantile":
+        return False
+    return candidate.keeps_mean or (
+        candidate.classic_recipe and candidate.target_transform == "log"
+    )
 
-    The exponential of a mean logarithm is too low. A quantile needs no such correction.
+
+def _shifted_to_mean(svm: FittedSVM, data: TrainingData, control: Control) -> FittedSVM:
+    """Move the intercept so that the predictions for the training rows have the target's mean.
+
+    The epsilon loss aims at the median, and the exponential of a mean logarithm is too low as well.
     """
-    if svm.params.loss == "quantile" or data.y is None or control.expired():
-        return svm
+    assert data.y is not None
     known = svm.training_decision
+    if known is None and control.expired():
+        return svm
     fitted = svm.decision_function(data.matrix, control) if known is None else known
-    scale = data.scaling.scale
-    log_weights = 0 if data.weights is None else np.log(data.weights)
-    log_total = np.logaddexp.reduce(scale * data.y + log_weights)
-    log_fitted_total = np.logaddexp.reduce(scale * fitted[:, 0] + log_weights)
-    shift = (log_total - log_fitted_total) / scale
-    return replace(svm, intercept=svm.intercept + shift, training_decision=fitted + shift)
+    scaling = data.scaling
+    if scaling.transform == "log":
+        log_weights = 0 if data.weights is None else np.log(data.weights)
+        log_total = np.logaddexp.reduce(scaling.scale * data.y + log_weights)
+        log_fitted_total = np.logaddexp.reduce(scaling.scale * fitted[:, 0] + log_weights)
+        shift = (log_total - log_fitted_total) / scaling.scale
+    else:
+        floor = data.target.floor
+        lowest = -np.inf if floor is None else (floor - scaling.center) / scaling.scale
+        shift = _shift_above_floor(fitted[:, 0].astype(float), data.y, data.weights, lowest)
+    intercept = svm.intercept + shift
+    return replace(svm, intercept=intercept, shift=float(shift), training_decision=fitted + shift)
+
+
+def _shift_above_floor(
+    fitted: np.ndarray, y: np.ndarray, weights: np.ndarray | None, floor: float
+) -> float:
+    """Return the s at which the mean of max(fitted + s, floor) is that of y.
+
+    The mean is convex and piecewise linear in s, so Newton's method falls straight to the root.
+    """
+    wanted = np.average(y, weights=weights)
+    shift = wanted - np.average(fitted, weights=weights)
+    for _ in range(_MAX_NEWTON_STEPS):
+        slope = np.average(fitted + shift > floor, weights=weights)
+        if slope in (0, 1) or wanted <= floor:
+            break
+        shift -= (np.average(np.maximum(fitted + shift, floor), weights=weights) - wanted) / slope
+    return float(shift)
 
 
 def prepare_split(

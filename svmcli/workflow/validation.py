@@ -16,7 +16,7 @@ import numpy as np
 from svmcli.control import Control
 from svmcli.errors import SvmError
 from svmcli.metrics import Metric
-from svmcli.metrics.predictions import mean_of_defined, ratio, safe_unit
+from svmcli.metrics.predictions import mean_and_standard_error, mean_of_defined
 from svmcli.resampling import Folds, subsample
 from svmcli.workflow.batching import shared_batches, short_batches, task_memory
 from svmcli.workflow.data.dataset import Dataset
@@ -44,6 +44,8 @@ from svmcli.workflow.training import (
     prepare_split,
 )
 
+# A candidate that predicts only one class wins only if no other can.
+ONE_CLASS_SCORE = float(np.finfo(float).min)
 # Candidates times folds.
 MAX_FITS = 10_000_000
 # The share of the memory that holds prepared matrices and string kernel values between tasks.
@@ -62,14 +64,15 @@ class CVResult:
 
     scores: (folds, metrics), NaN where undefined, and in a fold that failed, did not converge or
         was cut short.
-    mean, se: (metrics,) over the other folds. With leave-one-out, or folds that are stretches of a
-        series, they come from all predictions pooled.
+    mean, se: (metrics,) over the other folds. With leave-one-out, they come from all predictions
+        pooled.
     replicates: what `se` is the standard error of: `scores`, or if pooled, jackknife pseudo-values.
     training: the ranking metric on the rows trained on, by the candidate's own decision rule.
     finished, failed: (folds,) whether the fold was fitted to convergence, or raised an error.
     n_rows: the rows that were cross-validated, which tells a result on a sample from the others.
     values: (repeats, rows, width) out of fold, as `fold_scores` defines them, or None if the
         validator keeps none. NaN for a row that was not tested.
+    one_class: it predicted only one class, though the ranking metric judges labels.
     note: why the candidate failed or was dropped. A candidate with a note cannot win.
     """
 
@@ -83,6 +86,7 @@ class CVResult:
     failed: np.ndarray
     n_rows: int
     values: np.ndarray | None
+    one_class: bool = False
     note: str | None = None
 
     @property
@@ -98,6 +102,7 @@ class _Record:
     key: str
     done: np.ndarray
     converged: np.ndarray
+    one_class: np.ndarray
     scores: np.ndarray
     training_scores: np.ndarray
     values: np.ndarray | None
@@ -166,9 +171,7 @@ class CrossValidator:
         self.control = control
         self.folds = self.dataset.folds(settings) if folds is None else folds
         self.metrics = metrics_of(settings) if folds is None else []
-        # One row, or one stretch of a series, often has a single class or a constant target.
-        is_series = self.dataset.design.sequence is not None and settings.repeats == 1
-        self.pooled = (settings.cv == "loo" or is_series) and folds is None
+        self.pooled = settings.cv == "loo" and folds is None
         self._whole = dataset
         self._journal = journal
         self._search = search
@@ -183,7 +186,7 @@ class CrossValidator:
             metrics=self.metrics,
             keep_values=keep_values or uses_values or averages or self.pooled,
             margins=settings.calibrated or averages,
-            calibrated=settings.calibrated,
+            calibrated=settings.calibrates_predictions,
             score_training=search,
         )
         # A single candidate visits each fold once, so only a string kernel has anything to share.
@@ -228,6 +231,8 @@ class CrossValidator:
         value = self.metrics[0].direction * float(result.mean[0])
         if np.isnan(value) or result.note is not None or not result.converged:
             return -np.inf
+        if result.one_class:
+            return ONE_CLASS_SCORE
         # Means of the same fold scores in another order differ by rounding, and must tie.
         return float(f"{value:.12g}")
 
@@ -259,7 +264,9 @@ class CrossValidator:
             record.candidate = candidate
         results = self._results([record for record, _ in kept], n_folds, self._needs_all_folds)
         if self.control.progress and self._search and n_folds == len(self.folds):
-            self.progress.note_final_scores(map(self.score, results))
+            self.progress.note_final_scores(
+                self.score(each) for each in results if not each.one_class
+            )
         return results
 
     def average(self, results: Sequence[CVResult], weights: Sequence[float]) -> CVResult:
@@ -328,6 +335,7 @@ class CrossValidator:
             key,
             done=np.zeros(n_folds, bool),
             converged=np.zeros(n_folds, bool),
+            one_class=np.zeros(n_folds, bool),
             scores=np.full((n_folds, len(self.metrics)), np.nan),
             training_scores=np.full(n_folds, np.nan),
             values=values,
@@ -340,6 +348,7 @@ class CrossValidator:
         split = None if result.values is None else self.folds[fold]
         for record, index in zip(records, indices, strict=True):
             record.converged[fold] = result.converged[index]
+            record.one_class[fold] = result.one_class[index]
             record.scores[fold] = result.scores[index]
             record.training_scores[fold] = result.training_scores[index]
             if split is not None and record.values is not None and result.values is not None:
@@ -438,7 +447,15 @@ class CrossValidator:
     @property
     def _needs_all_folds(self) -> bool:
         """Whether a fold's score can only be computed from the values of the others too."""
-        return bool(self.metrics) and (self.settings.calibrated or self.pooled)
+        return bool(self.metrics) and (self.settings.calibrates_predictions or self.pooled)
+
+    @property
+    def _judges_labels(self) -> bool:
+        """Whether the ranking metric scores predicted classes."""
+        return any(
+            metric.task == "classification" and metric.needs == "predicted"
+            for metric in self.metrics[:1]
+        )
 
     def _results(self, records: list[_Record], n_folds: int, from_values: bool) -> list[CVResult]:
         """Summarize the first folds of each record, scoring them afresh if `from_values`."""
@@ -460,11 +477,12 @@ class CrossValidator:
                 assert record.values is not None
                 tested = self._output(record.candidate, record.values, finished[index], repeat)
                 first = repeat * self.folds.count
-                if self.settings.calibrated or record.candidate.is_averaged:
+                if self.settings.calibrates_predictions or record.candidate.is_averaged:
                     for fold in range(min(self.folds.count, n_folds - first)):
                         mask = tested.folds == fold
                         scores[index, first + fold] = tested.score(self.dataset, self.metrics, mask)
                 if repeat == 0:
+                    record.one_class[:] = tested.output.is_constant
                     self._score_training_samples(record, tested, training[index])
                 if self.pooled:
                     pooled[index] = pooled_scores(self.dataset, tested, self.metrics, n_folds)
@@ -505,6 +523,7 @@ class CrossValidator:
                     failed=failed,
                     n_rows=len(self.dataset),
                     values=record.values,
+                    one_class=self._judges_labels and bool(record.one_class[:n_folds].all()),
                     note=note,
                 )
             )
@@ -552,15 +571,6 @@ def _missing_tasks(records: list[_Record], batch: CandidateGroup, n_folds: int) 
     for fold in np.flatnonzero(missing.any(axis=0)).tolist():
         lacking = missing[:, fold]
         yield _Task(batch if lacking.all() else batch.take(np.flatnonzero(lacking).tolist()), fold)
-
-
-def mean_and_standard_error(by_fold: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the mean over the last axis and its standard error, leaving out NaN."""
-    mean = mean_of_defined(by_fold)
-    count = (~np.isnan(by_fold)).sum(-1)
-    unit = safe_unit(by_fold)
-    variance = mean_of_defined(((by_fold - mean[..., None]) / unit) ** 2)
-    return mean, unit[..., 0] * np.sqrt(ratio(variance, np.maximum(count - 1, 0)))
 
 
 def named_figures(

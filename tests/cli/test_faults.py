@@ -39,7 +39,9 @@ def test_overflow_is_named_and_fails_only_its_candidate(svm):
 
 def test_an_infeasible_nu_gives_the_largest_feasible(svm):
     save(x=normal(100), y=["a"] * 90 + ["b"] * 10)
-    assert "largest feasible nu is 0.2" in svm("fit t.csv --nu 0.6", status=2).err
+    assert (
+        "largest feasible nu is 0.2" in svm("fit t.csv --nu 0.6 --class-weight none", status=2).err
+    )
 
 
 def test_a_model_with_no_support_vectors_serves_every_command(svm):

@@ -114,7 +114,7 @@ def test_resampling(svm, options, folds):
     assert summary["cv_folds"] == folds and summary["cv_accuracy"] > 0.8
     assert summary["cv_accuracy_se"] > 0
     features = svm("inspect penguins.svm --show features --format value").lines
-    assert ("year" in features) == ("year" not in options)
+    assert ("year" in features) == ("year" not in options or "--time" in options)
 
 
 def test_every_target_within_epsilon(svm):

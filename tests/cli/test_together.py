@@ -109,7 +109,7 @@ def test_a_model_is_explained_by_the_metric_it_was_fitted_for(
 
 
 def test_a_report_on_training_rows_leads_with_the_cross_validated_figure(svm, table):
-    expected = svm("fit train.csv --cv 5 -o m.svm --format json").json["cv_accuracy"]
+    expected = svm("fit train.csv --cv 5 -o m.svm --format json").json["cv_weighted_accuracy"]
     assert f"cross-validated one, <strong>{expected:.4g}<" in svm("report m.svm -o -").out
 
 

@@ -72,7 +72,9 @@ def test_sparse_columns_give_what_dense_ones_do(blobs, tmp_path):
     dump_svmlight_file(X.to_numpy(), blobs["amount"].round(3), str(tmp_path / "s.libsvm"))
     dense = svmcli.fit(X.assign(y=blobs["amount"].round(3)), no_scale=True, tol=1e-7)
     sparse = svmcli.fit(tmp_path / "s.libsvm", tol=1e-7)
-    found, expected = (importance(Evidence(model))["importance"] for model in (sparse, dense))
+    found, expected = (
+        importance(Evidence(model, rows="train"))["importance"] for model in (sparse, dense)
+    )
     np.testing.assert_allclose(found, expected, rtol=1e-4)
 
 

@@ -45,9 +45,15 @@ def test_positions_agree_with_each_pair_s_decision(blobs, tmp_path, loss, weighi
 
 @pytest.mark.parametrize("loss", [{"epsilon": 0.2}, {"nu": 0.4, "weights": "w"}])
 def test_regression_vectors_lie_on_or_outside_the_tube(blobs, loss):
-    model = svmcli.fit(blobs, target="amount", cost=2, **loss, **TIGHT)
+    model = svmcli.fit(blobs, target="amount", cost=2, no_shift=True, **loss, **TIGHT)
+    shifted = Evidence(svmcli.fit(blobs, target="amount", cost=2, **loss, **TIGHT))
     table = support_vectors(model)
     low, high = tube(Evidence(model), response_grid(Evidence(model), 1))
+    np.testing.assert_allclose(
+        tube(shifted, response_grid(shifted, 1, "a")),
+        tube(Evidence(model), response_grid(Evidence(model), 1, "a")),
+        atol=1e-3,
+    )
     half = np.mean(high - low) / 2
     residuals = (blobs["amount"] - model.predict(blobs)["prediction"]).abs().to_numpy()
     assert_positions(table, (residuals[table["row"] - 1] - half) / blobs["amount"].std())
@@ -62,7 +68,7 @@ def test_novelty_vectors_lie_on_or_outside_the_boundary(blobs):
 
 
 def test_quantile_vectors_lie_on_or_off_the_curve(blobs):
-    model = svmcli.fit(blobs, target="amount", quantile=0.8, cost=5, **TIGHT)
+    model = svmcli.fit(blobs, target="amount", quantile=0.8, cost=5, no_shift=True, **TIGHT)
     table = support_vectors(model)
     residuals = (blobs["amount"] - model.predict(blobs)["prediction"]).abs().to_numpy()
     assert_positions(table, residuals[table["row"] - 1] / blobs["amount"].std())

@@ -168,7 +168,7 @@ def test_the_default_recipe_on_an_untidy_table(kernel, n_classes):
     )
     model = svmcli.fit(frame[:600], kernel=kernel)
     names = {step.name for step in model.recipe.steps}
-    assert names >= {"drop_wild", "indicate_missing", "log_tails", "target_encode"}
+    assert names >= {"cap_wild", "indicate_missing", "log_tails", "target_encode"}
     assert_same(model, frame[600:])
 
 

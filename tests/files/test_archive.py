@@ -69,7 +69,7 @@ def array(name):
 
 BAD = {
     "not a model": b"a,b\n1,2\n",
-    "newer format 3.*upgrade": zipped({}, format=3),
+    "newer format 4.*upgrade": zipped({}, format=4),
     "damaged.*OBJECT": zipped({"x": array("a")}, a=np.array([print], object)),
     "damaged.*unexpected array": zipped({"x": [array("a"), array("a")]}, a=np.ones(2)),
     "passes the limit": zipped({"x": array("a")}, a=np.zeros(10**6)),
@@ -94,6 +94,6 @@ def test_other_files_are_not_archives(save):
 
 def test_the_reader_is_told_the_format(tmp_path):
     save_archive(tmp_path / "m", SMALL)
-    assert load_archive(tmp_path / "m")[0] == 2
+    assert load_archive(tmp_path / "m")[0] == 3
     old = min((Path(__file__).parents[1] / "fixtures").rglob("*.svm"))
     assert load_archive(old)[0] == 1

@@ -338,7 +338,8 @@ def test_many_codes_among_numbers_are_text(read, cells):
 @pytest.mark.parametrize(
     ("counts", "levels"),
     [
-        ({"Yes": 70, "YES": 15, "yes": 15}, ["Yes"]),
+        ({"Yes": 70, "YES": 3, "yes": 1}, ["Yes"]),
+        ({"C": 50, "c": 12}, ["C", "c"]),
         ({"a": 60, "A": 40}, ["A", "a"]),
         ({"AA": 90, "Aa": 9, "aa": 1}, ["AA", "Aa", "aa"]),
     ],

@@ -219,7 +219,8 @@ def test_wrong_metric_is_refused(asked, message):
 
 def test_ranking_metric():
     assert ranking_metric("classification") is find_metric(" Accuracy")
-    assert ranking_metric("classification", class_weights=True).name == "balanced_accuracy"
+    assert ranking_metric("classification", "balanced").name == "balanced_accuracy"
+    assert ranking_metric("classification", "auto").name == "weighted_accuracy"
     assert ranking_metric("regression").name == "rmse"
 
 

@@ -10,7 +10,7 @@ def winner_of(scores, directions=(1,), **options):
     """Return the best candidate's reported and corrected scores."""
     means = np.nanmean(scores, axis=0)
     winner = int(np.argmax(directions[0] * means[:, 0]))
-    return means[winner], corrected_scores(scores, directions, winner, means[winner], **options)
+    return means[winner], corrected_scores(scores, directions, winner, means[winner], **options)[0]
 
 
 @pytest.mark.parametrize("folds", [3, 10, 80])
@@ -51,4 +51,12 @@ def test_candidates_dropped_after_easy_folds_do_not_win():
     scores = np.tile(np.r_[[0.9] * 3, [0.5] * 7][:, None, None], (1, 2, 1))
     scores[:, 1] -= 0.1
     scores[3:, 1] = np.nan
-    assert corrected_scores(scores, [1], 0, np.array([0.62])) == pytest.approx([0.62])
+    assert corrected_scores(scores, [1], 0, np.array([0.62]))[0] == pytest.approx([0.62])
+
+
+def test_a_correction_that_rests_on_one_fold_has_an_error_as_large():
+    scores = np.tile([[10.0, 9.9]], (5, 1))[..., None]
+    scores[0, 1] = 100
+    (mean,), (error,) = corrected_scores(scores, [-1], 0, np.array([10.0]))
+    assert mean > 20
+    assert error == pytest.approx(mean - 10, rel=0.1)

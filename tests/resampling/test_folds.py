@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from svmcli.errors import SvmError
-from svmcli.resampling import Design, make_folds
+from svmcli.resampling import Design, make_folds, run_folds
 
 
 def of_classes(*sizes, **more):
@@ -85,22 +85,6 @@ def test_the_other_rows_make_up_for_one_with_many_copies():
     design = of_classes(300, 100, hashes=hashes)
     [folds] = make_folds(design, 5).assignment
     assert (pd.crosstab(design.classes, folds).to_numpy() == [[60], [20]]).all()
-
-
-def test_a_series_is_folded_in_whole_stretches():
-    order = np.random.default_rng(0).permutation(500)
-    folds = make_folds(Design(500, sequence=order), 5, repeats=3)
-    for repeat in folds.assignment:
-        assert np.count_nonzero(np.diff(repeat[np.argsort(order)])) <= 5
-        assert np.bincount(repeat).tolist() == [100] * 5
-    assert len(np.unique(folds.assignment, axis=0)) == 3 and "--group none" in folds.notes[0]
-
-
-def test_a_class_that_lasts_a_short_time_still_trains_in_every_fold():
-    design = of_classes(400, 50, 550, sequence=np.arange(1000))
-    folds = make_folds(design, 5)
-    assert all(set(design.classes[split.train]) == {0, 1, 2} for split in folds)
-    assert (folds.assignment >= 0).all()
 
 
 @pytest.mark.parametrize("distinct", [7, 150, 10**9])
@@ -186,15 +170,10 @@ def test_impossible_folds_are_refused(columns, options, message):
         make_folds(Design(6, **columns), **options)
 
 
-def test_a_series_trains_on_no_row_beside_a_test_stretch():
-    places = np.random.default_rng(0).permutation(1000)
-    for split in make_folds(Design(1000, sequence=places), 10):
-        tested = places[split.test]
-        far = (places < tested.min() - 50) | (places > tested.max() + 50)
-        assert len(tested) == 100 and split.train.tolist() == np.flatnonzero(far).tolist()
+def test_runs_are_the_unshuffled_stratified_folds_of_scikit_learn():
+    from sklearn.model_selection import StratifiedKFold
 
-
-def test_the_gaps_of_a_series_take_no_class_out_of_training():
-    classes = (np.abs(np.arange(1000) - 500) < 10).astype(int)
-    for split in make_folds(Design(1000, classes, sequence=np.arange(1000)), 10):
-        assert 2 * classes[split.train].sum() >= 19 - classes[split.test].sum() > 0
+    classes = np.random.default_rng(0).permutation(np.repeat([0, 1, 2], [50, 25, 10]))
+    ours = run_folds(Design(len(classes), classes), 5)
+    theirs = StratifiedKFold(5).split(classes, classes)
+    assert [split.test.tolist() for split in ours] == [test.tolist() for _, test in theirs]

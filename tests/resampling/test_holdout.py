@@ -81,17 +81,3 @@ def test_a_row_with_many_copies_does_not_skew_the_classes(seed, copies):
     hashes = np.minimum(np.arange(400), 400 - copies).astype(np.uint64)
     test = make_holdout(Design(400, classes, hashes=hashes), 0.25, seed).test
     assert np.bincount(classes[test]).tolist() == [75, 25]
-
-
-def test_a_series_holds_out_one_stretch():
-    design = Design(200, np.arange(200) // 10 % 2, sequence=np.arange(200))
-    assert make_holdout(design, 0.2).test.tolist() == list(range(160, 200))
-    other = make_holdout(design, 0.2, seed=1).test
-    assert len(other) == 40 and np.ptp(other) == 39 and other[0] != 160
-
-
-def test_a_series_whose_end_lacks_a_class_holds_out_several_stretches():
-    test = make_holdout(
-        Design(1000, CLASSES // 2 + CLASSES % 2, sequence=np.arange(1000)), 0.2
-    ).test
-    assert set(CLASSES[test]) >= {0, 1} and np.count_nonzero(np.diff(test) > 1) <= 4

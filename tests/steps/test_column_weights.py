@@ -48,7 +48,7 @@ def test_samples_that_run_together_give_the_same_weights_on_any_threads(monkeypa
     X = rng.normal(size=(4000, 6))
     y = (np.sin(2 * X[:, 2]) > rng.normal(size=4000) / 4).astype(int)
     arguments = X, y, True, np.ones(4000), [relevance.Grouping(np.arange(6), 1.0)], "matern"
-    alone, together = (relevance.learn_relevance(*arguments, Control(jobs)) for jobs in (1, 3))
+    alone, together = (relevance.learn_relevance(*arguments, 0, Control(jobs)) for jobs in (1, 3))
     np.testing.assert_array_equal(alone.weights, together.weights)
     assert alone.weights[2] > 0.9 * alone.weights.sum()
 
@@ -78,11 +78,10 @@ def test_the_columns_that_matter_get_most_of_the_weight(frame, classes):
     assert found.sum() == pytest.approx(1)
 
 
-def test_neither_the_order_of_the_rows_nor_a_marker_changes_the_weights(frame):
+def test_the_order_of_the_rows_does_not_change_the_weights(frame):
     y = np.sin(2 * frame["x3"]).to_numpy()
     plain = shares(frame, Supervision("regression", y))
-    marked = pd.concat([frame[::-1], frame[:1]])
-    found = shares(marked, Supervision("regression", np.append(y[::-1], -9999)))
+    found = shares(frame[::-1], Supervision("regression", y[::-1]))
     assert found.to_dict() == pytest.approx(plain.to_dict(), abs=1e-3)
 
 

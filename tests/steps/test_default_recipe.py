@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 
-from svmcli.steps import default_recipe, learn_recipe, target_markers, target_scaling, wild_values
+from svmcli.steps import default_recipe, learn_recipe, target_scaling
 from tests.steps.tables import baked, table
 
 N_ROWS = 600
@@ -44,28 +44,36 @@ def test_well_behaved_columns_are_scaled_as_in_the_classic_recipe(rng, kernel):
 
 
 @pytest.mark.parametrize("n_rows", [N_ROWS, 20_000])
-@pytest.mark.parametrize(
-    ("marker", "share"), [(1e7, 0), (1e300, 0), (-9999, 0.03), (-9999, 0.6), (0, 0.1)]
-)
-def test_a_wild_value_is_treated_as_a_gap(rng, n_rows, marker, share):
+@pytest.mark.parametrize(("wild", "share"), [(1e7, 0), (1e300, 0), (-9999, 0.03), (-9999, 0.6)])
+def test_a_wild_value_moves_to_the_nearer_edge(rng, n_rows, wild, share):
     heights = rng.normal(170, 9, n_rows)
     marked = (rng.random(n_rows) < share) | (np.arange(n_rows) == 7)
-    found, notes = features({"x": np.where(marked, marker, heights)})
-    pd.testing.assert_frame_equal(found, features({"x": np.where(marked, np.nan, heights)})[0])
-    assert notes == [f"wild values that count as missing: {marked.sum()}, in x ({marker:g})"]
+    edge = heights[~marked].max() if wild > 0 else heights[~marked].min()
+    found, notes = features({"x": np.where(marked, wild, heights)})
+    assert_allclose(found["x"], features({"x": np.where(marked, edge, heights)})[0]["x"])
+    assert notes[0].startswith("x: wild values count as the nearest ordinary one")
+    assert found.iloc[:, 1:].to_numpy().T.tolist() == [marked.tolist()] * (share > 0)
+
+
+def test_a_value_that_is_named_as_real_is_not_wild(rng):
+    values = np.r_[rng.normal(170, 9, N_ROWS), 9999, -9999]
+    found = features({"x": values}, real=[9999])[0]["x"].to_numpy()
+    assert found[-2] > found[:-2].max()
+    assert found[-1] == found[:-2].min()
 
 
 def test_markers_among_few_values(rng):
     answers = rng.choice([1, 2, 3, 4, 5, 97, 98, 99], N_ROWS, p=[0.188] * 5 + [0.02] * 3)
-    assert_array_equal(features({"x": answers})[0]["x_missing"], answers > 5)
+    found = features({"x": answers})[0]
+    assert_array_equal(found.iloc[:, 1:], answers[:, None] == [97, 98, 99])
 
 
 def test_a_far_group_of_many_values_keeps_its_detail(rng):
     wholesale = rng.random(N_ROWS) < 0.1
     amount = np.where(wholesale, rng.uniform(1e4, 1e5, N_ROWS), rng.uniform(10, 100, N_ROWS))
     found, _ = features({"x": amount}, kernel="linear")
-    assert np.corrcoef(found["x_all"], amount)[0, 1] == pytest.approx(1)
-    assert found["x"][~wholesale].std() > 0.9
+    assert np.corrcoef(found["x"], amount)[0, 1] == pytest.approx(1)
+    assert found["x_log"][~wholesale].std() > 0.2
 
 
 @pytest.mark.parametrize("tail", [np.exp, lambda x: 50 - np.exp(-x), np.sinh])
@@ -143,8 +151,10 @@ def test_a_date_gives_the_cycles_that_training_covers(start, frequency, periods,
     columns = {"t": pd.date_range(start, periods=periods, freq=frequency)}
     names = [f"t_{part}" for part in parts.split()]
     assert list(features(columns)[0]) == names
-    for options in {"time": "t"}, {"task": "novelty"}:
-        assert list(features(columns, **options)[0]) == [name for name in names if name != "t_days"]
+    assert list(features(columns, time="t")[0]) == names
+    assert list(features(columns, task="novelty")[0]) == [
+        name for name in names if name != "t_days"
+    ]
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
@@ -187,38 +197,13 @@ def test_the_unit_of_a_column_changes_nothing(exponent, seed):
     assert_allclose(features(frame * 10.0**exponent)[0], features(frame)[0], atol=1e-9)
 
 
-def test_a_target_is_scaled_without_its_markers(rng):
+def test_a_target_is_scaled_by_its_mean_and_standard_deviation(rng):
     y = rng.gamma(2, size=N_ROWS)
     assert target_scaling(y) == (y.mean(), y.std(ddof=1))
-    marked = np.r_[y, [-9999] * 50, 1e7]
-    assert target_scaling(marked) == target_scaling(y)
-    assert target_scaling(marked, robust=False) == (marked.mean(), marked.std(ddof=1))
     assert_allclose(target_scaling(y * 1e-300), np.multiply(target_scaling(y), 1e-300))
-
-
-def test_zeros_and_far_groups_of_a_target_are_real(rng):
-    for group in np.zeros(60), rng.uniform(1e5, 1e6, 60):
-        y = np.r_[rng.normal(1000, 5, N_ROWS), group]
-        assert not wild_values(y).any()
-        assert target_scaling(y) == (y.mean(), y.std(ddof=1))
-
-
-def test_a_long_tail_does_not_flatten_a_target(rng):
-    y = np.exp(3 * rng.normal(size=N_ROWS))
-    assert target_scaling(y)[1] < 4 * np.subtract(*np.quantile(y, [0.75, 0.25])) < y.std() / 5
 
 
 def test_a_few_high_doses_keep_their_differences(rng):
     dose = rng.choice([0, 1, 2, 3, 100, 200], N_ROWS)
     found, _ = features({"x": dose}, kernel="linear")
-    assert np.corrcoef(found["x_all"], dose)[0, 1] == pytest.approx(1)
-
-
-@pytest.mark.parametrize(
-    ("value", "is_marker"),
-    [(999, True), (-200, True), (7777, True), (1e7, True), (123456, True), (5000, False)],
-)
-def test_a_repeated_far_target_is_real_unless_it_looks_like_a_marker(rng, value, is_marker):
-    y = np.r_[rng.uniform(0, 20, N_ROWS), [value] * 100]
-    assert target_markers(y) == [value] * is_marker
-    assert wild_values(y).sum() == 100 * is_marker
+    assert len(found.drop_duplicates()) == 6

@@ -65,6 +65,8 @@ def rows_of(shared, reference, expected):
     if categories := [name for name in features if frame[name].dtype.kind not in "if"]:
         first = {"dummy": {"columns": categories[:1], "one_hot": True}}
         settings["recipe"] = ["normalize", first, "dummy"]
+        if target and frame[target].dtype.kind in "if":
+            settings["no_shift"] = True
     else:
         settings["recipe"] = "classic"
     return frame, settings

@@ -50,6 +50,8 @@ def compared(shared, name):
     theirs = theirs.replace({"polynomial": "poly", "radial": "rbf"})
     axes = {axis: theirs[axis].unique().tolist() for axis in theirs.loc[:, :"metric"].columns}
     options = {"recipe": "classic", "search": "grid"} | options
+    if frame[target].dtype.kind in "if":
+        options |= {"no_shift": True, "min_prediction": "none"}
     ours = svmcli.tune(frame, target=target, fold_column="fold", **options, **axes).tuning()
     means = ours.melt([*axes][:-1], axes["metric"], "metric", "ours")
     found = theirs.astype(means.dtypes.drop("ours")).merge(means, on=[*axes])

@@ -182,6 +182,6 @@ def test_a_huge_grid_is_refused_before_the_data_is_read(svm, folder, search):
     assert len(svm(f"tune penguins.csv {line} random --candidates 2").table) == 2
 
 
-def test_a_class_of_one_row_leaves_a_search_its_accuracy():
+def test_a_class_of_one_row_leaves_a_search_a_defined_score():
     frame = pd.DataFrame({"x": np.random.default_rng(0).normal(size=40), "y": ["a"] * 39 + ["b"]})
-    assert svmcli.tune(frame, cost=[1, 2], cv=3).tuning().columns[2] == "accuracy"
+    assert svmcli.tune(frame, cost=[1, 2], cv=3).tuning()["weighted_accuracy"][0] > 0.8

@@ -11,7 +11,7 @@ from sklearn.model_selection import cross_val_score
 from svmcli import SvmError
 from svmcli.metrics import METRICS
 from svmcli.workflow.data.baselines import cv_baseline, holdout_baseline
-from svmcli.workflow.data.dataset import prepare
+from svmcli.workflow.data.inference import read_problem
 from svmcli.workflow.data.targets import Target
 from svmcli.workflow.settings.config import configure
 
@@ -21,7 +21,7 @@ X = RANDOM.normal(size=N)
 
 
 def dataset(columns, **options):
-    return prepare(pd.DataFrame(columns), configure(options)).everything
+    return read_problem(pd.DataFrame(columns), configure(options)).everything
 
 
 def cycled(*values):
@@ -158,7 +158,7 @@ def test_labels_keep_their_type(labels):
 
 
 def test_baselines_equal_scikit_learn():
-    parts = prepare(pd.DataFrame({"x": X, "y": X**2}), configure({"holdout": 0.25, "cv": 3}))
+    parts = read_problem(pd.DataFrame({"x": X, "y": X**2}), configure({"holdout": 0.25, "cv": 3}))
     training = parts.training
     folds = training.folds(parts.config.settings)
     splits = [(split.train, split.test) for split in folds]

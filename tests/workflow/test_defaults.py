@@ -36,32 +36,60 @@ def rare(folder):
     return frame
 
 
-def test_a_rare_class_gets_balanced_weights(svm, rare):
+def test_a_rare_class_counts_as_a_fifth_of_the_rows(svm, rare):
     done = svm("fit rare.csv --recipe classic --cv 3 --tol 1e-6 --format json")
-    assert "aiming at balanced accuracy" in done.err and "fraud has only 5.0%" in done.err
-    assert done.json["cv_balanced_accuracy"] > 0.65
-    assert done.json["cv_balanced_accuracy_baseline"] == 0.5
+    assert "fraud has 5.0% of the rows, and counts as 20%" in done.err
+    assert done.json["cv_weighted_accuracy_baseline"] == pytest.approx(0.8)
+    assert done.json["cv_accuracy_baseline"] == pytest.approx(0.95)
+    assert done.json["cv_balanced_accuracy"] > 0.55
     X = rare.iloc[:, :-1]
     X = (X - X.mean()) / X.std()
-    peer = SVC(gamma=1 / 3, class_weight="balanced", tol=1e-6).fit(X, rare["y"])
+    weights = {"fraud": 0.2 / 0.05, "fine": 0.8 / 0.95}
+    peer = SVC(gamma=1 / 3, class_weight=weights, tol=1e-6).fit(X, rare["y"])
     assert svm("predict rare.svm rare.csv").table["prediction"].tolist() == list(peer.predict(X))
-    assert "balanced_accuracy" in svm("tune rare.csv --cost 1,2 --cv 3").table
+    assert svm("tune rare.csv --cost 1,2 --cv 3").table.columns[2] == "weighted_accuracy"
 
 
 @pytest.mark.parametrize(
-    "given", ["--class-weight none", "--metric accuracy", "--threshold 0.5", "--weights w"]
+    ("given", "weight"),
+    [
+        ("--class-weight none", None),
+        ("--metric accuracy", None),
+        ("--metric balanced_accuracy", 10),
+        ("--metric balanced_accuracy --recipe normalize", 10),
+        ("--metric weighted_accuracy", 4),
+        ("--metric roc_auc,accuracy", 4),
+        ("--threshold 0.5", 4),
+        ("--weights w", 0.2 / (60 / 630)),
+    ],
 )
-def test_what_the_user_gives_overrules_the_aim(svm, rare, given):
-    rare.assign(w=1).to_csv("rare.csv", index=False)
-    done = svm(f"fit rare.csv -t y --cv 3 {given} --format json")
-    assert "aiming" not in done.err and "class_weight" not in done.json
-    assert done.json["cv_accuracy_baseline"] == pytest.approx(0.95)
+def test_class_weights_suit_the_options_beside_them(svm, rare, given, weight):
+    doubled = {"w": 1 + (rare["y"] == "fraud")} if "--weights" in given else {}
+    rare.assign(**doubled).to_csv("rare.csv", index=False)
+    summary = svm(f"fit rare.csv -t y {given} --format json").json
+    assert summary.get("class_weight", [None, None])[1] == pytest.approx(weight)
+
+
+@pytest.mark.parametrize("n_rare", [59, 60, 61, 119, 120, 121])
+def test_the_weight_of_a_rare_class_has_no_cliff(n_rare):
+    frame = normal(600, 2).assign(y=np.arange(600) < n_rare)
+    weights = svmcli.fit(frame).summary().get("class_weight", [1, 1])
+    assert weights[1] == pytest.approx(max(120 / n_rare, 1))
+
+
+@pytest.mark.parametrize("search", ["grid", "race"])
+def test_a_search_is_not_won_by_predicting_one_class(rare, search):
+    grid = {"cost": [0.001, 1000], "gamma": 1.0, "metric": "accuracy", "search": search}
+    table = svmcli.tune(rare, **grid).tuning()
+    assert table["cost"].tolist() == [1000, 0.001]
+    assert table["note"][1] == "predicts only one class"
+    assert table["accuracy"][1] > table["accuracy"][0]
 
 
 def test_probabilities_stay_calibrated_under_the_aim(rare):
     table = svmcli.fit(rare, probability=True).predict(rare, proba=True)
     assert table["prob_fraud"].mean() == pytest.approx(0.05, abs=0.02)
-    assert (table["prediction"] == "fraud")[rare["y"] == "fraud"].mean() > 0.5
+    assert (table["prediction"] == "fraud")[rare["y"] == "fraud"].mean() > 0.3
 
 
 @pytest.mark.parametrize(
@@ -83,19 +111,6 @@ def test_a_regressions_figures_stand_beside_those_of_the_mean(folder):
     summary = model.summary()
     assert summary["holdout_rmse_baseline"] == pytest.approx(np.sqrt(np.mean(errors**2)))
     assert summary["cv_rmse_baseline"] == pytest.approx(frame["progression"].std(), rel=0.05)
-
-
-@pytest.mark.parametrize("loss", ["hinge", "squared"])
-def test_a_marker_in_the_target_does_not_flatten_it(loss):
-    frame = normal(300, 2)
-    frame["y"] = frame["x0"] + 0.1 * normal(300, 1, seed=1)["x0"]
-    marked = frame.assign(y=frame["y"].mask(frame.index < 2, -9999))
-
-    def error(**options):
-        predicted = svmcli.fit(marked, loss=loss, **options).predict(frame)["prediction"]
-        return (predicted - frame["y"]).abs().median()
-
-    assert error() < 0.15 and error(recipe="classic") > 1
 
 
 @pytest.mark.parametrize(
@@ -198,10 +213,25 @@ def test_a_config_on_another_drive_gets_an_absolute_path(monkeypatch):
     assert config.relocated({"data": "a.csv"}, "sub\\best.yaml") == {"data": "..\\a.csv"}
 
 
-def test_a_holdout_that_time_cut_short_gives_its_count_and_passes_no_gate(svm, monkeypatch):
-    line = "fit diabetes.csv --holdout 0.5 --time-limit 1000 --format json"
-    assert svm(line).json == pytest.approx(svm(line.replace("--time-limit 1000", "")).json)
+def test_the_whole_holdout_is_scored_however_late_it_is(svm, monkeypatch):
     monkeypatch.setattr(figures, "is_overdue", lambda control: True)
-    summary = svm(line).json
-    assert summary["holdout_rows"] == 32 and summary["training_error"] is None
-    assert "time ran out" in svm(f"{line} --require 'rmse<999'", status=3).err
+    summary = svm("fit diabetes.csv --holdout 0.5 --time-limit 1000 --format json").json
+    assert summary["holdout_rows"] == 221
+
+
+@pytest.mark.parametrize("stalled_rows", [221, 442])
+def test_an_unconverged_fit_or_refit_passes_no_gate(svm, folder, monkeypatch, stalled_rows):
+    line = "fit diabetes.csv --holdout 0.5 --refit-all --require 'rmse<999'"
+    svm(line)
+    live = (folder / "diabetes.svm").read_bytes()
+    params = TrainingData.params
+
+    def stalling(data, settings):
+        stalls = len(data.rows) == stalled_rows
+        return replace(params(data, settings), max_iter=5 if stalls else None)
+
+    monkeypatch.setattr(TrainingData, "params", stalling)
+    assert "did not converge" in svm(line, status=3).err
+    assert (folder / "diabetes.svm").read_bytes() == live
+    svm("fit diabetes.csv --holdout 0.5 --refit-all -o late.svm", status=4 * (stalled_rows == 442))
+    svm("evaluate late.svm --require 'rmse<999'", status=3 * (stalled_rows == 442))

@@ -33,6 +33,7 @@ def test_regression(diabetes):
     X = scaled(diabetes.iloc[:, :-1])
     y = diabetes["progression"]
     expected = peer.SVR(gamma=0.1, tol=1e-6).fit(X, scaled(y)).predict(X) * y.std() + y.mean()
+    expected += y.mean() - expected.mean()
     model = svmcli.fit(diabetes, tol=1e-6)
     assert model.predict(diabetes)["prediction"].to_numpy() == pytest.approx(expected, abs=0.01)
     error = np.mean(((expected - y) / y.std()) ** 2)

@@ -1,11 +1,11 @@
-"""Which rows are found to belong together: copies, one person's, a series, a scaffold."""
+"""Which rows are found to belong together: copies, one person's, a scaffold."""
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from svmcli import SvmError
-from svmcli.workflow.data.dataset import prepare
+from svmcli.workflow.data.inference import read_problem
 from svmcli.workflow.settings.config import configure
 
 
@@ -15,7 +15,7 @@ def random():
 
 
 def dataset(frame, **options):
-    return prepare(frame, configure({"target": "y", **options})).everything
+    return read_problem(frame, configure({"target": "y", **options})).everything
 
 
 def table(values, random):
@@ -30,13 +30,6 @@ def visits(random, name="patient_id"):
     return frame.assign(**{name: [f"p{number}" for number in person]})
 
 
-def sensors(random, rows=700):
-    """Return random walks, with a target that drifts by itself."""
-    walks = random.normal(size=(rows, 5)).cumsum(axis=0)
-    drift = np.sin(np.arange(rows) / 15 + random.normal(size=rows).cumsum() / 8)
-    return pd.DataFrame(walks).add_prefix("x").assign(y=np.where(drift > 0, "a", "b"))
-
-
 def cross_validated(svm, frame, options=""):
     frame.to_csv("d.csv", index=False)
     result = svm(f"fit d.csv -t y -C 30 --cv 5 --format json {options}")
@@ -48,7 +41,6 @@ def cross_validated(svm, frame, options=""):
     [
         (lambda random: pd.concat([table(random.normal(size=(120, 10)), random)] * 4), "rows"),
         (visits, "none"),
-        (sensors, "none"),
     ],
 )
 def test_noise_scores_as_noise_unless_the_user_insists(svm, random, make, overruled):
@@ -74,8 +66,8 @@ def test_rows_repeat_by_chance_only_if_few_are_possible(random, values, by_chanc
     assert dataset(frame).design.chance_repeats == by_chance
 
 
-@pytest.mark.parametrize("name", ["patient_id", "Subject", "CustomerNo", "sample_id"])
-def test_an_identifier_whose_rows_share_the_target_is_the_group(random, name):
+@pytest.mark.parametrize("name", ["patient_id", "Subject", "CustomerNo", "id"])
+def test_a_repeating_identifier_is_the_group(random, name):
     found = dataset(visits(random, name))
     assert found.roles.group == name and name not in found.roles.predictors
     assert found.groups.max() == 59
@@ -84,8 +76,15 @@ def test_an_identifier_whose_rows_share_the_target_is_the_group(random, name):
 
 def test_other_columns_of_levels_stay_predictors(random):
     assert "shop" in dataset(visits(random, "shop")).roles.predictors
+    assert "product_id" in dataset(visits(random, "product_id")).roles.predictors
+
+
+def test_people_are_groups_whatever_their_targets(random):
     unrelated = visits(random).assign(y=random.choice(["a", "b"], 360))
-    assert "patient_id" in dataset(unrelated).roles.predictors
+    assert dataset(unrelated).roles.group == "patient_id"
+    assert "patient_id" in dataset(unrelated, group="none").roles.predictors
+    assert "patient_id" in dataset(unrelated, features="x0,patient_id").roles.predictors
+    assert dataset(visits(random, "code"), id="code").roles.group == "code"
 
 
 def test_people_who_share_a_row_stay_together(random):
@@ -101,34 +100,17 @@ def test_an_empty_identifier_stands_alone(random):
     assert dataset(frame).groups.max() == 59 + 5
 
 
-def test_a_shuffled_series_is_found_by_its_dates(random):
-    frame = sensors(random).assign(taken=pd.date_range("2024-03-04", periods=700, freq="10min"))
-    order = random.permutation(700)
-    assert (dataset(frame.iloc[order]).design.sequence == order).all()
-
-
-@pytest.mark.parametrize("keys", ["x0", "y", "kind", ["kind", "x0"], ["y", "x1"]])
-@pytest.mark.parametrize("task", ["classification", "regression"])
-def test_a_sorted_table_is_no_series(random, keys, task):
-    kind = random.integers(12, size=1500)
-    size = random.normal(size=(1500, 1)) + 4 * random.normal(size=(12, 4))[kind]
-    frame = pd.DataFrame(size + 0.1 * random.normal(size=(1500, 4))).add_prefix("x")
-    y = kind % 6 if task == "classification" else frame.x0 + random.normal(size=1500)
-    frame = frame.assign(kind=[f"k{each}" for each in kind], y=y)
-    assert dataset(frame.sort_values(keys, kind="stable")).design.sequence is None
-
-
 def test_real_tables_have_no_inferred_groups(shared):
     index = pd.read_csv(shared / "data" / "quality" / "index.csv")
     for name, target in zip(index.iloc[:, 0], index.target, strict=True):
         found = dataset(shared / "data" / "quality" / f"{name}_train.csv.gz", target=target)
-        assert (found.roles.group, found.roles.stretches, found.roles.id) == (None, False, []), name
+        assert (found.roles.group, found.roles.time, found.roles.id) == (None, None, []), name
 
 
-def test_a_time_column_of_numbers_is_no_predictor(random):
-    frame = table(random.normal(size=(50, 2)), random).assign(week=np.arange(50) // 5)
-    assert dataset(frame, time="week", cv=2).roles.predictors == ["x0", "x1"]
-    assert dataset(frame, time="week", cv=2, features="x0,week").roles.predictors == ["x0", "week"]
+def test_a_time_column_stays_a_predictor(random):
+    frame = table(random.normal(size=(50, 2)), random).assign(step=np.arange(50))
+    assert dataset(frame, time="step", cv=2).roles.predictors == ["x0", "x1", "step"]
+    assert dataset(frame, time="step", cv=2, ignore="step").roles.predictors == ["x0", "x1"]
 
 
 def test_molecules_are_grouped_by_scaffold():
@@ -141,12 +123,6 @@ def test_molecules_are_grouped_by_scaffold():
         dataset(frame, group="scaffold", cv=2)
     named = frame.assign(scaffold=np.arange(8) % 3)
     assert dataset(named, smiles="smiles", group="scaffold", cv=2).roles.group == "scaffold"
-
-
-def test_a_table_sorted_by_one_column_with_ties_in_price_order_is_no_series(shared):
-    diamonds = pd.read_csv(shared / "data" / "bench" / "diamonds.csv.gz")
-    found = dataset(diamonds.sort_values("depth", kind="stable"), target="price")
-    assert not found.roles.stretches
 
 
 @pytest.mark.parametrize("name", ["subj", "pid", "name", "animal", "respondent_uuid"])
@@ -172,28 +148,16 @@ def test_a_shop_that_explains_most_of_a_number_stays_a_predictor(random):
     ("name", "make", "is_counter"),
     [
         ("k", lambda random: np.arange(-200, 200), True),
-        ("k", lambda random: random.integers(1, 200, 400).cumsum(), True),
-        ("k", lambda random: 900_000 - random.integers(1, 300, 400).cumsum(), True),
+        ("k", lambda random: 900_000 - random.integers(1, 4, 400).cumsum(), True),
+        ("k", lambda random: random.integers(1, 200, 400).cumsum(), False),
+        ("k", lambda random: random.permutation(400) + 20, False),
         ("k", lambda random: np.sort(random.integers(10**8, size=400)), False),
-        ("year_built", lambda random: random.permutation(400) + 1600, False),
+        ("year_built", lambda random: np.arange(400) + 1600, False),
     ],
 )
-def test_a_counter_may_start_anywhere_and_run_either_way(random, name, make, is_counter):
+def test_a_counter_takes_small_steps_in_the_order_of_the_file(random, name, make, is_counter):
     frame = table(random.normal(size=(400, 2)), random).assign(**{name: make(random)})
     assert dataset(frame).roles.id == [name] * is_counter
-
-
-def test_a_marker_in_the_target_counts_as_missing_in_every_score(svm, random):
-    frame = table(random.normal(size=(200, 2)), random)
-    frame["y"] = np.where(np.arange(200) % 20 == 0, -9999, frame.x0)
-    frame[:100].to_csv("d.csv", index=False)
-    frame[100:].to_csv("new.csv", index=False)
-    fitted = svm("fit d.csv --cv 3 -o m.svm --format json")
-    assert "marker -9999: 5 rows" in fitted.err
-    assert fitted.json["rows"] == 95 and fitted.json["cv_rmse"] < 0.5
-    [rmse] = svm("evaluate m.svm new.csv --metric rmse --format json").json
-    assert rmse["n"] == 95 and rmse["estimate"] < 0.5
-    assert svm("fit d.csv --recipe classic -o m.svm --format json").json["rows"] == 100
 
 
 def test_a_holdout_and_its_folds_speak_of_copies_once(svm, random):

@@ -40,7 +40,7 @@ def test_the_saved_keys_are_the_documented_ones(model, pytestconfig):
     file_format, content = load_archive("m.svm")
     page = (pytestconfig.rootpath / "docs" / "model-format.md").read_text()
     keys = [*content, *content["members"][0], *content["metadata"], *content["postprocessor"]]
-    assert file_format == 2
+    assert file_format == 3
     assert [key for key in keys if f"`{key}`" not in page] == []
 
 
@@ -142,12 +142,12 @@ def test_a_refit_or_a_chosen_name_replaces_the_model(svm, folder, lines):
     assert list(model_files(folder)) == ["penguins.svm"]
 
 
-def test_an_unconverged_model_keeps_a_converged_one(model, folder):
+def test_an_unconverged_model_does_not_replace_a_converged_one(model, folder):
     converged = (folder / "m.svm").read_bytes()
     for _ in range(2):
         unconverged(model).save("m.svm")
-    assert model_files(folder).keys() == {"m.svm", "m.1.svm"}
-    assert (folder / "m.1.svm").read_bytes() == converged
+    assert model_files(folder).keys() == {"m.svm", "m.unconverged.svm"}
+    assert (folder / "m.svm").read_bytes() == converged
 
 
 @pytest.mark.parametrize(
@@ -155,11 +155,11 @@ def test_an_unconverged_model_keeps_a_converged_one(model, folder):
 )
 def test_whoever_uses_an_unconverged_model_is_told(model, svm, line):
     assert "converge" not in svm(line).err
-    unconverged(model).save("m.svm")
-    assert svm(line).err.count("m.svm did not converge") == 1
+    unconverged(model).save("u.svm")
+    assert svm(line.replace("m.svm", "u.svm")).err.count("u.svm did not converge") == 1
 
 
 def test_python_shows_that_warning_without_any_logging_set_up(model, shell):
-    unconverged(model).save("m.svm")
-    notes = shell("python -c \"import svmcli; svmcli.load('m.svm')\"").err
-    assert "m.svm did not converge" in notes
+    unconverged(model).save("u.svm")
+    notes = shell("python -c \"import svmcli; svmcli.load('u.svm')\"").err
+    assert "u.svm did not converge" in notes

@@ -12,7 +12,7 @@ from sklearn.svm import SVC
 from svmcli.control import Control
 from svmcli.steps.column_weights import ColumnWeights
 from svmcli.workflow import preparation
-from svmcli.workflow.data.dataset import prepare
+from svmcli.workflow.data.inference import read_problem
 from svmcli.workflow.settings.config import configure
 from svmcli.workflow.validation import CrossValidator
 
@@ -24,7 +24,7 @@ FRAME["y"] = (FRAME["a"] + RANDOM.normal(size=60) > 0).astype(int)
 def validated(data=FRAME, control=None, **options):
     """Return a validator for the data, and its results for the grid of these options."""
     options = {"tol": 1e-6, "cv": 4, "recipe": "classic", **options}
-    parts = prepare(data, configure(options, search=True))
+    parts = read_problem(data, configure(options, search=True))
     control = control or Control(jobs=2)
     validator = CrossValidator(parts.training, parts.config.settings, control, search=True)
     return validator, validator.cross_validate(parts.config.candidates())
@@ -128,12 +128,3 @@ def test_a_supervised_step_is_learned_once_a_fold_for_recipes_that_differ_later(
     recipe = ["normalize", "column_weights", {"corr": {"threshold": [0.8, 0.9]}}]
     _, results = validated(recipe=recipe, cost="1,2")
     assert len(results) == 4 and [len(arguments[0]) for arguments in calls] == [45] * 4
-
-
-def test_the_stretches_of_a_series_are_pooled():
-    random = np.random.default_rng(0)
-    walk = pd.DataFrame(random.normal(size=(600, 4)).cumsum(axis=0), columns=list("abcd"))
-    walk["y"] = (walk["a"] > walk["a"].median()).astype(int)
-    validator, (result,) = validated(walk, cv=10, metric="roc_auc")
-    assert validator.pooled and np.isnan(result.scores).any()
-    assert result.mean[0] == pytest.approx(roc_auc_score(walk["y"], -result.values[0, :, 0]))

@@ -12,8 +12,11 @@ from svmcli.files.options import Format
 MAX_LEVELS = 1000
 """A model keeps no list of spellings for a column with more levels, which holds names or prose."""
 
-MIN_USUAL_RATIO = 3
-"""A spelling absorbs another if it is at least this many times as common."""
+MAX_STRAY_SHARE = 0.05
+"""A spelling is stray if it has at most this share of the rows of the usual spelling."""
+
+MIN_ROWS_BESIDE_ONE = 5
+"""So is a spelling in one row, if the usual spelling has this many."""
 
 _TRUTH_OR_WHOLE = re.compile(r"(true|false)|0*(\d{1,30})(?:\.0+)?", re.IGNORECASE)
 # In AA, Aa and aa, or in AaBb, the letter case is the whole meaning.
@@ -31,8 +34,8 @@ def find_slips(counts: Mapping[str, int]) -> dict[str, str]:
     for word, group in groups.items():
         if not _GENOTYPE.fullmatch(word):
             usual = max(group, key=counts.__getitem__)
-            rare = [level for level in group if MIN_USUAL_RATIO * counts[level] <= counts[usual]]
-            slips |= dict.fromkeys(rare, usual)
+            most = max(MAX_STRAY_SHARE * counts[usual], counts[usual] >= MIN_ROWS_BESIDE_ONE)
+            slips |= {level: usual for level in group if counts[level] <= most}
     return slips
 
 

@@ -14,20 +14,11 @@ from svmcli.workflow.data.targets import Target
 MAX_SCORED_FOLDS = 50
 
 
-def prior_of(target: Target, y: np.ndarray) -> np.ndarray | float:
-    """Return all that a baseline knows: the class sizes, or the target's mean or quantile."""
-    if target.scored_as == "classification":
-        return np.bincount(y, minlength=len(target.labels))
-    if target.quantile is not None:
-        return float(np.quantile(y, target.quantile))
-    return float(y.mean())
-
-
 def holdout_baseline(
     training: Dataset, holdout: Dataset, metrics: Sequence[Metric]
 ) -> dict[str, float]:
     """Return the baseline's score on the holdout for each metric, by name."""
-    return _by_name(training.target, [(training.y, holdout.y)], metrics)
+    return _by_name(training.target, [(training.prior(), holdout.y)], metrics)
 
 
 def cv_baseline(
@@ -41,20 +32,23 @@ def cv_baseline(
     """
     y = dataset.y
     if pooled or folds.count > MAX_SCORED_FOLDS:
-        return _by_name(dataset.target, [(y, y)], metrics)
+        return _by_name(dataset.target, [(dataset.prior(), y)], metrics)
     splits = (folds[index] for index in range(folds.count))
-    sides = [(y[split.train] if folds.forward else y, y[split.test]) for split in splits]
+    known = None if folds.forward else dataset.prior()
+    sides = [
+        (dataset.prior(split.train) if known is None else known, y[split.test]) for split in splits
+    ]
     return _by_name(dataset.target, sides, metrics)
 
 
 def _by_name(
-    target: Target, sides: list[tuple[np.ndarray, np.ndarray]], metrics: Sequence[Metric]
+    target: Target, sides: list[tuple[np.ndarray | float, np.ndarray]], metrics: Sequence[Metric]
 ) -> dict[str, float]:
     if target.scored_as == "novelty":
         return {}
     scores = []
-    for trained, tested in sides:
-        trivial = baseline(target.predictions(tested, tested), prior_of(target, trained))
+    for prior, tested in sides:
+        trivial = baseline(target.predictions(tested, tested), prior)
         scores.append([metric(trivial) for metric in metrics])
     means = mean_of_defined(np.array(scores).T)
     return {metric.name: float(mean) for metric, mean in zip(metrics, means, strict=True)}

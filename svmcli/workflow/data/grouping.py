@@ -7,21 +7,12 @@ import pandas as pd
 
 from svmcli.errors import import_extra
 from svmcli.files.table import Table
-from svmcli.resampling.design import cut_stretches
 from svmcli.steps import Columns
 from svmcli.steps.category import Levels
 from svmcli.steps.molecules import parse_molecules
-from svmcli.workflow.data.identifiers import identifiers, is_named_identifier, names_people
 from svmcli.workflow.data.roles import Roles
 from svmcli.workflow.data.targets import Target
 
-# An identifier needs this many values, and this many for each class, to give usable groups.
-MIN_GROUPS = 6
-MIN_GROUPS_PER_CLASS = 3
-# How far rows with one identifier must agree on the target, from 0 (chance) to 1 (always).
-MIN_PERSON_AGREEMENT = 0.5
-# A shop or a product may be a fair predictor, unless its rows only repeat one target.
-MIN_OTHER_AGREEMENT = {"classification": 0.98, "regression": 0.9999, "novelty": 0.98}
 # A group of more than this share of the rows would fill a holdout by itself.
 MAX_JOINED_SHARE = 0.25
 
@@ -41,51 +32,6 @@ def value_codes(column: pd.Series) -> np.ndarray:
     missing = codes < 0
     codes[missing] = codes.max(initial=-1) + 1 + np.arange(missing.sum())
     return codes
-
-
-def find_group_column(
-    table: Table, roles: Roles, names: list[str], target: Target, y: np.ndarray
-) -> str | None:
-    """Return the one of `names` that identifies people whose rows share the target, if any."""
-    found = {}
-    for name in names:
-        if name in roles.id or names_people(table, name):
-            needed = MIN_PERSON_AGREEMENT
-        elif is_named_identifier(table, name):
-            is_predictor = not identifiers(table, [name])
-            needed = MIN_OTHER_AGREEMENT[target.task] if is_predictor else MIN_PERSON_AGREEMENT
-        else:
-            continue
-        column = table.frame[name]
-        count = column.nunique()
-        enough = max(MIN_GROUPS, MIN_GROUPS_PER_CLASS * len(target.labels))
-        if (
-            enough <= count < column.count()
-            and _agreement(value_codes(column), y, target) >= needed
-        ):
-            found[name] = count
-    return min(found, key=found.__getitem__, default=None)
-
-
-def _agreement(groups: np.ndarray, y: np.ndarray, target: Target) -> float:
-    """Return how much better than chance the rows of a group agree on the target: at most 1.
-
-    Two standard errors are taken off, so that a few repeats which agree by luck do not count.
-    """
-    sizes = np.bincount(groups)
-    pairs = len(y) - len(sizes)
-    if target.task == "regression":
-        ranks = pd.Series(y).rank().to_numpy()
-        overall = ranks.var()
-        within = np.square(ranks - (np.bincount(groups, ranks) / sizes)[groups]).sum() / pairs
-    else:
-        overall = 1 - np.square(np.bincount(y) / len(y)).sum()
-        cells, counts = np.unique(groups * len(target.labels) + y, return_counts=True)
-        within = (len(y) - (counts**2 / sizes[cells // len(target.labels)]).sum()) / pairs
-    if overall == 0:
-        return 0.0
-    agreement = float(1 - within / overall)
-    return agreement if agreement > 2 / np.sqrt(pairs) else 0.0
 
 
 def joined_by_copies(groups: np.ndarray, hashes: np.ndarray) -> np.ndarray:
@@ -174,8 +120,6 @@ def groups_in(table: Table, roles: Roles) -> np.ndarray | None:
         return scaffold_codes(table.frame[roles.smiles[0]])
     if roles.group is not None and roles.group in table.frame:
         return value_codes(table.frame[roles.group])
-    if roles.stretches:
-        return cut_stretches(np.arange(len(table)))
     return None
 
 

@@ -1,4 +1,4 @@
-"""Telling the columns that name rows from the columns that describe them."""
+"""Telling the columns that name rows or people from the columns that describe them."""
 
 import re
 
@@ -14,19 +14,15 @@ DISTINCT_IDS = 0.5
 # Free text has at least this many words a cell on average, and this many distinct cells.
 FREE_TEXT_WORDS = 5
 FREE_TEXT_LEVELS = 20
-# Only columns whose first rows are distinct whole numbers are examined, which spares most a sort.
-SCREENED_ROWS = 100
-# Fewer rows cannot tell a counter from a measurement that happens not to repeat.
+# Fewer rows cannot tell a counter from a sorted measurement, unless it counts 1, 2, 3, ...
 MIN_COUNTER_ROWS = 30
-# Even steps of more than 1 are the settings of an experiment, unless there are this many rows.
-MIN_STEPPED_ROWS = 100
-# A measurement would repeat by chance. A counter has at most one in this many of those repeats.
-MIN_MISSING_REPEATS = 8
+# A counter may skip numbers, as it does after a split, but its mean step is at most this.
+MAX_COUNTER_STEP = 5
 
-COUNTER = "a counter"
+COUNTER = "a counter in the order of the file"
 
 _ID = re.compile(r"(.*_)?id", re.IGNORECASE | re.DOTALL)
-_WORDED_ID = re.compile(r".*(?:[a-z]I[Dd]|[-. ](?i:id))", re.DOTALL)
+_WORDED_ID = re.compile(r".*(?:[a-z]I[Dd]|[-. ](?i:id))|No\.?|[Nn]r\.?|[Rr]ow", re.DOTALL)
 _NUMBERED = re.compile(
     r"(?:invoice|receipt|serial)|(?:invoice|receipt|serial|order|ticket|record|account|booking"
     r"|transaction|reference|ref|case|policy|claim|row)[-_. ]*(?:id|no|nr|num|number|#)\.?",
@@ -37,43 +33,52 @@ _PERSON = re.compile(
     r"|member|student|pupil|employee|worker|respondent|speaker|author|writer|donor|individual"
     r"|volunteer|player|athlete|driver|child|animal|mouse|household|family)"
     r"[-_. ]*(?P<suffix>id|uuid|key|ref|no|nr|num|number|code|name|#)?"
-    r"|pid|uid|mrn|ssn|e-?mail|(?:full[-_. ]?)?name",
+    r"|id|pid|uid|mrn|ssn|e-?mail|(?:full[-_. ]?)?name",
     re.IGNORECASE | re.DOTALL,
 )
 _ROW_NAMES = re.compile(r"row[._ ]?names?|__index_level_\d+__", re.IGNORECASE)
-_MEASUREMENT = re.compile(r"(?:^|[-_. ])(?:year|age)(?:$|[-_. ])", re.IGNORECASE)
+# A column that counts under such a name measures time.
+_TIME = re.compile(r"(?:^|[-_. ])(?:year|age|time|month|week|day)s?(?:$|[-_. ])", re.IGNORECASE)
 
 
 def identifiers(table: Table, names: list[str]) -> dict[str, str]:
     """Return those of the named columns that look like identifiers, each with the reason."""
     kinds = dict(zip(table.names, table.kinds, strict=True))
     dense = [name for name in names if name in table.frame]
-    possible_counters = _possible_counters(table, [n for n in dense if kinds[n] == "number"])
+    counters = _counters(table, [name for name in dense if kinds[name] == "number"])
     found = {}
     for name in dense:
         if is_unnamed(name) or _ROW_NAMES.fullmatch(name):
             found[name] = "row names"
-        elif is_named_identifier(table, name) and _has_many_values(table.frame[name], name):
+        elif _is_named_identifier(table, name):
             found[name] = "named as one"
         elif kinds[name] == "text" and _is_distinct(table.frame[name], DISTINCT_TEXT):
             found[name] = "text that is nearly all distinct"
-        elif name in possible_counters and _is_counter(table.frame[name].to_numpy()):
+        elif name in counters:
             found[name] = COUNTER
     return found
 
 
-def is_named_identifier(table: Table, name: str) -> bool:
-    """Return whether the column is called `id`, `shop_id`, `CustomerID`, `invoice_no` or so.
+def _is_named_identifier(table: Table, name: str) -> bool:
+    """Return whether the column is named like `shop_id` or `invoice_no`, and is no category.
 
-    `Pipe ID` may be an inner diameter, so such a name counts only over whole numbers or text.
+    `Pipe ID` may be an inner diameter, so such a name counts only over whole numbers or text. An
+    invoice number may repeat on each line of the invoice.
     """
-    if _WORDED_ID.fullmatch(name) or _NUMBERED.fullmatch(name):
-        return _holds_codes(table.frame[name])
-    return _ID.fullmatch(name) is not None
+    is_numbered = _NUMBERED.fullmatch(name) is not None
+    if is_numbered or _WORDED_ID.fullmatch(name):
+        if not _holds_codes(table.frame[name]):
+            return False
+    elif not _ID.fullmatch(name):
+        return False
+    column = table.frame[name]
+    return _is_distinct(column, DISTINCT_IDS) or (
+        is_numbered and column.nunique() >= MIN_COUNTER_ROWS
+    )
 
 
 def names_people(table: Table, name: str) -> bool:
-    """Return whether the column is called `patient`, `subject_id`, `CustomerNo` or so.
+    """Return whether the column is called `id`, `patient`, `subject_id`, `CustomerNo` or so.
 
     Numbers under a name such as `cost_per_patient` are a measurement.
     """
@@ -86,78 +91,35 @@ def names_people(table: Table, name: str) -> bool:
     return _holds_codes(column)
 
 
-def _has_many_values(column: pd.Series, name: str) -> bool:
-    """Return whether a named identifier is no category. An invoice number may repeat by line."""
-    if _NUMBERED.fullmatch(name) and column.nunique() >= MIN_COUNTER_ROWS:
-        return True
-    return _is_distinct(column, DISTINCT_IDS)
-
-
 def _holds_codes(column: pd.Series) -> bool:
     if column.dtype.kind == "f":
         return not (column.dropna() % 1).any()
     return column.dtype.kind == "O"
 
 
-def _possible_counters(table: Table, numbers: list[str]) -> set[str]:
-    """Return the columns whose first rows may be a counter's, testing all columns at once."""
-    n = len(table)
-    if n <= 2:
+def _counters(table: Table, numbers: list[str]) -> set[str]:
+    """Return the columns of whole numbers that rise, or fall, in small steps down the file."""
+    if len(table) <= 2:
         return set()
-    first = table.frame[:SCREENED_ROWS][numbers].to_numpy(float)
-    whole = (np.isnan(first) | (np.rint(first) == first)).all(axis=0)
-    steps = np.diff(np.sort(first, axis=0), axis=0)
-    distinct = (steps == 0).mean(axis=0) < 1 - DISTINCT_TEXT
-    changes = np.diff(first, axis=0)
-    in_order = ~((changes < 0).any(axis=0) & (changes > 0).any(axis=0))
-    # `_is_counter` accepts a median step of n / 23 at most, and a sample's steps are longer.
-    longest_step = max(n / MIN_MISSING_REPEATS, 2) * n / len(first)
-    dense = (steps > longest_step).mean(axis=0) < 0.5
-    possible = whole & distinct & (in_order | dense)
+    # The first rows rule out nearly all columns at once.
+    first_steps = np.diff(table.frame[:MIN_COUNTER_ROWS][numbers].to_numpy(float), axis=0)
+    is_ordered = (first_steps >= 1).all(axis=0) | (first_steps <= -1).all(axis=0)
+    ordered = [numbers[place] for place in np.flatnonzero(is_ordered)]
     return {
         name
-        for name, is_possible in zip(numbers, possible, strict=True)
-        if is_possible and not _MEASUREMENT.search(name)
+        for name in ordered
+        if not _TIME.search(name) and _is_counter(table.frame[name].to_numpy())
     }
 
 
 def _is_counter(values: np.ndarray) -> bool:
-    """Return whether whole numbers were issued one after another, not measured."""
-    known = values[~np.isnan(values)]
-    distinct = np.unique(known)
-    if len(distinct) <= DISTINCT_TEXT * len(values) or (distinct % 1).any():
+    rising = values if values[0] < values[-1] else values[::-1]
+    steps = np.diff(rising)
+    if (rising % 1).any() or not (steps > 0).all():
         return False
-    steps = np.diff(distinct)
-    if distinct[0] in (0, 1) and (steps == 1).all() and len(distinct) == len(known):
-        return True
-    if len(distinct) < MIN_COUNTER_ROWS:
-        return False
-    if steps.min() == steps.max():
-        return bool(steps[0] == 1 or len(distinct) >= MIN_STEPPED_ROWS)
-    # Random values have a mean step of 1.44 medians, and a repeat every two mean steps.
-    expected_repeats = len(known) / (2 * 1.44 * np.median(steps))
-    repeats = len(known) - len(distinct)
-    if expected_repeats >= MIN_MISSING_REPEATS * (repeats + 1):
-        return True
-    return _rises_steadily(known if known[0] < known[-1] else known[::-1])
-
-
-def _rises_steadily(values: np.ndarray) -> bool:
-    """Return whether numbers rise evenly from the first row to the last, as issued ones do.
-
-    A sorted measurement may do so too. So they must also be long numbers that rise by a tenth at
-    most, or have steps more alike than those of sorted random values, whose spread is their mean.
-    """
-    steps = np.diff(values)
-    if not (steps > 0).all():
-        return False
-    rise = values[-1] - values[0]
-    spread = (steps / steps.mean()).std()
-    is_regular = len(values) >= MIN_STEPPED_ROWS and spread < 1 - 3 / np.sqrt(len(steps))
-    if rise > values[0] / 10 and not is_regular:
-        return False
-    even = np.linspace(values[0], values[-1], len(values))
-    return bool(np.abs(values - even).max() < rise / 10)
+    if len(values) < MIN_COUNTER_ROWS:
+        return rising[0] in (0, 1) and steps.max() == 1
+    return bool(steps.min() == 1 and steps.mean() <= MAX_COUNTER_STEP)
 
 
 def _is_distinct(column: pd.Series, share: float) -> bool:

@@ -1,20 +1,20 @@
 """The part that each column plays: target, predictor, identifier, weight or group."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from svmcli.errors import SvmError, listed
+from svmcli.errors import SvmError
 from svmcli.files.options import ROW_WEIGHTS, Hints
 from svmcli.files.selectors import find_column, fold, is_unnamed, select_columns
 from svmcli.files.table import Table
+from svmcli.workflow.data.decisions import Decision
 from svmcli.workflow.data.identifiers import COUNTER, identifiers, is_free_text
-from svmcli.workflow.notes import log_info
 from svmcli.workflow.settings.declared import Settings, option_name
 
 TARGET_NAMES = ("target", "label", "class", "outcome")
-# What --group takes besides a column. A column of such a name comes first.
-GROUP_WORDS = ("none", "rows", "scaffold")
+# What --group and --time take besides a column. A column of such a name comes first.
+KEYWORDS = {"group": ("none", "rows", "scaffold"), "time": ("none",)}
 
 _ONE_COLUMN = ("target", "weights", "strata", "group", "time", "fold_column")
 _READ_AS_TEXT = ("ignore", "id", "categorical", "text", "smiles")
@@ -27,7 +27,6 @@ class Roles:
 
     `categorical`, `text` and `smiles` are among the predictors.
     scaffolds: whether rows are grouped by the scaffolds of the first `smiles` column.
-    stretches: whether the rows were a series in time, and so were split in whole stretches.
     """
 
     target: str | None
@@ -42,7 +41,6 @@ class Roles:
     id: list[str]
     predictors: list[str]
     scaffolds: bool = False
-    stretches: bool = False
 
     def state(self) -> dict[str, Any]:
         return {
@@ -58,12 +56,11 @@ class Roles:
             "id": self.id,
             "predictors": self.predictors,
             "scaffolds": self.scaffolds,
-            "stretches": self.stretches,
         }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Roles":
-        """Rebuild saved roles. Format 1 lacks the last two keys."""
+        """Rebuild saved roles. Format 1 lacks the last key."""
         return cls(
             target=state["target"],
             weights=state["weights"],
@@ -77,15 +74,13 @@ class Roles:
             id=state["id"],
             predictors=state["predictors"],
             scaffolds=bool(state.get("scaffolds") and state["smiles"]),
-            stretches=bool(state.get("stretches")),
         )
 
 
 def reading_hints(settings: Settings) -> Hints:
     """Tell the reader which columns to expect, and to read as text those not used as numbers."""
-    expected = [getattr(settings, role) for role in _ONE_COLUMN if getattr(settings, role)]
-    if settings.group in GROUP_WORDS:
-        expected.remove(settings.group)
+    named = {role: getattr(settings, role) for role in _ONE_COLUMN}
+    expected = [name for role, name in named.items() if name and name not in KEYWORDS.get(role, ())]
     text = [pattern for role in _READ_AS_TEXT for pattern in getattr(settings, role)]
     if settings.group:
         text.append(settings.group)
@@ -102,29 +97,36 @@ def _names_outright(patterns: Sequence[str], name: str) -> bool:
     return fold(name) in {fold(part) for pattern in patterns for part in pattern.split(",")}
 
 
-def group_word(table: Table, settings: Settings) -> str | None:
-    """Return the value of --group if it is one of GROUP_WORDS and names no column."""
-    if settings.group in GROUP_WORDS and settings.group not in map(fold, table.frame.columns):
-        return settings.group
+def read_as_text(table: Table, roles: Roles, settings: Settings) -> list[str]:
+    """Return the columns that options, and not their cells, made text. Free text is left out."""
+    named = {*roles.id, *roles.categorical, *_columns(table, settings, "ignore")}
+    return [
+        name for name in table.frame if name in named and name not in (roles.target, roles.strata)
+    ]
+
+
+def keyword_of(role: str, table: Table, settings: Settings) -> str | None:
+    """Return the value of --group or --time if it is one of KEYWORDS and names no column."""
+    value = getattr(settings, role)
+    if value in KEYWORDS.get(role, ()) and value not in map(fold, table.frame.columns):
+        return value
     return None
 
 
-def find_target(table: Table, settings: Settings) -> Roles:
+def find_target(table: Table, settings: Settings, record: list[Decision]) -> Roles:
     """Return the roles that options give, with the target. `find_predictors` completes them."""
-    word = group_word(table, settings)
-    if word is not None:
-        settings = replace(settings, group=None)
     single = {role: _one_column(table, settings, role) for role in _ONE_COLUMN}
     several = {role: _columns(table, settings, role) for role in ("features", *_READ_AS_TEXT)}
     file_weights = ROW_WEIGHTS in table.frame and ROW_WEIGHTS not in several["ignore"]
     if file_weights and single["weights"] is None:
         single["weights"] = ROW_WEIGHTS
-        log_info("rows are weighted as the file says (--weights names another column)")
+        text = "rows are weighted as the file says"
+        record.append(Decision("weights", ROW_WEIGHTS, text, "--weights names another column"))
     if single["target"] is None and settings.task != "novelty":
         taken = {single[role] for role in (*_NEVER_PREDICTORS, "time")}
         taken.update(*(several[role] for role in ("ignore", "id", "text", "smiles")))
         free = [name for name in table.names if name not in taken]
-        single["target"] = _default_target(table, free)
+        single["target"] = _default_target(table, free, record)
     _refuse_two_roles(single, settings)
 
     barred = {ROW_WEIGHTS, *(single[role] for role in _NEVER_PREDICTORS)}
@@ -138,8 +140,7 @@ def find_target(table: Table, settings: Settings) -> Roles:
         smiles=[name for name in several["smiles"] if name not in barred],
         id=[name for name in several["id"] if name != single["target"]],
         predictors=[name for name in table.names if name in chosen and name not in barred],
-        scaffolds=word == "scaffold",
-        stretches=False,
+        scaffolds=keyword_of("group", table, settings) == "scaffold",
     )
     if roles.scaffolds and not roles.smiles:
         raise SvmError("scaffolds need molecules", "--group", "name their column with --smiles")
@@ -148,7 +149,7 @@ def find_target(table: Table, settings: Settings) -> Roles:
 
 def _one_column(table: Table, settings: Settings, role: str) -> str | None:
     typed = getattr(settings, role)
-    if not typed:
+    if not typed or keyword_of(role, table, settings):
         return None
     return find_column(typed, table.names, f"{table.source}, {option_name(role)}")
 
@@ -161,7 +162,7 @@ def _columns(table: Table, settings: Settings, role: str) -> list[str]:
     return select_columns(patterns, table.names, table.kinds, where)
 
 
-def _default_target(table: Table, free: list[str]) -> str:
+def _default_target(table: Table, free: list[str], record: list[Decision]) -> str:
     if not free:
         raise SvmError("no column is left to be the target", table.source, "name it with --target")
     named = [name for wanted in TARGET_NAMES for name in free if name.casefold() == wanted]
@@ -173,7 +174,7 @@ def _default_target(table: Table, free: list[str]) -> str:
         reason = "the last column"
     else:
         reason = "the last column with no other role"
-    log_info(f"target: {target}, {reason} (--target changes it)")
+    record.append(Decision("target", target, f"target: {target}, {reason}", "--target changes it"))
     return target
 
 
@@ -194,7 +195,7 @@ def _refuse_two_roles(single: dict[str, str | None], settings: Settings) -> None
                 raise SvmError(what, option_name(other), cure)
 
 
-def chosen_predictors(table: Table, roles: Roles, settings: Settings) -> set[str]:
+def _chosen_predictors(table: Table, roles: Roles, settings: Settings) -> set[str]:
     """Return the columns that the user asked for as predictors, which no inference removes."""
     chosen = {*roles.categorical, *roles.text, *roles.smiles}
     for step in settings.recipe or ():
@@ -205,21 +206,34 @@ def chosen_predictors(table: Table, roles: Roles, settings: Settings) -> set[str
     return chosen
 
 
-def find_predictors(table: Table, roles: Roles, settings: Settings) -> Roles:
+def with_group(table: Table, roles: Roles, name: str, settings: Settings) -> Roles:
+    """Make a column the group. It is then no predictor, unless the user chose it as one."""
+    if name in _chosen_predictors(table, roles, settings):
+        return replace(roles, group=name)
+    predictors = [other for other in roles.predictors if other != name]
+    ids = [*roles.id, *identifiers(table, [name])]
+    return replace(roles, group=name, predictors=predictors, id=ids)
+
+
+def find_predictors(
+    table: Table, roles: Roles, settings: Settings, record: list[Decision]
+) -> Roles:
     """Take what looks like an identifier out of the predictors, unless the user chose it."""
-    chosen = chosen_predictors(table, roles, settings)
+    chosen = _chosen_predictors(table, roles, settings)
+    offered = roles.predictors
     if settings.task == "novelty" and not settings.features:
-        roles = _without_labels(roles)
-    if roles.time is not None and roles.time not in chosen:
-        roles = _without_time(table, roles, roles.time)
+        offered = [name for name in offered if name.casefold() not in TARGET_NAMES]
+        for name in sorted({*roles.predictors} - {*offered}):
+            text = f"left out, as novelty detection has no target: {name}"
+            record.append(Decision("label", name, text, "--features uses it", "warning"))
     given = {*chosen, *roles.id, roles.time, *_columns(table, settings, "ignore")}
     given.update(getattr(roles, role) for role in _NEVER_PREDICTORS)
     found = identifiers(table, [name for name in table.frame if name not in given])
-    predictors = [name for name in roles.predictors if name not in found]
+    predictors = [name for name in offered if name not in found]
     if not predictors:
-        predictors = [name for name in roles.predictors if found[name] == COUNTER][-1:]
+        predictors = [name for name in offered if found[name] == COUNTER][-1:]
     used = set(predictors)
-    _note_identifiers(table, set(roles.predictors) - chosen, found, used)
+    record.extend(_identifier_decisions(table, set(offered) - chosen, found, used))
     ids = {*roles.id, *found}
     return replace(
         roles,
@@ -229,39 +243,16 @@ def find_predictors(table: Table, roles: Roles, settings: Settings) -> Roles:
     )
 
 
-def without_predictor(roles: Roles, name: str) -> Roles:
-    return replace(roles, predictors=[other for other in roles.predictors if other != name])
-
-
-def _without_labels(roles: Roles) -> Roles:
-    labels = [name for name in roles.predictors if name.casefold() in TARGET_NAMES]
-    if labels:
-        log_info(
-            f"left out, as novelty detection has no target: {listed(labels)} (--features uses it)"
-        )
-    return replace(roles, predictors=[name for name in roles.predictors if name not in labels])
-
-
-def _without_time(table: Table, roles: Roles, name: str) -> Roles:
-    """Leave out a --time column of numbers, whose new values all lie beyond those trained on.
-
-    A column of dates stays, because the default recipe takes only its cycles.
-    """
-    is_date = table.column(name).dtype.kind == "M"
-    if is_date or name not in roles.predictors or len(roles.predictors) == 1:
-        return roles
-    log_info(f"{name} orders the rows, and is no predictor (--features makes it one)")
-    return without_predictor(roles, name)
-
-
-def _note_identifiers(
+def _identifier_decisions(
     table: Table, offered: set[str], found: dict[str, str], used: set[str]
-) -> None:
+) -> Iterator[Decision]:
     for name, kind in zip(table.names, table.kinds, strict=True):
         if name not in offered:
             continue
         if kind == "text" and is_free_text(table.frame[name]):
             role = "as categories" if name in used else "as an identifier"
-            log_info(f"{name} looks like free text, but is taken {role} (--text uses its words)")
+            text = f"{name} looks like free text, but is taken {role}"
+            yield Decision("free text", name, text, "--text uses its words", "warning")
         elif name not in used:
-            log_info(f"identifier: {name}, {found[name]} (--features makes it a predictor)")
+            text = f"identifier: {name}, {found[name]}"
+            yield Decision("identifier", name, text, "--features makes it a predictor", "warning")

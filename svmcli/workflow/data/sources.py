@@ -21,7 +21,8 @@ def is_path(data: object) -> bool:
     return isinstance(data, str | os.PathLike)
 
 
-def _options(settings: Settings) -> ReadOptions:
+def reading_options(settings: Settings) -> ReadOptions:
+    """Return the settings that say how a file is read."""
     return ReadOptions(**{each.name: getattr(settings, each.name) for each in fields(ReadOptions)})
 
 
@@ -30,16 +31,16 @@ def open_table(data: Source | None, settings: Settings, hints: Hints) -> Table:
     if isinstance(data, Table):
         return data
     if isinstance(data, pd.DataFrame):
-        return frame_table(data, _options(settings), hints)
+        return frame_table(data, reading_options(settings), hints)
     if data is None:
         raise SvmError("no data is named", cure="give DATA, or data: in the config")
     if not is_path(data):
         raise SvmError(f"cannot read a {type(data).__name__}", cure="give a DataFrame or a path")
-    return read_table(os.fspath(data), _options(settings), hints)
+    return read_table(os.fspath(data), reading_options(settings), hints)
 
 
 def open_chunks(data: Source, settings: Settings, hints: Hints) -> Iterator[Table]:
     """Return a file's rows in tables of bounded size, and any other data as one table."""
     if isinstance(data, str | os.PathLike):
-        return read_chunks(os.fspath(data), _options(settings), hints)
+        return read_chunks(os.fspath(data), reading_options(settings), hints)
     return iter([open_table(data, settings, hints)])

@@ -1,4 +1,4 @@
-"""What is predicted: the task, the classes, the positive class, and the target as numbers."""
+"""What a model predicts: the task, the classes, and the target's cells as codes or numbers."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,22 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from svmcli.errors import SvmError, listed, suggestion
+from svmcli.errors import SvmError, suggestion
 from svmcli.files.table import Table
-from svmcli.workflow.data.identifiers import DISTINCT_TEXT, identifiers
-from svmcli.workflow.data.roles import Roles
-from svmcli.workflow.notes import log_info
-from svmcli.workflow.settings.declared import Settings, option_name
 
 if TYPE_CHECKING:
     from svmcli.metrics import Predictions
-
-# Half a million pairs of classes, each with its own SVM, is past any real use.
-MAX_CLASSES = 1000
-# A target with more distinct whole numbers than this is a quantity.
-MAX_WHOLE_NUMBER_CLASSES = 10
-POSITIVE_WORDS = ("yes", "y", "true", "t", "1", "+1", "positive", "pos")
-NOVELTY_LABELS = ("inlier", "outlier")
 
 
 @dataclass(frozen=True)
@@ -96,6 +85,8 @@ class Target:
     outlier_label: in labelled novelty detection, the label of the rows that should be flagged.
     error_cost: the costs of a false positive and of a false negative.
     quantile: the quantile that a regression aims at.
+    floor: the least value that a regression predicts.
+    limits: a regression trains on targets clipped to these, but is scored on the real ones.
     """
 
     task: str
@@ -106,6 +97,8 @@ class Target:
     outlier_label: str | None = None
     error_cost: tuple[float, float] | None = None
     quantile: float | None = None
+    floor: float | None = None
+    limits: tuple[float, float] = (-np.inf, np.inf)
 
     @property
     def scored_as(self) -> str:
@@ -122,6 +115,10 @@ class Target:
         """The number of decision values for a row: one for each pair of classes."""
         n_classes = len(self.labels)
         return n_classes * (n_classes - 1) // 2 if self.task == "classification" else 1
+
+    def floored(self, values: np.ndarray) -> np.ndarray:
+        """Return predictions, or limits of them, raised to the floor if there is one."""
+        return values if self.floor is None else np.maximum(values, self.floor)
 
     def code(self, typed: str, where: str) -> int:
         """Return the code of the class that a user named in the option `where`."""
@@ -191,6 +188,8 @@ class Target:
             "outlier_label": self.outlier_label,
             "error_cost": None if self.error_cost is None else list(self.error_cost),
             "quantile": self.quantile,
+            "floor": self.floor,
+            "limits": list(self.limits),
         }
 
     @classmethod
@@ -209,10 +208,16 @@ class Target:
             target = replace(target, error_cost=(float(false_positive), float(false_negative)))
         if state.get("quantile") is not None:
             target = replace(target, quantile=float(state["quantile"]))
+        if state.get("floor") is not None:
+            target = replace(target, floor=float(state["floor"]))
+        if state.get("limits") is not None:
+            low, high = state["limits"]
+            target = replace(target, limits=(float(low), float(high)))
         return target
 
 
-def _number(label: str) -> float | None:
+def as_number(label: str) -> float | None:
+    """Return the finite number that a label spells, if it spells one."""
     try:
         value = float(label)
     except ValueError:
@@ -226,120 +231,9 @@ def match_labels(typed: Sequence[str], labels: Sequence[str]) -> list[int | None
     alike: dict[object, int | None] = {}
 
     def key(text: str) -> object:
-        value = _number(text)
+        value = as_number(text)
         return text.casefold() if value is None else value
 
     for code, label in enumerate(labels):
         alike[key(label)] = None if key(label) in alike else code
     return [exact.get(text, alike.get(key(text))) for text in typed]
-
-
-def find_task(table: Table, roles: Roles, settings: Settings) -> Target:
-    """Decide the task and the classes from `table`, every row of which has a target."""
-    name = roles.target
-    if name is None:
-        return Target("novelty", labels=NOVELTY_LABELS)
-    column = table.column(name)
-    where = table.where(column=name)
-    distinct = column.nunique()
-    if column.dtype.kind == "M":
-        raise SvmError("the target holds dates", where, "name another with --target")
-    if settings.task == "novelty":
-        return _with_outliers(table, name, settings.positive)
-    if distinct > MAX_WHOLE_NUMBER_CLASSES and settings.task != "regression":
-        _refuse_identifier(table, name)
-    task = settings.task
-    if task is None:
-        task, why = _inferred_task(column, distinct, name in roles.categorical)
-        log_info(f"task: {task}, as {name} {why} (--task changes it)")
-    if task == "classification":
-        return _with_classes(table, name, settings)
-    if column.dtype.kind != "f":
-        what = f"regression needs numbers, but the target holds text such as {column.iloc[0]}"
-        raise SvmError(what, where, "use --task classification, or another --target")
-    return Target(task, name, quantile=settings.quantile)
-
-
-def _refuse_identifier(table: Table, name: str) -> None:
-    reason = identifiers(table, [name]).get(name)
-    if reason is None:
-        return
-    cure = "name another with --target"
-    if table.frame[name].dtype.kind == "f":
-        cure += ", or insist with --task regression"
-    raise SvmError(
-        f"the target looks like an identifier ({reason})", table.where(column=name), cure
-    )
-
-
-def _inferred_task(column: pd.Series, distinct: int, categorical: bool) -> tuple[str, str]:
-    """Return the task that suits a target column, and the reason."""
-    if categorical or column.dtype.kind != "f":
-        return "classification", "is categorical" if categorical else "is text"
-    if distinct <= 2:
-        return "classification", "has no more than two values"
-    if distinct <= MAX_WHOLE_NUMBER_CLASSES and (column % 1 == 0).all():
-        return "classification", f"holds {distinct} distinct whole numbers"
-    return "regression", f"holds {distinct} distinct numbers"
-
-
-def _with_classes(table: Table, name: str, settings: Settings) -> Target:
-    cells = table.labels(name)
-    where = table.where(column=name)
-    labels = cells.categories.tolist()
-    if len(labels) == 1:
-        cure = "add rows of another class, or use --task novelty"
-        raise SvmError(f"the target has only one class, {labels[0]}", where, cure)
-    limit = min(MAX_CLASSES, max(MAX_WHOLE_NUMBER_CLASSES, int(DISTINCT_TEXT * len(table))))
-    if len(labels) > limit:
-        raise SvmError(
-            f"the target has {len(labels):,} different labels, and the limit is {limit:,}: "
-            "it looks like an identifier or a number",
-            where,
-            "name another with --target, or use --task regression",
-        )
-    sizes = dict(zip(labels, np.bincount(cells.codes).tolist(), strict=True))
-    if None not in map(_number, labels):
-        labels.sort(key=float)
-    target = Target("classification", name, tuple(labels))
-    if len(labels) == 2:
-        positive = _positive(target, sizes, settings.positive)
-        return replace(target, positive=positive, error_cost=settings.error_cost)
-    for option in ("positive", "threshold", "error_cost"):
-        if getattr(settings, option) is not None:
-            what = f"{option} needs two classes, and {name} has {len(labels)}: {listed(labels)}"
-            raise SvmError(what, option_name(option), "leave it out")
-    return target
-
-
-def _with_outliers(table: Table, name: str, typed: str | None) -> Target:
-    """Return the target of novelty detection whose rows are labelled in the column `name`."""
-    cells = table.labels(name)
-    labels = tuple(cells.categories.tolist())
-    if len(labels) == 1:
-        what = f"every row has the label {labels[0]}, so none can be scored against it"
-        raise SvmError(what, table.where(column=name), f"leave the column out with --ignore {name}")
-    if typed is None and len(labels) > 2:
-        what = f"{name} has {len(labels)} labels: {listed(labels)}"
-        raise SvmError(what, "--positive", "name the one that marks the outliers")
-    sizes = dict(zip(labels, np.bincount(cells.codes).tolist(), strict=True))
-    label = labels[_positive(Target("novelty", name, labels), sizes, typed)]
-    log_info(f"learning from the rows whose {name} is not {label}, and scoring on all")
-    return Target("novelty", name, NOVELTY_LABELS, outlier_label=label)
-
-
-def _positive(target: Target, sizes: dict[str, int], typed: str | None) -> int:
-    """Return the code of the class that the user named, or else infer one of two and say so."""
-    if typed is not None:
-        return target.code(typed, "--positive")
-    labels = target.labels
-    worded = [label.casefold() in POSITIVE_WORDS or _number(label) == 1 for label in labels]
-    first, second = (sizes[label] for label in labels)
-    if sum(worded) == 1:
-        code = worded.index(True)
-        why = "by its name"
-    else:
-        code = int(second <= first)
-        why = "the later label" if first == second else "the rarer"
-    log_info(f"positive class: {labels[code]}, {why} (--positive changes it)")
-    return code

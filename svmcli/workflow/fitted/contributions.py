@@ -104,6 +104,8 @@ def _explain_block(
             own_values, own_baseline = _explain_member(member, joined, pairs[rows], control)
             values[rows] += member.weight * own_values
             baseline[rows] += member.weight * own_baseline
+    if model.target.task == "regression" and output.decision is not None:
+        baseline += output.predicted - output.decision[:, 0]  # the shift and the floor
     # Adding 0.0 turns -0.0 into 0.0.
     return Contributions(signs[:, None] * values + 0.0, signs * baseline, classes)
 

@@ -48,7 +48,7 @@ _VALUES_IN_BLOCK = 2**20
 class Domain:
     """Tells the rows that lie among the training rows from those that do not.
 
-    features: for a dense matrix, the numbers of the columns that count.
+    features: the numbers of the columns that count. None is all those of a sparse matrix.
     centers: (k, features) the cluster centres, or for sparse features the mean row. None if the
         support vectors take their place.
     whitening: for dense features, (features, features) or its diagonal.
@@ -70,8 +70,11 @@ class Domain:
 
     def distances(self, matrix: Rows, svm: FittedSVM) -> np.ndarray:
         """Return the distance from each row to each centre or support vector."""
+        vectors: Rows = svm.vectors
+        if self.whitening is None and self.features is not None:
+            matrix = matrix[:, self.features]
+            vectors = None if vectors is None else vectors[:, self.features]
         if self.centers is None:
-            vectors: Rows = svm.vectors
             shared = (matrix @ vectors.T).toarray()
             either = np.add.outer(squared_norms(matrix), squared_norms(vectors)) - shared
             return 1 - np.nan_to_num(shared / either)
@@ -98,10 +101,12 @@ class Domain:
         return cls(state["features"], state["centers"], state["whitening"], state["limit"])
 
 
-def learn_domain(matrix: Rows, svm: FittedSVM, ignored: Sequence[int] = ()) -> Domain | None:
+def learn_domain(
+    matrix: Rows, svm: FittedSVM, ignored: Sequence[int] | np.ndarray = ()
+) -> Domain | None:
     """Describe training rows that come in random order. Strings, or too few rows, give None.
 
-    ignored: the features of a dense matrix that do not count.
+    ignored: the features that do not count.
     """
     n_rows = matrix.shape[0]
     if matrix.ndim != 2 or n_rows < MIN_ROWS:
@@ -109,6 +114,9 @@ def learn_domain(matrix: Rows, svm: FittedSVM, ignored: Sequence[int] = ()) -> D
     described = matrix[: n_rows // 2]
     others = matrix[n_rows // 2 :]
     coverage = DENSE_COVERAGE if isinstance(matrix, np.ndarray) else SPARSE_COVERAGE
+    features = (
+        np.delete(np.arange(matrix.shape[1]), np.array(ignored, np.intp)) if len(ignored) else None
+    )
     with serial_blas():
         if isinstance(matrix, np.ndarray):
             if not np.isfinite(squared_norms(matrix).sum()):
@@ -116,10 +124,11 @@ def learn_domain(matrix: Rows, svm: FittedSVM, ignored: Sequence[int] = ()) -> D
             domain = _clusters(described, ignored)
             distances = domain.distances(others, svm)
         elif svm.vectors is None or not len(svm.support):
-            domain = Domain(centers=described.mean(axis=0).astype(np.float32)[None])
+            mean = described.mean(axis=0).astype(np.float32)
+            domain = Domain(features, (mean if features is None else mean[features])[None])
             distances = domain.distances(others, svm)
         else:
-            domain = Domain()
+            domain = Domain(features)
             count = max(_MIN_CALIBRATION_ROWS, _MAX_CALIBRATION_PAIRS // len(svm.support))
             distances = domain.distances(matrix[:count], svm)
             # A support vector must not count as its own neighbour.
@@ -137,7 +146,7 @@ def conformal_limit(scores: np.ndarray, coverage: float) -> float:
     return float(np.sort(scores)[rank - 1]) if rank else 0.0
 
 
-def _clusters(X: np.ndarray, ignored: Sequence[int]) -> Domain:
+def _clusters(X: np.ndarray, ignored: Sequence[int] | np.ndarray) -> Domain:
     """Return k-means centres, and the whitening of the rows' offsets from their own centre."""
     at_low = np.mean(X.min(axis=0) == X, axis=0)
     at_high = np.mean(X.max(axis=0) == X, axis=0)

@@ -132,6 +132,8 @@ class Assessment:
         if self.selection.flattering:
             what = "a requirement does not pass on training figures"
             raise RequirementError(what, cure="give new data, or insist with --rows train")
+        if not self.models[0].converged:
+            raise RequirementError("no requirement is met, since the solver did not converge")
         rows = self.predictions()
         required = _required_metrics(self.settings, self.models[0])
         scores = {metric.name: float(metric(rows)) for metric in required}

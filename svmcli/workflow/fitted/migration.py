@@ -1,9 +1,42 @@
-"""Turn the content of a format 1 model file into that of the current format."""
+"""Turn the content of an older model file into that of the current format."""
 
 from typing import Any
 
 from svmcli.files.atomic import is_stream
 from svmcli.workflow.data.hashing import KnownRows
+
+
+def from_format_2(content: dict[str, Any]) -> dict[str, Any]:
+    """Return format 3's content for that of release 0.3, which recorded no counts of cells."""
+    names = list(content["formats"])
+    cells = {
+        "column": names,
+        "type": [content["formats"][name]["kind"] for name in names],
+        "missing": [None] * len(names),
+        "distinct": [None] * len(names),
+    }
+    profile = content["metadata"]["profile"]
+    profile = profile and _profile(profile, content["roles"])
+    metadata = {**content["metadata"], "cells": cells, "warnings": [], "profile": profile}
+    return {**content, "metadata": metadata}
+
+
+def _profile(profile: dict[str, Any], roles: dict[str, Any]) -> dict[str, Any]:
+    """Drop the summaries of the copies that `drop_wild` made, and give a lone text its domain."""
+    predictors = set(roles["predictors"])
+    kept = [place for place, name in enumerate(profile["names"]) if name in predictors]
+    is_one_text = len(predictors) == 1 and bool(roles["text"] or roles["smiles"])
+    domain = profile["domain"]
+    return {
+        **profile,
+        "names": [profile["names"][place] for place in kept],
+        "means": profile["means"][kept],
+        "at_most": profile["at_most"][kept],
+        "columns": profile["columns"][:, kept],
+        "independent_rows": profile["rows"],
+        "domain": None if is_one_text else domain,
+        "text_domains": {roles["predictors"][0]: domain} if is_one_text and domain else {},
+    }
 
 
 def from_format_1(content: dict[str, Any]) -> dict[str, Any]:

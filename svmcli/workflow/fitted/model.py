@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from svmcli.errors import SvmError
+from svmcli.workflow.data.overview import column_table
 from svmcli.workflow.data.sources import Source
 from svmcli.workflow.fitted.parts import FittedModel
 from svmcli.workflow.fitted.prediction import PredictOptions, predict_chunks, with_threshold
@@ -90,6 +91,12 @@ class Model(FittedModel):
         """Return the entries that `svm inspect` prints."""
         return summarize(self)
 
+    def columns(self) -> pd.DataFrame:
+        """Return the table of `svm check` for the data that the model was trained on."""
+        recipes = dict.fromkeys(member.recipe for member in self.members)
+        metadata = self.metadata
+        return column_table(metadata.cells, self.roles, self.target, recipes, metadata.warnings)
+
     def tuning(self) -> pd.DataFrame:
         """Return the table of the search that chose this model, best candidate first."""
         if self.metadata.tuning is None:
@@ -101,13 +108,16 @@ class Model(FittedModel):
         path: str | os.PathLike[str],
         inputs: Iterable[str | None] = (),
         default_name: bool = False,
-    ) -> None:
-        """Write the model atomically. It may replace a model, but no other kind of file.
+    ) -> str:
+        """Write the model atomically, and return its path.
+
+        It may replace a model, but no other kind of file. If it did not converge, and the model at
+        `path` did, it is written beside that one as `NAME.unconverged.svm`.
 
         inputs: further paths that must not be replaced.
         default_name: the user did not choose `path`, so a different model there is kept.
         """
-        save_model(self, os.fspath(path), inputs, default_name)
+        return save_model(self, os.fspath(path), inputs, default_name)
 
     def __repr__(self) -> str:
         return summary_text(self)

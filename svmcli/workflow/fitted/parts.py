@@ -22,6 +22,7 @@ from svmcli.steps import Columns, Recipe
 from svmcli.steps.columns import SPARSE
 from svmcli.steps.recipe import Prepared
 from svmcli.svm import FittedSVM, class_margins
+from svmcli.workflow.data.decisions import Decision
 from svmcli.workflow.data.hashing import KnownRows
 from svmcli.workflow.data.roles import Roles
 from svmcli.workflow.data.sources import Source, is_path
@@ -120,6 +121,8 @@ class FitMetadata:
     tuning, search: the table of the search that chose the settings, and its other results.
     profile: summaries of the training columns, by which drift is measured.
     data_file: the training file, unless the data came from a DataFrame or a pipe.
+    cells: the type of each column of the training table, and its missing and distinct cells.
+    warnings: the decisions about that table that change it, or put a score in doubt.
     samples: snapshots of some "train" and "holdout" rows, in a model first saved in format 1.
     """
 
@@ -134,6 +137,8 @@ class FitMetadata:
     search: dict[str, Any] = field(default_factory=dict)
     profile: dict[str, Any] | None = None
     data_file: DataFile | None = None
+    cells: dict[str, Any] = field(default_factory=dict)
+    warnings: list[Decision] = field(default_factory=list)
     samples: dict[str, Any] = field(default_factory=dict)
 
 

@@ -26,7 +26,8 @@ class ModelOutput:
     """A model's results for n rows. Leading axes, if there are any, stand for candidates.
 
     decision: (..., n, pairs), each positive for the first class of its pair; in regression, the
-        prediction. NaN for a row that has no prediction. None once `compact` has dropped it.
+        prediction before any shift and floor. NaN for a row that has no prediction. None once
+        `compact` has dropped it.
     predicted: (..., n) class codes, numbers, or 1 for an outlier.
     probabilities: (..., n, classes), if the model is calibrated.
     scores: (..., n, classes), larger for a likelier class, for 3 or more uncalibrated classes.
@@ -43,6 +44,11 @@ class ModelOutput:
         arrays = (self.decision, self.probabilities, self.scores)
         values = next(array for array in arrays if array is not None)
         return ~np.isnan(values[..., 0])
+
+    @property
+    def is_constant(self) -> np.ndarray:
+        """Whether all rows have the same prediction: (...,)."""
+        return (self.predicted == self.predicted[..., :1]).all(axis=-1)
 
     def take(self, rows: np.ndarray) -> "ModelOutput":
         """Return the rows with these indices, or those where this mask is true."""
@@ -107,6 +113,7 @@ class Postprocessor:
     Without a calibration, the SVM's vote chooses the class. With one, the class is that of the
     largest `class_weight` x probability or, given a `threshold`, the positive class from that
     probability up. `conformal` gives a regression's intervals or a classifier's sets of classes.
+    A regression predicts its decision value plus `shift`, but no less than the target's floor.
     """
 
     target: Target
@@ -114,6 +121,7 @@ class Postprocessor:
     class_weight: tuple[float, ...] | None = None
     threshold: float | None = None
     conformal: ConformalIntervals | ConformalSets | None = None
+    shift: float = 0.0
 
     def apply(self, decision: np.ndarray) -> ModelOutput:
         """Return the output for one SVM's decision values (..., n, pairs)."""
@@ -121,7 +129,7 @@ class Postprocessor:
             probabilities = self.calibration.from_decision(decision)
             return ModelOutput(decision, self.choose(probabilities), probabilities)
         if self.target.task == "regression":
-            return ModelOutput(decision, decision[..., 0])
+            return ModelOutput(decision, self.target.floored(decision[..., 0] + self.shift))
         n_classes = len(self.target.labels)
         if n_classes == 2:  # novelty detection too, where the second label is the outlier's
             return ModelOutput(decision, vote(decision, n_classes))
@@ -151,6 +159,7 @@ class Postprocessor:
             "class_weight": self.class_weight,
             "threshold": self.threshold,
             "conformal": self.conformal and self.conformal.state(),
+            "shift": self.shift,
         }
 
     @classmethod
@@ -163,6 +172,7 @@ class Postprocessor:
             state["class_weight"] and tuple(map(float, state["class_weight"])),
             state["threshold"] and float(state["threshold"]),
             state["conformal"] and conformal_type.from_state(state["conformal"]),
+            float(state.get("shift", 0.0)),
         )
 
 
@@ -174,6 +184,7 @@ def learn_postprocessor(
     threshold: "float | Metric | None",
     matrix: Any = None,
     conformal: bool = True,
+    quantile: float | None = None,
 ) -> Postprocessor:
     """Return `plain` with a calibration, a threshold and intervals, learned on out-of-fold rows.
 
@@ -181,10 +192,16 @@ def learn_postprocessor(
     threshold: a number, or the metric for which to choose one.
     matrix: the same rows after the first member's recipe, by which intervals vary in width.
     conformal: whether to learn intervals or sets of classes, which scoring does not need.
+    quantile: the share of a regression's targets that its predictions are shifted to cover.
     """
     target = plain.target
     if target.task == "regression":
-        intervals = ConformalIntervals.fit(margins[:, 0], y, matrix) if conformal else None
+        residuals = (y - margins[:, 0])[~np.isnan(margins[:, 0])]
+        if quantile is not None and len(residuals):
+            # This method takes the rank quantile x (n + 1), which holds for new rows.
+            plain = replace(plain, shift=float(np.quantile(residuals, quantile, method="weibull")))
+        predicted = plain.apply(margins).predicted
+        intervals = ConformalIntervals.fit(predicted, y, matrix) if conformal else None
         return replace(plain, conformal=intervals)
     calibration = calibrate(margins, y, len(target.labels), weights)
     if not conformal and (threshold is None or isinstance(threshold, float)):

@@ -251,7 +251,7 @@ def _interval_columns(
         if all(member.scaling.transform == "log" for member in model.members):
             # A log target is never negative.
             lower = np.maximum(lower, np.minimum(output.predicted, 0))
-        return {"lower": lower, "upper": upper}
+        return {"lower": model.target.floored(lower), "upper": upper}
     assert conformal is not None and output.probabilities is not None
     in_set = conformal.class_sets(output.probabilities, level)
     in_set[np.arange(len(in_set)), output.predicted] = True

@@ -15,8 +15,9 @@ from svmcli.control import Control
 from svmcli.files.table import Table
 from svmcli.steps import Columns
 from svmcli.steps.category import Category
-from svmcli.steps.columns import CATEGORY, DATE, SPARSE
+from svmcli.steps.columns import CATEGORY, DATE, SPARSE, TEXT
 from svmcli.steps.inputs import conformed
+from svmcli.steps.wild import CapWild, DropWild
 from svmcli.workflow.fitted.domain import Domain, conformal_limit, learn_domain
 from svmcli.workflow.fitted.parts import FittedModel
 
@@ -90,21 +91,26 @@ class Profile:
     """The summaries of a model's training data.
 
     n_rows: the size of the sample that they come from.
+    n_independent: that size, or the number of training groups if that is smaller.
     max_excess: the largest `range_excess` of a familiar row.
-    domain: where the rows lie among the first member's features, if that could be learned.
+    domain: where the rows lie among the first member's features, unless some are from texts.
+    text_domains: the same for the features of each column of texts or molecules.
     """
 
     n_rows: int
+    n_independent: int
     numbers: NumberSummary
     categories: dict[str, LevelSummary]
     max_excess: float
     domain: Domain | None
+    text_domains: dict[str, Domain]
 
     def state(self) -> dict[str, Any]:
         """Return what a model file stores."""
         numbers = self.numbers
         return {
             "rows": self.n_rows,
+            "independent_rows": self.n_independent,
             "names": numbers.names,
             "means": numbers.means,
             "at_most": numbers.at_most,
@@ -122,6 +128,7 @@ class Profile:
             ],
             "max_excess": self.max_excess,
             "domain": self.domain and self.domain.state(),
+            "text_domains": {name: each.state() for name, each in self.text_domains.items()},
         }
 
     @classmethod
@@ -139,7 +146,9 @@ class Profile:
         }
         numbers = NumberSummary(state["names"], state["means"], state["at_most"], *state["columns"])
         domain = state["domain"] and Domain.from_state(state["domain"])
-        return cls(state["rows"], numbers, categories, state["max_excess"], domain)
+        texts = {name: Domain.from_state(each) for name, each in state["text_domains"].items()}
+        sizes = (state["rows"], state["independent_rows"])
+        return cls(*sizes, numbers, categories, state["max_excess"], domain, texts)
 
 
 def why_no_profile(model: FittedModel) -> str | None:
@@ -154,16 +163,23 @@ def why_no_profile(model: FittedModel) -> str | None:
     return None
 
 
-def with_profile(model: AnyModel, training: Columns, control: Control) -> AnyModel:
+def with_profile(
+    model: AnyModel, training: Columns, groups: np.ndarray | None, control: Control
+) -> AnyModel:
     """Return the model with the summaries of its training rows, if it can have them."""
     if why_no_profile(model):
         return model
-    return model.with_metadata(profile=make_profile(model, training, control).state())
+    return model.with_metadata(profile=make_profile(model, training, groups, control).state())
 
 
-def make_profile(model: FittedModel, training: Columns, control: Control) -> Profile:
-    """Summarise the model's training rows, as they were before the recipe."""
-    data = profiled_columns(model, training, control)
+def make_profile(
+    model: FittedModel, training: Columns, groups: np.ndarray | None, control: Control
+) -> Profile:
+    """Summarise the model's training rows, as they were before the recipe.
+
+    groups: (rows,) codes, equal for rows that are not independent.
+    """
+    data = profiled_columns(model, training)
     size = np.clip(MAX_SAMPLE_CELLS // len(data.kinds), MIN_SAMPLE_ROWS, MAX_SAMPLE_ROWS)
     sample = data.take(np.random.default_rng(0).choice(len(data), min(size, len(data)), False))
     prepared = model.recipe.apply(sample, control)
@@ -183,11 +199,30 @@ def make_profile(model: FittedModel, training: Columns, control: Control) -> Pro
         )
         return Profile(
             len(sample),
+            min(len(sample), independent_rows(len(data), groups)),
             numbers,
             {name: _summarise_levels(data.categories[name]) for name in levelled},
             _max_excess(values),
-            learn_domain(matrix, model.members[0].svm, _date_features(model)),
+            *_domains(model, matrix),
         )
+
+
+def independent_rows(n_rows: int, groups: np.ndarray | None) -> int:
+    """Return how many independent rows these are worth, if the rows of a group are all alike."""
+    if groups is None:
+        return n_rows
+    return round(n_rows**2 / np.square(np.unique(groups, return_counts=True)[1]).sum())
+
+
+def _domains(model: FittedModel, matrix: Any) -> tuple[Domain | None, dict[str, Domain]]:
+    """Return the domain of each text column, or that of the whole matrix if there is no text."""
+    svm = model.members[0].svm
+    texts = [name for name, kind in model.recipe.needed_inputs.items() if kind == TEXT]
+    if not texts or model.recipe.strings or isinstance(matrix, np.ndarray):
+        return learn_domain(matrix, svm, _date_features(model)), {}
+    owners = np.array([origin.columns[0] for origin in model.recipe.origins()])
+    found = {name: learn_domain(matrix, svm, np.flatnonzero(owners != name)) for name in texts}
+    return None, {name: domain for name, domain in found.items() if domain is not None}
 
 
 def _date_features(model: FittedModel) -> list[int]:
@@ -197,15 +232,16 @@ def _date_features(model: FittedModel) -> list[int]:
     return [number for number, origin in enumerate(origins) if dates.issuperset(origin.columns)]
 
 
-def profiled_columns(model: FittedModel, table: Table | Columns, control: Control) -> Columns:
-    """Return the model's inputs, with a gap for each wild value that its recipe treats as one.
+def profiled_columns(model: FittedModel, table: Table | Columns) -> Columns:
+    """Return the model's inputs, with a gap for each value that its recipe knows to be wild.
 
-    Otherwise a single marker such as -9999 would stretch a column's range and its means.
+    Otherwise a single code such as -9999 would stretch a column's range and its means.
     """
     data = conformed(Columns.of(table), model.inputs)
     for step in model.recipe.steps:
-        if step.name == "drop_wild" and set(step.columns) <= set(data.number_names):
-            data = step.apply(data, control)
+        if isinstance(step, CapWild | DropWild) and set(step.columns) <= set(data.number_names):
+            block = data.values(step.columns)
+            data = data.with_numbers(step.columns, np.where(step.is_wild(block), np.nan, block))
     return data
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from svmcli.errors import SvmError, listed
 from svmcli.files.table import Table
 from svmcli.workflow.data.dataset import rows_with_target
+from svmcli.workflow.data.decisions import Decision, log_decisions
 from svmcli.workflow.data.grouping import groups_in
 from svmcli.workflow.data.hashing import Found
 from svmcli.workflow.data.sources import Source, open_table
@@ -76,7 +77,9 @@ def read_labelled(
         raise SvmError(f"the target column {name} is missing", table.source, cure)
     if not len(table):
         raise SvmError("there are no rows to score", table.source)
-    rows = rows_with_target(table, name)
+    record: list[Decision] = []
+    rows = rows_with_target(table, name, record)
+    log_decisions(record)
     return table if len(rows) == len(table) else table.take(rows), settings
 
 

@@ -14,12 +14,13 @@ from svmcli.files.atomic import check_output, is_stream, keep_earlier
 from svmcli.files.privacy import privacy_scope
 from svmcli.steps import Recipe
 from svmcli.svm import FittedSVM
+from svmcli.workflow.data.decisions import Decision
 from svmcli.workflow.data.hashing import KnownRows
 from svmcli.workflow.data.roles import Roles
 from svmcli.workflow.data.targets import Target
 from svmcli.workflow.fitted.consistency import check_parts
 from svmcli.workflow.fitted.data_file import DataFile
-from svmcli.workflow.fitted.migration import from_format_1
+from svmcli.workflow.fitted.migration import from_format_1, from_format_2
 from svmcli.workflow.fitted.parts import FitMetadata, FittedModel, Member, ScoredRows, TargetScaling
 from svmcli.workflow.fitted.postprocessing import ModelOutput, Postprocessor
 from svmcli.workflow.fitted.snapshots import restore_frame
@@ -50,16 +51,22 @@ def check_model_path(path: str, inputs: Iterable[str | None] = ()) -> None:
 
 def save_model(
     model: FittedModel, path: str, inputs: Iterable[str | None] = (), default_name: bool = False
-) -> None:
-    """Write the model atomically, keeping an earlier one that would otherwise be lost.
+) -> str:
+    """Write the model atomically without losing an earlier one, and return where it went.
 
     default_name: the user did not choose `path`, and so did not ask to replace what it holds.
     """
     check_model_path(path, inputs)
-    if _holds_something(path) and (reason := _reason_to_keep(path, model, default_name)):
+    if not model.converged and _holds_converged_model(path):
+        stem, extension = os.path.splitext(path)
+        beside = f"{stem}.unconverged{extension}"
+        log_warning(f"{path} holds a converged model and stays as it is; this one goes to {beside}")
+        return save_model(model, beside, inputs)
+    if default_name and _holds_something(path) and (reason := _reason_to_keep(path, model)):
         log_warning(f"{path} held {reason}, which is kept as {keep_earlier(path)}")
     with privacy_scope(model.privacy):
         save_archive(path, _model_state(model, path))
+    return path
 
 
 def load_model(path: str, model_type: type[ModelType]) -> ModelType:
@@ -69,6 +76,8 @@ def load_model(path: str, model_type: type[ModelType]) -> ModelType:
         try:
             if file_format == 1:
                 content = from_format_1(content)
+            if file_format <= 2:
+                content = from_format_2(content)
             model = _restore_model(content, path, model_type)
             check_parts(model)
         except SvmError as error:
@@ -83,18 +92,20 @@ def _holds_something(path: str) -> bool:
     return not is_stream(path) and os.path.isfile(path) and os.path.getsize(path) > 0
 
 
-def _reason_to_keep(path: str, model: FittedModel, default_name: bool) -> str | None:
+def _holds_converged_model(path: str) -> bool:
+    """Return whether a file is there that is not known to be an unconverged model."""
+    try:
+        return _holds_something(path) and load_model(path, FittedModel).converged
+    except SvmError:
+        return True
+
+
+def _reason_to_keep(path: str, model: FittedModel) -> str | None:
     """Describe the model at `path` if `model` must not take its place without a trace."""
-    if model.converged and not default_name:
-        return None
     try:
         earlier = load_model(path, FittedModel)
     except SvmError:
         return "a model that this release cannot read"
-    if earlier.converged and not model.converged:
-        return "a converged model"
-    if not default_name:
-        return None
     if (earlier.target.name, earlier.target.task) != (model.target.name, model.target.task):
         return "a model of another target"
     if not _same_data(earlier.metadata, model.metadata):
@@ -188,6 +199,8 @@ def _metadata_state(metadata: FitMetadata, path: str) -> dict[str, Any]:
         "search": metadata.search,
         "profile": metadata.profile,
         "data_file": metadata.data_file and metadata.data_file.state(path),
+        "cells": metadata.cells,
+        "warnings": [list(decision) for decision in metadata.warnings],
         "samples": metadata.samples,
     }
 
@@ -205,6 +218,8 @@ def _restore_metadata(state: dict[str, Any], path: str) -> FitMetadata:
         search=state["search"],
         profile=state["profile"],
         data_file=state["data_file"] and DataFile.from_state(state["data_file"], path),
+        cells=state["cells"],
+        warnings=[Decision(*fields) for fields in state["warnings"]],
         samples=state["samples"],
     )
 

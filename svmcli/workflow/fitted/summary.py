@@ -148,4 +148,4 @@ def _option_value(name: str, value: Any) -> str:
         return str(value)
     if name == "recipe" or any(isinstance(item, dict) for item in value):
         return json.dumps(value, ensure_ascii=False)
-    return ",".join(value)
+    return ",".join(map(str, value))

@@ -97,9 +97,5 @@ def _resampling_obstacle(name: str, settings: Settings) -> str | None:
         return None
     if name == "group" and settings.group == "none":  # It also keeps a column among the predictors.
         return None
-    unused = (
-        name == "require"
-        or (name == "metric" and settings.threshold != "auto")
-        or (name in ("strata", "group", "time") and not settings.needs_calibration)
-    )
+    unused = name == "require" or (name in ("strata", "group") and not settings.needs_calibration)
     return "without --holdout or --cv" if unused else None

@@ -85,18 +85,20 @@ class Config:
     settings: what all candidates share.
     blocks: one sub-grid, or one for each entry of `grid:`.
     path: the config file, if there is one.
+    search: whether the command is `tune`.
     """
 
     settings: Settings
     blocks: list[SubGrid]
     path: str | None = None
+    search: bool = False
 
     def resolved(self, **inferred: Any) -> "Config":
         """Return the config with what the data has settled, such as the task, checked again."""
         blocks = [
             replace(block, settings=replace(block.settings, **inferred)) for block in self.blocks
         ]
-        return Config(replace(self.settings, **inferred), blocks, self.path).checked()
+        return replace(self, settings=replace(self.settings, **inferred), blocks=blocks).checked()
 
     def gives(self, name: str) -> bool:
         """Return whether the user gave this setting, for all candidates or for some."""
@@ -182,7 +184,7 @@ def configure(
         raise SvmError("a grid needs a search", file, "use svm tune")
     top = _sub_grid(shared | given, search)
     blocks = [_sub_grid(shared | entries | given, search) for entries in grid] or [top]
-    return Config(top.settings, blocks, file).checked()
+    return Config(top.settings, blocks, file, search).checked()
 
 
 def relocated(entries: Mapping[str, Any], path: str) -> dict[str, Any]:

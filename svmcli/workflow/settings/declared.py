@@ -106,6 +106,9 @@ class Settings:
     text: tuple[str, ...] = _columns(COLUMNS, "Free text, or a string kernel's sequences.", ())
     smiles: tuple[str, ...] = _columns(COLUMNS, "Molecules, written as SMILES.", ())
     weights: str | None = _columns(COLUMN, "A weight for each row, which multiplies its cost.")
+    not_na: tuple[float, ...] = _columns(
+        kinds.NUMBERS, "Numbers that are real, though they lie far out like a code for a gap.", ()
+    )
 
     task: str | None = _task(
         choice(*_SUPERVISED, "novelty"), "What to learn. Default: follows from the target."
@@ -118,6 +121,17 @@ class Settings:
     )
     quantile: float | None = _task(
         share(), "Predict this quantile of the target, with the quantile loss.", tasks=_NUMBERS
+    )
+    min_prediction: float | str | None = _task(
+        number(words=("none",)),
+        "The least prediction, or none. Default: 0 if the target is never negative.",
+        tasks=_NUMBERS,
+    )
+    no_shift: bool = _task(
+        FLAG,
+        "Do not shift predictions to keep the target's mean or quantile.",
+        False,
+        tasks=_NUMBERS,
     )
 
     kernel: str | None = _kernel(
@@ -163,7 +177,8 @@ class Settings:
     )
     class_weight: str | tuple[tuple[str, float], ...] | None = _loss(
         kinds.CLASS_WEIGHT,
-        "Multiply the cost of each class. Default: balanced if one of two classes is under 10%.",
+        "Multiply the cost of each class. Default: auto, under which the rarer of two "
+        "counts as a fifth of the rows or more, or what suits the metric.",
         tasks=_CLASSES,
     )
     target_transform: str = _loss(
@@ -231,11 +246,15 @@ class Settings:
         "Keep the rows of each group on one side of a split. Also none (infer no groups), "
         "rows (split even identical rows) or scaffold (with --smiles).",
     )
-    time: str | None = _resampling(COLUMN, "Train on earlier rows and test on later ones.")
+    time: str | None = _resampling(
+        COLUMN, "Train on earlier rows and test on later ones. Also none (infer no time column)."
+    )
     fold_column: str | None = _resampling(COLUMN, "Use the folds that this column gives.")
     seed: int = _resampling(count(0, 2**32 - 1), "Seed of every random choice.", 0)
     metric: tuple[str, ...] = _resampling(
-        kinds.METRICS, "Metrics to report. In a search the first ranks: accuracy, or rmse.", ()
+        kinds.METRICS,
+        "Metrics to report. Training aims at the first. Default: accuracy, or rmse.",
+        (),
     )
     predictions: str | None = _resampling(
         PATH, "Write each row's out-of-fold prediction here.", stored=False
@@ -298,9 +317,25 @@ class Settings:
         return self.probability or self.threshold is not None or self.error_cost is not None
 
     @property
+    def keeps_mean(self) -> bool:
+        """Whether a regression is shifted to the target's mean. Absolute errors want the median."""
+        wants_median = self.metric[:1] in (("mae",), ("mape",))
+        return not (self.no_shift or self.classic_recipe or wants_median)
+
+    @property
+    def kept_quantile(self) -> float | None:
+        """The share of out-of-fold targets that a quantile regression is shifted to cover."""
+        return None if self.no_shift or self.classic_recipe else self.quantile
+
+    @property
+    def calibrates_predictions(self) -> bool:
+        """Whether the predictions themselves depend on out-of-fold values."""
+        return self.calibrated or self.kept_quantile is not None
+
+    @property
     def needs_calibration(self) -> bool:
-        """Whether the model learns probabilities or intervals from out-of-fold values."""
-        return self.calibrated or self.intervals
+        """Whether the model learns anything from out-of-fold values."""
+        return self.calibrates_predictions or self.intervals
 
     @property
     def weighs_classes(self) -> bool:

@@ -24,20 +24,23 @@ def metrics_of(settings: Settings) -> list[Metric]:
     calibrated = settings.calibrated
     named = [find_metric(name, task, calibrated) for name in settings.metric]
     required = [parse_requirement(rule, task, calibrated).metric for rule in settings.require]
-    metrics = [*(named or [_default_metric(settings, is_labelled_novelty)]), *required]
+    metrics = [*(named or _default_metrics(settings, is_labelled_novelty)), *required]
     for metric in metrics:
         metric.require_setting(settings)
     return list({metric.name: metric for metric in metrics}.values())
 
 
-def _default_metric(settings: Settings, is_labelled_novelty: bool) -> Metric:
+def _default_metrics(settings: Settings, is_labelled_novelty: bool) -> list[Metric]:
     if is_labelled_novelty:
-        return METRICS["roc_auc"]
+        return [METRICS["roc_auc"]]
     if settings.error_cost is not None:
-        return METRICS["error_cost"]
+        return [METRICS["error_cost"]]
     if settings.quantile is not None:
-        return METRICS["pinball"]
-    return ranking_metric(settings.task or "", settings.weighs_classes)
+        return [METRICS["pinball"]]
+    ranking = ranking_metric(settings.task or "", settings.class_weight)
+    if ranking.name == "weighted_accuracy":  # It lies between these two, which are better known.
+        return [ranking, METRICS["accuracy"], METRICS["balanced_accuracy"]]
+    return [ranking]
 
 
 def threshold_of(settings: Settings) -> float | Metric | None:

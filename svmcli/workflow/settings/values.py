@@ -14,6 +14,7 @@ from svmcli.values import (
     choice,
     count,
     is_list,
+    number,
     read_names,
     read_text,
     refusal,
@@ -29,7 +30,7 @@ CLASSIC = "classic"
 ERROR_NAMES = ("fp", "fn")
 
 _SIZE = re.compile(r"(\d+\.?\d*)\s*(?:([kmgt])i?)?b?", re.IGNORECASE)
-_CLASS_WEIGHT_WORDS = ("balanced", "none")
+_CLASS_WEIGHT_WORDS = ("auto", "balanced", "none")
 
 
 def _read_path(value: Any) -> str:
@@ -45,6 +46,10 @@ def _read_verbatim(value: Any) -> str:
 
 def _read_texts(value: Any) -> tuple[str, ...]:
     return tuple(map(read_text, split_list(value)))
+
+
+def _read_numbers(value: Any) -> tuple[float, ...]:
+    return tuple(map(number().read, split_list(value)))
 
 
 def _read_size(value: Any) -> int:
@@ -67,16 +72,16 @@ def _read_named_numbers(value: Any, wanted: str) -> tuple[tuple[str, float], ...
         pairs = value.items()
     else:
         raise refusal(value, wanted)
-    return tuple((read_text(name), NON_NEGATIVE.read(number)) for name, number in pairs)
+    return tuple((read_text(name), NON_NEGATIVE.read(amount)) for name, amount in pairs)
 
 
 def _read_class_weight(value: Any) -> str | tuple[tuple[str, float], ...]:
-    """Return "balanced", "none", or pairs of a label and its weight."""
+    """Return "auto", "balanced", "none", or pairs of a label and its weight."""
     if value is None:  # in a list of weights to compare
         return "none"
     if isinstance(value, str) and value.strip().casefold() in _CLASS_WEIGHT_WORDS:
         return value.strip().casefold()
-    return _read_named_numbers(value, "balanced, none, or weights such as yes=5,no=1")
+    return _read_named_numbers(value, "auto, balanced, none, or weights such as yes=5,no=1")
 
 
 def _read_error_cost(value: Any) -> tuple[float, float]:
@@ -158,6 +163,7 @@ def _read_json(text: str) -> Any:
 
 TEXT = ValueType(_read_verbatim, "TEXT", textual=True)
 TEXTS = ValueType(_read_texts, "TEXTS", many=True, textual=True)
+NUMBERS = ValueType(_read_numbers, "NUMBERS", many=True)
 PATH = ValueType(_read_path, "FILE", textual=True)
 LABEL = ValueType(read_text, "LABEL", textual=True)
 COLUMN = ValueType(read_text, "COLUMN", textual=True)
@@ -165,7 +171,7 @@ COLUMNS = ValueType(_read_patterns, "COLUMNS", many=True, textual=True)
 SOME_COLUMNS = ValueType(_read_some_patterns, "COLUMNS", many=True, textual=True)
 SIZE = ValueType(_read_size, "SIZE")
 CLASS_WEIGHT = ValueType(
-    _read_class_weight, "balanced|none|A=2,B=1", many=True, choices=_CLASS_WEIGHT_WORDS
+    _read_class_weight, "auto|balanced|none|A=2,B=1", many=True, choices=_CLASS_WEIGHT_WORDS
 )
 ERROR_COST = ValueType(_read_error_cost, "fp=A,fn=B", many=True)
 RANK = ValueType(_read_rank, "[RANK]", whole=True)
