@@ -22,8 +22,8 @@ MIN_EXTREME_DISTANCE = 10
 # A copy of the target is looked for in a sample of rows. In very few, columns agree by chance.
 SAMPLED_ROWS = 1000
 MIN_ROWS_FOR_COPY = 20
-# A copy of a number may be rounded, but tells at least this share of the target's values apart.
-MIN_COPY_RESOLUTION = 0.9
+# A copy of a number may be rounded, but changes with it, and only with it, this often.
+MIN_COPY_AGREEMENT = 0.9
 
 _ALL_NINES = re.compile(r"-?99+(?:\.9+)?")
 
@@ -99,8 +99,13 @@ def _copies(columns: Columns, y: np.ndarray, task: str) -> list[str]:
     if task == "classification":
         places = np.flatnonzero(((steps != 0) == rises).all(axis=1))
         return [names[at] for at in places if len(np.unique(values[at])) == rises.sum() + 1]
-    steps = steps[:, rises]
-    is_monotone = (steps >= 0).all(axis=1) | (steps <= 0).all(axis=1)
-    is_fine = (steps != 0).mean(axis=1) >= MIN_COPY_RESOLUTION
+    is_monotone = (steps[:, rises] >= 0).all(axis=1) | (steps[:, rises] <= 0).all(axis=1)
+    agreement = np.minimum(_share(steps[:, rises] != 0), _share(steps[:, ~rises] == 0))
     has_many_steps = rises.sum() >= MIN_ROWS_FOR_COPY / 2
-    return [names[at] for at in np.flatnonzero(is_monotone & is_fine & has_many_steps)]
+    is_copy = is_monotone & (agreement >= MIN_COPY_AGREEMENT) & has_many_steps
+    return [names[at] for at in np.flatnonzero(is_copy)]
+
+
+def _share(holds: np.ndarray) -> np.ndarray:
+    """Return the share of each row's entries that are true, or 1 if it has none."""
+    return 1 - (~holds).sum(axis=1) / max(holds.shape[1], 1)
