@@ -11,9 +11,9 @@ import pandas as pd
 
 import svmcli
 from benchmarks import datasets, timing
+from svmcli.drift.comparison import profile_of
 from svmcli.explain import Evidence, contributions, importance
 from svmcli.explain.importance import DEFAULT_SHUFFLES
-from svmcli.workflow.fitted.drift import profile_of
 
 N_COLUMNS = 20
 # shap takes seconds for a row, so errors are measured on few.
@@ -107,7 +107,7 @@ def shapley() -> None:
         table.row(method, 1000 * seconds, f"{error:.1%}")
 
     add("svm, exact", exact, seconds)
-    with patch("svmcli.workflow.fitted.contributions.PRODUCT_KERNELS", ()):
+    with patch("svmcli.explain.shapley.columns.PRODUCT_KERNELS", ()):
         add("svm, sampled", *_timed_contributions(model, new[:500]))
     peer = SVC(gamma=1 / N_COLUMNS).fit(train.iloc[:, :-1].to_numpy(), train["y"])
     means = profile_of(model, "").numbers.means

@@ -11,8 +11,8 @@ import numpy as np
 from benchmarks import peers
 from benchmarks.datasets import arrays
 from benchmarks.timing import Table, chosen, fastest, measure, race
-from svmcli.control import Control
 from svmcli.kernels import make_kernel
+from svmcli.runtime.control import Control
 from svmcli.svm.estimate import seconds_per_value
 
 # The data set, how many of its rows, the estimator class, and its settings.

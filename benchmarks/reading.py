@@ -14,9 +14,9 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from benchmarks.datasets import table
 from benchmarks.timing import Table, measure
-from svmcli.control import Control
 from svmcli.files.formats.frames import frame_table
 from svmcli.files.reading import read_table
+from svmcli.runtime.control import Control
 from svmcli.steps import STEPS, Supervision, default_recipe, learn_recipe, step_spec
 
 ROWS = 2000

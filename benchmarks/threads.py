@@ -10,7 +10,7 @@ from unittest import mock
 import svmcli
 from benchmarks.datasets import arrays
 from benchmarks.timing import Table, chosen, measure
-from svmcli.control import Control
+from svmcli.runtime.control import Control
 
 CASES = {
     "adult": ("adult", None, {"C": 1}),

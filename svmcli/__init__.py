@@ -14,7 +14,7 @@ _MODULES = {
     "load": "workflow",
     "check": "workflow",
     "fit": "workflow",
-    "tune": "tuning",
+    "tune": "workflow",
     "compare": "workflow",
     "SVC": "estimators",
     "NuSVC": "estimators",

@@ -9,9 +9,9 @@ from functools import partial
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from svmcli import control as module
-from svmcli.blas import serial_blas
-from svmcli.control import Control, Stopped
+from svmcli.runtime import control as module
+from svmcli.runtime.blas import serial_blas
+from svmcli.runtime.control import Control, Stopped
 
 
 def until_stopped(control, ended):

@@ -4,7 +4,7 @@ import joblib
 import psutil
 import pytest
 
-from svmcli import host
+from svmcli.runtime import host
 
 VERSION_2 = "30 1 0:26 / /sys/fs/cgroup rw shared:4 - cgroup2 cgroup2 rw"
 VERSION_1 = """\

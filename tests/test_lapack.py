@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from svmcli.lapack import cholesky, cholesky_solve, positive_definite_inverse
+from svmcli.runtime.lapack import cholesky, cholesky_solve, positive_definite_inverse
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-5), (np.float64, 1e-13)])

@@ -4,7 +4,7 @@ from typing import Any
 
 from svmcli.cli import console
 from svmcli.cli.options import ConfigFile, OptionalData, with_settings
-from svmcli.workflow.settings.declared import FIT_SETTINGS
+from svmcli.settings.declared import FIT_SETTINGS
 
 
 @with_settings(*FIT_SETTINGS)
@@ -17,8 +17,8 @@ def command(data: OptionalData = None, config: ConfigFile = None, **options: Any
     $ svm check data/diabetes.csv -t progression --cv 10
     """
     from svmcli.cli.output import Output
+    from svmcli.settings.config import configure
     from svmcli.workflow.checking import check_config
-    from svmcli.workflow.settings.config import configure
 
     checked = configure({"data": data, **options}, config)
     settings = checked.settings

@@ -33,7 +33,7 @@ def command(
     """
     from svmcli.cli.output import Output
     from svmcli.workflow.comparing import compare
-    from svmcli.workflow.fitted.model import load
+    from svmcli.workflow.model import load
 
     loaded = [load(path) for path in models]
     destination = Output.chosen(output, options.get("format"), [*models, data], loaded)

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import Any, TextIO
 
 from svmcli.cli.advice import note_text
-from svmcli.workflow.notes import LOGGER, info_enabled
+from svmcli.runtime.log import LOGGER, info_enabled
 
 SECONDS_BEFORE_PROGRESS = 0.3  # shorter work would only make the bar flicker
 

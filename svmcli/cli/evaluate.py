@@ -14,7 +14,7 @@ from svmcli.cli.options import (
     with_settings,
 )
 from svmcli.errors import SvmError
-from svmcli.workflow.fitted.evaluation import TABLES, assess
+from svmcli.evaluation.assessment import TABLES, assess
 
 
 @with_settings("metric", "require", *READING, *RESOURCES, *PRINTING)
@@ -50,8 +50,8 @@ def command(
     """
     from svmcli.cli.output import Output
     from svmcli.cli.release import judged
-    from svmcli.workflow.fitted.model import load
-    from svmcli.workflow.fitted.prediction import with_threshold
+    from svmcli.workflow.model import load
+    from svmcli.workflow.prediction import with_threshold
 
     paths = [model, *(against or ())]
     models = [load(path) for path in paths]

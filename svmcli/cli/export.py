@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 
 from svmcli.cli.options import ModelFile, option, with_settings
-from svmcli.workflow.notes import log_info
+from svmcli.runtime.log import log_info
 
 
 @with_settings("quiet")
@@ -22,7 +22,7 @@ def command(
     $ svm export penguins.svm --to libsvm -o penguins.model
     """
     from svmcli.export import export
-    from svmcli.workflow.fitted.model import load
+    from svmcli.workflow.model import load
 
     written = export(load(model), output, to, [model])
     log_info("wrote " + " and ".join(written))

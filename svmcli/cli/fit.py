@@ -4,8 +4,8 @@ from typing import Any
 
 from svmcli.cli import console
 from svmcli.cli.options import ConfigFile, OptionalData, with_settings
-from svmcli.workflow.notes import log_info
-from svmcli.workflow.settings.declared import FIT_SETTINGS
+from svmcli.runtime.log import log_info
+from svmcli.settings.declared import FIT_SETTINGS
 
 
 @with_settings(*FIT_SETTINGS)
@@ -17,9 +17,9 @@ def command(data: OptionalData = None, config: ConfigFile = None, **options: Any
     """
     from svmcli.cli.output import Output
     from svmcli.cli.release import exit_unless, judged
-    from svmcli.workflow.fitted.storage import default_path
+    from svmcli.model.storage import default_path
+    from svmcli.settings.config import configure
     from svmcli.workflow.fitting import fit_config
-    from svmcli.workflow.settings.config import configure
 
     checked = configure({"data": data, **options}, config)
     settings = checked.settings

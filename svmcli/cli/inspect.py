@@ -27,10 +27,10 @@ from svmcli.errors import SvmError, suggestion
 from svmcli.explain.contributions import contribution_blocks
 from svmcli.files.writing import format_of
 from svmcli.files.yaml import yaml_text
-from svmcli.workflow.fitted.model import Model, load
-from svmcli.workflow.notes import log_info
-from svmcli.workflow.settings.config import relocated
-from svmcli.workflow.settings.scoring import RequirementError
+from svmcli.runtime.log import log_info
+from svmcli.settings.config import relocated
+from svmcli.settings.scoring import RequirementError
+from svmcli.workflow.model import Model, load
 
 # Each gives a table, or a mapping for a summary.
 TABLES: dict[str, Callable[[Model], Any]] = {

@@ -8,9 +8,9 @@ from typing import Annotated, Any
 import typer
 
 from svmcli.cli import console
+from svmcli.settings.declared import SETTINGS, Option, option_name, settings_in
+from svmcli.settings.values import ROWS
 from svmcli.values import FLAG
-from svmcli.workflow.settings.declared import SETTINGS, Option, option_name, settings_in
-from svmcli.workflow.settings.values import ROWS
 
 READING = settings_in("Reading")
 RESOURCES = ["jobs", "memory", "device"]

@@ -11,11 +11,11 @@ from svmcli.cli import console
 from svmcli.errors import SvmError
 from svmcli.files.archive import check_result_path
 from svmcli.files.writing import format_of, json_text, open_output, printable, write_table
-from svmcli.workflow.fitted.protection import keeping_training_data
-from svmcli.workflow.settings.declared import SETTINGS
+from svmcli.model.protection import keeping_training_data
+from svmcli.settings.declared import SETTINGS
 
 if TYPE_CHECKING:
-    from svmcli.workflow.fitted.parts import FittedModel
+    from svmcli.model.parts import FittedModel
 
 SHOWN_DIGITS = 7  # significant digits on a terminal, as R prints
 

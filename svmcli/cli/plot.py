@@ -21,8 +21,8 @@ from svmcli.cli.output import Output
 from svmcli.explain import Evidence
 from svmcli.report.figures import image_format
 from svmcli.report.kinds import KINDS, find_kind, plot
-from svmcli.workflow.fitted.model import load
-from svmcli.workflow.notes import log_info
+from svmcli.runtime.log import log_info
+from svmcli.workflow.model import load
 
 
 @with_settings("metric", "seed", *READING, *RESOURCES, "quiet")

@@ -43,8 +43,8 @@ def command(
     $ cat data/penguins.csv | svm predict penguins.svm - --format value | sort | uniq -c
     """
     from svmcli.cli.output import Output
-    from svmcli.workflow.fitted.model import load
-    from svmcli.workflow.fitted.prediction import PredictOptions, predict_chunks, with_threshold
+    from svmcli.workflow.model import load
+    from svmcli.workflow.prediction import PredictOptions, predict_chunks, with_threshold
 
     wanted = PredictOptions.read(proba, decision, interval, keep, reasons, familiar)
     fitted = with_threshold(load(model), threshold)

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 from svmcli.cli.options import ConfigFile, OptionalData, OutputFile, option, with_settings
 from svmcli.cli.output import Output
 from svmcli.files.atomic import check_output
-from svmcli.workflow.fitted.model import load
-from svmcli.workflow.fitted.protection import keeping_training_data
+from svmcli.model.protection import keeping_training_data
+from svmcli.workflow.model import load
 from svmcli.workflow.preview import PREP_SETTINGS, preview
 
 

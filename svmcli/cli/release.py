@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import typer
 
 from svmcli.cli import console
-from svmcli.workflow.settings.scoring import RequirementError
+from svmcli.settings.scoring import RequirementError
 
 FAILED_REQUIREMENT = 3
 NOT_CONVERGED = 4

@@ -15,11 +15,11 @@ from svmcli.cli.options import (
 from svmcli.cli.output import Output
 from svmcli.errors import SvmError
 from svmcli.explain import Evidence
+from svmcli.model.summary import option_words
 from svmcli.report import report_html
-from svmcli.workflow.fitted.model import load
-from svmcli.workflow.fitted.summary import option_words
-from svmcli.workflow.notes import log_info
-from svmcli.workflow.settings.declared import SETTINGS
+from svmcli.runtime.log import log_info
+from svmcli.settings.declared import SETTINGS
+from svmcli.workflow.model import load
 
 
 @with_settings("seed", *READING, *RESOURCES, "quiet")

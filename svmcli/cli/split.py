@@ -21,7 +21,7 @@ def command(
 
     $ svm split data/penguins.csv --train train.csv --test test.csv --holdout 0.2
     """
-    from svmcli.workflow.fitted.protection import keeping_training_data
+    from svmcli.model.protection import keeping_training_data
     from svmcli.workflow.splitting import split
 
     with keeping_training_data(train, test):

@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 from svmcli.cli import console
 from svmcli.cli.options import OptionalData, option, with_settings
-from svmcli.workflow.notes import log_info
-from svmcli.workflow.settings.declared import TUNE_SETTINGS
+from svmcli.runtime.log import log_info
+from svmcli.settings.declared import TUNE_SETTINGS
 
 GridFile = Annotated[
     str | None,
@@ -23,10 +23,10 @@ def command(data: OptionalData = None, config: GridFile = None, **options: Any) 
     """
     from svmcli.cli.output import Output
     from svmcli.cli.release import exit_unless, judged
+    from svmcli.model.storage import default_path
+    from svmcli.settings.config import configure
     from svmcli.tuning.choosing import NoWinnerError
-    from svmcli.tuning.search import tune_config
-    from svmcli.workflow.fitted.storage import default_path
-    from svmcli.workflow.settings.config import configure
+    from svmcli.workflow.searching import tune_config
 
     checked = configure({"data": data, **options}, config, search=True)
     settings = checked.settings

@@ -9,9 +9,9 @@ import numpy as np
 from sklearn.utils import check_array
 
 from svmcli import values
-from svmcli.control import DEVICES
 from svmcli.errors import SvmError
 from svmcli.kernels import KERNELS
+from svmcli.runtime.control import DEVICES
 from svmcli.values import ValueType
 
 

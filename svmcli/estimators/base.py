@@ -12,11 +12,11 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array, check_X_y
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from svmcli.control import Control
 from svmcli.errors import SvmError
 from svmcli.estimators.arguments import checked_parameters, row_weights
 from svmcli.kernels import KERNELS, Kernel, Rows, make_kernel
 from svmcli.kernels.gamma import total_squares
+from svmcli.runtime.control import Control
 from svmcli.svm import FittedSVM, SVMParams
 from svmcli.svm.training import fit_svm
 

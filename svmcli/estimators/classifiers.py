@@ -11,11 +11,11 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 
+from svmcli.calibration.probability import calibrate, out_of_fold
 from svmcli.errors import SvmError
 from svmcli.estimators.base import Array, BaseSVM
 from svmcli.kernels import Rows
 from svmcli.svm import SVMParams, class_margins, class_scores, vote
-from svmcli.svm.probability import calibrate, out_of_fold
 from svmcli.svm.training import fit_svm
 
 _CALIBRATION_FOLDS = 5

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from svmcli.drift.comparison import profile_of
 from svmcli.errors import SvmError
 from svmcli.explain.evidence import Evidence, Sample
-from svmcli.workflow.fitted import contributions as shapley
-from svmcli.workflow.fitted.drift import profile_of
-from svmcli.workflow.fitted.model import Model
-from svmcli.workflow.fitted.prediction import as_labels
-from svmcli.workflow.notes import log_info
+from svmcli.explain.shapley import columns as shapley
+from svmcli.model.output_columns import as_labels
+from svmcli.model.parts import FittedModel
+from svmcli.runtime.log import log_info
 
 BASELINE = "(baseline)"
 
@@ -53,7 +53,7 @@ def shapley_values(evidence: Evidence, sample: Sample) -> Iterator[shapley.Contr
     return shapley.contributions(model, profile, sample.columns, evidence.control)
 
 
-def explained_quantity(model: Model) -> str:
+def explained_quantity(model: FittedModel) -> str:
     """Return what a row's contributions add up to, in words."""
     target = model.target
     if target.task == "regression":

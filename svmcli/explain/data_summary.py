@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from svmcli.explain.evidence import Evidence
+from svmcli.model.parts import FittedModel
 from svmcli.steps import Columns
-from svmcli.steps.columns import CATEGORY, DATE
-from svmcli.workflow.fitted.model import Model
+from svmcli.steps.engine.columns import CATEGORY, DATE
 
 # Nobody reads more lines than this in a report.
 MAX_DESCRIBED_COLUMNS = 100
@@ -37,7 +37,7 @@ def _describe(data: Columns, name: str, show_levels: bool) -> dict[str, object]:
     return {"missing": len(values) - len(known), "distinct": len(distinct), "values": words}
 
 
-def class_sizes(model: Model) -> pd.DataFrame:
+def class_sizes(model: FittedModel) -> pd.DataFrame:
     """Return each `class` with its number of training `rows` and their `share`."""
     sizes = np.asarray(model.metadata.prior)
     return pd.DataFrame({"class": model.target.labels, "rows": sizes, "share": sizes / sizes.sum()})

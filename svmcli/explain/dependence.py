@@ -11,11 +11,11 @@ from svmcli.explain.data_summary import as_texts
 from svmcli.explain.evidence import Evidence
 from svmcli.explain.importance import DEFAULT_SHUFFLES, most_important
 from svmcli.explain.perturbation import Change, predict_changes
+from svmcli.model.parts import FittedModel
+from svmcli.model.postprocessing import ModelOutput
+from svmcli.runtime.log import log_info
 from svmcli.steps import Columns
-from svmcli.steps.columns import DATE, TEXT
-from svmcli.workflow.fitted.model import Model
-from svmcli.workflow.fitted.postprocessing import ModelOutput
-from svmcli.workflow.notes import log_info
+from svmcli.steps.engine.columns import DATE, TEXT
 
 # The work is rows x columns x grid points predictions, which these limits bound.
 MAX_ROWS = 300
@@ -95,7 +95,7 @@ def _grid(data: Columns, name: str) -> pd.DataFrame:
     return pd.DataFrame({"feature": name, "value": value, "level": level, "coded": coded})
 
 
-def _response_names(model: Model) -> tuple[str, list[str]]:
+def _response_names(model: FittedModel) -> tuple[str, list[str]]:
     """Return what `_mean_response` measures, and the class of each of its entries."""
     target = model.target
     if target.task == "regression":
@@ -108,7 +108,7 @@ def _response_names(model: Model) -> tuple[str, list[str]]:
     return ("share of rows predicted" if len(classes) > 1 else "mean decision value"), classes
 
 
-def _mean_response(model: Model, output: ModelOutput) -> np.ndarray:
+def _mean_response(model: FittedModel, output: ModelOutput) -> np.ndarray:
     """Return the mean over the rows: one value, or one for each of several classes."""
     target = model.target
     if output.probabilities is not None and target.positive is not None:

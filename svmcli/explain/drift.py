@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from svmcli.drift.comparison import drift_table, profile_of
+from svmcli.drift.requirements import DRIFT_FIGURES, judge_drift, split_rules
 from svmcli.errors import SvmError, suggestion
 from svmcli.explain.evidence import Evidence
-from svmcli.workflow.fitted.drift import drift_table, profile_of
-from svmcli.workflow.fitted.drift_rules import DRIFT_FIGURES, judge_drift, split_rules
-from svmcli.workflow.notes import counted
-from svmcli.workflow.settings.scoring import RequirementError
+from svmcli.runtime.log import counted
+from svmcli.settings.scoring import RequirementError
 
 
 def drift(evidence: Evidence, require: str | Sequence[str] = ()) -> pd.DataFrame:

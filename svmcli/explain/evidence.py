@@ -8,24 +8,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from svmcli.control import Control
+from svmcli.dataset.sources import Records, Source, as_source, open_table
 from svmcli.errors import SvmError, listed
+from svmcli.evaluation.assessment import Assessment, assess
+from svmcli.evaluation.rows import read_labelled
 from svmcli.files.privacy import current_privacy, privacy_scope
 from svmcli.files.selectors import select_columns
 from svmcli.files.table import Table
 from svmcli.metrics import Metric
+from svmcli.model.parts import FittedModel
+from svmcli.model.training_data import has_holdout_rows, training_rows
+from svmcli.runtime.control import Control
+from svmcli.runtime.log import counted, log_warning
+from svmcli.settings.declared import USE_SETTINGS, read_options
+from svmcli.settings.resources import control_for
+from svmcli.settings.scoring import metrics_of
+from svmcli.settings.values import ROWS
 from svmcli.steps import Columns
-from svmcli.steps.inputs import SELECTOR_KINDS, conformed
-from svmcli.workflow.data.sources import Source, open_table
-from svmcli.workflow.fitted.evaluation import Assessment, assess
-from svmcli.workflow.fitted.model import Model, Records, as_source
-from svmcli.workflow.fitted.selection import read_labelled
-from svmcli.workflow.fitted.training_data import has_holdout_rows, training_rows
-from svmcli.workflow.notes import counted, log_warning
-from svmcli.workflow.resources import control_for
-from svmcli.workflow.settings.declared import USE_SETTINGS, read_options
-from svmcli.workflow.settings.scoring import metrics_of
-from svmcli.workflow.settings.values import ROWS
+from svmcli.steps.engine.inputs import SELECTOR_KINDS, conformed
 
 # Without DATA, about this many rows of the training file are used, so that a large model is
 # explained as quickly as a small one.
@@ -77,7 +77,7 @@ class Evidence:
 
     def __init__(
         self,
-        model: Model,
+        model: FittedModel,
         data: Source | Records | None = None,
         rows: str | None = None,
         **options: Any,

@@ -15,12 +15,12 @@ from svmcli.explain.importance import importance, most_important
 from svmcli.explain.perturbation import Change, changed_copies, predict_changes, predict_rows
 from svmcli.explain.support import is_support_vector
 from svmcli.files.selectors import find_column
+from svmcli.model.parts import FittedModel
+from svmcli.model.postprocessing import ModelOutput
+from svmcli.runtime.log import log_info
 from svmcli.steps import Columns
-from svmcli.steps.columns import DATE, NUMBER, SPARSE
+from svmcli.steps.engine.columns import DATE, NUMBER, SPARSE
 from svmcli.svm import class_pairs, class_scores, vote
-from svmcli.workflow.fitted.model import Model
-from svmcli.workflow.fitted.postprocessing import ModelOutput
-from svmcli.workflow.notes import log_info
 
 # The values of `--slice`: `a=1,b=x`, a list of such texts, or a mapping.
 Slice: TypeAlias = str | Sequence[str] | Mapping[str, Any]
@@ -114,6 +114,7 @@ def _predict_grid(
     for output in predict_changes(model, row, lines, evidence.control, pairs=True):
         any_usable |= bool(output.usable.any())
         if model.target.task == "regression":
+            assert output.decision is not None
             results.append((output.predicted, np.zeros(0), np.ravel(output.decision)))
         else:
             codes = np.where(output.usable, output.predicted, -1)
@@ -124,7 +125,7 @@ def _predict_grid(
     return predicted, depth, lead
 
 
-def boundary_distances(model: Model, output: ModelOutput) -> tuple[np.ndarray, np.ndarray]:
+def boundary_distances(model: FittedModel, output: ModelOutput) -> tuple[np.ndarray, np.ndarray]:
     """Return how far each row is from a change of label, and the voted class's smallest lead.
 
     The first is 0 on the decision boundary, and the second is 1 on a margin. Both are

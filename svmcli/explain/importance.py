@@ -8,16 +8,16 @@ from itertools import tee
 import numpy as np
 import pandas as pd
 
+from svmcli.dataset.dataset import Dataset
 from svmcli.errors import SvmError, listed
 from svmcli.explain.evidence import Evidence, Sample
 from svmcli.explain.perturbation import Change, predict_changes, predict_rows
 from svmcli.explain.refitting import fold_models
 from svmcli.metrics import METRICS, Metric, Predictions, find_metric
+from svmcli.model.parts import FittedModel
+from svmcli.model.postprocessing import ModelOutput
+from svmcli.runtime.log import counted, log_info, log_warning
 from svmcli.steps import Columns
-from svmcli.workflow.data.dataset import Dataset
-from svmcli.workflow.fitted.model import Model
-from svmcli.workflow.fitted.postprocessing import ModelOutput
-from svmcli.workflow.notes import counted, log_info, log_warning
 
 DEFAULT_SHUFFLES = 5
 # From about 45 classes, few rows are affordable. The error then comes from the choice of rows,
@@ -88,7 +88,7 @@ def _importance_table(evidence: Evidence, names: list[str]) -> pd.DataFrame:
     return table
 
 
-def _unseen_rows(evidence: Evidence) -> tuple[list[tuple[Model, Sample]], str]:
+def _unseen_rows(evidence: Evidence) -> tuple[list[tuple[FittedModel, Sample]], str]:
     """Return models with rows that each has not seen, and those rows in words.
 
     On its training rows, a model needs every column by which it has memorised them, noise too. So
@@ -110,7 +110,7 @@ def _unseen_rows(evidence: Evidence) -> tuple[list[tuple[Model, Sample]], str]:
     return [(model, sample)], str(sample)
 
 
-def _sample_of(model: Model, dataset: Dataset, evidence: Evidence) -> Sample:
+def _sample_of(model: FittedModel, dataset: Dataset, evidence: Evidence) -> Sample:
     """Return the rows of a dataset for which the model has a prediction."""
     prepared = model.prepare(dataset.columns, evidence.control)
     sample = Sample(dataset.columns, dataset.y, dataset.rows, "holdout")
@@ -118,7 +118,7 @@ def _sample_of(model: Model, dataset: Dataset, evidence: Evidence) -> Sample:
 
 
 def _shuffle(
-    evidence: Evidence, model: Model, sample: Sample, names: list[str], metric: Metric
+    evidence: Evidence, model: FittedModel, sample: Sample, names: list[str], metric: Metric
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the loss of score and the mean absolute change of the output: (columns, shuffles)."""
     data = sample.columns

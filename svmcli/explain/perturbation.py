@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from svmcli.control import Control
+from svmcli.model.parts import FittedModel
+from svmcli.model.postprocessing import ModelOutput
+from svmcli.runtime.control import Control
 from svmcli.steps import Columns
-from svmcli.steps.category import Category, positions
-from svmcli.steps.columns import SPARSE, spans
-from svmcli.workflow.fitted.model import Model
-from svmcli.workflow.fitted.postprocessing import ModelOutput
+from svmcli.steps.engine.category import Category, positions
+from svmcli.steps.engine.columns import SPARSE, spans
 
 # A recipe holds about six float64 copies of a value at once.
 _BYTES_PER_VALUE = 6 * 8
@@ -69,7 +69,11 @@ def _changed_sparse(data: Columns, changes: list[Change]) -> Any:
 
 
 def predict_changes(
-    model: Model, data: Columns, changes: Iterable[Change], control: Control, pairs: bool = False
+    model: FittedModel,
+    data: Columns,
+    changes: Iterable[Change],
+    control: Control,
+    pairs: bool = False,
 ) -> Iterator[ModelOutput]:
     """Yield the output for each change. Many changes share a pass through the recipe and the SVM.
 
@@ -82,7 +86,9 @@ def predict_changes(
             yield output.take(np.arange(end - size, end))
 
 
-def predict_rows(model: Model, data: Columns, control: Control, pairs: bool = False) -> ModelOutput:
+def predict_rows(
+    model: FittedModel, data: Columns, control: Control, pairs: bool = False
+) -> ModelOutput:
     """Return the output for all rows, to the precision that a score or a plot needs."""
     step = _batch_rows(model, data, control)
     control = replace(control, rough=True)
@@ -92,7 +98,7 @@ def predict_rows(model: Model, data: Columns, control: Control, pairs: bool = Fa
     return ModelOutput.concatenate([model.output(block, control, pairs)[0] for block in blocks])
 
 
-def _batch_rows(model: Model, data: Columns, control: Control) -> int:
+def _batch_rows(model: FittedModel, data: Columns, control: Control) -> int:
     """Return how many rows like these can be predicted at once within the memory budget."""
     values = len(data.number_names) + _OTHER_VALUES_PER_ROW
     if data.sparse is not None:

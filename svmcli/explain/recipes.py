@@ -5,24 +5,24 @@ from collections.abc import Mapping
 import pandas as pd
 
 from svmcli.errors import SvmError, listed
+from svmcli.model.parts import FittedModel
+from svmcli.runtime.log import log_info
 from svmcli.steps import Recipe
-from svmcli.workflow.fitted.model import Model
-from svmcli.workflow.notes import log_info
 
 
-def by_member(model: Model, tables: Mapping[int, pd.DataFrame]) -> pd.DataFrame:
+def by_member(model: FittedModel, tables: Mapping[int, pd.DataFrame]) -> pd.DataFrame:
     """Join tables that are keyed by member number. An average gets the first column `member`."""
     if len(model.members) == 1:
         return tables[1]
     return pd.concat(tables, names=["member"]).reset_index("member").reset_index(drop=True)
 
 
-def recipe_steps(model: Model) -> pd.DataFrame:
+def recipe_steps(model: FittedModel) -> pd.DataFrame:
     """Return `number`, `step`, `column`, `learned` and `value` for all that each step learned."""
     return by_member(model, {number: recipe.tidy() for number, recipe in _recipes(model).items()})
 
 
-def features(model: Model) -> pd.DataFrame:
+def features(model: FittedModel) -> pd.DataFrame:
     """Return each `feature` that reaches an SVM, and the input `columns` that it comes from."""
     tables = {}
     for number, recipe in _recipes(model).items():
@@ -31,13 +31,13 @@ def features(model: Model) -> pd.DataFrame:
     return by_member(model, tables)
 
 
-def has_column_weights(model: Model) -> bool:
+def has_column_weights(model: FittedModel) -> bool:
     """Return whether some member's recipe has learned weights for the columns."""
     steps = (step for member in model.members for step in member.recipe.steps)
     return any(step.name == "column_weights" for step in steps)
 
 
-def column_weights(model: Model) -> pd.DataFrame:
+def column_weights(model: FittedModel) -> pd.DataFrame:
     """Return each input `feature` and its `weight`, the largest first.
 
     A weight is the column's share of the mean squared distance between rows. In an average, it is
@@ -62,5 +62,5 @@ def column_weights(model: Model) -> pd.DataFrame:
     return shares.sort_values("weight", ascending=False, kind="stable").reset_index()
 
 
-def _recipes(model: Model) -> dict[int, Recipe]:
+def _recipes(model: FittedModel) -> dict[int, Recipe]:
     return {number: member.recipe for number, member in enumerate(model.members, 1)}

@@ -5,17 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from svmcli.control import Control
+from svmcli.dataset.dataset import Dataset, row_weights
+from svmcli.dataset.hashing import row_hashes
+from svmcli.dataset.splits import design_of_roles, retyped
 from svmcli.files.table import Table
+from svmcli.model.parts import FittedModel
 from svmcli.resampling import enough_folds, make_folds, subsample
+from svmcli.runtime.control import Control
+from svmcli.settings.declared import Settings
 from svmcli.steps import Columns
-from svmcli.steps.inputs import conformed
-from svmcli.workflow.data.dataset import Dataset, row_weights
-from svmcli.workflow.data.hashing import row_hashes
-from svmcli.workflow.data.splits import design_of_roles, retyped
-from svmcli.workflow.fitted.model import Model
-from svmcli.workflow.members import fit_members
-from svmcli.workflow.settings.declared import Settings
+from svmcli.steps.engine.inputs import conformed
+from svmcli.training.members import fit_members
 
 # A larger table is sampled, which bounds the time of a refit to a few seconds.
 MAX_ROWS = 10_000
@@ -23,7 +23,9 @@ MAX_ROWS = 10_000
 ENOUGH_TEST_ROWS = 1000
 
 
-def fold_models(model: Model, table: Table, control: Control) -> Iterator[tuple[Model, Dataset]]:
+def fold_models(
+    model: FittedModel, table: Table, control: Control
+) -> Iterator[tuple[FittedModel, Dataset]]:
     """Yield copies of the model that were trained without some rows, each with those rows.
 
     The copies keep the model's calibration. `table` holds its training rows.
@@ -45,7 +47,7 @@ def fold_models(model: Model, table: Table, control: Control) -> Iterator[tuple[
             return
 
 
-def _dataset(model: Model, table: Table) -> Dataset:
+def _dataset(model: FittedModel, table: Table) -> Dataset:
     """Return the rows in the model's roles. A role whose column the table lacks is dropped."""
     roles = replace(
         model.roles,

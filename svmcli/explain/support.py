@@ -11,11 +11,10 @@ from svmcli.explain.evidence import Evidence
 from svmcli.explain.recipes import by_member
 from svmcli.files.table import Table
 from svmcli.kernels import Rows
+from svmcli.model.output_columns import as_labels
+from svmcli.model.parts import FittedModel, Member
 from svmcli.steps import Columns
 from svmcli.svm.fitted import FittedSVM, like
-from svmcli.workflow.fitted.model import Model
-from svmcli.workflow.fitted.parts import Member
-from svmcli.workflow.fitted.prediction import as_labels
 
 # A coefficient strictly within its bounds puts its row on the margin; one at a bound, past it.
 _POSITIONS = {
@@ -27,7 +26,7 @@ _POSITIONS = {
 _AT_BOUND = 1 - 1e-8
 
 
-def support_vectors(model: Model) -> pd.DataFrame:
+def support_vectors(model: FittedModel) -> pd.DataFrame:
     """Return `row` (in the training file, from 1), `class`, `against`, `coefficient`, `position`.
 
     With more than two classes, a vector has a line for each class that it is used `against`.
@@ -45,7 +44,7 @@ def support_vectors(model: Model) -> pd.DataFrame:
     return by_member(model, tables)
 
 
-def _member_table(model: Model, svm: FittedSVM, start: int) -> pd.DataFrame:
+def _member_table(model: FittedModel, svm: FittedSVM, start: int) -> pd.DataFrame:
     """Return the lines of one SVM, whose vectors begin at `start` among those of all members."""
     target = model.target
     vectors, coef_rows = np.nonzero(svm.coef.T)
@@ -72,7 +71,7 @@ def _member_table(model: Model, svm: FittedSVM, start: int) -> pd.DataFrame:
 
 
 def _class_costs(
-    model: Model, svm: FittedSVM, own: np.ndarray, other: np.ndarray, coef: np.ndarray
+    model: FittedModel, svm: FittedSVM, own: np.ndarray, other: np.ndarray, coef: np.ndarray
 ) -> np.ndarray:
     """Return the bound on the coefficient of a row of weight 1, in each of these class pairs."""
     params = svm.params

@@ -3,14 +3,13 @@
 import numpy as np
 import pandas as pd
 
+from svmcli.dataset.targets import Target
 from svmcli.errors import SvmError
 from svmcli.explain.recipes import by_member, column_weights, has_column_weights
+from svmcli.model.output_columns import as_labels
+from svmcli.model.parts import FittedModel, Member
+from svmcli.runtime.log import log_info
 from svmcli.svm import class_pairs
-from svmcli.workflow.data.targets import Target
-from svmcli.workflow.fitted.model import Model
-from svmcli.workflow.fitted.parts import Member
-from svmcli.workflow.fitted.prediction import as_labels
-from svmcli.workflow.notes import log_info
 
 # A table of this many lines takes about 2 GB.
 MAX_WEIGHTS = 20_000_000
@@ -18,7 +17,7 @@ INTERCEPT = "(intercept)"
 MARGIN = "(margin width)"
 
 
-def weights(model: Model) -> pd.DataFrame:
+def weights(model: FittedModel) -> pd.DataFrame:
     """Return `pair`, `feature`, `weight`, `weight_original` and `favours`.
 
     Each pair's features are followed by its intercept and its margin width. `weight_original`
@@ -43,7 +42,7 @@ def weights(model: Model) -> pd.DataFrame:
     return by_member(model, tables)
 
 
-def linear_members(model: Model) -> dict[int, Member]:
+def linear_members(model: FittedModel) -> dict[int, Member]:
     """Return the members that have the linear kernel, by their number from 1."""
     members = enumerate(model.members, 1)
     return {number: each for number, each in members if each.svm.params.kernel.name == "linear"}

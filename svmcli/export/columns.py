@@ -6,7 +6,7 @@ from itertools import groupby
 from svmcli.export.graph import Graph, Tensor
 from svmcli.export.inputs import GAP
 from svmcli.steps import Recipe
-from svmcli.steps.columns import CATEGORY, TEXT
+from svmcli.steps.engine.columns import CATEGORY, TEXT
 
 
 class GraphColumns:

@@ -12,8 +12,8 @@ from svmcli.files.archive import check_result_path
 from svmcli.files.atomic import atomic_write, is_stream
 from svmcli.files.privacy import privacy_scope
 from svmcli.files.writing import EXTENSIONS, json_text
-from svmcli.workflow.fitted.model import Model
-from svmcli.workflow.notes import log_info
+from svmcli.runtime.log import log_info
+from svmcli.workflow.model import Model
 
 LABELS_SUFFIX = ".labels.json"
 

@@ -10,8 +10,8 @@ from svmcli.export.graph import Graph, Tensor
 from svmcli.files.cells.numbers import read_number
 from svmcli.files.cells.spellings import respellings
 from svmcli.files.options import Format
-from svmcli.steps.columns import CATEGORY, TEXT
-from svmcli.workflow.fitted.model import Model
+from svmcli.steps.engine.columns import CATEGORY, TEXT
+from svmcli.workflow.model import Model
 
 GAP = ""
 """The string that stands for a missing category."""

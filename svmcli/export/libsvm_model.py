@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from svmcli.calibration.probability import SigmoidCalibration
 from svmcli.errors import SvmError
 from svmcli.files.writing import libsvm_lines
 from svmcli.kernels import Kernel
+from svmcli.model.postprocessing import Postprocessor
+from svmcli.runtime.log import log_info, log_warning
 from svmcli.svm import FittedSVM, class_pairs
-from svmcli.svm.probability import SigmoidCalibration
-from svmcli.workflow.fitted.model import Model
-from svmcli.workflow.fitted.postprocessing import Postprocessor
-from svmcli.workflow.notes import log_info, log_warning
+from svmcli.workflow.model import Model
 
 # For each kernel that LIBSVM has: its name there, and the settings that it reads.
 _KERNEL_TYPES = {

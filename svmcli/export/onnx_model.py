@@ -10,8 +10,8 @@ from svmcli.export.inputs import GAP, declare_inputs
 from svmcli.export.postprocessing import average, classify
 from svmcli.export.steps import apply_steps, check_steps
 from svmcli.files.writing import json_text
-from svmcli.workflow.fitted.model import Model
-from svmcli.workflow.fitted.parts import TargetScaling
+from svmcli.model.parts import TargetScaling
+from svmcli.workflow.model import Model
 
 # Each column is an input of its own, and runtimes load a graph with more of them too slowly.
 MAX_INPUTS = 100_000

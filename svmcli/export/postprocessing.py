@@ -7,16 +7,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from svmcli.export.graph import Tensor, total
-from svmcli.svm import class_pairs
-from svmcli.svm.multiclass import SOFT_MIN_SHARPNESS
-from svmcli.svm.probability import (
+from svmcli.calibration.probability import (
     MIN_PAIR_PROBABILITY,
     PairwiseCalibration,
     SigmoidCalibration,
     SoftmaxCalibration,
 )
-from svmcli.workflow.fitted.postprocessing import Postprocessor
+from svmcli.export.graph import Tensor, total
+from svmcli.model.postprocessing import Postprocessor
+from svmcli.svm import class_pairs
+from svmcli.svm.multiclass import SOFT_MIN_SHARPNESS
 
 # Larger decision values are cut to this, so that their fourth powers stay finite.
 _MAX_DECISION = 1e50

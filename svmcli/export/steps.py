@@ -14,10 +14,10 @@ from svmcli.export.graph import Tensor
 from svmcli.export.inputs import GAP
 from svmcli.export.neighbors import impute_knn
 from svmcli.steps import Recipe
-from svmcli.steps.category import Category
-from svmcli.steps.columns import SPARSE
+from svmcli.steps.engine.category import Category
+from svmcli.steps.engine.columns import SPARSE
+from svmcli.steps.engine.step import Filter
 from svmcli.steps.power import MAX_LOG_POWER
-from svmcli.steps.step import Filter
 from svmcli.steps.wild import LARGEST_FLOAT, WILD_VALUE_TOLERANCE
 
 # The level of a number that training did not see. No real level is a space, as cells are trimmed.

@@ -1,7 +1,7 @@
 """Refusing work that would exhaust the memory, before it starts."""
 
 from svmcli.errors import SvmError
-from svmcli.host import available_memory
+from svmcli.runtime.host import available_memory
 
 _SURELY_FITS_BYTES = 2**28  # below this, asking for the free memory is not worth an import
 

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from svmcli.kernels import heuristics
-from svmcli.kernels.compiling import compiled, inner
-from svmcli.kernels.deadline import checkpoint
 from svmcli.kernels.kernel import Block, Rows
 from svmcli.kernels.simd import VECTOR_BYTES, broadcast, fma, lanes, load, splat, store
+from svmcli.runtime.compiling import compiled, inner
+from svmcli.runtime.deadline import checkpoint
 
 Array = np.ndarray
 

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from svmcli.control import Control
 from svmcli.kernels import heuristics, tiles
-from svmcli.kernels.deadline import check_deadline, obeying
 from svmcli.kernels.kernel import Block, Form
 from svmcli.kernels.padding import aligned, padded
 from svmcli.kernels.points import STORED, Points
 from svmcli.kernels.simd import VECTOR_BYTES
+from svmcli.runtime.control import Control
+from svmcli.runtime.deadline import check_deadline, obeying
 
 Array = np.ndarray
 

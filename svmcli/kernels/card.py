@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from svmcli.errors import SvmError
-from svmcli.host import usable_cores
+from svmcli.runtime.host import usable_cores
 
 Result = TypeVar("Result")
 

@@ -12,15 +12,15 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from svmcli.control import Control
 from svmcli.kernels import heuristics
-from svmcli.kernels.deadline import obeying
 from svmcli.kernels.expansion import Term, rows_for_numpy
 from svmcli.kernels.kernel import RAW, Kernel, Rows
 from svmcli.kernels.operator import MAX_FLOAT32_SIZE, Columns, KernelOperator
 from svmcli.kernels.padding import PAD, aligned, padded
 from svmcli.kernels.points import Points
 from svmcli.kernels.shapes import largest_slope, shape
+from svmcli.runtime.control import Control
+from svmcli.runtime.deadline import obeying
 
 if TYPE_CHECKING:
     from svmcli.kernels.blocks import PackedColumns

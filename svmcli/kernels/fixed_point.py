@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from svmcli.kernels import shapes
-from svmcli.kernels.compiling import compiled
 from svmcli.kernels.expansion import Term
 from svmcli.kernels.kernel import Form
 from svmcli.kernels.points import WHOLE_DISTANCE, Points
+from svmcli.runtime.compiling import compiled
 
 Array = np.ndarray
 

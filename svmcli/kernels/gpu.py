@@ -11,16 +11,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from svmcli.control import Control
 from svmcli.kernels import card, heuristics, shapes
 from svmcli.kernels.card import CardArrays
 from svmcli.kernels.cpu import CpuOperator
-from svmcli.kernels.deadline import check_deadline
 from svmcli.kernels.expansion import Term
 from svmcli.kernels.gpu_shapes import bessel_function, shaped
 from svmcli.kernels.kernel import Kernel, Rows
 from svmcli.kernels.operator import Columns, ErrorBound
 from svmcli.kernels.vectors import Bessel, ByFeature, Distance, Dot, squared_distances
+from svmcli.runtime.control import Control
+from svmcli.runtime.deadline import check_deadline
 
 Array = np.ndarray
 

@@ -12,16 +12,16 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from svmcli.control import Control
 from svmcli.errors import SvmError
 from svmcli.kernels import heuristics, shapes
-from svmcli.kernels.deadline import TimeUp
 from svmcli.kernels.expansion import Term
 from svmcli.kernels.kernel import Kernel, Rows
 from svmcli.kernels.padding import padded, recycled
 from svmcli.kernels.ranges import check_range, largest_column, out_of_range
 from svmcli.kernels.table import KERNELS
 from svmcli.kernels.vectors import Distance, Dot, Spline
+from svmcli.runtime.control import Control
+from svmcli.runtime.deadline import TimeUp
 
 __all__ = ["Columns", "ErrorBound", "KernelOperator", "TimeUp"]
 

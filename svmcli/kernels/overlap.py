@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from svmcli.kernels.compiling import compiled
 from svmcli.kernels.kernel import Block, Rows
+from svmcli.runtime.compiling import compiled
 
 Array = np.ndarray
 Compressed = tuple[Array, Array, Array]

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from svmcli.errors import SvmError
-from svmcli.host import available_memory
 from svmcli.kernels.kernel import Block, Measure, Rows
 from svmcli.kernels.vectors import Dot
+from svmcli.runtime.host import available_memory
 
 # The subsequence kernel takes time in proportion to the product of two lengths.
 MAX_SUBSEQUENCE_LETTERS = 20_000

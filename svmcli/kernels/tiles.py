@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from svmcli.kernels import shapes
-from svmcli.kernels.compiling import compiled, inner
 from svmcli.kernels.kernel import Form
 from svmcli.kernels.points import DISTANCE, STORED, WHOLE_DISTANCE
 from svmcli.kernels.simd import (
@@ -31,6 +30,7 @@ from svmcli.kernels.simd import (
     store,
     transpose,
 )
+from svmcli.runtime.compiling import compiled, inner
 
 Array = np.ndarray
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from svmcli.errors import SvmError
-from svmcli.kernels.deadline import checkpoint
 from svmcli.kernels.heuristics import VALUES_IN_CACHE
 from svmcli.kernels.kernel import Block, Measure, Rows
+from svmcli.runtime.deadline import checkpoint
 
 
 def dense(X: Rows) -> np.ndarray:

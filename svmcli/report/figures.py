@@ -9,7 +9,7 @@ from typing import Any
 
 from svmcli.errors import SvmError
 from svmcli.report.marks import INK, Bars, ChartData, Heat, Panel, Plane
-from svmcli.workflow.notes import log_info
+from svmcli.runtime.log import log_info
 
 # Without dates, the same chart gives the same bytes.
 _METADATA: dict[str, dict[str, None]] = {

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from svmcli.dataset.targets import Target
 from svmcli.errors import SvmError, listed, suggestion
 from svmcli.explain import Evidence
 from svmcli.explain.grids import Slice
@@ -17,7 +18,6 @@ from svmcli.report import (
 from svmcli.report.chart import Chart
 from svmcli.report.marks import ChartData
 from svmcli.values import number
-from svmcli.workflow.data.targets import Target
 
 _CLASSES = ("classification",)
 _NUMBERS = ("regression",)

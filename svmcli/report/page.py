@@ -11,20 +11,21 @@ from typing import Any
 import pandas as pd
 
 from svmcli import __version__
+from svmcli.dataset.targets import Target
+from svmcli.drift.profile import why_no_profile
 from svmcli.errors import SvmError
+from svmcli.evaluation.assessment import chosen_metrics
 from svmcli.explain import Evidence, drift, weights
 from svmcli.explain.data_summary import MAX_DESCRIBED_COLUMNS, class_sizes, column_summary
 from svmcli.explain.recipes import column_weights, has_column_weights
 from svmcli.explain.weights import INTERCEPT, MARGIN, has_words, linear_members
 from svmcli.files.writing import printable
 from svmcli.metrics import METRICS
+from svmcli.model.parts import FittedModel
+from svmcli.model.summary import summarize, tuning_table
 from svmcli.report.figures import image_bytes
 from svmcli.report.kinds import KINDS
 from svmcli.steps import Recipe
-from svmcli.workflow.data.targets import Target
-from svmcli.workflow.fitted.evaluation import chosen_metrics
-from svmcli.workflow.fitted.model import Model
-from svmcli.workflow.fitted.profile import why_no_profile
 
 # A page is for reading, so long tables and lists are cut short. `svm inspect` gives them whole.
 MAX_TABLE_ROWS = 40
@@ -59,7 +60,7 @@ def report_html(evidence: Evidence, path: str = "model.svm", arguments: Sequence
 
     model = evidence.model
     tuned = evidence.model.metadata.tuning is not None
-    summary = model.summary()
+    summary = summarize(model)
     omitted = list[str]()
     commands = [
         f"{summary.pop('command')} -o {shlex.quote(path)}",
@@ -78,7 +79,7 @@ def report_html(evidence: Evidence, path: str = "model.svm", arguments: Sequence
         weights=_text_table(_weights(model), 20),
         column_weights=_text_table(column_weights(model) if has_column_weights(model) else None),
         drifted=_text_table(_drift(evidence)),
-        tuning=_text_table(model.tuning() if tuned else None, 10),
+        tuning=_text_table(tuning_table(model) if tuned else None, 10),
         figures={key: list(_figures(evidence, kinds, omitted)) for key, kinds in _SECTIONS.items()},
         omitted=omitted,
     )
@@ -128,7 +129,7 @@ def _data(evidence: Evidence) -> dict[str, Any]:
     }
 
 
-def _recipe(model: Model, recipe: Recipe) -> dict[str, Any]:
+def _recipe(model: FittedModel, recipe: Recipe) -> dict[str, Any]:
     """Describe one recipe, with the numbers of the members that use it."""
     members = enumerate(model.members, 1)
     return {
@@ -183,7 +184,7 @@ def _drift(evidence: Evidence) -> pd.DataFrame | None:
     return table[table["drifted"]].drop(columns="drifted")
 
 
-def _weights(model: Model) -> pd.DataFrame | None:
+def _weights(model: FittedModel) -> pd.DataFrame | None:
     """Return a linear model's weights, the largest first."""
     linear = linear_members(model).values()
     if not linear or len(model.target.labels) > _FEW_CLASSES:

@@ -10,6 +10,7 @@ from svmcli.errors import SvmError, suggestion
 from svmcli.explain import Evidence
 from svmcli.files.selectors import select_columns
 from svmcli.metrics import METRICS
+from svmcli.model.summary import tuning_table
 from svmcli.report.marks import Axis, ChartData, Heat, Panel, Plane, Series, Shaded, display_name
 
 # A setting with more values than this is drawn as points, not as cells.
@@ -42,7 +43,7 @@ class _TuningTable:
 
 def tuning(evidence: Evidence, columns: str | Sequence[str] = ()) -> ChartData:
     """Chart the scores against the settings in `columns`, or against all."""
-    table = evidence.model.tuning().infer_objects()
+    table = tuning_table(evidence.model).infer_objects()
     table = table.astype({name: float for name in table if table[name].dtype.kind in "iu"})
     metrics = [name for name in table if name in METRICS and f"{name}_se" in table]
     settings = table.columns[1 : table.columns.get_loc(metrics[0])].tolist()

@@ -10,10 +10,10 @@ import math
 
 import numpy as np
 
-from svmcli.control import Control
 from svmcli.kernels import Rows
-from svmcli.kernels.compiling import compiled, inner
 from svmcli.kernels.vectors import squared_norms
+from svmcli.runtime.compiling import compiled, inner
+from svmcli.runtime.control import Control
 from svmcli.solver import heuristics
 from svmcli.solver.kkt import Limits, offsets
 from svmcli.solver.problem import Problem, Solution

@@ -11,12 +11,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from svmcli.blas import serial_blas
-from svmcli.control import Control
 from svmcli.kernels import Rows
-from svmcli.kernels.deadline import check_deadline
 from svmcli.kernels.operator import KernelOperator
 from svmcli.kernels.vectors import dense
+from svmcli.runtime.blas import serial_blas
+from svmcli.runtime.control import Control
+from svmcli.runtime.deadline import check_deadline
 from svmcli.solver import heuristics
 
 Array = np.ndarray

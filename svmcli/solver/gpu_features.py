@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from svmcli.kernels import card
-from svmcli.kernels.deadline import check_deadline
 from svmcli.kernels.gpu import GpuOperator
 from svmcli.kernels.operator import KernelOperator
+from svmcli.runtime.deadline import check_deadline
 from svmcli.solver.features import FeatureMap, LinearFeatures, NystromFeatures
 
 Array = np.ndarray

@@ -201,3 +201,24 @@ def newton_stages(n_rows: int, n_features: int) -> Stages:
     if is_long or n_features < MIN_FEATURES_FOR_FINE_STAGES or newton_shrinks(n_rows, n_features):
         return Stages(narrowing=4, accuracy=0.3, follows_path=False)
     return Stages(narrowing=2, accuracy=0.05, follows_path=True)
+
+
+# Rows up to which the kernel matrix is kept and factorised: 200 MB for the two in float32.
+MAX_CHOLESKY_ROWS = 5000
+
+
+# Columns up to which a linear problem is solved in the primal, which factorises F'F.
+MAX_PRIMAL_FEATURES = 2500
+
+
+# Tolerances below this are beyond float32.
+MIN_FLOAT32_TOLERANCE = 1e-5
+
+
+# Values in the Nystrom features of a preconditioner (80 MB of float64, and as much to make them).
+MAX_PRECONDITIONER_VALUES = 10_000_000
+
+
+def preconditioner_rank(n_rows: int) -> int:
+    """Return a rank that costs about as much to set up, rows x rank^2, as some tens of products."""
+    return min(n_rows, int(8 * n_rows**0.5), max(MAX_PRECONDITIONER_VALUES // n_rows, 20))

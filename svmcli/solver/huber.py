@@ -7,7 +7,7 @@ b = clip(slope * soft(u)), where soft moves u towards 0 by epsilon.
 
 import numpy as np
 
-from svmcli.kernels.compiling import compiled, inner
+from svmcli.runtime.compiling import compiled, inner
 
 Array = np.ndarray
 Box = tuple[Array, Array, Array, float]

@@ -7,7 +7,7 @@ from a fall, which are LIBSVM's m and M. `gap` fills it, and the other functions
 
 import numpy as np
 
-from svmcli.kernels.compiling import brief, inner
+from svmcli.runtime.compiling import brief, inner
 
 Array = np.ndarray
 Limits = tuple[Array, Array, Array, float]

@@ -18,9 +18,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from svmcli.blas import serial_blas
-from svmcli.control import Control
 from svmcli.kernels.operator import TimeUp
+from svmcli.runtime.blas import serial_blas
+from svmcli.runtime.control import Control
 from svmcli.solver import heuristics
 from svmcli.solver.features import FeatureMap, LinearFeatures
 from svmcli.solver.problem import Problem, Solution

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from svmcli.blas import serial_blas
 from svmcli.kernels import Rows
 from svmcli.kernels.kernel import Form
 from svmcli.kernels.operator import KernelOperator, TimeUp
 from svmcli.kernels.padding import padded
 from svmcli.kernels.points import STORED
+from svmcli.runtime.blas import serial_blas
 from svmcli.solver import heuristics
 from svmcli.solver.coordinate_descent import CoordinateDescent
 from svmcli.solver.decomposition import MAX_ERROR_RATIO, smo_scratch

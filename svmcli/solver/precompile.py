@@ -4,10 +4,10 @@ from functools import cache
 
 import numpy as np
 
-from svmcli.control import Control
 from svmcli.kernels import Rows, make_kernel
-from svmcli.kernels.compiling import COMPILATION
 from svmcli.kernels.cpu import CpuOperator
+from svmcli.runtime.compiling import COMPILATION
+from svmcli.runtime.control import Control
 from svmcli.solver import heuristics
 from svmcli.solver.path import solve_path
 from svmcli.solver.problem import Problem, ProblemBatch

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from svmcli.kernels.compiling import compiled, inner
 from svmcli.kernels.kernel import RAW
 from svmcli.kernels.padding import PAD, padded
 from svmcli.kernels.points import STORED
 from svmcli.kernels.simd import fma, lanes, largest, largest_tag, load, splat, store, tag
 from svmcli.kernels.tiles import RowSource, fill_row
+from svmcli.runtime.compiling import compiled, inner
 from svmcli.solver import kkt
 from svmcli.solver.kkt import BLOCKED, Limits, gap, offsets
 

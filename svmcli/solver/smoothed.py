@@ -10,7 +10,7 @@ from copy import copy
 
 import numpy as np
 
-from svmcli.blas import serial_blas
+from svmcli.runtime.blas import serial_blas
 from svmcli.solver import heuristics, huber
 from svmcli.solver.features import FeatureMap, from_lower_triangle
 from svmcli.solver.problem import Problem

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from svmcli.blas import serial_blas
-from svmcli.kernels.compiling import compiled, inner
+from svmcli.runtime.blas import serial_blas
+from svmcli.runtime.compiling import compiled, inner
 from svmcli.solver.kkt import Limits
 from svmcli.solver.problem import Problem
 from svmcli.solver.smo import subtract_product

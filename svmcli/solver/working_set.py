@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from svmcli.kernels.compiling import brief, compiled, inner
+from svmcli.runtime.compiling import brief, compiled, inner
 from svmcli.solver.kkt import Limits, gain_and_loss
 
 Array = np.ndarray

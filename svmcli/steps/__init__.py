@@ -1,13 +1,13 @@
 """A recipe's steps are learned on training rows, and turn a table into the SVM's matrix."""
 
 from svmcli.steps.catalog import STEPS
-from svmcli.steps.columns import Columns
 from svmcli.steps.defaults import default_recipe
+from svmcli.steps.engine.columns import Columns
+from svmcli.steps.engine.setting import Setting
+from svmcli.steps.engine.specs import StepSpec, parse_recipe, recipe_axes, step_spec
+from svmcli.steps.engine.statistics import target_scaling
+from svmcli.steps.engine.step import FeatureOrigin, OutOfTime, Step, SupervisedStep, Supervision
 from svmcli.steps.recipe import Prepared, Recipe, learn_recipe
-from svmcli.steps.setting import Setting
-from svmcli.steps.specs import StepSpec, parse_recipe, recipe_axes, step_spec
-from svmcli.steps.statistics import target_scaling
-from svmcli.steps.step import FeatureOrigin, OutOfTime, Step, SupervisedStep, Supervision
 
 __all__ = [
     "STEPS",

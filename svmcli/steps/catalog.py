@@ -5,6 +5,7 @@ from svmcli.steps.column_weights import ColumnWeights
 from svmcli.steps.corr import Corr
 from svmcli.steps.date import Date, DateCycles
 from svmcli.steps.dummy import Dummy
+from svmcli.steps.engine.step import Step
 from svmcli.steps.fingerprint import Fingerprint
 from svmcli.steps.impute import ImputeMean, ImputeMedian, ImputeMode
 from svmcli.steps.impute_knn import ImputeKnn
@@ -17,7 +18,6 @@ from svmcli.steps.ramps import Ramps
 from svmcli.steps.relabel import Novel, Other, Unknown
 from svmcli.steps.rescale import Normalize, Range
 from svmcli.steps.rfe import Rfe
-from svmcli.steps.step import Step
 from svmcli.steps.target_encode import TargetEncode
 from svmcli.steps.tfidf import Tfidf
 from svmcli.steps.variance import Nzv, Zv

@@ -1,9 +1,9 @@
 """The step for numbers that are really labels."""
 
-from svmcli.control import Control
-from svmcli.steps.category import Category
-from svmcli.steps.columns import CATEGORY, NUMBER, SPARSE, Columns
-from svmcli.steps.step import FeatureOrigin, Step, TidyRow
+from svmcli.runtime.control import Control
+from svmcli.steps.engine.category import Category
+from svmcli.steps.engine.columns import CATEGORY, NUMBER, SPARSE, Columns
+from svmcli.steps.engine.step import FeatureOrigin, Step, TidyRow
 
 
 class Categorical(Step):

@@ -6,13 +6,13 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from svmcli.control import Control
 from svmcli.errors import SvmError
-from svmcli.steps.columns import NUMBER, Columns
-from svmcli.steps.leave_one_out import SLOPES
-from svmcli.steps.relevance import Grouping, learn_relevance
-from svmcli.steps.setting import Setting
-from svmcli.steps.step import FeatureOrigin, SupervisedStep, Supervision, TidyRow
+from svmcli.runtime.control import Control
+from svmcli.steps.engine.columns import NUMBER, Columns
+from svmcli.steps.engine.setting import Setting
+from svmcli.steps.engine.step import FeatureOrigin, SupervisedStep, Supervision, TidyRow
+from svmcli.steps.weights.leave_one_out import SLOPES
+from svmcli.steps.weights.relevance import Grouping, learn_relevance
 
 # The prior standard deviations of the effects on a log weight. An encoding is the way in which a
 # feature stands for its input column: as a plain number, as a ramp or as an indicator.

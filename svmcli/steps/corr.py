@@ -6,12 +6,12 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from svmcli.blas import serial_blas
-from svmcli.control import Control
-from svmcli.steps.columns import NUMBER, SPARSE, Columns, spans
-from svmcli.steps.setting import Setting
-from svmcli.steps.statistics import mean_and_sd, sparse_extremes
-from svmcli.steps.step import Filter, require_time
+from svmcli.runtime.blas import serial_blas
+from svmcli.runtime.control import Control
+from svmcli.steps.engine.columns import NUMBER, SPARSE, Columns, spans
+from svmcli.steps.engine.setting import Setting
+from svmcli.steps.engine.statistics import mean_and_sd, sparse_extremes
+from svmcli.steps.engine.step import Filter, require_time
 
 # Correlations closer than this count as equal, so that the size of the blocks decides nothing.
 _ROUNDING = 1e-11

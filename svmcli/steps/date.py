@@ -6,11 +6,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from svmcli.control import Control
-from svmcli.steps.columns import DATE, Columns
-from svmcli.steps.setting import Setting
-from svmcli.steps.statistics import extremes
-from svmcli.steps.step import Expansion
+from svmcli.runtime.control import Control
+from svmcli.steps.engine.columns import DATE, Columns
+from svmcli.steps.engine.setting import Setting
+from svmcli.steps.engine.statistics import extremes
+from svmcli.steps.engine.step import Expansion
 from svmcli.steps.wild import clamp
 
 SECONDS_PER_HOUR = 3600.0

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from svmcli.steps.dummy import DEFAULT_MAX_LEVELS
-from svmcli.steps.specs import StepSpec, step_spec
+from svmcli.steps.engine.specs import StepSpec, step_spec
 
 _FINGERPRINT_OF_KERNEL = {"minmax": "counts", "wl": "wl"}
 # These kernels fall to 0 with distance, so far from the data every prediction is the intercept.

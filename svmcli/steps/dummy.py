@@ -5,12 +5,12 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from svmcli.control import Control
 from svmcli.files.room import require_room
-from svmcli.steps.columns import CATEGORY, Columns
+from svmcli.runtime.control import Control
+from svmcli.steps.engine.columns import CATEGORY, Columns
+from svmcli.steps.engine.setting import Setting
+from svmcli.steps.engine.step import Expansion, TidyRow
 from svmcli.steps.relabel import unseen_notes
-from svmcli.steps.setting import Setting
-from svmcli.steps.step import Expansion, TidyRow
 
 # Each indicator is a dense column, so their number bounds the time and memory of a fit.
 DEFAULT_MAX_LEVELS = 100

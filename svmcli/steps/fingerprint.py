@@ -5,14 +5,14 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from svmcli.control import Control
 from svmcli.errors import SvmError
+from svmcli.runtime.control import Control
 from svmcli.steps.bag import Bag, divide_by_row_norms
-from svmcli.steps.category import Category
-from svmcli.steps.columns import CATEGORY, TEXT, Columns
+from svmcli.steps.engine.category import Category
+from svmcli.steps.engine.columns import CATEGORY, TEXT, Columns
+from svmcli.steps.engine.setting import Setting
+from svmcli.steps.engine.step import Expansion, TidyRow
 from svmcli.steps.molecules import count_morgan, count_subtrees, find_unparsed
-from svmcli.steps.setting import Setting
-from svmcli.steps.step import Expansion, TidyRow
 
 # Rows without a valid SMILES that each get a note of their own. The rest are only counted.
 _MAX_NAMED_ROWS = 20

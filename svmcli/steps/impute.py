@@ -5,12 +5,12 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from svmcli.control import Control
 from svmcli.errors import listed
-from svmcli.steps.columns import CATEGORY, NUMBER, Columns
+from svmcli.runtime.control import Control
+from svmcli.steps.engine.columns import CATEGORY, NUMBER, Columns
+from svmcli.steps.engine.statistics import mean_and_sd, medians
+from svmcli.steps.engine.step import Step, TidyRow
 from svmcli.steps.relabel import with_gaps_named
-from svmcli.steps.statistics import mean_and_sd, medians
-from svmcli.steps.step import Step, TidyRow
 
 # An empty column gets a note from this many rows. In fewer, it may well be empty by chance.
 _MIN_NOTED_ROWS = 10

@@ -5,13 +5,13 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from svmcli.control import Control
-from svmcli.steps.category import Category, positions
-from svmcli.steps.columns import CACHED_CELLS, CATEGORY, NUMBER, Columns, spans
-from svmcli.steps.inputs import selected
-from svmcli.steps.setting import Setting
-from svmcli.steps.statistics import extremes
-from svmcli.steps.step import FeatureOrigin, Step, TidyRow, joint_columns, require_time
+from svmcli.runtime.control import Control
+from svmcli.steps.engine.category import Category, positions
+from svmcli.steps.engine.columns import CACHED_CELLS, CATEGORY, NUMBER, Columns, spans
+from svmcli.steps.engine.inputs import selected
+from svmcli.steps.engine.setting import Setting
+from svmcli.steps.engine.statistics import extremes
+from svmcli.steps.engine.step import FeatureOrigin, Step, TidyRow, joint_columns, require_time
 
 # The working arrays for one pair of a row to fill and a training row.
 _BYTES_PER_PAIR = 64

@@ -4,11 +4,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from svmcli.blas import serial_blas
-from svmcli.control import Control
 from svmcli.errors import SvmError
-from svmcli.steps.columns import NUMBER, SPARSE, Columns, spans
-from svmcli.steps.step import Filter, require_time
+from svmcli.runtime.blas import serial_blas
+from svmcli.runtime.control import Control
+from svmcli.steps.engine.columns import NUMBER, SPARSE, Columns, spans
+from svmcli.steps.engine.step import Filter, require_time
 
 # A column is a combination of others if they leave under this share of its length, as in R's qr.
 _MIN_RESIDUAL = 1e-7

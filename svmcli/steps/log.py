@@ -6,11 +6,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from svmcli.control import Control
 from svmcli.errors import SvmError, listed
-from svmcli.steps.columns import NUMBER, Columns
-from svmcli.steps.setting import Setting
-from svmcli.steps.step import FeatureOrigin, Step, TidyRow
+from svmcli.runtime.control import Control
+from svmcli.steps.engine.columns import NUMBER, Columns
+from svmcli.steps.engine.setting import Setting
+from svmcli.steps.engine.step import FeatureOrigin, Step, TidyRow
 
 
 class NonlinearStep(Step):

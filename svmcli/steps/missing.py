@@ -5,10 +5,10 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from svmcli.control import Control
-from svmcli.steps.columns import CATEGORY, DATE, NUMBER, SPARSE, TEXT, Columns
-from svmcli.steps.setting import Setting
-from svmcli.steps.step import Expansion, Step, TidyRow
+from svmcli.runtime.control import Control
+from svmcli.steps.engine.columns import CATEGORY, DATE, NUMBER, SPARSE, TEXT, Columns
+from svmcli.steps.engine.setting import Setting
+from svmcli.steps.engine.step import Expansion, Step, TidyRow
 
 
 class DropMissing(Step):

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from svmcli.control import Control
 from svmcli.errors import import_extra
+from svmcli.runtime.control import Control
 from svmcli.steps.bag import Bag
-from svmcli.steps.category import Levels
-from svmcli.steps.step import in_time, require_time
+from svmcli.steps.engine.category import Levels
+from svmcli.steps.engine.step import in_time, require_time
 
 # Characters of the longest SMILES that is parsed. RDKit's time grows faster than the length.
 MAX_SMILES_LENGTH = 20_000

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmcli.steps.statistics import extremes, mean_and_sd
+from svmcli.steps.engine.statistics import extremes, mean_and_sd
 
 # Values are wild if the gap before them is this many times the distance from the last ordinary
 # value to the median of the distinct values. For normal data that is over 30 standard deviations.

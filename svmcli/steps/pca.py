@@ -6,11 +6,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from svmcli.blas import serial_blas
-from svmcli.control import Control
-from svmcli.steps.columns import NUMBER, SPARSE, Columns, spans
-from svmcli.steps.setting import Setting
-from svmcli.steps.step import FeatureOrigin, Step, TidyRow, joint_columns, require_time
+from svmcli.runtime.blas import serial_blas
+from svmcli.runtime.control import Control
+from svmcli.steps.engine.columns import NUMBER, SPARSE, Columns, spans
+from svmcli.steps.engine.setting import Setting
+from svmcli.steps.engine.step import FeatureOrigin, Step, TidyRow, joint_columns, require_time
 
 # A full SVD cannot be interrupted, and takes a second or more once the rows and the columns both
 # exceed this. Lanczos iteration is then faster, if few enough components are wanted.

@@ -6,10 +6,10 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from svmcli.control import Control
-from svmcli.steps.columns import Columns
+from svmcli.runtime.control import Control
+from svmcli.steps.engine.columns import Columns
+from svmcli.steps.engine.step import TidyRow, require_time
 from svmcli.steps.log import NonlinearStep
-from svmcli.steps.step import TidyRow, require_time
 
 # A power nearer to 0 than this gives the logarithm itself, as in R's recipes.
 MAX_LOG_POWER = 1e-3

@@ -9,11 +9,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from svmcli.control import Control
 from svmcli.files.room import require_room
-from svmcli.steps.columns import NUMBER, Columns
-from svmcli.steps.setting import Setting
-from svmcli.steps.step import Expansion, TidyRow
+from svmcli.runtime.control import Control
+from svmcli.steps.engine.columns import NUMBER, Columns
+from svmcli.steps.engine.setting import Setting
+from svmcli.steps.engine.step import Expansion, TidyRow
 
 # The ramps' variances are learned from at most about this many evenly spaced ranks.
 _MAX_RANKS = 2048

@@ -10,14 +10,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from svmcli.control import Control
 from svmcli.errors import SvmError, listed
 from svmcli.files.table import Table
+from svmcli.runtime.control import Control
 from svmcli.steps.catalog import STEPS
-from svmcli.steps.columns import CATEGORY, DATE, NUMBER, SPARSE, TEXT, Columns, spans
-from svmcli.steps.inputs import conformed, selected
-from svmcli.steps.specs import StepSpec
-from svmcli.steps.step import FeatureOrigin, Filter, InputFilter, Step, SupervisedStep, Supervision
+from svmcli.steps.engine.columns import CATEGORY, DATE, NUMBER, SPARSE, TEXT, Columns, spans
+from svmcli.steps.engine.inputs import conformed, selected
+from svmcli.steps.engine.specs import StepSpec
+from svmcli.steps.engine.step import (
+    FeatureOrigin,
+    Filter,
+    InputFilter,
+    Step,
+    SupervisedStep,
+    Supervision,
+)
 
 StepCache = Callable[[int, Callable[[], Step]], Step]
 """Given a step's position and a function that learns it, returns that step or a cached copy."""

@@ -4,13 +4,13 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
-from svmcli.control import Control
 from svmcli.errors import listed
 from svmcli.files.selectors import fold
-from svmcli.steps.category import Category
-from svmcli.steps.columns import CATEGORY, Columns
-from svmcli.steps.setting import Setting
-from svmcli.steps.step import Step, TidyRow
+from svmcli.runtime.control import Control
+from svmcli.steps.engine.category import Category
+from svmcli.steps.engine.columns import CATEGORY, Columns
+from svmcli.steps.engine.setting import Setting
+from svmcli.steps.engine.step import Step, TidyRow
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,18 +6,18 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from svmcli.control import Control
-from svmcli.steps.category import positions
-from svmcli.steps.columns import NUMBER, SPARSE, Columns
-from svmcli.steps.setting import Setting
-from svmcli.steps.statistics import (
+from svmcli.runtime.control import Control
+from svmcli.steps.engine.category import positions
+from svmcli.steps.engine.columns import NUMBER, SPARSE, Columns
+from svmcli.steps.engine.setting import Setting
+from svmcli.steps.engine.statistics import (
     constant_but_for_rounding,
     extremes,
     mean_and_sd,
     sparse_extremes,
     sparse_sd,
 )
-from svmcli.steps.step import FeatureOrigin, Step, TidyRow
+from svmcli.steps.engine.step import FeatureOrigin, Step, TidyRow
 
 # Sparse columns with at least this share of non-zeros are made dense, so that they can be shifted.
 _MIN_DENSITY = 0.1

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from svmcli.blas import serial_blas
-from svmcli.control import Control
 from svmcli.errors import listed
-from svmcli.steps.category import positions
-from svmcli.steps.columns import NUMBER, SPARSE, Columns, spans
-from svmcli.steps.setting import Setting
-from svmcli.steps.statistics import target_scaling
-from svmcli.steps.step import InputFilter, Supervision, TidyRow, require_time
+from svmcli.runtime.blas import serial_blas
+from svmcli.runtime.control import Control
+from svmcli.steps.engine.category import positions
+from svmcli.steps.engine.columns import NUMBER, SPARSE, Columns, spans
+from svmcli.steps.engine.setting import Setting
+from svmcli.steps.engine.statistics import target_scaling
+from svmcli.steps.engine.step import InputFilter, Supervision, TidyRow, require_time
 
 if TYPE_CHECKING:
     from svmcli.svm import FittedSVM

@@ -5,13 +5,13 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from svmcli.control import Control
 from svmcli.resampling import Design, cross_fitting_folds
-from svmcli.steps.columns import CATEGORY, Columns
+from svmcli.runtime.control import Control
+from svmcli.steps.engine.columns import CATEGORY, Columns
+from svmcli.steps.engine.setting import Setting
+from svmcli.steps.engine.statistics import target_scaling
+from svmcli.steps.engine.step import Expansion, SupervisedStep, Supervision, TidyRow
 from svmcli.steps.relabel import unseen_notes
-from svmcli.steps.setting import Setting
-from svmcli.steps.statistics import target_scaling
-from svmcli.steps.step import Expansion, SupervisedStep, Supervision, TidyRow
 
 # Each training row is encoded from the rows of the other folds, so never from its own target, nor
 # from that of its copies or its group.

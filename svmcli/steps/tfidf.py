@@ -8,12 +8,12 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from svmcli.control import Control
+from svmcli.runtime.control import Control
 from svmcli.steps.bag import Bag, divide_by_row_norms
-from svmcli.steps.category import Levels
-from svmcli.steps.columns import CATEGORY, TEXT, Columns
-from svmcli.steps.setting import Setting
-from svmcli.steps.step import Expansion, TidyRow, in_time
+from svmcli.steps.engine.category import Levels
+from svmcli.steps.engine.columns import CATEGORY, TEXT, Columns
+from svmcli.steps.engine.setting import Setting
+from svmcli.steps.engine.step import Expansion, TidyRow, in_time
 
 _ASCII_WORD = re.compile(r"\w+")
 _UNSPACED = r"\u3041-\u30fa\u3400-\u9fff"  # kana and Chinese characters

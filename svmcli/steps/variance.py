@@ -4,11 +4,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from svmcli.control import Control
-from svmcli.steps.columns import CATEGORY, DATE, NUMBER, SPARSE, Columns
-from svmcli.steps.setting import Setting
-from svmcli.steps.statistics import constant_but_for_rounding, extremes
-from svmcli.steps.step import Filter
+from svmcli.runtime.control import Control
+from svmcli.steps.engine.columns import CATEGORY, DATE, NUMBER, SPARSE, Columns
+from svmcli.steps.engine.setting import Setting
+from svmcli.steps.engine.statistics import constant_but_for_rounding, extremes
+from svmcli.steps.engine.step import Filter
 
 _CONSTANT = "under two distinct values"
 

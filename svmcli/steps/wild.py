@@ -6,14 +6,14 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from svmcli.control import Control
 from svmcli.errors import listed
 from svmcli.files.cells.text_cells import spell
-from svmcli.steps.columns import CACHED_CELLS, NUMBER, Columns, spans
+from svmcli.runtime.control import Control
+from svmcli.steps.engine.columns import CACHED_CELLS, NUMBER, Columns, spans
+from svmcli.steps.engine.setting import Setting
+from svmcli.steps.engine.statistics import extremes
+from svmcli.steps.engine.step import FeatureOrigin, Step, TidyRow
 from svmcli.steps.outliers import WildValues, find_wild_values, long_tails
-from svmcli.steps.setting import Setting
-from svmcli.steps.statistics import extremes
-from svmcli.steps.step import FeatureOrigin, Step, TidyRow
 
 LARGEST_FLOAT = float(np.finfo(float).max)
 

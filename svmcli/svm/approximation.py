@@ -9,12 +9,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from svmcli.blas import serial_blas
-from svmcli.control import Control
 from svmcli.errors import SvmError
 from svmcli.kernels import KERNELS, Rows
 from svmcli.kernels.operator import KernelOperator
 from svmcli.kernels.vectors import squared_norms
+from svmcli.runtime.blas import serial_blas
+from svmcli.runtime.control import Control
 from svmcli.solver.features import Landmarks
 from svmcli.svm import heuristics
 from svmcli.svm.fitted import FittedSVM

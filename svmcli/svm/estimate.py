@@ -9,11 +9,11 @@ from functools import partial
 
 import numpy as np
 
-from svmcli.control import Control
 from svmcli.errors import SvmError
 from svmcli.kernels import Kernel, Rows
 from svmcli.kernels.cpu import CpuOperator
 from svmcli.kernels.devices import on_device
+from svmcli.runtime.control import Control
 from svmcli.svm import heuristics
 from svmcli.svm.approximation import choose_rank
 from svmcli.svm.fitted import FittedSVM

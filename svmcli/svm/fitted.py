@@ -9,7 +9,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from svmcli.control import Control
 from svmcli.kernels import Rows
 from svmcli.kernels.card import check_device
 from svmcli.kernels.cpu import CpuOperator
@@ -17,6 +16,7 @@ from svmcli.kernels.devices import DeviceChoice
 from svmcli.kernels.expansion import Term, linear_sums, linear_weights, rows_for_numpy
 from svmcli.kernels.operator import KernelOperator
 from svmcli.kernels.vectors import dense
+from svmcli.runtime.control import Control
 from svmcli.svm import heuristics
 from svmcli.svm.formulations import Formulation, formulation_of
 from svmcli.svm.multiclass import pair_count, pairs_of_class, wins_every_pair

@@ -309,7 +309,7 @@ class LeastSquaresSVR(Formulation):
     bounded = False
 
     def solve(self, matrix: KernelMatrix, batch: PairBatch, path: list[SVMParams]) -> BatchSolution:
-        from svmcli.svm.least_squares import solve_least_squares
+        from svmcli.solver.least_squares import solve_least_squares
 
         params = path[0]
         weights = batch.weights_with(params.class_weight)

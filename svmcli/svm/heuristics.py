@@ -4,7 +4,13 @@ Work is counted in multiply-adds. None of these changes the optimum that a fit r
 those of the approximation.
 """
 
-from svmcli.solver.heuristics import MAX_LAZY_ROWS, MAX_REUSED_BLOCK_ROWS, MAX_SHRUNKEN_BLOCK
+from svmcli.solver.heuristics import (
+    MAX_CHOLESKY_ROWS,
+    MAX_LAZY_ROWS,
+    MAX_REUSED_BLOCK_ROWS,
+    MAX_SHRUNKEN_BLOCK,
+    preconditioner_rank,
+)
 
 # --- Class pairs ---
 
@@ -81,20 +87,6 @@ def task_bytes(
 
 
 # --- The squared loss ---
-
-# Rows up to which the kernel matrix is kept and factorised: 200 MB for the two in float32.
-MAX_CHOLESKY_ROWS = 5000
-# Columns up to which a linear problem is solved in the primal, which factorises F'F.
-MAX_PRIMAL_FEATURES = 2500
-# Tolerances below this are beyond float32.
-MIN_FLOAT32_TOLERANCE = 1e-5
-# Values in the Nystrom features of a preconditioner (80 MB of float64, and as much to make them).
-MAX_PRECONDITIONER_VALUES = 10_000_000
-
-
-def preconditioner_rank(n_rows: int) -> int:
-    """Return a rank that costs about as much to set up, rows x rank^2, as some tens of products."""
-    return min(n_rows, int(8 * n_rows**0.5), max(MAX_PRECONDITIONER_VALUES // n_rows, 20))
 
 
 def least_squares_bytes(n_rows: int) -> int:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from svmcli.blas import serial_blas
+from svmcli.runtime.blas import serial_blas
 from svmcli.svm.heuristics import MAX_SPAN_WORK
 
 if TYPE_CHECKING:

@@ -17,14 +17,14 @@ from typing import TypeAlias
 
 import numpy as np
 
-from svmcli.control import Control
 from svmcli.errors import SvmError
-from svmcli.host import available_memory
 from svmcli.kernels import Kernel, Rows
 from svmcli.kernels.card import CardArrays
 from svmcli.kernels.cpu import CpuOperator
 from svmcli.kernels.devices import on_device
 from svmcli.kernels.operator import KernelOperator
+from svmcli.runtime.control import Control
+from svmcli.runtime.host import available_memory
 from svmcli.solver.features import Landmarks
 from svmcli.solver.precompile import compile_the_rest
 from svmcli.svm import approximation, heuristics

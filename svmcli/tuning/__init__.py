@@ -1,5 +1,1 @@
-"""Searches over settings: candidates, strategies, the table, and the refitted winner."""
-
-from svmcli.tuning.search import tune
-
-__all__ = ["tune"]
+"""Propose candidates for a search, and choose the winner."""

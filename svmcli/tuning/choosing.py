@@ -8,11 +8,11 @@ import numpy as np
 
 from svmcli.errors import SvmError
 from svmcli.kernels import KERNELS
-from svmcli.workflow.notes import counted
-from svmcli.workflow.preparation import DEFAULT_COST
-from svmcli.workflow.settings.applicability import COLUMN_WEIGHT_KERNELS, RECIPE_OPTIONS, kernel_of
-from svmcli.workflow.training import Candidate, candidate_key
-from svmcli.workflow.validation import CrossValidator, CVResult
+from svmcli.runtime.log import counted
+from svmcli.settings.applicability import COLUMN_WEIGHT_KERNELS, RECIPE_OPTIONS, kernel_of
+from svmcli.training.candidates import Candidate, candidate_key
+from svmcli.training.preparation import DEFAULT_COST
+from svmcli.training.validation import CrossValidator, CVResult
 
 # The members of an average are chosen among this many times as many candidates.
 CHOICES_PER_MEMBER = 2

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from svmcli.training.candidates import Candidate
+from svmcli.training.validation import CrossValidator, CVResult
 from svmcli.tuning.ranges import LogGrid
-from svmcli.workflow.training import Candidate
-from svmcli.workflow.validation import CrossValidator, CVResult
 
 # A new winner must gain this many standard errors for its neighbours to be tried.
 MIN_GAIN = 0.05

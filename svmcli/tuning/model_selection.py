@@ -14,17 +14,17 @@ from typing import Any
 
 import numpy as np
 
-from svmcli.svm.heuristics import MAX_CHOLESKY_ROWS
+from svmcli.dataset.dataset import Dataset
+from svmcli.runtime.log import counted, log_info
+from svmcli.settings.applicability import kernel_of, loss_of
+from svmcli.settings.config import Config
+from svmcli.solver.heuristics import MAX_CHOLESKY_ROWS
+from svmcli.training.batching import FEATURES_PER_RAMPED_COLUMN, RECIPE_BYTES_PER_CELL
+from svmcli.training.candidates import Candidate, candidate_key
+from svmcli.training.validation import ONE_CLASS_SCORE, CrossValidator, CVResult
 from svmcli.tuning.choosing import model_kind
 from svmcli.tuning.lattice import Lattice, hill_climb
 from svmcli.tuning.ranges import default_ranges
-from svmcli.workflow.batching import FEATURES_PER_RAMPED_COLUMN, RECIPE_BYTES_PER_CELL
-from svmcli.workflow.data.dataset import Dataset
-from svmcli.workflow.notes import counted, log_info
-from svmcli.workflow.settings.applicability import kernel_of, loss_of
-from svmcli.workflow.settings.config import Config
-from svmcli.workflow.training import Candidate, candidate_key
-from svmcli.workflow.validation import ONE_CLASS_SCORE, CrossValidator, CVResult
 
 # Choices are compared on the first folds that test this many rows. They take two folds at least,
 # unless one alone tests far more rows and needs no other to calibrate it.

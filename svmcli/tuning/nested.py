@@ -5,20 +5,20 @@ from dataclasses import replace
 
 import numpy as np
 
+from svmcli.dataset.baselines import cv_baseline
 from svmcli.errors import SvmError
 from svmcli.metrics.predictions import mean_and_standard_error
 from svmcli.resampling import Folds, Split, make_folds
-from svmcli.tuning.choosing import choose
-from svmcli.workflow.data.baselines import cv_baseline
-from svmcli.workflow.figures import Validation, validation_of
-from svmcli.workflow.fitting import refit
-from svmcli.workflow.fold_scores import score_output
-from svmcli.workflow.notes import log_info, log_warning
-from svmcli.workflow.validation import (
+from svmcli.runtime.log import log_info, log_warning
+from svmcli.training.final import refit
+from svmcli.training.fold_scores import score_output
+from svmcli.training.scores import Validation, validation_of
+from svmcli.training.validation import (
     CrossValidator,
     CVResult,
     named_figures,
 )
+from svmcli.tuning.choosing import choose
 
 RankedSearch = Callable[[CrossValidator], list[CVResult]]
 

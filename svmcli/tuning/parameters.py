@@ -9,14 +9,14 @@ from functools import partial
 
 import numpy as np
 
+from svmcli.runtime.log import log_info
+from svmcli.settings.axes import crossed
+from svmcli.settings.config import Config
+from svmcli.training.candidates import Candidate
+from svmcli.training.validation import CrossValidator, CVResult
 from svmcli.tuning.lattice import Lattice, hill_climb, results_at
 from svmcli.tuning.racing import first_round_folds, raced
 from svmcli.tuning.space import variants
-from svmcli.workflow.notes import log_info
-from svmcli.workflow.settings.axes import crossed
-from svmcli.workflow.settings.config import Config
-from svmcli.workflow.training import Candidate
-from svmcli.workflow.validation import CrossValidator, CVResult
 
 FIRST_SAMPLE_ROWS = 4000
 # Each sample has this many times the rows of the one before.

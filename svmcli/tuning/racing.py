@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from svmcli.metrics.predictions import safe_unit
-from svmcli.workflow.training import Candidate
-from svmcli.workflow.validation import CrossValidator, CVResult
+from svmcli.training.candidates import Candidate
+from svmcli.training.validation import CrossValidator, CVResult
 
 # Fewer folds than this give a t-test nothing to work with.
 MIN_FOLDS_TO_COMPARE = 3

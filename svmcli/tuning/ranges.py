@@ -6,11 +6,11 @@ import numpy as np
 
 from svmcli.kernels import KERNELS
 from svmcli.resampling import subsample
-from svmcli.workflow.preparation import plan_recipe, prepare_training
-from svmcli.workflow.settings.applicability import has_step, obstacle
-from svmcli.workflow.settings.axes import SearchAxis, Span
-from svmcli.workflow.training import Candidate
-from svmcli.workflow.validation import CrossValidator
+from svmcli.settings.applicability import has_step, obstacle
+from svmcli.settings.axes import SearchAxis, Span
+from svmcli.training.candidates import Candidate
+from svmcli.training.preparation import plan_recipe, prepare_training
+from svmcli.training.validation import CrossValidator
 
 # The ratio between neighbouring values of a grid.
 GRID_RATIO = 4

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from svmcli.settings.axes import SearchAxis, crossed
+from svmcli.settings.config import Config
+from svmcli.training.candidates import Candidate
+from svmcli.training.validation import CrossValidator
 from svmcli.tuning.ranges import LogGrid, default_ranges, open_grids
-from svmcli.workflow.settings.axes import SearchAxis, crossed
-from svmcli.workflow.settings.config import Config
-from svmcli.workflow.training import Candidate
-from svmcli.workflow.validation import CrossValidator
 
 DEFAULT_CANDIDATES = 20
 # Of this many Latin hypercubes the most spread out is taken, unless there are too many points to

@@ -7,7 +7,11 @@ be deterministic, since a resumed search runs it again from the start.
 from collections.abc import Callable
 from typing import Any
 
+from svmcli.dataset.aims import leaves_model_open
 from svmcli.errors import SvmError, import_extra
+from svmcli.settings.config import Config
+from svmcli.training.candidates import Candidate, candidate_key
+from svmcli.training.validation import CrossValidator, CVResult
 from svmcli.tuning.model_selection import select_model
 from svmcli.tuning.parameters import search_parameters
 from svmcli.tuning.racing import raced
@@ -19,10 +23,6 @@ from svmcli.tuning.space import (
     space_filling,
     variants,
 )
-from svmcli.workflow.data.aims import leaves_model_open
-from svmcli.workflow.settings.config import Config
-from svmcli.workflow.training import Candidate, candidate_key
-from svmcli.workflow.validation import CrossValidator, CVResult
 
 Strategy = Callable[[CrossValidator, Config], list[CVResult]]
 

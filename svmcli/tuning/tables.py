@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from svmcli.dataset.baselines import cv_baseline
 from svmcli.kernels import KERNELS
-from svmcli.workflow.data.baselines import cv_baseline
-from svmcli.workflow.preparation import DEFAULT_COST
-from svmcli.workflow.settings.applicability import kernel_of, loss_of, obstacle
-from svmcli.workflow.settings.declared import CANDIDATE_SETTINGS
-from svmcli.workflow.settings.values import CLASSIC
-from svmcli.workflow.training import Candidate
-from svmcli.workflow.validation import CrossValidator, CVResult
+from svmcli.settings.applicability import kernel_of, loss_of, obstacle
+from svmcli.settings.declared import CANDIDATE_SETTINGS
+from svmcli.settings.values import CLASSIC
+from svmcli.training.candidates import Candidate
+from svmcli.training.preparation import DEFAULT_COST
+from svmcli.training.validation import CrossValidator, CVResult
 
 
 def varying_settings(candidates: Sequence[Candidate]) -> dict[str, list[Any]]:

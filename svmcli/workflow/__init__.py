@@ -10,7 +10,8 @@ from typing import Any
 _MODULES = {
     "check": "checking",
     "fit": "fitting",
-    "load": "fitted.model",
+    "tune": "searching",
+    "load": "model",
     "compare": "comparing",
     "split": "splitting",
     "prep": "preview",

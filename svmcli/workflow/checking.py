@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from svmcli.dataset.inference import Problem, read_problem
+from svmcli.dataset.overview import column_table, count_cells
+from svmcli.dataset.sources import Source, is_path
+from svmcli.runtime.log import counted, log_info, log_warning
+from svmcli.settings.config import Config, configure
+from svmcli.settings.declared import Settings
+from svmcli.settings.resources import control_for
+from svmcli.settings.scoring import metrics_of
 from svmcli.steps import STEPS, Recipe
 from svmcli.steps.column_weights import ColumnWeights
 from svmcli.steps.rfe import Rfe
-from svmcli.workflow.data.inference import Problem, read_problem
-from svmcli.workflow.data.overview import column_table, count_cells
-from svmcli.workflow.data.sources import Source, is_path
-from svmcli.workflow.notes import counted, log_info, log_warning
-from svmcli.workflow.preparation import plan_recipe, prepare_training
-from svmcli.workflow.resources import control_for
-from svmcli.workflow.settings.config import Config, configure
-from svmcli.workflow.settings.declared import Settings
-from svmcli.workflow.settings.scoring import metrics_of
+from svmcli.training.preparation import plan_recipe, prepare_training
 
 
 def check(

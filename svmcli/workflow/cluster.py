@@ -14,9 +14,9 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from svmcli import __version__
-from svmcli.control import DEFAULT_MEMORY_SHARE, Control
 from svmcli.errors import SvmError, import_extra
-from svmcli.host import available_memory
+from svmcli.runtime.control import DEFAULT_MEMORY_SHARE, Control
+from svmcli.runtime.host import available_memory
 
 SECONDS_TO_CONNECT = 3
 SECONDS_FOR_A_WORKER = 10

@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 
 from svmcli import metrics
+from svmcli.dataset.sources import Source
 from svmcli.errors import SvmError
+from svmcli.evaluation.assessment import assess
 from svmcli.metrics import METRICS, Metric, Predictions
-from svmcli.workflow.data.sources import Source
-from svmcli.workflow.fitted.evaluation import assess
-from svmcli.workflow.fitted.model import Model, ModelSource, as_model
-from svmcli.workflow.notes import log_info, log_warning
-from svmcli.workflow.settings.declared import USE_SETTINGS, read_options
-from svmcli.workflow.settings.scoring import metrics_of
+from svmcli.runtime.log import log_info, log_warning
+from svmcli.settings.declared import USE_SETTINGS, read_options
+from svmcli.settings.scoring import metrics_of
+from svmcli.workflow.model import Model, ModelSource, as_model
 
 BASELINE = "(baseline)"
 # The metrics that follow the ranking one when the user names none.

@@ -1,46 +1,22 @@
 """From data and settings to a finished model: fit, cross-validate, calibrate, judge and save."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from svmcli.control import Control
-from svmcli.errors import SvmError
+from svmcli.dataset.inference import read_problem
+from svmcli.dataset.sources import Source, is_path
 from svmcli.files.privacy import privacy_scope
-from svmcli.workflow.calibration import calibrated_postprocessor, calibration_values
-from svmcli.workflow.data.dataset import Dataset
-from svmcli.workflow.data.inference import Problem, read_problem
-from svmcli.workflow.data.overview import count_cells
-from svmcli.workflow.data.sources import Source, is_path
-from svmcli.workflow.figures import (
-    Validation,
-    note_undefined_folds,
-    note_unpredicted_classes,
-    run_figures,
-    score_holdout,
-    training_error,
-    validation_of,
-)
-from svmcli.workflow.fitted.data_file import DataFile
-from svmcli.workflow.fitted.model import Model
-from svmcli.workflow.fitted.parts import FitMetadata
-from svmcli.workflow.fitted.postprocessing import Postprocessor
-from svmcli.workflow.fitted.profile import with_profile
-from svmcli.workflow.members import FittedMembers, fit_members
-from svmcli.workflow.notes import log_info, log_warning
-from svmcli.workflow.outputs import check_outputs, write_predictions
-from svmcli.workflow.resources import ProgressCallback, control_for, for_training, with_time_share
-from svmcli.workflow.settings.config import Config, configure
-from svmcli.workflow.settings.declared import Settings
-from svmcli.workflow.settings.scoring import (
-    RequirementError,
-    check_requirements,
-    metrics_of,
-)
-from svmcli.workflow.validation import CrossValidator
+from svmcli.runtime.control import Control
+from svmcli.runtime.log import log_warning
+from svmcli.settings.config import Config, configure
+from svmcli.settings.declared import Settings
+from svmcli.settings.resources import ProgressCallback, control_for
+from svmcli.training.final import final_model
+from svmcli.workflow.model import Model
+from svmcli.workflow.outputs import check_outputs
 
 
 @privacy_scope()
@@ -74,176 +50,20 @@ def fit_config(
     problem = read_problem(data, config)
     (settings,) = problem.config.candidates()
     with for_training(limits, settings) as control:
-        model = final_model(problem, settings, control)
+        model = Model.of(final_model(problem, settings, control))
     if output is not None:
         model = replace(model, path=model.save(output, inputs, settings.output is None))
     return model
 
 
-def final_model(
-    problem: Problem, settings: Settings, control: Control, validation: Validation | None = None
-) -> Model:
-    """Fit, score and judge a model, then refit it if asked. May raise `RequirementError`.
+@contextmanager
+def for_training(control: Control, settings: Settings) -> Iterator[Control]:
+    """Yield `control` with compiled predictions, and connected to the cluster if there is one."""
+    control = replace(control, compiled=True)
+    if settings.cluster is None:
+        yield control
+        return
+    from svmcli.workflow.cluster import spreader
 
-    settings: one candidate of `problem.config`, or the average of several.
-    validation: what a search has already found out. Otherwise the settings may ask for one.
-    """
-    metrics_of(settings)  # Refuse a wrong metric, and below wrong folds, before any work.
-    dataset = problem.training
-    control_before_refit = with_time_share(control, _share_before_refit(problem, settings))
-    validator = None
-    if validation is None and settings.validated:
-        keep_values = settings.repeats == 1
-        validator = CrossValidator(dataset, settings, control_before_refit, keep_values=keep_values)
-
-    fitted = fit_members(dataset, settings, control_before_refit, validation)
-    if validator is not None:
-        validation = _cross_validate(validator, settings)
-    validation = validation or Validation()
-    model, predicted = _assemble(fitted, settings, control_before_refit, validation.values)
-
-    figures = dict(validation.figures)
-    samples = [("its training rows", fitted.dataset.y[fitted.data[0].rows], predicted)]
-    samples.append(("any fold's test rows", dataset.y, validation.predicted))
-    holdout = None
-    deciding = validation
-    if problem.holdout is not None:
-        holdout, deciding = score_holdout(model, dataset, problem.holdout, settings, control)
-        figures |= deciding.figures
-        samples.append(("the holdout", holdout.truth, holdout.output.predicted))
-    note_unpredicted_classes(dataset.target, samples)
-    if problem.score_runs:
-        figures |= run_figures(dataset, settings, control_before_refit, figures)
-    summary = model.with_metadata(figures=model.metadata.figures | figures).summary
-    where = "holdout" if holdout else "cross-validation"
-    _judge(settings, deciding, model.converged, where, summary)
-
-    if settings.refit_all:
-        n_rows = len(problem.everything)
-        log_info(f"refitting on all {n_rows} rows; the holdout's score is from before")
-        model = refit(problem.everything, settings, control)
-        _judge(settings, deciding, model.converged, "refit on all rows", summary)
-    return model.with_metadata(
-        figures=model.metadata.figures | figures,
-        holdout=holdout,
-        cells=count_cells(problem.everything.table),
-        warnings=[each for each in problem.decisions if each.level == "warning"],
-    )
-
-
-def _judge(
-    settings: Settings,
-    scores: Validation,
-    converged: bool,
-    where: str,
-    summary: Callable[[], dict[str, Any]],
-) -> None:
-    """Raise `RequirementError` unless every requirement holds, on finished and converged fits."""
-    shortfall = scores.shortfall if converged else "the solver did not converge"
-    try:
-        if settings.require and shortfall:
-            raise RequirementError(f"no requirement is met, since {shortfall}", where)
-        check_requirements(settings.require, scores.judged, where)
-    except RequirementError as error:
-        error.summary = summary()
-        raise
-
-
-def refit(
-    dataset: Dataset, settings: Settings, control: Control, validation: Validation | None = None
-) -> Model:
-    """Fit and calibrate a model without scoring it, and without the notes of an earlier fit."""
-    fitted = fit_members(dataset, settings, control, validation, quiet=True)
-    values = None if validation is None else validation.values
-    return _assemble(fitted, settings, control, values, quiet=True)[0]
-
-
-def _share_before_refit(problem: Problem, settings: Settings) -> float:
-    """Return the share of a time limit that leaves time to score the holdout, and to refit.
-
-    Predicting a row takes about half as long as the solver spent on each training row.
-    """
-    n_rows = len(problem.training)
-    later_rows = 0.0 if problem.holdout is None else len(problem.holdout) / 2
-    if settings.refit_all:
-        later_rows += len(problem.everything)
-    return n_rows / (n_rows + later_rows)
-
-
-def _cross_validate(validator: CrossValidator, settings: Settings) -> Validation:
-    log_warning(*validator.folds.notes)
-    result = validator.cross_validate_model(settings)
-    if result.note:
-        raise SvmError(result.note, "in a fold of the cross-validation")
-    note_undefined_folds(validator, result)
-    write_predictions(validator, result)
-    validation = validation_of(validator, result)
-    if validation.shortfall:
-        log_warning(f"{validation.shortfall}, and are left out of the cross-validation's figures")
-    return validation
-
-
-def _assemble(
-    fitted: FittedMembers,
-    settings: Settings,
-    control: Control,
-    values: np.ndarray | None,
-    quiet: bool = False,
-) -> tuple[Model, np.ndarray | None]:
-    """Calibrate the members and record how they were made.
-
-    values: out-of-fold values to calibrate on, if there already are some.
-    Returns the model, and its predictions for the training rows if they are all known.
-    """
-    dataset = fitted.dataset
-    data = fitted.data[0]
-    svm = fitted.svms[0]
-    postprocessor = Postprocessor(dataset.target, class_weight=svm.params.class_weight)
-    converged = all(each.converged for each in fitted.svms)
-    if settings.needs_calibration:
-        if values is None:
-            values, folds_converged = calibration_values(fitted, settings, control, quiet)
-            converged = converged and folds_converged
-        else:
-            values = values[fitted.order]
-        postprocessor = calibrated_postprocessor(postprocessor, dataset, data, values, settings)
-
-    names = {*dataset.roles.predictors, dataset.target.name}
-    formats = {name: form for name, form in dataset.table.formats.items() if name in names}
-    support = np.concatenate(
-        [own.rows[each.support] for own, each in zip(fitted.data, fitted.svms, strict=True)]
-    )
-    metadata = FitMetadata(
-        config=settings.changed(),
-        figures={"rows": len(data.rows), "converged": bool(converged)},
-        support_rows=dataset.table.rows[dataset.rows[support]],
-        known_rows=dataset.known_rows(),
-        prior=dataset.prior(data.rows),
-        weights=_weight_totals(fitted),
-        data_file=DataFile.of(settings.data),
-    )
-    table = dataset.table if metadata.data_file is None else None
-    model = Model(dataset.roles, formats, fitted.members(), postprocessor, metadata, table)
-    is_whole = len(data.rows) == len(dataset)
-    model = with_profile(
-        model,
-        dataset.columns if is_whole else dataset.columns.take(data.rows),
-        None if dataset.design.groups is None else dataset.design.groups[data.rows],
-        replace(control, deadline=None),
-    )
-    error, predicted = training_error(model, dataset, data, svm, control)
-    return model.with_metadata(figures=metadata.figures | {"training_error": error}), predicted
-
-
-def _weight_totals(fitted: FittedMembers) -> dict[str, np.ndarray] | None:
-    """Return the row weights from which the bounds on the coefficients follow, if there are any."""
-    data = fitted.data[0]
-    if data.weights is None:
-        return None
-    classes = data.y if data.n_classes else np.zeros(len(data.weights), np.intp)
-    totals = np.bincount(np.asarray(classes), data.weights, fitted.svms[0].n_classes)
-    of_support = [
-        np.asarray(own.weights)[svm.support]
-        for own, svm in zip(fitted.data, fitted.svms, strict=True)
-    ]
-    return {"support": np.concatenate(of_support), "classes": totals}
+    with spreader(settings.cluster, settings.memory) as spread:
+        yield replace(control, spread=spread, remote_threads=spread.threads)

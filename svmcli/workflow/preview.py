@@ -8,20 +8,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from svmcli.dataset.inference import read_problem
+from svmcli.dataset.sources import Source, is_path, open_table
+from svmcli.dataset.targets import Target
 from svmcli.errors import SvmError
 from svmcli.files.privacy import privacy_scope
 from svmcli.files.table import Table
 from svmcli.files.writing import write_libsvm
-from svmcli.workflow.data.inference import read_problem
-from svmcli.workflow.data.sources import Source, is_path, open_table
-from svmcli.workflow.data.targets import Target
-from svmcli.workflow.fitted.model import Model, as_model
-from svmcli.workflow.fitted.prediction import as_labels
-from svmcli.workflow.notes import log_info, log_warning
-from svmcli.workflow.preparation import plan_recipe, prepare_training
-from svmcli.workflow.resources import control_for
-from svmcli.workflow.settings.config import configure
-from svmcli.workflow.settings.declared import USE_SETTINGS, option_name, settings_in
+from svmcli.model.output_columns import as_labels
+from svmcli.runtime.log import log_info, log_warning
+from svmcli.settings.config import configure
+from svmcli.settings.declared import USE_SETTINGS, option_name, settings_in
+from svmcli.settings.resources import control_for
+from svmcli.training.preparation import plan_recipe, prepare_training
+from svmcli.workflow.model import Model, as_model
 
 PREP_SETTINGS = [
     "data",

@@ -11,6 +11,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from svmcli.dataset.dataset import Dataset
+from svmcli.dataset.decisions import Decision, log_decisions
+from svmcli.dataset.inference import make_dataset, reading_decisions
+from svmcli.dataset.roles import reading_hints
+from svmcli.dataset.sources import Source, open_table
 from svmcli.errors import SvmError
 from svmcli.files.archive import check_result_path
 from svmcli.files.options import Format
@@ -18,13 +23,8 @@ from svmcli.files.privacy import privacy_scope
 from svmcli.files.table import Table
 from svmcli.files.writing import format_of, libsvm_lines, open_output, write_frames
 from svmcli.resampling import make_holdout
-from svmcli.workflow.data.dataset import Dataset
-from svmcli.workflow.data.decisions import Decision, log_decisions
-from svmcli.workflow.data.inference import make_dataset, reading_decisions
-from svmcli.workflow.data.roles import reading_hints
-from svmcli.workflow.data.sources import Source, open_table
-from svmcli.workflow.notes import counted, log_info, log_warning
-from svmcli.workflow.settings.declared import Settings, read_options
+from svmcli.runtime.log import counted, log_info, log_warning
+from svmcli.settings.declared import Settings, read_options
 
 DEFAULT_HOLDOUT = 0.25
 # A sign, a leading zero, or more digits than a float holds.

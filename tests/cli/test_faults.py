@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from svmcli.model.storage import default_path
 from svmcli.svm import estimate
-from svmcli.workflow.fitted.storage import default_path
-from svmcli.workflow.journal import journal_path
+from svmcli.training.journal import journal_path
 
 
 def save(name="t.csv", **columns):

@@ -13,7 +13,7 @@ import pytest
 from svmcli import __version__
 from svmcli.cli import console
 from svmcli.cli.main import COMMANDS
-from svmcli.workflow.settings.declared import FIT_SETTINGS, option_name
+from svmcli.settings.declared import FIT_SETTINGS, option_name
 
 
 @pytest.mark.parametrize("command", ["", *COMMANDS])

@@ -138,7 +138,7 @@ def test_another_threshold_is_scored_without_a_refit(svm, table, data):
 
 
 def test_a_file_gets_one_note_although_numpy_predicts_only_its_first_rows(svm, table, monkeypatch):
-    monkeypatch.setattr("svmcli.workflow.fitted.prediction.rows_for_numpy", lambda *_: 50)
+    monkeypatch.setattr("svmcli.workflow.prediction.rows_for_numpy", lambda *_: 50)
     svm("fit train.csv -o m.svm")
     table.assign(c=10).to_csv("far.csv", index=False)
     result = svm("predict m.svm far.csv --decision")

@@ -7,9 +7,9 @@ from svmcli.cli.main import build
 from svmcli.kernels import KERNELS
 from svmcli.kernels.table import ALIASES
 from svmcli.metrics.catalog import METRICS
+from svmcli.settings.declared import SETTINGS, option_name
 from svmcli.steps.catalog import STEPS
-from svmcli.steps.step import COLUMNS
-from svmcli.workflow.settings.declared import SETTINGS, option_name
+from svmcli.steps.engine.step import COLUMNS
 
 PAGE = "docs/reference.md"
 

@@ -9,12 +9,12 @@ import pandas as pd
 import pytest
 
 import svmcli
+from svmcli.drift import profile
+from svmcli.drift.comparison import profile_of
 from svmcli.explain import Evidence, contributions, support_vectors, weights
+from svmcli.explain.shapley.kernels import GAUSSIAN_MIXTURES, PRECISE_MATERN_MIXTURE
+from svmcli.explain.shapley.products import product_shapley, quadrature
 from svmcli.report import report_html
-from svmcli.workflow.fitted import profile
-from svmcli.workflow.fitted.drift import profile_of
-from svmcli.workflow.fitted.kernel_shapley import GAUSSIAN_MIXTURES, PRECISE_MATERN_MIXTURE
-from svmcli.workflow.fitted.product_shapley import product_shapley, quadrature
 
 # The kind of model that the default search finds.
 SEARCHED = {"ramps": True, "column_weights": True, "kernel": "matern", "loss": "squared"}

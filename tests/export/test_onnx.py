@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import svmcli
+from svmcli.calibration.probability import PairwiseCalibration
 from svmcli.errors import SvmError
 from svmcli.export import graph, to_onnx
 from svmcli.export.dates import date_parts
@@ -16,8 +17,7 @@ from svmcli.export.decision import KERNEL_VALUES
 from svmcli.export.steps import TRANSLATIONS
 from svmcli.steps.catalog import STEPS
 from svmcli.steps.date import PARTS
-from svmcli.steps.step import Filter
-from svmcli.svm.probability import PairwiseCalibration
+from svmcli.steps.engine.step import Filter
 from tests.conftest import ROOT
 
 CLOSE = {"rtol": 1e-9, "atol": 1e-9}

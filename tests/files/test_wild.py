@@ -4,10 +4,10 @@ import json
 
 import pytest
 
+from svmcli.dataset.identifiers import identifiers
 from svmcli.errors import SvmError
 from svmcli.files.options import Hints, ReadOptions
 from svmcli.files.reading import read_table
-from svmcli.workflow.data.identifiers import identifiers
 
 DAMAGED = "Algerian_forest_fires.csv"
 

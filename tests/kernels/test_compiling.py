@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from svmcli.kernels.compiling import COMPILATION
+from svmcli.runtime.compiling import COMPILATION
 
 SOURCE = """
-from svmcli.kernels.compiling import compiled
+from svmcli.runtime.compiling import compiled
 
 @compiled
 def twice(x):

@@ -6,10 +6,10 @@ import pytest
 from scipy.sparse import csr_array
 from scipy.spatial.distance import pdist
 
-from svmcli.control import Control
 from svmcli.kernels import make_kernel
 from svmcli.kernels.cpu import CpuOperator
 from svmcli.kernels.gamma import GAMMA_RULES, scale, sigest
+from svmcli.runtime.control import Control
 
 X = np.random.default_rng(0).poisson(0.8, (300, 12)) * np.linspace(1, 3, 12)
 

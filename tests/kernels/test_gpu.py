@@ -14,19 +14,19 @@ from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 
 import svmcli
-from svmcli.control import Control
 from svmcli.errors import SvmError
+from svmcli.explain.shapley import kernels as kernel_shapley
 from svmcli.kernels import card as card_module
 from svmcli.kernels import gpu, make_kernel
 from svmcli.kernels.cpu import CpuOperator
 from svmcli.kernels.devices import on_device
 from svmcli.kernels.operator import TimeUp
+from svmcli.runtime.control import Control
 from svmcli.solver.features import LinearFeatures
 from svmcli.solver.gpu_features import GpuFeatures, on_gpu
-from svmcli.steps import relevance
+from svmcli.steps.weights import relevance
 from svmcli.svm import FORMULATIONS, SVMParams, decision_functions
 from svmcli.svm.training import fit_svm, fit_svms
-from svmcli.workflow.fitted import kernel_shapley
 from tests.kernels import definitions, test_operator
 from tests.kernels.fake_cupy import FakeCupy
 
@@ -231,7 +231,7 @@ def test_column_weights_are_learned_on_the_card_as_on_the_cpu(card, classes, mon
     arguments = X, y, bool(classes), np.ones(150), groupings, "matern"
     expected = relevance.learn_relevance(*arguments, CPU)
     monkeypatch.setattr(relevance, "MIN_GPU_SAMPLE_WORK", 0)
-    monkeypatch.setattr("svmcli.lapack.positive_definite_inverse", None)
+    monkeypatch.setattr("svmcli.runtime.lapack.positive_definite_inverse", None)
     found = relevance.learn_relevance(*arguments, GPU)
     np.testing.assert_allclose(found.weights, expected.weights, rtol=0.02)
     assert found.ridge == pytest.approx(expected.ridge, rel=0.02)

@@ -11,10 +11,10 @@ from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 from sklearn.gaussian_process.kernels import Matern
 
-from svmcli.control import Control
 from svmcli.kernels import heuristics, make_kernel
 from svmcli.kernels.cpu import CpuOperator
 from svmcli.kernels.operator import KernelOperator, TimeUp
+from svmcli.runtime.control import Control
 
 DENSE_KERNELS = ["linear", "poly", "sigmoid", "rbf", "laplace", "matern"]
 PRECISIONS = [np.float32, np.float64]
@@ -184,7 +184,7 @@ def test_the_digits_of_a_prediction_do_not_depend_on_whether_numba_is_loaded():
     script = """
 import sys
 import numpy as np
-from svmcli.control import Control
+from svmcli.runtime.control import Control
 from svmcli.kernels import make_kernel
 from svmcli.kernels.cpu import CpuOperator
 

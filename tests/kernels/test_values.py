@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy.sparse import csr_array
 
-from svmcli.control import Control
 from svmcli.errors import SvmError
 from svmcli.kernels import KERNELS, heuristics, kernel_name, make_kernel, strings
 from svmcli.kernels.cpu import CpuOperator
 from svmcli.kernels.strings import MAX_SUBSEQUENCE_LETTERS
+from svmcli.runtime.control import Control
 from tests.kernels.definitions import DEFINITIONS, value
 
 SETTINGS = {

@@ -226,7 +226,7 @@ def test_ranking_metric():
 
 def test_imports_stay_light():
     code = (
-        "import sys, svmcli.metrics, svmcli.resampling, svmcli.svm.probability,"
-        " svmcli.svm.conformal; print({'scipy', 'sklearn', 'numba'} & set(sys.modules))"
+        "import sys, svmcli.metrics, svmcli.resampling, svmcli.calibration.probability,"
+        " svmcli.calibration.conformal; print({'scipy', 'sklearn', 'numba'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

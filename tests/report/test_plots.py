@@ -10,10 +10,10 @@ from sklearn.metrics import confusion_matrix, roc_auc_score
 
 import svmcli
 from svmcli.explain import Evidence, contributions
+from svmcli.model.frames import frame_state
 from svmcli.report import KINDS, plot, report_html
 from svmcli.report.figures import image_bytes
 from svmcli.report.marks import Heat, Shaded
-from svmcli.workflow.fitted.snapshots import frame_state
 
 DIABETES = Path(__file__).parents[2] / "data/diabetes.csv"
 CLASS_KINDS = ["confusion", "roc", "pr", "calibration", "importance", "dependence", "boundary"]

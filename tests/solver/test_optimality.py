@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
-from svmcli.control import Control
 from svmcli.kernels import make_kernel
+from svmcli.runtime.control import Control
 from svmcli.solver.coordinate_descent import CoordinateDescent
 from svmcli.svm import SVMParams
 from svmcli.svm.fitted import decision_functions

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
-from svmcli.control import Control
 from svmcli.kernels import OutOfRange, make_kernel
 from svmcli.kernels.cpu import CpuOperator
+from svmcli.runtime.control import Control
 from svmcli.solver import heuristics
 from svmcli.solver.path import solve_path
 from svmcli.solver.problem import Problem, ProblemBatch

@@ -5,10 +5,11 @@ import pandas as pd
 import pytest
 from sklearn.gaussian_process.kernels import RBF, Matern
 
-from svmcli.control import Control
 from svmcli.errors import SvmError
-from svmcli.steps import Supervision, relevance
-from svmcli.steps.leave_one_out import SquaredLoss, leave_one_out_gradient
+from svmcli.runtime.control import Control
+from svmcli.steps import Supervision
+from svmcli.steps.weights import relevance
+from svmcli.steps.weights.leave_one_out import SquaredLoss, leave_one_out_gradient
 from tests.steps.tables import learned, table
 
 KERNELS = {"rbf": RBF(0.5**0.5), "laplace": Matern(nu=0.5), "matern": Matern(nu=1.5)}

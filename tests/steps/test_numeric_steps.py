@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
-from svmcli.control import Control
 from svmcli.errors import SvmError
+from svmcli.runtime.control import Control
 from svmcli.steps import Columns
 from tests.steps.tables import baked, learned, numbers, table
 

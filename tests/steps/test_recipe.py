@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from svmcli.control import Control
 from svmcli.errors import SvmError
+from svmcli.runtime.control import Control
 from svmcli.steps import (
     STEPS,
     FeatureOrigin,

@@ -11,7 +11,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
 import svmcli
-from svmcli.control import Control
+from svmcli.runtime.control import Control
 from svmcli.steps import Supervision, rfe
 from tests.steps.tables import learned, numbers, table
 

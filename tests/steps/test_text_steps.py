@@ -8,8 +8,8 @@ from rdkit import Chem
 from rdkit.Chem import rdFingerprintGenerator
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from svmcli.control import Control
 from svmcli.errors import SvmError
+from svmcli.runtime.control import Control
 from svmcli.steps import Columns, default_recipe, learn_recipe, step_spec, tfidf
 from tests.steps.tables import baked, table
 

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
+from svmcli.calibration.conformal import MAX_SCORES, ConformalIntervals, ConformalSets
+from svmcli.calibration.probability import calibrate
 from svmcli.errors import SvmError
 from svmcli.svm import class_margins
-from svmcli.svm.conformal import MAX_SCORES, ConformalIntervals, ConformalSets
-from svmcli.svm.probability import calibrate
 
 
 def intervals_of(errors, X=None):

@@ -11,9 +11,10 @@ from sklearn.metrics import mean_pinball_loss
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import OneClassSVM
 
-from svmcli.control import Control
 from svmcli.errors import SvmError
 from svmcli.kernels import make_kernel
+from svmcli.runtime.control import Control
+from svmcli.solver import heuristics as solver_heuristics
 from svmcli.svm import FORMULATIONS, SVMParams, class_pairs, find_formulation, heuristics
 from svmcli.svm.training import fit_svm, fit_svms
 
@@ -59,7 +60,7 @@ def test_a_combination_without_a_formulation_is_refused(arguments, message):
 @pytest.mark.parametrize("cholesky_rows", [5000, 0])
 @pytest.mark.parametrize("tol", [1e-3, 1e-8])
 def test_least_squares_solves_its_linear_system_at_every_cost(cholesky_rows, tol, monkeypatch):
-    monkeypatch.setattr(heuristics, "MAX_CHOLESKY_ROWS", cholesky_rows)
+    monkeypatch.setattr(solver_heuristics, "MAX_CHOLESKY_ROWS", cholesky_rows)
     X, y, weights = noisy_wave(400)
     K = rbf_kernel(X, gamma=0.3)
     path = [SVMParams("regression", RBF, c, tol=tol, loss="squared") for c in (0.01, 1, 100, 1e4)]
@@ -95,7 +96,7 @@ def test_linear_least_squares_is_ridge_regression(shape, cost, monkeypatch):
     if shape == "far":
         X = X * [1, 100, 0.01, 1, 1, 1] + 1e5
     if shape == "sparse":
-        monkeypatch.setattr(heuristics, "MAX_CHOLESKY_ROWS", 0)
+        monkeypatch.setattr(solver_heuristics, "MAX_CHOLESKY_ROWS", 0)
         X = random_array((300, 1000), density=0.02, format="csr", rng=0)
     svm = fit_svm(X, y, weights, SVMParams("regression", LINEAR, cost, loss="squared"))
     dense = X.toarray() if shape == "sparse" else X

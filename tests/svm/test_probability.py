@@ -10,8 +10,7 @@ from sklearn.model_selection import StratifiedKFold, train_test_split
 from sklearn.preprocessing import scale
 from sklearn.svm import SVC
 
-from svmcli.svm import class_margins, class_pairs
-from svmcli.svm.probability import (
+from svmcli.calibration.probability import (
     THRESHOLDS_PER_CLASS,
     PairwiseCalibration,
     calibrate,
@@ -19,6 +18,7 @@ from svmcli.svm.probability import (
     choose_threshold,
     out_of_fold,
 )
+from svmcli.svm import class_margins, class_pairs
 
 
 def pair_decisions(X, y, X_new):

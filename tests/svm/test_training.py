@@ -13,10 +13,10 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics.pairwise import rbf_kernel
 
 import svmcli
-from svmcli.control import Control
 from svmcli.errors import SvmError
 from svmcli.kernels import make_kernel
 from svmcli.kernels.cpu import CpuOperator
+from svmcli.runtime.control import Control
 from svmcli.solver.features import Landmarks
 from svmcli.svm import (
     FittedSVM,

@@ -5,9 +5,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from svmcli import control
-from svmcli.workflow import progress, resources, validation
-from svmcli.workflow.journal import Journal
+from svmcli.runtime import control
+from svmcli.settings import resources
+from svmcli.training import progress, validation
+from svmcli.training.journal import Journal
 
 
 @pytest.fixture

@@ -162,7 +162,7 @@ def test_each_kind_of_model_scores_as_in_fit(svm, special, model):
 
 
 def test_string_kernel_values_are_computed_once_for_all_folds(svm, special, monkeypatch):
-    from svmcli.workflow import training
+    from svmcli.training import candidates as training
 
     made = []
     remembered = training.Remembered

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import svmcli
+from svmcli.training import fold_scores
 from svmcli.tuning import model_selection
-from svmcli.workflow import fold_scores
 
 
 def numbers(rows, columns, seed=0):

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import svmcli
-from svmcli.workflow import fold_scores
+from svmcli.training import fold_scores
 
 AXES = {"gamma": [0.03, 0.3], "cost": [0.3, 3]}
 

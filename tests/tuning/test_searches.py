@@ -121,7 +121,7 @@ def stalling(monkeypatch):
     """The solver gives up early on gammas above 0.1."""
     from dataclasses import replace
 
-    from svmcli.workflow.preparation import TrainingData
+    from svmcli.training.preparation import TrainingData
 
     params = TrainingData.params
     monkeypatch.setattr(

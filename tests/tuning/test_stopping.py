@@ -11,8 +11,8 @@ import pandas as pd
 import pytest
 
 import svmcli
-from svmcli.tuning.search import tune_config
-from svmcli.workflow.settings.config import configure
+from svmcli.settings.config import configure
+from svmcli.workflow.searching import tune_config
 
 SEARCH = "tune diabetes.csv --gamma 0.01,0.1,1 --cost 0.5,4 --cv 4"
 SVM = [sys.executable, "-m", "svmcli"]

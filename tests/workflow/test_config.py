@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from svmcli import SvmError
-from svmcli.workflow.settings.config import configure
-from svmcli.workflow.settings.declared import SETTINGS
+from svmcli.settings.config import configure
+from svmcli.settings.declared import SETTINGS
 
 
 @pytest.fixture

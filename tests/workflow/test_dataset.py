@@ -9,11 +9,11 @@ from sklearn.dummy import DummyRegressor
 from sklearn.model_selection import cross_val_score
 
 from svmcli import SvmError
+from svmcli.dataset.baselines import cv_baseline, holdout_baseline
+from svmcli.dataset.inference import read_problem
+from svmcli.dataset.targets import Target
 from svmcli.metrics import METRICS
-from svmcli.workflow.data.baselines import cv_baseline, holdout_baseline
-from svmcli.workflow.data.inference import read_problem
-from svmcli.workflow.data.targets import Target
-from svmcli.workflow.settings.config import configure
+from svmcli.settings.config import configure
 
 N = 40
 RANDOM = np.random.default_rng(0)

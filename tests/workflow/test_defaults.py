@@ -13,10 +13,11 @@ from sklearn.metrics import f1_score
 from sklearn.svm import SVC
 
 import svmcli
-from svmcli import control
-from svmcli.workflow import figures, progress, resources, validation
-from svmcli.workflow.preparation import TrainingData
-from svmcli.workflow.settings import config
+from svmcli.runtime import control
+from svmcli.settings import config, resources
+from svmcli.training import progress, validation
+from svmcli.training import scores as figures
+from svmcli.training.preparation import TrainingData
 
 
 def normal(n_rows, n_columns, seed=0):
@@ -138,7 +139,7 @@ def test_training_scores_follow_the_threshold(rare):
 
 
 def test_a_search_calibrates_its_winner_on_the_folds_that_it_has(rare, monkeypatch):
-    monkeypatch.setattr("svmcli.workflow.calibration._calibration_folds", None)
+    monkeypatch.setattr("svmcli.training.calibration._calibration_folds", None)
     model = svmcli.tune(rare, cost=[0.5, 2], cv=5, probability=True)
     assert model.predict(rare, proba=True)["prob_fraud"].mean() == pytest.approx(0.05, abs=0.02)
 

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from svmcli import SvmError
-from svmcli.workflow.data.inference import read_problem
-from svmcli.workflow.settings.config import configure
+from svmcli.dataset.inference import read_problem
+from svmcli.settings.config import configure
 
 
 @pytest.fixture

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
+from svmcli.dataset.hashing import KnownRows, row_hashes
+from svmcli.dataset.targets import Target
 from svmcli.files.table import Table
 from svmcli.steps import Columns
-from svmcli.workflow.data.hashing import KnownRows, row_hashes
-from svmcli.workflow.data.targets import Target
 
 TARGET = Target("regression", "y")
 ROUNDINGS = {

@@ -8,7 +8,7 @@ import pytest
 from scipy.special import logsumexp
 
 import svmcli
-from svmcli.workflow.fitted import parts
+from svmcli.model import parts
 
 WEIGHTS = (0.25, 0.75)
 

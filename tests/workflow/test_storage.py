@@ -9,8 +9,8 @@ import pytest
 
 import svmcli
 from svmcli.files.archive import load_archive, save_archive
-from svmcli.workflow.fitted.snapshots import frame_state
-from svmcli.workflow.fitted.storage import default_path
+from svmcli.model.frames import frame_state
+from svmcli.model.storage import default_path
 
 
 @pytest.fixture

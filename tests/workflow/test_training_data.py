@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import svmcli
-from svmcli.workflow.fitted.training_data import training_rows
+from svmcli.model.training_data import training_rows
 
 
 @pytest.fixture

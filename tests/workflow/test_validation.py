@@ -9,12 +9,12 @@ import pytest
 from sklearn.metrics import roc_auc_score
 from sklearn.svm import SVC
 
-from svmcli.control import Control
+from svmcli.dataset.inference import read_problem
+from svmcli.runtime.control import Control
+from svmcli.settings.config import configure
 from svmcli.steps.column_weights import ColumnWeights
-from svmcli.workflow import preparation
-from svmcli.workflow.data.inference import read_problem
-from svmcli.workflow.settings.config import configure
-from svmcli.workflow.validation import CrossValidator
+from svmcli.training import preparation
+from svmcli.training.validation import CrossValidator
 
 RANDOM = np.random.default_rng(0)
 FRAME = pd.DataFrame(RANDOM.normal(size=(60, 3)) * [1, 10, 100], columns=list("abc"))

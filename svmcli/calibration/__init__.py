@@ -1,0 +1,1 @@
+"""Probabilities and prediction intervals, learned from out-of-fold decision values."""

@@ -1,0 +1,65 @@
+"""Opening data as callers bring it: a file, standard input, a DataFrame or a table."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import fields
+from typing import Any, TypeAlias
+
+import pandas as pd
+
+from svmcli.errors import SvmError
+from svmcli.files.formats.frames import frame_table
+from svmcli.files.options import Hints, ReadOptions
+from svmcli.files.reading import read_chunks, read_table
+from svmcli.files.table import Table
+from svmcli.settings.declared import Settings
+
+Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Table
+
+
+def is_path(data: object) -> bool:
+    return isinstance(data, str | os.PathLike)
+
+
+def reading_options(settings: Settings) -> ReadOptions:
+    """Return the settings that say how a file is read."""
+    return ReadOptions(**{each.name: getattr(settings, each.name) for each in fields(ReadOptions)})
+
+
+def open_table(data: Source | None, settings: Settings, hints: Hints) -> Table:
+    """Return the data as one table, read with the reading options in `settings`."""
+    if isinstance(data, Table):
+        return data
+    if isinstance(data, pd.DataFrame):
+        return frame_table(data, reading_options(settings), hints)
+    if data is None:
+        raise SvmError("no data is named", cure="give DATA, or data: in the config")
+    if not is_path(data):
+        raise SvmError(f"cannot read a {type(data).__name__}", cure="give a DataFrame or a path")
+    return read_table(os.fspath(data), reading_options(settings), hints)
+
+
+def open_chunks(data: Source, settings: Settings, hints: Hints) -> Iterator[Table]:
+    """Return a file's rows in tables of bounded size, and any other data as one table."""
+    if isinstance(data, str | os.PathLike):
+        return read_chunks(os.fspath(data), reading_options(settings), hints)
+    return iter([open_table(data, settings, hints)])
+
+
+Records: TypeAlias = Mapping[str, Any] | Sequence[Mapping[str, Any]] | pd.Series
+
+
+def as_source(data: Any) -> Source:
+    """Make a DataFrame of one row or a list of rows. A dict of lists is taken as columns."""
+    if isinstance(data, pd.Series):
+        return pd.DataFrame([data.to_dict()], index=[0 if data.name is None else data.name])
+    if isinstance(data, Mapping):
+        is_columns = bool(data) and all(map(pd.api.types.is_list_like, data.values()))
+        if is_columns and len({len(cells) for cells in data.values()}) > 1:
+            raise SvmError("the columns differ in length", cure="give each a value for every row")
+        return pd.DataFrame(dict(data) if is_columns else [dict(data)])
+    if isinstance(data, list | tuple):
+        if not data or not all(isinstance(row, Mapping) for row in data):
+            raise SvmError("cannot read this list", cure="give one dict for each row")
+        return pd.DataFrame([dict(row) for row in data])
+    return data

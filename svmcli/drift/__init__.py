@@ -1,0 +1,1 @@
+"""Compare new rows with the rows that a model was trained on."""

@@ -1,0 +1,1 @@
+"""Shapley values of a model's input columns."""

@@ -1,0 +1,1 @@
+"""Threads, memory, time limits, compilation and logging."""

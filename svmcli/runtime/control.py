@@ -1,0 +1,231 @@
+"""Limit a long computation's cores, memory and time, report its progress, and stop it.
+
+Threads come from one pool of sleeping workers. The caller always takes part, and tasks are
+claimed one at a time, so a busy core slows the work down by its share and no more. A thread that
+finds no task left helps with the inner work of those that are still running.
+"""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from itertools import takewhile
+from typing import Any, TypeVar
+
+from svmcli.runtime.host import available_memory, usable_cores
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# The size of the thread pool. More threads than this gain nothing on any machine in use.
+MAX_THREADS = 256
+# Of the available memory. The rest is for the data itself and for other programs.
+DEFAULT_MEMORY_SHARE = 0.25
+DEVICES = ("auto", "cpu", "gpu")
+
+
+class Stopped(BaseException):
+    """Raised in a task when the work that it belongs to has failed or was interrupted."""
+
+
+@dataclass(frozen=True)
+class Control:
+    """The limits of one computation. Threads and memory never change a result.
+
+    jobs: threads; None is every usable core.
+    memory: bytes for caches and working arrays; None is a quarter of what is available.
+    deadline: the `time.monotonic()` at which to return the best answer so far.
+    progress: called with a short description and the share done, from 0 to 1.
+    compiled: whether predictions use compiled code or numpy, which differ in the last digits;
+        None goes by the size of the work.
+    rough: whether large predictions may use float32 where that errs less than the solver does.
+        It is for decisions that are only scored or drawn.
+    whole_memory: inside a task, the bytes that all the tasks have together.
+    task_bytes: the bytes that one task of the next `map` needs, which limits how many run at once.
+    spread: runs a task for each item on a cluster, and yields the results in order. The task is
+        a `partial`, whose arguments are the data that the items share.
+    remote_threads: how many tasks the cluster runs at once.
+    stops: events that end the computation when any of them is set.
+    idle: for each `map` that this task is in, a list with an entry for each of its idle threads.
+    device: where kernel values are computed: "cpu", "gpu", or "auto" for a GPU if there is one
+        and the work is large.
+    n_alike: how many fits like this one the computation makes, which "auto" counts together.
+    """
+
+    jobs: int | None = None
+    memory: int | None = None
+    deadline: float | None = None
+    progress: Callable[[str, float], None] | None = None
+    spread: Callable[["partial[Any]", Iterable[Any]], Iterable[Any]] | None = None
+    remote_threads: int = 0
+    task_bytes: int = 0
+    whole_memory: int | None = None
+    compiled: bool | None = None
+    rough: bool = False
+    stops: tuple[threading.Event, ...] = field(default=(), repr=False)
+    idle: tuple[list[None], ...] = field(default=(), repr=False)
+    device: str = "cpu"
+    n_alike: int = 1
+
+    @property
+    def threads(self) -> int:
+        """The threads that a `map` could use now."""
+        return self._own_threads + sum(map(len, self.idle))
+
+    @property
+    def _own_threads(self) -> int:
+        return min(self.jobs or usable_cores(), MAX_THREADS)
+
+    @property
+    def budget(self) -> int:
+        return self.memory or int(DEFAULT_MEMORY_SHARE * available_memory())
+
+    @property
+    def whole_budget(self) -> int:
+        """The bytes of all tasks together, for choices that must not depend on their number."""
+        return self.whole_memory or self.budget
+
+    def expired(self) -> bool:
+        """Return whether time is up, or raise `Stopped`. Long loops should call this often."""
+        for stop in self.stops:
+            if stop.is_set():
+                raise Stopped
+        return self.deadline is not None and time.monotonic() >= self.deadline
+
+    def report(self, what: str, share: float) -> None:
+        if self.progress:
+            self.progress(what, share)
+
+    def map(
+        self,
+        task: Callable[[Item, "Control"], Result],
+        items: Sequence[Item],
+        what: str | None = None,
+    ) -> list[Result]:
+        """Return `task(item, control)` for each item, in order. The tasks share the limits.
+
+        With `what`, the share of finished items is reported as progress.
+        """
+        if len(items) == 1:
+            return [task(items[0], replace(self, task_bytes=0) if self.task_bytes else self)]
+        budget = self.budget
+        wanted = min(len(items), budget // self.task_bytes if self.task_bytes else MAX_THREADS)
+        lenders = self._borrow(wanted - self._own_threads)
+        threads = self._own_threads + len(lenders)
+        workers = max(1, min(threads, wanted))
+        jobs, n_idle = divmod(threads, workers)
+        idle = [None] * n_idle
+        stop = threading.Event()
+        share = replace(
+            self,
+            jobs=jobs,
+            memory=budget // workers,
+            whole_memory=self.whole_budget,
+            progress=None,
+            spread=None,
+            task_bytes=0,
+            stops=(*self.stops, stop),
+            idle=(idle, *self.idle),
+        )
+        results: dict[int, Result] = {}
+        unclaimed = iter(range(len(items)))
+
+        def work() -> None:
+            try:
+                for index in unclaimed:
+                    share.expired()
+                    results[index] = task(items[index], share)
+                    if what:
+                        self.report(what, len(results) / len(items))
+            except BaseException:
+                stop.set()
+                raise
+            idle.extend([None] * jobs)
+
+        try:
+            _run_together(work, workers, stop)
+        finally:
+            for lender in lenders:
+                lender.append(None)
+        self.expired()
+        return [results[index] for index in range(len(items))]
+
+    def _borrow(self, count: int) -> list[list[None]]:
+        """Take up to `count` idle threads, and return the list that each must go back to."""
+        lenders: list[list[None]] = []
+        for idle in self.idle:
+            with suppress(IndexError):  # Another task took the last one meanwhile.
+                while idle and len(lenders) < count:
+                    idle.pop()
+                    lenders.append(idle)
+        return lenders
+
+    def distribute(self, task: "partial[Result]", items: Sequence[Any], what: str) -> list[Result]:
+        """Run `map` on the cluster if there is one. The task and the items must be picklable."""
+        if self.spread is None or len(items) == 1:
+            return self.map(task, items, what)
+        results = []
+        for result in self.spread(self._for_cluster(task), items):
+            results.append(result)
+            self.report(what, len(results) / len(items))
+        return results
+
+    def stream(
+        self, task: "partial[Result]", items: Sequence[Any], take: Callable[[int, Result], None]
+    ) -> None:
+        """Hand each result to `take` with its number, and start no task once time is up."""
+
+        def run(number: int, share: Control) -> None:
+            if not self.expired():
+                take(number, task(items[number], replace(share, progress=None)))
+
+        if self.spread is None:
+            self.map(run, range(len(items)))
+        elif items:
+            in_time = takewhile(lambda _: not self.expired(), items)
+            for number, result in enumerate(self.spread(self._for_cluster(task), in_time)):
+                take(number, result)
+
+    def _for_cluster(self, task: "partial[Result]") -> "partial[Result]":
+        """Give the task its device and its deadline, as a time of day: no other clock is shared."""
+        until = self.deadline and time.time() + self.deadline - time.monotonic()
+        return partial(_run_until, until, self.device, task.func, *task.args)
+
+
+def _run_until(
+    until: float | None, device: str, task: Callable[..., Result], *arguments: Any
+) -> Result:
+    *leading, control = arguments
+    deadline = until and time.monotonic() + until - time.time()
+    return task(*leading, replace(control, deadline=deadline, device=device))
+
+
+def _run_together(work: Callable[[], None], workers: int, stop: threading.Event) -> None:
+    """Run `work` here and on pool threads; wait for all, and raise the first real failure.
+
+    An interrupt waits for nobody: the other threads end when they next ask `expired`.
+    """
+    failures: list[BaseException | None] = []
+    try:
+        helpers = [_pool(os.getpid()).submit(work) for _ in range(workers - 1)]
+        try:
+            work()
+        except (Exception, Stopped) as failure:
+            failures.append(failure)
+        failures += [helper.exception() for helper in helpers if not helper.cancel()]
+    except BaseException:
+        stop.set()
+        raise
+    for raised in failures:
+        if raised is not None and not isinstance(raised, Stopped):
+            raise raised
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """Return this process's pool. A forked child inherits its parent's but not the threads."""
+    return ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="svmcli")

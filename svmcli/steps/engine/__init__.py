@@ -1,0 +1,1 @@
+"""What all steps build on: their base classes, their settings and the columns that they see."""

@@ -1,0 +1,1 @@
+"""Learn feature weights for a distance kernel."""

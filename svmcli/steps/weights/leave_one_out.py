@@ -1,0 +1,142 @@
+"""The leave-one-out loss of a least-squares SVM, and its gradient by the features' weights.
+
+With the kernel matrix K and a ridge, the leave-one-out residuals are a / diag(V), where
+V = (K + ridge I)^-1 and a = V y. Their loss therefore has a closed-form gradient with respect to K
+(Rasmussen and Williams 2006, section 5.4.2), and through K with respect to each feature's weight.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from svmcli.kernels import KERNELS, card, shapes
+
+Array = np.ndarray
+
+# Beyond this squared distance every kernel value is negligible, and would be a slow denormal.
+MAX_SQUARED_DISTANCE = {"rbf": 30.0, "laplace": 900.0, "matern": 300.0}
+
+# The derivative of each kernel (at gamma 1) by the squared distance, from its values K and that
+# distance. Laplace's is unbounded at 0, so it is capped.
+SLOPES: dict[str, Callable[[Array, Array], Array]] = {
+    "rbf": lambda K, squared: -K,
+    "laplace": lambda K, squared: K * -0.5 / np.maximum(np.sqrt(squared), 0.01),
+    "matern": lambda K, squared: K * -1.5 / (1 + np.sqrt(3 * squared)),
+}
+
+
+@dataclass
+class SquaredLoss:
+    """The log of the mean squared residual, scaled as a normal log-likelihood."""
+
+    targets: Array
+
+    def slope(self, rows: Array, residuals: Array) -> Array:
+        """Return the derivative of the loss by each residual (rows, 1)."""
+        return residuals / (np.square(residuals).mean() + 1e-12)
+
+
+class SoftmaxLoss:
+    """The log loss of a softmax of the outputs, whose sharpness and offsets follow the descent.
+
+    Unlike the squared loss, it does not punish an output for being too far on the right side.
+    Two classes share one output.
+    """
+
+    def __init__(self, classes: Array) -> None:
+        self.classes = np.unique(classes, return_inverse=True)[1]
+        self.indicators = np.eye(self.classes.max() + 1, dtype=np.float32)[self.classes]
+        outputs = self.indicators[:, :1] if self.indicators.shape[1] == 2 else self.indicators
+        self.targets = (outputs - outputs.mean(axis=0)) / np.sqrt(outputs.var(axis=0).mean())
+        self.sharpness = 2.0
+        self.offsets = np.zeros(self.indicators.shape[1])
+
+    def slope(self, rows: Array, residuals: Array) -> Array:
+        """Return the derivative of the loss by each residual (rows, outputs)."""
+        truth = self.indicators[rows]
+        outputs = np.zeros(truth.shape)
+        outputs[:, : residuals.shape[1]] = self.targets[rows] - residuals
+        for _ in range(3):
+            self._newton_step(outputs, truth)
+        errors = truth - self._probabilities(outputs)
+        return (self.sharpness * errors[:, : residuals.shape[1]]).astype(np.float32)
+
+    def _probabilities(self, outputs: Array) -> Array:
+        logits = self.sharpness * outputs + self.offsets
+        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+        return odds / odds.sum(axis=1, keepdims=True)
+
+    def _newton_step(self, outputs: Array, truth: Array) -> None:
+        """Move the sharpness and then the offsets by one damped and bounded Newton step."""
+        shares = self._probabilities(outputs)
+        means = (shares * outputs).sum(axis=1)
+        gradient = ((shares - truth) * outputs).sum() + 0.1 * self.sharpness
+        curvature = (shares * outputs**2).sum() - means @ means + 0.1
+        self.sharpness = np.clip(self.sharpness - np.clip(gradient / curvature, -1, 1), 0.3, 30)
+        shares = self._probabilities(outputs)
+        curvatures = 2 * (shares * (1 - shares)).sum(axis=0) + 2
+        self.offsets -= np.clip((shares - truth).sum(axis=0) / curvatures, -1, 1)
+
+
+Loss = SquaredLoss | SoftmaxLoss
+
+
+def leave_one_out_gradient(
+    Z: Array, rows: Array, loss: Loss, row_weights: Array, kernel: str, ridge: float, xp: Any = np
+) -> tuple[Array, float]:
+    """Return the derivatives of a sample's loss by the log of each weight, and by the ridge.
+
+    Z: (rows, features), the sample's centred features times the roots of their weights.
+    xp: numpy, or cupy to hold the matrices on a GPU.
+    Raises LinAlgError if the ridge is too small for the precision.
+    """
+    Z = xp.asarray(Z)
+    squares = Z * Z
+    norms = squares.sum(axis=1)
+    squared = (-2 * Z) @ Z.T
+    squared += norms
+    squared += norms[:, None]
+    xp.clip(squared, 0, MAX_SQUARED_DISTANCE[kernel], out=squared)
+    xp.fill_diagonal(squared, 0)
+    K = shapes.shape(squared, KERNELS[kernel].shape, 1.0, 0.0, 0)
+    system = K + 1  # The constant stands for the intercept.
+    xp.fill_diagonal(system, 2 + ridge)
+    V = _inverse(xp, system)
+    a = V @ xp.asarray(loss.targets[rows])
+    diagonal = V.diagonal()[:, None]
+    residuals = a / diagonal
+    slope = row_weights[rows, None] * loss.slope(rows, card.to_host(xp, residuals))
+    scaled_slope = xp.asarray(slope) / diagonal
+    by_kernel = _weighted_square(V, (scaled_slope * residuals).sum(axis=1))
+    by_kernel -= (V @ scaled_slope) @ a.T
+    by_distance = by_kernel * SLOPES[kernel](K, squared)
+    xp.fill_diagonal(by_distance, 0)
+    totals = by_distance.sum(axis=0) + by_distance.sum(axis=1)
+    by_weight = totals @ squares - 2 * (Z * (by_distance @ Z)).sum(axis=0)
+    return card.to_host(xp, by_weight), float(by_kernel.trace())
+
+
+def _inverse(xp: Any, matrix: Any) -> Any:
+    """Return the inverse of a positive definite matrix, or raise LinAlgError."""
+    if xp is np:
+        from svmcli.runtime.lapack import positive_definite_inverse
+
+        return positive_definite_inverse(matrix)
+    inverse = xp.linalg.inv(matrix)
+    # CuPy does not look at whether the factorisation failed.
+    if not float(inverse.diagonal().min()) > 0:
+        raise np.linalg.LinAlgError
+    return inverse
+
+
+def _weighted_square(V: Array, weights: Array) -> Array:
+    """Return V' diag(weights) V from products of the form A'A, which take half the work."""
+    scaled = V * np.sqrt(np.abs(weights))[:, None]
+    positive = scaled[weights >= 0]
+    negative = scaled[weights < 0]
+    square = positive.T @ positive
+    if len(negative):
+        square -= negative.T @ negative
+    return square

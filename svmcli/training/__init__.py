@@ -1,0 +1,1 @@
+"""From a dataset and settings to a fitted model and its cross-validated scores."""
