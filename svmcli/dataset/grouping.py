@@ -13,9 +13,6 @@ from svmcli.steps import Columns
 from svmcli.steps.engine.category import Levels
 from svmcli.steps.molecules import parse_molecules
 
-# A group of more than this share of the rows would fill a holdout by itself.
-MAX_JOINED_SHARE = 0.25
-
 # With a smaller share of repeated rows, keeping copies together costs nothing and is not weighed.
 MIN_REPEATED_SHARE = 0.25
 # Rows repeat by chance if a new row would equal a known one at least this often.
@@ -32,24 +29,6 @@ def value_codes(column: pd.Series) -> np.ndarray:
     missing = codes < 0
     codes[missing] = codes.max(initial=-1) + 1 + np.arange(missing.sum())
     return codes
-
-
-def joined_by_copies(groups: np.ndarray, hashes: np.ndarray) -> np.ndarray:
-    """Return the group codes after merging groups that hold the same row.
-
-    If that chains very many rows together, the repeats are common values, and groups stay apart.
-    """
-    _, first, copy_of = np.unique(hashes, return_index=True, return_inverse=True)
-    partners = groups[first][copy_of]
-    if (partners == groups).all():
-        return groups
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    count = groups.max() + 1
-    links = coo_array((np.ones(len(groups)), (groups, partners)), shape=(count, count))
-    joined = connected_components(links, directed=False)[1][groups]
-    return groups if np.bincount(joined).max() > MAX_JOINED_SHARE * len(groups) else joined
 
 
 def repeat_by_chance(

@@ -38,7 +38,11 @@ _PERSON = re.compile(
 )
 _ROW_NAMES = re.compile(r"row[._ ]?names?|__index_level_\d+__", re.IGNORECASE)
 # A column that counts under such a name measures time.
-_TIME = re.compile(r"(?:^|[-_. ])(?:year|age|time|month|week|day)s?(?:$|[-_. ])", re.IGNORECASE)
+_TIME = re.compile(
+    r"^t$|(?:^|[-_. ])(?:year|age|time|season|period|quarter|month|week|day)s?"
+    r"(?:$|[-_. ]|(?-i:[A-Z][a-z]))",
+    re.IGNORECASE,
+)
 
 
 def identifiers(table: Table, names: list[str]) -> dict[str, str]:

@@ -12,9 +12,9 @@ import pandas as pd
 from svmcli.dataset.autocorrelation import target_follows
 from svmcli.dataset.dataset import Dataset
 from svmcli.dataset.decisions import Decision
-from svmcli.dataset.grouping import groups_in, joined_by_copies, repeat_by_chance
+from svmcli.dataset.grouping import groups_in, repeat_by_chance
 from svmcli.dataset.hashing import row_hashes
-from svmcli.dataset.identifiers import identifiers, is_free_text, names_people
+from svmcli.dataset.identifiers import DISTINCT_TEXT, identifiers, is_free_text, names_people
 from svmcli.dataset.roles import Roles, keyword_of
 from svmcli.dataset.sources import reading_options
 from svmcli.dataset.targets import Target
@@ -57,6 +57,7 @@ def retyped(table: Table, names: list[str], settings: Settings) -> Table:
 def find_group(table: Table, roles: Roles, target: Target) -> str | None:
     """Return the column that names people, or that --id names, if its values repeat.
 
+    A column that is nearly all distinct names rows, and its few repeats are often chance.
     Of several such columns, the one with the fewest values keeps the most rows together.
     """
     enough = max(MIN_GROUPS, MIN_GROUPS_PER_CLASS * len(target.labels))
@@ -68,7 +69,9 @@ def find_group(table: Table, roles: Roles, target: Target) -> str | None:
         if name not in taken and (name in given or names_people(table, name))
     }
     repeating = [
-        name for name, count in counts.items() if enough <= count < table.frame[name].count()
+        name
+        for name, count in counts.items()
+        if enough <= count <= DISTINCT_TEXT * table.frame[name].count()
     ]
     return min(repeating, key=counts.__getitem__, default=None)
 
@@ -128,8 +131,6 @@ def make_design(
     )
     if not design.keeps_copies_together:
         return design
-    if design.groups is not None and settings.group is None:
-        return replace(design, groups=joined_by_copies(design.groups, hashes))
     hidden = len(pd.unique(hashes)) - len(pd.unique(dataset.hashes))
     is_split = settings.validated or settings.holdout is not None
     is_split_singly = is_split and design.groups is None and design.times is None

@@ -19,9 +19,10 @@ from svmcli.steps.outliers import MIN_ROWS_FOR_WILD_VALUES
 MIN_CODE_DISTANCE = 3
 # A lone value is extreme if it lies this many times the range of the other values beyond them.
 MIN_EXTREME_DISTANCE = 10
-# A copy of the target is looked for in a sample of rows. In very few, columns agree by chance.
+# A copy of the target is looked for in a sample of this many rows.
 SAMPLED_ROWS = 1000
-MIN_ROWS_FOR_COPY = 20
+# Columns agree by chance with fewer rows outside the commonest class, or fewer distinct numbers.
+MIN_EVIDENCE = 10
 # A copy of a number may be rounded, but changes with it, and only with it, this often.
 MIN_COPY_AGREEMENT = 0.9
 
@@ -77,7 +78,7 @@ def with_range(target: Target, y: np.ndarray, settings: Settings, record: list[D
 def note_target_copies(dataset: Dataset, record: list[Decision]) -> None:
     """Warn of each predictor that is the target under another name, in other words or units."""
     target = dataset.target
-    if target.task == "novelty" or len(dataset) < MIN_ROWS_FOR_COPY:
+    if target.task == "novelty":
         return
     # The sample is sorted by the target, and has both ends of it and so the rarest classes too.
     by_target = np.argsort(dataset.y, kind="stable")
@@ -88,24 +89,21 @@ def note_target_copies(dataset: Dataset, record: list[Decision]) -> None:
 
 
 def _copies(columns: Columns, y: np.ndarray, task: str) -> list[str]:
-    """Return the columns that map one to one to the classes, or monotonically to a rising `y`."""
+    """Return the columns that map one to one to the classes, or monotonically to a sorted `y`."""
     names = [*columns.number_names, *(columns.categories if task == "classification" else ())]
+    _, starts, counts = np.unique(y, return_index=True, return_counts=True)
+    # The range of each column within each value of the target: (columns, values).
     values = columns.values(names)
-    rises = y[1:] > y[:-1]
-    if not rises.any():
-        return []
-    with np.errstate(over="ignore", invalid="ignore"):
-        steps = np.diff(values, axis=1)
+    low = np.minimum.reduceat(values, starts, axis=1)
+    high = np.maximum.reduceat(values, starts, axis=1)
     if task == "classification":
-        places = np.flatnonzero(((steps != 0) == rises).all(axis=1))
-        return [names[at] for at in places if len(np.unique(values[at])) == rises.sum() + 1]
-    is_monotone = (steps[:, rises] >= 0).all(axis=1) | (steps[:, rises] <= 0).all(axis=1)
-    agreement = np.minimum(_share(steps[:, rises] != 0), _share(steps[:, ~rises] == 0))
-    has_many_steps = rises.sum() >= MIN_ROWS_FOR_COPY / 2
-    is_copy = is_monotone & (agreement >= MIN_COPY_AGREEMENT) & has_many_steps
-    return [names[at] for at in np.flatnonzero(is_copy)]
-
-
-def _share(holds: np.ndarray) -> np.ndarray:
-    """Return the share of each row's entries that are true, or 1 if it has none."""
-    return 1 - (~holds).sum(axis=1) / max(holds.shape[1], 1)
+        if len(y) - counts.max() < MIN_EVIDENCE:
+            return []
+        places = np.flatnonzero((low == high).all(axis=1))
+        return [names[at] for at in places if len(np.unique(low[at])) == len(starts)]
+    if len(starts) <= MIN_EVIDENCE:
+        return []
+    rises = (high[:, :-1] <= low[:, 1:]).all(axis=1)
+    falls = (low[:, :-1] >= high[:, 1:]).all(axis=1)
+    agreement = np.minimum((low == high).mean(axis=1), (low[:, 1:] != low[:, :-1]).mean(axis=1))
+    return [names[at] for at in np.flatnonzero((rises | falls) & (agreement >= MIN_COPY_AGREEMENT))]

@@ -54,8 +54,8 @@ def test_a_search_has_the_printed_holdout_error(name, rmse):
 
 def test_home_quality_has_the_printed_accuracy(shared):
     model = svmcli.fit(shared / "data/course/home_sales.csv", CONFIGS / "home_quality.yaml")
-    assert model.summary()["n_support"] == pytest.approx(192, abs=2)
-    assert model.summary()["holdout_accuracy"] == pytest.approx(0.823077, abs=1e-6)
+    assert model.summary()["n_support"] == pytest.approx(197, abs=2)
+    assert model.summary()["holdout_accuracy"] == pytest.approx(0.876923, abs=1e-6)
 
 
 @pytest.mark.parametrize(

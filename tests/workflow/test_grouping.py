@@ -87,11 +87,16 @@ def test_people_are_groups_whatever_their_targets(random):
     assert dataset(visits(random, "code"), id="code").roles.group == "code"
 
 
-def test_people_who_share_a_row_stay_together(random):
+def test_people_who_share_a_row_are_still_separate_groups(random):
     frame = visits(random)
-    again = frame[:6].assign(patient_id="entered twice")
-    groups = dataset(pd.concat([frame, again])).groups
-    assert groups[0] == groups[-1] and groups.max() == 59
+    assert dataset(pd.concat([frame, frame[:1].assign(patient_id="other")])).groups.max() == 60
+
+
+def test_a_name_that_seldom_repeats_is_an_identifier_and_copies_stay_together(random):
+    frame = pd.concat([table(random.normal(size=(100, 3)), random)] * 2)
+    found = dataset(frame.assign(name=[f"p{number % 195}" for number in range(200)]))
+    assert (found.roles.group, found.roles.id) == (None, ["name"])
+    assert found.groups.max() == 99
 
 
 def test_an_empty_identifier_stands_alone(random):
@@ -152,6 +157,9 @@ def test_a_shop_that_explains_most_of_a_number_stays_a_predictor(random):
         ("k", lambda random: random.integers(1, 200, 400).cumsum(), False),
         ("k", lambda random: random.permutation(400) + 20, False),
         ("k", lambda random: np.sort(random.integers(10**8, size=400)), False),
+        ("t", lambda random: np.arange(400), False),
+        ("SeasonStart", lambda random: np.arange(400), False),
+        ("agent", lambda random: np.arange(400), True),
         ("year_built", lambda random: np.arange(400) + 1600, False),
     ],
 )

@@ -128,7 +128,7 @@ def test_the_shift_and_the_floor_are_each_overruled(random):
     assert predicted(no_shift=True).sum() < 0.7 * frame["y"].sum()
     assert predicted(metric="mae").equals(predicted(no_shift=True))
     assert predicted(min_prediction="none", loss="squared").min() < 0
-    assert predicted(min_prediction=60).min() == 60
+    assert predicted(min_prediction=60, loss="squared").min() == 60
     plain = predicted(no_shift=True, min_prediction="none")
     assert plain.sum() == pytest.approx(predicted(recipe="classic").sum(), rel=0.01)
 
@@ -260,6 +260,19 @@ def test_a_copy_of_the_target_is_kept_with_a_warning(random, make_target, make_c
     table = svmcli.check(frame.assign(twin=make_copy(y), y=y)).set_index("column")
     assert table.index[table["warning"].str.contains("another form")].tolist() == ["twin"]
     assert table["role"]["twin"] == "predictor"
+
+
+@pytest.mark.parametrize(
+    ("y", "column"),
+    [
+        (np.arange(200) < 2, np.arange(200) < 2),
+        (np.arange(200) // 10 + 0.5, np.arange(200) % 10 == 9),
+        (np.arange(200) // 10 + 0.5, np.arange(200) // 10 * (np.arange(200) % 10 != 5)),
+    ],
+)
+def test_a_column_that_agrees_in_part_or_in_few_rows_is_no_copy(random, y, column):
+    table = svmcli.check(normal(random, 200).assign(other=column.astype(float), y=y))
+    assert not table["warning"].str.contains("another form").any()
 
 
 def test_a_copy_of_a_row_does_not_give_it_its_own_target(random):
