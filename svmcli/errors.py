@@ -1,22 +1,42 @@
 """The one error type for a user's mistake, and the phrases that its messages share."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from importlib import import_module
 from types import ModuleType
+from typing import NamedTuple
+
+
+class Cure(NamedTuple):
+    """Advice that needs `option`. A command that lacks the option does not offer it."""
+
+    option: str | None
+    text: str
 
 
 class SvmError(ValueError):
     """A mistake in the user's input. Any other exception is a bug.
 
-    It says what is wrong, where (a file, line, column or option), and how to cure it.
+    It says what is wrong, where (a file, line, column or option), and how to cure it. A plain text
+    is a cure for every command. A list holds alternatives.
     """
 
-    def __init__(self, what: str, where: str | None = None, cure: str | None = None) -> None:
+    def __init__(
+        self, what: str, where: str | None = None, cure: str | list[Cure] | None = None
+    ) -> None:
         super().__init__(what, where, cure)
         self.what = what
         self.where = where
-        self.cure = cure
+        self.cures = [Cure(None, cure)] if isinstance(cure, str) else cure or []
+
+    @property
+    def cure(self) -> str | None:
+        return ", or ".join(cure.text for cure in self.cures) or None
+
+    def for_options(self, options: Collection[str]) -> "SvmError":
+        """Return the error with only the cures that a command with these options allows."""
+        cures = [cure for cure in self.cures if cure.option is None or cure.option in options]
+        return SvmError(self.what, self.where, cures)
 
     def __str__(self) -> str:
         text = f"{self.where}: {self.what}" if self.where else self.what

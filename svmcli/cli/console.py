@@ -9,7 +9,6 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from typing import Any, TextIO
 
-from svmcli.cli.advice import note_text
 from svmcli.runtime.log import LOGGER, info_enabled
 
 SECONDS_BEFORE_PROGRESS = 0.3  # shorter work would only make the bar flicker
@@ -39,10 +38,12 @@ class _NoteHandler(logging.Handler):
         self.printed: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
-        note = record.getMessage()
+        cure = getattr(record, "cure", None)
+        is_foreign = cure is not None and cure.option not in self.options
+        note = vars(record)["fact"] if is_foreign else record.getMessage()
         if note not in self.printed:
             self.printed.add(note)
-            _write(note_text(note, self.options))
+            _write(note)
 
 
 @contextmanager

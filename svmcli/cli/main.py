@@ -1,20 +1,18 @@
 """The entry point: builds the invoked command, and turns failures into exit statuses."""
 
 import gc
+import inspect
 import os
 import sys
 from collections.abc import Collection, Sequence
 from importlib import import_module
-from typing import Annotated
 
-import typer
+import click
 
-from svmcli import __version__
 from svmcli.cli import console
-from svmcli.cli.advice import error_text, options_of
-from svmcli.cli.parsing import Command, Group, finish_with, with_optional_values
+from svmcli.cli.help import Command, Group, final_flag
 from svmcli.cli.signals import as_interrupted, unwinding_on_signals
-from svmcli.errors import SvmError
+from svmcli.errors import Cure, SvmError
 from svmcli.files.privacy import privacy_scope
 
 # Each name is a module of this package with a function `command`. Its docstring is the help: a
@@ -40,39 +38,42 @@ INTERRUPTED = 130
 OBJECTS_BETWEEN_COLLECTIONS = 700_000
 
 
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        finish_with(f"svm {__version__}")
+HELP = """A workbench for support vector machines.
 
-
-def _root(
-    version: Annotated[
-        bool,
-        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
-    ] = False,
-) -> None:
-    """A workbench for support vector machines.
-
-    $ svm fit data/penguins.csv --holdout 0.2 -o penguins.svm
-    $ svm evaluate penguins.svm
-    $ svm predict penguins.svm data/penguins.csv
-    """
+$ svm fit data/penguins.csv --holdout 0.2 -o penguins.svm
+$ svm evaluate penguins.svm
+$ svm predict penguins.svm data/penguins.csv
+"""
+OUT_OF_MEMORY = SvmError(
+    "out of memory",
+    cure=[
+        Cure("--memory", "lower --memory"),
+        Cure(None, "use fewer rows"),
+        Cure("--approximate", "add --approximate"),
+    ],
+)
 
 
 def build(names: Sequence[str] = COMMANDS) -> Group:
     """Return the `svm` group with the given commands, importing only those."""
-    app = typer.Typer(
-        cls=Group,
-        callback=_root,
-        add_completion=len(names) > 1,
-        rich_markup_mode=None,
-        context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100},
+    group = Group(
+        "svm",
+        help=HELP,
+        params=[final_flag(name) for name in ("version", "completion", "help")],
+        context_settings={"help_option_names": [], "max_content_width": 100},
     )
     for name in names:
-        app.command(name, cls=Command)(import_module(f"svmcli.cli.{name}").command)
-    group = typer.main.get_command(app)
-    assert isinstance(group, Group)
+        command = import_module(f"svmcli.cli.{name}").command
+        parameters = [*command.parameters, final_flag("help")]
+        group.add_command(
+            Command(name, callback=command, params=parameters, help=inspect.getdoc(command))
+        )
     return group
+
+
+def options_of(command: click.Command) -> set[str]:
+    """Return every spelling of a command's options."""
+    return {name for each in command.params for name in [*each.opts, *each.secondary_opts]}
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -84,24 +85,18 @@ def run(arguments: Sequence[str]) -> int:
             group = build(invoked or COMMANDS)
             if invoked:
                 options = options_of(group.commands[invoked[0]])
-            words = with_optional_values(arguments or ["--help"])
             with console.session(options), privacy_scope():
-                status = group.main(words, "svm", standalone_mode=False)
-    except KeyboardInterrupt:
-        status = INTERRUPTED
-    except typer.TyperException as error:
-        console.error(f"{error.format_message()} See 'svm {' '.join([*invoked, '--help'])}'.")
-        return BAD_INPUT
-    except SvmError as error:
-        console.error(error_text(error, options))
-        return BAD_INPUT
-    except MemoryError:
-        cure = "lower --memory, or use fewer rows, or fit with --approximate"
-        console.error(error_text(SvmError("out of memory", cure=cure), options))
-        return BAD_INPUT
-    if status == INTERRUPTED:
+                return int(group.main(arguments or ["--help"], "svm", standalone_mode=False) or 0)
+    except (KeyboardInterrupt, click.Abort):
         console.error("interrupted")
-    return int(status or 0)
+        return INTERRUPTED
+    except click.UsageError as error:
+        console.error(f"{error.format_message()} See 'svm {' '.join([*invoked, '--help'])}'.")
+    except SvmError as error:
+        console.error(str(error.for_options(options)))
+    except MemoryError:
+        console.error(str(OUT_OF_MEMORY.for_options(options)))
+    return BAD_INPUT
 
 
 def main() -> None:

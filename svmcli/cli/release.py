@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-import typer
+from click.exceptions import Exit
 
 from svmcli.cli import console
 from svmcli.settings.scoring import RequirementError
@@ -21,7 +21,7 @@ def judged(show: Callable[[RequirementError], None] | None = None) -> Iterator[N
         if show:
             show(error)
         console.error(f"{error}; no model was written" if show else str(error))
-        raise typer.Exit(FAILED_REQUIREMENT) from None
+        raise Exit(FAILED_REQUIREMENT) from None
 
 
 def exit_unless(converged: bool, path: str) -> None:
@@ -31,4 +31,4 @@ def exit_unless(converged: bool, path: str) -> None:
             f"{path} was written, but the solver did not converge; "
             "allow more time, lower --cost, or scale the predictors"
         )
-        raise typer.Exit(NOT_CONVERGED)
+        raise Exit(NOT_CONVERGED)

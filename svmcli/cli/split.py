@@ -3,8 +3,9 @@
 from typing import Annotated, Any
 
 from svmcli.cli.options import READING, DataFile, option, with_settings
+from svmcli.settings.declared import settings_in
 
-_COLUMNS = ("target", "task", "id", "ignore", "categorical")
+_COLUMNS = (*settings_in("Columns"), "task", "positive")
 _SPLITTING = ("holdout", "strata", "group", "time", "seed")
 
 

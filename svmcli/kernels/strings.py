@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from svmcli.errors import SvmError
+from svmcli.errors import Cure, SvmError
 from svmcli.kernels.kernel import Block, Measure, Rows
 from svmcli.kernels.vectors import Dot
 from svmcli.runtime.host import available_memory
@@ -80,7 +80,7 @@ class Spectrum(Dot):
             raise SvmError(
                 f"counting {count:,.0f} substrings needs {needed / 1e9:.1f} GB of memory, and "
                 f"{free / 1e9:.1f} GB is free",
-                cure="lower --length, or leave out --up-to" if self.up_to else "use less text",
+                cure=[Cure("--length", "lower --length"), Cure(None, "use less text")],
             )
 
 
@@ -100,7 +100,7 @@ class Subsequence(Measure):
             raise SvmError(
                 f"a text has {letters.shape[1]:,} characters, and the subsequence kernel takes "
                 f"at most {MAX_SUBSEQUENCE_LETTERS:,}",
-                cure="use --kernel spectrum",
+                cure=[Cure("--kernel", "use --kernel spectrum")],
             )
         return letters
 
@@ -116,9 +116,10 @@ class Subsequence(Measure):
 
         values = own_subsequences(X, self.length, self.decay)
         if not np.isfinite(values).all():
-            raise SvmError("the subsequence kernel overflows", cure="lower --length or --decay")
+            cure = [Cure("--length", "lower --length or --decay")]
+            raise SvmError("the subsequence kernel overflows", cure=cure)
         if (values[np.diff(X.indptr) >= self.length] < np.finfo(float).tiny).any():
-            cure = "lower --length, or raise --decay"
+            cure = [Cure("--length", "lower --length, or raise --decay")]
             raise SvmError("the subsequence kernel underflows to 0", cure=cure)
         return values
 

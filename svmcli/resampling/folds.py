@@ -118,7 +118,7 @@ def _fold_count(wanted: int | None, possible: int, having: str, or_fewer: bool) 
         raise SvmError(f"{having}: too few for cross-validation", "--cv", "add data")
     if wanted is not None and wanted > possible and not or_fewer:
         raise SvmError(
-            f"{having}: too few for {wanted} folds", "--cv", f"use --cv {possible} or fewer"
+            f"{having}: too few for {wanted} folds", "--cv", f"ask for {possible} or fewer"
         )
     return min(wanted or possible, possible)
 

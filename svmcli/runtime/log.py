@@ -5,6 +5,8 @@ Python shows a warning even where logging was never set up, and an info only whe
 
 import logging
 
+from svmcli.errors import Cure
+
 LOGGER = logging.getLogger("svmcli")
 
 
@@ -12,6 +14,11 @@ def log_info(*notes: str) -> None:
     """Log what was inferred or done in the ordinary course of the work."""
     for note in notes:
         LOGGER.info("%s", note)
+
+
+def log_choice(note: str, cure: Cure) -> None:
+    """Log a choice that was made for the user, with the option that changes it."""
+    LOGGER.info("%s (%s)", note, cure.text, extra={"cure": cure, "fact": note})
 
 
 def log_warning(*notes: str) -> None:

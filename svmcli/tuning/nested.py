@@ -31,8 +31,7 @@ def outer_folds(validator: CrossValidator) -> Folds | None:
     try:
         outer = make_folds(validator.dataset.design, count, seed=validator.settings.seed)
     except SvmError as error:
-        cure = error.cure and error.cure.replace("--cv", "--nested")
-        raise SvmError(error.what, "--nested", cure) from None
+        raise SvmError(error.what, "--nested", error.cures) from None
     column = validator.dataset.roles.fold_column
     if column and (outer.count != count or count < 3):
         what = f"the outer folds are the {outer.count} that the column {column} gives"

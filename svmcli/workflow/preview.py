@@ -28,6 +28,7 @@ PREP_SETTINGS = [
     *settings_in("Columns"),
     "task",
     "positive",
+    "class_weight",
     "group",
     "time",
     "kernel",

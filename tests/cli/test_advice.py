@@ -1,14 +1,18 @@
 """No message recommends an option that the running command lacks."""
 
 import ast
+import re
 from pathlib import Path
 
 import pytest
 
 import svmcli
-from svmcli.cli.advice import OPTION, OTHER_COMMAND, error_text, note_text, options_of
-from svmcli.cli.main import build
-from svmcli.errors import SvmError
+from svmcli.cli import console
+from svmcli.cli.main import build, options_of
+from svmcli.errors import Cure, SvmError
+from svmcli.runtime.log import log_choice
+
+OPTION = re.compile(r"(?<![\w-])--[a-z][a-z0-9-]*[a-z0-9]")
 
 
 @pytest.fixture(scope="module")
@@ -42,33 +46,27 @@ def test_every_option_that_a_message_names_exists(messages, options):
     assert not [text for text in messages if not existing.issuperset(OPTION.findall(text))]
 
 
-def test_no_command_passes_on_advice_that_cannot_be_followed(messages, options):
-    for command, own in options.items():
-        for message in messages:
-            as_cure = error_text(SvmError("it failed", cure=message), own)
-            for shown in (as_cure, note_text(f"it happened; {message}", own)):
-                offered = set(own)
-                for clause in shown.replace(": ", "; ").replace(", or ", "; ").split("; "):
-                    for verb, name in OTHER_COMMAND.findall(clause):
-                        offered |= options.get(verb or name, set())
-                        offered |= options["tune"] if verb else set()
-                assert offered.issuperset(OPTION.findall(shown)), (command, shown)
+def test_a_command_offers_only_the_cures_that_it_has():
+    cures = [Cure("--cost", "lower --cost"), Cure(None, "scale the predictors")]
+    error = SvmError("wrong", "a.csv", cures)
+    assert str(error) == "a.csv: wrong; lower --cost, or scale the predictors"
+    assert str(error.for_options({"--na"})) == "a.csv: wrong; scale the predictors"
 
 
 @pytest.mark.parametrize(
-    ("cure", "shown"),
-    [
-        ("correct it, or add --na x; --categorical a keeps it", "; correct it, or add --na x"),
-        ("lower --cost, or scale the predictors", "; scale the predictors"),
-        ("use --cv 3", ""),
-        ("give DATA, or fit with --holdout 0.2", "; give DATA, or fit with --holdout 0.2"),
-    ],
+    ("own", "shown"), [({"--na"}, "held: a\n"), ({"--slice"}, "held: a (--slice changes it)\n")]
 )
-def test_the_cures_that_apply_are_kept(cure, shown):
-    assert error_text(SvmError("wrong", "a.csv", cure), {"--na"}) == f"a.csv: wrong{shown}"
+def test_a_note_keeps_its_fact(own, shown, capsys):
+    with console.session(own):
+        console.set_quiet(False)
+        log_choice("held: a", Cure("--slice", "--slice changes it"))
+    assert capsys.readouterr().err == shown
 
 
-def test_a_note_keeps_its_fact():
-    note = "identifier: a, row names (--features makes it a predictor)"
-    assert note_text(note, {"--na"}) == "identifier: a, row names"
-    assert note_text(note, {"--features"}) == note
+@pytest.mark.parametrize("line", ["split t.csv --train a.csv --test b.csv", "prep t.csv"])
+def test_commands_that_infer_roles_advise_only_their_own_options(svm, folder, options, line):
+    rows = [f"{n},{n * 7 % 13},{'yes' if n % 9 == 0 else 'no'}" for n in range(1, 200)]
+    (folder / "t.csv").write_text("\n".join(["id,x,y", *rows]))
+    advised = set(OPTION.findall(svm(line).err))
+    assert advised
+    assert advised <= options[line.split()[0]]

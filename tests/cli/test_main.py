@@ -37,8 +37,8 @@ def test_version(svm):
     [
         ("fitt", "Did you mean 'fit'"),
         ("fit penguins.csv --kernl rbf", "--kernel"),
-        ("predict", "Missing MODEL"),
-        ("split penguins.csv --train a.csv", "Missing --test"),
+        ("predict", "Missing argument 'MODEL'"),
+        ("split penguins.csv --train a.csv", "Missing option '--test'"),
         ("fit", "no data is named"),
         ("fit absent.csv", "absent.csv"),
     ],
@@ -62,8 +62,28 @@ def test_names_stay_text(svm, folder):
 
 
 def test_completion(shell):
-    request = "_SVM_COMPLETE=complete_bash COMP_WORDS='svm fit --task r' COMP_CWORD=3 svm"
-    assert shell(request).lines == ["regression"]
+    request = "_SVM_COMPLETE=bash_complete COMP_WORDS='svm fit --task r' COMP_CWORD=3 svm"
+    assert shell(request).lines == ["plain,regression"]
+
+
+def test_completion_is_installed_where_the_shell_looks(svm, folder, monkeypatch):
+    monkeypatch.setenv("HOME", str(folder))
+    monkeypatch.setenv("SHELL", "/usr/bin/fish")
+    svm("--install-completion")
+    assert (
+        "_SVM_COMPLETE=fish_complete" in (folder / ".config/fish/completions/svm.fish").read_text()
+    )
+
+
+@pytest.mark.parametrize(
+    "line", ["fit penguins.csv --approximate", "fit --approximate -q penguins.csv"]
+)
+def test_approximate_needs_no_value(svm, line):
+    assert svm(f"{line} --format json").json["approximate"]
+
+
+def test_no_summary_of_a_command_is_cut_off(svm):
+    assert "..." not in svm("--help").out.partition("Commands:")[2]
 
 
 def test_shell_lines(shell):

@@ -54,12 +54,12 @@ def examples(command) -> list[str]:
 
 
 def _is_shared(parameter) -> bool:
-    return bool(getattr(parameter, "rich_help_panel", None))
+    return getattr(parameter, "section", "Options") != "Options"
 
 
 def _usage(parameter) -> str:
     if parameter.param_type_name == "argument":
-        return parameter.metavar if parameter.required else f"[{parameter.metavar}]"
+        return parameter.metavar
     names = ", ".join([*parameter.opts, *parameter.secondary_opts])
     return names if parameter.is_flag else f"{names} {parameter.metavar or 'TEXT'}"
 
@@ -68,7 +68,7 @@ def _shared_options(command) -> str:
     """A whole group by its name, and part of one by its options."""
     parts = []
     taken = filter(_is_shared, command.params)
-    for group, members in groupby(taken, lambda parameter: parameter.rich_help_panel):
+    for group, members in groupby(taken, lambda parameter: parameter.section):
         names = [option_name(parameter.name) for parameter in members]
         whole = len(names) == sum(setting.group == group for setting in SETTINGS.values())
         parts.append(f"[{group}](#{group.lower()})" if whole else _codes(names))
@@ -80,7 +80,11 @@ def _commands(commands) -> Iterator[str]:
         yield f"### svm {name}"
         yield command.help.partition("\n$ ")[0].strip()
         yield "\n".join(["```text", *examples(command), "```"])
-        own = [parameter for parameter in command.params if not _is_shared(parameter)]
+        own = [
+            parameter
+            for parameter in command.params
+            if parameter.expose_value and not _is_shared(parameter)
+        ]
         yield _table(["Argument or option", "Meaning"], ([f"`{_usage(p)}`", p.help] for p in own))
         yield _shared_options(command)
 

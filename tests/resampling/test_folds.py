@@ -156,7 +156,7 @@ def test_time_blocks_are_even():
     ("columns", "options", "message"),
     [
         ({}, {"cv": 1}, "from 2 up"),
-        ({}, {"cv": 10}, "6 rows: too few for 10 folds; use --cv 6"),
+        ({}, {"cv": 10}, "6 rows: too few for 10 folds; ask for 6"),
         ({}, {"cv": "loo", "repeats": 2}, "same folds every time"),
         ({}, {"repeats": 0}, "--repeats"),
         ({"groups": np.arange(6) % 3}, {"cv": 5}, "3 groups"),

@@ -163,7 +163,7 @@ def test_a_candidate_cannot_win_on_the_few_folds_where_its_metric_is_defined(svm
         ("--task novelty", "use svm fit"),
         ("--class-weight maybe=2", "maybe"),
         ("--candidates 20001", "20"),
-        ("--nested 500", "use --nested 120 or fewer"),
+        ("--nested 500", "ask for 120 or fewer"),
         ("--cv 100 --repeats 1000 --candidates 101", "too many fits"),
         ("--probability --repeats 1000 --candidates 500 --memory 100MB", "raise --memory"),
     ],
