@@ -37,7 +37,7 @@ bench: .venv/.with-bench
 
 # The GPU's benchmark and tests, on a machine that has one.
 gpu: .venv/.with-dev .venv/.with-gpu
-	$(BIN)/python -c "from svmcli.kernels.card import check_device; check_device('gpu')"
+	$(BIN)/python -c "from svmcli.kernels.gpu.device import check_device; check_device('gpu')"
 	$(BIN)/pytest -q tests/kernels/test_gpu.py
 	$(BIN)/python -m benchmarks gpu
 

@@ -11,9 +11,6 @@ import numpy as np
 from benchmarks import peers
 from benchmarks.datasets import arrays
 from benchmarks.timing import Table, chosen, fastest, measure, race
-from svmcli.kernels import make_kernel
-from svmcli.runtime.control import Control
-from svmcli.svm.estimate import seconds_per_value
 
 # The data set, how many of its rows, the estimator class, and its settings.
 Case = tuple[str, int | None, str, dict[str, Any]]
@@ -116,12 +113,9 @@ def _agreement(ours: np.ndarray, theirs: np.ndarray) -> str:
     return f"{np.mean(ours == theirs):.2%}"
 
 
-def _compare(
-    cases: dict[str, Case], floor: bool = False, limit: Callable[[float], float] = lambda _: 900
-) -> None:
+def _compare(cases: dict[str, Case], limit: Callable[[float], float] = lambda _: 900) -> None:
     table = Table(
         *("case", "rows x columns", "svmcli s", "scikit-learn s", "intelex s", "ratio"),
-        *(["of the floor"] if floor else []),
         *("peak MB, svmcli / peer", "support vectors, svmcli / peer", "predictions agree"),
     )
     for name, case in chosen(cases):
@@ -132,13 +126,9 @@ def _compare(
         timings = race(peers.for_each(setup, kind=case[2]), keep, limit(ours.seconds))
         peer = fastest(timings)
         support, answers = ours.result
-        least = 0.0
-        if floor:
-            least = seconds_per_value(make_kernel("rbf", X), X, Control()) * support * len(X)
         table.row(
             *(name, f"{len(X):,} x {X.shape[1]}", ours, *peers.columns(timings)),
             table.ratio(ours, peer),
-            *([f"{ours.seconds / least:.1f}x"] if floor else []),
             f"{ours.megabytes:.0f} / {'?' if peer.cut else round(peer.megabytes)}",
             f"{support} / {'?' if peer.cut else peer.result[0]}",
             "" if peer.cut else _agreement(answers, peer.result[1]),
@@ -152,7 +142,7 @@ def _linear_limit(our_seconds: float) -> float:
 
 def large() -> None:
     """Time kernel fits on thousands of rows, beside the least time that their values take."""
-    _compare(LARGE, floor=True)
+    _compare(LARGE)
 
 
 def small() -> None:

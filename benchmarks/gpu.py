@@ -10,7 +10,7 @@ import numpy as np
 import svmcli
 from benchmarks.datasets import arrays, generated, table
 from benchmarks.timing import Table, Timing, chosen
-from svmcli.kernels.card import find_gpu
+from svmcli.kernels.gpu.device import find_gpu
 
 # The CPU is not timed on more rows than this, since it would take most of the run.
 MAX_CPU_ROWS = 300_000

@@ -137,9 +137,7 @@ class BaseSVM(BaseEstimator):
         if jobs is not None and jobs < 0:
             jobs = max(1, Control().threads + 1 + jobs)
         cache_bytes = int(self.cache_size * 2**20) + 1
-        return Control(
-            jobs, cache_bytes, whole_memory=sys.maxsize, compiled=True, device=self.device
-        )
+        return Control(jobs, cache_bytes, whole_memory=sys.maxsize, device=self.device)
 
     @property
     def _is_precomputed(self) -> bool:
@@ -148,7 +146,7 @@ class BaseSVM(BaseEstimator):
     def _decision(self, X: Any) -> Array:
         """Return the one decision value (rows,) of a regression or a novelty detector."""
         X = self._new_data(X)
-        return self.svm_.decision_function(X, self._control())[:, 0]
+        return self.svm_.decision_function(X, self._control(), precision="float64")[:, 0]
 
     @property
     def _sign(self) -> int:

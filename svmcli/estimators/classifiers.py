@@ -58,7 +58,7 @@ class _Classifier(ClassifierMixin, BaseSVM):
         """Yield each fold's test rows and their margins, which are NaN if its fit failed."""
         n_classes = len(self.classes_)
         margins_of = partial(class_margins, n_classes=n_classes)
-        control = replace(self._control(), rough=True)
+        control = self._control()
         # Dealing out each class's rows in turn makes the folds stratified.
         by_class = np.argsort(codes, kind="stable")
         for fold in range(_CALIBRATION_FOLDS):
@@ -71,17 +71,17 @@ class _Classifier(ClassifierMixin, BaseSVM):
             except SvmError:
                 yield test, np.full((len(test), 1 if n_classes == 2 else n_classes), np.nan)
             else:
-                yield test, svm.decision_function(X[test], control, margins_of)
+                yield test, svm.decision_function(X[test], control, margins_of, "float32")
 
     def decision_function(self, X: Any) -> Array:
         """Return the scores of the classes or of their pairs, as `decision_function_shape` asks."""
         X = self._new_data(X)
         n_classes = len(self.classes_)
         if n_classes == 2:
-            return -self.svm_.decision_function(X, self._control())[:, 0]
+            return -self.svm_.decision_function(X, self._control(), precision="float64")[:, 0]
         by_class = self.decision_function_shape == "ovr"
         reduce = partial(class_scores, n_classes=n_classes) if by_class else None
-        return self.svm_.decision_function(X, self._control(), reduce)
+        return self.svm_.decision_function(X, self._control(), reduce, "float64")
 
     def predict(self, X: Any) -> Array:
         """Return the class with the most votes. A tie goes to the first, unless `break_ties`."""
@@ -93,14 +93,16 @@ class _Classifier(ClassifierMixin, BaseSVM):
                 return vote(decision, n_classes)[:, None]
             return np.rint(class_scores(decision, n_classes)).argmax(axis=1, keepdims=True)
 
-        codes = self.svm_.decision_for_voting(X, self._control(), winners)
+        codes = self.svm_.decision_function(X, self._control(), winners, "sign")
         return self.classes_[codes[:, 0]]
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> Array:
         """Return the probabilities (rows, classes), calibrated on out-of-fold rows."""
         X = self._new_data(X)
-        return self.svm_.decision_function(X, self._control(), self._calibration.from_decision)
+        return self.svm_.decision_function(
+            X, self._control(), self._calibration.from_decision, "float64"
+        )
 
     @available_if(_has_probabilities)
     def predict_log_proba(self, X: Any) -> Array:

@@ -30,4 +30,5 @@ class OneClassSVM(OutlierMixin, BaseSVM):
     def predict(self, X: Any) -> Array:
         """Return +1 for inliers and -1 for outliers."""
         X = self._new_data(X)
-        return np.where(self.svm_.decision_for_voting(X, self._control())[:, 0] >= 0, 1, -1)
+        decision = self.svm_.decision_function(X, self._control(), precision="sign")
+        return np.where(decision[:, 0] >= 0, 1, -1)

@@ -91,11 +91,12 @@ def predict_rows(
 ) -> ModelOutput:
     """Return the output for all rows, to the precision that a score or a plot needs."""
     step = _batch_rows(model, data, control)
-    control = replace(control, rough=True)
     if len(data) <= step:
-        return model.output(data, control, pairs)[0]
+        return model.output(data, control, pairs, "float32")[0]
     blocks = (data.take(np.arange(span.start, span.stop)) for span in spans(len(data), step))
-    return ModelOutput.concatenate([model.output(block, control, pairs)[0] for block in blocks])
+    return ModelOutput.concatenate(
+        [model.output(block, control, pairs, "float32")[0] for block in blocks]
+    )
 
 
 def _batch_rows(model: FittedModel, data: Columns, control: Control) -> int:

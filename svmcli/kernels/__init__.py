@@ -1,6 +1,6 @@
 """Kernels, and the operators that compute their values.
 
-`table` lists the kernels, `operator` is what a solver sees, and `cpu` is that on the CPU.
+`table` lists the kernels, `operator` is what a solver sees, and `cpu` and `gpu` implement it.
 Importing the package loads neither numba nor scipy.
 """
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from svmcli.kernels import heuristics
+from svmcli.kernels.cpu.simd import VECTOR_BYTES, broadcast, fma, lanes, load, splat, store
 from svmcli.kernels.kernel import Block, Rows
-from svmcli.kernels.simd import VECTOR_BYTES, broadcast, fma, lanes, load, splat, store
 from svmcli.runtime.compiling import compiled, inner
 from svmcli.runtime.deadline import checkpoint
 

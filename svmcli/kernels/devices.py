@@ -3,9 +3,8 @@
 import numpy as np
 
 from svmcli.errors import SvmError
-from svmcli.kernels import card
-from svmcli.kernels.card import CardArrays
-from svmcli.kernels.gpu import GpuOperator
+from svmcli.kernels.gpu import device as card
+from svmcli.kernels.gpu.operator import GpuOperator
 from svmcli.kernels.operator import KernelOperator
 from svmcli.kernels.vectors import Bessel, ByFeature, Distance, Dot
 
@@ -19,13 +18,11 @@ def on_device(
     device: str,
     n_values: float,
     n_jobs: int = 1,
-    resident: CardArrays | None = None,
 ) -> KernelOperator:
     """Return an operator on the same data for `n_jobs` jobs of about `n_values` kernel values each.
 
     Under "auto" it is on the GPU if the work is large and the GPU can do it. Under "gpu", what the
-    GPU cannot do is refused. Operators that are given the same `resident` share one copy of the
-    data on the card.
+    GPU cannot do is refused.
     """
     if device == "cpu" or isinstance(operator, GpuOperator):
         return operator
@@ -41,7 +38,7 @@ def on_device(
         work *= n_jobs
     if not card.takes_gpu(device, work):
         return operator
-    return GpuOperator(operator.kernel, operator.data, operator.control, device, resident)
+    return GpuOperator(operator.kernel, operator.data, operator.control, device)
 
 
 class DeviceChoice:

@@ -4,7 +4,7 @@
 shortcut through a weight for each feature.
 """
 
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -14,6 +14,12 @@ from svmcli.kernels.kernel import Rows
 # A part of an expansion: the numbers of its vectors (count,), their weights (m, count), and the
 # outputs (m,) to which the m sums are added.
 Term: TypeAlias = tuple[np.ndarray, np.ndarray, np.ndarray]
+# How precisely decision values are computed. NumPy and compiled code differ in the last digits.
+#   auto     in float64, by NumPy if that takes less time than loading the compiled code would
+#   float64  by compiled code, so that a row's digits never depend on the number of rows
+#   float32  where that errs less than the solver does; for values that are only scored or drawn
+#   sign     only the signs, and so the vote of the class pairs, are sure to be right
+Precision: TypeAlias = Literal["auto", "float64", "float32", "sign"]
 
 
 def rows_for_numpy(vectors: Rows, n_outputs: int) -> int:

@@ -66,7 +66,5 @@ NUMPY_UNTILED_WORK = 32
 MAX_CHUNK_ROWS = 4096
 MAX_CHUNK_VALUES = 1 << 19
 MAX_CHUNK_WORK = 2e9
-# From this work for each new row, float32 saves more than finding its error bound costs.
-MIN_ROUGH_WORK = 20_000
 # From this work for a value, 16-bit integers save more than rounding the rows costs.
 MIN_FIXED_POINT_WORK = 32

@@ -190,12 +190,13 @@ class KernelOperator(ABC):
 
         Each term adds weights @ K(its rows of this operator, X) to its outputs. X is embedded,
         and dense if the data is. The deadline is ignored, since a part of the answer is no use.
+        A `dtype` of None asks for float64 without loading compiled code.
         """
 
         def products(chunk: Rows, share: Control) -> Callable[[Array, Array], Array]:
             source = self.take(np.arange(len(self)), share)
             columns = source.on(chunk)
-            return lambda rows, weights: source.matvec(rows, columns, weights, dtype)
+            return lambda rows, weights: source.matvec(rows, columns, weights, dtype or float)
 
         return self._sum_terms(X, terms, n_outputs, control, products)
 

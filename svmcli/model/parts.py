@@ -22,6 +22,7 @@ from svmcli.errors import SvmError
 from svmcli.files.options import ALWAYS_COLUMNS, Format, Hints
 from svmcli.files.privacy import Privacy, current_privacy
 from svmcli.files.table import Table
+from svmcli.kernels.expansion import Precision
 from svmcli.model.data_file import DataFile
 from svmcli.model.postprocessing import MAX_BLOCK_DECISIONS, ModelOutput, Postprocessor
 from svmcli.runtime.control import Control
@@ -72,16 +73,16 @@ class Member:
     weight: float = 1.0
 
     def decision_function(
-        self, matrix: Any, control: Control | None = None, for_voting: bool = False
+        self, matrix: Any, control: Control | None = None, precision: Precision = "auto"
     ) -> np.ndarray:
         """Return (rows, pairs) decision values for the recipe's matrix.
 
         In regression they are in the target's units. A row whose values overflow gets NaN.
-        for_voting: they need only be precise enough to give the right vote.
         """
-        decide = self.svm.decision_for_voting if for_voting else self.svm.decision_function
         with np.errstate(over="ignore", invalid="ignore"):
-            decision = self.scaling.inverse(decide(matrix, control or Control()))
+            decision = self.scaling.inverse(
+                self.svm.decision_function(matrix, control, None, precision)
+            )
         decision[~np.isfinite(decision).all(axis=1)] = np.nan
         return decision
 
@@ -262,7 +263,11 @@ class FittedModel:
         return [prepared[member.recipe] for member in self.members]
 
     def output(
-        self, table: Table | Columns, control: Control | None = None, pairs: bool = False
+        self,
+        table: Table | Columns,
+        control: Control | None = None,
+        pairs: bool = False,
+        precision: Precision = "auto",
     ) -> tuple[ModelOutput, list[str]]:
         """Return the output for every row of `table`, and the recipes' notes.
 
@@ -270,20 +275,22 @@ class FittedModel:
         """
         control = control or Control()
         prepared = self.prepare(table, control)
-        return self.output_of(prepared, control, pairs), recipe_notes(prepared)
+        return self.output_of(prepared, control, pairs, precision), recipe_notes(prepared)
 
     def output_of(
         self,
         prepared: Sequence[Prepared],
         control: Control,
         pairs: bool = False,
-        labels_only: bool = False,
+        precision: Precision = "auto",
     ) -> ModelOutput:
         """Return the output for what `prepare` gave, computing it in blocks of rows.
 
-        labels_only: the caller reads no decision values or scores, so they may be imprecise.
+        The precision "sign" is for a caller that reads no decision values or scores.
         """
         votes = self.target.task != "regression" and not self.calibrated and len(self.members) == 1
+        if precision == "sign" and not votes:
+            precision = "float64"
         usable = np.all([each.usable for each in prepared], axis=0)
         block_rows = max(1, MAX_BLOCK_DECISIONS // (self.n_pairs * len(self.members)))
         outputs = []
@@ -291,7 +298,7 @@ class FittedModel:
             block = slice(start, start + block_rows)
             whole = len(usable) <= block_rows
             matrices = [each.matrix if whole else each.matrix[block] for each in prepared]
-            output = self._block_output(matrices, usable[block], control, labels_only and votes)
+            output = self._block_output(matrices, usable[block], control, precision)
             outputs.append(output if pairs else output.compact())
         return ModelOutput.concatenate(outputs)
 
@@ -304,16 +311,16 @@ class FittedModel:
         return decision
 
     def _block_output(
-        self, matrices: list[Any], usable: np.ndarray, control: Control, for_voting: bool
+        self, matrices: list[Any], usable: np.ndarray, control: Control, precision: Precision
     ) -> ModelOutput:
         decisions = []
         for member, matrix in zip(self.members, matrices, strict=True):
             if len(usable) and usable.all():
-                decision = member.decision_function(matrix, control, for_voting)
+                decision = member.decision_function(matrix, control, precision)
             else:
                 decision = np.full((len(usable), self.n_pairs), np.nan)
                 if usable.any():
-                    decision[usable] = member.decision_function(matrix[usable], control, for_voting)
+                    decision[usable] = member.decision_function(matrix[usable], control, precision)
             decisions.append(decision)
         if len(decisions) == 1:
             return self.postprocessor.apply(decisions[0])

@@ -34,7 +34,7 @@ def compiled(function: Callable[..., Any], **options: Any) -> Any:
     return dispatcher
 
 
-def brief(function: Callable[..., Any]) -> Any:
+def compiled_finite(function: Callable[..., Any]) -> Any:
     """Compile one pass over finite numbers, which takes less time than handing over the GIL would.
 
     The promise that there is no NaN lets the compiler vectorise a maximum or a minimum.

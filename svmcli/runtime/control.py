@@ -40,10 +40,6 @@ class Control:
     memory: bytes for caches and working arrays; None is a quarter of what is available.
     deadline: the `time.monotonic()` at which to return the best answer so far.
     progress: called with a short description and the share done, from 0 to 1.
-    compiled: whether predictions use compiled code or numpy, which differ in the last digits;
-        None goes by the size of the work.
-    rough: whether large predictions may use float32 where that errs less than the solver does.
-        It is for decisions that are only scored or drawn.
     whole_memory: inside a task, the bytes that all the tasks have together.
     task_bytes: the bytes that one task of the next `map` needs, which limits how many run at once.
     spread: runs a task for each item on a cluster, and yields the results in order. The task is
@@ -53,7 +49,6 @@ class Control:
     idle: for each `map` that this task is in, a list with an entry for each of its idle threads.
     device: where kernel values are computed: "cpu", "gpu", or "auto" for a GPU if there is one
         and the work is large.
-    n_alike: how many fits like this one the computation makes, which "auto" counts together.
     """
 
     jobs: int | None = None
@@ -64,12 +59,9 @@ class Control:
     remote_threads: int = 0
     task_bytes: int = 0
     whole_memory: int | None = None
-    compiled: bool | None = None
-    rough: bool = False
     stops: tuple[threading.Event, ...] = field(default=(), repr=False)
     idle: tuple[list[None], ...] = field(default=(), repr=False)
     device: str = "cpu"
-    n_alike: int = 1
 
     @property
     def threads(self) -> int:

@@ -37,7 +37,7 @@ def loss_of(settings: Settings) -> str:
     return settings.loss or ("hinge" if settings.quantile is None else "quantile")
 
 
-def obstacle(name: str, settings: Settings) -> str | None:
+def why_inapplicable(name: str, settings: Settings) -> str | None:
     """Return why a setting does not apply, or None if it does or still may.
 
     The reason completes the sentence "NAME does not apply ...".
@@ -48,13 +48,13 @@ def obstacle(name: str, settings: Settings) -> str | None:
     if name == "positive" and settings.task == "novelty" and settings.target is None:
         return "to novelty without --target"
     return (
-        _kernel_obstacle(name, settings)
-        or _loss_obstacle(name, settings)
-        or _resampling_obstacle(name, settings)
+        _kernel_conflict(name, settings)
+        or _loss_conflict(name, settings)
+        or _resampling_conflict(name, settings)
     )
 
 
-def _kernel_obstacle(name: str, settings: Settings) -> str | None:
+def _kernel_conflict(name: str, settings: Settings) -> str | None:
     kernel = kernel_of(settings)
     kernel_type = KERNELS[kernel]
     if name in RECIPE_OPTIONS and name != "max_features" and settings.recipe is not None:
@@ -72,7 +72,7 @@ def _kernel_obstacle(name: str, settings: Settings) -> str | None:
     return f"to the {kernel} kernel" if unsuited else None
 
 
-def _loss_obstacle(name: str, settings: Settings) -> str | None:
+def _loss_conflict(name: str, settings: Settings) -> str | None:
     loss = loss_of(settings)
     if name in ("epsilon", "nu") and loss != "hinge":
         return f"to the {loss} loss"
@@ -88,7 +88,7 @@ def _loss_obstacle(name: str, settings: Settings) -> str | None:
     return None
 
 
-def _resampling_obstacle(name: str, settings: Settings) -> str | None:
+def _resampling_conflict(name: str, settings: Settings) -> str | None:
     if name in ("repeats", "predictions") and not settings.validated:
         return "without --cv"
     if name == "refit_all" and settings.holdout is None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from svmcli.errors import SvmError, suggestion
 from svmcli.files.yaml import Document, Keys, read_yaml
-from svmcli.settings.applicability import kernel_of, loss_of, obstacle
+from svmcli.settings.applicability import kernel_of, loss_of, why_inapplicable
 from svmcli.settings.axes import SearchAxis, crossed, is_axis, read_axis
 from svmcli.settings.declared import (
     CANDIDATE_SETTINGS,
@@ -75,7 +75,7 @@ class SubGrid:
 
 
 def _applies(name: str, settings: Settings) -> bool:
-    return any(obstacle(name, member) is None for member, _ in settings.weighted_members())
+    return any(why_inapplicable(name, member) is None for member, _ in settings.weighted_members())
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,9 @@ class Config:
             for branch in block.branches():
                 for settings, _ in branch.weighted_members():
                     for name, where in block.places.items():
-                        reasons.setdefault((name, where), []).append(obstacle(name, settings))
+                        reasons.setdefault((name, where), []).append(
+                            why_inapplicable(name, settings)
+                        )
         for (name, where), found in reasons.items():
             if all(found):
                 raise SvmError(f"{name} does not apply {found[0]}", where, "leave it out")
@@ -152,7 +154,7 @@ def _check_members(settings: Settings, places: Mapping[str, str]) -> None:
         return
     for number, (own, member) in enumerate(zip(settings.members, members, strict=True), 1):
         for name in own.values:
-            reason = obstacle(name, member) if name in SETTINGS else None
+            reason = why_inapplicable(name, member) if name in SETTINGS else None
             if reason:
                 what = f"{name} of member {number} does not apply {reason}"
                 raise SvmError(what, places["members"], "leave it out")

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from svmcli.kernels.card import check_device
+from svmcli.kernels.gpu.device import check_device
 from svmcli.runtime.control import Control
 from svmcli.settings.declared import Settings
 

@@ -7,7 +7,7 @@ from a fall, which are LIBSVM's m and M. `gap` fills it, and the other functions
 
 import numpy as np
 
-from svmcli.runtime.compiling import brief, inner
+from svmcli.runtime.compiling import compiled_finite, inner
 
 Array = np.ndarray
 Limits = tuple[Array, Array, Array, float]
@@ -33,7 +33,7 @@ def gain_and_loss(b: Array, G: Array, limits: Limits, i: int) -> tuple[float, fl
     return G[i] + rise, G[i] + fall
 
 
-@brief
+@compiled_finite
 def gap(b: Array, G: Array, limits: Limits, extremes: Array) -> float:
     """Return the gain of the maximal violating pair, and fill `extremes`.
 
@@ -63,7 +63,7 @@ def gap(b: Array, G: Array, limits: Limits, extremes: Array) -> float:
     return BLOCKED if has_overflowed else max(top0 - bottom0, top1 - bottom1)
 
 
-@brief
+@compiled_finite
 def violations(b: Array, G: Array, limits: Limits, extremes: Array, found: Array) -> None:
     """Fill found (2, n) with what each variable gains with its best partner, rising and falling."""
     top0 = extremes[0, 0]
@@ -76,7 +76,7 @@ def violations(b: Array, G: Array, limits: Limits, extremes: Array, found: Array
         found[1, i] = (top1 if limits[2][i] else top0) - loss
 
 
-@brief
+@compiled_finite
 def multipliers(b: Array, G: Array, limits: Limits, extremes: Array, found: Array) -> None:
     """Fill found (2,) with each group's multiplier, as LIBSVM's `calculate_rho` does.
 
@@ -100,7 +100,7 @@ def multipliers(b: Array, G: Array, limits: Limits, extremes: Array, found: Arra
             found[g] = bottom if top <= -BLOCKED else top
 
 
-@brief
+@compiled_finite
 def rescale_warm_start(
     b: Array, G: Array, linear_term: Array, limits: Limits, growth: float, sums_grow: bool
 ) -> float:

@@ -35,7 +35,6 @@ from svmcli.solver.features import (
     NystromFeatures,
     from_lower_triangle,
 )
-from svmcli.solver.gpu_features import on_gpu
 
 Array = np.ndarray
 LinearMap: TypeAlias = Callable[[Array], Array]
@@ -246,7 +245,6 @@ class _Primal(_System):
 
     @cached_property
     def _woodbury(self) -> _Woodbury:
-        self.features = on_gpu(self.features, self.operator)
         return _Woodbury(self.features, self.weights)
 
     def prepare(self, cost: float) -> LinearMap:

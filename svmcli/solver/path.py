@@ -7,16 +7,15 @@ from dataclasses import replace
 import numpy as np
 
 from svmcli.kernels import Rows
+from svmcli.kernels.cpu.points import STORED
 from svmcli.kernels.kernel import Form
 from svmcli.kernels.operator import KernelOperator, TimeUp
 from svmcli.kernels.padding import padded
-from svmcli.kernels.points import STORED
 from svmcli.runtime.blas import serial_blas
 from svmcli.solver import heuristics
 from svmcli.solver.coordinate_descent import CoordinateDescent
 from svmcli.solver.decomposition import MAX_ERROR_RATIO, smo_scratch
 from svmcli.solver.features import FeatureMap, Landmarks, LinearFeatures, NystromFeatures
-from svmcli.solver.gpu_features import on_gpu
 from svmcli.solver.kkt import rescale_warm_start
 from svmcli.solver.newton import solve_by_newton
 from svmcli.solver.precision import CertifiedSolver, first_precision, is_imprecise
@@ -296,7 +295,6 @@ class PathSolver:
                     return
                 if features is None:
                     features, origin = self._features(problem)
-                    features = on_gpu(features, self.operator)
                 warm = starts.converged(step - 1) if origin is None else None
                 growth = starts.growths[step]
                 solution = solve_by_newton(

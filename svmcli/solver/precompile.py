@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from svmcli.kernels import Rows, make_kernel
-from svmcli.kernels.cpu import CpuOperator
+from svmcli.kernels.cpu.operator import CpuOperator
 from svmcli.runtime.compiling import COMPILATION
 from svmcli.runtime.control import Control
 from svmcli.solver import heuristics

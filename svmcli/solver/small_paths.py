@@ -6,11 +6,11 @@ A small solve takes less time than the Python around it would. This loop is the 
 
 import numpy as np
 
+from svmcli.kernels.cpu.points import STORED
+from svmcli.kernels.cpu.simd import lanes
+from svmcli.kernels.cpu.tiles import fill_row, pack
 from svmcli.kernels.kernel import Form
 from svmcli.kernels.padding import PAD
-from svmcli.kernels.points import STORED
-from svmcli.kernels.simd import lanes
-from svmcli.kernels.tiles import fill_row, pack
 from svmcli.runtime.compiling import compiled
 from svmcli.solver.kkt import Limits, gap, multipliers, rescale_warm_start
 from svmcli.solver.smo import solve_block, subtract_product

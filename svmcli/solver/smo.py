@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from svmcli.kernels.cpu.points import STORED
+from svmcli.kernels.cpu.simd import fma, lanes, largest, largest_tag, load, splat, store, tag
+from svmcli.kernels.cpu.tiles import RowSource, fill_row
 from svmcli.kernels.kernel import RAW
 from svmcli.kernels.padding import PAD, padded
-from svmcli.kernels.points import STORED
-from svmcli.kernels.simd import fma, lanes, largest, largest_tag, load, splat, store, tag
-from svmcli.kernels.tiles import RowSource, fill_row
 from svmcli.runtime.compiling import compiled, inner
 from svmcli.solver import kkt
 from svmcli.solver.kkt import BLOCKED, Limits, gap, offsets

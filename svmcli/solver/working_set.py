@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from svmcli.runtime.compiling import brief, compiled, inner
+from svmcli.runtime.compiling import compiled, compiled_finite, inner
 from svmcli.solver.kkt import Limits, gain_and_loss
 
 Array = np.ndarray
@@ -19,7 +19,7 @@ _SPREAD = 0.7
 _GOLDEN = 0x9E3779B9
 
 
-@brief
+@compiled_finite
 def bin_violations(b: Array, G: Array, limits: Limits, extremes: Array, bins: Array) -> int:
     """Put each variable in a bin of its queue, and return how many variables violate at all.
 

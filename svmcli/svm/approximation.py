@@ -85,7 +85,7 @@ def find_landmarks(
     with serial_blas():
         if kernel.name == "rbf" and is_narrow and len(origins) < len(rows):
             candidates[1::2] = _shrink_flat_directions(candidates[1::2], pilot, control)
-        values = pilot.decision_function(candidates, control) - pilot.intercept
+        values = pilot.decision_function(candidates, control, precision="float64") - pilot.intercept
         if values.shape[1] > heuristics.MAX_PILOT_OUTPUTS:
             values = values @ random.normal(size=(values.shape[1], heuristics.MAX_PILOT_OUTPUTS))
         among_candidates = operator.on(kernel.measure.embed(candidates))
@@ -102,7 +102,8 @@ def _shrink_flat_directions(Z: Array, pilot: FittedSVM, control: Control) -> Arr
     step = 0.01 / pilot.params.kernel.settings["gamma"] ** 0.5
     shifts = step * np.eye(width + 1, width, k=-1)
     probes = Z[: heuristics.GRADIENT_ROWS] + shifts[:, None]
-    values = pilot.decision_function(probes.reshape(-1, width), control).reshape(width + 1, -1)
+    values = pilot.decision_function(probes.reshape(-1, width), control, precision="float64")
+    values = values.reshape(width + 1, -1)
     gradients = values[1:] - values[0]
     strengths, directions = np.linalg.eigh(gradients @ gradients.T)
     kept = np.clip(strengths / max(strengths.mean(), 1e-300), 0, 1)

@@ -1,5 +1,6 @@
 """A fitted SVM: its decision function, and what a model file stores of it."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,10 +11,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from svmcli.kernels import Rows
-from svmcli.kernels.card import check_device
-from svmcli.kernels.cpu import CpuOperator
+from svmcli.kernels.cpu.operator import CpuOperator
 from svmcli.kernels.devices import DeviceChoice
-from svmcli.kernels.expansion import Term, linear_sums, linear_weights, rows_for_numpy
+from svmcli.kernels.expansion import Precision, Term, linear_sums, linear_weights, rows_for_numpy
+from svmcli.kernels.gpu.device import check_device
 from svmcli.kernels.operator import KernelOperator
 from svmcli.kernels.vectors import dense
 from svmcli.runtime.control import Control
@@ -86,17 +87,23 @@ class FittedSVM:
         return matrix.shape[1]
 
     def decision_function(
-        self, X: Rows, control: Control | None = None, reduce: Reduce | None = None
+        self,
+        X: Rows,
+        control: Control | None = None,
+        reduce: Reduce | None = None,
+        precision: Precision = "auto",
     ) -> Array:
         """Return the decision values (rows, pairs), each positive for the first class of its pair.
 
         With `reduce`, return what it makes of them. It is applied to blocks of rows, so that the
         values of many class pairs are never held for all rows at once.
         """
+        if precision == "sign":
+            return self._decision_for_voting(X, control or Control(), reduce)
         of_first = None if reduce is None else lambda values: reduce(values[0])[None]
-        return decision_functions([self], X, control, of_first)[0]
+        return decision_functions([self], X, control, of_first, precision)[0]
 
-    def decision_for_voting(self, X: Rows, control: Control, reduce: Reduce | None = None) -> Array:
+    def _decision_for_voting(self, X: Rows, control: Control, reduce: Reduce | None) -> Array:
         """Return `decision_function` sooner, for a caller that needs only the vote or the sign.
 
         The values are computed with less precision, and again in float64 for each row that no
@@ -104,16 +111,15 @@ class FittedSVM:
         """
         dtype, error = self._voting_precision(X, control)
         if error == np.inf:
-            return self.decision_function(X, control, reduce)
+            return self.decision_function(X, control, reduce, "float64")
         n_pairs = len(self.intercept)
-        control = replace(control, compiled=True)
 
         def score(rows: slice, share: Control) -> Array:
             block = X[rows]
             values = self._operator.expand(block, self._terms, n_pairs, share, dtype)
             values += self.intercept
             close = np.flatnonzero(~wins_every_pair(values, max(self.n_classes, 2), error))
-            values[close] = self.decision_function(block[close], share)
+            values[close] = self.decision_function(block[close], share, precision="float64")
             return values if reduce is None else reduce(values)
 
         return _in_blocks(score, len(X), n_pairs, control)
@@ -279,6 +285,7 @@ def decision_functions(
     X: Rows,
     control: Control | None = None,
     reduce: Reduce | None = None,
+    precision: Precision = "auto",
 ) -> Array:
     """Return the decision values (svms, rows, pairs) of SVMs that have the same classes.
 
@@ -295,7 +302,7 @@ def decision_functions(
     for path in paths.values():
         for start in range(0, len(path), max_svms):
             positions = path[start : start + max_svms]
-            values = _score_path([svms[at] for at in positions], X, control, reduce)
+            values = _score_path([svms[at] for at in positions], X, control, reduce, precision)
             if len(positions) == len(svms):
                 return values
             if result is None:
@@ -305,10 +312,12 @@ def decision_functions(
     return result
 
 
-def _score_path(path: list[FittedSVM], X: Rows, control: Control, reduce: Reduce | None) -> Array:
+def _score_path(
+    path: list[FittedSVM], X: Rows, control: Control, reduce: Reduce | None, precision: Precision
+) -> Array:
     """Return the decision values, or what `reduce` makes of them, of SVMs that share vectors."""
     intercepts = np.concatenate([svm.intercept for svm in path])
-    kernel_sums = _kernel_sums(path, X, control)
+    kernel_sums = _kernel_sums(path, X, control, precision)
 
     def score(rows: slice, share: Control) -> Array:
         values = kernel_sums(rows, share)
@@ -334,7 +343,7 @@ def _in_blocks(
 
 
 def _kernel_sums(
-    path: list[FittedSVM], X: Rows, control: Control
+    path: list[FittedSVM], X: Rows, control: Control, precision: Precision
 ) -> Callable[[slice, Control], Array]:
     """Return a function from a range of X's rows to their sums (rows, svms x pairs)."""
     first = path[0]
@@ -352,12 +361,14 @@ def _kernel_sums(
             return lambda rows, _: linear_sums(X[rows], weights)
     operator = first._devices.operator(control.device, X.shape[0] * len(first.support))
     embedded = kernel.measure.embed(like(first._matrix, X))
-    compiled = control.compiled
-    if compiled is None:
-        compiled = X.shape[0] > rows_for_numpy(operator.data, n_outputs)
-    return lambda rows, share: operator.expand(
-        embedded[rows], terms, n_outputs, replace(share, compiled=compiled)
-    )
+    dtype: Any = np.float64
+    is_long = operator.work(len(first.support)) >= heuristics.MIN_FLOAT32_WORK_PER_ROW
+    if precision == "float32" and is_long:
+        if operator.expansion_error(terms) <= heuristics.MAX_FLOAT32_ERROR:
+            dtype = np.float32
+    elif precision == "auto" or (precision == "float32" and "numba" not in sys.modules):
+        dtype = dtype if X.shape[0] > rows_for_numpy(operator.data, n_outputs) else None
+    return lambda rows, share: operator.expand(embedded[rows], terms, n_outputs, share, dtype)
 
 
 def like(vectors: Rows, X: Rows) -> Rows:

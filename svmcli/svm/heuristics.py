@@ -30,6 +30,10 @@ BYTES_PER_BLOCK_VALUE = 32
 MAX_OUTPUTS_IN_PRODUCT = MAX_BLOCK_VALUES // MIN_BLOCK_ROWS
 # Work from which a float32 pass, with a float64 pass over the close calls, beats float64 alone.
 MIN_TWO_PASS_WORK = 1e8
+# From this work for each new row, float32 saves more than finding its error bound costs.
+MIN_FLOAT32_WORK_PER_ROW = 20_000
+# The precision "float32" applies up to this error bound, which is ten times the real error or more.
+MAX_FLOAT32_ERROR = 0.01
 # With a larger error, a pass in 16-bit integers leaves too many close calls to beat float32.
 MAX_FIXED_POINT_ERROR = 0.25
 # Linear weights that are computed only to score some rows (128 MB of float64).

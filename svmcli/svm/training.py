@@ -19,8 +19,7 @@ import numpy as np
 
 from svmcli.errors import SvmError
 from svmcli.kernels import Kernel, Rows
-from svmcli.kernels.card import CardArrays
-from svmcli.kernels.cpu import CpuOperator
+from svmcli.kernels.cpu.operator import CpuOperator
 from svmcli.kernels.devices import on_device
 from svmcli.kernels.operator import KernelOperator
 from svmcli.runtime.control import Control
@@ -37,7 +36,7 @@ Array = np.ndarray
 # Positions in the list of parameters, by rising cost.
 CostPath: TypeAlias = list[int]
 
-# A training row whose decision value is this far on the right side is so whatever the tolerance.
+# A training row with y f(x) above this is classified correctly, whatever the solver's tolerance.
 _SURE_MARGIN = 0.1
 
 
@@ -64,16 +63,14 @@ def fit_svms(
     params: Sequence[SVMParams],
     control: Control | None = None,
     n_classes: int | None = None,
-    resident: CardArrays | None = None,
 ) -> list[FittedSVM | SvmError]:
     """Fit one SVM for each set of parameters, all of one task, or give the reason why it failed.
 
     y holds class codes or targets, and is None in novelty detection. Rows of weight 0, and classes
     of weight 0, are left out. The SVMs refer to X, and those of a cost path share one list of
-    support vectors; `FittedSVM.compact` gives one its own. Calls on one X that are given the same
-    `resident` copy it to a GPU only once.
+    support vectors; `FittedSVM.compact` gives one its own.
     """
-    control = replace(control or Control(), compiled=True)
+    control = control or Control()
     weights = np.ones(X.shape[0]) if weights is None else np.asarray(weights, float)
     if not weights.any():
         raise SvmError("there are no rows to train on: none has a weight above zero")
@@ -86,7 +83,7 @@ def fit_svms(
     results: dict[int, FittedSVM | SvmError] = dict(errors)
     for kernels in families:
         try:
-            results.update(_fit_family(X, data, params, kernels, control, resident))
+            results.update(_fit_family(X, data, params, kernels, control))
         except SvmError as error:
             results.update({at: error for paths in kernels for path in paths for at in path})
     compile_the_rest()
@@ -179,7 +176,6 @@ def _fit_family(
     params: Sequence[SVMParams],
     kernels: list[list[CostPath]],
     control: Control,
-    resident: CardArrays | None,
 ) -> dict[int, FittedSVM | SvmError]:
     """Fit the cost paths of one family, and return the results by their positions in `params`."""
     paths = [path for own in kernels for path in own]
@@ -187,8 +183,7 @@ def _fit_family(
     data = data.without_classes(first.class_weight)
     # Tasks bring their own limits, and this operator may be sent to another machine.
     on_cpu = CpuOperator(first.kernel, first.kernel.measure.embed(X), Control())
-    n_fits = max(control.n_alike, len(kernels))
-    operator = on_device(on_cpu, control.device, _n_values(first, X), n_fits, resident)
+    operator = on_device(on_cpu, control.device, _n_values(first, X), len(kernels))
     rank = None
     if first.rank is not None:
         rank = approximation.choose_rank(first, int(np.count_nonzero(data.weights)), control)
@@ -206,7 +201,7 @@ def _fit_family(
         errors = [part for part in parts if isinstance(part, SvmError)]
         solved = [part for part in parts if isinstance(part, _BatchResult)]
         if errors and len(path) > 1:  # the fault may lie in only some of the costs
-            results.update(_fit_family(X, data, params, [[[at] for at in path]], control, resident))
+            results.update(_fit_family(X, data, params, [[[at] for at in path]], control))
         elif errors:
             results[path[0]] = errors[0]
         else:

@@ -15,7 +15,6 @@ from svmcli.settings.scoring import (
     threshold_of,
 )
 from svmcli.training.fold_scores import (
-    DECISIONS_BETWEEN_TIME_CHECKS,
     TRAINING_SAMPLE_ROWS,
     evenly_spaced,
     svm_values,
@@ -98,10 +97,8 @@ def _in_sample_values(
 ) -> np.ndarray:
     """Return the first member's values for a sample of its training rows, and NaN for the rest."""
     data = fitted.data[0]
-    affordable_rows = max(1, DECISIONS_BETWEEN_TIME_CHECKS // data.target.pairs)
-    sample = evenly_spaced(len(data.rows), min(TRAINING_SAMPLE_ROWS, affordable_rows))
-    unlimited = replace(control, deadline=None)
-    (found,) = svm_values(fitted.svms[:1], data, data.matrix[sample], True, unlimited)
+    sample = evenly_spaced(len(data.rows), TRAINING_SAMPLE_ROWS)
+    (found,) = svm_values(fitted.svms[:1], data, data.matrix[sample], True, control)
     values = np.full(shape, np.nan)
     values[data.rows[sample]] = found
     return values

@@ -5,7 +5,7 @@ recipe and hands all its SVMs to `fit_svms`, which shares kernel values and warm
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -15,8 +15,7 @@ import numpy as np
 from svmcli.dataset.dataset import Dataset
 from svmcli.errors import SvmError
 from svmcli.kernels import OutOfRange
-from svmcli.kernels.card import CardArrays
-from svmcli.kernels.remembered import Remembered
+from svmcli.kernels.cached import CachedMeasure
 from svmcli.resampling import Split
 from svmcli.runtime.control import Control
 from svmcli.settings.applicability import RECIPE_OPTIONS, loss_of
@@ -91,13 +90,11 @@ class PreparedSplit:
 
     tested: the indices, among the split's test rows, of those that the recipe can handle.
     test_matrix: their matrix.
-    resident: the training matrix on the GPU, for all the tasks that use this split.
     """
 
     training: TrainingData
     tested: np.ndarray
     test_matrix: Any
-    resident: CardArrays = field(default_factory=CardArrays)
 
     @property
     def nbytes(self) -> int:
@@ -133,9 +130,7 @@ def fit_candidates(
         if before_solving:
             before_solving(data, params)
         limits = _beside_matrix(control, prepared.nbytes)
-        svms = fit_svms(
-            data.matrix, data.y, data.weights, params, limits, data.n_classes, prepared.resident
-        )
+        svms = fit_svms(data.matrix, data.y, data.weights, params, limits, data.n_classes)
     except OutOfRange as error:
         raise error.named(data.recipe.features) from None
     for index, svm in enumerate(svms):
@@ -172,7 +167,9 @@ def _shifted_to_mean(svm: FittedSVM, data: TrainingData, control: Control) -> Fi
     known = svm.training_decision
     if known is None and control.expired():
         return svm
-    fitted = svm.decision_function(data.matrix, control) if known is None else known
+    fitted = (
+        svm.decision_function(data.matrix, control, precision="float64") if known is None else known
+    )
     scaling = data.scaling
     if scaling.transform == "log":
         log_weights = 0 if data.weights is None else np.log(data.weights)
@@ -242,8 +239,8 @@ def _sharing_kernel_values(
     shared = {}
     for kernel in dict.fromkeys(each.kernel for each in params):
         measure = kernel.measure
-        remembered = cache.get_if_room(
-            (measure, distinct), partial(Remembered, measure, distinct), size
+        cached = cache.get_if_room(
+            (measure, distinct), partial(CachedMeasure, measure, distinct), size
         )
-        shared[kernel] = replace(kernel, measure=remembered or measure)
+        shared[kernel] = replace(kernel, measure=cached or measure)
     return [replace(each, kernel=shared[each.kernel]) for each in params]

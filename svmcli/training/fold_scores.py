@@ -29,8 +29,6 @@ from svmcli.training.preparation import TrainingData, class_weights
 MAX_FOLD_GROUPS = 20
 # Training rows that are scored where the solver has not left their values behind.
 TRAINING_SAMPLE_ROWS = 256
-# Decision values that are computed without a look at the clock: about a quarter of a second.
-DECISIONS_BETWEEN_TIME_CHECKS = 2**24
 # A calibrated training score needs stored values, so it is taken from a few folds and rows.
 CALIBRATED_TRAINING_FOLDS = 3
 CALIBRATED_TRAINING_ROWS = 2000
@@ -157,28 +155,15 @@ def _with_scores(
 def svm_values(
     svms: Sequence[FittedSVM], data: TrainingData, matrix: Any, margins: bool, control: Control
 ) -> np.ndarray:
-    """Return the values (svms, rows, width) of a matrix's rows, for SVMs trained on `data`.
-
-    Many classes make this slow, so it raises an error if the deadline passes on the way.
-    """
+    """Return the values (svms, rows, width) of a matrix's rows, for SVMs trained on `data`."""
     reduce = None
     if data.target.pairs > 1:
         reduce = partial(
             class_margins if margins else class_scores, n_classes=len(data.target.labels)
         )
-    scoring_control = replace(control, deadline=None, rough=True, compiled=True)
-    n_rows = matrix.shape[0]
-    block_rows = n_rows
-    if control.deadline is not None:
-        block_rows = max(1, DECISIONS_BETWEEN_TIME_CHECKS // (len(svms) * data.target.pairs))
-    blocks = []
-    for start in range(0, n_rows, block_rows):
-        if start and control.expired():
-            raise SvmError("time ran out", "--time-limit", "allow more time")
-        block = matrix if n_rows <= block_rows else matrix[start : start + block_rows]
-        blocks.append(decision_functions(svms, block, scoring_control, reduce))
+    decisions = decision_functions(svms, matrix, control, reduce, "float32")
     with np.errstate(over="ignore", invalid="ignore"):
-        values = data.scaling.inverse(np.concatenate(blocks, axis=1))
+        values = data.scaling.inverse(decisions)
     # In this layout, a metric's sums do not depend on how many SVMs are scored together.
     return np.ascontiguousarray(values)
 

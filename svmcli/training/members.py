@@ -9,15 +9,13 @@ from svmcli.dataset.dataset import Dataset
 from svmcli.errors import SvmError, listed
 from svmcli.model.parts import Member
 from svmcli.runtime.control import Control
-from svmcli.runtime.log import counted, duration, log_info, log_warning
-from svmcli.settings.applicability import obstacle
+from svmcli.runtime.log import counted, log_warning
 from svmcli.settings.declared import Settings
 from svmcli.settings.resources import with_time_share
 from svmcli.svm import FittedSVM, SVMParams
 from svmcli.training.candidates import all_rows, fit_candidates, plan_candidates
 from svmcli.training.fold_cache import FoldCache
 from svmcli.training.preparation import TrainingData
-from svmcli.training.progress import LONG_SECONDS, wants_estimate
 from svmcli.training.scores import Validation
 
 
@@ -64,7 +62,7 @@ def fit_members(
     fitted: dict[int, tuple[TrainingData, FittedSVM]] = {}
     for number, group in enumerate(groups):
         share = with_time_share(control, 1 / (len(groups) - number))
-        check = partial(_check_before_solving, dataset, settings, share, quiet or number > 0)
+        check = partial(_check_before_solving, dataset, quiet or number > 0)
         prepared, svms = fit_candidates(dataset, group, all_rows(dataset), share, cache, check)
         for position, svm in zip(group.positions, svms, strict=True):
             if isinstance(svm, SvmError):
@@ -83,13 +81,11 @@ def fit_members(
 
 def _check_before_solving(
     dataset: Dataset,
-    settings: Settings,
-    control: Control,
     quiet: bool,
     data: TrainingData,
     params: list[SVMParams],
 ) -> None:
-    """Refuse rows of fewer than two classes. Unless quiet, give the recipe's notes and the time."""
+    """Refuse rows of fewer than two classes. Unless quiet, give the recipe's notes."""
     if not quiet:
         log_warning(*data.notes)
         is_novelty = dataset.target.task == "novelty"
@@ -99,8 +95,6 @@ def _check_before_solving(
             log_warning(f"left out of training by the recipe: {counted(left_out)}")
     for each in params:
         _require_two_classes(data, each.class_weight)
-    if not quiet and wants_estimate(control):
-        _announce_if_long(data, params[0], settings, control)
 
 
 def _require_two_classes(data: TrainingData, class_weight: tuple[float, ...] | None) -> None:
@@ -113,28 +107,6 @@ def _require_two_classes(data: TrainingData, class_weight: tuple[float, ...] | N
             f"training needs two classes, but is left with {left or 'none'}",
             cure="check the holdout, the class weights and the rows that the recipe leaves out",
         )
-
-
-def _announce_if_long(
-    data: TrainingData, params: SVMParams, settings: Settings, control: Control
-) -> None:
-    from svmcli.svm.estimate import estimate_seconds
-
-    seconds = estimate_seconds(data.matrix, data.y, data.weights, params, control, data.n_classes)
-    if seconds is None or seconds <= LONG_SECONDS:
-        return
-    is_exact = params.rank is None
-    can_approximate = is_exact and params.kernel.name != "linear"
-    if can_approximate and obstacle("approximate", settings) is None:
-        advice = "--approximate is much faster"
-    else:
-        advice = "--time-limit cuts it short"
-    has_more_fits = settings.needs_calibration or settings.validated or settings.refit_all
-    further = ", and each further fold or refit nearly as long" if has_more_fits else ""
-    log_info(
-        f"{'an exact' if is_exact else 'a'} fit on {len(data.rows):,} rows will take roughly "
-        f"{duration(seconds)}{further} ({advice})"
-    )
 
 
 def _note_if_degenerate(svm: FittedSVM) -> None:

@@ -14,22 +14,10 @@ from svmcli.runtime.log import counted, duration, info_enabled, log_info
 LONG_SECONDS = 20
 # Finished tasks are watched for this long before their pace is extrapolated.
 SECONDS_TO_WATCH = 2
-# What was fitted before the deadline is still scored for this long after it.
-SECONDS_TO_SCORE_LATE = 0.5
 
 
 def seconds_left(control: Control) -> float:
     return np.inf if control.deadline is None else control.deadline - time.monotonic()
-
-
-def is_overdue(control: Control) -> bool:
-    """Return whether even the time for scoring has run out."""
-    return seconds_left(control) < -SECONDS_TO_SCORE_LATE
-
-
-def wants_estimate(control: Control) -> bool:
-    """Return whether long work is possible, and whether anyone would hear of it."""
-    return info_enabled() and seconds_left(control) > LONG_SECONDS
 
 
 class Progress:
@@ -79,7 +67,7 @@ class Progress:
         self._best_complete = max([self._best_complete, *scores])
 
     def wants_estimate(self) -> bool:
-        return not self._announced and wants_estimate(self._control)
+        return not self._announced and info_enabled() and seconds_left(self._control) > LONG_SECONDS
 
     def announce(self, seconds: float) -> None:
         """Tell the user, once, that the current round will take this long."""

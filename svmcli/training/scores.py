@@ -3,7 +3,7 @@
 Each cross-validated or holdout figure comes with that of a model without predictors.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -25,13 +25,10 @@ from svmcli.steps import SupervisedStep, target_scaling
 from svmcli.svm import FittedSVM
 from svmcli.training.fold_scores import evenly_spaced, score_output
 from svmcli.training.preparation import TrainingData
-from svmcli.training.progress import is_overdue
 from svmcli.training.validation import CrossValidator, CVResult, named_figures
 
 # Training rows that are predicted through the recipe, where the solver's values do not serve.
 MAX_TRAINING_ROWS_PREDICTED = 20_000
-# Fewer rows than this, if time allows no more, say nothing of the training error.
-MIN_ROWS_FOR_ERROR = 100
 # With fewer test rows of a class, a sound model may miss them all by chance.
 MIN_TEST_ROWS_OF_CLASS = 5
 # A score on runs gets a warning if it is worse than on random folds by this many standard errors.
@@ -164,7 +161,9 @@ def score_holdout(
     model: FittedModel, training: Dataset, holdout: Dataset, settings: Settings, control: Control
 ) -> tuple[ScoredRows, Validation]:
     """Return the holdout's rows with their output, and its figures."""
-    output, notes = model.output(holdout.columns, replace(control, deadline=None))
+    output, notes = model.output(
+        holdout.columns, replace(control, deadline=None), precision="float64"
+    )
     log_warning(*(f"holdout: {note}" for note in notes))
     file_rows = holdout.table.rows[holdout.rows]
     scored = ScoredRows(file_rows, holdout.hashes, holdout.y, output, holdout.groups)
@@ -215,20 +214,22 @@ def training_error(
     """Return the error on the training rows by the model's own rule, and its predictions.
 
     The error is the share of wrong labels or of outliers, or the MSE of the standardized target.
-    `data` and `svm` are the first member's. If the deadline leaves time for only some rows, the
-    error is estimated from those, and there are no predictions.
+    `data` and `svm` are the first member's. Where the solver's own decision values cannot serve,
+    the error is that of a sample of the rows, and there are no predictions.
     """
-    unlimited = replace(control, deadline=None, rough=True)
+    unlimited = replace(control, deadline=None)
     is_supervised = any(isinstance(step, SupervisedStep) for step in data.recipe.steps)
     is_regression = dataset.target.task == "regression"
     unit = target_scaling(dataset.y[data.rows])[1] if is_regression else 1
-    if len(model.members) > 1 or is_supervised:
+    if len(model.members) > 1 or is_supervised or not svm.converged:
         rows = data.rows[evenly_spaced(len(data.rows), MAX_TRAINING_ROWS_PREDICTED)]
         truth = dataset.y[rows]
         doubtful = np.arange(len(rows))
 
         def predict(block: np.ndarray) -> np.ndarray:
-            return model.output(dataset.columns.take(rows[block]), unlimited)[0].predicted
+            return model.output(dataset.columns.take(rows[block]), unlimited, precision="float32")[
+                0
+            ].predicted
     else:
         truth = dataset.y[data.rows]
         doubtful = np.arange(len(truth))
@@ -237,43 +238,23 @@ def training_error(
 
         def predict(block: np.ndarray) -> np.ndarray:
             if svm.training_decision is None:
-                decision = svm.decision_function(data.matrix[block], unlimited)
+                decision = svm.decision_function(data.matrix[block], control, precision="float32")
             else:
                 decision = svm.training_decision[block]
                 # The solver's tolerance leaves the sign of these in doubt.
                 close = np.flatnonzero(np.abs(decision) < svm.params.tol)
                 if len(close) and not is_regression:
-                    exact = replace(unlimited, rough=False)
-                    decision[close] = svm.decision_function(data.matrix[block[close]], exact)
+                    near = data.matrix[block[close]]
+                    decision[close] = svm.decision_function(near, control, precision="float64")
             return model.postprocessor.apply(data.scaling.inverse(decision)).predicted
 
     predicted = truth.astype(float)
-    predicted[doubtful] = np.nan
-    max_size = max(1, MAX_BLOCK_DECISIONS // model.n_pairs)
-    for block in _blocks_in_time(doubtful, 1, max_size, control):
+    step = max(1, MAX_BLOCK_DECISIONS // model.n_pairs)
+    for start in range(0, len(doubtful), step):
+        block = doubtful[start : start + step]
         predicted[block] = predict(block)
-    differences = (predicted - truth)[doubtful]
-    known = differences[~np.isnan(differences)]
-    if len(known) < min(len(doubtful), MIN_ROWS_FOR_ERROR):
+    differences = (predicted - truth)[~np.isnan(predicted)]
+    if not len(differences):
         return np.nan, None
-    total = np.square(known / unit).sum() if is_regression else np.count_nonzero(known)
-    error = float(total * (len(doubtful) / max(1, len(known))) / len(truth))
-    is_whole = len(known) == len(doubtful) and len(truth) == len(data.rows)
-    return error, predicted if is_whole else None
-
-
-def _blocks_in_time(
-    rows: np.ndarray, first_size: int, max_size: int, control: Control
-) -> Iterator[np.ndarray]:
-    """Yield the rows in blocks. Under a deadline they are shuffled, and grow while time lasts."""
-    size = max_size
-    if control.deadline is not None:
-        rows = np.random.default_rng(0).permutation(rows)
-        size = first_size
-    start = 0
-    while start < len(rows):
-        yield np.sort(rows[start : start + size])
-        if is_overdue(control):
-            return
-        start += size
-        size = min(max_size, 4 * size)
+    errors = np.square(differences / unit) if is_regression else differences != 0
+    return float(errors.mean()), predicted if len(differences) == len(data.rows) else None

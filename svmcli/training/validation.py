@@ -28,7 +28,6 @@ from svmcli.training.candidates import (
     CandidateGroup,
     candidate_key,
     plan_candidates,
-    prepare_split,
 )
 from svmcli.training.fold_cache import FoldCache
 from svmcli.training.fold_scores import (
@@ -42,7 +41,7 @@ from svmcli.training.fold_scores import (
     values_width,
 )
 from svmcli.training.journal import Journal, digest
-from svmcli.training.progress import Progress, is_overdue, seconds_left
+from svmcli.training.progress import Progress, seconds_left
 
 # A candidate that predicts only one class wins only if no other can.
 ONE_CLASS_SCORE = float(np.finfo(float).min)
@@ -52,8 +51,6 @@ MAX_FITS = 10_000_000
 CACHE_SHARE = 0.25
 # Time may run out unless the remaining fits could take this many times as long as the earlier.
 TIME_SAFETY_FACTOR = 10
-# From this many rows on, one fit may be so long that it is estimated before it starts.
-MIN_ROWS_TO_ESTIMATE = 20_000
 # On fewer rows, threads that calibrate only wait for the interpreter's lock.
 MIN_ROWS_TO_CALIBRATE_ON_THREADS = 5000
 
@@ -371,8 +368,6 @@ class CrossValidator:
         groups = plan_candidates(self.dataset, [record.candidate for record in records])
         n_fits = sum(int(np.count_nonzero(~record.done[:n_folds])) for record in records)
         self.progress.begin(n_fits, progress_range)
-        if len(self.dataset) >= MIN_ROWS_TO_ESTIMATE and self._search:
-            self._estimate_first_fit(groups[0], n_fits)
         if self.control.deadline is not None and self._search:
             # The cheapest batch shows whether there is time to do the rest in the faster way.
             batches = short_batches(groups)
@@ -383,26 +378,6 @@ class CrossValidator:
                 self._run(records, batches, n_folds)
         threads = self.control.remote_threads or self.control.threads
         self._run(records, shared_batches(self.dataset, groups, n_folds, threads), n_folds)
-
-    def _estimate_first_fit(self, group: CandidateGroup, n_fits: int) -> None:
-        """Tell how long the fits will take, if even the first one would be long in coming."""
-        if not self.progress.wants_estimate():
-            return
-        from svmcli.svm.estimate import estimate_seconds
-
-        try:
-            split = self.folds[0]
-            data = prepare_split(
-                self.dataset, group.recipe, split, self.control, self._context.cache
-            ).training
-            params = data.params(group.candidates[0])
-        except SvmError:  # The fold's own task will report it.
-            return
-        seconds = estimate_seconds(
-            data.matrix, data.y, data.weights, params, self.control, data.n_classes
-        )
-        if seconds is not None:
-            self.progress.announce(seconds * n_fits)
 
     def _run(self, records: list[_Record], batches: list[CandidateGroup], n_folds: int) -> None:
         """Run the missing folds of each batch, whose positions are those in `records`."""
@@ -425,7 +400,6 @@ class CrossValidator:
             self.control,
             memory=budget - self._context.cache.budget,
             whole_memory=self.control.whole_budget,
-            n_alike=len(records) * n_folds,
             task_bytes=max(task_memory(self.dataset, batch) for batch in batches),
         )
         started = time.monotonic()
@@ -465,14 +439,9 @@ class CrossValidator:
         scores = np.array([record.scores[:n_folds] for record in records])
         training = np.array([record.training_scores[:n_folds] for record in records])
         pooled: dict[int, tuple[np.ndarray, np.ndarray]] = {}
-        scored: set[int] = set()
-        unscored: set[int] = set()
 
         def score_values(index: int, _: Control) -> None:
             record = records[index]
-            if scored and self._search and is_overdue(self.control):
-                unscored.add(index)
-                return
             for repeat in range(-(-n_folds // self.folds.count)):
                 assert record.values is not None
                 tested = self._output(record.candidate, record.values, finished[index], repeat)
@@ -486,7 +455,6 @@ class CrossValidator:
                     self._score_training_samples(record, tested, training[index])
                 if self.pooled:
                     pooled[index] = pooled_scores(self.dataset, tested, self.metrics, n_folds)
-            scored.add(index)
 
         if from_values:
             is_large = len(self.dataset) >= MIN_ROWS_TO_CALIBRATE_ON_THREADS
@@ -499,8 +467,6 @@ class CrossValidator:
         training_means = mean_of_defined(training).tolist()
         results = []
         for index, record in enumerate(records):
-            if index in unscored:
-                continue
             replicates = scores[index]
             if index in pooled:
                 means[index], replicates = pooled[index]

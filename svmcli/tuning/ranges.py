@@ -6,7 +6,7 @@ import numpy as np
 
 from svmcli.kernels import KERNELS
 from svmcli.resampling import subsample
-from svmcli.settings.applicability import has_step, obstacle
+from svmcli.settings.applicability import has_step, why_inapplicable
 from svmcli.settings.axes import SearchAxis, Span
 from svmcli.training.candidates import Candidate
 from svmcli.training.preparation import plan_recipe, prepare_training
@@ -70,7 +70,11 @@ _LIST_OF_KERNEL = {
 def open_grids(settings: Candidate, given: set[str]) -> list[LogGrid]:
     """Return the unscaled grids of the settings that apply and are not among those `given`."""
     grids = _GRIDS_OF_KERNEL.get(settings.kernel or "", (_COST,))
-    return [grid for grid in grids if grid.name not in given and not obstacle(grid.name, settings)]
+    return [
+        grid
+        for grid in grids
+        if grid.name not in given and not why_inapplicable(grid.name, settings)
+    ]
 
 
 def default_ranges(

@@ -9,7 +9,7 @@ import pandas as pd
 
 from svmcli.dataset.baselines import cv_baseline
 from svmcli.kernels import KERNELS
-from svmcli.settings.applicability import kernel_of, loss_of, obstacle
+from svmcli.settings.applicability import kernel_of, loss_of, why_inapplicable
 from svmcli.settings.declared import CANDIDATE_SETTINGS
 from svmcli.settings.values import CLASSIC
 from svmcli.training.candidates import Candidate
@@ -35,7 +35,7 @@ def _cell(name: str, candidate: Candidate) -> Any:
     value = getattr(candidate, name)
     if name == "recipe" and value is None:
         return CLASSIC if candidate.classic_recipe else "default"
-    if obstacle(name, candidate):
+    if why_inapplicable(name, candidate):
         return None
     if name == "recipe":
         return ",".join(step.name for step in value)

@@ -58,8 +58,7 @@ def fit_config(
 
 @contextmanager
 def for_training(control: Control, settings: Settings) -> Iterator[Control]:
-    """Yield `control` with compiled predictions, and connected to the cluster if there is one."""
-    control = replace(control, compiled=True)
+    """Yield `control`, connected to the cluster if there is one."""
     if settings.cluster is None:
         yield control
         return

@@ -10,7 +10,6 @@ import pandas as pd
 import pytest
 
 from svmcli.model.storage import default_path
-from svmcli.svm import estimate
 from svmcli.training.journal import journal_path
 
 
@@ -186,21 +185,6 @@ def test_a_slow_pipe_gives_the_bytes_of_the_file(svm, shell, folder, dialect):
     assert piped.decode() == shell(f"svm predict penguins.svm t.csv {' '.join(asked)}").out
 
 
-@pytest.mark.parametrize(
-    ("seconds", "options", "line"),
-    [
-        (300, "", "roughly 5 minutes (--approximate is much faster)"),
-        (42, "-k sigmoid --cv 2", "40 seconds, and each further fold or refit nearly as long (--t"),
-        (10, "", None),
-        (300, "--time-limit 15", None),
-    ],
-)
-def test_a_long_exact_fit_is_announced(svm, monkeypatch, seconds, options, line):
-    monkeypatch.setattr(estimate, "estimate_seconds", lambda *_: seconds)
-    notes = svm(f"fit penguins.csv {options}").err
-    assert line in notes if line else "roughly" not in notes
-
-
 def test_too_few_groups_to_calibrate_on_still_give_a_useful_model(svm):
     result = svm("fit penguins.csv --group island --probability --format json")
     assert "folds of rows" in result.err and result.json["training_error"] < 0.05
@@ -237,11 +221,6 @@ def test_a_column_that_is_constant_in_one_fold_leaves_the_others_scaled(svm):
 def test_bare_values_are_refused_where_they_would_mix_columns(svm):
     svm("fit penguins.csv --holdout 0.2")
     assert "several columns" in svm("evaluate penguins.svm --show roc --format value", 2).err
-
-
-def test_a_costly_kernel_gets_an_estimate_on_few_rows(svm, monkeypatch):
-    monkeypatch.setattr(estimate, "seconds_per_value", lambda *_: 0.001)
-    assert "roughly 2 minutes" in svm("fit penguins.csv -k anova").err
 
 
 def test_the_results_of_a_search_do_not_replace_a_model(svm, folder):

@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 from scipy.spatial.distance import pdist
 
 from svmcli.kernels import make_kernel
-from svmcli.kernels.cpu import CpuOperator
+from svmcli.kernels.cpu.operator import CpuOperator
 from svmcli.kernels.gamma import GAMMA_RULES, scale, sigest
 from svmcli.runtime.control import Control
 

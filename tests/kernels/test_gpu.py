@@ -8,23 +8,19 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 
 import svmcli
 from svmcli.errors import SvmError
-from svmcli.explain.shapley import kernels as kernel_shapley
-from svmcli.kernels import card as card_module
-from svmcli.kernels import gpu, make_kernel
-from svmcli.kernels.cpu import CpuOperator
+from svmcli.kernels import make_kernel
+from svmcli.kernels.cpu.operator import CpuOperator
 from svmcli.kernels.devices import on_device
+from svmcli.kernels.gpu import device as card_module
+from svmcli.kernels.gpu import operator as gpu
 from svmcli.kernels.operator import TimeUp
 from svmcli.runtime.control import Control
-from svmcli.solver.features import LinearFeatures
-from svmcli.solver.gpu_features import GpuFeatures, on_gpu
-from svmcli.steps.weights import relevance
 from svmcli.svm import FORMULATIONS, SVMParams, decision_functions
 from svmcli.svm.training import fit_svm, fit_svms
 from tests.kernels import definitions, test_operator
@@ -204,14 +200,6 @@ def test_candidates_share_the_distances_that_the_card_keeps(fake, room, monkeypa
     )
 
 
-def test_a_search_copies_each_fold_to_the_card_once(fake, monkeypatch):
-    monkeypatch.setattr(gpu.GpuOperator, "work_per_value", 1000)
-    X, y = rows_and_targets(300)
-    frame = pd.DataFrame(X).add_prefix("x").assign(y=y)
-    svmcli.tune(frame, cv=3, cost=[1, 4], gamma=[0.05, 0.1, 0.2], device="gpu", jobs=4)
-    assert fake.uploads.count((200, 5)) == 3
-
-
 def test_auto_counts_the_cores_and_the_fits_of_a_search(fake, monkeypatch):
     X, _ = rows_and_targets(10, 4)
     on_cpu = CpuOperator(RBF, X, CPU)
@@ -222,34 +210,6 @@ def test_auto_counts_the_cores_and_the_fits_of_a_search(fake, monkeypatch):
 
     assert takes_the_gpu(2e12, 1) and takes_the_gpu(1e11, 20)
     assert not takes_the_gpu(1e12, 1) and not takes_the_gpu(1e9, 10_000)
-
-
-@pytest.mark.parametrize("classes", [0, 3])
-def test_column_weights_are_learned_on_the_card_as_on_the_cpu(card, classes, monkeypatch):
-    X, y = rows_and_targets(150, classes=classes)
-    groupings = [relevance.Grouping(np.arange(5), 1.0)]
-    arguments = X, y, bool(classes), np.ones(150), groupings, "matern"
-    expected = relevance.learn_relevance(*arguments, CPU)
-    monkeypatch.setattr(relevance, "MIN_GPU_SAMPLE_WORK", 0)
-    monkeypatch.setattr("svmcli.runtime.lapack.positive_definite_inverse", None)
-    found = relevance.learn_relevance(*arguments, GPU)
-    np.testing.assert_allclose(found.weights, expected.weights, rtol=0.02)
-    assert found.ridge == pytest.approx(expected.ridge, rel=0.02)
-
-
-@pytest.mark.parametrize("name", ["rbf", "matern", "laplace", "spline"])
-def test_shapley_values_on_the_card_are_those_of_the_cpu(card, name, monkeypatch):
-    X, y = rows_and_targets(120, classes=3)
-    X = np.abs(X)
-    svm = fit_svm(X, y, None, SVMParams("classification", make_kernel(name, X)))
-    rows = X[:9].copy()
-    rows[0, 0] = 60  # Its Gaussian factors underflow.
-    arguments = svm, 1, np.array([0, 1, 1, 2, 0]), rows, X[20:50]
-    expected = kernel_shapley.kernel_shapley(*arguments, CPU)
-    monkeypatch.setattr(kernel_shapley, "product_shapley", None)
-    found = kernel_shapley.kernel_shapley(*arguments, GPU)
-    for ours, theirs in zip(found, expected, strict=True):
-        np.testing.assert_allclose(ours, theirs, rtol=1e-9, atol=1e-10)
 
 
 @pytest.mark.parametrize("formulation", FORMULATIONS.values(), ids=FORMULATIONS)
@@ -266,36 +226,6 @@ def test_every_formulation_reaches_the_optimum_of_the_cpu(card, formulation, n, 
     expected = from_gpu.decision_function(X[:100], CPU)
     np.testing.assert_allclose(from_gpu.decision_function(X[:100], GPU), expected, atol=1e-9)
     np.testing.assert_allclose(from_cpu.decision_function(X[:100], CPU), expected, atol=0.02)
-
-
-@pytest.mark.parametrize("loss", ["hinge", "squared"])
-def test_a_linear_fit_keeps_its_features_on_the_card(card, loss, monkeypatch):
-    X, y = rows_and_targets(3000, 20, classes=2)
-    params = SVMParams("classification", make_kernel("linear"), loss=loss, tol=1e-6)
-    expected = fit_svm(X, y, None, params, CPU).weights()
-    monkeypatch.setattr(LinearFeatures, "times", None)
-    np.testing.assert_allclose(fit_svm(X, y, None, params, GPU).weights(), expected, atol=1e-4)
-
-
-@pytest.mark.parametrize("max_upload", [np.inf, 0])
-def test_features_on_the_card_give_the_hosts_products_even_if_it_fills_up(fake, max_upload):
-    X, _ = rows_and_targets(300)
-    random = np.random.default_rng(0)
-    first = random.permutation(300)[:200]
-    second = np.arange(0, 200, 2)
-    on_card = on_gpu(LinearFeatures(X, CPU), operator_on(X)).take(first)
-    assert isinstance(on_card, GpuFeatures)
-    fake.max_upload = max_upload
-    b = random.normal(size=200)
-    np.testing.assert_allclose(on_card.times(b[:5]), X[first] @ b[:5])
-    np.testing.assert_allclose(on_card.transpose_times(b), b @ X[first])
-    np.testing.assert_array_equal(
-        on_card.take(second).rows(second[:9]), X[first[second[second[:9]]]]
-    )
-    total = np.zeros((7, 7))
-    on_card.add_outer_products(total, second, b[second], second % 4 // 2)
-    bordered = np.c_[X[first[second]], np.eye(2)[second % 4 // 2]]
-    np.testing.assert_allclose(np.tril(total), np.tril(bordered.T * b[second] @ bordered))
 
 
 def test_a_search_over_many_classes_on_threads_matches_the_cpu(card):

@@ -12,7 +12,7 @@ from scipy.spatial.distance import cdist
 from sklearn.gaussian_process.kernels import Matern
 
 from svmcli.kernels import heuristics, make_kernel
-from svmcli.kernels.cpu import CpuOperator
+from svmcli.kernels.cpu.operator import CpuOperator
 from svmcli.kernels.operator import KernelOperator, TimeUp
 from svmcli.runtime.control import Control
 
@@ -109,7 +109,7 @@ def test_new_rows_may_hold_other_values_in_indicator_columns(name):
     operator = operator_on(X, name)
     weights = np.random.default_rng(2).normal(size=(2, len(X)))
     terms = [(np.arange(len(X)), weights, np.arange(2))]
-    control = Control(compiled=True)
+    control = Control()
     K = kernel_matrix(operator.kernel, X, new)
     together = operator.expand(new, terms, 2, control)
     np.testing.assert_allclose(together, (weights @ K).T, rtol=1e-9)
@@ -186,7 +186,7 @@ import sys
 import numpy as np
 from svmcli.runtime.control import Control
 from svmcli.kernels import make_kernel
-from svmcli.kernels.cpu import CpuOperator
+from svmcli.kernels.cpu.operator import CpuOperator
 
 X = np.random.default_rng(0).normal(size=(200, 7))
 terms = [(np.arange(200), X[:, :1].T.copy(), np.arange(1))]

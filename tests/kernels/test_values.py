@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from svmcli.errors import SvmError
 from svmcli.kernels import KERNELS, heuristics, kernel_name, make_kernel, strings
-from svmcli.kernels.cpu import CpuOperator
+from svmcli.kernels.cpu.operator import CpuOperator
 from svmcli.kernels.strings import MAX_SUBSEQUENCE_LETTERS
 from svmcli.runtime.control import Control
 from tests.kernels.definitions import DEFINITIONS, value
@@ -52,8 +52,9 @@ def block(kernel, vectors, X, path, jobs=None):
     """Return K (rows of X, vectors), as the expansion that has one vector for each output."""
     each = np.arange(vectors.shape[0])
     terms = [(each, np.eye(len(each)), each)]
-    control = Control(jobs, compiled=path == "compiled")
-    return CpuOperator(kernel, vectors, control).expand(X, terms, len(each), control)
+    control = Control(jobs)
+    dtype = np.float64 if path == "compiled" else None
+    return CpuOperator(kernel, vectors, control).expand(X, terms, len(each), control, dtype)
 
 
 def defined(kernel, X, Z):

@@ -9,7 +9,7 @@ import pytest
 from scipy.sparse import csr_array
 
 from svmcli.kernels import OutOfRange, make_kernel
-from svmcli.kernels.cpu import CpuOperator
+from svmcli.kernels.cpu.operator import CpuOperator
 from svmcli.runtime.control import Control
 from svmcli.solver import heuristics
 from svmcli.solver.path import solve_path

@@ -26,7 +26,7 @@ status = pytest.main([
     "tests/solver/test_path.py::test_ten_thousand_rows_are_optimal_along_a_path_of_costs"
     "[c_svc-rbf-0-costs0]",
 ])
-from svmcli.kernels.tiles import sweep
+from svmcli.kernels.cpu.tiles import sweep
 
 code = "".join(sweep.inspect_asm().values())
 used, unused = sys.argv[1:]

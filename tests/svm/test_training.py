@@ -15,7 +15,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 import svmcli
 from svmcli.errors import SvmError
 from svmcli.kernels import make_kernel
-from svmcli.kernels.cpu import CpuOperator
+from svmcli.kernels.cpu.operator import CpuOperator
 from svmcli.runtime.control import Control
 from svmcli.solver.features import Landmarks
 from svmcli.svm import (
@@ -23,7 +23,6 @@ from svmcli.svm import (
     SVMParams,
     class_scores,
     decision_functions,
-    estimate,
     heuristics,
     vote,
 )
@@ -120,35 +119,6 @@ def test_only_the_overflowing_candidate_of_a_search_fails():
     assert isinstance(fine, FittedSVM)
 
 
-@pytest.mark.parametrize("changes", [{}, {"rank": 50}, {"loss": "squared"}, {"kernel": LINEAR}])
-def test_only_long_work_gets_an_estimate(changes):
-    X, y = rings(500)
-    params = replace(SVMParams("classification", RBF), **changes)
-    assert estimate.estimate_seconds(X, y, None, params, n_fits=5) is None
-    assert estimate.estimate_seconds(X, y, None, params, n_fits=100_000) > 0
-
-
-def test_the_squared_loss_is_estimated_to_take_longer_on_many_rows(monkeypatch):
-    monkeypatch.setattr(estimate, "seconds_per_value", lambda *_: 1e-9)
-    monkeypatch.setattr(estimate, "_TRIAL_SECONDS", 1000)
-    X, y = rings(40_000)
-    hinge = SVMParams("classification", RBF)
-    assert estimate.estimate_seconds(X, y, None, hinge) is None
-    assert estimate.estimate_seconds(X, y, None, replace(hinge, loss="squared")) > 20
-
-
-def test_the_estimate_grows_with_the_cost(monkeypatch):
-    monkeypatch.setattr(estimate, "seconds_per_value", lambda *_: 1e-9)
-    monkeypatch.setattr(estimate, "_TRIAL_SECONDS", 1000)
-    X = np.random.default_rng(0).normal(size=(200_000, 6))
-    y = (X[:, 0] + np.random.default_rng(1).normal(size=len(X)) > 0).astype(int)
-    low, high = (
-        estimate.estimate_seconds(X, y, None, SVMParams("classification", RBF, cost))
-        for cost in (1, 100)
-    )
-    assert high > 4 * low
-
-
 @pytest.mark.parametrize("shift", [0, 1e4])
 @pytest.mark.parametrize("classes", [2, 3])
 def test_the_quick_vote_is_the_exact_one_even_on_the_boundary(classes, shift):
@@ -163,7 +133,7 @@ def test_the_quick_vote_is_the_exact_one_even_on_the_boundary(classes, shift):
         inside = np.where(first, middle, inside)
         outside = np.where(first, outside, middle)
     rows = np.concatenate([inside, outside, *[X] * 8])
-    quick = fitted.decision_for_voting(rows, Control())
+    quick = fitted.decision_function(rows, precision="sign")
     exact = fitted.decision_function(rows)
     assert (quick != exact).any()
     np.testing.assert_array_equal(vote(quick, classes), vote(exact, classes))
@@ -246,7 +216,7 @@ def test_rough_decisions_use_float32_only_where_it_is_within_the_tolerance(cost,
     fitted = fit_svm(X, y, None, SVMParams("classification", RBF, cost))
     rows = np.concatenate([X, X[:5] + 1e30])
     error = np.abs(
-        fitted.decision_function(rows, Control(rough=True)) - fitted.decision_function(rows)
+        fitted.decision_function(rows, precision="float32") - fitted.decision_function(rows)
     ).max()
     assert (0 < error < 1e-3) if single else error == 0
 
@@ -304,10 +274,10 @@ def test_many_classes_are_scored_without_holding_rows_times_pairs(monkeypatch):
     monkeypatch.setattr(heuristics, "MAX_BLOCK_VALUES", 2**15)
     X, y = blobs(60, 25)
     fitted = fit_svm(X, y, None, SVMParams("classification", RBF))
-    control = Control(jobs=1, compiled=True)
-    decision = fitted.decision_function(X, control)
+    control = Control(jobs=1)
+    decision = fitted.decision_function(X, control, precision="float64")
     tracemalloc.start()
-    scores = fitted.decision_function(X, control, partial(class_scores, n_classes=60))
+    scores = fitted.decision_function(X, control, partial(class_scores, n_classes=60), "float64")
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     np.testing.assert_allclose(scores, class_scores(decision, 60), atol=1e-12)

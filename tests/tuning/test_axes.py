@@ -165,8 +165,8 @@ def test_string_kernel_values_are_computed_once_for_all_folds(svm, special, monk
     from svmcli.training import candidates as training
 
     made = []
-    remembered = training.Remembered
-    monkeypatch.setattr(training, "Remembered", lambda *a: made.append(a) or remembered(*a))
+    cached = training.CachedMeasure
+    monkeypatch.setattr(training, "CachedMeasure", lambda *a: made.append(a) or cached(*a))
     line = "tune dna.csv --text dna -k subsequence --length 2,3 -C 1,4 --metric roc_auc"
     sharing = svm(line).out
     assert len(made) == 2

@@ -61,8 +61,6 @@ def contributions(
 ) -> Iterator[Contributions]:
     """Yield the contributions of all rows, a block of rows at a time."""
     data = conformed(Columns.of(table), model.inputs)
-    # Compiled code at every size keeps a row's digits independent of the rows around it.
-    control = replace(control, compiled=True)
     for rows in spans(len(data), max(_MIN_BLOCK_ROWS, _VALUES_IN_BLOCK // len(data.kinds))):
         yield _explain_block(model, profile, data.take(np.arange(rows.start, rows.stop)), control)
 
@@ -91,7 +89,7 @@ def reason_columns(
 def _explain_block(
     model: FittedModel, profile: Profile, data: Columns, control: Control
 ) -> Contributions:
-    output, _ = model.output(data, control)
+    output, _ = model.output(data, control, precision="float64")
     pairs, signs, classes = _explained_pairs(model, output)
     values = np.full((len(data), len(data.kinds)), np.nan)
     baseline = np.full(len(data), np.nan)
@@ -274,7 +272,7 @@ def _sampled(
             row = row + rows.start
             sources = np.where(step > steps[path].T, row, starts[path])
             matrix = member.recipe.apply(_mixed(joined, sources), control).matrix
-            decision = member.svm.decision_function(matrix, control)
+            decision = member.svm.decision_function(matrix, control, precision="float64")
             results.reshape(-1)[points] = decision[np.arange(len(row)), pairs[row]]
         changes = np.take_along_axis(np.diff(results), steps[None], axis=2)
         values[rows] = changes.mean(axis=1)

@@ -7,7 +7,6 @@ them closely, and Shapley values are linear, so theirs are the same mixture of r
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,13 +15,11 @@ from svmcli.explain.shapley.products import (
     group_distances,
     own_factors,
     product_shapley,
-    product_shapley_on_card,
     quadrature,
 )
-from svmcli.kernels import Rows, card
-from svmcli.kernels.kernel import Measure
+from svmcli.kernels import Rows
 from svmcli.kernels.padding import padded
-from svmcli.kernels.vectors import Spline, dense
+from svmcli.kernels.vectors import dense
 from svmcli.model.postprocessing import MAX_BLOCK_DECISIONS
 from svmcli.runtime.control import Control
 from svmcli.steps.engine.columns import spans
@@ -77,8 +74,6 @@ PRECISE_MATERN_MIXTURE = (
 _FACTORS_IN_BLOCK = 2**17
 # The vectors are taken in parts, so that a block has about this many rows to use each part for.
 _ROWS_IN_BLOCK = 8
-# What a factor costs the CPU at each node, in the multiply-adds of a float32 kernel value.
-_WORK_PER_FACTOR = 20
 
 
 def kernel_shapley(
@@ -97,29 +92,15 @@ def kernel_shapley(
     n_groups = int(groups.max()) + 1
     nodes = quadrature(n_groups, exact=len(terms) == 1)
     stored: Rows = svm.vectors
-
-    def compute(xp: Any, block_factors: int) -> tuple[np.ndarray, float]:
-        values = np.zeros((X.shape[0], n_groups))
-        baseline = float(svm.intercept[pair])
-        # The card is used by one thread.
-        limits = control if xp is np else replace(control, jobs=1, idle=())
-        part_size = padded(1 + block_factors // (_ROWS_IN_BLOCK * n_groups))
-        for part in spans(len(used), part_size):
-            measure = _group_measure(xp, svm, groups, stored[used[part]])
-            own_coef = xp.asarray(coef[part])
-            block_rows = max(1, block_factors // (n_groups * len(own_coef)))
-            products = _Products(xp, terms, measure, own_coef, nodes, block_rows)
-            means = products.mean_factors(background)
-            values += products.shapley(X, means, limits)
-            baseline += products.baseline(means)
-        return values, baseline
-
-    found = None
-    work = _WORK_PER_FACTOR * X.shape[0] * len(used) * n_groups * len(terms) * len(nodes[0])
-    is_large = work >= card.MIN_CALL_WORK and isinstance(stored, np.ndarray)
-    if is_large and card.takes_gpu(control.device, work):
-        found = card.on_card(compute, control.device, "the support vectors")
-    values, baseline = found or compute(np, _FACTORS_IN_BLOCK)
+    values = np.zeros((X.shape[0], n_groups))
+    baseline = float(svm.intercept[pair])
+    for part in spans(len(used), padded(1 + _FACTORS_IN_BLOCK // (_ROWS_IN_BLOCK * n_groups))):
+        measure = _group_measure(svm, groups, stored[used[part]])
+        block_rows = max(1, _FACTORS_IN_BLOCK // (n_groups * len(coef[part])))
+        products = _Products(terms, measure, coef[part], nodes, block_rows)
+        means = products.mean_factors(background)
+        values += products.shapley(X, means, control)
+        baseline += products.baseline(means)
     if svm.params.kernel.name not in GAUSSIAN_MIXTURES:
         return values, baseline
     return _adding_up_to(_pair_decision(svm, pair, X, control), values, baseline)
@@ -129,13 +110,11 @@ def kernel_shapley(
 class _Products:
     """The part of a decision function that some vectors make, as a weighted sum of products.
 
-    xp: numpy or cupy, whose arrays `coef` and the results of `measure` are.
     terms, measure: as `_terms` and `_group_measure` return them.
     nodes: the quadrature's nodes and weights.
     block_rows: the rows that are taken at a time.
     """
 
-    xp: Any
     terms: list[tuple[float, float]]
     measure: Callable[[Rows], Any]
     coef: Any
@@ -164,15 +143,13 @@ class _Products:
 
     def shapley(self, X: Rows, means: list[Any], control: Control) -> np.ndarray:
         """Return the Shapley values (rows, groups)."""
-        xp = self.xp
-        of_products = product_shapley if xp is np else partial(product_shapley_on_card, xp)
 
         def explain(block: slice, _: Control) -> np.ndarray:
             measures = self.measure(X[block])
-            values = xp.zeros((measures.shape[1], len(measures)))
+            values = np.zeros((measures.shape[1], len(measures)))
             for mean, (weight, rate) in zip(means, self.terms, strict=True):
-                values += weight * of_products(measures, rate, mean, self.coef, *self.nodes)
-            return card.to_host(xp, values)
+                values += weight * product_shapley(measures, rate, mean, self.coef, *self.nodes)
+            return values
 
         limited = replace(control, task_bytes=24 * self.block_rows * means[0].size)
         return np.concatenate(limited.map(explain, spans(X.shape[0], self.block_rows)))
@@ -191,16 +168,12 @@ def _terms(svm: FittedSVM, coef: np.ndarray) -> list[tuple[float, float]]:
     return [(weight, rate * gamma * gamma) for weight, rate in mixture]
 
 
-def _group_measure(
-    xp: Any, svm: FittedSVM, groups: np.ndarray, vectors: Rows
-) -> Callable[[Rows], Any]:
+def _group_measure(svm: FittedSVM, groups: np.ndarray, vectors: Rows) -> Callable[[Rows], Any]:
     """Return the function from rows to the kernel's measure within each group of features.
 
     Its result is (groups, rows, vectors): squared distances, or the spline kernel's factors.
     """
     kernel = svm.params.kernel
-    if xp is not np:
-        return partial(_group_measure_on_card, xp, kernel.measure, groups, xp.asarray(vectors))
     order = np.argsort(groups, kind="stable")
     ends = np.cumsum(np.bincount(groups))
     # A sparse matrix with about one feature to a group is no larger dense than its factors are.
@@ -224,21 +197,6 @@ def _group_measure(
     return measures
 
 
-def _group_measure_on_card(
-    xp: Any, measure: Measure, groups: np.ndarray, vectors: Any, X: Rows
-) -> Any:
-    """Return what `_group_measure` describes, a feature at a time."""
-    rows = xp.asarray(np.ascontiguousarray(dense(X), float))
-    shape = int(groups.max()) + 1, len(rows), len(vectors)
-    found = xp.ones(shape) if isinstance(measure, Spline) else xp.zeros(shape)
-    for feature, group in enumerate(groups.tolist()):
-        if isinstance(measure, Spline):
-            found[group] *= measure.combine(rows[:, feature, None, None], vectors[:, feature, None])
-        else:
-            found[group] += np.square(rows[:, feature, None] - vectors[:, feature])
-    return found
-
-
 def _pair_coefficients(svm: FittedSVM, pair: int) -> tuple[np.ndarray, np.ndarray]:
     """Return which vectors one pair of classes uses, and their coefficients."""
     if len(svm.counts) == 1:
@@ -255,7 +213,10 @@ def _pair_decision(svm: FittedSVM, pair: int, X: Rows, control: Control) -> np.n
     """Return one pair's decision values, without holding those of all pairs for all rows."""
     blocks = spans(X.shape[0], MAX_BLOCK_DECISIONS // len(svm.intercept))
     return np.concatenate(
-        [svm.decision_function(X[rows], control)[:, pair].copy() for rows in blocks]
+        [
+            svm.decision_function(X[rows], control, None, "float64")[:, pair].copy()
+            for rows in blocks
+        ]
     )
 
 

@@ -12,15 +12,11 @@ exact, and no subsets are enumerated.
 
 import math
 from functools import cache
-from typing import Any
 
 import numpy as np
 
-from svmcli.kernels.simd import add_to, fma, lanes, load, splat, store
+from svmcli.kernels.cpu.simd import add_to, fma, lanes, load, splat, store
 from svmcli.runtime.compiling import compiled
-
-# Small enough to stand for 0, and large enough that a product with it does not underflow.
-_TINY = 1e-100
 
 
 @cache
@@ -120,29 +116,7 @@ def product_shapley(
     return values
 
 
-def own_factors(measures: Any, rate: float) -> Any:
-    """Return the factors that `product_shapley` describes, for an array of numpy or CuPy."""
+def own_factors(measures: np.ndarray, rate: float) -> np.ndarray:
+    """Return the factors that `product_shapley` describes."""
     with np.errstate(over="ignore"):
         return np.exp(measures * -rate) if rate else measures
-
-
-def product_shapley_on_card(
-    xp: Any,
-    measures: Any,
-    rate: float,
-    mean: Any,
-    coef: Any,
-    nodes: np.ndarray,
-    weights: np.ndarray,
-) -> Any:
-    """Return `product_shapley` for arrays of CuPy, which cannot run its loops.
-
-    A player is left out of a product by division, for which a factor of 0 is made tiny.
-    """
-    change = own_factors(measures, rate) - mean[:, None]
-    values = xp.zeros(measures.shape[:2])
-    for t, weight in zip(nodes.tolist(), weights.tolist(), strict=True):
-        factors = mean[:, None] + t * change
-        factors = xp.where(np.abs(factors) < _TINY, _TINY, factors)
-        values += weight * ((change / factors * factors.prod(axis=0)) @ coef)
-    return values.T

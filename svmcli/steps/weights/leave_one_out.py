@@ -7,11 +7,10 @@ V = (K + ridge I)^-1 and a = V y. Their loss therefore has a closed-form gradien
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from svmcli.kernels import KERNELS, card, shapes
+from svmcli.kernels import KERNELS, shapes
 
 Array = np.ndarray
 
@@ -84,51 +83,38 @@ Loss = SquaredLoss | SoftmaxLoss
 
 
 def leave_one_out_gradient(
-    Z: Array, rows: Array, loss: Loss, row_weights: Array, kernel: str, ridge: float, xp: Any = np
+    Z: Array, rows: Array, loss: Loss, row_weights: Array, kernel: str, ridge: float
 ) -> tuple[Array, float]:
     """Return the derivatives of a sample's loss by the log of each weight, and by the ridge.
 
     Z: (rows, features), the sample's centred features times the roots of their weights.
-    xp: numpy, or cupy to hold the matrices on a GPU.
     Raises LinAlgError if the ridge is too small for the precision.
     """
-    Z = xp.asarray(Z)
+    from svmcli.runtime.lapack import positive_definite_inverse
+
     squares = Z * Z
     norms = squares.sum(axis=1)
     squared = (-2 * Z) @ Z.T
     squared += norms
     squared += norms[:, None]
-    xp.clip(squared, 0, MAX_SQUARED_DISTANCE[kernel], out=squared)
-    xp.fill_diagonal(squared, 0)
+    np.clip(squared, 0, MAX_SQUARED_DISTANCE[kernel], out=squared)
+    np.fill_diagonal(squared, 0)
     K = shapes.shape(squared, KERNELS[kernel].shape, 1.0, 0.0, 0)
     system = K + 1  # The constant stands for the intercept.
-    xp.fill_diagonal(system, 2 + ridge)
-    V = _inverse(xp, system)
-    a = V @ xp.asarray(loss.targets[rows])
+    np.fill_diagonal(system, 2 + ridge)
+    V = positive_definite_inverse(system)
+    a = V @ loss.targets[rows]
     diagonal = V.diagonal()[:, None]
     residuals = a / diagonal
-    slope = row_weights[rows, None] * loss.slope(rows, card.to_host(xp, residuals))
-    scaled_slope = xp.asarray(slope) / diagonal
+    slope = row_weights[rows, None] * loss.slope(rows, residuals)
+    scaled_slope = slope / diagonal
     by_kernel = _weighted_square(V, (scaled_slope * residuals).sum(axis=1))
     by_kernel -= (V @ scaled_slope) @ a.T
     by_distance = by_kernel * SLOPES[kernel](K, squared)
-    xp.fill_diagonal(by_distance, 0)
+    np.fill_diagonal(by_distance, 0)
     totals = by_distance.sum(axis=0) + by_distance.sum(axis=1)
     by_weight = totals @ squares - 2 * (Z * (by_distance @ Z)).sum(axis=0)
-    return card.to_host(xp, by_weight), float(by_kernel.trace())
-
-
-def _inverse(xp: Any, matrix: Any) -> Any:
-    """Return the inverse of a positive definite matrix, or raise LinAlgError."""
-    if xp is np:
-        from svmcli.runtime.lapack import positive_definite_inverse
-
-        return positive_definite_inverse(matrix)
-    inverse = xp.linalg.inv(matrix)
-    # CuPy does not look at whether the factorisation failed.
-    if not float(inverse.diagonal().min()) > 0:
-        raise np.linalg.LinAlgError
-    return inverse
+    return by_weight, float(by_kernel.trace())
 
 
 def _weighted_square(V: Array, weights: Array) -> Array:

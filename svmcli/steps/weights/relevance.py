@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmcli.kernels import card
 from svmcli.runtime.blas import serial_blas
 from svmcli.runtime.control import Control
 from svmcli.steps.engine.step import require_time
@@ -53,8 +52,6 @@ FIRST_VARIANCE = {"rbf": 0.37, "laplace": 0.37, "matern": 0.12}
 FIRST_RIDGE = 0.135
 # All rows support a narrower kernel than a sample, so weights grow by this power of their ratio.
 NARROWING = 0.2
-# From this many multiply-adds, a sample takes the CPU longer than its dozens of calls take a GPU.
-MIN_GPU_SAMPLE_WORK = 3e8
 # A smaller ridge makes the float32 factorisation fail.
 MIN_RIDGE = 1e-4
 
@@ -71,13 +68,6 @@ class Relevance(NamedTuple):
 
     weights: Array
     ridge: float
-
-
-def _device_for(device: str, n_samples: int, n_rows: int, n_features: int) -> str:
-    """Return the device as it was given if samples of this shape gain by a GPU, and else "cpu"."""
-    work = n_rows**2 * (n_rows + 2 * n_features)
-    gains = work >= MIN_GPU_SAMPLE_WORK and card.takes_gpu(device, n_samples * work, is_serial=True)
-    return device if gains else "cpu"
 
 
 class _Effects:
@@ -144,19 +134,15 @@ class _Pool:
         return np.argpartition(distances, size)[:size]
 
     def gradient(
-        self, weights: Array, ridge: float, device: str, sample: tuple[Array, Loss], _: Control
+        self, weights: Array, ridge: float, sample: tuple[Array, Loss], _: Control
     ) -> Array:
         """Return the derivatives of a sample's loss by the log weights, and last by the ridge."""
         rows, loss = sample
         Z = self.features[rows] * np.sqrt(weights)
         Z -= Z.mean(axis=0)
-        compute = partial(
-            leave_one_out_gradient, Z, rows, loss, self._row_weights, self.kernel, ridge
+        return np.append(
+            *leave_one_out_gradient(Z, rows, loss, self._row_weights, self.kernel, ridge)
         )
-        found = None
-        if device != "cpu":
-            found = card.on_card(lambda xp, _: compute(xp), device, "a sample of the rows")
-        return np.append(*(found or compute(np)))
 
 
 def learn_relevance(
@@ -190,7 +176,6 @@ def learn_relevance(
     losses = [(SoftmaxLoss if classify else SquaredLoss)(targets) for _ in range(per_step)]
     parameters = np.append(np.zeros(len(effects.free)), np.log(FIRST_RIDGE))
     adam = _Adam(n_steps)
-    device = _device_for(control.device, n_samples, batch_rows, n_features)
     _keep_freed_memory()
     with serial_blas():
         for step in range(1, n_steps + 1):
@@ -199,7 +184,7 @@ def learn_relevance(
             ridge = float(np.exp(parameters[-1]))
             numbered = enumerate(losses, start=(step - 1) * per_step + 1)
             samples = [(pool.sample(weights, number), loss) for number, loss in numbered]
-            gradient = partial(pool.gradient, weights, ridge + MIN_RIDGE, device)
+            gradient = partial(pool.gradient, weights, ridge + MIN_RIDGE)
             try:
                 gradients = control.map(gradient, samples)
             except np.linalg.LinAlgError:

@@ -13,9 +13,8 @@ from typing import Any
 import numpy as np
 
 from svmcli.kernels import shapes
-from svmcli.kernels.kernel import Form
-from svmcli.kernels.points import DISTANCE, STORED, WHOLE_DISTANCE
-from svmcli.kernels.simd import (
+from svmcli.kernels.cpu.points import DISTANCE, STORED, WHOLE_DISTANCE
+from svmcli.kernels.cpu.simd import (
     SQUARE,
     add_differing_bits,
     add_shared_bits,
@@ -30,6 +29,7 @@ from svmcli.kernels.simd import (
     store,
     transpose,
 )
+from svmcli.kernels.kernel import Form
 from svmcli.runtime.compiling import compiled, inner
 
 Array = np.ndarray

@@ -11,11 +11,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from svmcli.kernels import card, heuristics, shapes
-from svmcli.kernels.card import CardArrays
-from svmcli.kernels.cpu import CpuOperator
+from svmcli.kernels import heuristics, shapes
+from svmcli.kernels.cpu.operator import CpuOperator
 from svmcli.kernels.expansion import Term
-from svmcli.kernels.gpu_shapes import bessel_function, shaped
+from svmcli.kernels.gpu import device as card
+from svmcli.kernels.gpu.device import CardArrays
+from svmcli.kernels.gpu.shapes import bessel_function, shaped
 from svmcli.kernels.kernel import Kernel, Rows
 from svmcli.kernels.operator import Columns, ErrorBound
 from svmcli.kernels.vectors import Bessel, ByFeature, Distance, Dot, squared_distances

@@ -5,7 +5,6 @@ Importing this file does not load numba, because a small prediction takes less t
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
@@ -13,24 +12,21 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from svmcli.kernels import heuristics
-from svmcli.kernels.expansion import Term, rows_for_numpy
+from svmcli.kernels.cpu.points import Points
+from svmcli.kernels.expansion import Term
 from svmcli.kernels.kernel import RAW, Kernel, Rows
 from svmcli.kernels.operator import MAX_FLOAT32_SIZE, Columns, KernelOperator
 from svmcli.kernels.padding import PAD, aligned, padded
-from svmcli.kernels.points import Points
 from svmcli.kernels.shapes import largest_slope, shape
 from svmcli.runtime.control import Control
 from svmcli.runtime.deadline import obeying
 
 if TYPE_CHECKING:
-    from svmcli.kernels.blocks import PackedColumns
-    from svmcli.kernels.fixed_point import FixedPoints
+    from svmcli.kernels.cpu.blocks import PackedColumns
+    from svmcli.kernels.cpu.fixed_point import FixedPoints
 
 Array = np.ndarray
 Product = Callable[[Array, Array], Array]
-
-# `Control.rough` allows float32 up to this bound, which is ten times the real error or more.
-_MAX_ROUGH_ERROR = 0.01
 
 
 class CpuOperator(KernelOperator):
@@ -102,22 +98,12 @@ class CpuOperator(KernelOperator):
     def expand(
         self, X: Rows, terms: list[Term], n_outputs: int, control: Control, dtype: Any = np.float64
     ) -> Array:
-        """Use numpy or the tiles as `control.compiled` says, or else by the size of the work."""
-        if dtype == np.int16:
-            return self._sum_terms(X, terms, n_outputs, control, self._fixed_point_products)
-        compiled = control.compiled
-        if control.rough:
-            width = self.data.shape[1] if self.is_dense else heuristics.NUMPY_UNTILED_WORK
-            work = sum(len(rows) for rows, _, _ in terms) * (width + heuristics.SHAPE_WORK)
-            is_long = work >= heuristics.MIN_ROUGH_WORK
-            if is_long and self.expansion_error(terms) <= _MAX_ROUGH_ERROR:
-                dtype = np.float32
-            # The last digits of rough values do not matter, so the quickest code will do.
-            if is_long or "numba" in sys.modules:
-                compiled = True
-        if compiled is None:
-            compiled = X.shape[0] > rows_for_numpy(self.data, n_outputs)
-        products = partial(self._tile_products, dtype) if compiled else self._numpy_products
+        if dtype is None:
+            products = self._numpy_products
+        elif dtype == np.int16:
+            products = self._fixed_point_products
+        else:
+            products = partial(self._tile_products, dtype)
         return self._sum_terms(X, terms, n_outputs, control, products)
 
     def expansion_error(self, terms: list[Term], dtype: Any = np.float32) -> float:
@@ -146,7 +132,7 @@ class CpuOperator(KernelOperator):
     @property
     def _fixed_points(self) -> FixedPoints:
         if "fixed points" not in self._shared:
-            from svmcli.kernels.fixed_point import FixedPoints
+            from svmcli.kernels.cpu.fixed_point import FixedPoints
 
             self._shared["fixed points"] = FixedPoints.of(self._points)
         return self._shared["fixed points"]
@@ -162,7 +148,7 @@ class CpuOperator(KernelOperator):
         return product
 
     def _tile_products(self, dtype: Any, chunk: Rows, control: Control) -> Product:
-        from svmcli.kernels.blocks import PackedColumns
+        from svmcli.kernels.cpu.blocks import PackedColumns
 
         source = self._points
         form = self.kernel.form
@@ -183,7 +169,7 @@ class CpuOperator(KernelOperator):
         return product
 
     def _fixed_point_products(self, chunk: Rows, control: Control) -> Product:
-        from svmcli.kernels.blocks import PackedColumns
+        from svmcli.kernels.cpu.blocks import PackedColumns
 
         source = self._fixed_points
         points = source.alike(chunk)
@@ -211,7 +197,7 @@ class CpuOperator(KernelOperator):
         with_bits = self._points.shares_bits(columns._points)
         key = np.dtype(dtype), with_bits
         if key not in columns._packings:
-            from svmcli.kernels.blocks import PackedColumns
+            from svmcli.kernels.cpu.blocks import PackedColumns
 
             columns._packings[key] = PackedColumns(columns._points, columns.index, *key)
         return columns._packings[key]

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from svmcli.kernels import shapes
+from svmcli.kernels.cpu.points import WHOLE_DISTANCE, Points
 from svmcli.kernels.expansion import Term
 from svmcli.kernels.kernel import Form
-from svmcli.kernels.points import WHOLE_DISTANCE, Points
 from svmcli.runtime.compiling import compiled
 
 Array = np.ndarray

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from svmcli.kernels import heuristics, tiles
+from svmcli.kernels import heuristics
+from svmcli.kernels.cpu import tiles
+from svmcli.kernels.cpu.points import STORED, Points
+from svmcli.kernels.cpu.simd import VECTOR_BYTES
 from svmcli.kernels.kernel import Block, Form
 from svmcli.kernels.padding import aligned, padded
-from svmcli.kernels.points import STORED, Points
-from svmcli.kernels.simd import VECTOR_BYTES
 from svmcli.runtime.control import Control
 from svmcli.runtime.deadline import check_deadline, obeying
 

@@ -7,7 +7,7 @@ import numpy as np
 from svmcli.kernels.kernel import Block, Measure, Rows
 
 
-class Remembered(Measure):
+class CachedMeasure(Measure):
     """Wraps a measure, and keeps each row of values that it has computed among `texts`.
 
     A string kernel learns nothing from its training rows, so sharing its values leaks nothing.

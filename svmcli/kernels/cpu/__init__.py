@@ -1,0 +1,1 @@
+"""Kernel values on the CPU, in compiled SIMD code. `operator` is the entry."""

@@ -1,0 +1,1 @@
+"""Kernel values on an NVIDIA GPU, through CuPy. `operator` is the entry."""
