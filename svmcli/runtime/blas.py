@@ -1,36 +1,16 @@
-"""Holding the linear algebra library to one thread."""
+"""Holding the linear algebra library (BLAS) to one thread."""
 
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
-_blas_lock = threading.Lock()
-_blas_holders: list[bool] = []
-_blas_limits: dict[bool, Any] = {}
-
-
-@cache
-def _blas(with_scipy: bool) -> Any:
-    """Keyed by whether scipy has brought its own copy of the library."""
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")
-
-
-@contextmanager
-def _in_charge_of_blas() -> Iterator[None]:
-    """threadpoolctl obeys only the first thread that set a limit, unless it is told to forget."""
-    from threadpoolctl import OpenBLASController
-
-    with _blas_lock:
-        OpenBLASController.clear_controlling_thread(force=True)
-        try:
-            yield
-        finally:
-            OpenBLASController.clear_controlling_thread()
+_lock = threading.Lock()
+_holders: list[bool] = []
+# The calls that lift the limits. The key says whether SciPy's own BLAS was loaded at the time.
+_undo: dict[bool, list[Callable[[], object]]] = {}
 
 
 @contextmanager
@@ -39,15 +19,58 @@ def serial_blas() -> Iterator[None]:
 
     The limit is process-wide: the first thread in sets it, and the last one out lifts it.
     """
-    with _in_charge_of_blas():
-        key = "scipy.linalg" in sys.modules
-        if key not in _blas_limits:
-            _blas_limits[key] = _blas(key).limit(limits=1)
-        _blas_holders.append(key)
+    with _controlling_thread():
+        with_scipy = "scipy.linalg" in sys.modules
+        libraries = _libraries(with_scipy)
+        # In MKL a thread's own setting wins over that of the process, and 0 clears it.
+        own_settings = [
+            (library.dynlib, library.dynlib.MKL_Set_Num_Threads_Local(0))
+            for library in libraries
+            if library.internal_api == "mkl"
+        ]
+        if with_scipy not in _undo:
+            _undo[with_scipy] = [_limit(library) for library in libraries]
+        _holders.append(with_scipy)
     try:
         yield
     finally:
-        with _in_charge_of_blas():
-            _blas_holders.pop()
-            while _blas_limits and not _blas_holders:
-                _blas_limits.popitem()[1].restore_original_limits()
+        with _controlling_thread():
+            _holders.pop()
+            while _undo and not _holders:
+                for lift in reversed(_undo.popitem()[1]):
+                    lift()
+            for mkl, threads in reversed(own_settings):
+                mkl.MKL_Set_Num_Threads_Local(threads)
+
+
+def _limit(library: Any) -> Callable[[], object]:
+    """Limit a library to one thread in the whole process, and return the call that undoes it.
+
+    threadpoolctl would limit MKL only for the calling thread, and so not for a pool's workers.
+    """
+    is_mkl = library.internal_api == "mkl"
+    set_threads = library.dynlib.MKL_Set_Num_Threads if is_mkl else library.set_num_threads
+    lift = partial(set_threads, library.get_num_threads())
+    set_threads(1)
+    return lift
+
+
+@cache
+def _libraries(with_scipy: bool) -> list[Any]:
+    """Return the loaded libraries. The argument renews the cache once SciPy has loaded its own."""
+    from threadpoolctl import ThreadpoolController
+
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+
+
+@contextmanager
+def _controlling_thread() -> Iterator[None]:
+    """Let this thread set limits. For OpenBLAS, threadpoolctl obeys only the first that did."""
+    from threadpoolctl import OpenBLASController
+
+    with _lock:
+        OpenBLASController.clear_controlling_thread(force=True)
+        try:
+            yield
+        finally:
+            OpenBLASController.clear_controlling_thread()

@@ -1,50 +1,56 @@
 """The cores and the memory that this process can use.
 
-On Linux, containers, Slurm and systemd set their limits through control groups (cgroups). A limit
-on the process's own group or on any group above it applies, in version 1 and in version 2.
+On Linux, containers, Slurm and systemd limit memory through control groups (cgroups). A limit on
+the process's own group or on any group above it applies, in version 1 and in version 2.
 """
 
-import math
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path, PurePosixPath
 
 _ROOT = Path("/")
 # Version 2's hard limit, its limit past which a process is throttled, and version 1's limit.
-_MEMORY_LIMIT_FILES = ("memory.max", "memory.high", "memory.limit_in_bytes")
+_LIMIT_FILES = ("memory.max", "memory.high", "memory.limit_in_bytes")
 
 
 @cache
 def usable_cores() -> int:
-    """Return the number of cores within the CPU affinity and every cgroup's quota."""
+    """Return the number of cores within the CPU affinity and a container's quota."""
     from joblib import cpu_count
 
-    cores = int(cpu_count())
-    for folder in _cgroup_folders("cpu"):
-        version_2 = _numbers(folder / "cpu.max")
-        version_1 = _numbers(folder / "cpu.cfs_quota_us") + _numbers(folder / "cpu.cfs_period_us")
-        # An unlimited quota is written as "max" or -1, which leaves only the period.
-        if len(version_2 or version_1) == 2:
-            quota, period = version_2 or version_1
-            cores = min(cores, math.ceil(quota / period))
-    return cores
+    return int(cpu_count())
 
 
 @cache
 def available_memory() -> int:
-    """Return the bytes that were free at the first call, within every cgroup's limit."""
+    """Return the bytes that were free at the first call, on the machine and in every cgroup."""
     import psutil
 
-    limits = [int(psutil.virtual_memory().available)]
-    for folder in _cgroup_folders("memory"):
-        for name in _MEMORY_LIMIT_FILES:
-            limits += _numbers(folder / name)
-    return min(limits)
+    free = int(psutil.virtual_memory().available)
+    for folder in _cgroup_folders():
+        for name in _LIMIT_FILES:
+            limit = _text(folder / name).strip()
+            if limit.isdigit():  # no limit is written as "max"
+                free = min(free, int(limit) - _used_memory(folder))
+    return max(0, free)
 
 
-def _cgroup_folders(controller: str) -> Iterator[Path]:
+def _used_memory(folder: Path) -> int:
+    """Return the bytes that a cgroup uses, less the cached files that the kernel can drop."""
+    used = _text(folder / "memory.current") or _text(folder / "memory.usage_in_bytes")
+    words = _text(folder / "memory.stat").split()
+    sizes = dict(zip(words[::2], words[1::2], strict=False))
+    # In version 1, only the entries that start with total_ include the groups below.
+    cached = (
+        sizes.get(f"total_{name}") or sizes.get(name, 0)
+        for name in ("active_file", "inactive_file")
+    )
+    return max(0, int(used or 0) - sum(map(int, cached)))
+
+
+def _cgroup_folders() -> Iterator[Path]:
     """Yield the folders of this process's cgroup and of the groups above it that are visible."""
-    for mount_point, mounted_group, own_group in _cgroup_mounts(controller):
+    for mount_point, mounted_group, own_group in _cgroup_mounts():
         folder = _ROOT / mount_point.lstrip("/")
         yield folder
         if own_group.is_relative_to(mounted_group):
@@ -53,8 +59,8 @@ def _cgroup_folders(controller: str) -> Iterator[Path]:
                 yield folder
 
 
-def _cgroup_mounts(controller: str) -> Iterator[tuple[str, PurePosixPath, PurePosixPath]]:
-    """Yield each mount point that may hold the controller, the group there, and the process's.
+def _cgroup_mounts() -> Iterator[tuple[str, PurePosixPath, PurePosixPath]]:
+    """Yield each mount point that may control memory, the group there, and the process's group.
 
     The formats are those of cgroups(7) and proc_pid_mountinfo(5).
     """
@@ -63,20 +69,15 @@ def _cgroup_mounts(controller: str) -> Iterator[tuple[str, PurePosixPath, PurePo
         _, controllers, group = line.split(":", 2)
         if not controllers:
             own_groups["cgroup2"] = PurePosixPath(group)
-        elif controller in controllers.split(","):
+        elif "memory" in controllers.split(","):
             own_groups["cgroup"] = PurePosixPath(group)
     for line in _text(_ROOT / "proc/self/mountinfo").splitlines():
         mount, _, described = line.partition(" - ")
         filesystem = described.partition(" ")[0]
         options = described.rpartition(" ")[2].split(",")
-        if filesystem in own_groups and (filesystem == "cgroup2" or controller in options):
+        if filesystem in own_groups and (filesystem == "cgroup2" or "memory" in options):
             mounted_group, mount_point = mount.split()[3:5]
             yield mount_point, PurePosixPath(mounted_group), own_groups[filesystem]
-
-
-def _numbers(path: Path) -> list[int]:
-    """Return the whole numbers without a sign that a file holds."""
-    return [int(word) for word in _text(path).split() if word.isdigit()]
 
 
 def _text(path: Path) -> str:
