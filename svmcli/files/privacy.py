@@ -6,11 +6,17 @@ The readers of tables and models call `note_source` for each file that they open
 
 import os
 import stat
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import IO
+
+# Linux keeps an access control list (ACL) in this attribute: a version, and then entries of a tag,
+# permissions and an ID. The tags here are those of a named user, the group, and a named group.
+_ACL = "system.posix_acl_access"
+_ACL_READER_TAGS = (2, 4, 8)
 
 
 @dataclass(frozen=True)
@@ -62,9 +68,29 @@ def note_source(stream: IO[bytes]) -> None:
     """Record the permissions of an open file. A pipe has none that tell about its data."""
     with suppress(OSError):  # a stream in memory has no descriptor
         status = os.fstat(stream.fileno())
-        if stat.S_ISREG(status.st_mode) and not status.st_mode & stat.S_IROTH:
-            group = status.st_gid if status.st_mode & stat.S_IRGRP else None
+        mode = mode_without_acl(stream.fileno())
+        if stat.S_ISREG(mode) and not mode & stat.S_IROTH:
+            group = status.st_gid if mode & stat.S_IRGRP else None
             _narrow(Privacy(public=False, group=group))
+
+
+def mode_without_acl(file: int | os.PathLike[str]) -> int:
+    """Return a mode that admits no reader whom the file's ACL excludes.
+
+    With an ACL, the mode's group bits are only an upper bound (the mask) for its entries.
+    """
+    mode = os.stat(file).st_mode
+    entries = struct.iter_unpack("<HHI", _acl(file)[4:])
+    if any(tag in _ACL_READER_TAGS and not bits & os.R_OK for tag, bits, _ in entries):
+        return mode & ~(stat.S_IRWXG | stat.S_IRWXO)
+    return mode
+
+
+def _acl(file: int | os.PathLike[str]) -> bytes:
+    if hasattr(os, "getxattr"):
+        with suppress(OSError):
+            return os.getxattr(file, _ACL)
+    return b""
 
 
 def restrict(descriptor: int, mode: int) -> int:
@@ -79,6 +105,8 @@ def restrict(descriptor: int, mode: int) -> int:
     if privacy.group is not None and hasattr(os, "fchown"):
         with suppress(OSError):
             os.fchown(descriptor, -1, privacy.group)
+            if _acl(descriptor):  # inherited from the folder, it may name further readers
+                os.removexattr(descriptor, _ACL)
             return mode & ~stat.S_IRWXO
     return mode & stat.S_IRWXU
 

@@ -2,6 +2,7 @@
 
 import os
 import stat
+import struct
 from pathlib import Path
 
 import pytest
@@ -84,3 +85,31 @@ def test_an_earlier_file_is_kept_once_and_as_private():
     assert Path("m.1.svm").read_text() == "a,b\n1,2\n"
     assert Path("m.2.svm").read_text() == "later"
     assert mode_of("m.1.svm") == 0o600
+
+
+def set_acl(name, named_user, group, others, kind="access"):
+    """Do what setfacl does, with a mask that allows reading."""
+    entries = [(1, 7), (2, named_user), (4, group), (16, 4), (32, others)]
+    packed = b"".join(struct.pack("<HHI", tag, bits, 12345) for tag, bits in entries)
+    try:
+        os.setxattr(name, f"system.posix_acl_{kind}", struct.pack("<I", 2) + packed)
+    except (AttributeError, OSError):
+        pytest.skip("this file system has no ACLs")
+
+
+@pytest.mark.parametrize(
+    ("named_user", "group", "others", "made"),
+    [(4, 0, 0, 0o600), (4, 4, 0, 0o640), (0, 4, 4, 0o600), (4, 4, 4, 0o644)],
+)
+def test_the_entries_of_an_acl_count_and_not_its_mask(named_user, group, others, made):
+    set_acl(source(0o600), named_user, group, others)
+    write_table(read_table("data.csv").frame, "out.csv")
+    assert mode_of("out.csv") == made
+
+
+def test_a_folder_adds_no_readers_to_a_private_output():
+    frame = read_table(source(0o640)).frame
+    set_acl(".", 4, 4, 0, "default")
+    write_table(frame, "out.csv")
+    assert "system.posix_acl_access" not in os.listxattr("out.csv")
+    assert mode_of("out.csv") == 0o640
