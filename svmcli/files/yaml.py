@@ -3,7 +3,8 @@
 import io
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +14,21 @@ from svmcli.files.streams import open_input, source_name, to_utf8
 
 MAX_BYTES = 2**20
 MAX_NESTING = 32
+MAX_ALIASES = 200
 MAX_VALUES = 50_000
 """Counted with aliases expanded, which bounds what a few nested aliases can multiply into."""
 
 Keys = tuple[str | int, ...]
 _TAG = "tag:yaml.org,2002:"
-_CONVERTED = {_TAG + name for name in ("int", "float", "bool", "null")}
-_KEPT_AS_TEXT = {_TAG + name for name in ("str", "timestamp", "value")}
-_COLLECTIONS = {_TAG + "seq", _TAG + "map"}
+_CONVERTED_TAGS = [_TAG + name for name in ("int", "float", "bool", "null")]
+_TEXT_TAGS = [_TAG + name for name in ("str", "timestamp", "value", "merge")]
+_ALLOWED_TAGS = {None, "!", _TAG + "seq", _TAG + "map", *_CONVERTED_TAGS, *_TEXT_TAGS}
+
+
+class _Scalar(str):
+    """A number, truth value or null as it was written, with its `value`."""
+
+    value: Any
 
 
 @dataclass(frozen=True)
@@ -58,17 +66,15 @@ def read_yaml(path: str | Path) -> Document:
     text = to_utf8(data, None, source).decode().replace("\u00a0", " ")  # as copied from a web page
     try:
         with warnings.catch_warnings(action="ignore"):
-            _check_size(YAML(typ="safe", pure=True).parse(text), source)
-            yaml = YAML(typ="safe", pure=True)
-            root = yaml.compose(text)
-            builder = _Builder(source, yaml.constructor)
-            value = None if root is None else builder.build(root, (), 0)
+            _check_events(YAML().parse(text), source)
+            loaded = _loader().load(text)
     except SvmError:
         raise
     except (YAMLError, AssertionError, OverflowError, ValueError) as error:
         # ruamel lets the last three out for an unknown %YAML version or a bad \U escape.
         raise _syntax_error(error, text, source) from error
-    return Document(value, source, builder.lines, builder.written)
+    document = Document(None, source, {}, {})
+    return document if loaded is None else replace(document, data=_plain(loaded, (), document))
 
 
 def yaml_text(data: Any) -> str:
@@ -97,16 +103,68 @@ def write_yaml(path: str | Path, data: Any, heading: str = "") -> None:
         stream.write((heading + yaml_text(data)).encode())
 
 
-def _check_size(events: Iterable[Any], source: str) -> None:
-    """Stop at a limit while parsing, before any recursion."""
-    from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent, NodeEvent
+def _loader() -> Any:
+    """Return ruamel's round-trip loader, changed to keep the text of every scalar."""
+    from ruamel.yaml import YAML, RoundTripConstructor, SafeConstructor
+    from ruamel.yaml.constructor import ConstructorError
+
+    class Constructor(RoundTripConstructor):
+        def construct_with_text(self, node: Any) -> _Scalar:
+            scalar = _Scalar(self.construct_scalar(node))
+            convert = getattr(SafeConstructor, "construct_yaml_" + node.tag.removeprefix(_TAG))
+            try:
+                scalar.value = convert(self, node)
+            except (ValueError, LookupError) as error:
+                problem = f"cannot read {scalar[:40]!r}"
+                raise ConstructorError(problem=problem, problem_mark=node.start_mark) from error
+            return scalar
+
+    for tag in _CONVERTED_TAGS:
+        Constructor.add_constructor(tag, Constructor.construct_with_text)
+    for tag in _TEXT_TAGS:
+        Constructor.add_constructor(tag, SafeConstructor.construct_scalar)
+    yaml = YAML()
+    yaml.Constructor = Constructor
+    return yaml
+
+
+def _plain(value: Any, keys: Keys, document: Document) -> Any:
+    """Return a loaded value in Python's own types, and record its lines and its written texts."""
+    _check_limits(len(keys), len(document.lines), document.where(keys))
+    if not isinstance(value, dict | list):
+        document.written[keys] = str(value)
+        return value.value if isinstance(value, _Scalar) else str(value)
+    items = {}
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        if not isinstance(key, str | int):
+            raise SvmError("a key must be a plain name", document.where(keys), "check the brackets")
+        name = key if isinstance(key, int) else str(key)
+        document.lines[*keys, name] = value.lc.line + 1
+        with suppress(KeyError, TypeError):  # a key that << has merged in has no line of its own
+            line, _ = value.lc.key(key) if isinstance(value, dict) else value.lc.item(key)
+            document.lines[*keys, name] = line + 1
+        items[name] = _plain(item, (*keys, name), document)
+    return items if isinstance(value, dict) else list(items.values())
+
+
+def _check_events(events: Iterable[Any], source: str) -> None:
+    """Refuse a tag or a passed limit while parsing, before anything is built."""
+    from ruamel.yaml.events import AliasEvent, CollectionEndEvent, CollectionStartEvent, NodeEvent
 
     depth = 0
     count = 0
+    aliases = 0
     for event in events:
+        where = f"{source}, line {event.start_mark.line + 1}"
         depth += isinstance(event, CollectionStartEvent) - isinstance(event, CollectionEndEvent)
         count += isinstance(event, NodeEvent)
-        _check_limits(depth, count, f"{source}, line {event.start_mark.line + 1}")
+        aliases += isinstance(event, AliasEvent)
+        if aliases > MAX_ALIASES:
+            raise SvmError(f"a config may have at most {MAX_ALIASES} aliases", where, "use fewer")
+        _check_limits(depth, count, where)
+        if getattr(event, "tag", None) not in _ALLOWED_TAGS:
+            cure = "put a value that starts with ! in quotes"
+            raise SvmError(f"the tag {event.tag} is not allowed", where, cure)
 
 
 def _check_limits(depth: int, count: int, where: str) -> None:
@@ -124,70 +182,8 @@ def _syntax_error(error: Exception, text: str, source: str) -> SvmError:
     cure = "check the indentation, colons, brackets and quotes"
     if "\\t" in problem:
         cure = "indent with spaces, not tabs"
+    elif "duplicate key" in problem:
+        cure = "keep one"
     elif "alias" in problem or "escape" in problem:
         cure = "put a value that starts with * or holds \\ in single quotes"
     return SvmError(f"not valid YAML: {problem}", f"{source}, line {line + 1}", cure)
-
-
-class _Builder:
-    """Turns nodes into plain values. Only standard scalars are built, so no tag can run code."""
-
-    def __init__(self, source: str, constructor: Any) -> None:
-        self.source = source
-        self.constructor = constructor
-        self.lines: dict[Keys, int] = {}
-        self.written: dict[Keys, str] = {}
-        self.count = 0
-
-    def build(self, node: Any, keys: Keys, depth: int) -> Any:
-        self._visit(node, depth)
-        self.lines.setdefault(keys, node.start_mark.line + 1)
-        if node.tag not in (_CONVERTED | _KEPT_AS_TEXT if node.id == "scalar" else _COLLECTIONS):
-            cure = "put a value that starts with ! in quotes"
-            raise SvmError(f"the tag {node.tag} is not allowed", self._where(node), cure)
-        if node.id == "scalar":
-            return self._scalar(node, keys)
-        if node.id == "sequence":
-            return [self.build(item, (*keys, at), depth + 1) for at, item in enumerate(node.value)]
-        mapping = {}
-        for name, (key, value) in self._pairs(node, depth).items():
-            self.lines[*keys, name] = key.start_mark.line + 1
-            mapping[name] = self.build(value, (*keys, name), depth + 1)
-        return mapping
-
-    def _pairs(self, node: Any, depth: int) -> dict[str, tuple[Any, Any]]:
-        """Return a mapping's key and value nodes by name, after `<<` merges."""
-        if node.id != "mapping":
-            raise SvmError("only a mapping can be merged with <<", self._where(node))
-        own: dict[str, tuple[Any, Any]] = {}
-        merged: dict[str, tuple[Any, Any]] = {}
-        self._visit(node, depth)
-        for key, value in node.value:
-            self._visit(key, depth)
-            if key.id != "scalar":
-                raise SvmError("a key must be a plain name", self._where(key), "check the brackets")
-            if key.tag == _TAG + "merge":
-                for part in value.value if value.id == "sequence" else [value]:
-                    merged = self._pairs(part, depth + 1) | merged
-            elif key.value in own:
-                raise SvmError(f"the key {key.value} is given twice", self._where(key), "keep one")
-            else:
-                own[key.value] = (key, value)
-        return merged | own
-
-    def _scalar(self, node: Any, keys: Keys) -> Any:
-        self.written[keys] = node.value
-        if node.tag in _KEPT_AS_TEXT:
-            return node.value
-        try:
-            return self.constructor.construct_object(node)
-        except (ValueError, LookupError) as error:
-            what = f"cannot read {node.value[:40]!r}"
-            raise SvmError(what, self._where(node), "put it in quotes if it is text") from error
-
-    def _visit(self, node: Any, depth: int) -> None:
-        self.count += 1
-        _check_limits(depth, self.count, self._where(node))
-
-    def _where(self, node: Any) -> str:
-        return f"{self.source}, line {node.start_mark.line + 1}"

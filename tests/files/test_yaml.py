@@ -65,7 +65,7 @@ def test_values_and_their_lines(save, encoding):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("a: 1\nb: 2\na: 3\n", "line 3: the key a is given twice"),
+        ("a: 1\nb: 2\na: 3\n", "line 3: .*duplicate key .a.*keep one"),
         ("a:\n\tb: 1\n", "line 2: .*indent with spaces"),
         ("a: 1\nfeatures: *_mm\n", "line 2: .*in single quotes"),
         ("a: !!python/object/apply:print [1]\n", "line 1: the tag .* is not allowed"),
@@ -75,6 +75,8 @@ def test_values_and_their_lines(save, encoding):
         ('a: "\\U00FFFFFF"', "not valid YAML"),
         ("&a [*a]", "limit of 32 levels"),
         pytest.param(ALIASES, "with aliases expanded", id="aliases"),
+        pytest.param("a: &a 1\nb: [" + "*a, " * 201 + "]", "line 2: .*200 aliases", id="many"),
+        ("a: 1\nb: !!int x", "line 2: .*cannot read 'x'"),
         pytest.param("#" * 2**21, "at most 1,048,576 bytes", id="size"),
     ],
 )
