@@ -1,11 +1,13 @@
 """Writing tables: CSV, TSV, JSON, JSON Lines, Markdown, bare values, Parquet, Excel, LIBSVM."""
 
 import gzip
+import io
 import json
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import datetime
 from functools import partial
 from itertools import chain, pairwise
 from pathlib import Path
@@ -34,6 +36,9 @@ _NOT_WRITTEN = _OTHER_TABLES | {".png", ".svg", ".pdf", ".onnx", ".zip", ".bz2",
 _BLOCK_CELLS = 500_000  # cells that are turned into text at once, which bounds the memory
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _MARKUP = re.compile(r"[\\`*\[\]<>|&$~]|(?<![^\W_])_|_(?![^\W_])")
+_NOT_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
+_SHEET_LIMITS = "1,048,576 rows, 16,384 columns, and 32,767 characters in a cell"
+_FIRST_SHEET_DATE = datetime(1900, 3, 1)  # Excel counts earlier days wrongly
 
 Frames = Iterable[pd.DataFrame]
 
@@ -192,12 +197,33 @@ def _arrow_table(frame: pd.DataFrame) -> Any:
 
 
 def _write_xlsx(frames: Frames, stream: BinaryIO) -> None:
-    from svmcli.files.sheet_writing import workbook_bytes
+    from xlsxwriter import Workbook
 
     blocks = _blocks(frames)
     first = next(blocks)
     rows = chain.from_iterable(map(_rows, chain([first], blocks)))
-    stream.write(workbook_bytes(chain([first.columns.tolist()], rows)))
+    packed = io.BytesIO()
+    # A temporary file would outlive a killed command, and a fixed date makes equal files.
+    book = Workbook(packed, {"in_memory": True, "default_date_format": "yyyy-mm-dd h:mm:ss"})
+    book.set_properties({"created": datetime(2000, 1, 1)})
+    sheet = book.add_worksheet()
+    for row, values in enumerate(chain([first.columns], rows)):
+        for column, value in enumerate(map(_sheet_value, values)):
+            write = sheet.write_string if isinstance(value, str) else sheet.write  # no formulas
+            if write(row, column, value):
+                what = f"the table is too large at row {row + 1}, as a sheet holds {_SHEET_LIMITS}"
+                raise SvmError(what, cure="write .csv or .parquet")
+    book.close()
+    stream.write(packed.getvalue())
+
+
+def _sheet_value(value: Any) -> Any:
+    """Return a value that Excel can hold, and any other as text that XML can hold."""
+    if value is None or (isinstance(value, int | float) and math.isfinite(value)):
+        return value
+    if isinstance(value, datetime) and value.tzinfo is None and value >= _FIRST_SHEET_DATE:
+        return value
+    return _NOT_XML.sub(lambda found: printable(found[0]), str(value))
 
 
 def _write_libsvm(frames: Frames, stream: BinaryIO) -> None:
