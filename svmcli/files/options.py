@@ -12,6 +12,8 @@ Format = dict[str, Any]
 kind: `number`, `text` or `date`. The other keys are present only where they apply.
 na: the texts that mean missing.
 unit, decimal, multiplied: a number's unit, its decimal mark, and whether k or M multiplies it.
+forms: the name of a further column, which tells a number column's other cells apart.
+first_year: the earliest year that two digits mean in an ARFF file.
 order, clock: a date's order (`dmy` or `mdy`), and whether it is only a time of day.
 spellings: the levels that are recognised in another letter case, or as another form of a number.
 slips: the rare spellings seen in training, each with the level that it means.
@@ -20,9 +22,6 @@ bytes_literals: whether bytes are read as `b'north'`, which is how release 0.2.0
 
 ALWAYS_COLUMNS = 10_000
 """In a LIBSVM file, an index up to this is a column even if it never occurs."""
-
-MAX_COLUMNS = 200_000
-"""The most columns that a table may have, other than a LIBSVM file."""
 
 ROW_WEIGHTS = "(row weight)"
 """The column in which a reader puts the weights that a file gives its rows."""
@@ -44,6 +43,7 @@ class ReadOptions:
     """The reading options of every command. What is not given is inferred from the file.
 
     sep: one character, `tab`, or `space` for runs of blanks.
+    header_rows: the rows that the header takes, of which the first has the names.
     na: the cells that mean missing. In text columns they replace the usual markers.
     sheet: a sheet's name, or its position from 1.
     date_order: `dmy` or `mdy`, for dates such as 01/02/2024.
@@ -56,6 +56,7 @@ class ReadOptions:
     na: Sequence[str] | None = None
     sheet: str | None = None
     date_order: str | None = None
+    header_rows: int | None = None
 
     def __post_init__(self) -> None:
         sep = self.separator
@@ -65,6 +66,8 @@ class ReadOptions:
             raise SvmError(f"{self.decimal!r} is no decimal mark", "--decimal", "give . or ,")
         if self.date_order not in (None, "dmy", "mdy"):
             raise SvmError(f"unknown order {self.date_order!r}", "--date-order", "give dmy or mdy")
+        if self.no_header and self.header_rows:
+            raise SvmError("this contradicts --no-header", "--header-rows", "leave one out")
 
     @property
     def separator(self) -> str | None:
@@ -83,6 +86,7 @@ class Hints:
     sparse: training read LIBSVM's format, in which new rows may then have any label or none.
     precomputed: the rows are kernel values, so a LIBSVM file's index 0 holds serial numbers.
     counts_from_one: training read a LIBSVM file that had no index 0, so new rows may have none.
+    keep_empty_rows: a row of empty cells is a row of missing values, and is not skipped.
     """
 
     expected: Sequence[str] = ()
@@ -91,6 +95,7 @@ class Hints:
     sparse: bool = False
     precomputed: bool = False
     counts_from_one: bool = False
+    keep_empty_rows: bool = False
 
     @property
     def names(self) -> list[str]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
@@ -28,7 +29,7 @@ _JSON = re.compile(
     rb"(?:\s++|(?:#|//|```)[^\n]*+)*+"  # blanks, comments or a Markdown fence
     + rb'(?:(?:\[\s*+)?\{\s*+["}]|\[\s*+(?:\[|\]\s*+\Z))'  # an object, or an array of them
 )
-_UNTELLING = re.compile(rb"(?:[\s\[{]|(?:[#%]|//|```).*+)*+")  # a start that fits several formats
+_AMBIGUOUS = re.compile(rb"(?:[\s\[{]|(?:[#%]|//|```).*+)*+")  # the start of several formats
 # Blank lines and comment lines, whose mark is filled in.
 _SKIPPED = rb"(?:[ \t]*+(?:%b[^\n]*+)?\n)*+[ \t]*+"
 _ARFF = re.compile(_SKIPPED % b"%" + rb"@relation\s", re.IGNORECASE)
@@ -60,8 +61,10 @@ def read_chunks(
 
     Give `hints.formats`, or each piece is typed by its own rows. `Table.rows` and the lines in
     messages count from the start of the file. Excel, ARFF and JSON arrays come in one piece.
+    Rows of empty cells are kept, so that a prediction has one answer for each row of its input.
     """
-    return _tables(source, options or ReadOptions(), hints or Hints(), chunk_bytes)
+    hints = replace(hints or Hints(), keep_empty_rows=True)
+    return _tables(source, options or ReadOptions(), hints, chunk_bytes)
 
 
 def _tables(
@@ -95,7 +98,7 @@ def _text_tables(
     chunks: Iterator[ByteChunk], name: str, options: ReadOptions, hints: Hints
 ) -> Iterator[Table]:
     first = next(chunks)
-    while not first.last and _UNTELLING.fullmatch(first.data):
+    while not first.last and _AMBIGUOUS.fullmatch(first.data):
         later = next(chunks)
         first = ByteChunk(first.data + later.data, later.last)
         check_row_size(len(first.data), name)

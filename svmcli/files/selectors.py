@@ -3,11 +3,13 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
-from itertools import count
+from itertools import chain, count
 
 from svmcli.errors import SvmError, listed, suggestion
+from svmcli.files.options import Hints
+from svmcli.files.streams import check_shape
 
 _KIND_WORDS = {
     "numeric": ("number",),
@@ -31,19 +33,22 @@ def is_unnamed(name: str) -> bool:
 
 
 def clean_names(header: Iterable[object], known: Iterable[str], where: str) -> list[str]:
-    """Return trimmed, unique names. One that matches a `known` name by `fold` becomes that name."""
+    """Return trimmed, unique names. One that matches a `known` name by `fold` becomes that name.
+
+    As in pandas, an empty name becomes `Unnamed: 0`, and a second `a` becomes `a.1`.
+    """
     names = [re.sub(r"\s*\n\s*", " ", str(cell).strip()) for cell in header]
+    check_shape(0, len(names), where)
     taken = set(names)
+    suffixes: dict[str, Iterator[int]] = {}
     for position, name in enumerate(names):
-        if not name:
-            # pandas adds a column with no name, beside the last one, each time it saves its index.
-            copies = (f"Unnamed: {position}" + (f".{copy}" if copy else "") for copy in count())
-            names[position] = next(copy for copy in copies if copy not in taken)
-    repeated = [name for name, times in Counter(names).items() if times > 1]
-    if repeated:
-        places = [position + 1 for position, name in enumerate(names) if name == repeated[0]]
-        what = f"columns {listed(places)} have the same name, {repeated[0]}"
-        raise SvmError(what, where, "rename them, or add --no-header if this row is data")
+        stem = name or f"Unnamed: {position}"
+        is_renamed = not name or name in suffixes
+        numbers = suffixes.setdefault(stem, count(1))
+        if is_renamed:
+            choices = chain([stem], (f"{stem}.{number}" for number in numbers))
+            names[position] = next(choice for choice in choices if choice not in taken)
+            taken.add(names[position])
     wanted = set(known)
     absent = _by_fold(wanted.difference(names))
     spare = _by_fold(name for name in names if name not in wanted) if absent else {}
@@ -53,6 +58,18 @@ def clean_names(header: Iterable[object], known: Iterable[str], where: str) -> l
         if len(absent[key]) == len(spare.get(key, ())) == 1
     }
     return [renamed.get(name, name) for name in names]
+
+
+def header_names(
+    header: Sequence[object], hints: Hints, where: str, warn: Callable[[str], None]
+) -> list[str]:
+    """Return `clean_names`. Warn of a repeated name, or refuse it if an option names it."""
+    for name, times in Counter(str(cell).strip() for cell in header).items():
+        if name and times > 1:
+            if hints.formats is None and fold(name) in map(fold, hints.expected):
+                raise SvmError(f"{times} columns have the name {name}", where, "rename all but one")
+            warn(f"{name} heads {times} columns, so the later ones get a number, as in {name}.1")
+    return clean_names(header, hints.trained_names, where)
 
 
 def find_column(typed: str, names: Sequence[str], where: str | None = None) -> str:

@@ -19,11 +19,13 @@ from svmcli.files.privacy import note_source
 from svmcli.files.room import require_room
 
 MAX_ROW_BYTES = 64 * 2**20
-MEMORY_PER_BYTE = 4
-"""A table read whole needs about this many times the size of its text."""
+MAX_COLUMNS = 200_000
 
+# Reading and fitting take about this much memory for each byte of text, and for each cell.
+_MEMORY_PER_BYTE = 4
+_MEMORY_PER_CELL = 44
 _READ_BYTES = 2**20
-# A chunk ends early when a pipe is silent for this long, or has trickled for that long.
+# A chunk from a pipe ends early after a pause this long, or once it has taken the longest wait.
 _PAUSE_SECONDS = 0.02
 _MAX_WAIT_SECONDS = 0.5
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
@@ -97,7 +99,7 @@ def _gather(stream: Any, raw: Any, size: int | None, name: str) -> ByteChunk:
     while piece := read(min(size or _READ_BYTES, _READ_BYTES)):
         held.write(piece)
         if size is None:
-            check_room(held.tell(), name)
+            check_room(name, held.tell())
         elif held.tell() >= size:
             return ByteChunk(held.getvalue(), not can_pause and not stream.peek(1))
         elif can_pause and (
@@ -114,14 +116,22 @@ def joined(chunks: Iterable[ByteChunk], name: str) -> bytes:
     for data, _ in chunks:
         pieces.append(data)
         size += len(data)
-        check_room(size, name)
+        check_room(name, size)
     return b"".join(pieces)
 
 
-def check_room(size: int, name: str) -> None:
-    """Refuse a table of `size` unpacked bytes if reading it would exhaust the memory."""
-    cure = "use fewer rows or columns, or a larger machine"
-    require_room(size * MEMORY_PER_BYTE, "reading this", cure, name)
+def check_room(name: str, size: int = 0, cells: int = 0) -> None:
+    """Refuse a table of `size` unpacked bytes and so many cells if it would exhaust the memory."""
+    needed = size * _MEMORY_PER_BYTE + cells * _MEMORY_PER_CELL
+    require_room(needed, "this table", "use fewer rows or columns, or a larger machine", name)
+
+
+def check_shape(rows: int, columns: int, where: str) -> None:
+    """Refuse a table that has too many columns, or too many cells for the memory."""
+    if columns > MAX_COLUMNS:
+        what = f"{columns:,} columns pass the limit of {MAX_COLUMNS:,}"
+        raise SvmError(what, where, "use fewer, or LIBSVM's sparse format")
+    check_room(where, cells=int(rows * columns))
 
 
 def check_row_size(size: int, where: str) -> None:
@@ -129,11 +139,6 @@ def check_row_size(size: int, where: str) -> None:
     if size > MAX_ROW_BYTES:
         what = f"a row passes the limit of {MAX_ROW_BYTES:,} bytes"
         raise SvmError(what, where, "check for a quote that is never closed")
-
-
-def to_utf8(data: bytes, encoding: str | None, name: str) -> bytes:
-    """Convert a whole file as `text_chunks` does."""
-    return next(text_chunks([ByteChunk(data, True)], encoding, name)).data
 
 
 def text_chunks(
@@ -149,7 +154,8 @@ def text_chunks(
     for data, last in chunks:
         data, undecoded = _whole_lines(undecoded + data, last, name)
         if decoder is None and (encoding or not data.isascii()):
-            decoder = _decoder(encoding or _detect_encoding(data, name), name)
+            whole = data if last else data[: len(data) // 2 * 2]  # a line end of UTF-16 is 2 bytes
+            decoder = _decoder(encoding or _detect_encoding(whole, name), name)
         if decoder is not None:
             try:
                 data = decoder.decode(data, last).replace("\ufeff", "").encode()
@@ -176,9 +182,7 @@ def _whole_lines(data: bytes, last: bool, name: str) -> tuple[bytes, bytes]:
 def _detect_encoding(data: bytes, name: str) -> str:
     from charset_normalizer import from_bytes
 
-    if len(data) % 2 and data.endswith((b"\n", b"\r")):
-        data = data[:-1]  # a cut after a line end halves a UTF-16 character
-    # Cells are not prose, so the library's score for messy text is switched off.
+    # Cells are not prose, so the library's score for messy text is off, and the order decides.
     matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=9, preemptive_behaviour=False)
     if not matches:
         raise _not_text(name)

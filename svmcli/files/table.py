@@ -38,6 +38,7 @@ class Table:
     rows: each row's position among the source's data rows, from 0; kept by `take`.
     formats: how each column of `frame` was typed. Pass them back in `Hints` at prediction.
     notes: what the reader inferred, for the user.
+    warnings: those of the notes by which it changed or hid something that the user wrote.
     """
 
     frame: pd.DataFrame
@@ -48,6 +49,7 @@ class Table:
     formats: dict[str, Format] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     origin: RowSource | None = None
+    warnings: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         if len(self.rows) != len(self.frame):
@@ -67,6 +69,10 @@ class Table:
         by_code = {"O": "text", "M": "date"}
         kinds = [by_code.get(dtype.kind, "number") for dtype in self.frame.dtypes]
         return kinds + ["number"] * len(self.sparse_names)
+
+    def warn(self, text: str) -> None:
+        self.notes.append(text)
+        self.warnings.append(text)
 
     def take(self, rows: Any) -> "Table":
         """Return the rows at these positions, or where this mask is true, or in this slice."""

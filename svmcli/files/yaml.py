@@ -3,14 +3,13 @@
 import io
 import warnings
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from svmcli.errors import SvmError
 from svmcli.files.atomic import atomic_write
-from svmcli.files.streams import open_input, source_name, to_utf8
+from svmcli.files.streams import ByteChunk, open_input, source_name, text_chunks
 
 MAX_BYTES = 2**20
 MAX_NESTING = 32
@@ -20,15 +19,20 @@ MAX_VALUES = 50_000
 
 Keys = tuple[str | int, ...]
 _TAG = "tag:yaml.org,2002:"
-_CONVERTED_TAGS = [_TAG + name for name in ("int", "float", "bool", "null")]
 _TEXT_TAGS = [_TAG + name for name in ("str", "timestamp", "value", "merge")]
-_ALLOWED_TAGS = {None, "!", _TAG + "seq", _TAG + "map", *_CONVERTED_TAGS, *_TEXT_TAGS}
+_SCALAR_TAGS = _TEXT_TAGS + [_TAG + name for name in ("int", "float", "bool", "null")]
 
 
 class _Scalar(str):
-    """A number, truth value or null as it was written, with its `value`."""
+    """A scalar as it was written, with its node."""
 
-    value: Any
+    node: Any
+
+    @staticmethod
+    def construct(constructor: Any, node: Any) -> "_Scalar":
+        scalar = _Scalar(constructor.construct_scalar(node))
+        scalar.node = node
+        return scalar
 
 
 @dataclass(frozen=True)
@@ -56,25 +60,35 @@ class Document:
 
 def read_yaml(path: str | Path) -> Document:
     """Read a YAML file, refusing one that is too large, too deep, or has other than plain tags."""
-    from ruamel.yaml import YAML, YAMLError
+    from ruamel.yaml import YAML, RoundTripConstructor, YAMLError
 
+    class AsWritten(RoundTripConstructor):
+        """Leaves every scalar as its text, so that the keys 1, 01 and true stay apart."""
+
+    for tag in _SCALAR_TAGS:
+        AsWritten.add_constructor(tag, _Scalar.construct)
+    yaml = YAML()
+    yaml.Constructor = AsWritten
     source = source_name(path)
     with open_input(path) as stream:
         data = stream.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise SvmError(f"a config may have at most {MAX_BYTES:,} bytes", source, "shorten it")
-    text = to_utf8(data, None, source).decode().replace("\u00a0", " ")  # as copied from a web page
+    (utf8,) = text_chunks([ByteChunk(data, last=True)], None, source)
+    text = utf8.data.decode().replace("\u00a0", " ")  # as copied from a web page
     try:
         with warnings.catch_warnings(action="ignore"):
             _check_events(YAML().parse(text), source)
-            loaded = _loader().load(text)
+            loaded = yaml.load(text)
     except SvmError:
         raise
     except (YAMLError, AssertionError, OverflowError, ValueError) as error:
         # ruamel lets the last three out for an unknown %YAML version or a bad \U escape.
         raise _syntax_error(error, text, source) from error
     document = Document(None, source, {}, {})
-    return document if loaded is None else replace(document, data=_plain(loaded, (), document))
+    if loaded is None:
+        return document
+    return replace(document, data=_plain(loaded, (), document, YAML(typ="safe").constructor))
 
 
 def yaml_text(data: Any) -> str:
@@ -103,48 +117,26 @@ def write_yaml(path: str | Path, data: Any, heading: str = "") -> None:
         stream.write((heading + yaml_text(data)).encode())
 
 
-def _loader() -> Any:
-    """Return ruamel's round-trip loader, changed to keep the text of every scalar."""
-    from ruamel.yaml import YAML, RoundTripConstructor, SafeConstructor
-    from ruamel.yaml.constructor import ConstructorError
-
-    class Constructor(RoundTripConstructor):
-        def construct_with_text(self, node: Any) -> _Scalar:
-            scalar = _Scalar(self.construct_scalar(node))
-            convert = getattr(SafeConstructor, "construct_yaml_" + node.tag.removeprefix(_TAG))
-            try:
-                scalar.value = convert(self, node)
-            except (ValueError, LookupError) as error:
-                problem = f"cannot read {scalar[:40]!r}"
-                raise ConstructorError(problem=problem, problem_mark=node.start_mark) from error
-            return scalar
-
-    for tag in _CONVERTED_TAGS:
-        Constructor.add_constructor(tag, Constructor.construct_with_text)
-    for tag in _TEXT_TAGS:
-        Constructor.add_constructor(tag, SafeConstructor.construct_scalar)
-    yaml = YAML()
-    yaml.Constructor = Constructor
-    return yaml
-
-
-def _plain(value: Any, keys: Keys, document: Document) -> Any:
+def _plain(value: Any, keys: Keys, document: Document, constructor: Any) -> Any:
     """Return a loaded value in Python's own types, and record its lines and its written texts."""
-    _check_limits(len(keys), len(document.lines), document.where(keys))
-    if not isinstance(value, dict | list):
-        document.written[keys] = str(value)
-        return value.value if isinstance(value, _Scalar) else str(value)
-    items = {}
-    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-        if not isinstance(key, str | int):
-            raise SvmError("a key must be a plain name", document.where(keys), "check the brackets")
-        name = key if isinstance(key, int) else str(key)
-        document.lines[*keys, name] = value.lc.line + 1
-        with suppress(KeyError, TypeError):  # a key that << has merged in has no line of its own
-            line, _ = value.lc.key(key) if isinstance(value, dict) else value.lc.item(key)
-            document.lines[*keys, name] = line + 1
-        items[name] = _plain(item, (*keys, name), document)
-    return items if isinstance(value, dict) else list(items.values())
+    line = value.node.start_mark.line if isinstance(value, _Scalar) else value.lc.line
+    document.lines.setdefault(keys, line + 1)
+    where = document.where(keys)
+    _check_limits(len(keys), len(document.lines), where)
+    if isinstance(value, list):
+        return [_plain(item, (*keys, at), document, constructor) for at, item in enumerate(value)]
+    if isinstance(value, dict):
+        if not all(isinstance(key, _Scalar) for key in value):
+            raise SvmError("a key must be a plain name", where, "check the brackets")
+        document.lines.update({(*keys, key): key.node.start_mark.line + 1 for key in value})
+        names = map(str, value)
+        return {name: _plain(value[name], (*keys, name), document, constructor) for name in names}
+    document.written[keys] = str(value)
+    try:
+        is_text = value.node.tag in _TEXT_TAGS
+        return str(value) if is_text else constructor.construct_object(value.node)
+    except (ValueError, LookupError) as error:
+        raise SvmError(f"cannot read {value[:40]!r}", where, "put text in quotes") from error
 
 
 def _check_events(events: Iterable[Any], source: str) -> None:
@@ -162,7 +154,13 @@ def _check_events(events: Iterable[Any], source: str) -> None:
         if aliases > MAX_ALIASES:
             raise SvmError(f"a config may have at most {MAX_ALIASES} aliases", where, "use fewer")
         _check_limits(depth, count, where)
-        if getattr(event, "tag", None) not in _ALLOWED_TAGS:
+        if getattr(event, "tag", None) not in (
+            None,
+            "!",
+            _TAG + "seq",
+            _TAG + "map",
+            *_SCALAR_TAGS,
+        ):
             cure = "put a value that starts with ! in quotes"
             raise SvmError(f"the tag {event.tag} is not allowed", where, cure)
 

@@ -290,6 +290,9 @@ class Settings:
     decimal: str | None = _reading(TEXT, "The decimal mark.")
     encoding: str | None = _reading(TEXT, "The text encoding.")
     no_header: bool = _reading(FLAG, "There is no header: name the columns 1, 2, 3, ...", False)
+    header_rows: int | None = _reading(
+        count(1, 100), "The header takes this many rows, of which the first has the names."
+    )
     na: tuple[str, ...] | None = _reading(kinds.TEXTS, "The cells that mean missing.")
     sheet: str | None = _reading(TEXT, "The sheet of an Excel workbook.")
     date_order: str | None = _reading(choice("dmy", "mdy"), "How to read dates like 01/02/2024.")

@@ -274,10 +274,85 @@ def test_codes_among_numbers_make_a_column_text(read, values, cells):
     assert values(read(column(*cells), ["y"]))["x"] == cells
 
 
-@pytest.mark.parametrize("strays", [["12x", "l3", "smudged"], ["unknown"] * 20])
-def test_a_few_strays_or_one_word_among_numbers_are_an_error(read, strays):
-    with pytest.raises(SvmError, match=f"line 92, column x: '{strays[0]}' is not a number"):
-        read(column(*NUMBERS, *strays), ["y"])
+@pytest.mark.parametrize("slips", [["12x", "l3", "smudged"], ["unknown"] * 4, ["12-5"]])
+def test_a_few_slips_among_numbers_are_an_error(read, slips):
+    with pytest.raises(SvmError, match=f"line 92, column x: '{slips[0]}' is not a number"):
+        read(column(*NUMBERS, *slips), ["y"])
+
+
+def test_limits_ranges_and_words_leave_the_numbers_and_are_told_apart(read, values):
+    others = ["<0.5", "> 9", "1,200 - 1,400", "3+", "ND", "ND", "6 acres", ""]
+    table = read(column(*NUMBERS, *others, sep=","), ["y"])
+    assert table.names == ["x (form)", "x", "y"]
+    assert values(table)["x"] == [*map(int, NUMBERS), 0.5, 9, 1300, 3, None, None, None, None]
+    forms = ["number", "<#", "> #", "# - #", "#+", "ND", "ND", "# acres", None]
+    assert values(table)["x (form)"][89:] == forms
+    assert table.warnings[0].startswith("x has other cells among its numbers (7,")
+    assert set(table.warnings) <= set(table.notes)
+    formats = json.loads(json.dumps(table.formats))
+    for cell, value, form in [("7", 7, "number"), ("<2", 2, "<#"), ("trace", None, "trace")]:
+        for new in (
+            read(column(cell), formats=formats),
+            frame_table(pd.DataFrame({"x": [cell]}), hints=Hints(formats=formats)),
+        ):
+            assert (values(new)["x"], values(new)["x (form)"]) == ([value], [form])
+
+
+@pytest.mark.parametrize("others", [["<0.5"], ["<0.5"] * 300, [f"{n} - 99" for n in range(40)]])
+def test_a_column_of_measurements_stays_a_number_with_any_share_of_limits(read, values, others):
+    assert values(read(column(*NUMBERS, *others), ["y"]))["x"][:90] == list(map(int, NUMBERS))
+
+
+def test_a_limit_at_prediction_needs_one_in_training(read):
+    with pytest.raises(SvmError, match="'<2' is not a number"):
+        read(column("<2"), formats=read(column(*NUMBERS)).formats)
+
+
+def test_dots_are_gaps_among_numbers(read, values):
+    assert values(read(column("..", "1.5", "...", "2")))["x"] == [None, 1.5, None, 2]
+
+
+BOXES = ["1", "2", "1,3", "2,4", "3", "1,2", "3,4", "2,3"]
+
+
+@pytest.mark.parametrize("blanks", [0, 150])
+def test_ticked_boxes_are_no_decimals_where_decimals_are_points(read, values, blanks):
+    cells = ["1"] * blanks + BOXES
+    table = read("x,score\n" + "".join(f'"{cell}",0.5\n' for cell in cells))
+    assert values(table)["x"] == cells
+    assert table.warnings == ["x is read as categories, as 1,2 looks like a list"]
+    assert values(frame_table(pd.DataFrame({"x": cells, "score": 0.5})))["x"] == cells
+
+
+def test_a_decimal_comma_needs_evidence_where_decimals_are_points(read, values):
+    assert values(read(column(*BOXES)))["x"][2] == 1.3
+    assert values(read(column(*BOXES, "1,2,4")))["x"][2] == "1,3"
+    assert values(read('x,z\n"0,5",1.5\n"1,3",2.5\n"2,0",3.5\n'))["x"] == [0.5, 1.3, 2]
+    with pytest.raises(SvmError, match="line 3, column x: '1,3' is not a number with a decimal"):
+        read('x,z\n2,1.5\n"1,3",2.5\n')
+
+
+@pytest.mark.parametrize(
+    ("cell", "time"),
+    [
+        ("2021/04/01 1:30:00 PM GMT+1", "12:30"),
+        ("2021-04-01 13:30:00 UTC+05:30", "08:00"),
+        ("2021-04-01 13:30:00 EDT", "17:30"),
+        ("Thu Apr 01 13:30:00 CEST 2021", "11:30"),
+        ("Thu Apr 1 13:30:00 -0100 2021", "14:30"),
+        ("2021-04-01 13:30 IST", "13:30"),
+        ("2021-04-01 13:30 Europe/Paris", "13:30"),
+    ],
+)
+def test_a_time_with_the_name_of_a_zone(read, values, cell, time):
+    assert values(read(column(cell)))["x"] == [pd.Timestamp(f"2021-04-01 {time}")]
+
+
+def test_dots_make_a_time_unless_most_cells_are_dates(read, values):
+    times = [f"{hour:02}.{minute}.00" for hour in range(24) for minute in ("00", "10", "20")]
+    right = pd.to_datetime([f"1970-01-01 {time.replace('.', ':')}" for time in times])
+    assert values(read(column(*times)))["x"] == right.tolist()
+    assert values(read(column("18.10.04")))["x"] == [pd.Timestamp("2004-10-18")]
 
 
 @pytest.mark.parametrize(
@@ -299,7 +374,7 @@ def test_a_suffix_multiplies_unless_it_is_the_unit(read, values, cells, numbers)
 def test_a_rare_letter_case_is_the_usual_spelling(read, values):
     table = read(column(*["yes", "No"] * 10, "YES", "no.", "Na", "Na"), ["y"])
     assert table.labels("x").value_counts().to_dict() == {"yes": 11, "No": 11, "Na": 2}
-    assert "YES as yes" in table.notes[0]
+    assert "YES as yes" in table.warnings[0]
     new = read(column("Yes", "NO", "NA", "maybe"), formats=table.formats)
     assert values(new)["x"] == ["yes", "No", None, "maybe"]
 

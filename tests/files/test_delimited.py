@@ -7,8 +7,7 @@ import lzma
 import pytest
 
 from svmcli.errors import SvmError
-from svmcli.files import room
-from svmcli.files.formats import layout
+from svmcli.files import room, streams
 from svmcli.files.options import Hints, ReadOptions
 from svmcli.files.reading import read_chunks, read_table
 from svmcli.files.selectors import is_unnamed
@@ -21,7 +20,7 @@ FORMS = {
     "pipes": CLEAN.replace(",", " | "),
     "aligned": "  size  town    y\n  1.5   Köln    a\n  2\tGenève  b \n \n -3.25  Köln    a\n",
     "padded": CLEAN.replace(",", " , "),
-    "padded quotes": CLEAN.replace(",Köln", ', "Köln"'),
+    "padded quotes": CLEAN.replace(",Köln", ', "Köln" '),
     "windows": CLEAN.replace("\n", "\r\n"),
     "old mac": CLEAN.replace("\n", "\r"),
     "no last line end": CLEAN.strip(),
@@ -63,14 +62,14 @@ def test_a_file_equals_its_clean_form(read, values, form, expected):
         ("a,b,c\n1,2,3\n5,6\n8,9,1,2\n1,1,1\n", "line 3: this row has 2 cells"),
         ('a,b,c\n1,"x,y",3\n5,z\n8,z,1\n', "line 3: this row has 2 cells"),
         ('a,b\n"two\nlines",1\n\nx,2\ny,3\nz,oops\n', "line 7, column b: 'oops' is not a number"),
-        ('a,b\n1,x\n2,"y\n3,z\n', "line 3: a quote is not closed"),
-        ('a,b,c\n1,"x,2\n3,y,4\n5,z",6\n7,x,8\n', "line 2: a quote is not closed"),
+        ('a,b\n1,x\n2,"y\n3,z\n', "line 3: a quoted cell does not end"),
+        ("a,b\n" + '1,"x"\n' * 200 + '2,"y" z\n', "line 202: a quoted cell does not end"),
+        ('"a","b"\n1,"x"\n2,"u \\"v\\" w"\n', 'line 3: a quoted cell does not end.* as ""'),
+        ('a,"b" c\n1,2\n', "line 1: a quoted cell does not end"),
         ("a,b\n1,x\na,b\n2,y\n", "line 3: the header is repeated"),
         ("a,b\nu,x\na,b\nv,y\n", "line 3: the header is repeated"),
-        ("a,b\nx,1\ny,2\nTotal,3\n", "line 4, column a: this is a row of totals"),
-        ("a,b\n" + "1,2\n" * 6 + "6,12\n", "line 8: this is a row of totals"),
-        ("a,b\nmm,g\n1,2\n3,4\n", "line 2, column a: 'mm' is not a number"),
-        ("a,b, a\n1,2,3\n", "line 1: columns 1, 3 have the same name, a"),
+        ("a,b\nx,1\ny,2\nTotal,3\n", "line 4: this is a row of totals"),
+        ("a,b\n" + "1,2\n" * 6 + "6,12\n", "line 8: this row sums the others"),
         ("5.1,3.5,x\n4.9,3,y\n", "line 1: the first row looks like data.*--no-header"),
         ("?,3.5\n4.9,3\n", "--no-header"),
         ("red,yes\nblue,no\nred,no\n", "--no-header"),
@@ -153,7 +152,7 @@ def test_options_that_cannot_apply(read, tmp_path):
 
 
 def test_limits(read, monkeypatch):
-    monkeypatch.setattr(layout, "MAX_COLUMNS", 2)
+    monkeypatch.setattr(streams, "MAX_COLUMNS", 2)
     with pytest.raises(SvmError, match="3 columns pass the limit of 2"):
         read(CLEAN)
     monkeypatch.setattr(room, "_SURELY_FITS_BYTES", 0)
@@ -165,7 +164,7 @@ def test_limits(read, monkeypatch):
 @pytest.mark.parametrize(
     "content",
     [
-        '"a" "y"\n"70" 5 "u, \\"v\\" w"\n"31" 6 "x, z"\n',
+        '"a" "y"\n"70" 5 "u, ""v"" w"\n"31" 6 "x, z"\n',
         '"a","y"\n"70",5,"u, ""v"" w"\n"31",6,"x, z"\n',
         'a\ty\n70\t5\tu, "v" w\n31\t6\tx, z\n',
     ],
@@ -220,9 +219,9 @@ def test_a_stray_quote_between_tabs_is_a_character(save, values, notes, chunk_by
     assert [note for chunk in chunks for note in values(chunk)["note"]] == notes
 
 
-@pytest.mark.parametrize("later", ['moan,a 5"', 'moan,"cold" again', 'moan,"a, b"'])
+@pytest.mark.parametrize("later", ['moan,"cold" again', 'moan,"a, b"'])
 def test_a_stray_quote_between_commas_is_refused(read, later):
-    with pytest.raises(SvmError, match="line 3: a quote is not closed"):
+    with pytest.raises(SvmError, match="line 3: a quoted cell does not end"):
         read(f'tone,note\nmoan,first\nmoan,"never\n{later}\nmoan,last\n', ["tone"])
 
 
@@ -234,3 +233,84 @@ def test_a_cell_of_two_lines_may_hold_the_separator(read, values):
 def test_unquoted_row_names_in_no_order_beside_decimal_points(read, values):
     table = read("x,y\n51,1.5,a\n7,2.5,b\n99,0.5,a\n")
     assert values(table) == {"Unnamed: 0": [51, 7, 99], "x": [1.5, 2.5, 0.5], "y": ["a", "b", "a"]}
+
+
+def test_two_columns_with_one_name_are_told_apart_unless_one_is_the_target(read, values):
+    table = read("a,b, a,a.1,a\n1,2,3,4,5\n", ["b"])
+    assert values(table) == {"a": [1], "b": [2], "a.2": [3], "a.1": [4], "a.3": [5]}
+    assert table.warnings[0].startswith("a heads 3 columns")
+    assert values(read("a,b,a,a.1,a\n1,2,3,4,5\n", formats=table.formats)) == values(table)
+    with pytest.raises(SvmError, match="line 1: 2 columns have the name a"):
+        read("a,b,a\n1,2,3\n", ["a"])
+
+
+@pytest.mark.parametrize(
+    ("header", "settings"),
+    [
+        ("land,1990,1995,2014", {}),
+        ("land,400,450,2014", {"expected": ["2014"]}),
+        ("land,400,450,2", {"header_rows": 1}),
+    ],
+)
+def test_years_and_named_numbers_are_headings(read, header, settings):
+    content = f"{header}\nPeru,1.5,2.5,3.5\nChad,4.5,5.5,6.5\n"
+    assert read(content, **settings).names == header.split(",")
+
+
+def test_a_number_that_is_also_a_position_proves_no_header(read):
+    with pytest.raises(SvmError, match=r"--no-header.*--header-rows 1"):
+        read("Peru,7,2,5\nChad,4,5,6\n", ["2"])
+
+
+NUMBERS = "".join(f"{n},{n}.5,{'ab'[n % 2]}\n" for n in range(60))
+WORDS = "".join(f"r{n},{'uvw'[n % 3]},{'ab'[n % 2]}\n" for n in range(60))
+
+
+@pytest.mark.parametrize(
+    ("header", "rows", "body"),
+    [
+        ("p,q,y\nmm,g,\n", 2, NUMBERS),
+        ("Title\n\np,q,y\n\nmm,g,\n", 3, NUMBERS),
+        ('p,q,y\n"How old\nare you?",How tall?,Again?\n{id},{id},{id}\n', 3, NUMBERS),
+        ("p,q,y\nc,c,d\n,,class\n", 3, NUMBERS),
+        ("p,q,y\n,Response,Response\n", 2, WORDS),
+    ],
+    ids=["units", "blank rows", "questions", "types", "words"],
+)
+def test_further_header_rows_are_refused_with_the_option_that_skips_them(
+    read, save, values, header, rows, body
+):
+    clean = read("p,q,y\n" + body)
+    for formats in (None, clean.formats):
+        with pytest.raises(SvmError, match=f"part of the header; add --header-rows {rows};"):
+            read(header + body, formats=formats)
+    assert values(read(header + body, header_rows=rows)) == values(clean)
+    options = ReadOptions(header_rows=rows)
+    chunks = read_chunks(save(header + body), options, Hints(formats=clean.formats), 8)
+    assert [cell for chunk in chunks for cell in values(chunk)["y"]] == values(clean)["y"]
+
+
+def test_an_unusual_first_row_can_be_data(read):
+    assert len(read("p,q,y\nr,new,a\n" + WORDS)) == 61
+    assert len(read("p,q,y\nr,new,c\n" + WORDS, header_rows=1)) == 61
+
+
+def test_header_rows_count_from_the_names_even_above_fuller_rows(read):
+    rows = "1,30,1,0,1,0\n2,40,0,0,1,1\n"
+    table = read("id,age,Which?,,,\n,,tea,milk,rum,gin\n" + rows, header_rows=2)
+    assert (len(table), table.names[:4]) == (2, ["id", "age", "Which?", "Unnamed: 3"])
+
+
+def test_a_prediction_keeps_a_row_of_empty_cells_but_no_blank_line(read, save, values):
+    hints = Hints(formats=read("a,b\n1,x\n").formats)
+    (table,) = read_chunks(save("a,b\n1,x\n,\n\n3,y\n,\n"), hints=hints)
+    assert values(table) == {"a": [1, None, 3, None], "b": ["x", None, "y", None]}
+    assert table.where(2).endswith("line 5")
+
+
+def test_short_cells_count_towards_the_memory(read, monkeypatch):
+    monkeypatch.setattr(room, "_SURELY_FITS_BYTES", 0)
+    monkeypatch.setattr(room, "available_memory", lambda: 2**20)
+    assert len(read("a,b\n" + "1.0000001,2.0000001\n" * 4000)) == 4000
+    with pytest.raises(SvmError, match="GB of memory"):
+        read("a,b\n" + "1,2\n" * 20_000)

@@ -15,6 +15,7 @@ from openpyxl import Workbook
 from scipy.io.arff import loadarff
 
 from svmcli.errors import SvmError
+from svmcli.files import room
 from svmcli.files.options import ROW_WEIGHTS, Hints
 from svmcli.files.reading import read_chunks, read_table
 
@@ -46,13 +47,13 @@ def test_excel(read, values):
         [],
         [None, "x", "typed", "day", "y"],
         [None, 1.234, "12,5", datetime(2024, 1, 2), "01"],
-        [None, 2, "1,5", None, "02"],
+        [None, 2, "1,05", None, "02"],
     ]
     content = workbook(Notes=[["about this"]], Data=rows)
     table = read(content)
     assert values(table) == {
         "x": [1.234, 2],
-        "typed": [12.5, 1.5],
+        "typed": [12.5, 1.05],
         "day": [datetime(2024, 1, 2), None],
         "y": [1, 2],
     }
@@ -158,7 +159,7 @@ def test_the_parquet_types_of_spark_and_impala(read, values):
         "until": pa.array([datetime(9999, 12, 31), None], pa.timestamp("us")),
         "day": [date(2024, 1, 2), None],
         "town": ["Köln".encode(), None],
-        "key": [b"\xff\x00", None],
+        "key": [b"\xffa", None],
         "price": [Decimal("1.250"), None],
         "reading": pa.array([-999.9, 0.5], pa.float32()),
         "flag": [True, None],
@@ -173,7 +174,7 @@ def test_the_parquet_types_of_spark_and_impala(read, values):
         "until": [datetime(9999, 12, 31), None],
         "day": [datetime(2024, 1, 2), None],
         "town": ["Köln", None],
-        "key": ["ff00", None],
+        "key": ["\\xffa", None],
         "price": [1.25, None],
         "reading": [None, 0.5],
         "flag": ["True", None],
@@ -292,7 +293,7 @@ def test_json_whole_and_in_chunks(read, save, values, content):
     [
         ('{"a": 1}\n{"a": 2,}\n', "line 2: not valid JSON"),
         ('{"a": 1}\n\n{"a": 2}\n{"a": "two"}\n', "line 4, column a: 'two' is not a number"),
-        ('{"a": {"0": 1, "1": 2}}', "a single JSON object"),
+        ('{"a": {"x": 1, "y": 2}}', "a single JSON object"),
         ("[[1, 2], [3, 4]]", "a row is not a JSON object"),
         ("[]", "no rows"),
         ("[{}, {}]", "no rows"),
@@ -322,3 +323,105 @@ def test_index_zero_is_refused_for_a_model_that_counts_from_one(save):
     hints = Hints(formats={}, sparse=True, counts_from_one=True)
     with pytest.raises(SvmError, match="line 2: this row has the index 0"):
         read_table(save("1 1:5\n1 0:2 1:5\n"), hints=hints)
+
+
+@pytest.mark.parametrize("cell", ["XFD1048576", "ZZ100000", "C1048576"])
+def test_a_far_stray_cell_is_named(read, cell):
+    book = Workbook()
+    for row in [["x", "y"], [1, "a"], [2, "b"]]:
+        book.active.append(row)
+    book.active[cell] = "note"
+    book.save(stream := io.BytesIO())
+    with pytest.raises(SvmError, match=f"cell {cell}: this cell lies far outside the table"):
+        read(stream.getvalue())
+
+
+LONG = pa.DictionaryArray.from_arrays([0] * 20_000, ["x" * 1_000_000])
+
+
+@pytest.mark.parametrize(
+    ("cells", "settings"),
+    [
+        (LONG, {}),
+        (pa.ListArray.from_arrays(range(0, 20_001, 10), LONG), {}),
+        (LONG[:100], {"use_dictionary": False, "column_encoding": "DELTA_BYTE_ARRAY"}),
+    ],
+    ids=["dictionary", "lists", "prefixes"],
+)
+def test_parquet_that_unpacks_past_the_memory_is_refused(read, monkeypatch, cells, settings):
+    monkeypatch.setattr(room, "available_memory", lambda: 2**28)
+    content = parquet(
+        {"t": cells.cast("string") if settings else cells}, compression="zstd", **settings
+    )
+    with pytest.raises(SvmError, match="GB of memory"):
+        read(content)
+
+
+def test_repeated_text_in_parquet_streams_in_bounded_pieces(save):
+    first = next(read_chunks(save(parquet({"t": LONG}, compression="zstd"))))
+    assert 0 < len(first) <= 300
+
+
+def test_a_level_that_arff_declares_is_never_missing(read, values):
+    table = read("@relation r\n@attribute y {NA,Fair}\n@data\nNA\nFair\n?\n")
+    assert values(table) == {"y": ["NA", "Fair", None]}
+    assert values(read("y\nNA\n?\nFair\n", formats=table.formats)) == {"y": ["NA", None, "Fair"]}
+
+
+def arff_date(pattern, cell):
+    return f'@relation r\n@attribute t date "{pattern}"\n@data\n"{cell}"\n'
+
+
+@pytest.mark.parametrize(
+    ("pattern", "cell", "moment"),
+    [
+        ("dd/MM/yy", "01/02/68", "1968-02-01"),
+        ("dd/MM/yy", "01/02/30", "2030-02-01"),
+        ("MMM dd HH:mm:ss z yyyy", "OCT 01 10:00:00 PST 2020", "2020-10-01 18:00"),
+        ("yyyy-MM-dd HH:mm z", "2020-01-01 10:00 GMT+01:00", "2020-01-01 09:00"),
+        ("yyyy-MM-dd'T'HH:mmXXX", "2020-01-01T10:00Z", "2020-01-01 10:00"),
+    ],
+)
+def test_arff_dates_follow_the_patterns_of_java(read, values, pattern, cell, moment):
+    table = read(arff_date(pattern, cell))
+    assert values(table) == {"t": [pd.Timestamp(moment)]}
+    assert values(read(arff_date(pattern, cell), formats=table.formats)) == values(table)
+
+
+def test_an_earlier_model_keeps_its_century(read, values):
+    table = read(arff_date("dd/MM/yy", "01/02/68"), formats={"t": {"kind": "date"}})
+    assert values(table) == {"t": [datetime(2068, 2, 1)]}
+
+
+def test_json_spells_truth_one_way(read, values):
+    content = json.dumps([{"a": True, "b": True}, {"a": None, "b": "unsure"}])
+    assert values(read(content)) == {"a": ["true", None], "b": ["true", "unsure"]}
+
+
+def test_spark_vectors_in_json_and_objects_that_resemble_them(read, values):
+    vectors = [{"type": 0, "size": 2, "indices": [1], "values": [7]}, {"type": 1, "values": [1, 2]}]
+    content = json.dumps([{"v": vector} for vector in vectors])
+    assert values(read(content)) == {"v_1": [0, 1], "v_2": [7, 2]}
+    assert values(read(content, formats={"v.size": {"kind": "number"}}))["v.size"] == [2, None]
+    shirt = {"type": "shirt", "size": "L", "indices": [0], "values": [2]}
+    assert values(read(json.dumps([{"v": shirt}])))["v.size"] == ["L"]
+
+
+@pytest.mark.parametrize("form", ["columns", "results", "table"])
+def test_a_table_inside_one_json_object(read, save, values, form):
+    right = {"x": [1.5, None], "y": ["a", "b"]}
+    frame = pd.DataFrame(right, index=[3, 7])
+    content = {
+        "columns": frame.to_json(),
+        "results": f'{{"count": 2, "results": {frame.to_json(orient="records")}}}\n',
+        "table": frame.to_json(orient="table", index=False, indent=2),
+    }[form]
+    table = read(content)
+    assert values(table) == right
+    (chunk,) = read_chunks(save(content), hints=Hints(formats=table.formats))
+    assert values(chunk) == right
+
+
+def test_one_new_row_with_nested_objects_is_no_table(read, values):
+    formats = {"x": {"kind": "number"}}
+    assert values(read('{"x": 1, "items": [{"x": 2}, {"x": 3}]}', formats=formats))["x"] == [1]

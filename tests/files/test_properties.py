@@ -87,6 +87,7 @@ def test_any_dialect_whole_and_in_chunks(read, save, values, file, size):
     table = read(data, ["y"])
     assert values(table) == right
     chunks = list(read_chunks(save(data), hints=Hints(formats=table.formats), chunk_bytes=size))
+    chunks = [chunk.take(chunk.frame["y"].notna()) for chunk in chunks]  # less the empty rows
     assert {name: [x for chunk in chunks for x in values(chunk)[name]] for name in right} == right
     places = [chunk.where(row) for chunk in chunks for row in range(len(chunk))]
     assert places == [table.where(row) for row in range(len(table))]

@@ -5,8 +5,9 @@ takes the place of those decisions when a model reads new rows.
 """
 
 import re
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,25 @@ import pandas as pd
 
 from svmcli.errors import SvmError, listed
 from svmcli.files.cells.dates import date_parts, read_clocks, read_dates, read_plain_dates
-from svmcli.files.cells.distinct import TEXT_MARKERS, DistinctValues, is_marker
-from svmcli.files.cells.numbers import CURRENCIES, Number, decimal_mark, plain_unit, read_number
+from svmcli.files.cells.distinct import MAX_SLIPS, TEXT_MARKERS, DistinctValues, is_marker
+from svmcli.files.cells.numbers import (
+    LIST,
+    Number,
+    decimal_mark,
+    has_unit,
+    read_bounds,
+    read_number,
+)
 from svmcli.files.cells.spellings import MAX_LEVELS, find_slips, recognizable_levels, respelled
 from svmcli.files.cells.text_cells import relabel
 from svmcli.files.options import Format, Hints, ReadOptions
 from svmcli.files.selectors import select_columns
+from svmcli.files.table import Table
 
+Cells = Mapping[str, np.ndarray | pd.Categorical]
+"""The columns of a source by name, each as floats, as datetime64, or as trimmed text."""
+
+_DIGITS = re.compile(r"\d+(?:[.,]\d+)*")
 _REGION_CODE = re.compile(r"[A-Z]{2}|APAC|EMEA|LATAM")
 
 
@@ -33,33 +46,43 @@ def text_columns(names: Sequence[str], hints: Hints) -> set[str]:
 
 @dataclass
 class ColumnReader:
-    """Types the columns of one table, and collects their formats and notes.
+    """Types the columns of one table.
 
-    where: gives the place of a row (by position) and a column, for messages.
+    table: the rows without columns, which receives the formats and the notes.
     decimal: the decimal mark that the file's first rows show, if any.
     comma_separated: in such a file, a lone `1,234` is taken to have a thousands separator.
+    forms: for each number column with other cells, the form of each such text, such as `<#`.
     """
 
+    table: Table
+    columns: Cells
     options: ReadOptions
     hints: Hints
-    where: Callable[[int, str], str]
     decimal: str | None = None
     comma_separated: bool = False
-    formats: dict[str, Format] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
+    forms: dict[str, dict[str, str]] = field(default_factory=dict)
 
-    def frame(self, columns: Mapping[str, np.ndarray | pd.Categorical], rows: int) -> pd.DataFrame:
-        """Return the typed columns. Each comes as floats, as datetime64, or as trimmed cells."""
-        text = text_columns(list(columns), self.hints)
-        typed = {name: self._column(name, cells, name in text) for name, cells in columns.items()}
-        return pd.DataFrame(typed, index=pd.RangeIndex(rows), copy=False)
+    def typed_table(self) -> Table:
+        text = text_columns(list(self.columns), self.hints)
+        typed: dict[str, Any] = {}
+        for name, cells in self.columns.items():
+            values = self._column(name, cells, name in text)
+            if forms := self.table.formats[name].get("forms"):
+                # The forms come first, so that the source's last column stays the last.
+                typed.setdefault(forms, self._form_column(name, values))
+                self.table.formats.setdefault(forms, {"kind": "text"})
+            typed[name] = values
+        frame = pd.DataFrame(typed, index=pd.RangeIndex(len(self.table)), copy=False)
+        return replace(self.table, frame=frame)
 
     def _column(self, name: str, cells: np.ndarray | pd.Categorical, named_as_text: bool) -> Any:
         trained = (self.hints.formats or {}).get(name, {})
         given = [text.strip() for text in self.options.na or ()]
         markers = list(dict.fromkeys([*given, *trained.get("na", ())]))
         format: Format = {"kind": "number", "na": markers} if markers else {"kind": "number"}
-        self.formats[name] = format
+        if "forms" in trained:
+            format["forms"] = trained["forms"]
+        self.table.formats[name] = format
         if isinstance(cells, np.ndarray):
             if cells.dtype.kind == "M":
                 format["kind"] = "date"
@@ -83,22 +106,39 @@ class ColumnReader:
         kind, others = column.kind()
         if others:
             examples = listed((text[:30] for text in others), most=3)
-            self._note(
-                f"{column.name} is read as categories, as it holds {examples} "
-                "(--na makes a word mean missing)"
-            )
-        return kind
+            what = f"{column.name} is read as categories, as it holds {examples}"
+            self._warn(f"{what} (--na makes a word mean missing)")
+        return "text" if kind == "number" and self._holds_lists(column) else kind
+
+    def _holds_lists(self, column: DistinctValues) -> bool:
+        """Return whether cells such as `1,3` are lists, because the file's decimals are points."""
+        if not all(LIST.fullmatch(text) for text in column.cells.categories[~column.missing]):
+            return False
+        lists = column.matching(lambda text: "," in text) & ~column.missing
+        if not lists.any() or not (self._has_points or (lists & ~column.quantities).any()):
+            return False
+        if column.count(lists) <= MAX_SLIPS:
+            self._refuse(column, lists, "is not a number with a decimal point")
+        example = column.texts[lists.argmax()]
+        self._warn(f"{column.name} is read as categories, as {example} looks like a list")
+        return True
+
+    @cached_property
+    def _has_points(self) -> bool:
+        if mark := self.options.decimal or self.decimal:
+            return mark == "."
+        return any(map(_has_fractions, self.columns.values()))
 
     def _text(self, column: DistinctValues, named_as_text: bool) -> pd.Categorical:
         markers = column.markers
         levels = column.cells.categories
         if self.hints.formats is None and self.options.na is None:
             markers = list(TEXT_MARKERS)
-            if "NA" in levels and _are_region_codes(levels.difference(["", *markers])):
-                markers.remove("NA")
-                self._note(f"NA is a category of {column.name} (--na NA makes it missing)")
-            self.formats[column.name]["na"] = markers
-        elif usual := [text for text in TEXT_MARKERS if text in levels and text not in markers]:
+            words = levels.difference(["", *markers]) if "NA" in levels else []
+            if len(words) and all(map(_REGION_CODE.fullmatch, words)):
+                markers.remove("NA")  # North America, or Namibia
+            self.table.formats[column.name]["na"] = markers
+        if usual := [text for text in TEXT_MARKERS if text in levels and text not in markers]:
             self._note(f"{column.name} has the category {listed(usual)} (--na makes it missing)")
         spellings = column.trained
         if self.hints.formats is None:
@@ -114,7 +154,7 @@ class ColumnReader:
 
         Letter case is kept in a column that is named as text, such as SMILES or sequences.
         """
-        format = self.formats[column.name]
+        format = self.table.formats[column.name]
         levels = column.texts
         slips = {}
         if not named_as_text and len(levels) < len(column.cells):
@@ -125,7 +165,7 @@ class ColumnReader:
         if slips:
             format["slips"] = slips
             pairs = listed((f"{slip[:30]} as {usual[:30]}" for slip, usual in slips.items()), 4)
-            self._note(f"{column.name}: read {pairs} (--categorical keeps them apart)")
+            self._warn(f"{column.name}: read {pairs} (--categorical keeps them apart)")
         if len(levels) - len(slips) > MAX_LEVELS:
             return {"slips": slips}
         # A level such as Na must not capture the cells that say NA.
@@ -142,45 +182,58 @@ class ColumnReader:
         return {"slips": slips}
 
     def _numbers(self, column: DistinctValues) -> np.ndarray:
-        unit = self._unit(column)
-        fits = np.array([_has_unit(number, unit) for number in column.numbers], bool)
-        self._refuse(column, ~fits, f"is not a number in {unit}" if unit else "is not a number")
+        unit = column.unit()
+        format = self.table.formats[column.name]
+        numbers = [number if has_unit(number, unit) else None for number in column.numbers]
+        others = np.array([number is None for number in numbers], bool) & ~column.missing
+        if "forms" in format or (others.any() and not column.trained and _is_mixed(column)):
+            for at in np.flatnonzero(others):
+                middle = read_bounds(column.texts[at], column.multiplied)
+                numbers[at] = middle if has_unit(middle, unit) else None
+            self._record_forms(column, others)
+        else:
+            self._refuse(column, others, "is not a number" + (f" in {unit}" if unit else ""))
         nothing = Number(np.nan, np.nan)
-        readings = np.array([(number or nothing)[:2] for number in column.numbers]).reshape(-1, 2)
+        readings = np.array([(number or nothing)[:2] for number in numbers]).reshape(-1, 2)
         point, comma = readings.T
         mark = self._decimal_mark(column, (point < comma) | (point > comma))
         preferred = comma if mark == "," else point
         fallback = point if mark == "," else comma
+        other_mark = np.isnan(preferred) & ~np.isnan(fallback)
         if self.options.decimal:
             what = f"is not a number with --decimal {mark}"
-            self._refuse(column, np.isnan(preferred), what, "correct the cell or the option")
-        format = self.formats[column.name]
+            self._refuse(column, other_mark, what, "correct the cell or the option")
+        elif mark == "." and other_mark.any():
+            example = column.texts[other_mark.argmax()]
+            self._warn(f"{column.name} has decimal points, but {example} is read as a decimal too")
         if unit:
             format["unit"] = unit
             self._note(f"{column.name} is read as numbers in {unit} (--categorical keeps the text)")
         if column.multiplied:
             format["multiplied"] = True
-            self._note(
-                f"in {column.name}, k means thousands and M millions (--categorical keeps the text)"
-            )
+            what = f"{column.name} is read with k for thousands and M for millions"
+            self._note(f"{what} (--categorical keeps the text)")
         if mark and any("," in text for text in column.texts):
             format["decimal"] = mark
         values = np.where(np.isnan(preferred), fallback, preferred)
         return self._finite(column.name, values[column.cells.codes], column.markers)
 
-    def _unit(self, column: DistinctValues) -> str:
-        """Return the commonest unit. Bare numbers may outnumber it only if it is a currency."""
-        if "unit" in column.trained:
-            return column.trained["unit"]
-        units = [unit for unit, _ in column.units().most_common()]
-        if units and units[0] and not column.trained:
-            return units[0]
-        if currencies := [unit for unit in units if unit in CURRENCIES]:
-            return currencies[0]
-        if "%" not in units or column.trained:
-            return ""
-        bare = [number.point for number in column.numbers if number and not number.unit]
-        return "" if any(bare) else "%"
+    def _record_forms(self, column: DistinctValues, others: np.ndarray) -> None:
+        """Give each text that is no number a form, which has `#` in the place of its numbers."""
+        forms = {text: _DIGITS.sub("#", text) for text in column.others(~others)}
+        self.forms[column.name] = forms
+        name = self.table.formats[column.name].setdefault("forms", f"{column.name} (form)")
+        examples = listed({form: text[:30] for text, form in forms.items()}.values(), most=3)
+        self._warn(
+            f"{column.name} has other cells among its numbers ({column.count(others):,}, such as "
+            f"{examples}): a limit counts as its number, a range as its middle and the rest as "
+            f"missing, and the column {name} tells them apart (--categorical keeps the text)"
+        )
+
+    def _form_column(self, name: str, values: np.ndarray) -> pd.Categorical:
+        """Return `number` for each plain number, and the form of each other cell."""
+        forms = pd.Series(self.columns[name]).map(self.forms.get(name, {})).astype("str")
+        return forms.mask(forms.isna() & ~np.isnan(values), "number").astype("category").array
 
     def _decimal_mark(self, column: DistinctValues, ambiguous: np.ndarray) -> str | None:
         """Return the decimal mark that settles cells such as `1,234` and `1.234`."""
@@ -197,7 +250,7 @@ class ColumnReader:
         if not self.comma_separated and not {"$", "£"} & set(column.units()):
             what = "could have a decimal comma or a thousands separator"
             self._refuse(column, with_comma, what, "add --decimal , or --decimal .")
-        self._note(f"commas in {column.name} separate thousands (--decimal , changes that)")
+        self._note(f"{column.name} has commas between thousands (--decimal , changes that)")
         return "."
 
     def _finite(self, name: str, values: np.ndarray, markers: Sequence[str]) -> np.ndarray:
@@ -208,7 +261,7 @@ class ColumnReader:
                 values = np.where(np.isin(values, codes.astype(values.dtype)), np.nan, values)
         infinite = np.isinf(values)
         if infinite.any():
-            where = self.where(int(infinite.argmax()), name)
+            where = self.table.where(int(infinite.argmax()), name)
             raise SvmError("a number is infinite", where, "correct it, or add --na inf,-inf")
         return values.astype(float, copy=False)
 
@@ -216,7 +269,7 @@ class ColumnReader:
         times = read_clocks(column.texts)
         self._refuse(column, np.isnat(times), "is not a time of day")
         times[column.missing] = np.datetime64("NaT")
-        self.formats[column.name]["clock"] = True
+        self.table.formats[column.name]["clock"] = True
         self._note(f"{column.name} is read as times of day (--categorical keeps the text)")
         return times[column.cells.codes]
 
@@ -226,17 +279,16 @@ class ColumnReader:
             return plain[column.cells.codes]
         pairs = zip(column.texts, column.missing, strict=True)
         parts = [None if missing else date_parts(text) for text, missing in pairs]
-        if not any(date and "first" in date for date in parts):
-            dates = read_dates(parts, "dmy")
-            self._refuse(column, np.isnat(dates), "is not a date")
-            return dates[column.cells.codes]
-        order = self.options.date_order or column.trained.get("order")
-        order = order or self._date_order(column, parts)
+        order = ""
+        if any(date and "first" in date for date in parts):
+            order = self.options.date_order or column.trained.get("order", "")
+            order = order or self._date_order(column, parts)
+            self.table.formats[column.name]["order"] = order
+            part = "day" if order == "dmy" else "month"
+            self._note(f"{column.name} has dates with the {part} first (--date-order changes that)")
         dates = read_dates(parts, order)
-        self._refuse(column, np.isnat(dates), f"is not a date with --date-order {order}")
-        self.formats[column.name]["order"] = order
-        part = "day" if order == "dmy" else "month"
-        self._note(f"dates in {column.name} have the {part} first (--date-order changes that)")
+        what = f"is not a date with --date-order {order}" if order else "is not a date"
+        self._refuse(column, np.isnat(dates), what)
         return dates[column.cells.codes]
 
     def _date_order(self, column: DistinctValues, parts: list[dict[str, str] | None]) -> str:
@@ -253,32 +305,33 @@ class ColumnReader:
     def _note(self, text: str) -> None:
         """Record an inference, unless a model's formats have settled it already."""
         if self.hints.formats is None:
-            self.notes.append(text)
+            self.table.notes.append(text)
+
+    def _warn(self, text: str) -> None:
+        if self.hints.formats is None:
+            self.table.warn(text)
 
     def _refuse(self, column: DistinctValues, wrong: np.ndarray, what: str, cure: str = "") -> None:
         """Raise an error at the first filled cell whose text is marked in `wrong`, if any."""
         wrong = wrong & ~column.missing
         if not wrong.any():
             return
+        row = int(wrong[column.cells.codes].argmax())
         if not cure:
             cure = "correct it, or name it with --na if it means missing"
             cure += "" if column.trained else f"; --categorical {column.name} reads it all as text"
-        row = int(wrong[column.cells.codes].argmax())
-        raise SvmError(f"{column.cells[row][:60]!r} {what}", self.where(row, column.name), cure)
+        where = self.table.where(row, column.name)
+        raise SvmError(f"{column.cells[row][:60]!r} {what}", where, cure)
 
 
-def _has_unit(number: Number | None, unit: str) -> bool:
-    """Return whether a cell is a number in the column's unit.
-
-    A bare number takes that unit, except that 0.5 among percentages may mean 50%.
-    """
-    if number is None:
-        return False
-    if not number.unit:
-        return unit != "%" or number.point == 0
-    return number.unit == unit or plain_unit(number.unit) == plain_unit(unit)
+def _has_fractions(cells: np.ndarray | pd.Categorical) -> bool:
+    if isinstance(cells, pd.Categorical):
+        return cells.categories.str.fullmatch(r"-?\d*\.\d+").any()
+    return cells.dtype.kind == "f" and bool((np.floor(cells) < cells).any())
 
 
-def _are_region_codes(levels: pd.Index) -> bool:
-    """Return whether the levels are codes such as US or EU, among which NA is a region too."""
-    return len(levels) > 0 and all(_REGION_CODE.fullmatch(level) for level in levels)
+def _is_mixed(column: DistinctValues) -> bool:
+    """Return whether the cells that are not numbers are meant, and are no mistakes."""
+    others = column.others(column.quantities)
+    are_bounds = bool(others) and all(map(read_bounds, others))
+    return are_bounds or column.count(~column.quantities) > MAX_SLIPS

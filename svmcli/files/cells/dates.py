@@ -10,31 +10,44 @@ _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct",
 _MONTH = rf"(?P<month>(?:{'|'.join(_MONTHS)})[a-z]{{0,6}})\.?"
 _YEAR = r"(?P<year>\d{4}|\d\d)"
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?"
+# Hours east of UTC. Names that mean several zones, such as IST, are left out.
+_ZONES = (
+    dict.fromkeys(("Z", "UT", "UTC", "GMT", "WET"), 0)
+    | {"WEST": 1, "BST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9, "KST": 9}
+    | {"AWST": 8, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13, "HST": -10, "EST": -5}
+    | {"EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
+)
+_OFFSET = re.compile(r"([-+])(\d\d?):?(\d\d)?")
+ZONE_NAME = r"(?:Z|UTC|GMT|(?-i:[A-Z]{1,4}T|[A-Z][a-z]+/[\w/]+))"
 _TIME = (
     r"(?:(?:T|,? +)(?P<hour>\d\d?):(?P<minute>\d\d)(?P<second>:\d\d(?:\.\d{1,6})?)?\d*"
-    r"\s?(?P<half>[ap]m)? ?(?P<zone>Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)?)?"
+    rf"\s?(?P<half>[ap]m)? ?(?P<zone>{ZONE_NAME}?(?:{_OFFSET.pattern})?))?"
 )
 _PLAIN = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?(?:Z|[-+]\d\d:\d\d)?)?"
+# With dots and a short year, the month must exist: 18.00.00 is a time, and 1.2.10 a version.
+_DOTTED = r"(?=\d\d\.(?:0[1-9]|1[0-2])|.*\.\d{4})(?P<day>\d\d?)\.(?P<month>\d\d?)\."
 _SHAPES = [
-    re.compile(r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?" + shape + _TIME, re.IGNORECASE)
+    re.compile(rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?{shape}", re.IGNORECASE)
     for shape in (
-        r"(?P<year>\d{4})(?P<mark>[-/.])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)",
-        rf"(?P<first>\d\d?)(?P<mark>[-/])(?P<next>\d\d?)(?P=mark){_YEAR}",
-        rf"(?=\d\d\.\d\d|.*\.\d{{4}})(?P<day>\d\d?)\.(?P<month>\d\d?)\.{_YEAR}",
-        rf"{_DAY}[- /]{_MONTH},?[- /]{_YEAR}",
-        rf"{_MONTH}[- /]{_DAY},?[- /]{_YEAR}",
+        rf"(?P<year>\d{{4}})(?P<mark>[-/.])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?){_TIME}",
+        rf"(?P<first>\d\d?)(?P<mark>[-/])(?P<next>\d\d?)(?P=mark){_YEAR}{_TIME}",
+        rf"{_DOTTED}{_YEAR}{_TIME}",
+        rf"{_DAY}[- /]{_MONTH},?[- /]{_YEAR}{_TIME}",
+        rf"{_MONTH}[- /]{_DAY},?[- /]{_YEAR}{_TIME}",
+        rf"{_MONTH} +{_DAY}{_TIME} (?P<year>\d{{4}})",
     )
 ]
 _CLOCK = re.compile(
     r"([01]?\d|2[0-3]|24(?=[:0]+$))(?::([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?)?\s?(?:([ap])\.?m\.?)?",
     re.IGNORECASE,
 )
+_DOTTED_CLOCK = re.compile(r"\d\d?\.\d\d\.\d\d")
 _SECONDS_PER_DAY = 86_400
 
 
 def clock_seconds(text: str) -> float | None:
-    """Return the seconds since midnight of a time such as 09:41 or 9:41:07 PM, or None."""
-    found = _CLOCK.fullmatch(text)
+    """Return the seconds since midnight of a time such as 9:41 PM or 18.00.00, or None."""
+    found = _CLOCK.fullmatch(text.replace(".", ":") if _DOTTED_CLOCK.fullmatch(text) else text)
     if found is None:
         return None
     hour, minute, second, half = found.groups("")
@@ -71,6 +84,13 @@ def read_plain_dates(texts: pd.Index) -> np.ndarray | None:
     return dates if np.array_equal(np.isnat(dates), texts.isna()) else None
 
 
+def utc_offset(zone: str) -> str:
+    """Return a zone such as `EDT` or `GMT+1` in the form `+01:00`, or empty if it is unknown."""
+    if found := _OFFSET.search(zone):
+        return "{}{:0>2}:{}".format(*found.groups("00"))
+    return f"{_ZONES[zone.upper()]:+03}:00" if zone.upper() in _ZONES else ""
+
+
 def _from_iso(texts: pd.Index) -> np.ndarray:
     dates = pd.to_datetime(texts, format="ISO8601", errors="coerce", utc=True)
     return dates.tz_localize(None).as_unit("us").to_numpy()
@@ -96,5 +116,5 @@ def _iso(parts: dict[str, str], order: str) -> str:
     if len(year) == 2:
         year = ("19" if year >= "69" else "20") + year  # the POSIX rule
     hour = _hour_of_day(parts["hour"], parts["half"])
-    zone = "" if parts["zone"].isalpha() else parts["zone"]
+    zone = parts["zone"] and utc_offset(parts["zone"])
     return f"{year}-{month:0>2}-{day:0>2}T{hour:02}:{parts['minute']:0>2}{parts['second']}{zone}"

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -9,40 +10,48 @@ import pandas as pd
 
 from svmcli.files.cells.dates import clock_seconds, date_parts
 from svmcli.files.cells.numbers import (
+    CURRENCIES,
     Number,
     has_multipliers,
     is_known_unit,
     plain_unit,
+    read_bounds,
     read_number,
 )
 from svmcli.files.options import Format
 
 TEXT_MARKERS = ("NA", "?", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "\\N")
-NUMBER_MARKERS = ("", *TEXT_MARKERS, "None", "-", "--", ".", "\u2013", "\u2014")
+NUMBER_MARKERS = ("", *TEXT_MARKERS, "None", "-", "--", ".", "..", "...", "\u2013", "\u2014")
 _FOLDED_MARKERS = {text.lower() for text in NUMBER_MARKERS} | {"n.a.", "nat", "nil", "missing"}
 
-FEW_LEVELS = 10
-"""A column with at most this many recurring values loses nothing by being read as categories."""
+MAX_SLIPS = 4
+"""Up to this many cells that do not fit their column are taken for mistakes."""
 
-# Cells that do not fit a column's kind are mistakes up to this share of the column and this count.
-_MAX_STRAY_SHARE = 0.05
-_MAX_STRAY_CELLS = 20
-# More such cells still leave it a column of measurements if they have this few different texts...
-_MAX_STRAY_TEXTS = 4
-# ...unless it is a set of codes, such as chromosomes: this few values, with this many cells each.
-_MAX_CODES = 30
-_MIN_CELLS_PER_CODE = 10
-
+# Cells that do not fit a column are rare below this share of it and this count.
+_RARE_SHARE = 0.05
+_RARE_CELLS = 20
+# So few recurring levels lose nothing by being categories. Codes, such as chromosomes, have more.
+_FEW_LEVELS = 10
+_FEW_CODES = 30
 # An unknown word is a unit only if it ends this share of the cells that end in a word.
 _MIN_UNIT_SHARE = 0.95
 _SAMPLE_CELLS = 200
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
+_CODE = re.compile(r"(?=.*[A-Za-z,]).*\d")  # digits with letters or commas
 _DURATION = re.compile(r"\d+:\d\d")
 
 
 def is_marker(text: str) -> bool:
     """Return whether a cell means missing in a column of numbers or dates."""
     return text.lower() in _FOLDED_MARKERS
+
+
+def is_value(cell: str) -> bool:
+    """Return whether a cell is a number or a date, and not a name such as `2024 Sales`."""
+    number = read_number(cell.strip())
+    if number:
+        return not number.unit or is_known_unit(number.unit)
+    return date_parts(cell.strip()) is not None
 
 
 class DistinctValues:
@@ -99,6 +108,32 @@ class DistinctValues:
                 cells[number.unit] += count
         return cells
 
+    def unit(self) -> str:
+        """Return the commonest unit. Bare numbers may outnumber it only if it is a currency."""
+        if "unit" in self.trained:
+            return self.trained["unit"]
+        units = [unit for unit, _ in self.units().most_common()]
+        if units and units[0] and not self.trained:
+            return units[0]
+        if currencies := [unit for unit in units if unit in CURRENCIES]:
+            return currencies[0]
+        if "%" not in units or self.trained:
+            return ""
+        bare = [number.point for number in self.numbers if number and not number.unit]
+        return "" if any(bare) else "%"
+
+    def count(self, mask: np.ndarray) -> int:
+        """Return the number of filled cells whose text is marked."""
+        return int(self.counts[mask & ~self.missing].sum())
+
+    def matching(self, test: Callable[[str], object]) -> np.ndarray:
+        """Return a mask of the texts that pass a test."""
+        return np.array([bool(test(text)) for text in self.texts], bool)
+
+    def others(self, fits: np.ndarray) -> list[str]:
+        """Return the filled texts that are not marked."""
+        return self.cells.categories[~fits & ~self.missing].tolist()
+
     def kind(self) -> tuple[str, list[str]]:
         """Return `number`, `date`, `clock` or `text`.
 
@@ -106,20 +141,20 @@ class DistinctValues:
         """
         if obvious := self._obvious_kind():
             return obvious, []
-        filled = self.counts[~self.missing].sum()
-        quantities = self._quantities()
-        if 2 * self.counts[quantities].sum() > filled or not filled:
-            return self._kind_despite_strays("number", quantities)
-        dates = np.array([date_parts(text) is not None for text in self.texts])
-        if 2 * self.counts[dates].sum() > filled:
-            return self._kind_despite_strays("date", dates)
-        clocks = np.array([clock_seconds(text) is not None for text in self.texts])
-        if 2 * self.counts[clocks].sum() > filled and not self._has_few_levels():
-            if any(map(_DURATION.match, self._strays(clocks))):  # 31:07 shows minutes and seconds
-                return "text", []
-            return self._kind_despite_strays("clock", clocks)
-        partly_numbers = 5 * self.counts[quantities].sum() > filled
-        return "text", self._strays(quantities) if partly_numbers else []
+        filled = self.count(~self.missing)
+        numbers = self.quantities
+        # Most cells of a laboratory's column may be below a limit, and the rest measurements.
+        measured = numbers.sum() > max(_FEW_CODES, (~numbers).sum())
+        if 2 * self.count(numbers) > filled or measured or not filled:
+            return self._kind_or_text("number", numbers)
+        dates = self.matching(date_parts)
+        if 2 * self.count(dates) > filled:
+            return self._kind_or_text("date", dates)
+        clocks = self.matching(lambda text: clock_seconds(text) is not None)
+        is_duration = any(map(_DURATION.match, self.others(clocks)))  # 31:07 is in minutes
+        if 2 * self.count(clocks) > filled and not (is_duration or self._has_levels(_FEW_LEVELS)):
+            return self._kind_or_text("clock", clocks)
+        return "text", self.others(numbers) if 5 * self.count(numbers) > filled else []
 
     def _obvious_kind(self) -> str | None:
         """Tell plain dates and plain text from a sample, which spares reading every value."""
@@ -134,33 +169,33 @@ class DistinctValues:
         if dates == len(sample):
             return "date"
         others = sum(bool(read_number(text)) or clock_seconds(text) is not None for text in sample)
-        return "text" if dates + others < _MAX_STRAY_SHARE * len(sample) else None
+        return "text" if dates + others < _RARE_SHARE * len(sample) else None
 
-    def _kind_despite_strays(self, kind: str, fits: np.ndarray) -> tuple[str, list[str]]:
-        """Return `kind` if the other cells are few enough to be mistakes, and else text."""
-        strays = self._strays(fits)
-        cells = self.counts[~fits & ~self.missing].sum()
-        counts = self.counts[~self.missing]
-        max_cells = _MAX_STRAY_SHARE * counts.sum()
-        few_cells = min(max_cells, _MAX_STRAY_CELLS)
-        if len(strays) > _MAX_STRAY_TEXTS and cells > few_cells:
-            return "text", strays
-        if not strays or cells < 2 * len(strays):
+    def _kind_or_text(self, kind: str, fits: np.ndarray) -> tuple[str, list[str]]:
+        """Return `kind`, unless the cells that do not fit it show a column of categories.
+
+        Those cells must not be rare. They must recur among few levels, or be varied codes.
+        """
+        others = self.others(fits)
+        cells = self.count(~fits)
+        filled = self.count(~self.missing)
+        if not others or cells < min(_RARE_CELLS, _RARE_SHARE * filled):
             return kind, []
-        if self._has_few_levels() and cells >= few_cells:
-            return "text", strays
-        are_codes = len(counts) <= min(_MAX_CODES, counts.sum() / _MIN_CELLS_PER_CODE)
-        return ("text", strays) if are_codes and cells >= max_cells else (kind, [])
+        words = [text for text in others if not read_bounds(text)]
+        codes = [text for text in words if kind != "number" or _CODE.match(text)]
+        most = min(_FEW_CODES, max(_FEW_LEVELS, filled // 10)) if words else _FEW_LEVELS
+        are_levels = cells >= 2 * len(others) and self._has_levels(most)
+        are_codes = len(codes) > max(MAX_SLIPS, len(others) / 2)
+        return ("text", others) if are_levels or are_codes else (kind, [])
 
-    def _strays(self, fits: np.ndarray) -> list[str]:
-        return self.cells.categories[~fits & ~self.missing].tolist()
-
-    def _has_few_levels(self) -> bool:
+    def _has_levels(self, most: int) -> bool:
+        """Return whether the column has at most so many texts, which recur."""
         counts = self.counts[~self.missing]
-        return len(counts) <= FEW_LEVELS and counts.sum() >= 2 * len(counts)
+        return len(counts) <= most and counts.sum() >= 2 * len(counts)
 
-    def _quantities(self) -> np.ndarray:
-        """Return a mask of the texts that are numbers, unlike the codes `2nd`, `12A` or `1Fam`.
+    @cached_property
+    def quantities(self) -> np.ndarray:
+        """A mask of the texts that are numbers, unlike the codes `2nd`, `12A` or `1Fam`.
 
         An unknown unit must outnumber the bare numbers, have almost no rival, and follow more
         than one or two recurring numbers.

@@ -31,6 +31,10 @@ _GROUPED = r"(?:\d*|[1-9]\d{{0,2}}(?:[{0} ']\d{{3}})+|[1-9]\d?(?:{0}\d\d)+{0}\d{
 _POINT = re.compile(_GROUPED.format(",", r"\."))
 _COMMA = re.compile(_GROUPED.format(r"\.", ","))
 _PLAIN = re.compile(r"[-+]?(?:\d+(?:[eE][-+]?\d+)?|inf(?:inity)?)", re.ASCII | re.IGNORECASE)
+_BOUNDS = re.compile(r"[<>≤≥]=? ?(.+)|(.+)\+|(.+?) ?(?:[-\u2013]|to) ?(.+)")
+LIST = re.compile(r"[1-9]\d?(?:,[1-9]\d?)*")
+"""One or more small whole numbers, as a survey records the boxes that were ticked."""
+
 _TYPOGRAPHY = str.maketrans(
     {"\u2212": "-", "\u2013": "-", "\u2019": "'", "\u221e": "inf", "\uff0e": ".", "\uff0d": "-"}
     | dict.fromkeys("\u00a0\u202f\u2009", " ")
@@ -79,13 +83,26 @@ def read_number(text: str, multiplied: bool = False) -> Number | None:
     return None if math.isnan(point) and math.isnan(comma) else Number(point, comma, unit)
 
 
+def read_bounds(text: str, multiplied: bool = False) -> Number | None:
+    """Return the number of a limit (`<0.5`, `3+`), the middle of a range (`10 - 20`), or None."""
+    found = _BOUNDS.fullmatch(text)
+    ends = [read_number(end, multiplied) for end in found.groups() if end] if found else [None]
+    low = ends[0]
+    high = ends[-1]
+    if not low or not high or low.unit not in ("", high.unit):
+        return None
+    middle = Number((low.point + high.point) / 2, (low.comma + high.comma) / 2, high.unit)
+    return middle if low.point <= high.point or low.comma <= high.comma else None
+
+
 def has_multipliers(units: Collection[str]) -> bool:
     """Return whether the suffixes of a column multiply, as in `950, 1.2K, 3M`.
 
-    Only k always does. On every cell, K or M is a unit; m may be metres, and B part of a code.
+    k always multiplies. K or M on every cell is a unit, such as kelvin. m and B prove nothing,
+    because m may be metres and B part of a code.
     """
-    telling = [unit for unit in units if unit.lower() in _POWERS and unit not in ("m", "b", "B")]
-    return "k" in units or (bool(telling) and len(units) > 1)
+    powers = [unit for unit in units if unit.lower() in _POWERS and unit not in ("m", "b", "B")]
+    return "k" in units or (bool(powers) and len(units) > 1)
 
 
 def plain_unit(unit: str) -> str:
@@ -94,6 +111,18 @@ def plain_unit(unit: str) -> str:
         return unit
     unit = unit.lower().replace(".", "").replace(" ", "")
     return unit.removesuffix("s") if len(unit) > 2 else unit
+
+
+def has_unit(number: Number | None, unit: str) -> bool:
+    """Return whether a cell is a number in the column's unit.
+
+    A bare number takes that unit, except that 0.5 among percentages may mean 50%.
+    """
+    if number is None:
+        return False
+    if not number.unit:
+        return unit != "%" or number.point == 0
+    return number.unit == unit or plain_unit(number.unit) == plain_unit(unit)
 
 
 def is_known_unit(unit: str) -> bool:

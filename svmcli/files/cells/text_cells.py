@@ -41,4 +41,6 @@ def as_text(column: pd.Series) -> pd.Categorical:
 
 def spell(value: object) -> str:
     """Return a value as text, with a whole number written without its `.0`."""
+    if isinstance(value, bytes):  # Impala and Hive write text to Parquet without marking it so
+        return value.decode(errors="backslashreplace")
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)

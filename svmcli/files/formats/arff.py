@@ -1,14 +1,16 @@
 """Reading ARFF files, split into tokens by the rules of Weka's own reader."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import date
 
 import numpy as np
 import pandas as pd
 
 from svmcli.errors import SvmError, listed
-from svmcli.files.cells.dates import clock_seconds
+from svmcli.files.cells.dates import ZONE_NAME, clock_seconds, utc_offset
+from svmcli.files.cells.distinct import TEXT_MARKERS
 from svmcli.files.formats.frames import frame_table
 from svmcli.files.options import ROW_WEIGHTS, Hints, ReadOptions
 from svmcli.files.streams import check_room
@@ -24,8 +26,9 @@ _TYPES = {"integer": "numeric", "real": "numeric", "{": "nominal"}
 _DATE_PIECE = re.compile(r"'([^']*)'|(([A-Za-z])\3*)|.")
 # Java's SimpleDateFormat in the terms of strptime: whole runs of a letter first, then any run.
 _DATE_CODES = {"yy": "%y", "M": "%m", "MM": "%m", "MMM": "%b", "EEEE": "%A"}
-_DATE_LETTERS = dict(zip("yMdDHhmsSaEZXz", "YBdjHIMSfpazzZ", strict=True))
-_BYTES_PER_CELL = 4  # of text, for `check_room`
+_DATE_LETTERS = dict(zip("yMdDHhmsSaEZXz", "YBdjHIMSfpazzz", strict=True))
+_FIRST_YEAR = date.today().year - 80  # the earliest year that two digits mean in Java
+_ZONE = re.compile(rf"{ZONE_NAME}(?:[-+][\d:]+)?(?![A-Za-z])")
 
 
 class _InvalidLine(Exception):
@@ -43,19 +46,26 @@ class _Attribute:
 
 def arff_table(text: str, source: str, options: ReadOptions, hints: Hints) -> Table:
     """Return the table. Nominal attributes are text even where their values are digits."""
-    numbered = enumerate(text.split("\n"), 1)
-    attributes = _header(numbered, source)
-    check_room(text.count("\n") * len(attributes) * _BYTES_PER_CELL, source)
-    zeros = [_zero(attribute) for attribute in attributes]
+    attributes: list[_Attribute] = []
+    zeros: list[str] = []  # filled at the @data line
     rows = []
     lines = []
-    for number, line in numbered:
+    for number, line in enumerate(text.split("\n"), 1):
         try:
-            if tokens := _tokens(line):
+            if line.lstrip()[:9].lower() == "@relation" or not (tokens := _tokens(line)):
+                continue
+            if zeros:
                 rows.append(_row(tokens, line, zeros))
                 lines.append(number)
+            elif attributes and tokens[0].lower() == "@data":
+                check_room(source, len(text), text.count("\n") * len(attributes))
+                zeros = [_zero(attribute) for attribute in attributes]
+            else:
+                attributes.append(_attribute(tokens))
         except _InvalidLine as error:
             raise _invalid(str(error), source, number) from error
+    if not zeros:
+        raise SvmError("not valid ARFF: there is no @data line", source, "copy it again")
     *values, weights = np.array(rows, object).reshape(len(rows), len(attributes) + 1).T
     columns = list(zip(attributes, values, strict=True))
     if (weights != "1").any():
@@ -63,7 +73,14 @@ def arff_table(text: str, source: str, options: ReadOptions, hints: Hints) -> Ta
     typed = [_column(attribute, cells, hints, source, lines) for attribute, cells in columns]
     frame = pd.DataFrame(dict(enumerate(typed)))
     frame.columns = [attribute.name for attribute, _ in columns]
-    return frame_table(frame, options, hints, source, lines=lines)
+    levels = {level for each in attributes if each.type == "nominal" for level in each.details}
+    if options.na is None and hints.formats is None and not levels.isdisjoint(TEXT_MARKERS):
+        options = replace(options, na=[text for text in TEXT_MARKERS if text not in levels])
+    table = frame_table(frame, options, hints, source, lines=lines)
+    for format in table.formats.values():
+        if format["kind"] == "date":
+            format["first_year"] = _FIRST_YEAR
+    return table
 
 
 def _invalid(what: str, source: str, line: int) -> SvmError:
@@ -89,23 +106,6 @@ def _unescaped(escape: re.Match[str]) -> str:
     if len(code) == 1:
         return _ESCAPED.get(code, code)
     return chr(int(code[1:], 16) if code[0] == "u" else int(code, 8))
-
-
-def _header(numbered: Iterator[tuple[int, str]], source: str) -> list[_Attribute]:
-    """Return the attributes, consuming the lines up to @data."""
-    attributes: list[_Attribute] = []
-    for number, line in numbered:
-        if line.lstrip().lower().startswith("@relation"):
-            continue
-        try:
-            tokens = _tokens(line)
-            if attributes and tokens and tokens[0].lower() == "@data":
-                return attributes
-            if tokens:
-                attributes.append(_attribute(tokens))
-        except _InvalidLine as error:
-            raise _invalid(str(error), source, number) from error
-    raise SvmError("not valid ARFF: there is no @data line", source, "copy it again")
 
 
 def _attribute(tokens: list[str]) -> _Attribute:
@@ -170,7 +170,8 @@ def _column(
         values = texts.where(texts.isin(attribute.details)).astype("category")
         wanted = f"one of {listed(attribute.details)}"
     elif attribute.type == "date" and attribute.details and trained.get("kind", "date") == "date":
-        values = _dates(texts, " ".join(attribute.details))
+        first_year = trained.get("first_year", 1969 if trained else _FIRST_YEAR)  # 1969: as in 0.3
+        values = _dates(texts, " ".join(attribute.details), first_year)
         wanted = f"a date in the format {' '.join(attribute.details)}"
     wrong = (values.isna() & texts.notna()).to_numpy()[codes]
     if wrong.any():
@@ -190,15 +191,22 @@ def _number(text: str | None) -> str | float | None:
     return "nan" if np.isnan(number) else number
 
 
-def _dates(texts: pd.Series, java_format: str) -> pd.Series:
+def _dates(texts: pd.Series, java_format: str, first_year: int) -> pd.Series:
     """Parse dates in a SimpleDateFormat pattern, with NaT for those that do not follow it."""
     if all(clock_seconds(text) is not None for text in texts.dropna()) and ":" in java_format:
         return texts
     pattern = _DATE_PIECE.sub(_strptime_piece, java_format)
+    if "%z" in pattern:
+        texts = texts.str.replace(_ZONE, lambda zone: utc_offset(zone[0]) or zone[0], regex=True)
     try:
-        return pd.to_datetime(texts, format=pattern, errors="coerce", utc=True).dt.tz_localize(None)
+        dates = pd.to_datetime(texts, format=pattern, errors="coerce", utc=True).dt.tz_localize(
+            None
+        )
     except (ValueError, re.error):  # strptime has no such pattern
         return pd.Series(None, texts.index, object)
+    if "%y" in pattern:
+        return dates.mask(dates.dt.year >= first_year + 100, dates - pd.DateOffset(years=100))
+    return dates
 
 
 def _strptime_piece(piece: re.Match[str]) -> str:

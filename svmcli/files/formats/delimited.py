@@ -1,6 +1,5 @@
 """Reading delimited text as tables, whole or a chunk at a time."""
 
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -10,14 +9,11 @@ import numpy as np
 import pandas as pd
 
 from svmcli.errors import SvmError
-from svmcli.files.cells.columns import ColumnReader, text_columns
+from svmcli.files.cells.columns import Cells, ColumnReader, text_columns
 from svmcli.files.cells.text_cells import as_text
+from svmcli.files.formats import stray_rows
+from svmcli.files.formats.csv_rows import csv_rows
 from svmcli.files.formats.layout import SAMPLE_ROWS, Layout, find_layout
-from svmcli.files.formats.stray_rows import (
-    check_labelled_total,
-    check_repeated_header,
-    check_summed_total,
-)
 from svmcli.files.formats.text_rows import TextRows, parse_whole_rows
 from svmcli.files.options import Hints, ReadOptions
 from svmcli.files.selectors import fold, is_unnamed
@@ -25,46 +21,35 @@ from svmcli.files.streams import ByteChunk, check_row_size
 from svmcli.files.table import Table
 
 _MAX_LABELS = 30  # a target whose sample has no more different numbers is likely to be classes
-_BACKSLASH_QUOTE = re.compile(rb'\\"[^"\n,;|\t]')
 
 
 def delimited_tables(
     chunks: Iterator[ByteChunk], source: str, options: ReadOptions, hints: Hints
 ) -> Iterator[Table]:
     """Yield one table for each run of whole rows that has arrived."""
-    layout, chunks = _start(_with_doubled_quotes(chunks), source, options, hints)
+    layout, chunks = _start(chunks, source, options, hints)
     numeric = _parsed_as_floats(layout, hints)
     line = layout.skipped
     row = 0
     rest = b""
     offset = layout.offset
-    notes = layout.notes
     for data, last in chunks:
         data = rest + data
         end = len(data) if last else _before_blank_lines(data, offset)
         rest = data[end:]
         if end > offset or (last and not row):
             text = TextRows(data[:end], offset, layout, source, line, row)
-            text, parsed, unfinished = parse_whole_rows(text, numeric, options, last)
+            text, parsed, unfinished = parse_whole_rows(
+                text, numeric, options, last, hints.keep_empty_rows
+            )
             rest = unfinished + rest
             if len(text.data) > offset or last:
                 table = _table(text, _columns(text, parsed, numeric), options, hints, last)
-                yield replace(table, notes=[*notes, *table.notes])
-                notes = []
+                yield table
                 line += 0 if last else text.lines
                 row += len(table)
         check_row_size(len(rest), f"{source}, line {line + 1}")
         offset = 0
-
-
-def _with_doubled_quotes(chunks: Iterator[ByteChunk]) -> Iterator[ByteChunk]:
-    """Rewrite the `\\"` of R's write.table as CSV's `""`, in a file whose header is quoted."""
-    first = next(chunks)
-    escapes = False
-    for data, last in chain([first], chunks):
-        if first.data.startswith(b'"'):
-            escapes = escapes or _BACKSLASH_QUOTE.search(data) is not None
-        yield ByteChunk(data.replace(b'\\"', b'""') if escapes else data, last)
 
 
 def _start(
@@ -91,37 +76,47 @@ def _before_blank_lines(data: bytes, offset: int) -> int:
     return end
 
 
-def _table(
-    text: TextRows,
-    columns: dict[str, np.ndarray | pd.Categorical],
-    options: ReadOptions,
-    hints: Hints,
-    last: bool,
-) -> Table:
+def _table(text: TextRows, columns: Cells, options: ReadOptions, hints: Hints, last: bool) -> Table:
     """Type the columns, after refusing the rows that are not data."""
     layout = text.layout
     count = len(columns[layout.names[0]])
     rows = np.arange(text.first_row, text.first_row + count)
     table = Table(pd.DataFrame(index=pd.RangeIndex(count)), text.source, rows=rows, origin=text)
+    if not text.first_row:
+        table = replace(table, notes=[*layout.warnings], warnings=[*layout.warnings])
+        if layout.decimal == "," and not options.decimal:
+            table.notes.append("numbers have a decimal comma (--decimal changes that)")
     if not options.no_header:
-        check_repeated_header(columns, table.where)
+        _refuse_headers(text, columns, options, hints)
     if hints.formats is None and count:
         columns = {name: cells for name, cells in columns.items() if not _is_padding(name, cells)}
     elif hints.formats is not None:
         unused = set(layout.names[layout.min_cells :]).difference(hints.formats)
         columns = {name: cells for name, cells in columns.items() if name not in unused}
-    if last:
-        check_labelled_total(columns, table.where)
-    reader = ColumnReader(options, hints, table.where, layout.decimal, layout.sep == ",")
-    frame = reader.frame(columns, count)
-    if last:
-        check_summed_total(frame, table.where)
-    return replace(table, frame=frame, formats=reader.formats, notes=reader.notes)
+    if last and stray_rows.has_totals_label(columns):
+        raise SvmError("this is a row of totals", table.where(count - 1), "remove it")
+    reader = ColumnReader(table, columns, options, hints, layout.decimal, layout.sep == ",")
+    table = reader.typed_table()
+    if last and stray_rows.ends_in_sums(table.frame):
+        raise SvmError("this row sums the others", table.where(count - 1), "remove it")
+    return table
 
 
-def _columns(
-    text: TextRows, parsed: pd.DataFrame, numeric: set[str]
-) -> dict[str, np.ndarray | pd.Categorical]:
+def _refuse_headers(text: TextRows, columns: Cells, options: ReadOptions, hints: Hints) -> None:
+    """Refuse header rows among the data. They could be odd data, so only the user may skip them."""
+    for row in stray_rows.repeated_headers(columns):
+        where = text.where(text.csv_row(text.first_row + row))
+        raise SvmError("the header is repeated here", where, "remove it, and any title above it")
+    if text.first_row or options.header_rows:
+        return
+    if further := stray_rows.count_header_rows(columns, predicting=hints.formats is not None):
+        header = text.data[text.layout.header_start : text.csv_row(further - 1).stop]
+        rows = len(list(csv_rows(header, text.layout.sep)))
+        cure = f"add --header-rows {rows}; if it is data, add --header-rows 1"
+        raise SvmError("this row looks like part of the header", text.where(text.csv_row(0)), cure)
+
+
+def _columns(text: TextRows, parsed: pd.DataFrame, numeric: set[str]) -> Cells:
     """Return floats or cells. A column that is not what its first rows showed is parsed again."""
     names = text.layout.names
     numbers = {}
@@ -137,19 +132,16 @@ def _columns(
 
 
 def _parsed_as_floats(layout: Layout, hints: Hints) -> set[str]:
-    """Return the plain numeric columns, less a likely class target, whose spelling is wanted."""
+    """Return the columns of plain numbers, less those whose text is needed as well."""
     numeric = layout.numeric - text_columns(layout.names, hints)
-    if hints.formats is not None:
-        mark_unsettled = layout.decimal is None and layout.sep != ","
-        return {
-            name
-            for name in numeric
-            if hints.formats[name]["kind"] == "number"
-            and hints.formats[name].get("unit") != "%"
-            and not (mark_unsettled and "decimal" in hints.formats[name])
-        }
+    is_mark_unknown = layout.decimal is None and layout.sep != ","
+    for name, format in (hints.formats or {}).items():
+        needs_text = format.get("unit") == "%" or (is_mark_unknown and "decimal" in format)
+        if format["kind"] != "number" or needs_text:
+            numeric.discard(name)
+    # Classes keep their spelling, so a likely class target would have to be parsed twice.
     target = fold(hints.expected[0] if hints.expected else layout.names[layout.min_cells - 1])
-    for at, name in enumerate(layout.names):
+    for at, name in enumerate(layout.names if hints.formats is None else ()):
         if fold(name) == target and len(layout.levels(at)) <= _MAX_LABELS:
             numeric.discard(name)
     return numeric

@@ -8,10 +8,11 @@ import zipfile
 from dataclasses import replace
 from datetime import datetime, time
 from typing import Any
-from xml.etree.ElementTree import iterparse
+from urllib.parse import urljoin
+from xml.etree.ElementTree import fromstring, iterparse
 
-from openpyxl.reader.excel import ExcelReader
-from openpyxl.utils.cell import range_boundaries
+from openpyxl import load_workbook
+from openpyxl.utils import get_column_letter, range_boundaries
 
 from svmcli.errors import SvmError, listed, suggestion
 from svmcli.files.formats.delimited import delimited_tables
@@ -21,6 +22,10 @@ from svmcli.files.streams import ByteChunk, check_room
 from svmcli.files.table import Table
 
 _HEADER_ROWS = 50  # a header is looked for this far down each sheet
+# A sheet that spans more cells than this may be only this many times as large as its table.
+_SMALL_SHEET_CELLS = 2_000_000
+_MAX_SPREAD = 10
+_WORKBOOK = re.compile(r"xl/(workbook\d*\.xml)")
 _MERGED_RANGE = re.compile(rb"""<(?:\w+:)?mergeCell\s[^>]*?ref=["']([A-Z]+\d+:[A-Z]+\d+)""")
 _FORMULA = re.compile(rb"<(?:\w+:)?f[\s>]")
 _UNCALCULATED = re.compile(rb"""fullCalcOnLoad=["'](?:1|true)""")
@@ -57,11 +62,9 @@ def _read_sheet(
     data: bytes, source: str, wanted: str | None, hints: Hints
 ) -> tuple[str, Rows, list[str]]:
     """Return the chosen sheet's title and rows, and the titles of the other sheets with rows."""
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        check_room(sum(member.file_size for member in archive.infolist()), source)
-    reader = ExcelReader(io.BytesIO(data), read_only=True, data_only=True)
-    reader.read()
-    sheets = reader.wb.worksheets
+    archive = zipfile.ZipFile(io.BytesIO(data))
+    check_room(source, sum(member.file_size for member in archive.infolist()))
+    sheets = load_workbook(io.BytesIO(data), read_only=True, data_only=True).worksheets
     for sheet in sheets:
         sheet.reset_dimensions()  # the stated size is often wrong
     tops = {sheet.title: _top_cells(sheet) for sheet in sheets}
@@ -69,19 +72,44 @@ def _read_sheet(
     if chosen is None:
         raise SvmError(f"there is no sheet {wanted}", source, suggestion(str(wanted), tops))
     # openpyxl's fast mode shows neither formulas beside their values nor merged ranges.
-    parts = {sheet.name: part.target for sheet, part in reader.parser.find_sheets()}
-    xml = reader.archive.read(parts[chosen.title])
-    workbook_xml = reader.archive.read(reader.parser.workbook_part_name)
+    workbook_xml, xml = _xml_parts(archive, chosen.title)
+    where = f"{source}, sheet {chosen.title}"
     if cell := _formula_without_value(xml, bool(_UNCALCULATED.search(workbook_xml))):
-        where = f"{source}, sheet {chosen.title}, cell {cell}"
         cure = "open the workbook in a spreadsheet program and save it again"
-        raise SvmError("this formula has no saved value", where, cure)
-    rows = [_trimmed(row) for row in chosen.iter_rows(values_only=True)]
-    width = max(map(len, rows), default=0)
-    check_room(width * len(rows), source)
-    rows = [row + [None] * (width - len(row)) for row in rows]
+        raise SvmError("this formula has no saved value", f"{where}, cell {cell}", cure)
+    rows = _rows(chosen, where)
     _fill_merged(rows, [found.decode() for found in _MERGED_RANGE.findall(xml)])
     return chosen.title, rows, [title for title in tops if tops[title] and title != chosen.title]
+
+
+def _xml_parts(archive: zipfile.ZipFile, title: str) -> tuple[bytes, bytes]:
+    """Return the XML of the workbook, and that of the sheet to which it links this title."""
+    name = next(found[1] for found in map(_WORKBOOK.fullmatch, archive.namelist()) if found)
+    workbook = archive.read(f"xl/{name}")
+    sheets = {sheet.get("name"): sheet for sheet in fromstring(workbook).iterfind(".//{*}sheet")}
+    link = next(value for key, value in sheets[title].items() if key.endswith("}id"))
+    links = {each.get("Id"): each for each in fromstring(archive.read(f"xl/_rels/{name}.rels"))}
+    return workbook, archive.read(urljoin("/xl/", links[link].get("Target"))[1:])
+
+
+def _rows(sheet: Any, where: str) -> Rows:
+    """Return the rows up to the last filled one, at equal length. Refuse a far stray cell."""
+    filled: dict[int, list[Any]] = {}
+    width = 0
+    most_cells = 0
+    for number, row in enumerate(map(_trimmed, sheet.iter_rows(values_only=True)), 1):
+        if not row:
+            continue
+        filled[number] = row
+        most_cells = max(most_cells, len(row) - row.count(None))
+        if len(row) > width or number - 1 not in filled:
+            farthest = f"{get_column_letter(len(row))}{number}"
+        width = max(width, len(row))
+        if number * width > max(_SMALL_SHEET_CELLS, _MAX_SPREAD * len(filled) * most_cells):
+            what = "this cell lies far outside the table"
+            raise SvmError(what, f"{where}, cell {farthest}", "clear it, or move it nearer")
+    rows = (filled.get(number, []) for number in range(1, max(filled, default=0) + 1))
+    return [row + [None] * (width - len(row)) for row in rows]
 
 
 def _choose_sheet(
@@ -94,11 +122,11 @@ def _choose_sheet(
         return choices.get(fold(str(wanted)))
     names = {fold(name) for name in hints.names}
 
-    def promise(sheet: Any) -> tuple[bool, bool, int, bool]:
+    def rank(sheet: Any) -> tuple[bool, bool, int, bool]:
         top = tops[sheet.title]
         return bool(top), sheet.sheet_state == "visible", len(names & top), len(top) > 2
 
-    return max(sheets, key=promise)
+    return max(sheets, key=rank)
 
 
 def _formula_without_value(xml: bytes, uncalculated: bool) -> str | None:

@@ -1,6 +1,6 @@
 """Making a table from a DataFrame. The readers of Parquet, JSON and ARFF all end here."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,8 +9,7 @@ import pandas as pd
 from svmcli.files.cells.columns import ColumnReader, text_columns
 from svmcli.files.cells.text_cells import as_text, spell
 from svmcli.files.formats.nested import flattened
-from svmcli.files.options import Format, Hints, ReadOptions
-from svmcli.files.selectors import clean_names
+from svmcli.files.options import Hints, ReadOptions
 from svmcli.files.table import Table
 
 
@@ -55,9 +54,10 @@ def frame_table(
     rows = np.arange(first_row, first_row + len(frame))
     origin = _FrameRows(frame, first_row, lines)
     table = Table(frame, source, rows=rows, origin=origin)
-    frame = frame.set_axis(clean_names(frame.columns, hints.trained_names, source), axis=1)
-    frame, notes = flattened(frame, hints, table.where)
-    frame = _with_bytes_decoded(frame, hints.formats or {})
+    frame = flattened(frame, hints, table)
+    for name, format in (hints.formats or {}).items():
+        if format.get("bytes_literals") and name in frame:
+            frame[name] = frame[name].map(str, na_action="ignore")
     origin.frame = frame
     text = text_columns(frame.columns.tolist(), hints)
     if hints.formats is None:
@@ -68,31 +68,8 @@ def frame_table(
         name: _column(column, "text" if name in text else kinds.get(name))
         for name, column in frame.items()
     }
-    reader = ColumnReader(
-        options or ReadOptions(), hints, table.where, comma_separated=True, notes=notes
-    )
-    typed = reader.frame(columns, len(frame))
-    return replace(table, frame=typed, formats=reader.formats, notes=reader.notes)
-
-
-def _with_bytes_decoded(frame: pd.DataFrame, formats: Mapping[str, Format]) -> pd.DataFrame:
-    """Turn bytes into text. Impala and Hive write text to Parquet without marking it as such."""
-    for position, (name, dtype) in enumerate(frame.dtypes.items()):
-        if dtype.name in ("object", "category") and not formats.get(name, {}).get("bytes_literals"):
-            column = frame[name]
-            if any(isinstance(cell, bytes) for cell in column.dropna()[:1]):
-                frame.isetitem(position, column.map(_decoded, na_action="ignore"))
-    return frame
-
-
-def _decoded(cell: object) -> object:
-    """Return bytes as UTF-8 text, or in hexadecimal if they are not that."""
-    if not isinstance(cell, bytes):
-        return cell
-    try:
-        return cell.decode()
-    except UnicodeDecodeError:
-        return cell.hex()
+    reader = ColumnReader(table, columns, options or ReadOptions(), hints, comma_separated=True)
+    return reader.typed_table()
 
 
 def _column(column: pd.Series, kind: str | None) -> np.ndarray | pd.Categorical:

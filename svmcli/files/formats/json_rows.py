@@ -1,4 +1,4 @@
-"""Reading JSON, as an array of objects, and JSON Lines, with one object on each line."""
+"""Reading tables from JSON, and from JSON Lines, which has one object on each line."""
 
 import json
 import re
@@ -36,8 +36,12 @@ def json_tables(
             continue
         if not any(records) and not row and hints.formats is None:
             raise SvmError("the file has no rows", source, "check the step that made it")
-        if last and not row and lines is not None and len(lines) == 1 and hints.formats is None:
-            raise SvmError("this is a single JSON object, not a table", source, _SHAPE)
+        if not row and lines is not None and len(lines) == 1:
+            if inner := _inner_records(records[0], hints):
+                records = inner
+                lines = None
+            elif last and hints.formats is None:
+                raise SvmError("this is a single JSON object, not a table", source, _SHAPE)
         try:
             # Later chunks have the first one's columns, even if all their rows omit a key.
             frame = records_frame(records, source, names if records else hints.names)
@@ -75,6 +79,23 @@ def _records(text: str, source: str, line: int) -> tuple[list[dict[str, Any]], l
         lines += [line] if isinstance(value, dict) else []
         position = _after_blanks(text, end)
     return records, lines if len(lines) == len(records) else None
+
+
+def _inner_records(top: dict[str, Any], hints: Hints) -> list[dict[str, Any]]:
+    """Return the rows of the table that one object holds, or none if it holds no table.
+
+    They are an array of objects under one key, or pandas' columns of values by row number.
+    """
+    arrays = [value for value in top.values() if isinstance(value, list) and value]
+    tables = [array for array in arrays if all(isinstance(each, dict) for each in array)]
+    rows = tables[0] if len(tables) == 1 else []
+    numbers = {tuple(cells) if isinstance(cells, dict) else ("",) for cells in top.values()}
+    if len(numbers) == 1 and all(map(str.isdecimal, index := numbers.pop())):
+        rows = [{name: cells[number] for name, cells in top.items()} for number in index]
+    # A model may instead be given one row, which has its columns as values or nested in objects.
+    names = [name for name in top if not isinstance(top[name], dict)]
+    names += [f"{name}.{key}" for name in top if isinstance(top[name], dict) for key in top[name]]
+    return rows if set(hints.formats or ()).isdisjoint(names) else []
 
 
 def _after_blanks(text: str, position: int) -> int:

@@ -7,21 +7,20 @@ from dataclasses import dataclass
 from itertools import islice
 
 from svmcli.errors import SvmError
-from svmcli.files.cells.dates import date_parts
-from svmcli.files.cells.distinct import is_marker
-from svmcli.files.cells.numbers import decimal_mark, is_known_unit, read_number
-from svmcli.files.formats.csv_rows import CsvRow, csv_rows
-from svmcli.files.options import MAX_COLUMNS, SPACE, Hints, ReadOptions
-from svmcli.files.selectors import clean_names, fold
+from svmcli.files.cells.distinct import is_marker, is_value
+from svmcli.files.cells.numbers import LIST, decimal_mark, read_number
+from svmcli.files.formats.csv_rows import CsvRow, csv_rows, quote_error
+from svmcli.files.options import SPACE, Hints, ReadOptions
+from svmcli.files.selectors import fold, header_names
 from svmcli.files.streams import ByteChunk
 
 SAMPLE_ROWS = 100
 
 _MAX_SAMPLE_CELLS = 200_000  # a wide table is judged by fewer rows
-_MAX_DECIMAL_CELLS = 2000  # of those, so many settle the decimal mark
+_MAX_DECIMAL_CELLS = 2000  # the cells of the sample that settle the decimal mark
 _PROBE_ROWS = 5  # the cells that tell whether a column holds numbers
-_LOOSE_ROW_WEIGHT = 0.9  # odd quotes hint at a wrong separator, but are usual between tabs
 _SEPARATORS = ("\t", ";", "|", ",", SPACE)
+_YEAR = re.compile(r"(?:1[89]|20)\d\d")
 _DECLARED_SEPARATOR = re.compile(rb'"?sep=([^"\n])"?[,;\t]*\n', re.IGNORECASE)
 _OTHER_SEPARATOR = re.compile(rb"[;|]|,(?!\d)|(?<!\d),")
 _QUOTED = re.compile(rb'"[^"]*"')
@@ -35,6 +34,7 @@ class Layout:
     min_cells: the cells that each row must have. The columns after them have no name.
     max_cells: the most cells that a row may have if it fills one of those columns.
     skipped, offset: the lines and the bytes before the first data row.
+    header_start: the offset of the row from which --header-rows would count.
     numeric: the columns that start with plain numbers.
     sample: the first data rows.
     certain: whether the header has an expected name, or is known to be absent.
@@ -46,11 +46,12 @@ class Layout:
     max_cells: int
     skipped: int
     offset: int
+    header_start: int
     decimal: str | None
     numeric: set[str]
     sample: list[CsvRow]
     certain: bool
-    notes: list[str]
+    warnings: list[str]
 
     def levels(self, position: int) -> set[str]:
         """Return the different cells that the sample has in a column."""
@@ -62,37 +63,41 @@ def find_layout(chunk: ByteChunk, source: str, options: ReadOptions, hints: Hint
     wanted = {fold(name) for name in hints.names}
     sep, rows = _split_sample(chunk, options.separator, set() if options.no_header else wanted)
     if not rows:
+        if chunk.data.strip() and not chunk.last:
+            raise quote_error(source)
         raise SvmError("the file is empty", source, "check the step that made it")
-    first = _first_row(rows, wanted, options.no_header)
+    first = _first_row(rows, wanted, options)
     top = rows[first]
-    body = rows[first:] if options.no_header else rows[first + 1 :]
     where = f"{source}, line {top.line}"
-    notes = [f"the table starts at line {top.line}; the lines above are skipped"] if first else []
+    if top.malformed and sep != "\t":
+        raise quote_error(where)
+    warnings = []
+    if first:
+        warnings.append(f"the table starts at line {top.line}; the lines above are skipped")
     above_data = top
-    if not options.no_header and len(body) > 1 and _is_rule(body[0]):
-        above_data = body.pop(0)
-        notes.append(f"line {above_data.line} holds only dashes, and is skipped")
-    if top.width > MAX_COLUMNS:
-        what = f"{top.width:,} columns pass the limit of {MAX_COLUMNS:,}"
-        raise SvmError(what, where, "check --sep, or use LIBSVM's sparse format")
+    if options.header_rows:
+        later = csv_rows(chunk.data, sep, last=chunk.last)
+        *_, above_data = islice((row for row in later if row.line >= top.line), options.header_rows)
+    elif not options.no_header and len(rows) > first + 2 and _is_rule(rows[first + 1]):
+        above_data = rows[first + 1]
+        warnings.append(f"line {above_data.line} holds only dashes, and is skipped")
     if options.no_header:
+        body = rows[first:]
         min_cells = min(_usual_length(body), max(row.width for row in body))
         header = [str(position + 1) for position in range(min_cells)]
     else:
+        body = [row for row in rows if row.line > above_data.end]
         has_row_names = _has_row_names(chunk.data, sep, top, body)
         header = ["", *top.cells] if has_row_names else top.cells
         min_cells = min(len(header), max(row.width for row in [top, *body]))
     certain = options.no_header or _has_names(header, wanted)
-    if not certain and _is_data(top.cells, body):
-        cure = "add --no-header; if it is the header, give --target a name from it"
-        if hints.formats is not None:
-            cure = "add the header that training had"
+    if not certain and not options.header_rows and _is_data(top.cells, body):
+        cure = "add --no-header" if hints.formats is None else "add the header that training had"
+        cure += "; if this is the header, add --header-rows 1"
         raise SvmError("the first row looks like data, not column names", where, cure)
-    width = min(max(min_cells, _usual_length(body)), MAX_COLUMNS)
-    names = clean_names(header[:width], hints.trained_names, where)
+    width = max(min_cells, _usual_length(body))
+    names = header_names(header[:width], hints, where, warnings.append)
     decimal = options.decimal or _decimal_mark(body, sep)
-    if decimal == "," and not options.decimal:
-        notes.append("numbers have a decimal comma (--decimal changes that)")
     return Layout(
         sep=sep,
         names=names,
@@ -100,11 +105,12 @@ def find_layout(chunk: ByteChunk, source: str, options: ReadOptions, hints: Hint
         max_cells=len(header),
         skipped=top.line - 1 if options.no_header else above_data.end,
         offset=top.start if options.no_header else above_data.stop,
+        header_start=rows[_first_row(rows, wanted, ReadOptions(header_rows=1))].start,
         decimal=decimal,
         numeric={name for at, name in enumerate(names) if _starts_plain(body, at, decimal)},
         sample=body,
         certain=certain,
-        notes=notes,
+        warnings=warnings,
     )
 
 
@@ -135,7 +141,7 @@ def _sample(chunk: ByteChunk, sep: str, skip_first: bool = False) -> list[CsvRow
     rows: list[CsvRow] = []
     cells = 0
     for row in islice(csv_rows(chunk.data, sep, last=chunk.last), int(skip_first), None):
-        if row.width and (row.quotes != "open" or not rows):
+        if row.width:
             rows.append(row)
             cells += len(row.cells)
         if len(rows) >= SAMPLE_ROWS or (cells > _MAX_SAMPLE_CELLS and len(rows) > 2 * _PROBE_ROWS):
@@ -160,16 +166,16 @@ def _score(data: bytes, rows: Sequence[CsvRow], sep: str, wanted: set[str]) -> t
             return 0, 0
     heads = [row for row in rows[: 2 * _PROBE_ROWS] if wanted and len(row.cells) > 1]
     matches = max((_matches(row.cells, wanted) for row in heads), default=0)
-    weight = sum(1 if row.quotes == "sound" or sep == "\t" else _LOOSE_ROW_WEIGHT for row in even)
-    return matches, weight / max(1, len(rows))
+    # Wrong quotes hint at a wrong separator, but they are usual between tabs.
+    return matches, sum(sep == "\t" or not row.malformed for row in even) / max(1, len(rows))
 
 
 def _holds_aligned_columns(rows: Sequence[CsvRow]) -> bool:
     """Return whether most rows have a cell that is itself several columns, with numbers."""
 
     def is_aligned(cell: str) -> bool:
-        numbers = sum(map(_is_value, cell.split()))
-        return not _is_value(cell) and (numbers > 1 or (numbers > 0 and "  " in cell.strip()))
+        numbers = sum(map(is_value, cell.split()))
+        return not is_value(cell) and (numbers > 1 or (numbers > 0 and "  " in cell.strip()))
 
     spaced = ([cell for cell in row.cells if " " in cell][:_PROBE_ROWS] for row in rows)
     return 2 * sum(any(map(is_aligned, cells)) for cells in spaced) > len(rows)
@@ -180,42 +186,43 @@ def _matches(cells: Sequence[str], wanted: set[str]) -> int:
 
 
 def _has_names(cells: Sequence[str], wanted: set[str]) -> bool:
-    """Return whether a row has expected names. Numbers prove little, as data may equal them."""
+    """Return whether a row has expected names.
+
+    Data may equal a name that is a number, so most such names must be found. A lone one must not
+    be a column's position, which is what the user would name in a file with no header.
+    """
     found = wanted.intersection(map(fold, cells)) if wanted else set()
-    return not all(map(_is_value, found)) or (len(found) > 2 and found == wanted)
+    if not all(map(is_value, found)):
+        return True
+    positions = {str(position + 1) for position in range(len(cells))} if found else set()
+    return 2 * len(found) > len(wanted) and (len(found) > 2 or not found <= positions)
 
 
-def _is_value(cell: str) -> bool:
-    """Return whether a cell is a number or a date, and not a name such as `2024 Sales`."""
-    number = read_number(cell.strip())
-    if number:
-        return not number.unit or is_known_unit(number.unit)
-    return date_parts(cell.strip()) is not None
-
-
-def _first_row(rows: Sequence[CsvRow], wanted: set[str], no_header: bool) -> int:
+def _first_row(rows: Sequence[CsvRow], wanted: set[str], options: ReadOptions) -> int:
     """Return where the table starts: below titles and group headings, but never below data."""
     widths = Counter(row.width for row in rows)
     width = max(widths, key=lambda width: (widths[width], width))
     for at, row in enumerate(rows[: SAMPLE_ROWS // 2]):
-        if not no_header and _has_names(row.cells, wanted) and 2 * row.width > width:
+        if not options.no_header and _has_names(row.cells, wanted) and 2 * row.width > width:
             return at
-        if at + 1 == len(rows) or not _is_title(row, rows[at + 1 :], width, wanted, no_header):
+        if at + 1 == len(rows) or not _is_title(row, rows[at + 1 :], width, wanted, options):
             return at
     return 0
 
 
 def _is_title(
-    row: CsvRow, below: Sequence[CsvRow], width: int, wanted: set[str], no_header: bool
+    row: CsvRow, below: Sequence[CsvRow], width: int, wanted: set[str], options: ReadOptions
 ) -> bool:
     """Return whether a row is a title, a comment or a row of group headings above the table."""
     filled = row.filled
-    if _is_value(filled[0]) and len(row.cells) >= width:
+    if is_value(filled[0]) and len(row.cells) >= width:
         return False
     if filled[0].startswith(("#", "```")) and row.width < width:
         return True
-    if no_header:
+    if options.no_header:
         return len(filled) == 1 and len(row.cells) < width
+    if options.header_rows:  # group headings are then one of the header's rows
+        return len(filled) <= 2 and row.width < width
     if row.width < width and 2 * len(filled) <= width:
         return True
     # Otherwise the next full row must be a better header than this one.
@@ -223,7 +230,7 @@ def _is_title(
     at = next(full, 0) if row.width < width else 0
     names = below[at].filled
     return (
-        not any(map(_is_value, names))
+        not any(map(is_value, names))
         and len(set(names)) == len(names) > len(set(filled))
         and (_has_names(names, wanted) or _names_numbers(below[at].cells, below[at + 1 :]))
     )
@@ -243,7 +250,7 @@ def _has_row_names(data: bytes, sep: str, top: CsvRow, body: Sequence[CsvRow]) -
     keys = [row.cells[0] for row in body]
     if len(set(keys)) < len(keys):
         return False
-    if all(data.startswith(b'"', row.start) for row in body) or not any(map(_is_value, keys)):
+    if all(data.startswith(b'"', row.start) for row in body) or not any(map(is_value, keys)):
         return True
     # Between commas, whole numbers in no order may be the first halves of numbers such as 12,5.
     in_order = keys == sorted(keys, key=lambda key: (len(key), key))
@@ -260,9 +267,9 @@ def _probes(body: Sequence[CsvRow], at: int) -> list[str]:
 def _names_numbers(cells: Sequence[str], body: Sequence[CsvRow]) -> bool:
     """Return whether a word stands above a column of numbers or dates."""
     for at, cell in enumerate(cells):
-        if not is_marker(cell.strip()) and not _is_value(cell):
+        if not is_marker(cell.strip()) and not is_value(cell):
             probes = _probes(body, at)
-            if 2 * sum(map(_is_value, probes)) > len(probes):
+            if 2 * sum(map(is_value, probes)) > len(probes):
                 return True
     return False
 
@@ -273,21 +280,29 @@ def _is_data(cells: Sequence[str], body: Sequence[CsvRow]) -> bool:
         return False
     cells = [cell.strip() for cell in cells]
     others = [row.cells for row in body if [cell.strip() for cell in row.cells] != cells]
-    words = [(at, cell) for at, cell in enumerate(cells) if cell and not _is_value(cell)]
+    words = [(at, cell) for at, cell in enumerate(cells) if cell and not is_value(cell)]
     if any(at < len(row) and row[at].strip() == cell for at, cell in words for row in others):
         return True
-    values = [cell for cell in cells if _is_value(cell)]
+    values = [cell for cell in cells if is_value(cell)]
     numberings = [[str(start + step) for step in range(len(values))] for start in (0, 1)]
-    return bool(values) and not (len(values) > 2 and values in numberings)
+    are_years = all(map(_YEAR.fullmatch, values)) and values == sorted(set(values))
+    return bool(values) and not (len(values) > 2 and (are_years or values in numberings))
 
 
 def _decimal_mark(body: Sequence[CsvRow], sep: str) -> str | None:
     """Return the mark that the sample shows. Between commas, a point goes without saying."""
     marked = {cell for row in body for cell in row.cells if "," in cell}
-    if marked or sep != ",":
-        marked.update(cell for row in body for cell in row.cells if "." in cell)
-    step = 1 + len(marked) // _MAX_DECIMAL_CELLS
-    return decimal_mark(read_number(cell.strip()) for cell in sorted(marked)[::step])
+    if not marked and sep == ",":
+        return None
+    points = {cell for row in body for cell in row.cells if "." in cell}
+    if all(map(LIST.fullmatch, marked)) and (mark := _mark_of(points)):
+        return mark  # 1,3 may be a list, and so says less than 1.3
+    return _mark_of(marked | points)
+
+
+def _mark_of(cells: set[str]) -> str | None:
+    step = 1 + len(cells) // _MAX_DECIMAL_CELLS
+    return decimal_mark(read_number(cell.strip()) for cell in sorted(cells)[::step])
 
 
 def _starts_plain(body: Sequence[CsvRow], at: int, decimal: str | None) -> bool:

@@ -15,12 +15,15 @@ import pandas as pd
 from svmcli.errors import SvmError
 from svmcli.files.cells.distinct import NUMBER_MARKERS
 from svmcli.files.cells.text_cells import as_text
-from svmcli.files.formats.csv_rows import CsvRow, csv_rows, later_lines
+from svmcli.files.formats.csv_rows import CsvRow, csv_rows, quote_error
 from svmcli.files.formats.layout import Layout
 from svmcli.files.options import SPACE, ReadOptions
+from svmcli.files.streams import check_room
 
 _MANY_COLUMNS = 100  # past this, preparing every missing marker for each column is slow
 _CACHE_BYTES = 2**18  # characters are counted in pieces that stay in the processor's cache
+# A quote at the start of a cell between tabs, unless it closes at a cell's end, in the same row.
+_LITERAL_QUOTE = rb'"(?<![^\t\n]")(?!(?:(?:[^"\t]|"")*+|(?:[^"\n]|"")*+)(?:" *(?![^\t\n])%b))'
 
 
 @dataclass
@@ -64,13 +67,21 @@ class TextRows:
         pieces = (codes[at : at + _CACHE_BYTES] for at in range(0, len(codes), _CACHE_BYTES))
         return int(sum(np.count_nonzero(piece == ord(character)) for piece in pieces))
 
+    def has_loose_quotes(self) -> bool:
+        """Return whether text may follow a closing quote, which pandas would accept."""
+        codes = np.frombuffer(self.data, np.uint8)[self.offset :]
+        closing = np.flatnonzero(codes[:-1] == ord('"'))[1::2]
+        return bool(codes[1:][closing].tobytes().translate(None, f'"\n{self.layout.sep}'.encode()))
+
     def where(self, row: CsvRow) -> str:
         return f"{self.source}, line {self.first_line + row.line}"
 
-    def place(self, row: int) -> str:
+    def csv_row(self, row: int) -> CsvRow:
         position = row - self.first_row if self.kept is None else self.kept[row - self.first_row]
-        rows = csv_rows(self.data, self.layout.sep, self.offset)
-        return f"line {self.first_line + next(islice(rows, position, None)).line}"
+        return next(islice(csv_rows(self.data, self.layout.sep, self.offset), position, None))
+
+    def place(self, row: int) -> str:
+        return f"line {self.first_line + self.csv_row(row).line}"
 
     def cells(self, name: str, rows: np.ndarray) -> pd.Categorical | None:
         if name not in self.known:
@@ -118,7 +129,7 @@ class TextRows:
 
 
 def parse_whole_rows(
-    text: TextRows, numeric: set[str], options: ReadOptions, last: bool
+    text: TextRows, numeric: set[str], options: ReadOptions, last: bool, keep_empty: bool
 ) -> tuple[TextRows, pd.DataFrame, bytes]:
     """Parse the rows, and make sure that each has the header's cells, which pandas does not.
 
@@ -127,7 +138,12 @@ def parse_whole_rows(
     sep = text.layout.sep
     first = next(csv_rows(text.data, sep, text.offset), None)
     text.width = max(len(text.layout.names), len(first.cells) if first else 0)
-    even = sep != SPACE and text.count(sep) == text.lines * (text.width - 1)
+    separators = text.count(sep)
+    cells = text.lines * text.width
+    # A quoted cell may hold many lines, so the separators are then the closer bound.
+    cells = min(cells, separators + text.lines) if text.quoted else cells
+    check_room(text.source, len(text.data), cells)
+    even = sep != SPACE and separators == text.lines * (text.width - 1)
     parsed = None
     if even or (sep != SPACE and text.quoted):
         with suppress(pd.errors.ParserError):
@@ -135,7 +151,7 @@ def parse_whole_rows(
             parsed = _parse(text, numeric, options, low_memory=even)
     if parsed is not None and _is_regular(text, parsed):
         return text, parsed, b""
-    checked, rest = _check_rows(text, last)
+    checked, rest = _check_rows(text, last, keep_empty)
     if parsed is None or checked.data != text.data:
         try:
             parsed = _parse(checked, numeric, options, low_memory=True)
@@ -152,7 +168,7 @@ def _is_regular(text: TextRows, parsed: pd.DataFrame) -> bool:
     already ruled it out, because pandas refuses the long row that would make up for it.
     """
     width = text.layout.min_cells
-    if len(parsed) != text.lines:
+    if len(parsed) != text.lines or (text.quoted and text.has_loose_quotes()):
         return False
     if not all(_gaps(parsed[at]).all() for at in range(width, text.width)):
         return False
@@ -200,68 +216,41 @@ def _gaps(column: pd.Series) -> np.ndarray:
     return np.asarray(as_text(column) == "")
 
 
-def _check_rows(text: TextRows, last: bool) -> tuple[TextRows, bytes]:
-    """Refuse rows of a wrong length or with stray quotes, and find the blank ones.
+def _check_rows(text: TextRows, last: bool, keep_empty: bool) -> tuple[TextRows, bytes]:
+    """Refuse rows of a wrong length or with wrong quotes, and find the blank ones.
 
     Return the whole rows, and the bytes of an unfinished one.
     """
     layout = text.layout
+    data = text.data
+    if layout.sep == "\t" and text.quoted:
+        # Most programs do not quote between tabs. After a blank, which is trimmed, a quote is text.
+        literal = _LITERAL_QUOTE % (b"" if last else rb"|\Z")
+        data = data[: text.offset] + re.sub(literal, b'\v"', data[text.offset :])
     width = text.width
-    stop = len(text.data)
-    requoted = []
-    filled = []
+    stop = text.offset
+    is_data = []
     until_last_cell = 0
-    for row in csv_rows(text.data, layout.sep, text.offset, last):
+    for row in csv_rows(data, layout.sep, text.offset, last):
         cells = row.cells
-        if row.quotes == "open":
-            stop = row.start
-            break
-        is_sound = row.quotes == "sound" and (row.end == row.line or not _joins_rows(row, layout))
-        if is_sound and len(cells) == layout.min_cells and cells[-1].strip():
-            filled.append(True)
+        if not row.malformed and len(cells) == layout.min_cells and cells[-1].strip():
+            is_data.append(True)
         else:
-            if literal := _without_quoting(text, row):
-                row = literal
-                requoted.append(row)
             _check_row(text, row)
-            width = max(width, len(row.cells))
-            filled.append(row.width > 0)
+            width = max(width, len(cells))
+            is_data.append(row.width > 0 or (keep_empty and len(cells) >= layout.min_cells))
         if cells:
-            until_last_cell = len(filled)
+            until_last_cell = len(is_data)
+        stop = row.stop
     # In a table of one column, a blank line between rows is an empty cell.
-    kept = np.arange(until_last_cell) if len(layout.names) == 1 else np.flatnonzero(filled)
-    data = _with_quoted_rows(text.data[:stop], requoted)
-    return replace(text, data=data, width=width, kept=kept), text.data[stop:]
-
-
-def _without_quoting(text: TextRows, row: CsvRow) -> CsvRow | None:
-    """Return a tab-separated row with its quotes as plain characters, if only that makes it fit.
-
-    Many programs write such files with no quoting at all.
-    """
-    fits = row.quotes != "stray" and len(row.cells) >= text.layout.min_cells
-    if text.layout.sep != "\t" or fits or row.end > row.line or not row.cells:
-        return None
-    cells = text.data[row.start : row.stop].decode().removesuffix("\n").split("\t")
-    return row._replace(cells=cells, quotes="sound")
-
-
-def _with_quoted_rows(data: bytes, rows: Sequence[CsvRow]) -> bytes:
-    """Return tab-separated data in which these rows are written again, with every cell quoted."""
-    pieces = []
-    position = 0
-    for row in rows:
-        cells = ('"' + cell.replace('"', '""') + '"' for cell in row.cells)
-        pieces += [data[position : row.start], "\t".join(cells).encode(), b"\n"]
-        position = row.stop
-    return b"".join([*pieces, data[position:]])
+    kept = np.arange(until_last_cell) if len(layout.names) == 1 else np.flatnonzero(is_data)
+    return replace(text, data=data[:stop], width=width, kept=kept), data[stop:]
 
 
 def _check_row(text: TextRows, row: CsvRow) -> None:
     layout = text.layout
-    if row.quotes == "stray" or (row.end > row.line and _joins_rows(row, layout)):
-        cure = 'close it, or write a quote inside a quoted cell as ""'
-        raise SvmError("a quote is not closed in this row", text.where(row), cure)
+    if row.malformed:
+        raise quote_error(text.where(row))
     width = row.width
     allowed = len(layout.names) if len(row.cells) <= layout.max_cells else layout.min_cells
     if not width or (len(row.cells) >= layout.min_cells and width <= allowed):
@@ -272,14 +261,3 @@ def _check_row(text: TextRows, row: CsvRow) -> None:
     if row.end > row.line:
         cure = "check for a quote that is not closed"
     raise SvmError(what, text.where(row), cure)
-
-
-def _joins_rows(row: CsvRow, layout: Layout) -> bool:
-    """Return whether a cell's later lines are split like rows, and also start as rows do."""
-    lines = later_lines(row.cells, layout.sep)
-    if not lines:
-        return False
-    starts = [line.partition(layout.sep)[0] for line in lines]
-    if layout.names[0] in layout.numeric:
-        return all(start.lstrip("-").replace(".", "").isdigit() for start in starts)
-    return layout.levels(0).issuperset(starts)
