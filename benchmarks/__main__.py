@@ -9,6 +9,10 @@ from benchmarks import datasets, timing
 
 # Each suite is a function in a module of this package.
 SUITES = {
+    "unseen": "fitting.unseen",
+    "unseen-grid": "searching.unseen_grids",
+    "common": "fitting.common",
+    "common-grid": "searching.common_grids",
     "fit": "fitting.large",
     "small": "fitting.small",
     "linear": "fitting.linear",

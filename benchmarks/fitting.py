@@ -2,14 +2,14 @@
 
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from benchmarks import peers
-from benchmarks.datasets import arrays
+from benchmarks.datasets import COMMON, UNSEEN, arrays
 from benchmarks.timing import Table, chosen, fastest, measure, race
 
 # The data set, how many of its rows, the estimator class, and its settings.
@@ -141,7 +141,7 @@ def _linear_limit(our_seconds: float) -> float:
 
 
 def large() -> None:
-    """Time kernel fits on thousands of rows, beside the least time that their values take."""
+    """Time kernel fits on thousands of rows."""
     _compare(LARGE)
 
 
@@ -160,6 +160,22 @@ def shapes() -> None:
     _compare(SHAPES)
     prediction(SHAPES)
     _compare(WIDE_LINEAR, limit=_linear_limit)
+
+
+def common() -> None:
+    """Time fits and predictions on two-class tables of the commonest shape."""
+    _two_classes(COMMON)
+
+
+def unseen() -> None:
+    """Time the same on the tables by which nothing was chosen."""
+    _two_classes(UNSEEN)
+
+
+def _two_classes(names: Iterable[str]) -> None:
+    _compare(_cases(*((name, None, "SVC", {"C": cost}) for name in names for cost in (1, 10))))
+    print()
+    prediction(_cases(*((name, None, "SVC", {"C": 1}) for name in names)))
 
 
 def busy() -> None:

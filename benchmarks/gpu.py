@@ -21,19 +21,17 @@ def _generated(rows: int, columns: int) -> tuple[np.ndarray, np.ndarray]:
     return np.ascontiguousarray(frame.iloc[:, :-1]), np.asarray(frame["y"] == "c1")
 
 
-# Each case's data, and the seconds that ThunderSVM took for it on an H100 in a separate run. That
-# run's costs are not known, so a ratio to them is only a guide.
 CASES = {
-    "letter, two classes": (partial(arrays, "letter/2"), 0.31),
-    "letter, 26 classes": (partial(arrays, "letter"), 1.97),
-    "california": (partial(arrays, "california"), 1.08),
-    "adult": (partial(arrays, "adult"), 0.41),
-    "fashion, two classes": (partial(arrays, "fashion/2"), 0.71),
-    "fashion, ten classes": (partial(arrays, "fashion"), 2.70),
-    "flights, 100,000 rows": (partial(arrays, "flights", 100_000), 1.55),
-    "flights, 300,000 rows": (partial(arrays, "flights", 300_000), 14.9),
-    "generated, 100,000 x 500": (partial(_generated, 100_000, 500), 3.68),
-    "generated, 1,000,000 x 20": (partial(_generated, 1_000_000, 20), 25.5),
+    "letter, two classes": partial(arrays, "letter/2"),
+    "letter, 26 classes": partial(arrays, "letter"),
+    "california": partial(arrays, "california"),
+    "adult": partial(arrays, "adult"),
+    "fashion, two classes": partial(arrays, "fashion/2"),
+    "fashion, ten classes": partial(arrays, "fashion"),
+    "flights, 100,000 rows": partial(arrays, "flights", 100_000),
+    "flights, 300,000 rows": partial(arrays, "flights", 300_000),
+    "generated, 100,000 x 500": partial(_generated, 100_000, 500),
+    "generated, 1,000,000 x 20": partial(_generated, 1_000_000, 20),
 }
 
 
@@ -52,8 +50,8 @@ def run() -> None:
     # CuPy compiles its kernels on first use.
     X, y = _generated(5000, 200)
     svmcli.SVC(device="gpu").fit(X, y).predict(X)
-    report = Table("work", "GPU s", "CPU s", "support vectors on each", "ratio to ThunderSVM")
-    for name, (load, thunder_seconds) in chosen(CASES):
+    report = Table("work", "GPU s", "CPU s", "support vectors on each", "ratio")
+    for name, load in chosen(CASES):
         X, y = load()
         devices = ["gpu", "cpu"] if len(X) <= MAX_CPU_ROWS else ["gpu"]
         estimator = svmcli.SVR if y.dtype.kind == "f" else svmcli.SVC
@@ -61,7 +59,7 @@ def run() -> None:
         missing = [""] * (2 - len(devices))
         fits = [_seconds(partial(model.fit, X, y)) for model in models]
         counts = ", ".join(f"{len(model.support_):,}" for model in models)
-        ratio = report.ratio(Timing(fits[0]), Timing(thunder_seconds))
+        ratio = report.ratio(*map(Timing, fits)) if len(fits) == 2 else ""
         report.row(f"{name}, fit", *fits, *missing, counts, ratio)
         predictions = [_seconds(partial(model.predict, X[:100_000])) for model in models]
         report.row(f"{name}, predict", *predictions, *missing, "", "")

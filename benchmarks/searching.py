@@ -14,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 
 import svmcli
 from benchmarks import peers
-from benchmarks.datasets import SOURCES, numeric, table
+from benchmarks.datasets import n_classes, numeric, table
 from benchmarks.timing import SVM, Table, Timing, chosen, command_seconds, fastest, measure, race
 
 
@@ -58,6 +58,7 @@ GRIDS = {
     ),
     "wine, LIBSVM's 110 points x 5 folds": Grid("wine", None, 5, LIBSVM_GRID),
 }
+COMMON_AXES = {"gamma": _powers(4, -3, 0), "cost": _powers(4, -1, 3)}
 WITHOUT_GRID = {
     name: Grid(name, rows, 5, LIBSVM_GRID)
     for name, rows in [
@@ -76,7 +77,7 @@ def _folded(grid: Grid) -> pd.DataFrame:
     """Numbers only, a standardised target if it is a number, and a column of folds."""
     frame = table(grid.data).iloc[: grid.rows]
     y = frame["y"]
-    y = y if SOURCES[grid.data].classes else (y - y.mean()) / y.std()
+    y = y if n_classes(grid.data) else (y - y.mean()) / y.std()
     folds = pd.Series(np.arange(len(y)) % grid.folds, name="fold")
     return pd.concat([numeric(frame), y, folds], axis=1).copy()
 
@@ -89,7 +90,7 @@ def _ours(frame: pd.DataFrame, axes: dict[str, list[Any]]) -> Callable[[], Any]:
 
 
 def _theirs(frame: pd.DataFrame, grid: Grid, module: str, dtype: Any) -> Callable[[], Any]:
-    classes = SOURCES[grid.data].classes
+    classes = n_classes(grid.data)
     X = frame.iloc[:, :-2].to_numpy(dtype)
     y = frame["y"]
     y = pd.factorize(y)[0] if classes else y.to_numpy(dtype)
@@ -127,12 +128,12 @@ def _whole_process(frame: pd.DataFrame, grid: Grid) -> float:
         return command_seconds([*command, "-o", f"{path}.svm"], repeats=1)[0]
 
 
-def grids() -> None:
+def grids(cases: dict[str, Grid] = GRIDS) -> None:
     report = Table(
         *("grid", "svmcli s", "scikit-learn s", "intelex s", "ratio"),
         *("largest relative gap in a score", "svm tune, whole process s"),
     )
-    for name, grid in chosen(GRIDS):
+    for name, grid in chosen(cases):
         frame = _folded(grid)
         ours = measure(partial(_ours, frame, grid.axes), keep=_our_scores)
         timings = _race(frame, grid)
@@ -141,6 +142,20 @@ def grids() -> None:
         whole = f"{_whole_process(frame, grid):.2f}"
         report.row(name, ours, *peers.columns(timings), report.ratio(ours, peer), gap, whole)
     report.close()
+
+
+def common_grids() -> None:
+    """Time 5 costs x 4 gammas x 5 folds on two-class tables of the commonest shape."""
+    _two_class_grids("flchain", "k401ksubs", "Computers")
+
+
+def unseen_grids() -> None:
+    """Time the same on tables by which nothing was chosen."""
+    _two_class_grids("mlc_churn", "VietNamH", "catholic")
+
+
+def _two_class_grids(*names: str) -> None:
+    grids({name: Grid(name, None, 5, COMMON_AXES, "intelex32") for name in names})
 
 
 def _holdout_scores(frame: pd.DataFrame, axes: dict[str, list[Any]]) -> np.ndarray:
@@ -174,7 +189,7 @@ def without_grid() -> None:
         peer = fastest(_race(frame, grid, PATIENCE * ours.seconds))
         report.row(
             name + (f" ({grid.rows:,} rows)" if grid.rows else ""),
-            "accuracy" if SOURCES[name].classes else "rmse",
+            "accuracy" if n_classes(name) else "rmse",
             *(found.mean(), full.mean(), f"{full.std(ddof=1) / SPLITS**0.5:.2g}"),
             *(ours, peer, report.ratio(ours, peer)),
         )

@@ -183,17 +183,12 @@ def test_a_block_stops_between_its_pieces_at_the_deadline(name, monkeypatch):
 def test_the_digits_of_a_prediction_do_not_depend_on_whether_numba_is_loaded():
     script = """
 import sys
-import numpy as np
-from svmcli.runtime.control import Control
-from svmcli.kernels import make_kernel
-from svmcli.kernels.cpu.operator import CpuOperator
+import svmcli
 
-X = np.random.default_rng(0).normal(size=(200, 7))
-terms = [(np.arange(200), X[:, :1].T.copy(), np.arange(1))]
-operator = CpuOperator(make_kernel("rbf", X), X, Control())
-before = operator.expand(X, terms, 1, Control())
+model = svmcli.load("tests/fixtures/format_2/laplace.svm")
+before = model.predict("tests/fixtures/format_2/mixed.csv", decision=True)
 assert "numba" not in sys.modules
 import numba
-assert np.array_equal(before, operator.expand(X, terms, 1, Control()))
+assert before.equals(model.predict("tests/fixtures/format_2/mixed.csv", decision=True))
 """
     subprocess.run([sys.executable, "-c", script], check=True)
