@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from svmcli.dataset.decisions import Decision
+from svmcli.dataset.derived import bind, sources
 from svmcli.dataset.roles import Roles
 from svmcli.dataset.targets import Target
 from svmcli.files.table import Table
@@ -54,6 +55,11 @@ def column_table(
             warnings[decision.column][str(decision)] = None
     if target.name is not None:
         treatments[target.name][_target_treatment(target)] = None
+    given = [name for name in cells["column"] if name not in roles.derived]
+    for name, tree in bind(roles.derived.items(), given).items():
+        treatments[name][f"derived as {roles.derived[name]}"] = None
+        for source in sources(tree):
+            treatments[source][f"gives {name}"] = None
     kinds = dict(zip(cells["column"], cells["type"], strict=True))
     for recipe in recipes:
         _describe_steps(recipe, treatments, warnings)

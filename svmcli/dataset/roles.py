@@ -1,10 +1,11 @@
 """The part that each column plays: target, predictor, identifier, weight or group."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from svmcli.dataset.decisions import Decision
+from svmcli.dataset.derived import bind, sources, typed_sources
 from svmcli.dataset.identifiers import COUNTER, identifiers, is_free_text
 from svmcli.errors import SvmError
 from svmcli.files.options import ROW_WEIGHTS, Hints
@@ -27,6 +28,7 @@ class Roles:
 
     `categorical`, `text` and `smiles` are among the predictors.
     scaffolds: whether rows are grouped by the scaffolds of the first `smiles` column.
+    derived: the expression of each column that is computed from others.
     """
 
     target: str | None
@@ -41,6 +43,7 @@ class Roles:
     id: list[str]
     predictors: list[str]
     scaffolds: bool = False
+    derived: dict[str, str] = field(default_factory=dict)
 
     def state(self) -> dict[str, Any]:
         return {
@@ -56,11 +59,12 @@ class Roles:
             "id": self.id,
             "predictors": self.predictors,
             "scaffolds": self.scaffolds,
+            "derived": self.derived,
         }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Roles":
-        """Rebuild saved roles. Format 1 lacks the last key."""
+        """Rebuild saved roles. Older formats lack the last keys."""
         return cls(
             target=state["target"],
             weights=state["weights"],
@@ -74,6 +78,7 @@ class Roles:
             id=state["id"],
             predictors=state["predictors"],
             scaffolds=bool(state.get("scaffolds") and state["smiles"]),
+            derived=state.get("derived", {}),
         )
 
 
@@ -89,6 +94,7 @@ def reading_hints(settings: Settings) -> Hints:
         strata = None if settings.strata == settings.group else settings.strata
         typed = filter(None, (settings.target, settings.weights, settings.time, strata))
         text += [f"-{name}" for name in typed if not _names_outright(settings.categorical, name)]
+        text += [f"-{name}" for name in typed_sources(settings.derive)]
     return Hints(expected, text, precomputed=settings.kernel == "precomputed")
 
 
@@ -100,9 +106,8 @@ def _names_outright(patterns: Sequence[str], name: str) -> bool:
 def read_as_text(table: Table, roles: Roles, settings: Settings) -> list[str]:
     """Return the columns that options, and not their cells, made text. Free text is left out."""
     named = {*roles.id, *roles.categorical, *_columns(table, settings, "ignore")}
-    return [
-        name for name in table.frame if name in named and name not in (roles.target, roles.strata)
-    ]
+    typed = (roles.target, roles.strata, *roles.derived)
+    return [name for name in table.frame if name in named and name not in typed]
 
 
 def keyword_of(role: str, table: Table, settings: Settings) -> str | None:
@@ -117,6 +122,7 @@ def find_target(table: Table, settings: Settings, record: list[Decision]) -> Rol
     """Return the roles that options give, with the target. `find_predictors` completes them."""
     single = {role: _one_column(table, settings, role) for role in _ONE_COLUMN}
     several = {role: _columns(table, settings, role) for role in ("features", *_READ_AS_TEXT)}
+    derived = dict(settings.derive)
     file_weights = ROW_WEIGHTS in table.frame and ROW_WEIGHTS not in several["ignore"]
     if file_weights and single["weights"] is None:
         single["weights"] = ROW_WEIGHTS
@@ -125,14 +131,15 @@ def find_target(table: Table, settings: Settings, record: list[Decision]) -> Rol
     if single["target"] is None and settings.task != "novelty":
         taken = {single[role] for role in (*_NEVER_PREDICTORS, "time")}
         taken.update(*(several[role] for role in ("ignore", "id", "text", "smiles")))
-        free = [name for name in table.names if name not in taken]
+        free = [name for name in table.names if name not in taken and name not in derived]
         single["target"] = _default_target(table, free, record)
     _refuse_two_roles(single, settings)
+    _refuse_derived_leak(table, single["target"], derived)
 
     barred = {ROW_WEIGHTS, *(single[role] for role in _NEVER_PREDICTORS)}
     barred.update(several["id"], several["ignore"])
     chosen = set(several["features"] if settings.features else table.names)
-    chosen.update(several["text"], several["smiles"])
+    chosen.update(several["text"], several["smiles"], derived)
     roles = Roles(
         **single,
         categorical=several["categorical"],
@@ -141,6 +148,7 @@ def find_target(table: Table, settings: Settings, record: list[Decision]) -> Rol
         id=[name for name in several["id"] if name != single["target"]],
         predictors=[name for name in table.names if name in chosen and name not in barred],
         scaffolds=keyword_of("group", table, settings) == "scaffold",
+        derived=derived,
     )
     if roles.scaffolds and not roles.smiles:
         raise SvmError("scaffolds need molecules", "--group", "name their column with --smiles")
@@ -195,9 +203,21 @@ def _refuse_two_roles(single: dict[str, str | None], settings: Settings) -> None
                 raise SvmError(what, option_name(other), cure)
 
 
+def _refuse_derived_leak(table: Table, target: str | None, derived: dict[str, str]) -> None:
+    """Refuse a predictor that is computed from the target, or a target from other columns."""
+    if target in derived:
+        cure = "name a column of the data"
+        raise SvmError(f"{target} is derived, and so cannot be the target", "--target", cure)
+    given = [name for name in table.frame if name not in derived]
+    for name, tree in bind(derived.items(), given).items():
+        if target in sources(tree):
+            what = f"{name} reads the target {target}, which new rows will not have"
+            raise SvmError(what, "--derive", "use other columns, or name another --target")
+
+
 def _chosen_predictors(table: Table, roles: Roles, settings: Settings) -> set[str]:
     """Return the columns that the user asked for as predictors, which no inference removes."""
-    chosen = {*roles.categorical, *roles.text, *roles.smiles}
+    chosen = {*roles.categorical, *roles.text, *roles.smiles, *roles.derived}
     for step in settings.recipe or ():
         if step.name in ("tfidf", "fingerprint", "categorical") and step.settings.get("columns"):
             chosen.update(select_columns(step.settings["columns"], table.names, strict=False))

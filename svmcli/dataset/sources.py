@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
+from svmcli.dataset.derived import bind, refuse_taken_names, with_derived
 from svmcli.errors import SvmError
 from svmcli.files.formats.frames import frame_table
 from svmcli.files.options import Hints, ReadOptions
@@ -27,7 +28,11 @@ def reading_options(settings: Settings) -> ReadOptions:
 
 
 def open_table(data: Source | None, settings: Settings, hints: Hints) -> Table:
-    """Return the data as one table, read with the reading options in `settings`."""
+    """Return the data as one table, with the reading options and derived columns of `settings`."""
+    return _with_derived(_read(data, settings, hints), settings, hints)
+
+
+def _read(data: Source | None, settings: Settings, hints: Hints) -> Table:
     if isinstance(data, Table):
         return data
     if isinstance(data, pd.DataFrame):
@@ -42,8 +47,18 @@ def open_table(data: Source | None, settings: Settings, hints: Hints) -> Table:
 def open_chunks(data: Source, settings: Settings, hints: Hints) -> Iterator[Table]:
     """Return a file's rows in tables of bounded size, and any other data as one table."""
     if isinstance(data, str | os.PathLike):
-        return read_chunks(os.fspath(data), reading_options(settings), hints)
+        chunks = read_chunks(os.fspath(data), reading_options(settings), hints)
+        return (_with_derived(chunk, settings, hints) for chunk in chunks)
     return iter([open_table(data, settings, hints)])
+
+
+def _with_derived(table: Table, settings: Settings, hints: Hints) -> Table:
+    """Add the derived columns. Their expressions always name the columns of the training data."""
+    if not settings.derive:
+        return table
+    if hints.formats is None:
+        refuse_taken_names(settings.derive, table)
+    return with_derived(table, bind(settings.derive, hints.formats or table.frame.columns))
 
 
 Records: TypeAlias = Mapping[str, Any] | Sequence[Mapping[str, Any]] | pd.Series

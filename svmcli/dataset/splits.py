@@ -146,13 +146,17 @@ def make_design(
 
 
 def _content(whole: Table, roles: Roles) -> list[str]:
-    """Return the columns in which copies agree: all but the target, group and identifiers."""
+    """Return the columns in which copies agree: all but the target, group and identifiers.
+
+    Derived columns are left out too, so that adding one changes no split.
+    """
     predictors = set(roles.predictors)
     unused = [name for name in whole.frame if name not in predictors]
     ids = {*roles.id, *identifiers(whole, unused)}
     left_out = {
         roles.target,
         roles.group,
+        *roles.derived,
         *(name for name in ids if not is_free_text(whole.column(name))),
     }
     return [name for name in whole.names if name not in left_out]

@@ -69,6 +69,7 @@ def read_labelled(
     """Read the rows of `data` that have a target, with every column typed as the models need it."""
     settings, hints = models[0].reading(data, options, with_target=True)
     formats = {name: form for model in models[1:] for name, form in model.formats.items()}
+    settings = replace(settings, derive=tuple(_derived_columns(models).items()))
     table = open_table(data, settings, replace(hints, formats={**formats, **(hints.formats or {})}))
     log_info(*table.notes)
     name = models[0].target.name
@@ -156,3 +157,14 @@ def _choose_rows(
     elif trained.any():
         log_info(f"figures for the other {counted(int(chosen.sum()))} (--rows chooses)")
     return chosen, name, bool(seen.any()) and wanted != "train"
+
+
+def _derived_columns(models: Sequence[FittedModel]) -> dict[str, str]:
+    """Return the derived columns of all the models, which must agree on what a name means."""
+    derived = {name: text for model in models for name, text in model.roles.derived.items()}
+    for model in models:
+        for name, text in derived.items():
+            if name in model.formats or model.roles.derived.get(name, text) != text:
+                what = f"the models define the column {name} differently"
+                raise SvmError(what, cure="fit one again with another name in --derive")
+    return derived

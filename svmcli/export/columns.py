@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 
-from svmcli.export.graph import Graph, Tensor
-from svmcli.export.inputs import GAP
+from svmcli.export.graph import GAP, Graph, Tensor
 from svmcli.steps import Recipe
 from svmcli.steps.engine.columns import CATEGORY, TEXT
 

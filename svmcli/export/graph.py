@@ -17,6 +17,8 @@ IR_VERSION = 9
 # An ONNX file is one protobuf message, which ends at 2 GiB.
 MAX_BYTES = 2_000_000_000
 ROWS = "rows"
+GAP = ""
+"""The string that stands for a missing category."""
 
 
 def check_size(size: int) -> None:

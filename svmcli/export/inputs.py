@@ -6,33 +6,41 @@ from itertools import product
 
 import numpy as np
 
-from svmcli.export.graph import Graph, Tensor
+from svmcli.dataset.derived import needed_for
+from svmcli.export.derived import derived_column
+from svmcli.export.graph import GAP, Graph, Tensor
 from svmcli.files.cells.numbers import read_number
 from svmcli.files.cells.spellings import respellings
 from svmcli.files.options import Format
 from svmcli.steps.engine.columns import CATEGORY, TEXT
 from svmcli.workflow.model import Model
 
-GAP = ""
-"""The string that stands for a missing category."""
-
 _NO_BREAK_SPACE = "\u00a0"
 # With up to this many spaces, a level is matched whichever of them are no-break spaces (2^n forms).
 _MAX_MIXED_SPACES = 5
 
 
+def raw_columns(model: Model) -> list[str]:
+    """Return the columns of the data that the model reads, itself or through a derived column."""
+    return [name for name in needed_for(model.derived, model.inputs) if name not in model.derived]
+
+
 def declare_inputs(graph: Graph, model: Model) -> dict[str, Tensor]:
-    """Add an input for each raw column, and return the cleaned values, each of shape (rows, 1)."""
+    """Add an input for each raw column, and return cleaned and derived values, each (rows, 1)."""
     steps = [step for member in model.members for step in member.recipe.steps]
-    inputs = {}
-    for name, kind in model.inputs.items():
+    texts = {}
+    numbers = {}
+    for name in raw_columns(model):
         column_format = model.formats.get(name, {})
-        if kind in (CATEGORY, TEXT):
+        if column_format.get("kind") == "text" or model.inputs.get(name) in (CATEGORY, TEXT):
             levels = [level for step in steps for level in step.known_levels(name)]
-            inputs[name] = _clean_text(graph.input(name, object), column_format, levels)
+            texts[name] = _clean_text(graph.input(name, object), column_format, levels)
         else:
-            inputs[name] = _clean_numbers(graph.input(name, float), column_format)
-    return inputs
+            numbers[name] = _clean_numbers(graph.input(name, float), column_format)
+    dates = [name for name, form in model.formats.items() if form["kind"] == "date"]
+    for name, tree in model.derived.items():
+        numbers[name] = derived_column(graph, tree, numbers, dates)
+    return texts | numbers
 
 
 def _clean_text(column: Tensor, column_format: Format, levels: list[str]) -> Tensor:

@@ -5,8 +5,8 @@ from typing import Any
 from svmcli.errors import SvmError
 from svmcli.export.columns import GraphColumns
 from svmcli.export.decision import check_kernel, decision_values
-from svmcli.export.graph import Graph, Tensor, total
-from svmcli.export.inputs import GAP, declare_inputs
+from svmcli.export.graph import GAP, Graph, Tensor, total
+from svmcli.export.inputs import declare_inputs, raw_columns
 from svmcli.export.postprocessing import average, classify
 from svmcli.export.steps import apply_steps, check_steps
 from svmcli.files.writing import json_text
@@ -23,7 +23,7 @@ def to_onnx(model: Model) -> Any:
     Its outputs are `prediction` (rows,) and, if they were fitted, `probabilities` (rows, classes).
     """
     _check(model)
-    graph = Graph(list(model.inputs))
+    graph = Graph(raw_columns(model))
     decisions, nan_if_unusable = _member_decisions(graph, model)
     weights = [member.weight for member in model.members]
     target = model.target

@@ -10,8 +10,7 @@ import numpy as np
 from svmcli.errors import SvmError, listed
 from svmcli.export.columns import GraphColumns
 from svmcli.export.dates import date, date_cycles
-from svmcli.export.graph import Tensor
-from svmcli.export.inputs import GAP
+from svmcli.export.graph import GAP, Tensor
 from svmcli.export.neighbors import impute_knn
 from svmcli.steps import Recipe
 from svmcli.steps.engine.category import Category
@@ -146,6 +145,12 @@ def _categorical(step: Any, data: GraphColumns) -> None:
             data.categories[name] = data.gaps(name).choose(GAP, column)
 
 
+def _ordinal(step: Any, data: GraphColumns) -> None:
+    scores = np.array([*range(1, len(step.levels) + 1), np.nan])
+    for name in step.columns:
+        data.put([name], data.categories[name].places_in(step.levels).pick(scores))
+
+
 def _numeric_levels(recipe: Recipe, name: str) -> list[float]:
     """Return the numbers among the levels of a column that the recipe's steps know."""
     numbers = []
@@ -217,6 +222,7 @@ TRANSLATIONS: dict[str, Callable[[Any, GraphColumns], None]] = {
     "other": _pool,
     "pca": _pca,
     "categorical": _categorical,
+    "ordinal": _ordinal,
     "date": date,
     "date_cycles": date_cycles,
     "drop_missing": _drop_missing,

@@ -14,6 +14,7 @@ from svmcli.files.table import Table
 from svmcli.kernels import KERNELS
 from svmcli.model.parts import FittedModel, Member
 from svmcli.settings.declared import SETTINGS
+from svmcli.settings.expressions import read_definitions
 from svmcli.steps import Recipe
 from svmcli.steps.engine.columns import SPARSE
 
@@ -47,6 +48,7 @@ def _check_columns(model: FittedModel) -> bool:
     return (
         model.inputs.keys() <= {*model.roles.predictors}
         and _all_text(model.roles.id)
+        and model.derived.keys() <= dict(read_definitions(model.roles.derived)).keys()
         and all(map(_is_format, model.formats.values()))
     )
 

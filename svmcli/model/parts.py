@@ -14,6 +14,7 @@ from typing import Any, Self
 import numpy as np
 
 from svmcli.dataset.decisions import Decision
+from svmcli.dataset.derived import bind, needed_for
 from svmcli.dataset.hashing import KnownRows
 from svmcli.dataset.roles import Roles
 from svmcli.dataset.sources import Source, is_path
@@ -28,6 +29,7 @@ from svmcli.model.postprocessing import MAX_BLOCK_DECISIONS, ModelOutput, Postpr
 from svmcli.runtime.control import Control
 from svmcli.runtime.log import log_info
 from svmcli.settings.declared import Settings, read_options
+from svmcli.settings.expressions import Node
 from svmcli.steps import Columns, Recipe
 from svmcli.steps.engine.columns import SPARSE
 from svmcli.steps.recipe import Prepared
@@ -190,6 +192,13 @@ class FittedModel:
         needed = [member.recipe.needed_inputs for member in self.members]
         return {name: kind for inputs in needed for name, kind in inputs.items()}
 
+    @cached_property
+    def derived(self) -> dict[str, Node]:
+        """The expression of each derived column on which some of the `inputs` depend."""
+        trees = bind(self.roles.derived.items(), self.formats)
+        needed = set(needed_for(trees, self.inputs))
+        return {name: tree for name, tree in trees.items() if name in needed}
+
     @property
     def n_pairs(self) -> int:
         """The number of decision values of a row."""
@@ -253,7 +262,9 @@ class FittedModel:
             precomputed=precomputed,
             counts_from_one=bool(sparse) and counts_from_one,
         )
-        return read_options(options), hints
+        derived = self.roles.derived if with_target else self.derived
+        derive = tuple((name, self.roles.derived[name]) for name in derived)
+        return replace(read_options(options), derive=derive), hints
 
     def prepare(self, table: Table | Columns, control: Control) -> list[Prepared]:
         """Return each member's matrix. Members that share a recipe share the work."""

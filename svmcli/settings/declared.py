@@ -105,6 +105,9 @@ class Settings:
     categorical: tuple[str, ...] = _columns(COLUMNS, "Numbers to treat as categories.", ())
     text: tuple[str, ...] = _columns(COLUMNS, "Free text, or a string kernel's sequences.", ())
     smiles: tuple[str, ...] = _columns(COLUMNS, "Molecules, written as SMILES.", ())
+    derive: tuple[tuple[str, str], ...] = _columns(
+        kinds.DEFINITIONS, "A new predictor, kept in the model: 'area = first + second'.", ()
+    )
     weights: str | None = _columns(COLUMN, "A weight for each row, which multiplies its cost.")
     not_na: tuple[float, ...] = _columns(
         kinds.NUMBERS, "Numbers that are real, though they lie far out like a code for a gap.", ()
@@ -397,7 +400,7 @@ def _config_entries(values: Mapping[str, Any]) -> dict[str, Any]:
         elif name == "error_cost":
             entries[name] = dict(zip(kinds.ERROR_NAMES, value, strict=True))
         elif isinstance(value, tuple):
-            entries[name] = dict(value) if name == "class_weight" else list(value)
+            entries[name] = dict(value) if name in ("class_weight", "derive") else list(value)
         else:
             entries[name] = value
     return entries

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from svmcli.errors import SvmError
+from svmcli.settings.expressions import read_definitions
 from svmcli.values import (
     NON_NEGATIVE,
     ValueType,
@@ -169,6 +170,7 @@ LABEL = ValueType(read_text, "LABEL", textual=True)
 COLUMN = ValueType(read_text, "COLUMN", textual=True)
 COLUMNS = ValueType(_read_patterns, "COLUMNS", many=True, textual=True)
 SOME_COLUMNS = ValueType(_read_some_patterns, "COLUMNS", many=True, textual=True)
+DEFINITIONS = ValueType(read_definitions, "NAME=EXPRESSION", many=True)
 SIZE = ValueType(_read_size, "SIZE")
 CLASS_WEIGHT = ValueType(
     _read_class_weight, "auto|balanced|none|A=2,B=1", many=True, choices=_CLASS_WEIGHT_WORDS

@@ -1,6 +1,6 @@
 """The table of steps. Config checks, tuning, the reference and the contract test read it."""
 
-from svmcli.steps.categorical import Categorical
+from svmcli.steps.categorical import Categorical, Ordinal
 from svmcli.steps.column_weights import ColumnWeights
 from svmcli.steps.corr import Corr
 from svmcli.steps.date import Date, DateCycles
@@ -51,6 +51,7 @@ _ALL: tuple[type[Step], ...] = (
     Pca,
     ColumnWeights,
     Categorical,
+    Ordinal,
     Date,
     DateCycles,
     DropMissing,

@@ -46,6 +46,12 @@ PARTS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 }
 
 
+def date_part(part: str, seconds: np.ndarray) -> np.ndarray:
+    """Return one of PARTS for seconds since 1970, with NaN for a gap."""
+    times = np.floor(np.nan_to_num(seconds)).astype(np.int64).astype("M8[s]")
+    return np.where(np.isnan(seconds), np.nan, PARTS[part](times))
+
+
 @dataclass(frozen=True, eq=False)
 class Date(Expansion):
     """Replace a date by its calendar parts, as numbers named `column_part`.
@@ -77,8 +83,7 @@ class Date(Expansion):
     def apply(self, data: Columns, control: Control) -> Columns:
         numbers = []
         for seconds, parts in zip(data.values(self.columns), self.parts, strict=True):
-            times = np.floor(np.nan_to_num(seconds)).astype(np.int64).astype("M8[s]")
-            numbers += [np.where(np.isnan(seconds), np.nan, PARTS[part](times)) for part in parts]
+            numbers += [date_part(part, seconds) for part in parts]
         return data.without(self.columns).with_numbers(self.all_outputs(), np.array(numbers))
 
 

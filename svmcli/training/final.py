@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from svmcli.dataset.dataset import Dataset
+from svmcli.dataset.derived import bind, needed_for
 from svmcli.dataset.inference import Problem
 from svmcli.dataset.overview import count_cells
 from svmcli.drift.profile import with_profile
@@ -168,7 +169,8 @@ def _assemble(
             values = values[fitted.order]
         postprocessor = calibrated_postprocessor(postprocessor, dataset, data, values, settings)
 
-    names = {*dataset.roles.predictors, dataset.target.name}
+    trees = bind(dataset.roles.derived.items(), dataset.table.formats)
+    names = {*needed_for(trees, [*dataset.roles.predictors, *trees]), dataset.target.name}
     formats = {name: form for name, form in dataset.table.formats.items() if name in names}
     support = np.concatenate(
         [own.rows[each.support] for own, each in zip(fitted.data, fitted.svms, strict=True)]

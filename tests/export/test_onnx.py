@@ -111,6 +111,7 @@ RECIPES = [
     [{"log": {"base": 10, "offset": 1}}, "impute_mean", {"other": {"threshold": 0.3}}, "dummy"],
     ["impute_median", "unknown", "dummy", "normalize", {"pca": {"num_comp": 3}}],
     ["impute_knn", "dummy", "normalize"],
+    [{"ordinal": {"columns": ["sex"], "levels": ["male", "female"]}}, "impute_mean", "dummy"],
     [{"impute_knn": {"neighbors": 2, "impute_with": ["island", "year"]}}, "dummy", "normalize"],
     [{"categorical": {"columns": ["year"]}}, "normalize", {"dummy": {"max_levels": 2}}],
     ["indicate_missing", "impute_mean", {"ramps": {"pieces": 5}}, "target_encode", "normalize"],

@@ -90,3 +90,19 @@ def test_indicators_that_cannot_fit_in_memory_are_refused(monkeypatch):
     codes = pd.Categorical.from_codes(np.arange(200_000) % 100, [f"{n:02}" for n in range(100)])
     with pytest.raises(SvmError, match=r"99 indicators for 200,000 rows needs 0\.3 GB"):
         learned(["dummy"], table({"c": codes}))
+
+
+def test_ordinal_numbers_the_levels_in_the_order_given():
+    entries = [{"ordinal": {"levels": ["poor", "fair", "good"]}}]
+    training = table({"grade": ["good", "poor", None]})
+    new = table({"grade": ["fair", "good", "superb", None, "poor"]})
+    np.testing.assert_array_equal(baked(entries, training, new)["grade"], [2, 3, np.nan, np.nan, 1])
+    assert "superb" in learned(entries, training).transform(new).notes[0]
+    with pytest.raises(SvmError, match=r"row 3, column grade: .*superb is not among"):
+        learned(entries, new)
+
+
+@pytest.mark.parametrize("settings", [{}, {"levels": ["a", "a"]}])
+def test_ordinal_needs_distinct_levels(settings):
+    with pytest.raises(SvmError, match="each level once"):
+        learned([{"ordinal": settings}], table({"grade": ["a"]}))

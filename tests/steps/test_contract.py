@@ -17,6 +17,7 @@ from tests.steps.tables import any_target, frame_of, learned, table
 TRAINING = np.arange(50)
 SETTINGS = {
     "categorical": {"columns": ["rare"]},
+    "ordinal": {"columns": ["colour"], "levels": ["red", "green", "blue", "mauve", "aqua"]},
     "rfe": {"max_features": 2},
     "log": {"offset": 10},
     "tfidf": {"columns": ["words"]},
