@@ -21,6 +21,8 @@ class SvmError(ValueError):
     is a cure for every command. A list holds alternatives.
     """
 
+    exit_status = 2
+
     def __init__(
         self, what: str, where: str | None = None, cure: str | list[Cure] | None = None
     ) -> None:

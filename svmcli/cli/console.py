@@ -2,54 +2,88 @@
 
 import logging
 import os
+import shutil
 import sys
+import textwrap
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from typing import Any, TextIO
+from datetime import timedelta
+from typing import TextIO
 
-from svmcli.runtime.log import LOGGER, info_enabled
+import click
 
-SECONDS_BEFORE_PROGRESS = 0.3  # shorter work would only make the bar flicker
+from svmcli.runtime.log import LOGGER, Detail, info_enabled
+
+# A shorter stage of the work does not move the progress bar.
+MIN_STAGE_SECONDS = 0.3
+# A stage fills this share of what is left of the bar, since more stages may follow.
+STAGE_SHARE = 0.9
+_LABEL_COLORS = {"warning": "yellow", "error": "red"}
 
 
-def _write(text: str) -> None:
+def _write(text: str, label: str = "") -> None:
+    """Print a line. On a terminal it is wrapped at spaces, and its label is colored."""
     from svmcli.files.writing import printable
 
+    text = printable(f"{label}: {text}" if label else text)
+    if sys.stderr.isatty():
+        text = textwrap.fill(
+            text,
+            shutil.get_terminal_size().columns,
+            subsequent_indent="  ",
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+        if label and wants_color():
+            text = click.style(label, _LABEL_COLORS[label], bold=True) + text[len(label) :]
     try:
         # Looked up each time, since a live progress bar redirects it to print above itself.
-        print(printable(text), file=sys.stderr)
+        print(text, file=sys.stderr)
     except OSError:  # the work goes on even if nobody reads the notes
         _discard(sys.stderr)
 
 
+def wants_color() -> bool:
+    return not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
 def error(message: str) -> None:
     """Print an error, which `--quiet` does not hide."""
-    _write(f"error: {message}")
+    _write(message, "error")
 
 
 class _NoteHandler(logging.Handler):
     """Prints each note once, since a holdout and its folds often have the same to say."""
 
-    def __init__(self, options: Collection[str]) -> None:
+    def __init__(self, options: Collection[str], details: bool) -> None:
         super().__init__()
         self.options = options
+        self.on_terminal = sys.stderr.isatty()
+        self.details = details or not self.on_terminal
         self.printed: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
+        note = record.getMessage()
         cure = getattr(record, "cure", None)
-        is_foreign = cure is not None and cure.option not in self.options
-        note = vars(record)["fact"] if is_foreign else record.getMessage()
-        if note not in self.printed:
-            self.printed.add(note)
-            _write(note)
+        if cure is not None and cure.option not in self.options:
+            note = vars(record)["fact"]
+        is_detail = isinstance(record.msg, Detail)
+        if note in self.printed or (is_detail and not self.details):
+            return
+        self.printed.add(note)
+        is_warning = record.levelno >= logging.WARNING and not is_detail
+        _write(note, "warning" if is_warning and self.on_terminal else "")
 
 
 @contextmanager
-def session(options: Collection[str] = ()) -> Iterator[None]:
-    """Send notes to standard error while a command runs, advising only `options` that it has."""
-    handler = _NoteHandler(options)
+def session(options: Collection[str] = (), details: bool = False) -> Iterator[None]:
+    """Send notes to standard error while a command runs, advising only `options` that it has.
+
+    details: show each `Detail` on a terminal too.
+    """
+    handler = _NoteHandler(options, details)
     level = LOGGER.level
     LOGGER.addHandler(handler)
     try:
@@ -78,49 +112,50 @@ def despite_closed_pipe() -> Iterator[None]:
         _discard(sys.stdout)
 
 
-class _ProgressBar:
-    """A bar that appears once the work has proved long, so that a quick one never loads rich."""
+class ProgressBar:
+    """One bar for work in stages, which only moves forward. A falling share begins a new stage."""
 
     def __init__(self) -> None:
-        self.first_shown_at = time.monotonic() + SECONDS_BEFORE_PROGRESS
+        from rich import progress as bars
+        from rich.console import Console
+
+        self.display = bars.Progress(
+            bars.BarColumn(20),
+            bars.TaskProgressColumn(),
+            bars.TimeElapsedColumn(),
+            bars.TextColumn("{task.description}", markup=False),
+            console=Console(stderr=True),
+            transient=True,
+            redirect_stdout=False,
+        )
+        self.task = self.display.add_task("", total=1)
         self.lock = threading.Lock()
-        self.display: Any = None
+        self.filled = 0.0
+        self.share = 0.0
+        self.filled_before_stage = 0.0
+        self.stage_start = time.monotonic()
 
     def update(self, what: str, share: float) -> None:
-        if time.monotonic() < self.first_shown_at:
-            return
+        """Show a stage's name and the time that it still needs at its pace so far."""
         with self.lock:
-            self.display = self.display or _start_display()
-            (task,) = self.display.tasks
-            if share < task.completed:
-                self.display.reset(task.id)
-            self.display.update(task.id, description=what, completed=share)
-
-
-def _start_display() -> Any:
-    from rich import progress as bars
-    from rich.console import Console
-
-    display = bars.Progress(
-        bars.TextColumn("{task.description}", markup=False),
-        bars.BarColumn(),
-        bars.TaskProgressColumn(),
-        bars.TimeRemainingColumn(),
-        console=Console(stderr=True),
-        transient=True,
-        redirect_stdout=False,
-    )
-    display.add_task("", total=1)
-    display.start()
-    return display
+            if share < self.share:
+                self.filled_before_stage = self.filled
+                self.stage_start = time.monotonic()
+            self.share = share
+            seconds = time.monotonic() - self.stage_start
+            if seconds >= MIN_STAGE_SECONDS and share > 0:
+                start = self.filled_before_stage
+                self.filled = start + (1 - start) * STAGE_SHARE * share
+                what = f"{timedelta(seconds=round(seconds * (1 - share) / share))} left of {what}"
+            self.display.update(self.task, description=what, completed=self.filled)
 
 
 @contextmanager
 def progress() -> Iterator[Callable[[str, float], None] | None]:
     """Yield the callback for `Control.progress`: a bar on a terminal, else or if quiet None."""
-    bar = _ProgressBar()
-    try:
-        yield bar.update if sys.stderr.isatty() and info_enabled() else None
-    finally:
-        if bar.display:
-            bar.display.stop()
+    if not (sys.stderr.isatty() and info_enabled()):
+        yield None
+        return
+    bar = ProgressBar()
+    with bar.display:
+        yield bar.update

@@ -49,7 +49,6 @@ def command(
     $ svm evaluate penguins.svm data/penguins.csv --require 'accuracy>=0.8,drifted<1'
     """
     from svmcli.cli.output import Output
-    from svmcli.cli.release import judged
     from svmcli.workflow.model import load
     from svmcli.workflow.prediction import with_threshold
 
@@ -57,7 +56,11 @@ def command(
     models = [load(path) for path in paths]
     destination = Output.chosen(output, options.get("format"), [*paths, data], models)
     assessment = assess(with_threshold(models[0], threshold), data, rows, models[1:], options)
-    table = assessment.table(show, by)
+    if show == "metrics" and destination.width:
+        table = assessment.with_main_metrics().table(show, by)
+        table = table.drop(columns=["rows"] if by else ["rows", "n"])  # a note names them
+    else:
+        table = assessment.table(show, by)
     if show == "confusion" and destination.format == "table":
         labels = list(assessment.selection.target.labels)
         table = table.pivot(index="truth", columns="prediction", values="count").loc[labels, labels]
@@ -66,5 +69,4 @@ def command(
     if value is None and destination.format == "value":
         raise SvmError(f"the {show} table has several columns of values", "--format", "use csv")
     destination.table(table, value)
-    with judged():
-        assessment.check()
+    assessment.check()

@@ -7,7 +7,6 @@ from typing import Annotated, Any
 import pandas as pd
 
 from svmcli import explain
-from svmcli.cli import console
 from svmcli.cli.options import (
     PRINTING,
     READING,
@@ -22,7 +21,7 @@ from svmcli.cli.options import (
     with_settings,
 )
 from svmcli.cli.output import Output
-from svmcli.cli.release import judged
+from svmcli.cli.training import show_summary
 from svmcli.errors import SvmError, suggestion
 from svmcli.explain.contributions import contribution_blocks
 from svmcli.files.writing import format_of
@@ -96,8 +95,7 @@ def command(
         require = options.pop("require", ())
         evidence = explain.Evidence(fitted, data, rows, repeats=repeats, **options)
         if show == "drift":
-            with judged():
-                _write_drift(evidence, require, destination)
+            _write_drift(evidence, require, destination)
         elif show == "contributions":
             _write_contributions(evidence, destination)
         else:
@@ -111,6 +109,8 @@ def command(
         destination.table(found, _VALUES.get(show))
     elif show == "config" and "format" not in options and not format_of(destination.path, ""):
         destination.text(yaml_text(relocated(found, destination.path)))
+    elif show == "summary":
+        show_summary(destination, found)
     else:
         destination.summary(found)
 
@@ -129,5 +129,4 @@ def _write_contributions(evidence: explain.Evidence, destination: Output) -> Non
     blocks = contribution_blocks(evidence)
     if destination.format == "value":
         blocks = (block[["contribution"]] for block in blocks)
-    with console.despite_closed_pipe():
-        destination.stream(blocks)
+    destination.stream(blocks)

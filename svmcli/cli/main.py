@@ -32,7 +32,6 @@ COMMANDS = (
     "export",
 )
 
-BAD_INPUT = 2
 INTERRUPTED = 130
 # More than the imports create. They leave no garbage, and one pass over them takes 60 ms.
 OBJECTS_BETWEEN_COLLECTIONS = 700_000
@@ -85,7 +84,7 @@ def run(arguments: Sequence[str]) -> int:
             group = build(invoked or COMMANDS)
             if invoked:
                 options = options_of(group.commands[invoked[0]])
-            with console.session(options), privacy_scope():
+            with console.session(options, details=invoked == ["check"]), privacy_scope():
                 return int(group.main(arguments or ["--help"], "svm", standalone_mode=False) or 0)
     except (KeyboardInterrupt, click.Abort):
         console.error("interrupted")
@@ -94,9 +93,10 @@ def run(arguments: Sequence[str]) -> int:
         console.error(f"{error.format_message()} See 'svm {' '.join([*invoked, '--help'])}'.")
     except SvmError as error:
         console.error(str(error.for_options(options)))
+        return error.exit_status
     except MemoryError:
         console.error(str(OUT_OF_MEMORY.for_options(options)))
-    return BAD_INPUT
+    return SvmError.exit_status
 
 
 def main() -> None:

@@ -1,10 +1,10 @@
 """The command `svm plot`."""
 
-import os
 import shutil
 import sys
 from typing import Annotated, Any
 
+from svmcli.cli.console import wants_color
 from svmcli.cli.options import (
     READING,
     RESOURCES,
@@ -68,7 +68,6 @@ def command(
         chart.save(destination.path)
         log_info(f"wrote {output}")
     elif sys.stdout.isatty():
-        coloured = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-        destination.text(chart.text(shutil.get_terminal_size().columns, coloured))
+        destination.text(chart.text(shutil.get_terminal_size().columns, wants_color()))
     else:
         destination.text(chart.text())

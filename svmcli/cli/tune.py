@@ -4,7 +4,6 @@ from typing import Annotated, Any
 
 from svmcli.cli import console
 from svmcli.cli.options import OptionalData, option, with_settings
-from svmcli.runtime.log import log_info
 from svmcli.settings.declared import TUNE_SETTINGS
 
 GridFile = Annotated[
@@ -22,9 +21,10 @@ def command(data: OptionalData = None, config: GridFile = None, **options: Any) 
     $ svm tune --grid configs/penguin_mass.yaml
     """
     from svmcli.cli.output import Output
-    from svmcli.cli.release import exit_unless, judged
+    from svmcli.cli.training import announce_file, announce_winner, show_candidates
     from svmcli.model.storage import default_path
     from svmcli.settings.config import configure
+    from svmcli.settings.scoring import RequirementError
     from svmcli.tuning.choosing import NoWinnerError
     from svmcli.workflow.searching import tune_config
 
@@ -33,18 +33,15 @@ def command(data: OptionalData = None, config: GridFile = None, **options: Any) 
     console.set_quiet(settings.quiet)
     output = Output.chosen(None, settings.format)
     path = settings.output or default_path(settings.data)
-
-    def show(table: Any) -> None:
-        ranking = next(name.removesuffix("_se") for name in table if name.endswith("_se"))
-        output.table(table, ranking)
-
     try:
-        with judged(lambda error: show(error.table)), console.progress() as progress:
+        with console.progress() as progress:
             model = tune_config(checked, output=path, progress=progress)
-    except NoWinnerError as error:
+    except (RequirementError, NoWinnerError) as error:
         if error.table is not None:
-            show(error.table)
+            show_candidates(output, error.table)
+        if isinstance(error, RequirementError):
+            error.what += "; no model was written"
         raise
-    show(model.tuning())
-    log_info(f"wrote {model.path}")
-    exit_unless(model.converged, str(model.path))
+    show_candidates(output, model.tuning())
+    announce_winner(model)
+    announce_file(model)

@@ -1,7 +1,7 @@
 """Make the tables of `svm evaluate`, and judge its requirements."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ from svmcli.model.training_data import split_training_data
 from svmcli.runtime.log import log_info
 from svmcli.settings.declared import Settings, option_name, read_options, settings_in
 from svmcli.settings.resources import control_for
-from svmcli.settings.scoring import RequirementError, check_requirements
+from svmcli.settings.scoring import RequirementError, check_requirements, metrics_of
 
 CLASS_TABLES: dict[str, Callable[[Predictions], pd.DataFrame]] = {
     "confusion": metrics.confusion_table,
@@ -33,6 +33,7 @@ CLASS_TABLES: dict[str, Callable[[Predictions], pd.DataFrame]] = {
     "pr": metrics.pr_table,
     "calibration": metrics.calibration_table,
 }
+MAIN_METRICS = ("accuracy", "precision", "recall", "roc_auc", "rmse", "mae", "r2", "coverage")
 TABLES = ("metrics", *CLASS_TABLES, "predictions")
 
 
@@ -105,6 +106,18 @@ class Assessment:
             cure = "use metrics or predictions"
             raise SvmError(f"a {task} model has no {show} table", "--show", cure)
         return CLASS_TABLES[show](self.predictions())
+
+    def with_main_metrics(self) -> "Assessment":
+        """Unless metrics were named, keep the model's own, the required and the best known."""
+        if self.settings.metric:
+            return self
+        model = self.models[0]
+        usable = chosen_metrics(self.settings, self.models)
+        kept = [metric for metric in metrics_of(model.settings) if metric in usable]
+        kept += _required_metrics(self.settings, model) if len(self.models) == 1 else []
+        kept += [metric for metric in usable if metric.name in MAIN_METRICS]
+        names = tuple(dict.fromkeys(metric.name for metric in kept))
+        return replace(self, settings=replace(self.settings, metric=names))
 
     def check(self) -> None:
         """Raise `RequirementError` unless every rule holds, on figures that may be trusted."""
@@ -200,7 +213,9 @@ def chosen_metrics(settings: Settings, models: Sequence[FittedModel]) -> list[Me
     named = [metrics.find_metric(name, task, calibrated) for name in settings.metric]
     for metric in named:
         metric.require_setting(target)
-    return named or metrics.metrics_for(task, calibrated, target)
+    usual = metrics.metrics_for(task, calibrated, target)
+    own = [metric for metric in metrics_of(models[0].settings) if metric not in usual]
+    return named or usual + [each for each in own if calibrated or each.needs != "probabilities"]
 
 
 def _required_metrics(settings: Settings, model: FittedModel) -> list[Metric]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from difflib import get_close_matches
 from math import inf
 
 import numpy as np
@@ -138,6 +139,8 @@ METRICS: dict[str, Metric] = {metric.name: metric for metric in [
            bounds=_UNBOUNDED),
     Metric("mape", _NUMBERS, -1, regression.mape, "mean absolute error, in percent of the target",
            "the target is 0 in some rows", bounds=_UNBOUNDED),
+    Metric("rmsle", _NUMBERS, -1, regression.rmsle, "rmse of ln(1 + value)",
+           "a target or a prediction is -1 or less", bounds=_UNBOUNDED, by_default=False),
     Metric("r2", _NUMBERS, 1, regression.r2, "1 - SSE/SST", "the target is constant",
            bounds=(-inf, 1.0)),
     Metric("rsq", _NUMBERS, 1, regression.rsq, "squared correlation, or 0 if it is negative",
@@ -150,8 +153,21 @@ METRICS: dict[str, Metric] = {metric.name: metric for metric in [
            "share of rows flagged as outliers"),
 ]}
 # fmt: on
-# Names from other tools, whose nearest spelling here is another metric.
-_OTHER_NAMES = {"auc": "roc_auc", "auroc": "roc_auc", "roc": "roc_auc"}
+# The names that R's yardstick and caret, and some other tools, have for these metrics.
+ALIASES = {
+    "sens": "recall",
+    "sensitivity": "recall",
+    "spec": "specificity",
+    "f_meas": "f1",
+    "kap": "kappa",
+    "ppv": "precision",
+    "mn_log_loss": "log_loss",
+    "brier_class": "brier",
+    "rsq_trad": "r2",
+    "auc": "roc_auc",
+    "auroc": "roc_auc",
+    "roc": "roc_auc",
+}
 
 
 def metrics_for(task: str, probabilities: bool = False, settings: object = None) -> list[Metric]:
@@ -171,14 +187,15 @@ def metrics_for(task: str, probabilities: bool = False, settings: object = None)
 
 def find_metric(name: str, task: str | None = None, probabilities: bool = True) -> Metric:
     """Return the metric of that name, if it suits the task and the lack of probabilities."""
-    metric = METRICS.get(name.strip().lower())
+    typed = name.strip().lower()
+    metric = METRICS.get(ALIASES.get(typed, typed))
     if metric is None or task not in (None, metric.task):
         known = [other.name for other in METRICS.values() if task in (None, other.task)]
         if metric is None:
-            raise SvmError(
-                f"unknown metric '{name}'",
-                cure=suggestion(_OTHER_NAMES.get(name.lower(), name), known),
-            )
+            aliases = [alias for alias, meant in ALIASES.items() if meant in known]
+            close = get_close_matches(typed, known + aliases, n=1)
+            nearest = ALIASES.get(close[0], close[0]) if close else typed
+            raise SvmError(f"unknown metric '{name}'", cure=suggestion(nearest, known))
         raise SvmError(
             f"{metric.name} is a metric for {metric.task}, and the task is {task}",
             cure=suggestion("", known),

@@ -16,6 +16,12 @@ def rmse(rows: Predictions) -> np.ndarray:
     return np.sqrt(_scaled_mse(rows)) * rows.unit
 
 
+def rmsle(rows: Predictions) -> np.ndarray:
+    with np.errstate(divide="ignore"):
+        errors = np.log1p(rows.predicted) - np.log1p(rows.truth)
+    return np.sqrt(rows.mean(np.where(rows.row_weights > 0, errors, 0) ** 2))
+
+
 def mae(rows: Predictions) -> np.ndarray:
     return rows.mean(np.abs(rows.scaled_errors())) * rows.unit
 
@@ -26,13 +32,13 @@ def mape(rows: Predictions) -> np.ndarray:
 
 
 def r2(rows: Predictions) -> np.ndarray:
-    return 1 - ratio(_scaled_mse(rows), rows.mean(_centred(rows, rows.truth) ** 2))
+    return 1 - ratio(_scaled_mse(rows), rows.mean(_centered(rows, rows.truth) ** 2))
 
 
 def rsq(rows: Predictions) -> np.ndarray:
     """Return the squared correlation of truth and prediction, or 0 if it is negative."""
-    truth = _centred(rows, rows.truth)
-    predicted = _centred(rows, rows.predicted)
+    truth = _centered(rows, rows.truth)
+    predicted = _centered(rows, rows.predicted)
     covariance = np.maximum(rows.mean(truth * predicted), 0)
     slope_on_truth = ratio(covariance, rows.mean(truth**2))
     slope_on_predicted = ratio(covariance, rows.mean(predicted**2))
@@ -54,7 +60,7 @@ def _scaled_mse(rows: Predictions) -> np.ndarray:
     return rows.mean(np.square(rows.scaled_errors()))
 
 
-def _centred(rows: Predictions, values: np.ndarray) -> np.ndarray:
+def _centered(rows: Predictions, values: np.ndarray) -> np.ndarray:
     """Return the values less their mean, divided by the rows' unit. A constant gives 0 exactly."""
     shifted = (values - values[..., :1]) / rows.unit
     return shifted - rows.mean(shifted)[..., None]

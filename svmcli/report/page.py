@@ -3,7 +3,7 @@
 import shlex
 from base64 import b64encode
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,6 @@ from svmcli import __version__
 from svmcli.dataset.targets import Target
 from svmcli.drift.profile import why_no_profile
 from svmcli.errors import SvmError
-from svmcli.evaluation.assessment import chosen_metrics
 from svmcli.explain import Evidence, drift, weights
 from svmcli.explain.data_summary import MAX_DESCRIBED_COLUMNS, class_sizes, column_summary
 from svmcli.explain.recipes import column_weights, has_column_weights
@@ -88,10 +87,7 @@ def report_html(evidence: Evidence, path: str = "model.svm", arguments: Sequence
 def _scores(evidence: Evidence) -> dict[str, Any]:
     model = evidence.model
     assessment = evidence.assessment
-    usual = [metric.name for metric in chosen_metrics(assessment.settings, [model])]
-    shown = tuple(dict.fromkeys([*usual, evidence.own_metric.name]))
-    with_own_metric = replace(assessment, settings=replace(assessment.settings, metric=shown))
-    scores = with_own_metric.table("metrics").drop(columns=["rows", "n"])
+    scores = assessment.table("metrics").drop(columns=["rows", "n"])
     scores["meaning"] = [METRICS[name].summary for name in scores["metric"]]
     leading = scores[scores["metric"] == evidence.own_metric.name]
     classes = assessment.table("classes") if model.target.scored_as == "classification" else None

@@ -10,10 +10,14 @@ from svmcli.errors import Cure
 LOGGER = logging.getLogger("svmcli")
 
 
+class Detail(str):
+    """A note on which a user can hardly act. A terminal shows it only in `svm check`."""
+
+
 def log_info(*notes: str) -> None:
     """Log what was inferred or done in the ordinary course of the work."""
     for note in notes:
-        LOGGER.info("%s", note)
+        LOGGER.info(note)
 
 
 def log_choice(note: str, cure: Cure) -> None:
@@ -24,7 +28,7 @@ def log_choice(note: str, cure: Cure) -> None:
 def log_warning(*notes: str) -> None:
     """Log what a user must know in order to trust a result, or to find a file."""
     for note in notes:
-        LOGGER.warning("%s", note)
+        LOGGER.warning(note)
 
 
 def info_enabled() -> bool:

@@ -13,6 +13,7 @@ class RequirementError(SvmError):
     `table` has the candidates, if there was a search.
     """
 
+    exit_status = 3
     summary: Mapping[str, object] = {}
     table: object = None
 

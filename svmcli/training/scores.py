@@ -18,7 +18,7 @@ from svmcli.model.parts import FittedModel, ScoredRows
 from svmcli.model.postprocessing import MAX_BLOCK_DECISIONS
 from svmcli.resampling import enough_folds, run_folds
 from svmcli.runtime.control import Control
-from svmcli.runtime.log import counted, log_info, log_warning
+from svmcli.runtime.log import Detail, counted, log_info, log_warning
 from svmcli.settings.declared import Settings
 from svmcli.settings.scoring import metrics_of
 from svmcli.steps import SupervisedStep, target_scaling
@@ -164,7 +164,7 @@ def score_holdout(
     output, notes = model.output(
         holdout.columns, replace(control, deadline=None), precision="float64"
     )
-    log_warning(*(f"holdout: {note}" for note in notes))
+    log_warning(*(Detail(f"holdout: {note}") for note in notes))
     file_rows = holdout.table.rows[holdout.rows]
     scored = ScoredRows(file_rows, holdout.hashes, holdout.y, output, holdout.groups)
     scored = scored.take(output.usable)

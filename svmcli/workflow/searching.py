@@ -23,7 +23,7 @@ from svmcli.training.predictions import write_predictions
 from svmcli.training.scores import Validation, validation_of
 from svmcli.training.validation import CrossValidator, CVResult
 from svmcli.tuning.choosing import NoWinnerError, choose, ranked
-from svmcli.tuning.messages import announce_figures, announce_search, announce_winner
+from svmcli.tuning.messages import announce_search
 from svmcli.tuning.nested import nested_validation, outer_folds
 from svmcli.tuning.parameters import MIN_ROWS_TO_SAMPLE
 from svmcli.tuning.strategies import STRATEGIES, strategy_of
@@ -134,7 +134,6 @@ class _Search:
         try:
             winner, members = choose(validator, results)
             validation = validation_of(validator, winner, results)
-            announce_winner(validator, results, members, frame, validation.figures)
             write_predictions(validator, winner)
             if outer:
                 nested = nested_validation(validator, outer, self.ranked_results)
@@ -144,7 +143,6 @@ class _Search:
         except (RequirementError, NoWinnerError) as error:
             error.table = candidate_table(validator, results, frame, members)
             raise
-        announce_figures(validator, model.metadata.figures)
         table = frame_state(candidate_table(validator, results, frame, members))
         search = {"search": self.strategy, "select": settings.select}
         return model.with_metadata(tuning=table, search=search), winner.settings

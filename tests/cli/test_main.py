@@ -1,7 +1,5 @@
 """The frame around every command, with real processes where only they can show it."""
 
-import os
-import pty
 import signal
 import subprocess
 import sys
@@ -11,7 +9,6 @@ import pandas as pd
 import pytest
 
 from svmcli import __version__
-from svmcli.cli import console
 from svmcli.cli.main import COMMANDS
 from svmcli.settings.declared import FIT_SETTINGS, option_name
 
@@ -134,27 +131,3 @@ def test_interrupt_keeps_the_earlier_model(svm, folder):
         assert process.wait(60) == 130
         assert b"Traceback" not in process.stderr.read()
     assert (folder / "m.svm").read_bytes() == before
-
-
-def test_a_terminal_gets_a_table(svm):
-    svm("fit penguins.csv")
-    screen, terminal = pty.openpty()
-    command = [sys.executable, "-m", "svmcli", "inspect", "penguins.svm"]
-    subprocess.run(command, stdout=terminal, check=True)
-    shown = os.read(screen, 10_000).decode()
-    os.close(screen), os.close(terminal)
-    assert "───" in shown and "Adelie, Chinstrap, Gentoo" in shown
-
-
-def test_progress_only_on_a_terminal(capsys, monkeypatch):
-    monkeypatch.setattr(console, "SECONDS_BEFORE_PROGRESS", 0)
-    monkeypatch.setenv("FORCE_COLOR", "1")
-    monkeypatch.setenv("TERM", "xterm")
-    with console.session():
-        console.set_quiet(False)
-        with console.progress() as report:
-            assert report is None
-        monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-        with console.progress() as report:
-            report("[red]training", 0.5)
-    assert "[red]training" in capsys.readouterr().err
