@@ -34,7 +34,7 @@ def _scores(summary: Mapping[str, Any]) -> dict[str, str]:
             text += f", baseline {baseline}"
         uncorrected = cell_text(summary.get(f"{key}_uncorrected", value))
         if uncorrected != cell_text(value):
-            text += f"; {uncorrected} before allowing for the choice of a winner"
+            text += f" (corrected from the optimistic {uncorrected})"
         scores[key] = text
     return scores
 

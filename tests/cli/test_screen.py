@@ -34,7 +34,7 @@ def test_a_search_ends_with_its_winner_in_a_real_terminal(folder):
     screen, device = pty.openpty()
     line = "tune penguins.csv --cost 0.1,1,3,10 --gamma 0.01,0.1 --cv 3"
     command = [sys.executable, "-m", "svmcli", *line.split()]
-    environment = {**os.environ, "TERM": "dumb", "COLUMNS": "80"}
+    environment = {**os.environ, "TERM": "dumb", "COLUMNS": "120"}
     subprocess.run(command, stdout=device, stderr=device, check=True, env=environment)
     lines = os.read(screen, 10_000).decode().splitlines()
     os.close(screen)

@@ -199,6 +199,33 @@ def test_lift_is_the_rate_in_the_top_tenth_over_the_overall_rate(classified):
     assert_values(baseline(rows), {"lift": 1})
 
 
+def test_rmsle_equals_scikit_learn():
+    truth, predicted, weights = np.random.default_rng(0).lognormal(size=(3, 50))
+    rows = Predictions("regression", truth - 0.5, predicted, weights=weights)
+    expected = sk.root_mean_squared_log_error(truth - 0.5, predicted, sample_weight=weights)
+    assert METRICS["rmsle"](rows) == pytest.approx(expected)
+    assert np.isnan(METRICS["rmsle"](Predictions("regression", truth, -predicted)))
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("sens", "recall"),
+        ("Sensitivity", "recall"),
+        ("spec", "specificity"),
+        ("f_meas", "f1"),
+        ("kap", "kappa"),
+    ],
+)
+def test_the_names_of_r(typed, meant):
+    assert find_metric(typed).name == meant
+
+
+def test_a_misspelt_sensitivity_leads_to_recall():
+    with pytest.raises(ValueError, match="did you mean recall"):
+        find_metric("sensitivty")
+
+
 def test_outlier_share():
     flags = np.array([True, False, False, False])
     assert_values(Predictions("novelty", flags, flags), {"outlier_share": 0.25})
