@@ -1,5 +1,6 @@
 """A fast workbench for support vector machines.
 
+`fit`, `tune` and `load` return a `Model`, and `check` shows how a table will be read.
 The public names load on first use, so that the command starts without numba or scikit-learn.
 """
 
@@ -16,6 +17,9 @@ _MODULES = {
     "fit": "workflow",
     "tune": "workflow",
     "compare": "workflow",
+    "Model": "workflow",
+    "AutoSVC": "estimators.auto",
+    "AutoSVR": "estimators.auto",
     "SVC": "estimators",
     "NuSVC": "estimators",
     "SVR": "estimators",
@@ -24,6 +28,10 @@ _MODULES = {
 }
 _PACKAGES = ("explain", "export", "metrics", "report", "workflow")
 __all__ = list(_MODULES)
+
+
+def __dir__() -> list[str]:
+    return [*_MODULES, *_PACKAGES, "__version__"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,4 +1,4 @@
-"""Columns, recipe and SVM as one model: settings, fitting, predicting, evaluating, saving.
+"""The public calls, one for each command.
 
 The public names load on first use, so that a command imports only what it runs.
 """
@@ -12,10 +12,16 @@ _MODULES = {
     "fit": "fitting",
     "tune": "searching",
     "load": "model",
+    "Model": "model",
     "compare": "comparing",
     "split": "splitting",
     "prep": "preview",
 }
+__all__ = list(_MODULES)
+
+
+def __dir__() -> list[str]:
+    return list(_MODULES)
 
 
 def __getattr__(name: str) -> Any:

@@ -11,7 +11,8 @@ from svmcli.dataset.overview import column_table, count_cells
 from svmcli.dataset.sources import Source, is_path
 from svmcli.runtime.log import counted, log_info, log_warning
 from svmcli.settings.config import Config, configure
-from svmcli.settings.declared import Settings
+from svmcli.settings.declared import FIT_SETTINGS, Settings
+from svmcli.settings.keywords import with_keywords
 from svmcli.settings.resources import control_for
 from svmcli.settings.scoring import metrics_of
 from svmcli.steps import STEPS, Recipe
@@ -20,6 +21,7 @@ from svmcli.steps.rfe import Rfe
 from svmcli.training.preparation import plan_recipe, prepare_training
 
 
+@with_keywords(FIT_SETTINGS)
 def check(
     data: Source | None = None, config: str | os.PathLike[str] | None = None, **settings: Any
 ) -> pd.DataFrame:

@@ -16,6 +16,7 @@ from svmcli.evaluation.assessment import assess
 from svmcli.metrics import METRICS, Metric, Predictions
 from svmcli.runtime.log import log_info, log_warning
 from svmcli.settings.declared import USE_SETTINGS, read_options
+from svmcli.settings.keywords import with_keywords
 from svmcli.settings.scoring import metrics_of
 from svmcli.workflow.model import Model, ModelSource, as_model
 
@@ -27,6 +28,7 @@ SHOWN_METRICS = {
 }
 
 
+@with_keywords([*USE_SETTINGS, "metric"])
 def compare(
     models: Sequence[ModelSource] | Mapping[str, ModelSource],
     data: Source | None = None,

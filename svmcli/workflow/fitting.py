@@ -12,7 +12,8 @@ from svmcli.files.privacy import privacy_scope
 from svmcli.runtime.control import Control
 from svmcli.runtime.log import log_warning
 from svmcli.settings.config import Config, configure
-from svmcli.settings.declared import Settings
+from svmcli.settings.declared import FIT_SETTINGS, Settings
+from svmcli.settings.keywords import with_keywords
 from svmcli.settings.resources import ProgressCallback, control_for
 from svmcli.training.final import final_model
 from svmcli.workflow.model import Model
@@ -20,6 +21,7 @@ from svmcli.workflow.outputs import check_outputs
 
 
 @privacy_scope()
+@with_keywords(FIT_SETTINGS)
 def fit(
     data: Source | None = None, config: str | os.PathLike[str] | None = None, **settings: Any
 ) -> Model:

@@ -14,6 +14,7 @@ from svmcli.model.storage import load_model, save_model
 from svmcli.model.summary import summarize, summary_html, summary_text, tuning_table
 from svmcli.runtime.log import log_warning
 from svmcli.settings.declared import USE_SETTINGS, read_options
+from svmcli.settings.keywords import with_keywords
 from svmcli.workflow.prediction import PredictOptions, predict_chunks, with_threshold
 
 ModelSource: TypeAlias = "Model | str | os.PathLike[str]"
@@ -27,6 +28,7 @@ class Model(FittedModel):
         """Give a model that was just trained the public calls."""
         return cls(**{field.name: getattr(fitted, field.name) for field in fields(fitted)})
 
+    @with_keywords(USE_SETTINGS)
     def predict(
         self,
         data: Source | Records,
@@ -51,6 +53,7 @@ class Model(FittedModel):
         table = self._with_typed_labels(pd.concat(chunks, ignore_index=True), ["prediction"])
         return table.set_axis(source.index) if isinstance(source, pd.DataFrame) else table
 
+    @with_keywords([*USE_SETTINGS, "metric"])
     def evaluate(
         self,
         data: Source | Records | None = None,
