@@ -41,7 +41,7 @@ def test_it_is_tune_on_a_raw_frame_and_survives_cloning_and_pickling(birds, auto
 
 
 @pytest.mark.parametrize(
-    "labels", [[10, 9, -1], ["NA", "b", "9"], [True, False], [2.0, 1.0], ["yes", "no"]], ids=str
+    "labels", [[10, 9, -1], ["b", "10", "9"], [True, False], [2.0, 1.0], ["yes", "no"]], ids=str
 )
 @pytest.mark.parametrize("form", [np.asarray, csr_array])
 def test_every_output_follows_classes(labels, form):
