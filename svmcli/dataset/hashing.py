@@ -1,7 +1,12 @@
-"""Row hashes, which find identical rows and recognise training rows in other files."""
+"""Row hashes, which find identical rows and recognise training rows in other files.
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+A model keeps no rows, only two kinds of hash. The fine hash of a row covers nine digits of each
+number. The coarse hash covers only the bin that each number lies in, and finds a row that was saved
+with fewer digits. Models of every release hold these hashes, so their formulas must never change.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,21 +14,20 @@ import pandas as pd
 
 from svmcli.dataset.targets import Target
 from svmcli.steps import Columns
-from svmcli.steps.engine.columns import CACHED_CELLS, DATE, spans
+from svmcli.steps.engine.columns import CACHED_CELLS, DATE, NUMBER, spans
 
 # Dropping these of a float's 52 bits leaves nine digits, which survive Excel's and R's fifteen.
 DROPPED_BITS = 22
 # A training row is recognised after rounding to this many significant digits or decimals.
 MIN_DIGITS = 6
-# Rounding to more digits or decimals than this leaves the nine digits of the exact hash alone,
-# nearly always. pandas' to_json keeps ten decimals.
+# Rounding to more digits or decimals than this nearly always leaves the fine hash as it is.
 MAX_DIGITS = 12
 # The largest change of log(|x| + offset) from such rounding, with room for a float32 before it.
 MAX_ROUNDING_ERROR = 5.2e-6
 # The offset that makes six decimals as precise as six digits. The second suits tiny units.
 OFFSETS = (0.1, 1e-300)
-# Half a cell of a row lies near the edge of a bin on average, so more than this never do.
-MAX_EDGE_CELLS = 10
+# Both bins are tried for at most this many numbers of a row. On average, 0.5 of them need it.
+MAX_DOUBTFUL_NUMBERS = 10
 # The share of distinct training rows that may share a coarse hash while it still tells rows apart.
 MAX_COLLISIONS = 0.001
 # The numbers that are searched at once, which bounds the memory for copies of them.
@@ -37,21 +41,18 @@ def row_hashes(
 
     The hash sums each cell's bits times an odd number from its column's name, so the order of the
     columns does not matter. A zero adds nothing, so a sparse row and its dense form agree. With
-    `rounded`, only about nine digits of each number count. Saved models hold these hashes, so
-    the formula must never change.
+    `rounded`, only about nine digits of each number count.
     """
-    if target.task == "classification":
-        total = _hash_texts(list(target.labels))[y]
-    else:
-        total = pd.util.hash_array(_bits(y, rounded))
+    total = _hash_labels(columns, target, y)
+    if target.task != "classification":
+        total += pd.util.hash_array(_bits(y, rounded))
     salts = _salts(columns.number_names)
     for part in spans(len(salts), CACHED_CELLS // max(len(columns), 1)):
         total += np.einsum("j,jn->n", salts[part], _bits(columns.numbers[part], rounded))
-    total += _hash_categories(columns)
     sparse = columns.sparse
     if sparse is not None:
         terms = _salts(columns.sparse_names)[sparse.indices] * _bits(sparse.data, rounded)
-        total += _row_sums(terms, sparse.indptr)
+        np.add.at(total, _row_of_each(sparse), terms)
     return pd.util.hash_array(total)
 
 
@@ -63,16 +64,20 @@ def _salts(names: list[str]) -> np.ndarray:
     return _hash_texts(names) | np.uint64(1)
 
 
-def _hash_categories(columns: Columns) -> np.ndarray:
+def _hash_labels(columns: Columns, target: Target, y: np.ndarray) -> np.ndarray:
+    """Return the part of each row's hash that comes from its class and its categories."""
     total = np.zeros(len(columns), np.uint64)
+    if target.task == "classification":
+        total += _hash_texts(list(target.labels))[y]
     salts = _salts(list(columns.categories))
     for salt, column in zip(salts, columns.categories.values(), strict=True):
         total += salt * _hash_texts([*column.levels.texts, ""])[column.codes]
     return total
 
 
-def _row_sums(terms: np.ndarray, row_starts: np.ndarray) -> np.ndarray:
-    return np.diff(np.cumsum(np.insert(terms, 0, 0))[row_starts])
+def _row_of_each(sparse: Any) -> np.ndarray:
+    """Return the row of each value that a CSR matrix stores."""
+    return np.arange(sparse.shape[0]).repeat(np.diff(sparse.indptr))
 
 
 def _bits(values: np.ndarray, rounded: bool) -> np.ndarray:
@@ -86,184 +91,107 @@ def _bits(values: np.ndarray, rounded: bool) -> np.ndarray:
     return bits ^ (bits >> np.uint64(26)) ^ (bits >> np.uint64(52))
 
 
-class _Cells(NamedTuple):
-    """Some of a table's numbers.
-
-    values, salts, rows: arrays that broadcast together, with each number's column salt and row.
-    row_starts: where each row begins, if the cells are those of a sparse matrix.
-    """
-
-    values: np.ndarray
-    salts: np.ndarray
-    rows: np.ndarray
-    row_starts: np.ndarray | None = None
-
-    def row_sums(self, terms: np.ndarray) -> np.ndarray:
-        if self.row_starts is None:
-            return terms.sum(axis=0)
-        return _row_sums(terms, self.row_starts)
-
-
-@dataclass(frozen=True, eq=False)
-class _Rows:
-    """Rows as the numbers that rounding may change, and a hash of everything else."""
+class _Rows(NamedTuple):
+    """The arguments of `row_hashes`."""
 
     columns: Columns
     target: Target
     y: np.ndarray
 
-    def __len__(self) -> int:
-        return len(self.y)
-
     def take(self, rows: np.ndarray) -> "_Rows":
-        if len(rows) == len(self):
-            return self
         return _Rows(self.columns.take(rows), self.target, self.y[rows])
 
-    def cells(self) -> Iterator[_Cells]:
-        """Yield every number but the dates, in pieces that stay in the cache."""
+    def numbers(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Yield the numbers that rounding may change, in pieces: their values, salts and rows."""
         columns = self.columns
-        rows = np.arange(len(self))
-        names = [name for name in columns.number_names if columns.kinds[name] != DATE]
+        rows = np.arange(len(columns))
+        names = columns.named(NUMBER)
         values = columns.values(names)
-        salts = _salts(names)[:, None]
-        for part in spans(len(names), CACHED_CELLS // max(len(self), 1)):
-            yield _Cells(values[part], salts[part], rows)
+        salts = _salts(names)
+        for part in spans(len(names), CACHED_CELLS // max(len(rows), 1)):
+            own = salts[part]
+            yield values[part].ravel(), own.repeat(len(rows)), np.tile(rows, len(own))
         if self.target.task == "regression":
-            yield _Cells(self.y[None], _salts([""])[:, None], rows)
+            yield self.y, _salts([""]).repeat(len(rows)), rows
         sparse = columns.sparse
         if sparse is not None:
-            salts = _salts(columns.sparse_names)[sparse.indices]
-            yield _Cells(sparse.data, salts, rows.repeat(np.diff(sparse.indptr)), sparse.indptr)
+            yield sparse.data, _salts(columns.sparse_names)[sparse.indices], _row_of_each(sparse)
 
-    def hash_of_the_rest(self) -> np.ndarray:
-        """Return a hash of each row's class, categories and dates."""
-        total = _hash_categories(self.columns)
-        if self.target.task == "classification":
-            total += _hash_texts(list(self.target.labels))[self.y]
-        dates = self.columns.named(DATE)
-        if dates:
-            total += _salts(dates) @ _bits(self.columns.values(dates), rounded=False)
-        return total
-
-    def width(self) -> int:
-        """Return the largest count of numbers in one row."""
-        sparse = self.columns.sparse
-        stored = 0 if sparse is None else int(np.diff(sparse.indptr).max(initial=0))
-        return len(self.columns.number_names) + stored + 1
+    def all_numbers(self, test: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """Return (rows,) whether all of a row's `numbers` pass the test."""
+        passes = np.ones(len(self.y), bool)
+        with np.errstate(all="ignore"):
+            for values, _, rows in self.numbers():
+                passes[rows[~test(values)]] = False
+        return passes
 
 
 def _has_digits(values: np.ndarray, digits: int) -> np.ndarray:
     """Return which numbers need no more than that many significant digits."""
-    with np.errstate(all="ignore"):
-        sizes = np.abs(values)
-        scaled = sizes / 10 ** (np.floor(np.log10(sizes)) + 1 - digits)
-        return ~(np.abs(scaled - np.rint(scaled)) > 1e-14 * scaled)
-
-
-def _is_float32(values: np.ndarray) -> np.ndarray:
-    with np.errstate(over="ignore"):
-        return values.astype(np.float32) == values
+    sizes = np.abs(values)
+    scaled = sizes / 10 ** (np.floor(np.log10(sizes)) + 1 - digits)
+    return ~(np.abs(scaled - np.rint(scaled)) > 1e-14 * scaled)
 
 
 def _has_decimals(values: np.ndarray, decimals: int) -> np.ndarray:
     """Return which numbers need no more than that many decimals."""
-    with np.errstate(all="ignore"):
-        return ~(np.abs(values.round(decimals) - values) > 1e-15 * np.abs(values))
+    return ~(np.abs(values.round(decimals) - values) > 1e-15 * np.abs(values))
 
 
-def _rounding_would_change(rows: _Rows) -> np.ndarray:
-    """Return which rows hold a number of more than six digits or more than six decimals."""
-    changed = np.zeros(len(rows), bool)
-    for cells in rows.cells():
-        values = cells.values
-        if (np.rint(values) == values).all() and np.abs(values).max(initial=0) < 10**MIN_DIGITS:
-            continue
-        short = _has_digits(values, MIN_DIGITS) & _has_decimals(values, MIN_DIGITS)
-        changed |= cells.row_sums((~short).astype(np.intp)) > 0
-        if changed.all():
-            break
-    return changed
+def _survives_rounding(values: np.ndarray) -> np.ndarray:
+    short = (np.rint(values) == values) & (np.abs(values) < 10**MIN_DIGITS)
+    if short.all():
+        return short
+    return _has_digits(values, MIN_DIGITS) & _has_decimals(values, MIN_DIGITS)
 
 
-def _looks_rounded(rows: _Rows, digits: int) -> np.ndarray:
-    """Return which rows hold only float32 values and numbers of at most that many digits."""
-    rounded = np.ones(len(rows), bool)
-    for cells in rows.cells():
-        short = _has_digits(cells.values, digits) | _is_float32(cells.values)
-        if digits > MIN_DIGITS:
-            short |= _has_decimals(cells.values, digits)
-        rounded &= cells.row_sums((~short).astype(np.intp)) == 0
-    return rounded
+def _without_float32_error(rows: _Rows) -> _Rows:
+    """Undo float32 wherever a number had six digits: 0.10000000149 becomes 0.1 again."""
+
+    def restore(values: np.ndarray) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            power = MIN_DIGITS - 1 - np.floor(np.log10(np.abs(values)))
+            short = np.rint(values * 10**power) / 10**power
+            return np.where(short.astype(np.float32) == values, short, values)
+
+    columns, target, y = rows
+    names = columns.named(NUMBER)
+    columns = columns.with_numbers(names, restore(columns.values(names)))
+    if columns.sparse is not None:
+        columns = replace(columns, sparse=columns.sparse.copy())
+        columns.sparse.data = restore(columns.sparse.data)
+    return _Rows(columns, target, restore(y) if target.task == "regression" else y)
 
 
-def _restore_float32(values: np.ndarray) -> np.ndarray:
-    """Undo float32 where the number had six digits: 0.10000000149 becomes 0.1 again."""
-    with np.errstate(all="ignore"):
-        power = MIN_DIGITS - 1 - np.floor(np.log10(np.abs(values)))
-        short = np.rint(values * 10**power) / 10**power
-        return np.where(short.astype(np.float32) == values, short, values)
+def _coarse_hashes(
+    rows: _Rows, width: float, offset: float, error: float = 0.0
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return hashes of the rows with each number replaced by its bin, and the row of each hash.
 
-
-@dataclass(frozen=True)
-class _Bins:
-    """Bins of equal `width` on the scale of log(|x| + offset), for hashing numbers coarsely.
-
-    Rounding seldom moves a number into another bin. The bins widen with the count of numbers in a
-    row, so that a row of any length has few numbers near an edge, and both sides can be tried.
+    Bins have the given width on the scale of log(|x| + offset). A number within `error` of
+    another bin may have come from either, so it doubles the hashes of its row.
     """
-
-    width: float
-    offset: float
-
-    def _positions(self, cells: _Cells) -> np.ndarray:
-        """Return each number's place in units of bins. Zero lies well inside bin 0."""
-        places = np.abs(cells.values) + self.offset
-        np.log(places, out=places)
-        places -= np.log(self.offset)
-        np.copysign(places, cells.values, out=places)
+    dates = rows.columns.named(DATE)
+    sums = _hash_labels(*rows) + _salts(dates) @ _bits(rows.columns.values(dates), rounded=False)
+    # For each row, the salts of its doubtful numbers. Moving a number up one bin adds its salt.
+    doubtful = np.zeros((MAX_DOUBTFUL_NUMBERS, len(sums)), np.uint64)
+    counts = np.zeros(len(sums), np.intp)
+    for values, salts, owners in rows.numbers():
+        places = np.copysign(np.log(np.abs(values) + offset) - np.log(offset), values)
         places[~np.isfinite(places)] = 1e4  # a gap lies beyond every number
-        places /= self.width
-        # Each column has its own edges, so a common value is not near an edge in all of them.
-        places += 0.25 + (cells.salts >> np.uint64(54)) / 2048
-        return places
-
-    @staticmethod
-    def _terms(bins: np.ndarray, salts: np.ndarray) -> np.ndarray:
-        return bins.astype(np.int64).view(np.uint64) * salts
-
-    def hashes(self, rows: _Rows) -> np.ndarray:
-        """Return the (rows,) coarse hashes."""
-        total = rows.hash_of_the_rest()
-        for cells in rows.cells():
-            total += cells.row_sums(self._terms(np.floor(self._positions(cells)), cells.salts))
-        return pd.util.hash_array(total)
-
-    def possible_hashes(self, rows: _Rows) -> tuple[np.ndarray, np.ndarray]:
-        """Return every coarse hash that a row may have had before rounding, and the row of each."""
-        total = rows.hash_of_the_rest()
-        edge_rows = [np.empty(0, np.intp)]
-        edge_salts = [np.empty(0, np.uint64)]
-        reach = MAX_ROUNDING_ERROR / self.width
-        for cells in rows.cells():
-            places = self._positions(cells)
-            lower = np.floor(places - reach)
-            total += cells.row_sums(self._terms(lower, cells.salts))
-            at_edge = np.floor(places + reach) > lower
-            edge_rows.append(np.broadcast_to(cells.rows, at_edge.shape)[at_edge])
-            edge_salts.append(np.broadcast_to(cells.salts, at_edge.shape)[at_edge])
-
-        # Moving a number up one bin adds its salt. Each round doubles the hashes of some rows.
-        edges = pd.DataFrame({"row": np.concatenate(edge_rows), "salt": np.concatenate(edge_salts)})
-        turn = edges.groupby("row").cumcount().clip(upper=MAX_EDGE_CELLS - 1)
-        owners = np.arange(len(rows))
-        for _, part in edges.groupby(turn):
-            step = np.zeros(len(rows), np.uint64)
-            step[part["row"].to_numpy()] = part["salt"].to_numpy()
-            doubled = np.flatnonzero(step[owners])
-            total = np.concatenate([total, total[doubled] + step[owners[doubled]]])
-            owners = np.concatenate([owners, owners[doubled]])
-        return pd.util.hash_array(total), owners
+        # Each column has its own edges, and zero lies well inside bin 0 of all of them.
+        places = places / width + (0.25 + (salts >> np.uint64(54)) / 2048)
+        bins = np.floor(places - error / width)
+        np.add.at(sums, owners, bins.astype(np.int64).view(np.uint64) * salts)
+        for cell in np.flatnonzero(places + error / width >= bins + 1):
+            doubtful[counts[owners[cell]] % MAX_DOUBTFUL_NUMBERS, owners[cell]] = salts[cell]
+            counts[owners[cell]] += 1
+    owners = np.arange(len(sums))
+    for steps in doubtful[: counts.max(initial=0)]:
+        doubled = np.flatnonzero(steps[owners])
+        sums = np.concatenate([sums, sums[doubled] + steps[owners[doubled]]])
+        owners = np.concatenate([owners, owners[doubled]])
+    return pd.util.hash_array(sums), owners
 
 
 class Found(NamedTuple):
@@ -278,20 +206,30 @@ class Found(NamedTuple):
 class KnownRows:
     """Hashes that recognise a model's training rows, also after their numbers were rounded.
 
-    hashes: (rows,) sorted; of numbers with nine digits if `rounded`, and else of exact numbers.
+    hashes: (rows,) the sorted fine hashes or, unless `rounded`, hashes of the exact numbers.
     chance_repeats: whether so few rows are possible that new rows equal training rows by chance.
-    coarse: (2, m), for the distinct rows that rounding would change: their sorted coarse hashes,
-        and their entries in `hashes`.
-    bins: how the coarse hashes were made, or None if the model predates them.
+    coarse_hashes: (2, m), for the distinct rows that rounding would change: their sorted coarse
+        hashes, and their entries in `hashes`.
+    bins: the `width` and `offset` of the coarse hashes, or None in a model of format 1.
     digits: a row with longer numbers was not rounded, so its coarse hash is not looked up.
     """
 
     hashes: np.ndarray
     chance_repeats: bool
-    rounded: bool = True
-    coarse: np.ndarray = field(default_factory=lambda: np.empty((2, 0), np.uint64))
-    bins: _Bins | None = None
-    digits: int = MAX_DIGITS
+    rounded: bool
+    coarse_hashes: np.ndarray
+    bins: dict[str, float] | None
+    digits: int
+
+    def __post_init__(self) -> None:
+        """Refuse what only a damaged model file can hold."""
+        arrays = (self.hashes, *self.coarse_hashes)
+        if [(each.dtype, each.ndim) for each in arrays] != [(np.uint64, 1)] * 3:
+            raise ValueError("the row hashes are not lists of 64-bit integers")
+        bins = self.bins or {"width": 1.0, "offset": OFFSETS[0]}
+        has_bins = MAX_ROUNDING_ERROR < bins["width"] < np.inf and bins["offset"] in OFFSETS
+        if not has_bins or self.digits not in (MIN_DIGITS, MAX_DIGITS):
+            raise ValueError("the bins or the digits of the row hashes are impossible")
 
     def __len__(self) -> int:
         return len(self.hashes)
@@ -301,71 +239,49 @@ class KnownRows:
         cls, columns: Columns, target: Target, y: np.ndarray, chance_repeats: bool
     ) -> "KnownRows":
         """Hash the training rows."""
-        hashes = row_hashes(columns, target, y, rounded=True)
         rows = _Rows(columns, target, y)
-        changed = np.flatnonzero(_rounding_would_change(rows))
-        rows = rows.take(changed)
+        hashes = row_hashes(*rows, rounded=True)
+        changed = np.flatnonzero(~rows.all_numbers(_survives_rounding))
+        if len(changed) < len(y):
+            rows = rows.take(changed)
+        # Bins widen with the length of a row, so that any row has few numbers near an edge.
+        stored = 0 if columns.sparse is None else np.diff(rows.columns.sparse.indptr).max(initial=0)
+        width = 4 * MAX_ROUNDING_ERROR * int(len(columns.number_names) + stored + 1)
         distinct = len(pd.unique(hashes[changed]))
         for offset in OFFSETS:
-            bins = _Bins(4 * MAX_ROUNDING_ERROR * rows.width(), offset)
-            coarse, first = np.unique(bins.hashes(rows), return_index=True)
+            coarse, first = np.unique(_coarse_hashes(rows, width, offset)[0], return_index=True)
             tells_rows_apart = len(coarse) >= (1 - MAX_COLLISIONS) * distinct
             if tells_rows_apart:
                 break
-        return cls(
-            np.sort(hashes),
-            chance_repeats,
-            coarse=np.array([coarse, hashes[changed[first]]]),
-            bins=bins,
-            digits=MAX_DIGITS if tells_rows_apart else MIN_DIGITS,
-        )
+        pairs = np.array([coarse, hashes[changed[first]]])
+        bins = {"width": width, "offset": offset}
+        digits = MAX_DIGITS if tells_rows_apart else MIN_DIGITS
+        return cls(np.sort(hashes), chance_repeats, True, pairs, bins, digits)
 
     @classmethod
     def from_format_1(cls, hashes: np.ndarray, rounded_hashes: np.ndarray | None) -> "KnownRows":
         """Wrap the hashes of a model of format 1, whose earliest files have only exact ones."""
-        known = _checked(hashes if rounded_hashes is None else rounded_hashes)
+        rounded = rounded_hashes is not None
+        known = hashes if rounded_hashes is None else rounded_hashes
         mostly_repeated = 2 * len(pd.unique(known)) < len(known)
-        return cls(known, mostly_repeated, rounded=rounded_hashes is not None)
+        return cls(known, mostly_repeated, rounded, np.empty((2, 0), np.uint64), None, MAX_DIGITS)
 
     def state(self) -> dict[str, Any]:
-        bins = self.bins
-        return {
-            "hashes": self.hashes,
-            "chance_repeats": self.chance_repeats,
-            "rounded": self.rounded,
-            "coarse_hashes": self.coarse,
-            "bins": None if bins is None else {"width": bins.width, "offset": bins.offset},
-            "digits": self.digits,
-        }
+        return dict(vars(self))
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "KnownRows":
-        bins = state["bins"]
-        if bins is not None:
-            bins = _Bins(float(bins["width"]), float(bins["offset"]))
-            if not (MAX_ROUNDING_ERROR < bins.width < np.inf and bins.offset in OFFSETS):
-                raise ValueError("the bins of the row hashes are impossible")
-        if state["digits"] not in range(MIN_DIGITS, MAX_DIGITS + 1):
-            raise ValueError("the digits of the row hashes are impossible")
-        coarse, fine = state["coarse_hashes"]
-        return cls(
-            _checked(state["hashes"]),
-            bool(state["chance_repeats"]),
-            bool(state["rounded"]),
-            np.array([_checked(coarse), _checked(fine)]),
-            bins,
-            int(state["digits"]),
-        )
+        return cls(**state)
 
     def find(self, columns: Columns, target: Target, y: np.ndarray) -> Found:
         """Look for the known rows among these.
 
         Where rows repeat by chance, each known row stands for one row, not for all that equal it.
         """
-        hashes = row_hashes(columns, target, y, self.rounded)
-        unknown = np.flatnonzero(self._copies(hashes) == 0)
         rows = _Rows(columns, target, y)
-        for part in spans(len(unknown), CELLS_AT_ONCE // rows.width()):
+        hashes = row_hashes(*rows, self.rounded)
+        unknown = np.flatnonzero((self._copies(hashes) == 0) & rows.all_numbers(self._is_rounded))
+        for part in spans(len(unknown), CELLS_AT_ONCE // (len(columns.number_names) + 1)):
             chosen = unknown[part]
             hashes[chosen] = self._before_rounding(rows.take(chosen), hashes[chosen])
         copies = self._copies(hashes)
@@ -377,38 +293,18 @@ class KnownRows:
     def _copies(self, hashes: np.ndarray) -> np.ndarray:
         return self.hashes.searchsorted(hashes, "right") - self.hashes.searchsorted(hashes, "left")
 
+    def _is_rounded(self, values: np.ndarray) -> np.ndarray:
+        """Return which numbers may be the result of rounding."""
+        short = _has_digits(values, self.digits) | (values.astype(np.float32) == values)
+        return short | _has_decimals(values, self.digits) if self.digits > MIN_DIGITS else short
+
     def _before_rounding(self, rows: _Rows, hashes: np.ndarray) -> np.ndarray:
         """Return `hashes`, with that of the known row for each row that is a rounded copy."""
-        rounded = np.flatnonzero(_looks_rounded(rows, self.digits))
-        if not len(rounded):
-            return hashes
-        rows = rows.take(rounded)
-        restored = row_hashes(*_restored(rows), self.rounded)
-        is_known = self._copies(restored) > 0
-        hashes[rounded[is_known]] = restored[is_known]
-        coarse, fine = self.coarse
+        coarse, fine = self.coarse_hashes
         if self.bins is not None and len(coarse):
-            possible, owners = self.bins.possible_hashes(rows)
-            place = coarse.searchsorted(possible).clip(max=len(coarse) - 1)
-            matches = (coarse[place] == possible) & ~is_known[owners]
-            hashes[rounded[owners[matches]]] = fine[place[matches]]
-        return hashes
-
-
-def _restored(rows: _Rows) -> tuple[Columns, Target, np.ndarray]:
-    """Return the rows with `_restore_float32` applied to every number but the dates."""
-    columns = rows.columns
-    is_date = np.array([columns.kinds[name] == DATE for name in columns.number_names], bool)
-    numbers = np.where(is_date[:, None], columns.numbers, _restore_float32(columns.numbers))
-    sparse = columns.sparse
-    if sparse is not None:
-        sparse = sparse.copy()
-        sparse.data = _restore_float32(sparse.data)
-    y = _restore_float32(rows.y) if rows.target.task == "regression" else rows.y
-    return replace(columns, numbers=numbers, sparse=sparse), rows.target, y
-
-
-def _checked(hashes: np.ndarray) -> np.ndarray:
-    if hashes.dtype != np.uint64 or hashes.ndim != 1:
-        raise ValueError("the row hashes are not a list of 64-bit integers")
-    return hashes
+            possible, owners = _coarse_hashes(rows, **self.bins, error=MAX_ROUNDING_ERROR)
+            places = coarse.searchsorted(possible).clip(max=len(coarse) - 1)
+            matches = coarse[places] == possible
+            hashes[owners[matches]] = fine[places[matches]]
+        restored = row_hashes(*_without_float32_error(rows), self.rounded)
+        return np.where(self._copies(restored) > 0, restored, hashes)

@@ -5,10 +5,12 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from svmcli.dataset.hashing import KnownRows, row_hashes
+import svmcli
+from svmcli.dataset.hashing import KnownRows
 from svmcli.dataset.targets import Target
 from svmcli.files.table import Table
 from svmcli.steps import Columns
+from tests.conftest import ROOT
 
 TARGET = Target("regression", "y")
 ROUNDINGS = {
@@ -75,10 +77,31 @@ def test_rows_that_repeat_by_chance_each_stand_for_one():
     assert found.complete and found.mask.tolist() == [True, True, True, False, False]
 
 
-@pytest.mark.parametrize("rounded", [False, True])
-def test_the_hashes_of_format_1_still_serve(rounded):
-    values = np.random.default_rng(0).normal(size=(20, 3))
-    exact = np.sort(row_hashes(*rows(values[:10])))
-    nine_digits = np.sort(row_hashes(*rows(values[:10]), rounded=True)) if rounded else None
-    found = KnownRows.from_format_1(exact, nine_digits).find(*rows(values))
-    assert found.mask.tolist() == [True] * 10 + [False] * 10
+@pytest.mark.parametrize(("name", "n_rows"), [("regression", 274), ("classification", 275)])
+def test_the_exact_hashes_of_release_0_1_still_serve(name, n_rows):
+    model = svmcli.load(ROOT / "tests" / "fixtures" / "format_1" / f"{name}.svm")
+    penguins = ROOT / "data" / "penguins.csv"
+    assert model.evaluate(penguins, rows="train")["n"][0] == n_rows
+
+
+def test_the_fine_hashes_of_release_0_2_still_serve():
+    kept = ROOT / "tests" / "fixtures" / "format_1_parts"
+    model = svmcli.load(kept / "sparse.svm")
+    assert model.evaluate(kept / "sparse.libsvm", rows="train")["n"][0] == 40
+
+
+@pytest.mark.parametrize("rounding", ["six digits", "eight digits", "float32"])
+def test_the_coarse_hashes_of_release_0_3_still_serve(rounding):
+    trained = [[1 / 3, -2e5 / 7, np.pi], [0, np.nan, 1e-3 / 7], [5e9 / 3, 0.25, -1 / 9]]
+    fine = [0xA04D61937026E68F, 0xBDDAE430F0F5100F, 0xBEC35360D8E03FE4]
+    coarse = [0x2A3883BCD17C420F, 0x97E8AD05650409BC, 0xA1538D986A2DDB69]
+    state = {
+        "hashes": np.array(fine, np.uint64),
+        "chance_repeats": False,
+        "rounded": True,
+        "coarse_hashes": np.array([coarse, fine], np.uint64),
+        "bins": {"width": 6.24e-05, "offset": 0.1},
+        "digits": 12,
+    }
+    values = ROUNDINGS[rounding](np.array([*trained, [1 / 3, -2e5 / 7, 3.15]]))
+    assert KnownRows.from_state(state).find(*rows(values)).mask.tolist() == [True] * 3 + [False]
