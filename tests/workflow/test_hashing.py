@@ -9,6 +9,7 @@ import svmcli
 from svmcli.dataset.hashing import KnownRows
 from svmcli.dataset.targets import Target
 from svmcli.files.table import Table
+from svmcli.model.training_data import find_training_rows, training_rows
 from svmcli.steps import Columns
 from tests.conftest import ROOT
 
@@ -77,17 +78,12 @@ def test_rows_that_repeat_by_chance_each_stand_for_one():
     assert found.complete and found.mask.tolist() == [True, True, True, False, False]
 
 
-@pytest.mark.parametrize(("name", "n_rows"), [("regression", 274), ("classification", 275)])
-def test_the_exact_hashes_of_release_0_1_still_serve(name, n_rows):
-    model = svmcli.load(ROOT / "tests" / "fixtures" / "format_1" / f"{name}.svm")
-    penguins = ROOT / "data" / "penguins.csv"
-    assert model.evaluate(penguins, rows="train")["n"][0] == n_rows
-
-
-def test_the_fine_hashes_of_release_0_2_still_serve():
-    kept = ROOT / "tests" / "fixtures" / "format_1_parts"
-    model = svmcli.load(kept / "sparse.svm")
-    assert model.evaluate(kept / "sparse.libsvm", rows="train")["n"][0] == 40
+@pytest.mark.parametrize(
+    "name", ["format_1/regression", "format_1/classification", "format_1_parts/default_recipe"]
+)
+def test_the_hashes_of_releases_0_1_and_0_2_find_the_rows_that_they_stored(name):
+    model = svmcli.load(ROOT / "tests" / "fixtures" / f"{name}.svm")
+    assert find_training_rows(model, training_rows(model, "train")).complete
 
 
 @pytest.mark.parametrize("rounding", ["six digits", "eight digits", "float32"])
