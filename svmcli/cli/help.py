@@ -9,7 +9,7 @@ from click.shell_completion import get_completion_class
 from svmcli import __version__
 from svmcli.cli import console
 from svmcli.errors import SvmError, listed
-from svmcli.files.atomic import atomic_write
+from svmcli.files.outputs import open_output
 
 # Where each shell looks for the completions of a command, under the home folder.
 COMPLETION_FILES = {
@@ -80,7 +80,7 @@ def _install_completion(ctx: click.Context) -> str:
         raise SvmError(f"completion is for {listed(COMPLETION_FILES)}, and $SHELL is none of them")
     path = Path.home() / COMPLETION_FILES[shell]
     path.parent.mkdir(parents=True, exist_ok=True)
-    with atomic_write(path) as stream:
+    with open_output(path) as stream:
         stream.write(completion(ctx.command, {}, "svm", "_SVM_COMPLETE").source().encode())
     step = f"add {path.parent} to fpath, and " if shell == "zsh" else ""
     return f"wrote {path}; {step}start a new shell"
@@ -101,7 +101,7 @@ def final_flag(name: str) -> click.Option:
     def finish(ctx: click.Context, parameter: click.Parameter, wanted: bool) -> None:
         if wanted and not ctx.resilient_parsing:
             text = make_text(ctx)
-            with console.despite_closed_pipe(), atomic_write("-") as stream:
+            with console.despite_closed_pipe(), open_output("-") as stream:
                 stream.write(f"{text}\n".encode())
             ctx.exit()
 

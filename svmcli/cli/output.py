@@ -10,9 +10,8 @@ import pandas as pd
 
 from svmcli.cli import console
 from svmcli.errors import SvmError
-from svmcli.files.archive import check_result_path
-from svmcli.files.writing import format_of, json_text, open_output, write_table
-from svmcli.model.protection import keeping_training_data
+from svmcli.files.outputs import check_output, open_output
+from svmcli.files.writing import format_of, json_text, write_table
 from svmcli.settings.declared import SETTINGS
 
 if TYPE_CHECKING:
@@ -44,7 +43,7 @@ class Output:
         It may be none of `inputs`, and not the data that one of `models` was trained on.
         """
         path = path or "-"
-        check_result_path(path, inputs)
+        check_output(path, inputs)
         for model in models:
             model.check_output(path)
         if format is not None:
@@ -58,12 +57,11 @@ class Output:
     def stream(self, frames: Iterable[pd.DataFrame]) -> None:
         """Write each chunk of one table as soon as it is made. A closed pipe ends the command."""
         if self.format != "table":
-            with keeping_training_data(self.path):
-                write_table(frames, self.path, self.format)
+            write_table(frames, self.path, self.format)
             return
         from svmcli.cli.layout import table_text  # It loads rich, which a pipe does without.
 
-        with keeping_training_data(self.path), open_output(self.path) as stream:
+        with open_output(self.path) as stream:
             for number, frame in enumerate(frames):
                 text = table_text(frame, self.width, header=not number)
                 stream.write(text.encode(errors="backslashreplace"))
@@ -86,9 +84,5 @@ class Output:
 
     def text(self, text: str) -> None:
         """Write text as it is."""
-        with (
-            console.despite_closed_pipe(),
-            keeping_training_data(self.path),
-            open_output(self.path) as stream,
-        ):
+        with console.despite_closed_pipe(), open_output(self.path) as stream:
             stream.write(text.encode(errors="backslashreplace"))

@@ -4,8 +4,7 @@ from typing import Annotated, Any
 
 from svmcli.cli.options import ConfigFile, OptionalData, OutputFile, option, with_settings
 from svmcli.cli.output import Output
-from svmcli.files.atomic import check_output
-from svmcli.model.protection import keeping_training_data
+from svmcli.files.outputs import check_output
 from svmcli.workflow.model import load
 from svmcli.workflow.preview import PREP_SETTINGS, preview
 
@@ -30,7 +29,6 @@ def command(
     found = preview(data, models[0] if models else None, config, options)
     check_output(destination.path, [found.source])
     if destination.format == "libsvm":
-        with keeping_training_data(destination.path):
-            found.write_libsvm(destination.path)
+        found.write_libsvm(destination.path)
     else:
         destination.stream(found.frames())

@@ -22,8 +22,6 @@ def command(
 
     $ svm split data/penguins.csv --train train.csv --test test.csv --holdout 0.2
     """
-    from svmcli.model.protection import keeping_training_data
     from svmcli.workflow.splitting import split
 
-    with keeping_training_data(train, test):
-        split(data, train, test, **options)
+    split(data, train, test, **options)

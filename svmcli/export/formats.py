@@ -8,8 +8,7 @@ from pathlib import Path
 from svmcli.errors import SvmError, suggestion
 from svmcli.export.libsvm_model import label_map, to_libsvm
 from svmcli.export.onnx_model import to_onnx
-from svmcli.files.archive import check_result_path
-from svmcli.files.atomic import atomic_write, is_stream
+from svmcli.files.outputs import ONNX, TEXT, check_output, is_stream, open_output
 from svmcli.files.privacy import privacy_scope
 from svmcli.files.writing import EXTENSIONS, json_text
 from svmcli.runtime.log import log_info
@@ -49,12 +48,13 @@ def export(
         raise SvmError(f"{suffix} is for tables, not models", os.fspath(path), f"use .{to}")
     files = FORMATS[to](model, os.fspath(path))
     protected = [*inputs, model.metadata.config.get("data")]
+    kind = ONNX if to == "onnx" else TEXT
     # The files replace older ones together: new labels beside an old model would misname classes.
     with privacy_scope(model.privacy), ExitStack() as drafts:
         for name, content in files.items():
             model.check_output(name)
-            check_result_path(name, protected)
-            stream = drafts.enter_context(atomic_write(name))
+            check_output(name, protected, kind)
+            stream = drafts.enter_context(open_output(name, kind))
             stream.write(content)
             stream.flush()
     return list(files)

@@ -9,17 +9,16 @@ others, which binds them together: parts of two models, or an edited one, are no
 import io
 import json
 import math
-import os
 import zipfile
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from svmcli.errors import SvmError
-from svmcli.files.atomic import atomic_write, check_output, is_stream
+from svmcli.files.outputs import MODEL, open_output
 from svmcli.files.privacy import note_source
 from svmcli.files.streams import open_input
 
@@ -33,8 +32,6 @@ _DOCUMENT = "model.json"
 _SEAL = "seal"
 _ZIP_START = b"PK\x03\x04"
 _ZIP_END_BYTES = 2**17  # a zip's directory is announced within so many bytes of its end
-_NAME_OFFSET = 30  # where a zip has the name of its first member
-_START_BYTES = _NAME_OFFSET + len(_DOCUMENT)
 # What zipfile, json and numpy raise for damaged bytes.
 _DAMAGE = (
     zipfile.BadZipFile,
@@ -52,7 +49,7 @@ _DAMAGE = (
 _REMAKE = "copy it again, or fit it again"
 
 
-def save_archive(path: str | Path, content: Mapping[str, Any]) -> None:
+def save_archive(path: str | Path, content: Mapping[str, Any], default_name: bool = False) -> None:
     """Save JSON values, numpy arrays and sparse matrices, nested in lists and str-keyed dicts.
 
     Equal content gives equal bytes. Tuples come back as lists, arrays of strings as object
@@ -68,7 +65,7 @@ def save_archive(path: str | Path, content: Mapping[str, Any]) -> None:
             with archive.open(_member(f"{number}.npy"), "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, version=(1, 0), allow_pickle=False)
         archive.writestr(_member(_SEAL), _seal(archive))
-    with atomic_write(path) as stream:
+    with open_output(path, MODEL, default_name) as stream:
         stream.write(packed.getbuffer())
 
 
@@ -76,8 +73,8 @@ def load_archive(path: str | Path) -> tuple[int, dict[str, Any]]:
     """Return the format number and the content of a model file, after verifying its checksums."""
     with open_input(path) as stream:
         note_source(stream)
-        start = stream.read(_START_BYTES)
-        if not start or not _ZIP_START.startswith(start[:4]):
+        start = stream.read(len(_ZIP_START))
+        if not start or not _ZIP_START.startswith(start):
             raise _not_a_model(path)
         data = start + stream.read()
     if not zipfile.is_zipfile(io.BytesIO(data[-_ZIP_END_BYTES:])):
@@ -89,24 +86,6 @@ def load_archive(path: str | Path) -> tuple[int, dict[str, Any]]:
         raise
     except _DAMAGE as error:
         raise SvmError(f"the model file is damaged ({error})", str(path), _REMAKE) from error
-
-
-def is_archive(path: str | Path) -> bool:
-    """Return whether a file starts as a model does."""
-    with open_input(path) as stream:
-        return starts_archive(stream.read(_START_BYTES))
-
-
-def starts_archive(data: bytes) -> bool:
-    """Return whether these are the first bytes of a model."""
-    return data.startswith(_ZIP_START) and data.startswith(_DOCUMENT.encode(), _NAME_OFFSET)
-
-
-def check_result_path(path: str | Path, inputs: Iterable[str | Path | None] = ()) -> None:
-    """Refuse what `check_output` refuses, and also a result that would replace a model."""
-    check_output(path, inputs)
-    if not is_stream(path) and os.path.isfile(path) and is_archive(path):
-        raise SvmError("writing here would overwrite a model", str(path), "choose another name")
 
 
 def _read_content(

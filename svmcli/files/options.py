@@ -86,6 +86,7 @@ class Hints:
     sparse: training read LIBSVM's format, in which new rows may then have any label or none.
     precomputed: the rows are kernel values, so a LIBSVM file's index 0 holds serial numbers.
     counts_from_one: training read a LIBSVM file that had no index 0, so new rows may have none.
+    encoding: the --encoding of training.
     keep_empty_rows: a row of empty cells is a row of missing values, and is not skipped.
     """
 
@@ -95,6 +96,7 @@ class Hints:
     sparse: bool = False
     precomputed: bool = False
     counts_from_one: bool = False
+    encoding: str | None = None
     keep_empty_rows: bool = False
 
     @property

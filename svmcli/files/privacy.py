@@ -1,7 +1,7 @@
 """The rule that a file made from private data is as private.
 
 The readers of tables and models call `note_source` for each file that they open, and
-`atomic_write` calls `restrict` for each file that it makes. No other code needs to know.
+`open_output` calls `restrict` for each file that it makes. No other code needs to know.
 """
 
 import os

@@ -7,9 +7,9 @@ from itertools import chain
 from pathlib import Path
 
 from svmcli.errors import SvmError
-from svmcli.files.archive import starts_archive
 from svmcli.files.formats.delimited import delimited_tables
 from svmcli.files.options import Hints, ReadOptions
+from svmcli.files.outputs import MODEL, kind_by_signature
 from svmcli.files.streams import (
     ByteChunk,
     byte_chunks,
@@ -74,7 +74,7 @@ def _tables(
     chunks = byte_chunks(source, chunk_bytes)
     first = next(chunks)
     chunks = chain([first], chunks)
-    if starts_archive(first.data):
+    if kind_by_signature(first.data) == MODEL:
         raise SvmError("this is a model, not a table", name, "give the data here")
     if first.data.startswith(_ZIP):
         from svmcli.files.formats.excel import excel_table
@@ -91,7 +91,8 @@ def _tables(
         data = b"".join(chunk.data for chunk in chunks)
         yield from parquet_tables(data, name, options, hints, chunk_bytes)
     else:
-        yield from _text_tables(text_chunks(chunks, options.encoding, name), name, options, hints)
+        lines = text_chunks(chunks, options.encoding, name, hints.encoding)
+        yield from _text_tables(lines, name, options, hints)
 
 
 def _text_tables(

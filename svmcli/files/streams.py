@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 from svmcli.errors import SvmError
 from svmcli.files.privacy import note_source
-from svmcli.files.room import require_room
+from svmcli.runtime.host import require_memory
 
 MAX_ROW_BYTES = 64 * 2**20
 MAX_COLUMNS = 200_000
@@ -99,7 +99,7 @@ def _gather(stream: Any, raw: Any, size: int | None, name: str) -> ByteChunk:
     while piece := read(min(size or _READ_BYTES, _READ_BYTES)):
         held.write(piece)
         if size is None:
-            check_room(name, held.tell())
+            check_memory(name, held.tell())
         elif held.tell() >= size:
             return ByteChunk(held.getvalue(), not can_pause and not stream.peek(1))
         elif can_pause and (
@@ -116,14 +116,14 @@ def joined(chunks: Iterable[ByteChunk], name: str) -> bytes:
     for data, _ in chunks:
         pieces.append(data)
         size += len(data)
-        check_room(name, size)
+        check_memory(name, size)
     return b"".join(pieces)
 
 
-def check_room(name: str, size: int = 0, cells: int = 0) -> None:
+def check_memory(name: str, size: int = 0, cells: int = 0) -> None:
     """Refuse a table of `size` unpacked bytes and so many cells if it would exhaust the memory."""
     needed = size * _MEMORY_PER_BYTE + cells * _MEMORY_PER_CELL
-    require_room(needed, "this table", "use fewer rows or columns, or a larger machine", name)
+    require_memory(needed, "this table", "use fewer rows or columns, or a larger machine", name)
 
 
 def check_shape(rows: int, columns: int, where: str) -> None:
@@ -131,7 +131,7 @@ def check_shape(rows: int, columns: int, where: str) -> None:
     if columns > MAX_COLUMNS:
         what = f"{columns:,} columns pass the limit of {MAX_COLUMNS:,}"
         raise SvmError(what, where, "use fewer, or LIBSVM's sparse format")
-    check_room(where, cells=int(rows * columns))
+    check_memory(where, cells=int(rows * columns))
 
 
 def check_row_size(size: int, where: str) -> None:
@@ -142,20 +142,21 @@ def check_row_size(size: int, where: str) -> None:
 
 
 def text_chunks(
-    chunks: Iterable[ByteChunk], encoding: str | None, name: str
+    chunks: Iterable[ByteChunk], encoding: str | None, name: str, trained: str | None = None
 ) -> Iterator[ByteChunk]:
     """Yield whole lines in UTF-8, ended by a plain newline, without a byte-order mark.
 
-    The first chunk that is not ASCII settles the encoding.
+    The first chunk that is not ASCII settles the encoding, unless one is given.
+    `trained` is a model's encoding, which applies to a file that is not evidently Unicode.
     """
     decoder = None
     undecoded = b""
     rest = b""
     for data, last in chunks:
         data, undecoded = _whole_lines(undecoded + data, last, name)
-        if decoder is None and (encoding or not data.isascii()):
+        if decoder is None and (encoding or not data.isascii() or b"\0" in data):
             whole = data if last else data[: len(data) // 2 * 2]  # a line end of UTF-16 is 2 bytes
-            decoder = _decoder(encoding or _detect_encoding(whole, name), name)
+            decoder = _decoder(encoding or _detect_encoding(whole, trained), name)
         if decoder is not None:
             try:
                 data = decoder.decode(data, last).replace("\ufeff", "").encode()
@@ -179,14 +180,14 @@ def _whole_lines(data: bytes, last: bool, name: str) -> tuple[bytes, bytes]:
     return data[:end], data[end:]
 
 
-def _detect_encoding(data: bytes, name: str) -> str:
+def _detect_encoding(data: bytes, trained: str | None) -> str:
     from charset_normalizer import from_bytes
 
     # Cells are not prose, so the library's score for messy text is off, and the order decides.
     matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=9, preemptive_behaviour=False)
-    if not matches:
-        raise _not_text(name)
-    return min((match.encoding for match in matches), key=_ENCODINGS.index)
+    found = min((match.encoding for match in matches), key=_ENCODINGS.index, default="cp1252")
+    is_unicode = found == "utf_16" or (found == "utf_8" and b"\0" not in data)
+    return found if is_unicode else trained or found
 
 
 def _decoder(encoding: str, name: str) -> codecs.IncrementalDecoder:

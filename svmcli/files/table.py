@@ -10,6 +10,7 @@ import pandas as pd
 
 from svmcli.files.cells.text_cells import as_text, relabel
 from svmcli.files.options import Format
+from svmcli.runtime.log import log_info, log_warning
 
 _NEEDLESS_SIGNS = re.compile(r"^\+|[.,]0{1,2}$")  # 1, +1 and 1.0 are one label
 
@@ -73,6 +74,10 @@ class Table:
     def warn(self, text: str) -> None:
         self.notes.append(text)
         self.warnings.append(text)
+
+    def log_notes(self) -> None:
+        for note in self.notes:
+            (log_warning if note in self.warnings else log_info)(note)
 
     def take(self, rows: Any) -> "Table":
         """Return the rows at these positions, or where this mask is true, or in this slice."""

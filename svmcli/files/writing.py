@@ -1,12 +1,10 @@
 """Writing tables: CSV, TSV, JSON, JSON Lines, Markdown, bare values, Parquet, Excel, LIBSVM."""
 
-import gzip
 import io
 import json
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from datetime import datetime
 from functools import partial
 from itertools import chain, pairwise
@@ -17,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from svmcli.errors import SvmError, import_extra, listed
-from svmcli.files.atomic import atomic_write
+from svmcli.files.outputs import extension, open_output
 
 EXTENSIONS = {
     ".csv": "csv",
@@ -45,7 +43,7 @@ Frames = Iterable[pd.DataFrame]
 
 def format_of(path: str | Path, default: str = "csv") -> str:
     """Return the format that a file's extension asks for, ignoring a final `.gz`."""
-    suffix = Path(str(path).lower().removesuffix(".gz")).suffix
+    suffix = extension(path)
     if suffix in _NOT_WRITTEN:
         raise SvmError(f"cannot write a table as {suffix}", str(path), f"use {listed(EXTENSIONS)}")
     return EXTENSIONS.get(suffix, default)
@@ -83,17 +81,6 @@ def json_text(value: Any) -> str:
 def printable(text: str) -> str:
     """Spell out the characters that could steer a terminal or break an XML file."""
     return _UNPRINTABLE.sub(lambda found: repr(found[0])[1:-1], text)
-
-
-@contextmanager
-def open_output(path: str | Path) -> Iterator[Any]:
-    """Yield the stream of `atomic_write`, compressing it if the name ends in .gz."""
-    with atomic_write(path) as stream:
-        if str(path).lower().endswith(".gz"):
-            with gzip.GzipFile("", "wb", 6, stream, mtime=0) as packed:
-                yield packed
-        else:
-            yield stream
 
 
 def _plain(value: Any) -> Any:

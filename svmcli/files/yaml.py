@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from svmcli.errors import SvmError
-from svmcli.files.atomic import atomic_write
 from svmcli.files.streams import ByteChunk, open_input, source_name, text_chunks
 
 MAX_BYTES = 2**20
@@ -109,12 +108,6 @@ def yaml_text(data: Any) -> str:
     stream = io.StringIO()
     yaml.dump(data, stream)
     return stream.getvalue()
-
-
-def write_yaml(path: str | Path, data: Any, heading: str = "") -> None:
-    """Write plain values atomically, after the comment lines in `heading`."""
-    with atomic_write(path) as stream:
-        stream.write((heading + yaml_text(data)).encode())
 
 
 def _plain(value: Any, keys: Keys, document: Document, constructor: Any) -> Any:

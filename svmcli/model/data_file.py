@@ -2,15 +2,12 @@
 
 import itertools
 import os
-import zlib
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
 
-from svmcli.files.atomic import is_stream
-
-_READ_BYTES = 2**20  # large enough to read at full speed, small enough to stay in the cache
+from svmcli.files.outputs import checksum, is_stream, numbered_names
 
 
 @dataclass(frozen=True)
@@ -35,14 +32,14 @@ class DataFile:
         """Describe the file at `path`; return None for a DataFrame, standard input or a pipe."""
         if path is None or path == "/dev/stdin" or is_stream(path) or not os.path.isfile(path):
             return None
-        return cls(path, os.path.realpath(path), os.path.getsize(path), _checksum(path))
+        return cls(path, os.path.realpath(path), os.path.getsize(path), checksum(path))
 
     def candidates(self) -> list[str]:
         """Return the existing files that may be this one, the likeliest first."""
         places = [self.path, self.given]
         if self.model_folder is not None:
             places.append(os.path.join(self.model_folder, os.path.basename(self.path)))
-        places += kept_copies(self.path)
+        places += itertools.takewhile(os.path.lexists, numbered_names(self.path))
         distinct = {os.path.realpath(place): place for place in places if os.path.isfile(place)}
         return list(distinct.values())
 
@@ -60,7 +57,7 @@ class DataFile:
     def has_same_bytes(self, path: str) -> bool:
         """Whether the file at `path` has the size and the checksum that this one had."""
         with suppress(OSError):
-            return os.path.getsize(path) == self.size and _checksum(path) == self.crc32
+            return os.path.getsize(path) == self.size and checksum(path) == self.crc32
         return False
 
     def state(self, model_path: str) -> dict[str, Any]:
@@ -83,20 +80,5 @@ class DataFile:
         return cls(os.fspath(state["given"]), path, state["size"], state["crc32"], folder)
 
 
-def kept_copies(path: str) -> list[str]:
-    """Return the earlier versions that `keep_earlier` made of a file: a.1.csv, a.2.csv, ..."""
-    stem, extension = os.path.splitext(path)
-    names = (f"{stem}.{number}{extension}" for number in itertools.count(1))
-    return list(itertools.takewhile(os.path.lexists, names))
-
-
 def _folder_of(model_path: str) -> str:
     return os.getcwd() if is_stream(model_path) else os.path.dirname(os.path.realpath(model_path))
-
-
-def _checksum(path: str) -> int:
-    checksum = 0
-    with open(path, "rb") as stream:
-        while block := stream.read(_READ_BYTES):
-            checksum = zlib.crc32(block, checksum)
-    return checksum

@@ -3,7 +3,7 @@
 from typing import Any
 
 from svmcli.dataset.hashing import KnownRows
-from svmcli.files.atomic import is_stream
+from svmcli.files.outputs import is_stream
 
 
 def from_format_2(content: dict[str, Any]) -> dict[str, Any]:

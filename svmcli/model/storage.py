@@ -5,20 +5,17 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
-import numpy as np
-
 from svmcli import __version__
 from svmcli.dataset.decisions import Decision
 from svmcli.dataset.hashing import KnownRows
 from svmcli.dataset.roles import Roles
 from svmcli.dataset.targets import Target
 from svmcli.errors import SvmError
-from svmcli.files.archive import is_archive, load_archive, save_archive
-from svmcli.files.atomic import check_output, is_stream, keep_earlier
+from svmcli.files.archive import load_archive, save_archive
+from svmcli.files.outputs import MODEL, check_output, is_stream
 from svmcli.files.privacy import privacy_scope
 from svmcli.model.consistency import check_parts
 from svmcli.model.data_file import DataFile
-from svmcli.model.frames import restore_frame
 from svmcli.model.migration import from_format_1, from_format_2
 from svmcli.model.parts import FitMetadata, FittedModel, Member, ScoredRows, TargetScaling
 from svmcli.model.postprocessing import ModelOutput, Postprocessor
@@ -44,9 +41,7 @@ def check_model_path(path: str, inputs: Iterable[str | None] = ()) -> None:
     """Refuse, before training, a place that cannot be written or that holds something else."""
     if path == "-":
         raise SvmError("a model cannot go to standard output", "--output", "name a file")
-    check_output(path, inputs)
-    if _holds_something(path) and not is_archive(path):
-        raise SvmError("this file exists and is not a model", path, "choose another name with -o")
+    check_output(path, inputs, MODEL)
 
 
 def save_model(
@@ -61,11 +56,9 @@ def save_model(
         stem, extension = os.path.splitext(path)
         beside = f"{stem}.unconverged{extension}"
         log_warning(f"{path} holds a converged model and stays as it is; this one goes to {beside}")
-        return save_model(model, beside, inputs)
-    if default_name and _holds_something(path) and (reason := _reason_to_keep(path, model)):
-        log_warning(f"{path} held {reason}, which is kept as {keep_earlier(path)}")
+        return save_model(model, beside, inputs, default_name=True)
     with privacy_scope(model.privacy):
-        save_archive(path, _model_state(model, path))
+        save_archive(path, _model_state(model, path), default_name)
     return path
 
 
@@ -88,48 +81,14 @@ def load_model(path: str, model_type: type[ModelType]) -> ModelType:
     return model
 
 
-def _holds_something(path: str) -> bool:
-    return not is_stream(path) and os.path.isfile(path) and os.path.getsize(path) > 0
-
-
 def _holds_converged_model(path: str) -> bool:
     """Return whether a file is there that is not known to be an unconverged model."""
+    if is_stream(path) or not os.path.isfile(path) or not os.path.getsize(path):
+        return False
     try:
-        return _holds_something(path) and load_model(path, FittedModel).converged
+        return load_model(path, FittedModel).converged
     except SvmError:
         return True
-
-
-def _reason_to_keep(path: str, model: FittedModel) -> str | None:
-    """Describe the model at `path` if `model` must not take its place without a trace."""
-    try:
-        earlier = load_model(path, FittedModel)
-    except SvmError:
-        return "a model that this release cannot read"
-    if (earlier.target.name, earlier.target.task) != (model.target.name, model.target.task):
-        return "a model of another target"
-    if not _same_data(earlier.metadata, model.metadata):
-        return "a model of other data"
-    if earlier.metadata.tuning is not None and not _same_search(earlier.metadata, model.metadata):
-        return "the result of a search"
-    return None
-
-
-def _same_data(earlier: FitMetadata, later: FitMetadata) -> bool:
-    """Compare the training files or, where one is not known, the training rows."""
-    first = earlier.data_file
-    second = later.data_file
-    if first is None or second is None or first.size is None:
-        return np.array_equal(earlier.known_rows.hashes, later.known_rows.hashes)
-    same_bytes = (first.size, first.crc32) == (second.size, second.crc32)
-    return same_bytes and earlier.config.get("sheet") == later.config.get("sheet")
-
-
-def _same_search(earlier: FitMetadata, later: FitMetadata) -> bool:
-    if earlier.tuning is None or later.tuning is None or earlier.config != later.config:
-        return False
-    same_table = restore_frame(earlier.tuning).equals(restore_frame(later.tuning))
-    return same_table and earlier.figures.keys() == later.figures.keys()
 
 
 # The functions below spell out every saved key, so that renaming a field cannot change the format.

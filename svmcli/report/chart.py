@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from svmcli.files.atomic import atomic_write
+from svmcli.files.outputs import open_output
 from svmcli.files.privacy import Privacy, privacy_scope
 from svmcli.report.figures import image_bytes, image_format
 from svmcli.report.marks import ChartData
@@ -31,7 +31,7 @@ class Chart(ChartData):
         path = os.fspath(path)
         self.check_output(path)
         content = image_bytes(self, image_format(path))
-        with privacy_scope(self.privacy), atomic_write(path) as stream:
+        with privacy_scope(self.privacy), open_output(path) as stream:
             stream.write(content)
 
     def _repr_svg_(self) -> str:

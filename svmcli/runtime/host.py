@@ -8,6 +8,9 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path, PurePosixPath
 
+from svmcli.errors import SvmError
+
+_SURELY_FITS_BYTES = 2**28  # below this, asking for the free memory is not worth an import
 _ROOT = Path("/")
 # Version 2's hard limit, its limit past which a process is throttled, and version 1's limit.
 _LIMIT_FILES = ("memory.max", "memory.high", "memory.limit_in_bytes")
@@ -33,6 +36,13 @@ def available_memory() -> int:
             if limit.isdigit():  # no limit is written as "max"
                 free = min(free, int(limit) - _used_memory(folder))
     return max(0, free)
+
+
+def require_memory(needed: int, work: str, cure: str, where: str | None = None) -> None:
+    """Raise an error if `work`, such as "this table", needs more bytes than are free."""
+    if needed > _SURELY_FITS_BYTES and needed > (free := available_memory()):
+        what = f"{work} needs {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB is free"
+        raise SvmError(what, where, cure)
 
 
 def _used_memory(folder: Path) -> int:

@@ -5,8 +5,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from svmcli.files.room import require_room
 from svmcli.runtime.control import Control
+from svmcli.runtime.host import require_memory
 from svmcli.steps.engine.columns import CATEGORY, Columns
 from svmcli.steps.engine.setting import Setting
 from svmcli.steps.engine.step import Expansion, TidyRow
@@ -58,7 +58,7 @@ class Dummy(Expansion):
 
     def apply(self, data: Columns, control: Control) -> Columns:
         names = self.all_outputs()
-        require_room(
+        require_memory(
             2 * 8 * len(names) * len(data),  # the block, and the matrix that is made from it
             f"making {len(names):,} indicators for {len(data):,} rows",
             "leave columns out with --ignore, or lower max_levels of the step dummy",

@@ -9,8 +9,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from svmcli.files.room import require_room
 from svmcli.runtime.control import Control
+from svmcli.runtime.host import require_memory
 from svmcli.steps.engine.columns import NUMBER, Columns
 from svmcli.steps.engine.setting import Setting
 from svmcli.steps.engine.step import Expansion, TidyRow
@@ -60,7 +60,7 @@ class Ramps(Expansion):
 
     def apply(self, data: Columns, control: Control) -> Columns:
         names = self.all_outputs()
-        require_room(
+        require_memory(
             3 * 8 * len(names) * len(data),  # the block, the joined columns, and the matrix
             f"making {len(names):,} ramps for {len(data):,} rows",
             "give the step ramps fewer pieces or columns",

@@ -20,7 +20,7 @@ import numpy as np
 from svmcli import __version__
 from svmcli.dataset.inference import Problem
 from svmcli.errors import SvmError
-from svmcli.files.atomic import atomic_write, is_stream
+from svmcli.files.outputs import is_stream, open_output
 from svmcli.runtime.log import counted, log_info
 from svmcli.training.fold_scores import FoldResult
 
@@ -118,7 +118,7 @@ def journal_at(path: str | None, problem: Problem) -> Iterator[Journal]:
         log_info(resuming if earlier else _NOTHING_TO_RESUME)
     elif earlier:
         log_info(f"starting again, though {path} holds part of this search (--resume continues it)")
-    with atomic_write(path) as stream:
+    with open_output(path) as stream:
         stream.write(b"\n".join([json.dumps(heading).encode(), *earlier]))
     try:
         with journal.appending(path):

@@ -7,11 +7,8 @@ import pandas as pd
 
 from svmcli.files.writing import write_table
 from svmcli.model.output_columns import as_labels, output_columns
-from svmcli.model.protection import keeping_training_data
 from svmcli.runtime.log import log_warning
 from svmcli.training.validation import CrossValidator, CVResult
-
-_MARK = "# Written by svm tune, and replaced by it while this line is here."
 
 
 def write_predictions(validator: CrossValidator, result: CVResult) -> None:
@@ -24,8 +21,7 @@ def write_predictions(validator: CrossValidator, result: CVResult) -> None:
         return
     repeats = range(validator.settings.repeats)
     tables = [_prediction_table(validator, result, repeat) for repeat in repeats]
-    with keeping_training_data(path):
-        write_table(pd.concat(tables, ignore_index=True), path)
+    write_table(pd.concat(tables, ignore_index=True), path)
 
 
 def _prediction_table(validator: CrossValidator, result: CVResult, repeat: int) -> pd.DataFrame:

@@ -17,11 +17,11 @@ from svmcli.dataset.inference import make_dataset, reading_decisions
 from svmcli.dataset.roles import reading_hints
 from svmcli.dataset.sources import Source, open_table
 from svmcli.errors import SvmError
-from svmcli.files.archive import check_result_path
 from svmcli.files.options import Format
+from svmcli.files.outputs import check_output, open_output
 from svmcli.files.privacy import privacy_scope
 from svmcli.files.table import Table
-from svmcli.files.writing import format_of, libsvm_lines, open_output, write_frames
+from svmcli.files.writing import format_of, libsvm_lines, write_frames
 from svmcli.resampling import make_holdout
 from svmcli.runtime.log import counted, log_info, log_warning
 from svmcli.settings.declared import Settings, read_options
@@ -50,7 +50,7 @@ def split(
         raise SvmError("the training and the test file are the same", "--test", "name another")
     for path in filter(None, paths):
         format_of(path)
-        check_result_path(path, [source])
+        check_output(path, [source])
     table = open_table(data, settings, reading_hints(settings))
     log_decisions(reading_decisions(table))
     for path in filter(None, paths):

@@ -8,7 +8,7 @@ import pytest
 from scipy.sparse import csr_array
 
 from svmcli.errors import SvmError
-from svmcli.files.archive import is_archive, load_archive, save_archive
+from svmcli.files.archive import load_archive, save_archive
 
 SMALL = {"name": "é", "coef": np.arange(3.0)}
 
@@ -45,7 +45,6 @@ def test_content_comes_back_and_the_bytes_repeat(tmp_path):
         np.testing.assert_array_equal(read, written, strict=True)
         assert read.flags.writeable
     assert back["sparse"].toarray().tolist() == [[1, 0], [0, 1]]
-    assert is_archive(tmp_path / "a")
     assert {member.date_time[0] for member in zipfile.ZipFile(tmp_path / "a").infolist()} == {1980}
 
 
@@ -86,10 +85,6 @@ BAD = {
 def test_the_error_says_which(save, message):
     with pytest.raises(SvmError, match=message):
         load_archive(save(BAD[message]))[1]
-
-
-def test_other_files_are_not_archives(save):
-    assert not is_archive(save("a,b\n"))
 
 
 def test_the_reader_is_told_the_format(tmp_path):

@@ -7,10 +7,11 @@ import lzma
 import pytest
 
 from svmcli.errors import SvmError
-from svmcli.files import room, streams
+from svmcli.files import streams
 from svmcli.files.options import Hints, ReadOptions
 from svmcli.files.reading import read_chunks, read_table
 from svmcli.files.selectors import is_unnamed
+from svmcli.runtime import host
 
 CLEAN = "size,town,y\n1.5,Köln,a\n2,Genève,b\n-3.25,Köln,a\n"
 RIGHT = {"size": [1.5, 2, -3.25], "town": ["Köln", "Genève", "Köln"], "y": ["a", "b", "a"]}
@@ -155,8 +156,8 @@ def test_limits(read, monkeypatch):
     monkeypatch.setattr(streams, "MAX_COLUMNS", 2)
     with pytest.raises(SvmError, match="3 columns pass the limit of 2"):
         read(CLEAN)
-    monkeypatch.setattr(room, "_SURELY_FITS_BYTES", 0)
-    monkeypatch.setattr(room, "available_memory", lambda: 2**20)
+    monkeypatch.setattr(host, "_SURELY_FITS_BYTES", 0)
+    monkeypatch.setattr(host, "available_memory", lambda: 2**20)
     with pytest.raises(SvmError, match="GB of memory"):
         read(gzip.compress(b"1\n" * 2**21))
 
@@ -309,8 +310,8 @@ def test_a_prediction_keeps_a_row_of_empty_cells_but_no_blank_line(read, save, v
 
 
 def test_short_cells_count_towards_the_memory(read, monkeypatch):
-    monkeypatch.setattr(room, "_SURELY_FITS_BYTES", 0)
-    monkeypatch.setattr(room, "available_memory", lambda: 2**20)
+    monkeypatch.setattr(host, "_SURELY_FITS_BYTES", 0)
+    monkeypatch.setattr(host, "available_memory", lambda: 2**20)
     assert len(read("a,b\n" + "1.0000001,2.0000001\n" * 4000)) == 4000
     with pytest.raises(SvmError, match="GB of memory"):
         read("a,b\n" + "1,2\n" * 20_000)

@@ -15,9 +15,9 @@ from openpyxl import Workbook
 from scipy.io.arff import loadarff
 
 from svmcli.errors import SvmError
-from svmcli.files import room
 from svmcli.files.options import ROW_WEIGHTS, Hints
 from svmcli.files.reading import read_chunks, read_table
+from svmcli.runtime import host
 
 ARFF = """% a comment
 @RELATION\tr
@@ -349,7 +349,7 @@ LONG = pa.DictionaryArray.from_arrays([0] * 20_000, ["x" * 1_000_000])
     ids=["dictionary", "lists", "prefixes"],
 )
 def test_parquet_that_unpacks_past_the_memory_is_refused(read, monkeypatch, cells, settings):
-    monkeypatch.setattr(room, "available_memory", lambda: 2**28)
+    monkeypatch.setattr(host, "available_memory", lambda: 2**28)
     content = parquet(
         {"t": cells.cast("string") if settings else cells}, compression="zstd", **settings
     )

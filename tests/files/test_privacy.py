@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from svmcli.files.archive import load_archive, save_archive
-from svmcli.files.atomic import keep_earlier
+from svmcli.files.outputs import open_output
 from svmcli.files.privacy import current_privacy, privacy_scope
 from svmcli.files.reading import read_chunks, read_table
 from svmcli.files.writing import write_table
@@ -79,9 +79,10 @@ def test_a_group_that_cannot_be_kept_reads_nothing(monkeypatch):
 
 def test_an_earlier_file_is_kept_once_and_as_private():
     source(0o600, "m.svm")
-    assert [keep_earlier("m.svm"), keep_earlier("m.svm")] == ["m.1.svm", "m.1.svm"]
-    Path("m.svm").write_text("later")
-    assert keep_earlier("m.svm") == "m.2.svm"
+    for text in ("later", "later", "a,b\n1,2\n", "last"):
+        with open_output("m.svm", default_name=True) as stream:
+            stream.write(text.encode())
+    assert not Path("m.3.svm").exists()
     assert Path("m.1.svm").read_text() == "a,b\n1,2\n"
     assert Path("m.2.svm").read_text() == "later"
     assert mode_of("m.1.svm") == 0o600

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from svmcli.errors import SvmError
-from svmcli.files.yaml import read_yaml, write_yaml
+from svmcli.files.yaml import read_yaml, yaml_text
 
 CONFIG = """\
 # größe
@@ -87,7 +87,7 @@ def test_errors(save, text, message):
 
 def test_written_values_come_back(tmp_path):
     data = {"z": ["01", "yes", "true", "*", "1e3", "é"], "a": {"01": 1e-7, "b": None}}
-    write_yaml(tmp_path / "c.yaml", data)
+    (tmp_path / "c.yaml").write_text(yaml_text(data), "utf-8")
     assert list(read_yaml(tmp_path / "c.yaml").data.items()) == list(data.items())
     assert (tmp_path / "c.yaml").read_text("utf-8").count("\n") == 4
 

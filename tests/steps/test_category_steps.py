@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from svmcli.errors import SvmError
-from svmcli.files import room
+from svmcli.runtime import host
 from svmcli.steps import default_recipe, learn_recipe
 from tests.steps.tables import baked, learned, table
 
@@ -86,7 +86,7 @@ def test_date_parts_agree_with_pandas():
 
 
 def test_indicators_that_cannot_fit_in_memory_are_refused(monkeypatch):
-    monkeypatch.setattr(room, "available_memory", lambda: 10**8)
+    monkeypatch.setattr(host, "available_memory", lambda: 10**8)
     codes = pd.Categorical.from_codes(np.arange(200_000) % 100, [f"{n:02}" for n in range(100)])
     with pytest.raises(SvmError, match=r"99 indicators for 200,000 rows needs 0\.3 GB"):
         learned(["dummy"], table({"c": codes}))

@@ -54,7 +54,7 @@ def test_only_a_saved_config_is_replaced(svm, folder, tasks):
     before = {path: path.read_bytes() for path in folder.iterdir()}
     done = tasks.count
     for options, message in {
-        "--save-config mine.yaml": "did not write it",
+        "--save-config mine.yaml": "overwrite a handwritten config",
         "--save-config diabetes.csv": "did not write it",
         "--save-config penguins.csv": "overwrite an input",
         "--grid best.yaml --save-config best.yaml": "overwrite an input",

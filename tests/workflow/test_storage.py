@@ -111,19 +111,12 @@ def test_default_path(data, path):
 
 
 @pytest.mark.parametrize(
-    ("earlier", "reason"),
-    [
-        ("tune penguins.csv --cost 1,2 --cv 2", "the result of a search"),
-        ("fit penguins.csv -t sex", "another target"),
-        ("fit older/penguins.csv", "other data"),
-    ],
+    "earlier", ["tune penguins.csv --cost 1,2 --cv 2", "fit penguins.csv --cost 3"]
 )
-def test_the_default_name_keeps_a_different_model(svm, folder, earlier, reason):
-    (folder / "older").mkdir()
-    pd.read_csv("penguins.csv")[1:].to_csv("older/penguins.csv", index=False)
+def test_the_default_name_keeps_a_different_model(svm, folder, earlier):
     svm(earlier)
     before = (folder / "penguins.svm").read_bytes()
-    assert f"{reason}, which is kept as penguins.1.svm" in svm("fit penguins.csv").err
+    assert "is kept as penguins.1.svm" in svm("fit penguins.csv").err
     assert (folder / "penguins.1.svm").read_bytes() == before
     assert (folder / "penguins.svm").read_bytes() != before
 
@@ -131,12 +124,12 @@ def test_the_default_name_keeps_a_different_model(svm, folder, earlier, reason):
 @pytest.mark.parametrize(
     "lines",
     [
-        ["fit penguins.csv", "fit penguins.csv --cost 3 --ignore year --holdout 0.2"],
+        ["fit penguins.csv"] * 2,
         ["tune penguins.csv --cost 1,2 --cv 2"] * 2,
         ["tune penguins.csv --cost 1,2 --cv 2", "fit diabetes.csv -o penguins.svm"],
     ],
 )
-def test_a_refit_or_a_chosen_name_replaces_the_model(svm, folder, lines):
+def test_an_equal_refit_or_a_chosen_name_replaces_the_model(svm, folder, lines):
     for line in lines:
         svm(line)
     assert list(model_files(folder)) == ["penguins.svm"]

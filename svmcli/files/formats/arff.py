@@ -13,7 +13,7 @@ from svmcli.files.cells.dates import ZONE_NAME, clock_seconds, utc_offset
 from svmcli.files.cells.distinct import TEXT_MARKERS
 from svmcli.files.formats.frames import frame_table
 from svmcli.files.options import ROW_WEIGHTS, Hints, ReadOptions
-from svmcli.files.streams import check_room
+from svmcli.files.streams import check_memory
 from svmcli.files.table import Table
 
 # Commas and blanks separate tokens alike, and % starts a comment.
@@ -58,7 +58,7 @@ def arff_table(text: str, source: str, options: ReadOptions, hints: Hints) -> Ta
                 rows.append(_row(tokens, line, zeros))
                 lines.append(number)
             elif attributes and tokens[0].lower() == "@data":
-                check_room(source, len(text), text.count("\n") * len(attributes))
+                check_memory(source, len(text), text.count("\n") * len(attributes))
                 zeros = [_zero(attribute) for attribute in attributes]
             else:
                 attributes.append(_attribute(tokens))

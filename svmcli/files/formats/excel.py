@@ -18,7 +18,7 @@ from svmcli.errors import SvmError, listed, suggestion
 from svmcli.files.formats.delimited import delimited_tables
 from svmcli.files.options import Hints, ReadOptions
 from svmcli.files.selectors import fold
-from svmcli.files.streams import ByteChunk, check_room
+from svmcli.files.streams import ByteChunk, check_memory
 from svmcli.files.table import Table
 
 _HEADER_ROWS = 50  # a header is looked for this far down each sheet
@@ -63,7 +63,7 @@ def _read_sheet(
 ) -> tuple[str, Rows, list[str]]:
     """Return the chosen sheet's title and rows, and the titles of the other sheets with rows."""
     archive = zipfile.ZipFile(io.BytesIO(data))
-    check_room(source, sum(member.file_size for member in archive.infolist()))
+    check_memory(source, sum(member.file_size for member in archive.infolist()))
     sheets = load_workbook(io.BytesIO(data), read_only=True, data_only=True).worksheets
     for sheet in sheets:
         sheet.reset_dimensions()  # the stated size is often wrong

@@ -8,7 +8,7 @@ import pandas as pd
 from svmcli.errors import SvmError, import_extra
 from svmcli.files.formats.frames import frame_table
 from svmcli.files.options import Hints, ReadOptions
-from svmcli.files.streams import check_room
+from svmcli.files.streams import check_memory
 from svmcli.files.table import Table
 
 _BYTES_PER_VALUE = 8
@@ -49,7 +49,7 @@ def _pieces(data: bytes, file: Any, source: str, chunk_bytes: int | None) -> Ite
     values = max(1, sum(column.num_values for column in columns))
     rows = max(1, file.metadata.num_rows)
     largest = max((group.total_byte_size for group in groups), default=0)
-    check_room(source, largest, 0 if chunk_bytes else values)
+    check_memory(source, largest, 0 if chunk_bytes else values)
     wanted = (chunk_bytes or _MAX_BATCH_BYTES) / _BYTES_PER_VALUE
     safe = _MAX_BATCH_BYTES / _longest_text(data, file, columns, values)
     step = max(1, int(min(wanted, safe) * rows / values))
@@ -59,7 +59,7 @@ def _pieces(data: bytes, file: Any, source: str, chunk_bytes: int | None) -> Ite
         batches.append(batch)
         size += batch.get_total_buffer_size()
         if chunk_bytes is None:
-            check_room(source, size * rows // min(rows, len(batches) * step))
+            check_memory(source, size * rows // min(rows, len(batches) * step))
         elif size >= chunk_bytes:
             yield pyarrow.Table.from_batches(batches)
             batches = []

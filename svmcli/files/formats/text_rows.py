@@ -18,7 +18,7 @@ from svmcli.files.cells.text_cells import as_text
 from svmcli.files.formats.csv_rows import CsvRow, csv_rows, quote_error
 from svmcli.files.formats.layout import Layout
 from svmcli.files.options import SPACE, ReadOptions
-from svmcli.files.streams import check_room
+from svmcli.files.streams import check_memory
 
 _MANY_COLUMNS = 100  # past this, preparing every missing marker for each column is slow
 _CACHE_BYTES = 2**18  # characters are counted in pieces that stay in the processor's cache
@@ -142,7 +142,7 @@ def parse_whole_rows(
     cells = text.lines * text.width
     # A quoted cell may hold many lines, so the separators are then the closer bound.
     cells = min(cells, separators + text.lines) if text.quoted else cells
-    check_room(text.source, len(text.data), cells)
+    check_memory(text.source, len(text.data), cells)
     even = sep != SPACE and separators == text.lines * (text.width - 1)
     parsed = None
     if even or (sep != SPACE and text.quoted):

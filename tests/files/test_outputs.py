@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from svmcli.errors import SvmError
-from svmcli.files.atomic import atomic_write, check_output
+from svmcli.files.outputs import check_output, open_output
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs links, signals and pipes")
 
@@ -20,9 +20,9 @@ def old(request, tmp_path, monkeypatch):
 
 
 def writer(path, body):
-    code = "import os, sys\nfrom svmcli.files.atomic import atomic_write\n"
+    code = "import os, sys\nfrom svmcli.files.outputs import open_output\n"
     code += "" if hasattr(os, "O_TMPFILE") else "vars(os).pop('O_TMPFILE', None)\n"
-    code += f"with atomic_write(sys.argv[1]) as f:\n {body}"
+    code += f"with open_output(sys.argv[1]) as f:\n {body}"
     return [sys.executable, "-c", code, str(path)]
 
 
@@ -35,14 +35,14 @@ def has_nameless_files(folder):
 
 
 def test_an_interrupt_leaves_only_the_old_file(old):
-    with pytest.raises(KeyboardInterrupt), atomic_write(old) as stream:
+    with pytest.raises(KeyboardInterrupt), open_output(old) as stream:
         stream.write(b"new")
         raise KeyboardInterrupt
     assert [path.read_bytes() for path in old.parent.iterdir()] == [b"old"]
 
 
 def test_of_two_writers_one_wins_whole(old):
-    with atomic_write(old) as first, atomic_write(old) as second:
+    with open_output(old) as first, open_output(old) as second:
         first.write(b"first")
         second.write(b"the second")
     assert [path.read_bytes() for path in old.parent.iterdir()] == [b"first"]
@@ -57,7 +57,7 @@ def test_a_kill_leaves_the_old_file(old):
 
 
 def test_a_new_file_gets_the_usual_permissions(old):
-    with atomic_write(new := old.with_name("new")) as stream:
+    with open_output(new := old.with_name("new")) as stream:
         stream.write(b"new")
     assert (new.stat().st_mode, new.stat().st_nlink) == (old.stat().st_mode, 1)
 
@@ -75,7 +75,7 @@ def test_a_link_and_the_permissions_survive(old):
     old.chmod(0o600)
     link = old.with_name("link")
     link.symlink_to(old)
-    with atomic_write(link) as stream:
+    with open_output(link) as stream:
         stream.write(b"new")
     assert (link.is_symlink(), old.read_bytes(), old.stat().st_mode & 0o777) == (
         True,
