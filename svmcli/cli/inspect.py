@@ -24,6 +24,7 @@ from svmcli.cli.output import Output
 from svmcli.cli.training import show_summary
 from svmcli.errors import SvmError, suggestion
 from svmcli.explain.contributions import contribution_blocks
+from svmcli.files.outputs import CONFIG_MARK, is_stream
 from svmcli.files.writing import format_of
 from svmcli.files.yaml import yaml_text
 from svmcli.runtime.log import log_info
@@ -108,7 +109,8 @@ def command(
     if isinstance(found, pd.DataFrame):
         destination.table(found, _VALUES.get(show))
     elif show == "config" and "format" not in options and not format_of(destination.path, ""):
-        destination.text(yaml_text(relocated(found, destination.path)))
+        mark = "" if is_stream(destination.path) else f"{CONFIG_MARK}\n"
+        destination.text(mark + yaml_text(relocated(found, destination.path)))
     elif show == "summary":
         show_summary(destination, found)
     else:

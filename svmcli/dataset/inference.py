@@ -65,7 +65,10 @@ def read_problem(data: Source | None, config: Config, details: bool = False) -> 
 
 def reading_decisions(table: Table) -> list[Decision]:
     """Return what the reader inferred, as the start of a record."""
-    return [Decision("reading", None, note) for note in table.notes]
+    return [
+        Decision("reading", None, note, level="warning" if note in table.warnings else "note")
+        for note in table.notes
+    ]
 
 
 def resolve(

@@ -71,7 +71,7 @@ def read_labelled(
     formats = {name: form for model in models[1:] for name, form in model.formats.items()}
     settings = replace(settings, derive=tuple(_derived_columns(models).items()))
     table = open_table(data, settings, replace(hints, formats={**formats, **(hints.formats or {})}))
-    log_info(*table.notes)
+    table.log_notes()
     name = models[0].target.name
     if name is not None and name not in table.names:
         cure = "give data that has it, or use svm predict"

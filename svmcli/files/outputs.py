@@ -26,16 +26,16 @@ from svmcli.files.privacy import mode_without_acl, restrict
 from svmcli.runtime.log import log_info, log_warning
 
 MODEL = "a model"
-SAVED_CONFIG = "a config from --save-config"
+SAVED_CONFIG = "a generated config"
 ONNX = "an ONNX graph"
 TEXT = "plain text"
 _HANDWRITTEN = "a handwritten config or script"
-CONFIG_MARK = "# Written by svm tune, and replaced by it while this line is here."
+CONFIG_MARK = "# Written by svm, and replaced by it while this line is here."
 
 # The first bytes that tell each kind of file. The first match counts.
 _SIGNATURES = {
     MODEL: rb"PK\x03\x04.{26}model\.json",
-    SAVED_CONFIG: re.escape(CONFIG_MARK.encode()),
+    SAVED_CONFIG: rb"# Written by svm( tune)?, and replaced by it",
     ONNX: rb"\x08.\x12",
     "a Parquet file": rb"PAR1\x15",
     "a workbook": rb"PK\x03\x04.*xl/",
@@ -80,7 +80,8 @@ def check_output(
     if any(source is not None and _is_same(source, target) for source in inputs):
         raise SvmError("writing here would overwrite an input", str(path), "choose another name")
     kind = kind or _KINDS_BY_EXTENSION.get(extension(path), TEXT)
-    if exists and os.path.getsize(target) and (earlier := _kind_of_file(target)) != kind:
+    earlier = _kind_of_file(target) if exists and os.path.getsize(target) else kind
+    if earlier not in (kind, SAVED_CONFIG):
         what = f"writing here would overwrite {earlier} with {kind}"
         raise SvmError(what, str(path), "choose another name, or remove the file")
 

@@ -261,6 +261,7 @@ class FittedModel:
             sparse=bool(sparse),
             precomputed=precomputed,
             counts_from_one=bool(sparse) and counts_from_one,
+            encoding=self.metadata.config.get("encoding"),
         )
         derived = self.roles.derived if with_target else self.derived
         derive = tuple((name, self.roles.derived[name]) for name in derived)

@@ -121,7 +121,7 @@ def predict_chunks(
         if len(table) and table.rows[0]:
             span = f"rows {table.rows[0] + 1} to {table.rows[-1] + 1}"
             notes = [f"{span}: {note}" for note in notes]
-        for log, texts in ((log_info, table.notes), (log_warning, notes)):
+        for log, texts in ((log_warning, table.warnings + notes), (log_info, table.notes)):
             for note in texts:
                 if note not in logged and len(logged) < MAX_NOTES:
                     logged.add(note)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -120,11 +120,11 @@ def preview(
 def _with_recipe_of(data: Any, model: Model, options: Mapping[str, Any]) -> Preview:
     """Return one row for each of the data's, so that the table lines up with `predict`'s."""
     settings, hints = model.reading(data, options, with_target=True)
-    table = open_table(data, settings, hints)
+    table = open_table(data, settings, replace(hints, keep_empty_rows=True))
     if len({member.recipe for member in model.members}) > 1:
         log_info(f"the model averages {len(model.members)} SVMs; this is the first one's table")
     prepared = model.recipe.apply(table, control_for(settings))
-    log_info(*table.notes)
+    table.log_notes()
     log_warning(*prepared.notes)
     return Preview(prepared.matrix, prepared.names, *_truth(table, model.target), table.source)
 

@@ -55,7 +55,7 @@ def test_only_a_saved_config_is_replaced(svm, folder, tasks):
     done = tasks.count
     for options, message in {
         "--save-config mine.yaml": "overwrite a handwritten config",
-        "--save-config diabetes.csv": "did not write it",
+        "--save-config diabetes.csv": "overwrite plain text",
         "--save-config penguins.csv": "overwrite an input",
         "--grid best.yaml --save-config best.yaml": "overwrite an input",
         "--results penguins.csv": "overwrite an input",
