@@ -12,6 +12,7 @@ import numpy as np
 
 from svmcli.calibration.error_scale import ErrorScale, fit_error_scale
 from svmcli.errors import SvmError
+from svmcli.files.saved import Saved
 from svmcli.kernels import Rows
 
 Array = np.ndarray
@@ -21,7 +22,7 @@ MAX_SCORES = 9999
 
 
 @dataclass(frozen=True, eq=False)
-class ConformalIntervals:
+class ConformalIntervals(Saved):
     """Intervals for a regression, which are wider where its errors are.
 
     scores: rising out-of-fold values of |residual| / scale.
@@ -55,15 +56,6 @@ class ConformalIntervals:
     def fits(self, n_features: int) -> bool:
         """Return whether these intervals can belong to a matrix of this many columns."""
         return self.scale is None or max(self.scale.columns) < n_features
-
-    def state(self) -> dict[str, Any]:
-        return {"scores": self.scores, "scale": self.scale and self.scale.state()}
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "ConformalIntervals":
-        """Rebuild the intervals. Those of release 0.2.0 have no scale."""
-        scale = state.get("scale")
-        return cls(state["scores"], scale and ErrorScale.from_state(scale))
 
 
 @dataclass(frozen=True, eq=False)

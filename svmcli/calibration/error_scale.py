@@ -6,11 +6,13 @@ leave-one-out values are exact and cheap. They choose the penalty, and they give
 that its own error had no part in, as conformal scores need (Papadopoulos et al., 2008).
 """
 
+import operator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from svmcli.files.saved import Saved
 from svmcli.runtime.blas import serial_blas
 
 Array = np.ndarray
@@ -33,12 +35,17 @@ _PASSES = 3
 
 
 @dataclass(frozen=True, eq=False)
-class ErrorScale:
+class ErrorScale(Saved):
     """log scale = sum over j of the line through (knots[j], values[j]), at column columns[j]."""
 
     columns: list[int]
     knots: list[Array]
     values: list[Array]
+
+    def __post_init__(self) -> None:
+        for column, knots, values in zip(self.columns, self.knots, self.values, strict=True):
+            if operator.index(column) < PREDICTION or not 0 < knots.size == len(values):
+                raise ValueError("the parts of the intervals' scale do not match")
 
     def predict(self, predicted: Array, X: Any) -> Array:
         """Return the scale (rows,) of each row's error, relative to that of a typical row."""
@@ -46,18 +53,6 @@ class ErrorScale:
         for column, knots, values in zip(self.columns, self.knots, self.values, strict=True):
             total += np.interp(_column(column, predicted, X), knots, values)
         return np.exp(total)
-
-    def state(self) -> dict[str, Any]:
-        return {"columns": self.columns, "knots": self.knots, "values": self.values}
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "ErrorScale":
-        """Rebuild the model. Raise ValueError if its parts do not match."""
-        scale = cls([int(column) for column in state["columns"]], state["knots"], state["values"])
-        for column, knots, values in zip(scale.columns, scale.knots, scale.values, strict=True):
-            if column < PREDICTION or not len(knots) or knots.shape != (len(values),):
-                raise ValueError("the parts of the intervals' scale do not match")
-        return scale
 
 
 def fit_error_scale(
@@ -126,7 +121,7 @@ def _standardized(values: Array) -> Array:
 
 
 class _Ridge:
-    """Ridge regression with an intercept on centred features, for several targets in turn."""
+    """Ridge regression with an intercept on centered features, for several targets in turn."""
 
     def __init__(self, features: Array) -> None:
         self.eigenvalues, self.basis = np.linalg.eigh(features.T @ features)

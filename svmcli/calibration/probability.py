@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from svmcli.files.saved import Saved
 from svmcli.runtime.blas import serial_blas
 from svmcli.svm.heuristics import MAX_BLOCK_VALUES
 from svmcli.svm.multiclass import class_margins, pair_count
@@ -37,7 +38,7 @@ _MAX_ROWS_PER_CLASS = 2000
 
 
 @dataclass(frozen=True, eq=False)
-class SigmoidCalibration:
+class SigmoidCalibration(Saved):
     """For two classes: P(first class) = sigmoid(slopes[0] x decision + offsets[0])."""
 
     slopes: Array
@@ -56,12 +57,9 @@ class SigmoidCalibration:
         """Return whether the arrays have the shapes that this many classes need."""
         return n_classes == 2 and self.slopes.shape == self.offsets.shape == (1,)
 
-    def state(self) -> dict[str, Any]:
-        return {"n_classes": 2, "slopes": self.slopes, "offsets": self.offsets, "power": 1.0}
-
 
 @dataclass(frozen=True, eq=False)
-class SoftmaxCalibration:
+class SoftmaxCalibration(Saved):
     """For three classes or more: P = softmax(g(m) + m @ mixing + offsets), for the margins m.
 
     The rising function g is the same for all classes, and carries most of the signal:
@@ -96,12 +94,9 @@ class SoftmaxCalibration:
         shapes = self.curve.shape, self.mixing.shape, self.offsets.shape
         return n_classes > 2 and shapes == ((3,), (n_classes, n_classes), (n_classes,))
 
-    def state(self) -> dict[str, Any]:
-        return {"curve": self.curve, "mixing": self.mixing, "offsets": self.offsets}
-
 
 @dataclass(frozen=True, eq=False)
-class PairwiseCalibration:
+class PairwiseCalibration(Saved):
     """The calibration of three classes or more in models of release 0.2.0. None is learned now.
 
     P(first class of pair j | that pair) = sigmoid(slopes[j] x decision + offsets[j]). These are
@@ -149,14 +144,6 @@ class PairwiseCalibration:
         shape = (pair_count(n_classes),)
         return n_classes == self.n_classes and self.slopes.shape == self.offsets.shape == shape
 
-    def state(self) -> dict[str, Any]:
-        return {
-            "n_classes": self.n_classes,
-            "slopes": self.slopes,
-            "offsets": self.offsets,
-            "power": self.power,
-        }
-
 
 Calibration: TypeAlias = SigmoidCalibration | SoftmaxCalibration | PairwiseCalibration
 
@@ -164,11 +151,9 @@ Calibration: TypeAlias = SigmoidCalibration | SoftmaxCalibration | PairwiseCalib
 def calibration_from_state(state: dict[str, Any]) -> Calibration:
     """Rebuild a calibration of any kind from what its `state` gave."""
     if "mixing" in state:
-        return SoftmaxCalibration(state["curve"], state["mixing"], state["offsets"])
-    n_classes = int(state["n_classes"])
-    if n_classes == 2:
-        return SigmoidCalibration(state["slopes"], state["offsets"])
-    return PairwiseCalibration(n_classes, state["slopes"], state["offsets"], float(state["power"]))
+        return SoftmaxCalibration.from_state(state)
+    kind = SigmoidCalibration if state.get("n_classes", 2) == 2 else PairwiseCalibration
+    return kind.from_state(state)
 
 
 def out_of_fold(parts: Iterable[tuple[Array, Array]], n_rows: int) -> Array:

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from svmcli.dataset.targets import Target
+from svmcli.files.saved import Saved
 from svmcli.steps import Columns
 from svmcli.steps.engine.columns import CACHED_CELLS, DATE, NUMBER, spans
 
@@ -203,7 +204,7 @@ class Found(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class KnownRows:
+class KnownRows(Saved):
     """Hashes that recognise a model's training rows, also after their numbers were rounded.
 
     hashes: (rows,) the sorted fine hashes or, unless `rounded`, hashes of the exact numbers.
@@ -265,13 +266,6 @@ class KnownRows:
         known = hashes if rounded_hashes is None else rounded_hashes
         mostly_repeated = 2 * len(pd.unique(known)) < len(known)
         return cls(known, mostly_repeated, rounded, np.empty((2, 0), np.uint64), None, MAX_DIGITS)
-
-    def state(self) -> dict[str, Any]:
-        return dict(vars(self))
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "KnownRows":
-        return cls(**state)
 
     def find(self, columns: Columns, target: Target, y: np.ndarray) -> Found:
         """Look for the known rows among these.

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from svmcli.dataset.decisions import Decision
 from svmcli.dataset.derived import bind, sources, typed_sources
 from svmcli.dataset.identifiers import COUNTER, identifiers, is_free_text
 from svmcli.errors import SvmError
 from svmcli.files.options import ROW_WEIGHTS, Hints
+from svmcli.files.saved import Saved
 from svmcli.files.selectors import find_column, fold, is_unnamed, select_columns
 from svmcli.files.table import Table
 from svmcli.settings.declared import Settings, option_name
@@ -23,7 +23,7 @@ _NEVER_PREDICTORS = ("target", "weights", "group", "fold_column")
 
 
 @dataclass(frozen=True)
-class Roles:
+class Roles(Saved):
     """The exact names of the columns in each role.
 
     `categorical`, `text` and `smiles` are among the predictors.
@@ -44,42 +44,6 @@ class Roles:
     predictors: list[str]
     scaffolds: bool = False
     derived: dict[str, str] = field(default_factory=dict)
-
-    def state(self) -> dict[str, Any]:
-        return {
-            "target": self.target,
-            "weights": self.weights,
-            "strata": self.strata,
-            "group": self.group,
-            "time": self.time,
-            "fold_column": self.fold_column,
-            "categorical": self.categorical,
-            "text": self.text,
-            "smiles": self.smiles,
-            "id": self.id,
-            "predictors": self.predictors,
-            "scaffolds": self.scaffolds,
-            "derived": self.derived,
-        }
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Roles":
-        """Rebuild saved roles. Older formats lack the last keys."""
-        return cls(
-            target=state["target"],
-            weights=state["weights"],
-            strata=state["strata"],
-            group=state["group"],
-            time=state["time"],
-            fold_column=state["fold_column"],
-            categorical=state["categorical"],
-            text=state["text"],
-            smiles=state["smiles"],
-            id=state["id"],
-            predictors=state["predictors"],
-            scaffolds=bool(state.get("scaffolds") and state["smiles"]),
-            derived=state.get("derived", {}),
-        )
 
 
 def reading_hints(settings: Settings) -> Hints:

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
 from svmcli.errors import SvmError, suggestion
+from svmcli.files.saved import Saved
 from svmcli.files.table import Table
 
 if TYPE_CHECKING:
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class LabelType:
+class LabelType(Saved):
     """The labels as they were in a DataFrame, so that predictions can be given in the same type.
 
     values: the Python value of each class, by code.
@@ -27,6 +28,9 @@ class LabelType:
     dtype: str
     categories: tuple[Any, ...] = ()
     ordered: bool = False
+
+    def __post_init__(self) -> None:
+        self.array(np.zeros(1, np.intp))  # raises for values that do not fit the type
 
     @classmethod
     def of(cls, examples: pd.Series) -> "LabelType | None":
@@ -51,32 +55,13 @@ class LabelType:
             labels = pd.Series(labels).convert_dtypes().array  # these types have no missing value
         return labels.take(codes, allow_fill=True)
 
-    def state(self) -> dict[str, Any]:
-        return {
-            "values": list(self.values),
-            "dtype": self.dtype,
-            "categories": list(self.categories),
-            "ordered": self.ordered,
-        }
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "LabelType":
-        label_type = cls(
-            tuple(state["values"]),
-            str(state["dtype"]),
-            tuple(state["categories"]),
-            bool(state["ordered"]),
-        )
-        label_type.array(np.zeros(1, np.intp))  # raises for values that do not fit the type
-        return label_type
-
 
 def _plain_values(values: pd.Series | pd.Index) -> tuple[Any, ...]:
     return tuple(value.item() if isinstance(value, np.generic) else value for value in values)
 
 
 @dataclass(frozen=True)
-class Target:
+class Target(Saved):
     """What a model predicts, and what its predictions are scored by.
 
     name: the target column, which novelty detection has only if its rows are labelled.
@@ -99,6 +84,15 @@ class Target:
     quantile: float | None = None
     floor: float | None = None
     limits: tuple[float, float] = (-np.inf, np.inf)
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        target = super().from_state(state)
+        if target.label_type and len(target.label_type.values) != len(target.labels):
+            raise ValueError("the typed labels do not match the classes")
+        if len(target.limits) != 2 or len(target.error_cost or target.limits) != 2:
+            raise ValueError("the limits or the costs of the target are not a pair")
+        return target
 
     @property
     def scored_as(self) -> str:
@@ -177,43 +171,6 @@ class Target:
             error_cost=self.error_cost,
             quantile=self.quantile,
         )
-
-    def state(self) -> dict[str, Any]:
-        return {
-            "task": self.task,
-            "name": self.name,
-            "labels": list(self.labels),
-            "positive": self.positive,
-            "label_type": None if self.label_type is None else self.label_type.state(),
-            "outlier_label": self.outlier_label,
-            "error_cost": None if self.error_cost is None else list(self.error_cost),
-            "quantile": self.quantile,
-            "floor": self.floor,
-            "limits": list(self.limits),
-        }
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Target":
-        """Rebuild a saved target. Format 1 has only the first four keys."""
-        target = cls(state["task"], state["name"], tuple(state["labels"]), state["positive"])
-        if state.get("label_type") is not None:
-            label_type = LabelType.from_state(state["label_type"])
-            if len(label_type.values) != len(target.labels):
-                raise ValueError("the typed labels do not match the classes")
-            target = replace(target, label_type=label_type)
-        if state.get("outlier_label") is not None:
-            target = replace(target, outlier_label=str(state["outlier_label"]))
-        if state.get("error_cost") is not None:
-            false_positive, false_negative = state["error_cost"]
-            target = replace(target, error_cost=(float(false_positive), float(false_negative)))
-        if state.get("quantile") is not None:
-            target = replace(target, quantile=float(state["quantile"]))
-        if state.get("floor") is not None:
-            target = replace(target, floor=float(state["floor"]))
-        if state.get("limits") is not None:
-            low, high = state["limits"]
-            target = replace(target, limits=(float(low), float(high)))
-        return target
 
 
 def as_number(label: str) -> float | None:

@@ -1,6 +1,6 @@
 """The applicability domain: where a model's training rows lie among its features.
 
-Dense features are described by a few cluster centres, and a row is as far away as its Mahalanobis
+Dense features are described by a few cluster centers, and a row is as far away as its Mahalanobis
 distance to the nearest. Sparse ones, such as fingerprints and words, are compared with the support
 vectors by Tanimoto similarity, or with the mean row by cosine if the model keeps no vectors. The
 limit on that distance is set on training rows that had no part in the description.
@@ -9,10 +9,10 @@ limit on that distance is set on training rows that had no part in the descripti
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
+from svmcli.files.saved import Saved
 from svmcli.kernels import Rows
 from svmcli.kernels.vectors import squared_norms
 from svmcli.runtime.blas import serial_blas
@@ -26,7 +26,7 @@ MIN_ROWS = 40
 DENSE_COVERAGE = 0.99
 SPARSE_COVERAGE = 0.95
 MAX_CENTERS = 12
-# A centre is a mean of at least this many rows, so that it gives none of them away.
+# A center is a mean of at least this many rows, so that it gives none of them away.
 MIN_ROWS_PER_CENTER = 10
 _KMEANS_STEPS = 3
 # With more features, correlations are left out: their matrix grows with the square.
@@ -45,11 +45,11 @@ _VALUES_IN_BLOCK = 2**20
 
 
 @dataclass(frozen=True, eq=False)
-class Domain:
+class Domain(Saved):
     """Tells the rows that lie among the training rows from those that do not.
 
     features: the numbers of the columns that count. None is all those of a sparse matrix.
-    centers: (k, features) the cluster centres, or for sparse features the mean row. None if the
+    centers: (k, features) the cluster centers, or for sparse features the mean row. None if the
         support vectors take their place.
     whitening: for dense features, (features, features) or its diagonal.
     limit: the largest distance of a row within the domain.
@@ -69,7 +69,7 @@ class Domain:
         return np.concatenate([np.zeros(0), *nearest]) <= self.limit
 
     def distances(self, matrix: Rows, svm: FittedSVM) -> np.ndarray:
-        """Return the distance from each row to each centre or support vector."""
+        """Return the distance from each row to each center or support vector."""
         vectors: Rows = svm.vectors
         if self.whitening is None and self.features is not None:
             matrix = matrix[:, self.features]
@@ -86,20 +86,6 @@ class Domain:
         rows = whiten(matrix[:, self.features] - origin, self.whitening)
         return _squared_distances(rows, whiten(self.centers - origin, self.whitening))
 
-    def state(self) -> dict[str, Any]:
-        """Return what a model file stores."""
-        return {
-            "features": self.features,
-            "centers": self.centers,
-            "whitening": self.whitening,
-            "limit": self.limit,
-        }
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Domain":
-        """Restore what `state` returned."""
-        return cls(state["features"], state["centers"], state["whitening"], state["limit"])
-
 
 def learn_domain(
     matrix: Rows, svm: FittedSVM, ignored: Sequence[int] | np.ndarray = ()
@@ -114,9 +100,7 @@ def learn_domain(
     described = matrix[: n_rows // 2]
     others = matrix[n_rows // 2 :]
     coverage = DENSE_COVERAGE if isinstance(matrix, np.ndarray) else SPARSE_COVERAGE
-    features = (
-        np.delete(np.arange(matrix.shape[1]), np.array(ignored, np.intp)) if len(ignored) else None
-    )
+    features = np.delete(np.arange(matrix.shape[1]), ignored) if len(ignored) else None
     with serial_blas():
         if isinstance(matrix, np.ndarray):
             if not np.isfinite(squared_norms(matrix).sum()):
@@ -147,7 +131,7 @@ def conformal_limit(scores: np.ndarray, coverage: float) -> float:
 
 
 def _clusters(X: np.ndarray, ignored: Sequence[int] | np.ndarray) -> Domain:
-    """Return k-means centres, and the whitening of the rows' offsets from their own centre."""
+    """Return k-means centers, and the whitening of the rows' offsets from their own center."""
     at_low = np.mean(X.min(axis=0) == X, axis=0)
     at_high = np.mean(X.max(axis=0) == X, axis=0)
     features = np.flatnonzero(np.maximum(at_low, at_high) < 1 - _MIN_VARYING_SHARE)

@@ -86,12 +86,8 @@ def class_range(
 
 
 def sorted_by(order: np.ndarray, *keys: np.ndarray) -> np.ndarray:
-    """Return `order` sorted stably by each array of counts in turn, so the last matters most."""
-    for key in keys:
-        # numpy sorts small integer types by radix, in linear time.
-        small = key.astype(np.min_scalar_type(key.max(initial=0)))
-        order = order[np.argsort(small[order], kind="stable")]
-    return order
+    """Return `order` sorted stably by the keys, of which the last matters most."""
+    return order[np.lexsort([key[order] for key in keys])]
 
 
 def before_in_stratum(strata: np.ndarray, amounts: np.ndarray) -> np.ndarray:
