@@ -49,12 +49,15 @@ def as_texts(data: Columns, name: str, coded: np.ndarray) -> list[str] | None:
         return [data.categories[name].levels.texts[int(code)] for code in coded]
     if data.kinds[name] != DATE:
         return None
-    times = coded.astype("datetime64[s]")
-    seconds = np.nan_to_num(data.values([name]))
-    if is_clock(data, name):
-        texts = np.datetime_as_string(times, "s" if (seconds % 60).any() else "m")
-        return [text.partition("T")[2] for text in texts]
-    return np.datetime_as_string(times, "s" if (seconds % _SECONDS_PER_DAY).any() else "D").tolist()
+    return time_texts(coded, is_clock(data, name))
+
+
+def time_texts(seconds: np.ndarray, is_time_of_day: bool) -> list[str]:
+    """Return times as ISO texts, without the parts that are 0 at their end."""
+    texts = np.datetime_as_string(seconds.astype("datetime64[s]")).tolist()
+    if is_time_of_day:
+        return [text.partition("T")[2].removesuffix(":00") for text in texts]
+    return [text.removesuffix("T00:00:00") for text in texts]
 
 
 def is_clock(data: Columns, name: str) -> bool:

@@ -12,6 +12,7 @@ from svmcli.dataset.sources import Records, Source, as_source, open_table
 from svmcli.errors import SvmError, listed
 from svmcli.evaluation.assessment import Assessment, assess
 from svmcli.evaluation.rows import read_labelled
+from svmcli.explain.weights import has_words
 from svmcli.files.privacy import current_privacy, privacy_scope
 from svmcli.files.selectors import select_columns
 from svmcli.files.table import Table
@@ -25,6 +26,7 @@ from svmcli.settings.resources import control_for
 from svmcli.settings.scoring import metrics_of
 from svmcli.settings.values import ROWS
 from svmcli.steps import Columns
+from svmcli.steps.engine.columns import SPARSE
 from svmcli.steps.engine.inputs import SELECTOR_KINDS, conformed
 
 # Without DATA, about this many rows of the training file are used, so that a large model is
@@ -33,10 +35,10 @@ MAX_ROWS_WITHOUT_DATA = 3000
 # Rows x class pairs in a sample that is predicted many times over. It bounds the time.
 MAX_SAMPLE_DECISIONS = 2**21
 MIN_SAMPLE_ROWS = 200
-# The same bound for large kernel models, on rows x input columns x the values in their vectors.
-# It takes importance a few seconds.
-MAX_SAMPLE_PRODUCTS = 2**35
-MIN_ROWS_OF_LARGE_MODEL = 500
+# The same bound for wide or large models, on the multiply-adds of varying each column once.
+MAX_SAMPLE_WORK = 2**34
+# A recipe takes about as long over a feature as a kernel does over this many multiply-adds.
+WORK_PER_FEATURE = 400
 _ROW_NAMES = {"holdout": "held-out row", "train": "training row", "all": "row"}
 
 
@@ -171,16 +173,25 @@ class Evidence:
         if has_holdout_rows(self.model):
             yield self.training_part("holdout")
 
+    @cached_property
+    def affordable_rows(self) -> int:
+        """The number of rows in which each input column can be varied in about half a second."""
+        model = self.model
+        work = 1
+        for member in model.members:
+            vectors = member.svm.vectors
+            is_sparse = has_words(member) or SPARSE in member.recipe.inputs.values()
+            n_dense = 0 if is_sparse else len(member.recipe.features)
+            work += WORK_PER_FEATURE * n_dense + (0 if vectors is None else vectors.size)
+        by_work = MAX_SAMPLE_WORK // (work * len(model.inputs))
+        return min(by_work, MAX_SAMPLE_DECISIONS // model.n_pairs)
+
     def at_most(self, count: int, sample: Sample, cost: int = 1) -> Sample:
         """Return a seeded draw of `count` rows, or of fewer for many classes or a large model.
 
         cost: how many times more work a row is than in permutation importance.
         """
-        affordable = max(MIN_SAMPLE_ROWS, MAX_SAMPLE_DECISIONS // self.model.n_pairs)
-        vectors = [member.svm.vectors for member in self.model.members]
-        products = len(self.model.inputs) * sum(each.size for each in vectors if each is not None)
-        by_size = max(MIN_ROWS_OF_LARGE_MODEL, MAX_SAMPLE_PRODUCTS // max(products, 1))
-        count = min(count, min(affordable, by_size) // cost)
+        count = min(count, max(MIN_SAMPLE_ROWS, self.affordable_rows) // cost)
         if len(sample) <= count:
             return sample
         random = np.random.default_rng(self.settings.seed)

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from svmcli.errors import SvmError, listed, suggestion
+from svmcli.errors import Cure, SvmError, listed, suggestion
 from svmcli.explain.data_summary import is_clock, value_text
 from svmcli.explain.dependence import variable_columns
 from svmcli.explain.evidence import Evidence, Sample
@@ -17,7 +17,7 @@ from svmcli.explain.support import is_support_vector
 from svmcli.files.selectors import find_column
 from svmcli.model.parts import FittedModel
 from svmcli.model.postprocessing import ModelOutput
-from svmcli.runtime.log import log_info
+from svmcli.runtime.log import log_choice
 from svmcli.steps import Columns
 from svmcli.steps.engine.columns import DATE, NUMBER, SPARSE
 from svmcli.svm import class_pairs, class_scores, vote
@@ -285,5 +285,5 @@ def _held_in_words(data: Columns, row: Columns, axes: list[str], fixed: Mapping[
     if len(others) > len(named):
         words.append(f"{len(others) - len(named)} more at typical values")
     if words:
-        log_info(f"held: {', '.join(words)} (--slice changes it)")
+        log_choice(f"held: {', '.join(words)}", Cure("--slice", "--slice changes it"))
     return ", ".join(words)

@@ -9,21 +9,22 @@ import numpy as np
 import pandas as pd
 
 from svmcli.dataset.dataset import Dataset
-from svmcli.errors import SvmError, listed
+from svmcli.errors import Cure, SvmError, listed
 from svmcli.explain.evidence import Evidence, Sample
 from svmcli.explain.perturbation import Change, predict_changes, predict_rows
 from svmcli.explain.refitting import fold_models
 from svmcli.metrics import METRICS, Metric, Predictions, find_metric
 from svmcli.model.parts import FittedModel
 from svmcli.model.postprocessing import ModelOutput
-from svmcli.runtime.log import counted, log_info, log_warning
+from svmcli.runtime.log import counted, log_choice, log_info, log_warning
 from svmcli.steps import Columns
 
 DEFAULT_SHUFFLES = 5
-# From about 45 classes, few rows are affordable. The error then comes from the choice of rows,
-# which more shuffles would not reduce.
-MANY_PAIRS = 1000
-SHUFFLES_OF_MANY_CLASSES = 2
+# Where only some rows are affordable, the error comes from the choice of rows, which more shuffles
+# would not reduce.
+FEW_SHUFFLES = 2
+# No further fold is fitted once this many rows have been left out.
+ENOUGH_TEST_ROWS = 1000
 # The work is rows x columns x shuffles predictions, which these two limits bound.
 MAX_ROWS = 5000
 MAX_COLUMNS = 5000
@@ -50,10 +51,8 @@ def most_important(evidence: Evidence, names: list[str], count: int) -> list[str
     table = importance(evidence)
     table = table[table["feature"].isin(names)]
     chosen = table["feature"].tolist()[:count]
-    if table["importance"].any():
-        log_info(f"columns: {listed(chosen)}, as the most important (--columns chooses)")
-    else:
-        log_info(f"columns: {listed(chosen)}, though none changes the score (--columns chooses)")
+    why = "as the most important" if table["importance"].any() else "though none changes the score"
+    log_choice(f"columns: {listed(chosen)}, {why}", Cure("--columns", "--columns chooses"))
     return chosen
 
 
@@ -101,11 +100,15 @@ def _unseen_rows(evidence: Evidence) -> tuple[list[tuple[FittedModel, Sample]], 
     if evidence.rows != "train":
         table = evidence.labelled or evidence.training_part("train")
         with suppress(SvmError):  # too few rows for folds
-            parts = [
-                (refitted, evidence.at_most(MAX_ROWS, _sample_of(refitted, left_out, evidence)))
-                for refitted, left_out in fold_models(model, table, evidence.control)
-            ]
-            return parts, counted(sum(len(each) for _, each in parts), "out-of-fold row")
+            parts = []
+            for refitted, left_out in fold_models(model, table, evidence.control):
+                parts.append(
+                    (refitted, evidence.at_most(MAX_ROWS, _sample_of(refitted, left_out, evidence)))
+                )
+                n_rows = sum(len(each) for _, each in parts)
+                if n_rows >= min(len(sample), ENOUGH_TEST_ROWS):
+                    break
+            return parts, counted(n_rows, "out-of-fold row")
     log_warning("training rows overstate what a model has memorised: use --holdout or new data")
     return [(model, sample)], str(sample)
 
@@ -129,7 +132,8 @@ def _shuffle(
     predictions = unshuffled.predictions(model.target, truth, metric.needs == "scores")
     score = metric(predictions)
     random = np.random.default_rng(evidence.settings.seed)
-    n_shuffles = SHUFFLES_OF_MANY_CLASSES if model.n_pairs > MANY_PAIRS else DEFAULT_SHUFFLES
+    is_costly = evidence.affordable_rows < min(len(evidence.test_sample), MAX_ROWS // 2)
+    n_shuffles = FEW_SHUFFLES if is_costly else DEFAULT_SHUFFLES
     if evidence.options.get("repeats"):
         n_shuffles = evidence.settings.repeats
     orders = [random.permutation(len(data)) for _ in range(n_shuffles)]

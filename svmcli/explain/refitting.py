@@ -17,10 +17,8 @@ from svmcli.steps import Columns
 from svmcli.steps.engine.inputs import conformed
 from svmcli.training.members import fit_members
 
-# A larger table is sampled, which bounds the time of a refit to a few seconds.
-MAX_ROWS = 10_000
-# No further fold is fitted once this many rows have been left out.
-ENOUGH_TEST_ROWS = 1000
+# A larger table is sampled, which bounds the time of a refit to about a second.
+MAX_ROWS = 5000
 
 
 def fold_models(
@@ -36,15 +34,11 @@ def fold_models(
     folds = make_folds(
         dataset.design, enough_folds(len(dataset)), seed=settings.seed, or_fewer=True
     )
-    n_tested = 0
     # Forward in time, the last fold has the most training rows.
     for index in reversed(range(len(folds))):
         split = folds[index]
         fitted = fit_members(dataset.take(split.train), settings, control, None, quiet=True)
         yield replace(model, members=fitted.members()), dataset.take(split.test)
-        n_tested += len(split.test)
-        if n_tested >= ENOUGH_TEST_ROWS:
-            return
 
 
 def _dataset(model: FittedModel, table: Table) -> Dataset:

@@ -184,7 +184,7 @@ def _explainer(
     if not (wanted.reasons or wanted.familiar):
         return None
     from svmcli.drift.comparison import familiar, profile_of
-    from svmcli.explain.shapley.columns import reason_columns
+    from svmcli.explain.reasons import reason_columns
 
     profile = profile_of(model, "--reasons" if wanted.reasons else "--familiar")
 

@@ -114,7 +114,7 @@ def test_data_can_come_from_a_pipe(shell, fitted):
         ("plot contributions m.svm penguins.csv --row 345", "from 1 to 344"),
         ("plot contributions m.svm --row 0", "--row"),
         ("plot roc m.svm --row 1", "--row: this does not apply"),
-        ("report m.svm", "Missing --output"),
+        ("report m.svm", "Missing option '--output'"),
         ("report m.svm -o diabetes.csv", "end the name in .html"),
     ],
 )

@@ -12,7 +12,7 @@ import svmcli
 from svmcli.drift import profile
 from svmcli.drift.comparison import profile_of
 from svmcli.explain import Evidence, contributions, support_vectors, weights
-from svmcli.explain.shapley.kernels import GAUSSIAN_MIXTURES, PRECISE_MATERN_MIXTURE
+from svmcli.explain.shapley.kernels import mixture
 from svmcli.explain.shapley.products import product_shapley, quadrature
 from svmcli.report import report_html
 
@@ -157,9 +157,9 @@ def test_the_gaussian_mixtures_match_their_kernels():
     r = np.sqrt(3) * d
     matern = (1 + r) * np.exp(-r)
     for terms, exact, bound in (
-        (GAUSSIAN_MIXTURES["matern"], matern, 5e-5),
-        (PRECISE_MATERN_MIXTURE, matern, 5e-7),
-        (GAUSSIAN_MIXTURES["laplace"], np.exp(-d), 3e-4),
+        (mixture("matern"), matern, 5e-5),
+        (mixture("precise matern"), matern, 5e-7),
+        (mixture("laplace"), np.exp(-d), 3e-4),
     ):
-        mixture = sum(weight * np.exp(-rate * d * d) for weight, rate in terms)
-        assert np.abs(mixture - exact).max() < bound
+        fitted = sum(weight * np.exp(-rate * d * d) for weight, rate in terms)
+        assert np.abs(fitted - exact).max() < bound

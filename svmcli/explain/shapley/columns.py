@@ -7,16 +7,14 @@ for those in `PRODUCT_KERNELS`. For other kernels, and where a recipe mixes colu
 columns are sampled.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from svmcli.drift.profile import Profile
 from svmcli.errors import SvmError
-from svmcli.files.table import Table
 from svmcli.kernels import Rows
 from svmcli.kernels.vectors import dense
 from svmcli.model.parts import FittedModel, Member
@@ -49,41 +47,22 @@ class Contributions:
     baseline: (rows,). With the values it adds up to the decision value or the predicted number.
     classes: with more than two classes, (rows, 2) the predicted class and the runner-up. The
         decision value is that of this pair, and positive for the predicted class.
+    pairs, signs: (rows,) which of the SVM's decision values is explained, and with which sign.
     """
 
     values: np.ndarray
     baseline: np.ndarray
     classes: np.ndarray | None
+    pairs: np.ndarray
+    signs: np.ndarray
 
 
 def contributions(
-    model: FittedModel, profile: Profile, table: Table | Columns, control: Control
+    model: FittedModel, profile: Profile, data: Columns, control: Control
 ) -> Iterator[Contributions]:
     """Yield the contributions of all rows, a block of rows at a time."""
-    data = conformed(Columns.of(table), model.inputs)
     for rows in spans(len(data), max(_MIN_BLOCK_ROWS, _VALUES_IN_BLOCK // len(data.kinds))):
         yield _explain_block(model, profile, data.take(np.arange(rows.start, rows.stop)), control)
-
-
-def reason_columns(
-    model: FittedModel, profile: Profile, table: Table | Columns, count: int, control: Control
-) -> dict[str, Any]:
-    """Return `reason_1`, `effect_1`, ... for the `count` columns that moved each row most."""
-    count = min(count, len(model.inputs))
-    codes = [np.zeros((0, count), np.intp)]
-    effects = [np.zeros((0, count))]
-    for block in contributions(model, profile, table, control):
-        largest = np.argsort(-np.abs(block.values), axis=1, kind="stable")[:, :count]
-        effects.append(np.take_along_axis(block.values, largest, axis=1))
-        # A column that moved nothing is no reason.
-        codes.append(np.where(np.abs(effects[-1]) > 0, largest, -1))
-    names = pd.array(list(model.inputs), "str")
-    columns = {}
-    for place in range(count):
-        own_codes = np.concatenate([block[:, place] for block in codes])
-        columns[f"reason_{place + 1}"] = names.take(own_codes, allow_fill=True)
-        columns[f"effect_{place + 1}"] = np.concatenate([block[:, place] for block in effects])
-    return columns
 
 
 def _explain_block(
@@ -105,7 +84,7 @@ def _explain_block(
     if model.target.task == "regression" and output.decision is not None:
         baseline += output.predicted - output.decision[:, 0]  # the shift and the floor
     # Adding 0.0 turns -0.0 into 0.0.
-    return Contributions(signs[:, None] * values + 0.0, signs * baseline, classes)
+    return Contributions(signs[:, None] * values + 0.0, signs * baseline, classes, pairs, signs)
 
 
 def _explained_pairs(
@@ -190,7 +169,9 @@ def _explain_member(
     if owners is None or kernel not in ("linear", *PRODUCT_KERNELS):
         values, baseline = _sampled(member, joined, background, pairs, control)
     else:
-        explain = _linear if kernel == "linear" else _curved
+        explain: Callable[..., tuple[np.ndarray, Any]] = _linear
+        if kernel != "linear":  # The import loads numba.
+            from svmcli.explain.shapley.kernels import kernel_shapley as explain
         players, groups = np.unique(owners, return_inverse=True)
         for pair in np.unique(pairs).tolist():
             rows = np.flatnonzero(pairs == pair)
@@ -231,15 +212,6 @@ def _linear(
     by_group = csr_array((svm.weights()[pair], (np.arange(len(groups)), groups)))
     means = background.mean(axis=0) @ by_group
     return dense(X @ by_group) - means, means.sum() + svm.intercept[pair]
-
-
-def _curved(
-    svm: FittedSVM, pair: int, groups: np.ndarray, X: Rows, background: Rows, control: Control
-) -> tuple[np.ndarray, np.ndarray | float]:
-    """Return `kernel_shapley`, whose import loads numba."""
-    from svmcli.explain.shapley.kernels import kernel_shapley
-
-    return kernel_shapley(svm, pair, groups, X, background, control)
 
 
 def _sampled(

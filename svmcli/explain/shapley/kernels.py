@@ -6,17 +6,13 @@ them closely, and Shapley values are linear, so theirs are the same mixture of r
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from svmcli.explain.shapley.products import (
-    group_distances,
-    own_factors,
-    product_shapley,
-    quadrature,
-)
+from svmcli.explain.shapley.products import group_distances, product_shapley, quadrature
 from svmcli.kernels import Rows
 from svmcli.kernels.padding import padded
 from svmcli.kernels.vectors import dense
@@ -25,51 +21,18 @@ from svmcli.runtime.control import Control
 from svmcli.steps.engine.columns import spans
 from svmcli.svm import FittedSVM, class_pairs
 
-# Pairs (weight, rate) for which the sum of weight x exp(-rate (gamma d)^2) is the kernel's value at
-# a distance d. These least-squares fits err by at most 5e-5 for matern, and 3e-4 for laplace.
-GAUSSIAN_MIXTURES = {
-    "matern": (
-        (0.04854073, 0.1386448),
-        (0.2740827, 0.2944939),
-        (0.3679986, 0.6522318),
-        (0.2179179, 1.589489),
-        (0.07390164, 4.500432),
-        (0.0154561, 15.71443),
-        (0.002064509, 79.65519),
-    ),
-    "laplace": (
-        (0.03738992, 0.07635768),
-        (0.175819, 0.1995732),
-        (0.2519871, 0.5461068),
-        (0.2131153, 1.614022),
-        (0.1383746, 5.056654),
-        (0.08377133, 16.57231),
-        (0.04959591, 60.40204),
-        (0.02777142, 265.2731),
-        (0.01386385, 1542.81),
-        (0.006023136, 13647.57),
-        (0.002094893, 281629),
-    ),
+# The rates for which a weighted sum of exp(-rate (gamma d)^2) best fits a kernel at the distance d.
+# fmt: off
+MIXTURE_RATES = {
+    "laplace": (0.07636, 0.1996, 0.5461, 1.614, 5.057, 16.57, 60.4, 265.3, 1543, 13650, 281600),
+    "matern": (0.1386, 0.2945, 0.6522, 1.589, 4.5, 15.71, 79.66),
+    "precise matern": (0.08744, 0.1495, 0.2523, 0.4315, 0.7565, 1.37, 2.582, 5.109, 10.7, 23.8,
+                       56.82, 152.6, 508.1, 2814),
 }
-# Coefficients of a larger Euclidean norm magnify the mixture's error to over about 0.005 of a
-# decision value. They get a mixture of twice the terms, which errs by at most 5e-7.
+# fmt: on
+# Coefficients of a larger Euclidean norm magnify the short mixture's error to over about 0.005 of
+# a decision value. The precise one takes twice as long.
 MAX_NORM_FOR_FEW_TERMS = 400
-PRECISE_MATERN_MIXTURE = (
-    (0.003024338579, 0.08744466379),
-    (0.0439234809, 0.1495369158),
-    (0.1560415765, 0.2522781355),
-    (0.2490433125, 0.4314857041),
-    (0.2382674656, 0.7565289555),
-    (0.161914669, 1.370074608),
-    (0.08673099518, 2.582172408),
-    (0.03889990379, 5.109252888),
-    (0.01501305651, 10.70341934),
-    (0.005077729822, 23.80317912),
-    (0.001549653962, 56.8236583),
-    (0.0004150936159, 152.5558855),
-    (8.77057444e-05, 508.0794545),
-    (1.094255732e-05, 2814.449494),
-)
 # Factors (groups x rows x vectors) in one block of rows: 1 MB, which stays in the cache.
 _FACTORS_IN_BLOCK = 2**17
 # The vectors are taken in parts, so that a block has about this many rows to use each part for.
@@ -90,69 +53,66 @@ def kernel_shapley(
     coef = np.pad(coef, padding)
     terms = _terms(svm, coef)
     n_groups = int(groups.max()) + 1
-    nodes = quadrature(n_groups, exact=len(terms) == 1)
     stored: Rows = svm.vectors
     values = np.zeros((X.shape[0], n_groups))
     baseline = float(svm.intercept[pair])
     for part in spans(len(used), padded(1 + _FACTORS_IN_BLOCK // (_ROWS_IN_BLOCK * n_groups))):
         measure = _group_measure(svm, groups, stored[used[part]])
-        block_rows = max(1, _FACTORS_IN_BLOCK // (n_groups * len(coef[part])))
-        products = _Products(terms, measure, coef[part], nodes, block_rows)
-        means = products.mean_factors(background)
-        values += products.shapley(X, means, control)
-        baseline += products.baseline(means)
-    if svm.params.kernel.name not in GAUSSIAN_MIXTURES:
+        own_values, own_baseline = _sum_of_products(
+            terms, measure, coef[part], n_groups, X, background, control
+        )
+        values += own_values
+        baseline += own_baseline
+    if svm.params.kernel.name not in MIXTURE_RATES:
         return values, baseline
     return _adding_up_to(_pair_decision(svm, pair, X, control), values, baseline)
 
 
-@dataclass(frozen=True)
-class _Products:
-    """The part of a decision function that some vectors make, as a weighted sum of products.
+def _sum_of_products(
+    terms: list[tuple[float, float]],
+    measure: Callable[[Rows], np.ndarray],
+    coef: np.ndarray,
+    n_groups: int,
+    X: Rows,
+    background: Rows,
+    control: Control,
+) -> tuple[np.ndarray, float]:
+    """Return the Shapley values and the baseline of the part of a decision that some vectors make.
 
     terms, measure: as `_terms` and `_group_measure` return them.
-    nodes: the quadrature's nodes and weights.
-    block_rows: the rows that are taken at a time.
     """
+    nodes = quadrature(n_groups, exact=len(terms) == 1)
+    block_rows = max(1, _FACTORS_IN_BLOCK // (n_groups * len(coef)))
+    # For each term, the factors (groups, vectors), averaged over the background.
+    means = np.zeros((len(terms), n_groups, len(coef)))
+    for block in spans(background.shape[0], block_rows):
+        measures = measure(background[block])
+        with np.errstate(over="ignore"):
+            means += [(np.exp(measures * -rate) if rate else measures).sum(1) for _, rate in terms]
+    means /= background.shape[0]
 
-    terms: list[tuple[float, float]]
-    measure: Callable[[Rows], Any]
-    coef: Any
-    nodes: tuple[np.ndarray, np.ndarray]
-    block_rows: int
+    def explain(block: slice, _: Control) -> np.ndarray:
+        measures = measure(X[block])
+        values = np.zeros((measures.shape[1], n_groups))
+        for mean, (weight, rate) in zip(means, terms, strict=True):
+            values += weight * product_shapley(measures, rate, mean, coef, *nodes)
+        return values
 
-    def mean_factors(self, background: Rows) -> list[Any]:
-        """Return for each term the factors (groups, vectors), averaged over the background."""
-        n_rows = background.shape[0]
-        means: list[Any] = [0.0] * len(self.terms)
-        for block in spans(n_rows, self.block_rows):
-            measures = self.measure(background[block])
-            for number, (_, rate) in enumerate(self.terms):
-                means[number] += own_factors(measures, rate).sum(axis=1) / n_rows
-        return means
+    limited = replace(control, task_bytes=24 * _FACTORS_IN_BLOCK)
+    values = np.concatenate(limited.map(explain, spans(X.shape[0], block_rows)))
+    # The background's columns are independent, so a product's mean is the product of the means.
+    return values, float([weight for weight, _ in terms] @ means.prod(axis=1) @ coef)
 
-    def baseline(self, means: list[Any]) -> float:
-        """Return the mean over all combinations of the background's columns.
 
-        The columns are independent, so a product's mean is the product of its factors' means.
-        """
-        pairs = zip(self.terms, means, strict=True)
-        return sum(
-            weight * float((self.coef * mean.prod(axis=0)).sum()) for (weight, _), mean in pairs
-        )
-
-    def shapley(self, X: Rows, means: list[Any], control: Control) -> np.ndarray:
-        """Return the Shapley values (rows, groups)."""
-
-        def explain(block: slice, _: Control) -> np.ndarray:
-            measures = self.measure(X[block])
-            values = np.zeros((measures.shape[1], len(measures)))
-            for mean, (weight, rate) in zip(means, self.terms, strict=True):
-                values += weight * product_shapley(measures, rate, mean, self.coef, *self.nodes)
-            return values
-
-        limited = replace(control, task_bytes=24 * self.block_rows * means[0].size)
-        return np.concatenate(limited.map(explain, spans(X.shape[0], self.block_rows)))
+@cache
+def mixture(name: str) -> list[tuple[float, float]]:
+    """Return the least-squares weight of each of the `MIXTURE_RATES`, and that rate."""
+    distances = np.geomspace(1e-4, 20, 500)
+    r = 3**0.5 * distances
+    exact = np.exp(-distances) if name == "laplace" else (1 + r) * np.exp(-r)
+    gaussians = np.exp(-np.outer(distances**2, MIXTURE_RATES[name]))
+    weights = np.linalg.lstsq(gaussians, exact)[0]
+    return list(zip(weights.tolist(), MIXTURE_RATES[name], strict=True))
 
 
 def _terms(svm: FittedSVM, coef: np.ndarray) -> list[tuple[float, float]]:
@@ -164,8 +124,8 @@ def _terms(svm: FittedSVM, coef: np.ndarray) -> list[tuple[float, float]]:
     if kernel.name == "rbf":
         return [(1.0, gamma)]
     needs_precision = kernel.name == "matern" and np.linalg.norm(coef) > MAX_NORM_FOR_FEW_TERMS
-    mixture = PRECISE_MATERN_MIXTURE if needs_precision else GAUSSIAN_MIXTURES[kernel.name]
-    return [(weight, rate * gamma * gamma) for weight, rate in mixture]
+    terms = mixture("precise matern" if needs_precision else kernel.name)
+    return [(weight, rate * gamma * gamma) for weight, rate in terms]
 
 
 def _group_measure(svm: FittedSVM, groups: np.ndarray, vectors: Rows) -> Callable[[Rows], Any]:

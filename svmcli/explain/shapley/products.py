@@ -114,9 +114,3 @@ def product_shapley(
             for lane in range(width):
                 values[row, player] += scratch[player * size + total + lane]
     return values
-
-
-def own_factors(measures: np.ndarray, rate: float) -> np.ndarray:
-    """Return the factors that `product_shapley` describes."""
-    with np.errstate(over="ignore"):
-        return np.exp(measures * -rate) if rate else measures
