@@ -6,9 +6,7 @@ import numpy as np
 
 from svmcli.dataset.decisions import Decision
 from svmcli.dataset.hashing import KnownRows
-from svmcli.dataset.roles import (
-    Roles,
-)
+from svmcli.dataset.roles import Roles
 from svmcli.dataset.targets import Target
 from svmcli.errors import SvmError
 from svmcli.files.table import Table
@@ -94,9 +92,7 @@ class Dataset:
         if self.roles.fold_column and settings.cv not in (None, folds.count):
             what = f"the column {self.roles.fold_column} gives {folds.count} folds"
             raise SvmError(f"{what}, not {settings.cv}", "--cv", "leave it out")
-        if settings.holdout is None:
-            return folds
-        return replace(folds, notes=[note for note in folds.notes if note not in folds.unit_notes])
+        return folds
 
 
 def rows_with_target(table: Table, name: str | None, record: list[Decision]) -> np.ndarray:

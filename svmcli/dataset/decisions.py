@@ -5,6 +5,8 @@ from typing import Literal, NamedTuple
 
 from svmcli.runtime.log import log_info, log_warning
 
+Level = Literal["warning", "note", "detail"]
+
 
 class Decision(NamedTuple):
     """One thing that a rule decided or noticed.
@@ -21,7 +23,7 @@ class Decision(NamedTuple):
     column: str | None
     text: str
     overrule: str = ""
-    level: Literal["warning", "note", "detail"] = "note"
+    level: Level = "note"
 
     def __str__(self) -> str:
         return f"{self.text} ({self.overrule})" if self.overrule else self.text

@@ -259,14 +259,6 @@ class KnownRows(Saved):
         digits = MAX_DIGITS if tells_rows_apart else MIN_DIGITS
         return cls(np.sort(hashes), chance_repeats, True, pairs, bins, digits)
 
-    @classmethod
-    def from_format_1(cls, hashes: np.ndarray, rounded_hashes: np.ndarray | None) -> "KnownRows":
-        """Wrap the hashes of a model of format 1, whose earliest files have only exact ones."""
-        rounded = rounded_hashes is not None
-        known = hashes if rounded_hashes is None else rounded_hashes
-        mostly_repeated = 2 * len(pd.unique(known)) < len(known)
-        return cls(known, mostly_repeated, rounded, np.empty((2, 0), np.uint64), None, MAX_DIGITS)
-
     def find(self, columns: Columns, target: Target, y: np.ndarray) -> Found:
         """Look for the known rows among these.
 

@@ -173,10 +173,9 @@ def _set_aside(
 
 def _needs_run_score(dataset: Dataset, settings: Settings, record: list[Decision]) -> bool:
     """Return whether rows that are split at random resemble their neighbours in the file."""
-    design = dataset.design
     is_scored = settings.validated or settings.holdout is not None
-    is_random = design.groups is None and design.times is None and design.folds is None
-    if not (is_scored and is_random) or settings.group or dataset.target.task == "novelty":
+    is_random = dataset.design.is_random and not settings.group
+    if not (is_scored and is_random) or dataset.target.task == "novelty":
         return False
     has_classes = dataset.target.task == "classification"
     if not neighbours_are_alike(dataset.columns, dataset.y, has_classes):

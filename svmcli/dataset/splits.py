@@ -4,6 +4,7 @@ They read the whole file and not only the predictors, so that the same file, tar
 the same split whichever columns a model uses.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +12,7 @@ import pandas as pd
 
 from svmcli.dataset.autocorrelation import target_follows
 from svmcli.dataset.dataset import Dataset
-from svmcli.dataset.decisions import Decision
+from svmcli.dataset.decisions import Decision, Level
 from svmcli.dataset.grouping import groups_in, repeat_by_chance
 from svmcli.dataset.hashing import row_hashes
 from svmcli.dataset.identifiers import DISTINCT_TEXT, identifiers, is_free_text, names_people
@@ -129,20 +130,29 @@ def make_design(
         chance_repeats=repeat_by_chance(columns, roles, target, dataset.y, hashes),
         split_copies=keyword_of("group", whole, settings) == "rows",
     )
-    if not design.keeps_copies_together:
-        return design
-    hidden = len(pd.unique(hashes)) - len(pd.unique(dataset.hashes))
-    is_split = settings.validated or settings.holdout is not None
-    is_split_singly = is_split and design.groups is None and design.times is None
-    if (
-        is_split_singly
-        and hidden > MIN_HIDDEN_COPY_SHARE * len(dataset)
-        and not dataset.chance_repeats
-    ):
+    if design.is_random and not design.split_copies:
+        is_split = settings.validated or settings.holdout is not None
+        record.extend(_copy_decisions(dataset, design, "warning" if is_split else "detail"))
+    return design
+
+
+def _copy_decisions(dataset: Dataset, design: Design, level: Level) -> Iterator[Decision]:
+    """Say what a random split does with rows that are equal, in the file or in the predictors."""
+    distinct = len(pd.unique(design.hashes))
+    repeats = len(dataset) - distinct
+    text = f"{repeats} of {len(dataset)} rows {'repeats' if repeats == 1 else 'repeat'} another; "
+    if design.chance_repeats:
+        text += "so few distinct rows are possible that new data would repeat them too, "
+        text += "and they are split like any others"
+        yield Decision("copies", None, text, "--group keeps rows together", level)
+    elif repeats:
+        text += "identical rows stay on one side of every split"
+        yield Decision("copies", None, text, "--group rows splits them", level)
+    hidden = distinct - len(pd.unique(dataset.hashes))
+    if hidden > MIN_HIDDEN_COPY_SHARE * len(dataset) and not dataset.chance_repeats:
         text = f"{hidden} rows repeat another in all but unused columns, so scores may flatter"
         overrule = "name those columns with --id to keep such rows together"
-        record.append(Decision("hidden copies", None, text, overrule, "warning"))
-    return design
+        yield Decision("hidden copies", None, text, overrule, level)
 
 
 def _content(whole: Table, roles: Roles) -> list[str]:

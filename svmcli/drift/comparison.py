@@ -1,6 +1,6 @@
 """Compare new rows with a model's `Profile`: find drifted columns and unfamiliar rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from math import exp, lgamma
 
 import numpy as np
@@ -20,15 +20,19 @@ from svmcli.drift.profile import (
     shares_at_most,
     why_no_profile,
 )
-from svmcli.errors import SvmError
+from svmcli.errors import SvmError, listed
 from svmcli.files.table import Table
+from svmcli.metrics import read_rule
+from svmcli.metrics.requirements import Rule
 from svmcli.model.parts import FittedModel
 from svmcli.model.training_data import training_rows
 from svmcli.runtime.control import Control
+from svmcli.runtime.log import counted, log_info
 from svmcli.steps import Columns
 from svmcli.steps.engine.category import Category
 from svmcli.steps.engine.columns import DATE, spans
 from svmcli.steps.engine.inputs import conformed
+from svmcli.values import read_names
 
 # The chance that a fresh sample of the training distribution has any column marked as drifted.
 FALSE_ALARM_RATE = 0.01
@@ -36,6 +40,8 @@ FALSE_ALARM_RATE = 0.01
 MIN_DRIFT = 0.05
 # New levels, wild values and gaps are familiar in a column where this share of the rows has them.
 MIN_USUAL_SHARE = 0.02
+# The figures that a rule may name, and how each comes from the drift table's column of that name.
+DRIFT_FIGURES = {"drift": "max", "drifted": "sum", "outside": "max"}
 _VALUES_IN_BLOCK = 2**20
 _SECONDS_PER_DAY = 86_400
 
@@ -92,6 +98,24 @@ def drift_table(
     result = result.sort_values("drift", ascending=False, kind="stable", ignore_index=True)
     result.attrs = {"limit": float(limit)}
     return result
+
+
+def split_rules(require: str | Sequence[str] | None) -> tuple[list[Rule], list[Rule]]:
+    """Read requirements, and return those on drift and the others."""
+    texts = read_names(require) if require else ()
+    rules = [read_rule(text) for text in texts]
+    on_drift = [rule for rule in rules if rule.name in DRIFT_FIGURES]
+    return on_drift, [rule for rule in rules if rule.name not in DRIFT_FIGURES]
+
+
+def judge_drift(table: pd.DataFrame, n_rows: int, rules: Sequence[Rule]) -> list[str]:
+    """Name the drifted columns of a `drift_table` in a note, and return why each rule fails."""
+    moved = listed(table["feature"][table["drifted"]])
+    verdict = f"drifted: {moved}" if moved else "no column has drifted"
+    log_info(f"{verdict} (in {counted(n_rows)}, the limit is {table.attrs['limit']:.2g})")
+    figures = table.agg(DRIFT_FIGURES)
+    failures = (rule.failure(float(figures[rule.name])) for rule in rules)
+    return [failure for failure in failures if failure]
 
 
 def _chance_outside(share: float, n_trained: int, n_new: int) -> float:

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from svmcli.drift.domain import Domain, conformal_limit, learn_domain
+from svmcli.files.saved import Saved
 from svmcli.files.table import Table
 from svmcli.model.parts import FittedModel
 from svmcli.runtime.control import Control
@@ -47,7 +48,7 @@ _RELATIVE_TOLERANCE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
-class NumberSummary:
+class NumberSummary(Saved):
     """The distributions of numbers, of dates, and of the lengths of texts.
 
     means: (columns, slices) ascending; NaN for a slice that holds mostly gaps.
@@ -65,7 +66,7 @@ class NumberSummary:
 
 
 @dataclass(frozen=True, eq=False)
-class LevelSummary:
+class LevelSummary(Saved):
     """The distribution of one categorical column.
 
     levels, shares: the commonest levels, and their shares of all rows.
@@ -75,10 +76,10 @@ class LevelSummary:
     """
 
     levels: list[str]
-    shares: np.ndarray
+    shares: list[float]
     missing: float
     expected_new: float
-    hashes: np.ndarray
+    hashes: list[int]
 
     def is_new(self, column: Category) -> np.ndarray:
         """Return (rows,) whether a row has a level that training did not see."""
@@ -87,68 +88,21 @@ class LevelSummary:
 
 
 @dataclass(frozen=True, eq=False)
-class Profile:
+class Profile(Saved):
     """The summaries of a model's training data.
 
-    n_rows: the size of the sample that they come from.
-    n_independent: that size, or the number of training groups if that is smaller.
+    n_independent: the rows that were sampled for them, or the training groups if those are fewer.
     max_excess: the largest `range_excess` of a familiar row.
     domain: where the rows lie among the first member's features, unless some are from texts.
     text_domains: the same for the features of each column of texts or molecules.
     """
 
-    n_rows: int
     n_independent: int
     numbers: NumberSummary
     categories: dict[str, LevelSummary]
     max_excess: float
     domain: Domain | None
     text_domains: dict[str, Domain]
-
-    def state(self) -> dict[str, Any]:
-        """Return what a model file stores."""
-        numbers = self.numbers
-        return {
-            "rows": self.n_rows,
-            "independent_rows": self.n_independent,
-            "names": numbers.names,
-            "means": numbers.means,
-            "at_most": numbers.at_most,
-            "columns": np.array([numbers.missing, numbers.low, numbers.high]),
-            "categories": [
-                {
-                    "name": name,
-                    "levels": summary.levels,
-                    "shares": summary.shares.tolist(),
-                    "missing": summary.missing,
-                    "expected_new": summary.expected_new,
-                    "hashes": summary.hashes.tolist(),
-                }
-                for name, summary in self.categories.items()
-            ],
-            "max_excess": self.max_excess,
-            "domain": self.domain and self.domain.state(),
-            "text_domains": {name: each.state() for name, each in self.text_domains.items()},
-        }
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Profile":
-        """Restore what `state` returned."""
-        categories = {
-            saved["name"]: LevelSummary(
-                saved["levels"],
-                np.array(saved["shares"], float),
-                saved["missing"],
-                saved["expected_new"],
-                np.array(saved["hashes"], np.int64),
-            )
-            for saved in state["categories"]
-        }
-        numbers = NumberSummary(state["names"], state["means"], state["at_most"], *state["columns"])
-        domain = state["domain"] and Domain.from_state(state["domain"])
-        texts = {name: Domain.from_state(each) for name, each in state["text_domains"].items()}
-        sizes = (state["rows"], state["independent_rows"])
-        return cls(*sizes, numbers, categories, state["max_excess"], domain, texts)
 
 
 def why_no_profile(model: FittedModel) -> str | None:
@@ -198,7 +152,6 @@ def make_profile(
             names, means, shares_at_most(values, means), missing, *_rounded_range(data, names)
         )
         return Profile(
-            len(sample),
             min(len(sample), independent_rows(len(data), groups)),
             numbers,
             {name: _summarise_levels(data.categories[name]) for name in levelled},
@@ -320,12 +273,12 @@ def _summarise_levels(column: Category) -> LevelSummary:
     n_rows = len(column.codes)
     return LevelSummary(
         levels=[texts[code] for code in commonest],
-        shares=counts[commonest] / n_rows,
+        shares=(counts[commonest] / n_rows).tolist(),
         missing=float(np.mean(column.codes < 0)),
         expected_new=float(np.sum(counts == 1) / n_rows),
-        hashes=np.sort(_checksums([texts[code] for code in np.flatnonzero(counts)])),
+        hashes=sorted(_checksums([texts[code] for code in np.flatnonzero(counts)])),
     )
 
 
-def _checksums(texts: Sequence[str]) -> np.ndarray:
-    return np.array([zlib.crc32(text.encode(errors="surrogatepass")) for text in texts], np.int64)
+def _checksums(texts: Sequence[str]) -> list[int]:
+    return [zlib.crc32(text.encode(errors="surrogatepass")) for text in texts]

@@ -9,8 +9,7 @@ import pandas as pd
 
 from svmcli import metrics
 from svmcli.dataset.sources import Source
-from svmcli.drift.comparison import drift_table, profile_of
-from svmcli.drift.requirements import judge_drift, split_rules
+from svmcli.drift.comparison import drift_table, judge_drift, profile_of, split_rules
 from svmcli.errors import SvmError, suggestion
 from svmcli.evaluation.rows import Selection, holdout_rows, rows_of_data
 from svmcli.files.selectors import find_column

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from svmcli.drift.comparison import drift_table, profile_of
-from svmcli.drift.requirements import DRIFT_FIGURES, judge_drift, split_rules
+from svmcli.drift.comparison import DRIFT_FIGURES, drift_table, judge_drift, profile_of, split_rules
 from svmcli.errors import SvmError, suggestion
 from svmcli.explain.evidence import Evidence
 from svmcli.runtime.log import counted

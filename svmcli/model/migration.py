@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from svmcli.dataset.hashing import KnownRows
+import numpy as np
+
+from svmcli.dataset.hashing import MAX_DIGITS
 from svmcli.files.outputs import is_stream
 
 
@@ -27,13 +29,13 @@ def _profile(profile: dict[str, Any], roles: dict[str, Any]) -> dict[str, Any]:
     kept = [place for place, name in enumerate(profile["names"]) if name in predictors]
     is_one_text = len(predictors) == 1 and bool(roles["text"] or roles["smiles"])
     domain = profile["domain"]
+    numbers = dict(zip(("missing", "low", "high"), profile["columns"][:, kept], strict=True))
+    numbers |= {key: profile[key][kept] for key in ("means", "at_most")}
     return {
-        **profile,
-        "names": [profile["names"][place] for place in kept],
-        "means": profile["means"][kept],
-        "at_most": profile["at_most"][kept],
-        "columns": profile["columns"][:, kept],
-        "independent_rows": profile["rows"],
+        "n_independent": profile["rows"],
+        "numbers": {**numbers, "names": [profile["names"][place] for place in kept]},
+        "categories": {summary["name"]: summary for summary in profile["categories"]},
+        "max_excess": profile["max_excess"],
         "domain": None if is_one_text else domain,
         "text_domains": {roles["predictors"][0]: domain} if is_one_text and domain else {},
     }
@@ -45,8 +47,6 @@ def from_format_1(content: dict[str, Any]) -> dict[str, Any]:
     The target, roles, recipe, SVM, calibration and conformal scores read their own older states.
     """
     record = content["record"]
-    # Release 0.1 saved no hashes of rounded rows.
-    known_rows = KnownRows.from_format_1(record["hashes"], content.get("rounded_hashes"))
     scaling = {
         "center": content["centre"],
         "scale": content["scale"],
@@ -65,7 +65,7 @@ def from_format_1(content: dict[str, Any]) -> dict[str, Any]:
             "config": record["config"],
             "figures": record["figures"],
             "support_rows": record["support_rows"],
-            "known_rows": known_rows.state(),
+            "known_rows": _known_rows(content),
             "prior": record["prior"],
             "weights": record["weights"],
             "holdout": record["holdout"] and _holdout(record["holdout"]),
@@ -75,6 +75,20 @@ def from_format_1(content: dict[str, Any]) -> dict[str, Any]:
             "data_file": _data_file(record["config"].get("data")),
             "samples": record["samples"],
         },
+    }
+
+
+def _known_rows(content: dict[str, Any]) -> dict[str, Any]:
+    """Release 0.1 saved only hashes of the exact numbers, and neither release saved coarse ones."""
+    rounded = content.get("rounded_hashes") is not None
+    hashes = content["rounded_hashes"] if rounded else content["record"]["hashes"]
+    return {
+        "hashes": hashes,
+        "chance_repeats": 2 * len(np.unique(hashes)) < len(hashes),
+        "rounded": rounded,
+        "coarse_hashes": np.empty((2, 0), np.uint64),
+        "bins": None,
+        "digits": MAX_DIGITS,
     }
 
 

@@ -57,6 +57,11 @@ class Design:
     def keeps_copies_together(self) -> bool:
         return self.hashes is not None and not self.chance_repeats and not self.split_copies
 
+    @property
+    def is_random(self) -> bool:
+        """Whether no groups, times or given folds decide the split."""
+        return self.groups is None and self.times is None and self.folds is None
+
     def take(self, rows: np.ndarray) -> "Design":
         """Return the design of the rows with those indices."""
         arrays = {name: getattr(self, name) for name in _ARRAYS}

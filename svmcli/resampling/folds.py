@@ -44,14 +44,12 @@ class Folds:
     assignment: (repeats, rows), the fold that tests each row, or NEVER_TESTED.
     count: folds in one repeat.
     forward: whether a fold trains only on the folds before it.
-    unit_notes: those of the `notes` that say which rows stay together, as a holdout's do too.
     """
 
     assignment: np.ndarray
     count: int
     notes: list[str]
     forward: bool = False
-    unit_notes: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.assignment) * self.count
@@ -165,8 +163,7 @@ def _stratified(
     for repeat in range(repeats):
         shuffled = units.shuffled(seed, _FOLD_STREAM, repeat)
         assignment[repeat] = _deal(units, shuffled[testable[shuffled]], count)[units.of_row]
-    notes = units.notes + _rare_class_notes(design, assignment, count if wanted else 0)
-    return Folds(assignment, count, notes, unit_notes=tuple(units.notes))
+    return Folds(assignment, count, _rare_class_notes(design, assignment, count if wanted else 0))
 
 
 def _testable(units: Units) -> np.ndarray:

@@ -36,11 +36,10 @@ def make_holdout(design: Design, share: float, seed: int = 0) -> Holdout:
         )
     if design.rows < 2:
         raise SvmError("a holdout needs at least 2 rows", "--holdout")
-    notes: list[str] = []
-    if design.times is not None:
-        held = _latest(design.times, share)
-    else:
-        held, notes = _stratified(design, share, seed)
+    notes = []
+    held = (
+        _stratified(design, share, seed) if design.times is None else _latest(design.times, share)
+    )
     if abs(held.mean() - share) > max(share / 4, 1 / design.rows):
         notes.append(f"the holdout has {held.mean():.0%} of the rows, as some must stay together")
     if design.classes is not None:
@@ -97,8 +96,8 @@ def _first_rows(units: Units, order: np.ndarray, wanted: float) -> np.ndarray:
     return taken[units.of_row]
 
 
-def _stratified(design: Design, share: float, seed: int) -> tuple[np.ndarray, list[str]]:
-    """Return a mask of about `share` of each stratum's rows, in whole units, and notes."""
+def _stratified(design: Design, share: float, seed: int) -> np.ndarray:
+    """Return a mask of about `share` of each stratum's rows, in whole units."""
     units = Units(design)
     wanted_of_stratum = share * np.bincount(units.strata, units.sizes)[units.strata]
     oversized = (units.sizes > 1) & (units.sizes > MAX_UNIT_SHARE * wanted_of_stratum)
@@ -115,7 +114,7 @@ def _stratified(design: Design, share: float, seed: int) -> tuple[np.ndarray, li
     # A unit that would by itself overfill the holdout is the last resort.
     wanted = share * design.rows
     order = sorted_by(free, units.sizes > MAX_UNIT_EXCESS * wanted)
-    return _first_rows(units, order, wanted), units.notes
+    return _first_rows(units, order, wanted)
 
 
 def _latest(times: np.ndarray, share: float) -> np.ndarray:

@@ -16,7 +16,6 @@ class Units:
 
     def __init__(self, design: Design) -> None:
         self.design = design
-        self.notes: list[str] = []
         self.noun = "rows"
         strata = design.stratum_codes()
         self.of_row = np.arange(design.rows)
@@ -40,25 +39,13 @@ class Units:
 
     def _join_copies(self, hashes: np.ndarray, strata: np.ndarray) -> None:
         distinct, unit = np.unique(hashes, return_inverse=True)
-        repeats = len(hashes) - len(distinct)
-        count = f"{repeats} of {len(hashes)} rows {'repeats' if repeats == 1 else 'repeat'} another"
-        if not repeats or self.design.keeps_copies_together:
+        if len(distinct) == len(hashes) or self.design.keeps_copies_together:
             self.of_row = unit
             self._identity = distinct
-            if repeats:
-                self.noun = "distinct rows"
-                self.notes.append(
-                    f"{count}; identical rows stay on one side of every split "
-                    "(--group rows splits them)"
-                )
-            return
-        # Numbering the rows in order of hash keeps the split free of their order in the file.
-        self._identity[sorted_by(np.argsort(unit), strata, unit)] = np.arange(len(hashes))
-        if not self.design.split_copies:
-            self.notes.append(
-                f"{count}; so few distinct rows are possible that new data would repeat them "
-                "too, and they are split like any others (--group keeps rows together)"
-            )
+            self.noun = "rows" if len(distinct) == len(hashes) else "distinct rows"
+        else:
+            # Numbering the rows in order of hash keeps the split free of their order in the file.
+            self._identity[np.lexsort([strata, unit])] = np.arange(len(hashes))
 
     def shuffled(self, seed: int, *stream: int) -> np.ndarray:
         """Return the units in a random order that depends on their content, not on their place."""

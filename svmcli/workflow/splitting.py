@@ -57,10 +57,9 @@ def split(
         if table.sparse is not None and format_of(path, "libsvm") != "libsvm":
             what = "sparse data is split into LIBSVM files"
             raise SvmError(what, path, "end the name in .libsvm")
-    dataset = _dataset(table, settings)
-    _, held, notes = make_holdout(
-        dataset.design, settings.holdout or DEFAULT_HOLDOUT, settings.seed
-    )
+    share = settings.holdout or DEFAULT_HOLDOUT
+    dataset = _dataset(table, replace(settings, holdout=share))
+    _, held, notes = make_holdout(dataset.design, share, settings.seed)
     test_rows = dataset.rows[held]
     sides = (np.delete(np.arange(len(table)), test_rows), test_rows)
     log_warning(*notes)

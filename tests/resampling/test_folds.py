@@ -59,12 +59,11 @@ def test_rare_classes_stay_in_training_and_are_named():
     assert "not tested (class c)" in folds.notes[0] and "no row of class b" in folds.notes[1]
 
 
-def test_identical_rows_stay_together_and_are_counted():
+def test_identical_rows_stay_together():
     hashes = np.r_[np.arange(80), np.arange(20)].astype(np.uint64)
     folds = make_folds(Design(100, hashes=hashes), 5)
     assert (folds.assignment[0, :20] == folds.assignment[0, 80:]).all()
     assert np.bincount(folds.assignment[0]).tolist() == [20] * 5
-    assert folds.notes[0].startswith("20 of 100 rows repeat")
 
 
 def test_copies_stay_together_however_many_there_are():
@@ -77,7 +76,6 @@ def test_rows_that_repeat_by_chance_are_split_singly():
     design = Design(100, hashes=np.arange(100, dtype=np.uint64) % 3, chance_repeats=True)
     folds = make_folds(design, 10)
     assert np.bincount(folds.assignment[0]).tolist() == [10] * 10
-    assert "97 of 100" in folds.notes[0] and "new data would repeat" in folds.notes[0]
 
 
 def test_the_other_rows_make_up_for_one_with_many_copies():

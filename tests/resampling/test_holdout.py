@@ -32,10 +32,10 @@ def test_identical_rows_stay_on_one_side_in_any_row_order():
     random = np.random.default_rng(0)
     design = Design(1000, CLASSES, hashes=random.integers(2000, size=1000).astype(np.uint64))
     shuffled = design.take(random.permutation(1000))
-    train, test, notes = make_holdout(design, 0.25)
+    train, test, _ = make_holdout(design, 0.25)
     assert not set(design.hashes[train]) & set(design.hashes[test])
     assert set(design.hashes[test]) == set(shuffled.hashes[make_holdout(shuffled, 0.25).test])
-    assert abs(len(test) - 250) <= 2 and "identical rows stay" in notes[0]
+    assert abs(len(test) - 250) <= 2
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -171,3 +171,12 @@ def test_a_counter_takes_small_steps_in_the_order_of_the_file(random, name, make
 def test_a_holdout_and_its_folds_speak_of_copies_once(svm, random):
     frame = pd.concat([table(random.normal(size=(60, 3)), random)] * 2)
     assert cross_validated(svm, frame, "--holdout 0.25")[1].count("repeat another") == 1
+
+
+@pytest.mark.parametrize("command", ["check d.csv", "split d.csv --train a.csv --test b.csv"])
+def test_copies_are_counted_with_what_becomes_of_them(svm, random, command):
+    rows = table(random.normal(size=(80, 3)), random)
+    pd.concat([rows, rows[:20]]).to_csv("d.csv", index=False)
+    assert "20 of 100 rows repeat another; identical rows stay" in svm(command).err
+    table(random.integers(2, size=(100, 1)), random).to_csv("d.csv", index=False)
+    assert "96 of 100 rows repeat another; so few distinct rows" in svm(command).err
