@@ -16,7 +16,7 @@ from svmcli.calibration.probability import (
 from svmcli.export.graph import Tensor, total
 from svmcli.model.postprocessing import Postprocessor
 from svmcli.svm import class_pairs
-from svmcli.svm.multiclass import SOFT_MIN_SHARPNESS
+from svmcli.svm.multiclass import SOFT_MIN_SHARPNESS, TIE
 
 # Larger decision values are cut to this, so that their fourth powers stay finite.
 _MAX_DECISION = 1e50
@@ -38,7 +38,7 @@ def classify(
         return _vote(decisions[0], n_classes), None
     margins = average([_margins(decision, n_classes) for decision in decisions], weights)
     if calibration is None:
-        return margins.argmax() if n_classes > 2 else (margins < 0.0).cast(np.int64), None
+        return _best_class(margins) if n_classes > 2 else (margins < -TIE).cast(np.int64), None
     if isinstance(calibration, SigmoidCalibration):
         logits = margins * calibration.slopes + calibration.offsets
         probabilities = _sigmoid(logits.beside(-logits))
@@ -58,10 +58,14 @@ def _choose(postprocessor: Postprocessor, probabilities: Tensor) -> Tensor:
     """Return the class codes, by the threshold or else by the largest weight x probability."""
     positive = postprocessor.target.positive
     if postprocessor.threshold is not None and positive is not None:
-        below = probabilities.take([positive]) < float(postprocessor.threshold)
+        below = probabilities.take([positive]) < float(postprocessor.threshold) * (1 - TIE)
         return below.cast(np.int64).pick([positive, 1 - positive])
     weights = postprocessor.class_weight or [1.0] * len(postprocessor.target.labels)
-    return (probabilities * np.array(weights)).argmax()
+    return _best_class(probabilities * np.array(weights))
+
+
+def _best_class(scores: Tensor) -> Tensor:
+    return (scores > scores.op("ReduceMax", [1]) - TIE).cast(float).argmax()
 
 
 def _pair_matrix(upper: Tensor, lower: Tensor, n_classes: int) -> Tensor:
@@ -77,9 +81,9 @@ def _pair_matrix(upper: Tensor, lower: Tensor, n_classes: int) -> Tensor:
 def _vote(decision: Tensor, n_classes: int) -> Tensor:
     """Return the class with most votes. The summed decision values break ties."""
     against = _pair_matrix(decision, -decision, n_classes)
-    votes = (against > 0.0).cast(float).sum(2, keepdims=False)
+    votes = (against > TIE).cast(float).sum(2, keepdims=False)
     sums = against.sum(2, keepdims=False)
-    return (votes + sums / (3.0 * (sums.op("Abs") + 1.0))).argmax()
+    return _best_class(votes + sums / (3.0 * (sums.op("Abs") + 1.0)))
 
 
 def _margins(decision: Tensor, n_classes: int) -> Tensor:

@@ -17,6 +17,7 @@ from svmcli.steps.engine.category import Category
 from svmcli.steps.engine.columns import SPARSE
 from svmcli.steps.engine.step import Filter
 from svmcli.steps.power import MAX_LOG_POWER
+from svmcli.steps.ramps import ROUNDING
 from svmcli.steps.wild import LARGEST_FLOAT, WILD_VALUE_TOLERANCE
 
 # The level of a number that training did not see. No real level is a space, as cells are trimmed.
@@ -81,6 +82,10 @@ def _log_tails(step: Any, data: GraphColumns) -> None:
 
 
 def _ramps(step: Any, data: GraphColumns) -> None:
+    for name, edges in zip(step.columns, step.edges, strict=True):
+        if name.endswith(("_sin", "_cos")) and np.diff(edges).min() < ROUNDING / 100:
+            what = f"a ramp of {name} depends on rounding, which ONNX would not reproduce"
+            raise SvmError(what, cure="fit the model again with this release")
     counts = [len(outputs) for outputs in step.outputs]
     repeated = data.block(step.columns).take(np.repeat(np.arange(len(counts)), counts))
     starts = np.concatenate([edges[:-1] for edges in step.edges])

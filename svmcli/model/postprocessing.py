@@ -15,6 +15,7 @@ from svmcli.calibration.probability import (
 )
 from svmcli.dataset.targets import Target
 from svmcli.svm import class_scores, vote
+from svmcli.svm.multiclass import TIE, best_class
 
 if TYPE_CHECKING:
     from svmcli.metrics import Metric, Predictions
@@ -139,14 +140,14 @@ class Postprocessor:
         if n_classes == 2:  # novelty detection too, where the second label is the outlier's
             return ModelOutput(decision, vote(decision, n_classes))
         scores = class_scores(decision, n_classes)
-        return ModelOutput(decision, scores.argmax(axis=-1), scores=scores)
+        return ModelOutput(decision, best_class(scores), scores=scores)
 
     def apply_margins(self, margins: np.ndarray) -> ModelOutput:
         """Return the output for `class_margins` (..., n, m), as folds and averages have them."""
         if self.target.pairs == 1:
             return self.apply(margins)
         if self.calibration is None:
-            return ModelOutput(None, margins.argmax(axis=-1), scores=margins)
+            return ModelOutput(None, best_class(margins), scores=margins)
         probabilities = self.calibration.probabilities(margins)
         return ModelOutput(None, self.choose(probabilities), probabilities)
 
@@ -154,8 +155,9 @@ class Postprocessor:
         """Return the class codes (..., n) for probabilities (..., n, classes)."""
         positive = self.target.positive
         if self.threshold is None or positive is None:
-            return (probabilities * (self.class_weight or 1)).argmax(axis=-1)
-        return np.where(probabilities[..., positive] >= self.threshold, positive, 1 - positive)
+            return best_class(probabilities * (self.class_weight or 1))
+        is_positive = probabilities[..., positive] >= self.threshold * (1 - TIE)
+        return np.where(is_positive, positive, 1 - positive)
 
     def state(self) -> dict[str, Any]:
         """Return what a model file stores, apart from the target."""

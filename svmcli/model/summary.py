@@ -12,6 +12,7 @@ from svmcli.errors import SvmError
 from svmcli.model.frames import restore_frame
 from svmcli.model.parts import FittedModel, Member
 from svmcli.settings.declared import SETTINGS, option_name
+from svmcli.settings.values import CLASS_WEIGHT, TEXTS
 from svmcli.values import FLAG
 
 # A notebook shows this many items of a list, such as the intercepts of many class pairs.
@@ -146,6 +147,9 @@ def option_words(settings: Mapping[str, Any]) -> list[str]:
 
 
 def _option_value(name: str, value: Any) -> str:
+    is_split_at_commas = SETTINGS[name].kind in (CLASS_WEIGHT, TEXTS) and not isinstance(value, str)
+    if is_split_at_commas and any("," in item or '"' in item for item in value):
+        return json.dumps(value, ensure_ascii=False)
     if isinstance(value, dict):
         return ",".join(f"{key}={item}" for key, item in value.items())
     if not isinstance(value, list):

@@ -73,7 +73,7 @@ def is_axis(value: Any, kind: ValueType) -> bool:
     if isinstance(value, Mapping):
         return kind is not CLASS_WEIGHT
     if isinstance(value, str):
-        return "," in value and "=" not in value
+        return "," in value and "=" not in value and not value.startswith('{"')
     return is_list(value)
 
 

@@ -46,6 +46,8 @@ def _read_verbatim(value: Any) -> str:
 
 
 def _read_texts(value: Any) -> tuple[str, ...]:
+    if isinstance(value, str) and value.startswith('["'):  # JSON, for texts that hold commas
+        value = _read_json(value)
     return tuple(map(read_text, split_list(value)))
 
 
@@ -66,7 +68,9 @@ def _read_size(value: Any) -> int:
 
 
 def _read_named_numbers(value: Any, wanted: str) -> tuple[tuple[str, float], ...]:
-    """Return the pairs of `a=2,b=1` or of a mapping. No number may be negative."""
+    """Return the pairs of `a=2,b=1` or of a mapping, also in JSON. No number may be negative."""
+    if isinstance(value, str) and value.startswith('{"'):
+        value = _read_json(value)
     if isinstance(value, str) and all("=" in part for part in value.split(",")):
         pairs: Iterable[Any] = (part.rsplit("=", 1) for part in value.split(","))
     elif isinstance(value, Mapping) and value:

@@ -19,6 +19,8 @@ from svmcli.steps.engine.step import Expansion, TidyRow
 _MAX_RANKS = 2048
 # In a column that is mostly one value, each piece of the rest has about this many rows or more.
 _MIN_ROWS_PER_PIECE = 60
+# Values within this share of a column's usual size differ only by rounding, as cos(x) and cos(-x).
+ROUNDING = 1e-13
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,9 +92,14 @@ def _edges(ordered: np.ndarray, pieces: int) -> np.ndarray:
     value, such as 0, has few different quantiles, so its distinct values are cut more finely.
     """
     starts = np.flatnonzero(np.diff(ordered, prepend=-np.inf) > 0)
+    if len(starts):
+        usual_size = np.quantile(np.abs(ordered[starts]), 0.75, method="higher")
+        starts = starts[np.diff(ordered[starts], prepend=-np.inf) > ROUNDING * usual_size]
     if len(starts) < 3:
         return np.empty(0)
-    n_others = len(ordered) - np.diff(starts, append=len(ordered)).max()
+    counts = np.diff(starts, append=len(ordered))
+    ordered = np.repeat(ordered[starts], counts)
+    n_others = len(ordered) - counts.max()
     distinct_pieces = 4
     if 2 * n_others < len(ordered):
         distinct_pieces = int(np.clip(n_others // _MIN_ROWS_PER_PIECE, 4, 4 * pieces))

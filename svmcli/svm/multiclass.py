@@ -10,6 +10,8 @@ Array = np.ndarray
 # How sharply `class_margins` follows a class's worst pair, per unit of decision value. Saved
 # calibrations were learned with this value, so it must not change.
 SOFT_MIN_SHARPNESS = 4.0
+# Values this close are equal but for rounding, which differs between machines and in ONNX.
+TIE = 1e-11
 # Larger decision values are cut to this, so that their fourth powers stay finite.
 _MAX_DECISION = 1e50
 
@@ -64,8 +66,8 @@ def class_scores(decision: Array, n_classes: int) -> Array:
     votes = np.zeros((n_classes, *decision.shape[:-1]))
     sums = np.zeros_like(votes)
     for code, values in _against_later_classes(decision, n_classes):
-        votes[code] += (values > 0).sum(axis=0)
-        votes[code + 1 :] += values < 0
+        votes[code] += (values > TIE).sum(axis=0)
+        votes[code + 1 :] += values < -TIE
         sums[code] += values.sum(axis=0)
         sums[code + 1 :] -= values
     return np.moveaxis(votes + sums / (3 * (np.abs(sums) + 1)), 0, -1)
@@ -105,5 +107,10 @@ def wins_every_pair(decision: Array, n_classes: int, margin: float) -> Array:
 def vote(decision: Array, n_classes: int) -> Array:
     """Return the class codes (..., rows) with most votes. The decision values break ties."""
     if n_classes == 2:
-        return (decision[..., 0] < 0).astype(np.intp)
-    return class_scores(decision, n_classes).argmax(axis=-1)
+        return (decision[..., 0] < -TIE).astype(np.intp)
+    return best_class(class_scores(decision, n_classes))
+
+
+def best_class(scores: Array) -> Array:
+    """Return the code (..., rows) of the highest score. Of tied classes, the first wins."""
+    return (scores >= scores.max(axis=-1, keepdims=True) - TIE).argmax(axis=-1)

@@ -46,7 +46,7 @@ def test_summary_and_default_file(svm, folder):
         ("-k precomputed", "one full column"),
         ("-k poly --degree 600 --gamma 100", "overflow"),
         ("-o penguins.csv", "overwrite an input"),
-        ("-o diabetes.csv", "not a model"),
+        ("-o diabetes.csv", "plain text with a model"),
         ("-o no/such.svm", "no folder"),
     ],
 )
@@ -188,4 +188,4 @@ def test_a_config_goes_to_a_csv_file_as_rows(svm, folder):
     svm("inspect penguins.svm --show config -o c.csv")
     svm("inspect penguins.svm --show config -o c.yaml")
     assert (folder / "c.csv").read_text().startswith("name,value\ndata,penguins.csv\n")
-    assert (folder / "c.yaml").read_text().startswith("data: penguins.csv\n")
+    assert (folder / "c.yaml").read_text().splitlines()[1] == "data: penguins.csv"

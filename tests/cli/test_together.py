@@ -172,3 +172,38 @@ def test_a_script_that_runs_twice_leaves_no_copies(svm):
         svm("split penguins.csv --train train.csv --test test.csv")
         svm("fit train.csv")
     assert not list(Path().glob("*.1.*"))
+
+
+@pytest.mark.parametrize("name", ["Yes, often", "a=1,b", '{"x', "-1", "it's $5", "none"])
+def test_the_summarys_command_runs_whatever_a_class_is_called(svm, name):
+    pd.DataFrame({"x": range(40), "y": [name, "other"] * 20}).to_csv("d.csv", index=False)
+    config = {"class_weight": {name: 3, "other": 1}, "positive": name, "na": ["no, none"]}
+    Path("c.yaml").write_text(json.dumps(config))
+    first = svm("fit d.csv -c c.yaml --format json").json
+    assert svm(first["command"].removeprefix("svm ") + " --format json").json == first
+
+
+@pytest.mark.parametrize("trained", ["cp1251", "koi8-u", "utf-16-le"])
+def test_new_rows_are_read_in_the_encoding_of_training_unless_they_are_unicode(svm, trained):
+    text = "region,y\n" + "север,a\nюг,b\n" * 20
+    Path("d.csv").write_text(text, trained)
+    svm(f"fit d.csv --encoding {trained}")
+    for encoding in (trained, "utf-8", "utf-16"):
+        Path("new.csv").write_text(text, encoding)
+        assert svm("predict d.svm new.csv --format value").lines == ["a", "b"] * 20
+
+
+def test_a_row_of_empty_cells_is_answered_and_prepared(svm):
+    svm("fit penguins.csv --features bill_length_mm,bill_depth_mm")
+    Path("new.csv").write_text("bill_length_mm,bill_depth_mm\n38,19\n,\n48,14\n")
+    assert svm("predict penguins.svm new.csv --format value").lines[2] == "Gentoo"
+    assert len(svm("prep new.csv --model penguins.svm").table) == 3
+
+
+def test_the_readers_warnings_are_logged_as_warnings(svm, caplog):
+    Path("d.csv").write_text("x,x,y\n" + "".join(f"{n},{n % 7},{n % 2}\n" for n in range(40)))
+    commands = ["fit d.csv", "predict d.svm d.csv", "evaluate d.svm d.csv", "prep d.csv"]
+    for command in [*commands, "prep d.csv --model d.svm"]:
+        caplog.clear()
+        svm(command)
+        assert [each.levelname for each in caplog.records if "heads" in each.message] == ["WARNING"]

@@ -271,3 +271,16 @@ def test_refusals_name_the_cause(penguins, monkeypatch):
     monkeypatch.setattr(graph, "MAX_BYTES", 1000)
     with pytest.raises(SvmError, match="limit of an ONNX file"):
         to_onnx(svmcli.fit(penguins))
+
+
+def test_ramps_do_not_tell_weekdays_apart_by_rounding():
+    when = pd.date_range("2021-01-01", periods=200)
+    frame = pd.DataFrame({"when": when, "y": np.arange(200) % 11 + 20.5 * (when.day_of_week > 4)})
+    assert_same(svmcli.fit(frame, ramps=True), frame)
+
+
+@pytest.mark.parametrize("labels", ["ab", "abc", "abcd"])
+def test_a_tie_goes_to_the_first_class(labels):
+    frame = pd.DataFrame([(g, y) for g in "uv" for y in labels * 5], columns=["g", "y"])
+    model = svmcli.fit(frame.sample(frac=1, random_state=0))
+    assert set(assert_same(model, frame)["prediction"]) == {"a"}

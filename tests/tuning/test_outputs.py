@@ -63,7 +63,7 @@ def test_only_a_saved_config_is_replaced(svm, folder, tasks):
         "--save-config penguins.svm.resume": "two outputs",
         "--results -": "standard output",
         "--results absent/a.csv": "no folder",
-        "-o diabetes.csv": "not a model",
+        "-o diabetes.csv": "plain text with a model",
     }.items():
         assert message in svm(f"{SEARCH} {options}", status=2).err
     assert {path: path.read_bytes() for path in folder.iterdir()} == before and tasks.count == done
