@@ -36,8 +36,10 @@ def test_results_keep_their_order_and_progress_ends_at_one():
     [(0, 8, (1, 300)), (0, 2, (2, 600)), (500, 8, (2, 600)), (5000, 8, (4, 1200))],
 )
 def test_tasks_share_the_threads_and_the_memory(task_bytes, items, expected):
-    control = Control(jobs=4, memory=1200, task_bytes=task_bytes)
-    assert {*control.map(lambda _, own: (own.jobs, own.budget), range(items))} == {expected}
+    control = Control(jobs=4, memory=1200)
+    assert {
+        *control.map(lambda _, own: (own.jobs, own.budget), range(items), None, task_bytes)
+    } == {expected}
 
 
 def test_tasks_run_at_the_same_time_and_can_nest():
@@ -47,24 +49,6 @@ def test_tasks_run_at_the_same_time_and_can_nest():
         return share.map(lambda *_: meeting.wait(), range(2))
 
     assert sorted(n for pair in Control(jobs=4).map(outer, range(2)) for n in pair) == [0, 1, 2, 3]
-
-
-def test_a_thread_without_a_task_helps_with_the_inner_work_of_another():
-    started = threading.Barrier(2, timeout=30)
-    meeting = threading.Barrier(2, timeout=30)
-
-    def outer(item, share):
-        started.wait()
-        if not item:
-            return None
-        for _ in range(30_000):
-            if share.threads == 2:
-                break
-            time.sleep(0.001)
-        inner_threads = share.map(lambda _, own: (own.threads, meeting.wait())[0], range(2))
-        return inner_threads, share.threads
-
-    assert Control(jobs=2).map(outer, range(2)) == [None, ([1, 1], 2)]
 
 
 def test_nested_tasks_never_exceed_the_threads():

@@ -51,10 +51,6 @@ STRING_STEPS_PER_CALL = 20_000_000
 # Elements added to each row of a block. Rows that lay a power of two apart would all compete for
 # a few sets of the processor's cache.
 ROW_SKEW = 16
-# The allocator reuses the memory of arrays below this many bytes by itself.
-MIN_RECYCLED_BYTES = 1 << 17
-# Bytes of scratch that are kept for the next problem: two threads' largest blocks.
-MAX_IDLE_BYTES = 3 << 26
 
 # --- Predictions
 
@@ -62,9 +58,5 @@ MAX_IDLE_BYTES = 3 << 26
 MAX_NUMPY_WORK = 5e7
 # What numpy spends on a value between two sparse rows or strings, in the same unit.
 NUMPY_UNTILED_WORK = 32
-# A chunk of new rows has at most this many rows, input or output values, and work.
-MAX_CHUNK_ROWS = 4096
-MAX_CHUNK_VALUES = 1 << 19
-MAX_CHUNK_WORK = 2e9
 # From this work for a value, 16-bit integers save more than rounding the rows costs.
 MIN_FIXED_POINT_WORK = 32

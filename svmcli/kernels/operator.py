@@ -7,7 +7,8 @@ Arguments and results are always numpy arrays on the host.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from copy import copy
+from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -16,7 +17,7 @@ from svmcli.errors import SvmError
 from svmcli.kernels import heuristics, shapes
 from svmcli.kernels.expansion import Term
 from svmcli.kernels.kernel import Kernel, Rows
-from svmcli.kernels.padding import padded, recycled
+from svmcli.kernels.padding import aligned, padded
 from svmcli.kernels.ranges import check_range, largest_column, out_of_range
 from svmcli.kernels.table import KERNELS
 from svmcli.kernels.vectors import Distance, Dot, Spline
@@ -26,6 +27,7 @@ from svmcli.runtime.deadline import TimeUp
 __all__ = ["Columns", "ErrorBound", "KernelOperator", "TimeUp"]
 
 Array = np.ndarray
+Product: TypeAlias = Callable[[Array, Array], Array]
 # The columns of a block: all rows of the operator (None), some of them by number, or the rows of
 # an operator made by `take` or `on`, which keeps whatever it prepares for the next call.
 Columns: TypeAlias = "Array | KernelOperator | None"
@@ -96,8 +98,7 @@ class KernelOperator(ABC):
 
         `n_kernels` says how many kernels `set_kernel` will give it, one after another.
         """
-        part = object.__new__(type(self))
-        vars(part).update(vars(self))
+        part = copy(self)
         part.index = self.index[rows]
         part.control = control or self.control
         part.n_kernels = n_kernels
@@ -173,7 +174,7 @@ class KernelOperator(ABC):
         size = shape[0] * shape[1] * np.dtype(dtype).itemsize
         if purpose not in self._buffers or size > len(self._buffers[purpose]):
             self._buffers.pop(purpose, None)
-            self._buffers[purpose] = recycled(size)
+            self._buffers[purpose] = aligned((size,), np.uint8)
         return self._buffers[purpose][:size].view(dtype).reshape(shape)
 
     def compiled_rows(self, dtype: Any) -> tuple[Array, tuple[int, int]] | None:
@@ -189,16 +190,19 @@ class KernelOperator(ABC):
         """Return kernel expansions (rows of X, n_outputs), such as an SVM's decision values.
 
         Each term adds weights @ K(its rows of this operator, X) to its outputs. X is embedded,
-        and dense if the data is. The deadline is ignored, since a part of the answer is no use.
-        A `dtype` of None asks for float64 without loading compiled code.
+        and dense if the data is. A `dtype` of None asks for float64 without loading compiled code.
         """
+        product = self._products(X, control, dtype)
+        sums = np.zeros((n_outputs, X.shape[0]))
+        for rows, weights, outputs in terms:
+            sums[outputs] += product(rows, weights)
+        return sums.T
 
-        def products(chunk: Rows, share: Control) -> Callable[[Array, Array], Array]:
-            source = self.take(np.arange(len(self)), share)
-            columns = source.on(chunk)
-            return lambda rows, weights: source.matvec(rows, columns, weights, dtype or float)
-
-        return self._sum_terms(X, terms, n_outputs, control, products)
+    def _products(self, X: Rows, control: Control, dtype: Any) -> Product:
+        """Return the function from rows and weights to weights @ K(those rows, X)."""
+        source = self.take(np.arange(len(self)), control)
+        columns = source.on(X)
+        return lambda rows, weights: source.matvec(rows, columns, weights, dtype or np.float64)
 
     def expansion_error(self, terms: list[Term], dtype: Any = np.float32) -> float:
         """Return a bound on the error of `expand` in float32 or int16; infinite if there is none.
@@ -206,36 +210,6 @@ class KernelOperator(ABC):
         In int16, a row that is too far from the vectors gives NaN.
         """
         return np.inf
-
-    def _sum_terms(
-        self,
-        X: Rows,
-        terms: list[Term],
-        n_outputs: int,
-        control: Control,
-        products: Callable[[Rows, Control], Callable[[Array, Array], Array]],
-    ) -> Array:
-        """Add up the terms for chunks of X, with the `matvec` that `products` makes for each."""
-        n = X.shape[0]
-        sums = np.zeros((n_outputs, n))
-        n_vectors = sum(len(rows) for rows, _, _ in terms)
-        if not n or not n_vectors:
-            return sums.T
-        width = X.shape[1] if self.is_dense else heuristics.NUMPY_UNTILED_WORK
-        by_memory = heuristics.MAX_CHUNK_VALUES / max(width, n_outputs)
-        by_time = heuristics.MAX_CHUNK_WORK / (n_vectors * width)
-        step = padded(int(min(by_memory, by_time, heuristics.MAX_CHUNK_ROWS)) or 1)
-
-        def add_chunk(start: int, share: Control) -> None:
-            stop = min(start + step, n)
-            product = products(X[start:stop], share)
-            for rows, weights, outputs in terms:
-                sums[outputs, start:stop] += product(rows, weights)
-
-        if control.deadline is not None:
-            control = replace(control, deadline=None)
-        control.map(add_chunk, range(0, n, step))
-        return sums.T
 
     def _columns(self, cols: Columns) -> Any:
         """Return the operator whose rows are these columns."""

@@ -1,8 +1,7 @@
 """Limit a long computation's cores, memory and time, report its progress, and stop it.
 
 Threads come from one pool of sleeping workers. The caller always takes part, and tasks are
-claimed one at a time, so a busy core slows the work down by its share and no more. A thread that
-finds no task left helps with the inner work of those that are still running.
+claimed one at a time, so a busy core slows the work down by its share and no more.
 """
 
 import os
@@ -10,11 +9,10 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from itertools import takewhile
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from svmcli.runtime.host import available_memory, usable_cores
 
@@ -32,6 +30,15 @@ class Stopped(BaseException):
     """Raised in a task when the work that it belongs to has failed or was interrupted."""
 
 
+class Cluster(Protocol):
+    """Other machines, which run `threads` tasks at once."""
+
+    threads: int
+
+    def __call__(self, task: "partial[Any]", items: Iterable[Any]) -> Iterable[Any]:
+        """Yield the task's result for each item, in order. The items share its bound arguments."""
+
+
 @dataclass(frozen=True)
 class Control:
     """The limits of one computation. Threads and memory never change a result.
@@ -41,12 +48,8 @@ class Control:
     deadline: the `time.monotonic()` at which to return the best answer so far.
     progress: called with a short description and the share done, from 0 to 1.
     whole_memory: inside a task, the bytes that all the tasks have together.
-    task_bytes: the bytes that one task of the next `map` needs, which limits how many run at once.
-    spread: runs a task for each item on a cluster, and yields the results in order. The task is
-        a `partial`, whose arguments are the data that the items share.
-    remote_threads: how many tasks the cluster runs at once.
+    spread: the cluster that `distribute` and `stream` use, if there is one.
     stops: events that end the computation when any of them is set.
-    idle: for each `map` that this task is in, a list with an entry for each of its idle threads.
     device: where kernel values are computed: "cpu", "gpu", or "auto" for a GPU if there is one
         and the work is large.
     """
@@ -55,21 +58,13 @@ class Control:
     memory: int | None = None
     deadline: float | None = None
     progress: Callable[[str, float], None] | None = None
-    spread: Callable[["partial[Any]", Iterable[Any]], Iterable[Any]] | None = None
-    remote_threads: int = 0
-    task_bytes: int = 0
+    spread: Cluster | None = None
     whole_memory: int | None = None
     stops: tuple[threading.Event, ...] = field(default=(), repr=False)
-    idle: tuple[list[None], ...] = field(default=(), repr=False)
     device: str = "cpu"
 
     @property
     def threads(self) -> int:
-        """The threads that a `map` could use now."""
-        return self._own_threads + sum(map(len, self.idle))
-
-    @property
-    def _own_threads(self) -> int:
         return min(self.jobs or usable_cores(), MAX_THREADS)
 
     @property
@@ -97,31 +92,27 @@ class Control:
         task: Callable[[Item, "Control"], Result],
         items: Sequence[Item],
         what: str | None = None,
+        task_bytes: int = 0,
     ) -> list[Result]:
         """Return `task(item, control)` for each item, in order. The tasks share the limits.
 
-        With `what`, the share of finished items is reported as progress.
+        With `what`, the share of finished items is reported as progress. If a task needs
+        `task_bytes` of memory, no more run at once than the budget holds.
         """
         if len(items) == 1:
-            return [task(items[0], replace(self, task_bytes=0) if self.task_bytes else self)]
+            return [task(items[0], self)]
         budget = self.budget
-        wanted = min(len(items), budget // self.task_bytes if self.task_bytes else MAX_THREADS)
-        lenders = self._borrow(wanted - self._own_threads)
-        threads = self._own_threads + len(lenders)
-        workers = max(1, min(threads, wanted))
-        jobs, n_idle = divmod(threads, workers)
-        idle = [None] * n_idle
+        affordable = budget // task_bytes if task_bytes else MAX_THREADS
+        workers = max(1, min(self.threads, len(items), affordable))
         stop = threading.Event()
         share = replace(
             self,
-            jobs=jobs,
+            jobs=self.threads // workers,
             memory=budget // workers,
             whole_memory=self.whole_budget,
             progress=None,
             spread=None,
-            task_bytes=0,
             stops=(*self.stops, stop),
-            idle=(idle, *self.idle),
         )
         results: dict[int, Result] = {}
         unclaimed = iter(range(len(items)))
@@ -136,30 +127,17 @@ class Control:
             except BaseException:
                 stop.set()
                 raise
-            idle.extend([None] * jobs)
 
-        try:
-            _run_together(work, workers, stop)
-        finally:
-            for lender in lenders:
-                lender.append(None)
+        _run_together(work, workers, stop)
         self.expired()
         return [results[index] for index in range(len(items))]
 
-    def _borrow(self, count: int) -> list[list[None]]:
-        """Take up to `count` idle threads, and return the list that each must go back to."""
-        lenders: list[list[None]] = []
-        for idle in self.idle:
-            with suppress(IndexError):  # Another task took the last one meanwhile.
-                while idle and len(lenders) < count:
-                    idle.pop()
-                    lenders.append(idle)
-        return lenders
-
-    def distribute(self, task: "partial[Result]", items: Sequence[Any], what: str) -> list[Result]:
+    def distribute(
+        self, task: "partial[Result]", items: Sequence[Any], what: str, task_bytes: int = 0
+    ) -> list[Result]:
         """Run `map` on the cluster if there is one. The task and the items must be picklable."""
         if self.spread is None or len(items) == 1:
-            return self.map(task, items, what)
+            return self.map(task, items, what, task_bytes)
         results = []
         for result in self.spread(self._for_cluster(task), items):
             results.append(result)
@@ -167,7 +145,11 @@ class Control:
         return results
 
     def stream(
-        self, task: "partial[Result]", items: Sequence[Any], take: Callable[[int, Result], None]
+        self,
+        task: "partial[Result]",
+        items: Sequence[Any],
+        take: Callable[[int, Result], None],
+        task_bytes: int = 0,
     ) -> None:
         """Hand each result to `take` with its number, and start no task once time is up."""
 
@@ -176,7 +158,7 @@ class Control:
                 take(number, task(items[number], replace(share, progress=None)))
 
         if self.spread is None:
-            self.map(run, range(len(items)))
+            self.map(run, range(len(items)), task_bytes=task_bytes)
         elif items:
             in_time = takewhile(lambda _: not self.expired(), items)
             for number, result in enumerate(self.spread(self._for_cluster(task), in_time)):

@@ -193,7 +193,7 @@ class NystromFeatures(FeatureMap):
         untimed = replace(operator.control, deadline=None)
         every = np.arange(len(operator))
         self._rows = operator.take(every, untimed)
-        self._serial_rows = operator.take(every, replace(untimed, jobs=1, idle=()))
+        self._serial_rows = operator.take(every, replace(untimed, jobs=1))
         self._basis = landmarks.operator.take(np.arange(self.width), untimed)
 
     def times(self, w: Array) -> Array:

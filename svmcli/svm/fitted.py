@@ -12,7 +12,7 @@ import numpy as np
 
 from svmcli.kernels import Rows
 from svmcli.kernels.cpu.operator import CpuOperator
-from svmcli.kernels.devices import DeviceChoice
+from svmcli.kernels.devices import on_device
 from svmcli.kernels.expansion import Precision, Term, linear_sums, linear_weights, rows_for_numpy
 from svmcli.kernels.gpu.device import check_device
 from svmcli.kernels.operator import KernelOperator
@@ -26,6 +26,18 @@ from svmcli.svm.params import SVMParams
 Array = np.ndarray
 # From decision values (..., rows, pairs) to what is kept of them, (..., rows, m).
 Reduce: TypeAlias = Callable[[Array], Array]
+# The fields that a model file stores as they are.
+_SAVED = (
+    "n_classes",
+    "support",
+    "vectors",
+    "counts",
+    "coef",
+    "intercept",
+    "objective",
+    "converged",
+    "shift",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,43 +110,8 @@ class FittedSVM:
         With `reduce`, return what it makes of them. It is applied to blocks of rows, so that the
         values of many class pairs are never held for all rows at once.
         """
-        if precision == "sign":
-            return self._decision_for_voting(X, control or Control(), reduce)
         of_first = None if reduce is None else lambda values: reduce(values[0])[None]
         return decision_functions([self], X, control, of_first, precision)[0]
-
-    def _decision_for_voting(self, X: Rows, control: Control, reduce: Reduce | None) -> Array:
-        """Return `decision_function` sooner, for a caller that needs only the vote or the sign.
-
-        The values are computed with less precision, and again in float64 for each row that no
-        class wins by more than the rounding.
-        """
-        dtype, error = self._voting_precision(X, control)
-        if error == np.inf:
-            return self.decision_function(X, control, reduce, "float64")
-        n_pairs = len(self.intercept)
-
-        def score(rows: slice, share: Control) -> Array:
-            block = X[rows]
-            values = self._operator.expand(block, self._terms, n_pairs, share, dtype)
-            values += self.intercept
-            close = np.flatnonzero(~wins_every_pair(values, max(self.n_classes, 2), error))
-            values[close] = self.decision_function(block[close], share, precision="float64")
-            return values if reduce is None else reduce(values)
-
-        return _in_blocks(score, len(X), n_pairs, control)
-
-    def _voting_precision(self, X: Rows, control: Control) -> tuple[type, float]:
-        """Return the precision of a first pass over X and its error, which is infinite for none."""
-        is_dense = isinstance(X, np.ndarray) and isinstance(self.vectors, np.ndarray)
-        if not is_dense or len(X) * self.vectors.size < heuristics.MIN_TWO_PASS_WORK:
-            return np.float64, np.inf
-        operator = self._devices.operator(control.device, len(X) * len(self.support))
-        if self.n_classes and self.params.rank is None:
-            error = operator.expansion_error(self._terms, np.int16)
-            if error <= heuristics.MAX_FIXED_POINT_ERROR:
-                return np.int16, error
-        return np.float32, operator.expansion_error(self._terms)
 
     def weights(self) -> Array:
         """Return the weights (pairs, features) of an SVM with the linear kernel."""
@@ -177,10 +154,6 @@ class FittedSVM:
         kernel = self.params.kernel
         return CpuOperator(kernel, kernel.measure.recall(self.vectors), Control())
 
-    @cached_property
-    def _devices(self) -> DeviceChoice:
-        return DeviceChoice(self._operator)
-
     def __getstate__(self) -> dict[str, Any]:
         """Leave out of a pickle what prediction has cached, such as copies of the vectors."""
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}
@@ -220,18 +193,7 @@ class FittedSVM:
     def state(self) -> dict[str, Any]:
         """Return what a model file stores. A compact linear SVM has weights and no vectors."""
         svm = self.compact(keep_vectors=True)
-        state = {
-            "spec": svm.params.state(),
-            "n_classes": svm.n_classes,
-            "support": svm.support,
-            "vectors": svm.vectors,
-            "counts": svm.counts,
-            "coef": svm.coef,
-            "intercept": svm.intercept,
-            "objective": svm.objective,
-            "converged": svm.converged,
-            "shift": svm.shift,
-        }
+        state = {"spec": svm.params.state()} | {name: getattr(svm, name) for name in _SAVED}
         if svm.vectors is None:
             state["linear_weights"] = _sparse_if_smaller(svm.weights())
         return state
@@ -239,19 +201,8 @@ class FittedSVM:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "FittedSVM":
         """Rebuild an SVM. Raise ValueError if its shapes disagree: compiled code trusts them."""
-        svm = cls(
-            params=SVMParams.from_state(state["spec"]),
-            n_classes=state["n_classes"],
-            support=state["support"],
-            vectors=state["vectors"],
-            counts=state["counts"],
-            coef=state["coef"],
-            intercept=state["intercept"],
-            objective=state["objective"],
-            converged=state["converged"],
-            linear_weights=state.get("linear_weights"),
-            shift=float(state.get("shift", 0.0)),
-        )
+        saved = {name: state[name] for name in (*_SAVED, "linear_weights") if name in state}
+        svm = cls(SVMParams.from_state(state["spec"]), **saved)
         if not svm._is_consistent():
             raise ValueError("the support vectors and their coefficients do not match")
         return svm
@@ -275,6 +226,7 @@ class FittedSVM:
             and self.counts.shape in ((1,), (self.n_classes,))
             and self.counts.sum() == n_vectors
             and self.counts.min() >= 0
+            and np.isfinite(self.shift)
             and self.coef.shape == (n_coef_rows, n_vectors)
             and self.intercept.shape == self.objective.shape == (n_pairs,)
         )
@@ -293,6 +245,8 @@ def decision_functions(
     return what it makes of each block (some svms, some rows, pairs) instead.
     """
     control = control or Control()
+    if control.deadline is not None:  # a part of the answer would be no use
+        control = replace(control, deadline=None)
     check_device(control.device)
     max_svms = max(1, heuristics.MAX_OUTPUTS_IN_PRODUCT // len(svms[0].intercept))
     paths = defaultdict(list)
@@ -315,60 +269,94 @@ def decision_functions(
 def _score_path(
     path: list[FittedSVM], X: Rows, control: Control, reduce: Reduce | None, precision: Precision
 ) -> Array:
-    """Return the decision values, or what `reduce` makes of them, of SVMs that share vectors."""
+    """Return the decision values, or what `reduce` makes of them, of SVMs that share vectors.
+
+    For the precision "sign", the rows that no class wins by more than the rounding are computed
+    again in float64.
+    """
+    first = path[0]
     intercepts = np.concatenate([svm.intercept for svm in path])
-    kernel_sums = _kernel_sums(path, X, control, precision)
+    n_outputs = len(intercepts)
+    n_rows = X.shape[0]
+    width = X.shape[1] if isinstance(X, np.ndarray) and X.ndim == 2 else 1
+    terms = _terms_of(path)
+    weights = _linear_weights_of(path, terms, X)
+    error = 0.0
+    if weights is None:
+        operator = on_device(first._operator, control.device, n_rows * len(first.support))
+        embedded = first.params.kernel.measure.embed(like(first._matrix, X))
+        dtype, error = _arithmetic(first, operator, terms, n_rows, n_outputs, precision)
+        step = heuristics.block_rows(max(width, n_outputs), operator.work(len(first.support)))
+    else:
+        step = heuristics.block_rows(n_outputs, width)
+    is_close = np.zeros(n_rows, bool)
 
     def score(rows: slice, share: Control) -> Array:
-        values = kernel_sums(rows, share)
+        if weights is None:
+            values = operator.expand(embedded[rows], terms, n_outputs, share, dtype)
+        else:
+            values = linear_sums(X if n_rows <= step else X[rows], weights)
         values += intercepts
-        by_svm = values.reshape(len(values), len(path), len(path[0].intercept)).swapaxes(0, 1)
+        by_svm = values.reshape(len(values), len(path), len(first.intercept)).swapaxes(0, 1)
+        if error:
+            for own in by_svm:
+                is_close[rows] |= ~wins_every_pair(own, max(first.n_classes, 2), error)
+            values[is_close[rows]] = 0
         return by_svm if reduce is None else reduce(by_svm)
 
-    if reduce is None:
-        return score(slice(None), control)
-    return _in_blocks(score, X.shape[0], len(intercepts), control)
+    blocks = [slice(start, start + step) for start in range(0, n_rows or 1, step)]
+    task_bytes = heuristics.BYTES_PER_BLOCK_VALUE * step * n_outputs
+    results = control.map(score, blocks, task_bytes=task_bytes)
+    result = results[0] if len(results) == 1 else np.concatenate(results, axis=1)
+    if is_close.any():
+        result[:, is_close] = _score_path(path, X[is_close], control, reduce, "float64")
+    return result
 
 
-def _in_blocks(
-    score: Callable[[slice, Control], Array], n_rows: int, n_outputs: int, control: Control
-) -> Array:
-    """Return the results (..., rows, m) of `score`, for blocks of rows that fit in memory."""
-    step = heuristics.block_rows(n_outputs)
-    if n_rows <= step:
-        return score(slice(None), control)
-    blocks = [slice(start, start + step) for start in range(0, n_rows, step)]
-    limits = replace(control, task_bytes=heuristics.BYTES_PER_BLOCK_VALUE * step * n_outputs)
-    return np.concatenate(limits.map(score, blocks), axis=-2)
+def _terms_of(path: list[FittedSVM]) -> list[Term]:
+    if len(path) == 1:
+        return path[0]._terms
+    return path[0]._expansion_terms(np.stack([svm.coef for svm in path]))
 
 
-def _kernel_sums(
-    path: list[FittedSVM], X: Rows, control: Control, precision: Precision
-) -> Callable[[slice, Control], Array]:
-    """Return a function from a range of X's rows to their sums (rows, svms x pairs)."""
+def _linear_weights_of(path: list[FittedSVM], terms: list[Term], X: Rows) -> Array | None:
+    """Return the weights (svms x pairs, features), or None if X is scored by kernel values."""
     first = path[0]
-    kernel = first.params.kernel
-    if kernel.name == "linear" and len(path) == 1 and first.training_rows is None:
-        return lambda rows, _: linear_sums(X[rows], first.weights())
+    if first.params.kernel.name != "linear":
+        return None
+    if len(path) == 1 and first.training_rows is None:
+        return first.weights()
     n_outputs = len(path) * len(first.intercept)
-    terms = (
-        first._terms if len(path) == 1 else first._expansion_terms(np.stack([s.coef for s in path]))
-    )
-    if kernel.name == "linear":
-        n_weights = n_outputs * X.shape[1]
-        if heuristics.weights_are_cheaper(n_weights, X.shape[0] * len(first.support)):
-            weights = first._linear_weights(terms, n_outputs)
-            return lambda rows, _: linear_sums(X[rows], weights)
-    operator = first._devices.operator(control.device, X.shape[0] * len(first.support))
-    embedded = kernel.measure.embed(like(first._matrix, X))
-    dtype: Any = np.float64
-    is_long = operator.work(len(first.support)) >= heuristics.MIN_FLOAT32_WORK_PER_ROW
-    if precision == "float32" and is_long:
-        if operator.expansion_error(terms) <= heuristics.MAX_FLOAT32_ERROR:
-            dtype = np.float32
-    elif precision == "auto" or (precision == "float32" and "numba" not in sys.modules):
-        dtype = dtype if X.shape[0] > rows_for_numpy(operator.data, n_outputs) else None
-    return lambda rows, share: operator.expand(embedded[rows], terms, n_outputs, share, dtype)
+    if heuristics.weights_are_cheaper(n_outputs * X.shape[1], X.shape[0] * len(first.support)):
+        return first._linear_weights(terms, n_outputs)
+    return None
+
+
+def _arithmetic(
+    svm: FittedSVM,
+    operator: KernelOperator,
+    terms: list[Term],
+    n_rows: int,
+    n_outputs: int,
+    precision: Precision,
+) -> tuple[Any, float]:
+    """Return the `dtype` for `expand`, and the error within which a sign must be computed again."""
+    work_per_row = operator.work(len(svm.support))
+    if precision == "sign" and n_rows * work_per_row >= heuristics.MIN_TWO_PASS_WORK:
+        if svm.n_classes and svm.params.rank is None:
+            error = operator.expansion_error(terms, np.int16)
+            if error <= heuristics.MAX_FIXED_POINT_ERROR:
+                return np.int16, error
+        error = operator.expansion_error(terms)
+        return (np.float32, error) if error < np.inf else (np.float64, 0.0)
+    if precision == "float32" and work_per_row >= heuristics.MIN_FLOAT32_WORK_PER_ROW:
+        is_safe = operator.expansion_error(terms) <= heuristics.MAX_FLOAT32_ERROR
+        return np.float32 if is_safe else np.float64, 0.0
+    # The last digits of a value that is only scored do not matter, so the quickest code will do.
+    may_use_numpy = precision == "auto" or (precision == "float32" and "numba" not in sys.modules)
+    if may_use_numpy and n_rows <= rows_for_numpy(operator.data, n_outputs):
+        return None, 0.0
+    return np.float64, 0.0
 
 
 def like(vectors: Rows, X: Rows) -> Rows:

@@ -4,6 +4,7 @@ Work is counted in multiply-adds. None of these changes the optimum that a fit r
 those of the approximation.
 """
 
+from svmcli.kernels.padding import PAD, padded
 from svmcli.solver.heuristics import (
     MAX_CHOLESKY_ROWS,
     MAX_LAZY_ROWS,
@@ -20,14 +21,14 @@ MAX_CLASSES_IN_GROUP = 16
 
 # --- Prediction ---
 
-# Decision values in one block of rows that is reduced (8 MB of float64).
+# A block of new rows has at most this many input or decision values, rows, and multiply-adds.
 MAX_BLOCK_VALUES = 2**20
-# Rows in such a block, at least: fewer would leave the kernel's SIMD tiles part empty.
-MIN_BLOCK_ROWS = 64
+MAX_BLOCK_ROWS = 4096
+MAX_BLOCK_WORK = 2e9
 # Bytes for each value of a block, counting the copies that the product and the reduction make.
 BYTES_PER_BLOCK_VALUE = 32
 # SVMs x pairs that one product scores, so that the smallest block stays within the limit above.
-MAX_OUTPUTS_IN_PRODUCT = MAX_BLOCK_VALUES // MIN_BLOCK_ROWS
+MAX_OUTPUTS_IN_PRODUCT = MAX_BLOCK_VALUES // PAD
 # Work from which a float32 pass, with a float64 pass over the close calls, beats float64 alone.
 MIN_TWO_PASS_WORK = 1e8
 # From this work for each new row, float32 saves more than finding its error bound costs.
@@ -42,9 +43,10 @@ MAX_TEMPORARY_WEIGHTS = 2**24
 MIN_SPARSE_SAVING_BYTES = 2**20
 
 
-def block_rows(n_outputs: int) -> int:
-    """Return the rows in one block of decision values, as a whole number of tiles."""
-    return MIN_BLOCK_ROWS * max(1, MAX_BLOCK_VALUES // n_outputs // MIN_BLOCK_ROWS)
+def block_rows(values_per_row: int, work_per_row: float) -> int:
+    """Return the rows in one block of a prediction, as a whole number of SIMD vectors."""
+    rows = min(MAX_BLOCK_VALUES / values_per_row, MAX_BLOCK_WORK / (work_per_row + 1))
+    return padded(int(min(max(rows, 1), MAX_BLOCK_ROWS)))
 
 
 def weights_are_cheaper(n_weights: int, n_kernel_values: int) -> bool:
@@ -113,8 +115,6 @@ MAX_SPAN_WORK = 2e9
 MAX_RANK = 5000
 # About how often a fit computes the kernel values between the rows and the landmarks.
 NYSTROM_PASSES = 30
-# And about how often a linear fit adds each row to its Hessian.
-LINEAR_PASSES = 3
 # Rows for each landmark among which the landmarks are chosen.
 CANDIDATES_PER_LANDMARK = 4
 # Landmarks that are chosen in one go, and the best candidates for each that are looked at.

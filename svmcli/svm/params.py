@@ -9,6 +9,19 @@ from svmcli.kernels import Kernel, make_kernel
 DEFAULT_NOVELTY_NU = 0.05
 # What a missing nu stands for in a model file of release 0.2.0.
 _FORMAT_1_NOVELTY_NU = 0.5
+# The fields that a model file stores as they are.
+_SAVED = (
+    "task",
+    "cost",
+    "epsilon",
+    "nu",
+    "tol",
+    "rank",
+    "max_iter",
+    "loss",
+    "quantile",
+    "nu_on_new_rows",
+)
 
 
 @dataclass(frozen=True)
@@ -49,38 +62,16 @@ class SVMParams:
 
     def state(self) -> dict[str, Any]:
         """Return what a model file stores of the parameters."""
-        return {
-            "task": self.task,
+        return {name: getattr(self, name) for name in _SAVED} | {
             "kernel": {"name": self.kernel.name, **self.kernel.settings},
-            "cost": self.cost,
-            "epsilon": self.epsilon,
-            "nu": self.nu,
             "class_weight": self.class_weight and list(self.class_weight),
-            "tol": self.tol,
-            "rank": self.rank,
-            "max_iter": self.max_iter,
-            "loss": self.loss,
-            "quantile": self.quantile,
-            "nu_on_new_rows": self.nu_on_new_rows,
         }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "SVMParams":
-        """Rebuild the parameters. Files of release 0.2.0 lack the last three keys."""
-        nu = state["nu"]
-        if state["task"] == "novelty" and nu is None:
-            nu = _FORMAT_1_NOVELTY_NU
-        return cls(
-            task=state["task"],
-            kernel=make_kernel(**state["kernel"]),
-            cost=state["cost"],
-            epsilon=state["epsilon"],
-            nu=nu,
-            class_weight=state["class_weight"] and tuple(state["class_weight"]),
-            tol=state["tol"],
-            rank=state["rank"],
-            max_iter=state.get("max_iter"),
-            loss=state.get("loss", "hinge"),
-            quantile=state.get("quantile"),
-            nu_on_new_rows=state.get("nu_on_new_rows", False),
-        )
+        """Rebuild the parameters. Those that a file of format 1 lacks get their defaults."""
+        saved = {name: state[name] for name in _SAVED if name in state}
+        if state["task"] == "novelty" and state["nu"] is None:
+            saved["nu"] = _FORMAT_1_NOVELTY_NU
+        class_weight = state["class_weight"] and tuple(state["class_weight"])
+        return cls(kernel=make_kernel(**state["kernel"]), class_weight=class_weight, **saved)

@@ -183,7 +183,8 @@ def _fit_family(
     data = data.without_classes(first.class_weight)
     # Tasks bring their own limits, and this operator may be sent to another machine.
     on_cpu = CpuOperator(first.kernel, first.kernel.measure.embed(X), Control())
-    operator = on_device(on_cpu, control.device, _n_values(first, X), len(kernels))
+    dtype = np.float32 if first.rank is None else np.float64
+    operator = on_device(on_cpu, control.device, _n_values(first, X) * len(kernels), dtype)
     rank = None
     if first.rank is not None:
         rank = approximation.choose_rank(first, int(np.count_nonzero(data.weights)), control)
@@ -191,10 +192,12 @@ def _fit_family(
     plans = plan_batches(data.y, data.weights, data.n_classes, work_per_value)
     by_kernel = [[[params[at] for at in path] for path in own] for own in kernels]
     candidates = [params[at] for path in paths for at in path]
-    limits = _within_memory(control, operator, plans, rank, candidates)
+    task_bytes = _task_bytes(control, operator, plans, rank, candidates)
     landmarks = None if rank is None else _landmarks(X, operator, data, first, rank, control)
     family = _Family(operator, data, by_kernel, landmarks, len(plans))
-    by_batch = limits.distribute(partial(_solve_batch, family), plans, "fitting class pairs")
+    by_batch = control.distribute(
+        partial(_solve_batch, family), plans, "fitting class pairs", task_bytes
+    )
     results: dict[int, FittedSVM | SvmError] = {}
     for number, path in enumerate(paths):
         parts = [batch[number] for batch in by_batch if batch]
@@ -214,21 +217,20 @@ def _n_values(params: SVMParams, X: Rows) -> int:
     """Return roughly how many kernel values a fit computes, which decides on its device."""
     n_rows = X.shape[0]
     if params.kernel.name == "linear":
-        # A Hessian takes the work of rows x columns values.
-        return heuristics.LINEAR_PASSES * n_rows * min(X.shape)
+        return 0  # a large linear problem is solved on its weights
     if params.rank is None:
         return n_rows**2
     return heuristics.NYSTROM_PASSES * n_rows * (params.rank or heuristics.default_rank(n_rows))
 
 
-def _within_memory(
+def _task_bytes(
     control: Control,
     operator: KernelOperator,
     plans: list[BatchPlan],
     rank: int | None,
     params: list[SVMParams],
-) -> Control:
-    """Return limits that run no more batches at once than the memory holds, if it holds one."""
+) -> int:
+    """Return the memory that one batch needs, or raise an error if there is not that much."""
     n_rows = max((len(plan.rows) for plan in plans), default=0)
     width = operator.data.shape[1] if operator.is_dense else 0
     problem_rows = max((plan.max_problem_rows for plan in plans), default=0)
@@ -242,7 +244,7 @@ def _within_memory(
             f"and the limit is {control.whole_budget / 1e9:.2g} GB",
             cure="raise --memory, or use fewer rows or columns",
         )
-    return control if len(plans) == 1 else replace(control, task_bytes=need)
+    return need
 
 
 def _landmarks(

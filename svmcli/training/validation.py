@@ -376,7 +376,7 @@ class CrossValidator:
             needed = TIME_SAFETY_FACTOR * n_fits * (self._seconds_per_fit or 0)
             if needed > seconds_left(self.control):
                 self._run(records, batches, n_folds)
-        threads = self.control.remote_threads or self.control.threads
+        threads = (self.control.spread or self.control).threads
         self._run(records, shared_batches(self.dataset, groups, n_folds, threads), n_folds)
 
     def _run(self, records: list[_Record], batches: list[CandidateGroup], n_folds: int) -> None:
@@ -400,10 +400,10 @@ class CrossValidator:
             self.control,
             memory=budget - self._context.cache.budget,
             whole_memory=self.control.whole_budget,
-            task_bytes=max(task_memory(self.dataset, batch) for batch in batches),
         )
+        task_bytes = max(task_memory(self.dataset, batch) for batch in batches)
         started = time.monotonic()
-        control.stream(partial(_run_task, self._whole, self._context), tasks, receive)
+        control.stream(partial(_run_task, self._whole, self._context), tasks, receive, task_bytes)
         n_fits = sum(len(task.group.candidates) for task in tasks)
         self._seconds_per_fit = (time.monotonic() - started) / n_fits
 

@@ -67,4 +67,4 @@ def for_training(control: Control, settings: Settings) -> Iterator[Control]:
     from svmcli.workflow.cluster import spreader
 
     with spreader(settings.cluster, settings.memory) as spread:
-        yield replace(control, spread=spread, remote_threads=spread.threads)
+        yield replace(control, spread=spread)

@@ -1,8 +1,10 @@
 """numpy posing as CuPy, with only the functions whose CuPy signatures have been checked."""
 
-from types import SimpleNamespace
+import threading
+from functools import partial
 
 import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
 from scipy.special import jv
 
 # The CUDA functions that an element-wise kernel may call.
@@ -17,24 +19,54 @@ CUDA = {
 }
 
 
-def refuse_host_arrays(*arrays):
-    if any(type(each) is np.ndarray for each in arrays):
+def unwrapped(value):
+    if isinstance(value, np.ndarray):
         raise TypeError("Unsupported type <class 'numpy.ndarray'>")
+    if isinstance(value, tuple | list):
+        return type(value)(map(unwrapped, value))
+    return value.values if isinstance(value, GpuArray) else value
 
 
-class CardArray(np.ndarray):
-    """An array that, like CuPy's, refuses arithmetic with an array on the host."""
+def on_gpu(function, *arguments, **options):
+    result = function(*unwrapped(arguments), **{k: unwrapped(v) for k, v in options.items()})
+    return tuple(map(GpuArray, result)) if isinstance(result, tuple) else GpuArray(result)
 
-    def __array_ufunc__(self, ufunc, method, *inputs, out=(), **options):
-        refuse_host_arrays(*inputs, *out)
-        inputs = [np.asarray(each) if isinstance(each, CardArray) else each for each in inputs]
-        if out:
-            options["out"] = tuple(map(np.asarray, out))
-        return np.asarray(getattr(ufunc, method)(*inputs, **options)).view(CardArray)
+
+class GpuArray(NDArrayOperatorsMixin):
+    """An array that, like CuPy's, neither mixes with the host's arrays nor turns into one."""
+
+    def __init__(self, values):
+        self.values = values
+        self.shape = values.shape
+        self.dtype = values.dtype
+
+    def __array__(self, *arguments, **options):
+        raise TypeError("Implicit conversion to a NumPy array is not allowed")
+
+    def __array_ufunc__(self, ufunc, method, *inputs, **options):
+        return on_gpu(getattr(ufunc, method), *inputs, **options)
+
+    def __getattr__(self, name):
+        if name not in ("astype", "sum", "prod"):
+            raise AttributeError(name)
+        return partial(on_gpu, getattr(self.values, name))
+
+    def __len__(self):
+        return len(self.values)
+
+    def __getitem__(self, index):
+        return GpuArray(self.values[unwrapped(index)])
 
     def __setitem__(self, index, value):
-        refuse_host_arrays(value)
-        super().__setitem__(index, value)
+        self.values[unwrapped(index)] = unwrapped(value)
+
+    def set(self, array):
+        assert (array.shape, array.dtype) == (self.shape, self.dtype)
+        self.values[:] = array
+
+    @property
+    def T(self):
+        return GpuArray(self.values.T)
 
 
 class ElementwiseKernel:
@@ -46,68 +78,49 @@ class ElementwiseKernel:
         self.expression = operation.removeprefix("value = ")
 
     def __call__(self, *arguments):
-        refuse_host_arrays(*arguments)
         names = dict(CUDA)
-        for (kind, name), argument in zip(self.params, arguments, strict=True):
+        for (kind, name), argument in zip(self.params, unwrapped(arguments), strict=True):
             dtype = names.setdefault("T", argument.dtype.type) if kind == "T" else kind
             assert argument.dtype == dtype
-            names[name] = np.asarray(argument)
-        return np.asarray(eval(self.expression, names), float).view(CardArray)
+            names[name] = argument
+        return GpuArray(np.asarray(eval(self.expression, names), float))
 
 
-def on_card(function):
-    def call(*arguments, **options):
-        refuse_host_arrays(*arguments)
-        result = function(*arguments, **options)
-        return None if result is None else result.view(CardArray)
+class FakeCupy:
+    """It records its copies of the data and its threads, and its memory can run out."""
 
-    return staticmethod(call)
-
-
-class FakeCupy(SimpleNamespace):
-    """It lists the shapes of its uploads, and its memory can run out."""
-
-    max_upload = np.inf
+    max_matrix = np.inf
     max_block = np.inf
-    free_bytes = 1e9
 
     ElementwiseKernel = ElementwiseKernel
-    linalg = SimpleNamespace(inv=on_card(np.linalg.inv))
-    zeros = on_card(np.zeros)
-    ones = on_card(np.ones)
-    maximum = on_card(np.maximum)
-    sqrt = on_card(np.sqrt)
-    isinf = on_card(np.isinf)
-    clip = on_card(np.clip)
-    where = on_card(np.where)
-    fill_diagonal = on_card(np.fill_diagonal)
+    zeros = staticmethod(partial(on_gpu, np.zeros))
+    ones = staticmethod(partial(on_gpu, np.ones))
+    sqrt = staticmethod(partial(on_gpu, np.sqrt))
+    isinf = staticmethod(partial(on_gpu, np.isinf))
+    concatenate = staticmethod(partial(on_gpu, np.concatenate))
 
-    def __init__(self, **replaced):
-        super().__init__(uploads=[], **replaced)
-        self.cuda = SimpleNamespace(
-            Device=lambda: SimpleNamespace(mem_info=(self.free_bytes, 8e10))
-        )
+    def __init__(self):
+        self.matrices = []
+        self.threads = set()
+        self.failed_allocations = 0
 
     def asarray(self, array):
-        self.uploads.append(array.shape)
-        if array.size > self.max_upload:
-            raise MemoryError
-        return np.array(array).view(CardArray)
+        return GpuArray(np.array(array))
 
     def asnumpy(self, array):
-        assert isinstance(array, CardArray)
-        return np.array(array)
+        self.threads.add(threading.get_ident())
+        return np.array(array.values)
 
     def empty(self, shape, dtype):
-        if np.prod(shape) > self.max_block:
-            raise MemoryError
-        return np.full(shape, np.nan, dtype).view(CardArray)
-
-    def concatenate(self, arrays, axis):
-        refuse_host_arrays(*arrays)
-        return np.concatenate(arrays, axis).view(CardArray)
+        self._allocate(np.prod(shape), self.max_matrix)
+        self.matrices.append(shape)
+        return GpuArray(np.full(shape, np.nan, dtype))
 
     def nonzero(self, array):
-        if array.size > self.max_block:
+        self._allocate(array.values.size, self.max_block)
+        return on_gpu(np.nonzero, array)
+
+    def _allocate(self, size, limit):
+        if size > limit:
+            self.failed_allocations += 1
             raise MemoryError
-        return tuple(each.view(CardArray) for each in np.nonzero(array))

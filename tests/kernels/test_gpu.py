@@ -1,6 +1,7 @@
 """The GPU's operator: on a card if there is one, and always on numpy posing as CuPy."""
 
 import logging
+import multiprocessing
 import pickle
 import sys
 import time
@@ -14,10 +15,10 @@ from scipy.spatial.distance import cdist
 
 import svmcli
 from svmcli.errors import SvmError
-from svmcli.kernels import make_kernel
+from svmcli.kernels import devices, make_kernel
 from svmcli.kernels.cpu.operator import CpuOperator
 from svmcli.kernels.devices import on_device
-from svmcli.kernels.gpu import device as card_module
+from svmcli.kernels.gpu import device as device_module
 from svmcli.kernels.gpu import operator as gpu
 from svmcli.kernels.operator import TimeUp
 from svmcli.runtime.control import Control
@@ -32,17 +33,19 @@ RBF = make_kernel("rbf", gamma=0.2)
 
 
 def forget_the_search():
-    card_module.find_gpu.cache_clear()
-    card_module._announce_gpu.cache_clear()
-    card_module.has_true_float32.cache_clear()
+    device_module.find_gpu.cache_clear()
+    device_module.has_true_float32.cache_clear()
 
 
 @pytest.fixture(autouse=True)
 def all_work_is_large(monkeypatch):
-    monkeypatch.setattr(card_module, "MIN_CALL_WORK", 0)
-    monkeypatch.setattr(card_module, "MAX_BLOCK_VALUES", 2**14)
-    monkeypatch.setattr(card_module, "MIN_BLOCK_VALUES", 2**8)
-    monkeypatch.setattr(card_module, "usable_cores", lambda: 1)
+    monkeypatch.setattr(gpu, "MIN_CALL_WORK", 0)
+    monkeypatch.setattr(device_module, "MAX_BLOCK_VALUES", 2**14)
+    monkeypatch.setattr(device_module, "MIN_BLOCK_VALUES", 2**8)
+    monkeypatch.setattr(devices, "usable_cores", lambda: 1)
+    monkeypatch.setattr(devices, "AUTO", devices.AutoDevice())
+    monkeypatch.setattr(devices, "TRIAL_ROWS", 64)
+    monkeypatch.setattr(devices, "TRIAL_WORK", 0)
     forget_the_search()
     yield
     forget_the_search()
@@ -59,12 +62,35 @@ def fake(monkeypatch):
 def card(request):
     if request.param == "numpy":
         request.getfixturevalue("fake")
-    elif card_module.find_gpu()[0] is None:
-        pytest.skip(card_module.find_gpu()[1])
+    elif device_module.find_gpu()[0] is None:
+        pytest.skip(device_module.find_gpu()[1])
 
 
 def operator_on(X, kernel=RBF, device="gpu", control=CPU):
-    return on_device(CpuOperator(kernel, X, control), device, np.inf)
+    return gpu.GpuOperator(kernel, X, control, device)
+
+
+@pytest.fixture
+def trial(monkeypatch):
+    """Make all work large enough for auto's trial, and return the seconds that it will measure."""
+    seconds = {CpuOperator: 2.0, gpu.GpuOperator: 1.0}
+    timed = devices._timed_product
+
+    def product(operator, *arguments):
+        return timed(operator, *arguments)[0], seconds[type(operator)]
+
+    monkeypatch.setattr(devices, "_timed_product", product)
+    monkeypatch.setattr(devices, "MIN_JOB_WORK", 0)
+    monkeypatch.setattr(devices, "MIN_TOTAL_WORK", 0)
+    return seconds
+
+
+def auto_takes_gpu(X, kernel=RBF, dtype=np.float32):
+    return isinstance(on_device(CpuOperator(kernel, X, CPU), "auto", 1e4, dtype), gpu.GpuOperator)
+
+
+def fail(*arguments, **options):
+    raise RuntimeError("CUBLAS_STATUS_ALLOC_FAILED")
 
 
 def rows_and_targets(n, width=5, classes=0):
@@ -152,8 +178,8 @@ def test_a_card_that_shortens_float32_computes_in_float64(fake, monkeypatch):
     assert 1e-9 < np.abs(operator_on(X).matvec(*arguments) - expected).max() < 1e-4
     forget_the_search()
     with monkeypatch.context() as patch:
-        patch.setattr(fake, "asnumpy", lambda array: np.array(array, np.float16))
-        assert not card_module.has_true_float32()
+        patch.setattr(fake, "asnumpy", lambda array: array.values.astype(np.float16))
+        assert not device_module.has_true_float32(fake)
     assert np.abs(operator_on(X).matvec(*arguments) - expected).max() < 1e-11
 
 
@@ -172,44 +198,10 @@ def test_the_other_dense_kernels_follow_their_definitions_and_fit(card, name, se
     kernel = make_kernel(name, **settings)
     expected = [[getattr(definitions, name)(x, z, **settings) for z in X] for x in X]
     operator = operator_on(X, kernel)
-    assert isinstance(operator, gpu.GpuOperator)
     np.testing.assert_allclose(operator.block(np.arange(60)), expected, rtol=1e-11, atol=1e-11)
     params = SVMParams("regression", kernel, tol=1e-6)
     found, on_cpu = (fit_svm(X, y, None, params, c).decision_function(X, c) for c in (GPU, CPU))
     np.testing.assert_allclose(found, on_cpu, atol=1e-4)
-
-
-@pytest.mark.parametrize("room", ["enough", "too little", "runs out"])
-def test_candidates_share_the_distances_that_the_card_keeps(fake, room, monkeypatch):
-    X, y = rows_and_targets(400, 300)
-    fake.free_bytes = 1e5 if room == "too little" else 1e9
-    fake.max_block = 1e5 if room == "runs out" else np.inf
-    computed = []
-    raw_values = gpu.GpuOperator._raw_values
-
-    def counting(self, xp, index, *arguments):
-        computed.append(len(index))
-        return raw_values(self, xp, index, *arguments)
-
-    monkeypatch.setattr(gpu.GpuOperator, "_raw_values", counting)
-    grid = [SVMParams("regression", make_kernel("rbf", gamma=g)) for g in (0.001, 0.002, 0.004)]
-    found, expected = (fit_svms(X, y, None, grid, control) for control in (GPU, CPU))
-    assert sum(computed) == (400 if room == "enough" else 1200)
-    np.testing.assert_allclose(
-        decision_functions(found, X, CPU), decision_functions(expected, X, CPU), atol=0.01
-    )
-
-
-def test_auto_counts_the_cores_and_the_fits_of_a_search(fake, monkeypatch):
-    X, _ = rows_and_targets(10, 4)
-    on_cpu = CpuOperator(RBF, X, CPU)
-    monkeypatch.setattr(card_module, "usable_cores", lambda: 16)
-
-    def takes_the_gpu(work, n_jobs):
-        return on_device(on_cpu, "auto", work / 20, n_jobs) is not on_cpu
-
-    assert takes_the_gpu(2e12, 1) and takes_the_gpu(1e11, 20)
-    assert not takes_the_gpu(1e12, 1) and not takes_the_gpu(1e9, 10_000)
 
 
 @pytest.mark.parametrize("formulation", FORMULATIONS.values(), ids=FORMULATIONS)
@@ -260,28 +252,94 @@ def test_a_product_stops_at_the_deadline(card):
         operator.matvec(np.arange(50), None, np.ones((1, 50)))
 
 
-def test_auto_takes_the_gpu_only_for_large_work_and_says_so(fake, monkeypatch, caplog):
-    caplog.set_level(logging.INFO, "svmcli")
+def test_auto_does_not_look_for_a_gpu_for_small_work(monkeypatch):
+    monkeypatch.setattr(devices, "find_gpu", fail)
     X, y = rows_and_targets(200, 160)
-    svmcli.SVR().fit(X, y).predict(X)
-    assert not fake.uploads and not caplog.text
-    monkeypatch.setattr(card_module, "MIN_JOB_WORK", 1e6)
-    svmcli.SVR(device="cpu").fit(X, y).predict(X)
-    svmcli.SVR().fit(csr_array(X), y)
-    assert not fake.uploads
-    svmcli.SVR().fit(X, y).predict(X)
-    assert len(fake.uploads) > 1 and caplog.text.count("computing on the GPU") == 1
+    assert svmcli.SVR().fit(X, y).score(X, y) > 0.5
 
 
-def test_auto_moves_to_the_gpu_once_small_predictions_add_up(fake, monkeypatch):
-    X, y = rows_and_targets(200)
-    model = svmcli.SVR().fit(X, y)
-    monkeypatch.setattr(card_module, "MIN_JOB_WORK", 2e6)
-    first = model.predict(X)
-    assert not fake.uploads
-    later = [model.predict(X) for _ in range(5)]
-    assert fake.uploads
-    np.testing.assert_allclose(later[-1], first, atol=1e-12)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("name", [*DEFINITIONS, "anova", "bessel", "spline"])
+def test_auto_takes_a_gpu_that_agrees_and_is_faster(card, trial, name, dtype, caplog):
+    caplog.set_level(logging.INFO, "svmcli")
+    X, _ = rows_and_targets(200)
+    assert auto_takes_gpu(X, make_kernel(name, X), dtype)
+    assert auto_takes_gpu(X, make_kernel(name, X), dtype)
+    assert caplog.text.count("computing on the GPU") == 1
+
+
+def test_auto_leaves_a_gpu_that_is_slower_than_all_cores(fake, trial, monkeypatch, caplog):
+    caplog.set_level(logging.INFO, "svmcli")
+    monkeypatch.setattr(devices, "usable_cores", lambda: 4)
+    assert not auto_takes_gpu(rows_and_targets(200)[0])
+    assert "faster than the GPU" in caplog.text
+
+
+def test_auto_leaves_a_gpu_that_gives_other_numbers(fake, trial, monkeypatch, caplog):
+    monkeypatch.setattr(fake, "asnumpy", lambda array: array.values * 1.01)
+    assert not auto_takes_gpu(rows_and_targets(200)[0])
+    assert "disagree" in caplog.text
+
+
+def test_auto_adds_up_the_jobs_of_a_process(fake, trial, monkeypatch):
+    monkeypatch.setattr(devices, "MIN_TOTAL_WORK", 5e5)
+    X, _ = rows_and_targets(200, 4)
+    assert [auto_takes_gpu(X) for _ in range(4)] == [False, False, True, True]
+
+
+@pytest.mark.parametrize("after_trial", [False, True])
+def test_a_cuda_error_under_auto_leads_to_the_cpu(fake, trial, monkeypatch, caplog, after_trial):
+    X, y = rows_and_targets(200, 160)
+    model = svmcli.SVR(gamma=0.2)
+    if after_trial:
+        assert auto_takes_gpu(X)
+    monkeypatch.setattr(fake, "concatenate", fail)
+    expected = svmcli.SVR(gamma=0.2, device="cpu").fit(X, y).predict(X)
+    np.testing.assert_allclose(model.fit(X, y).predict(X), expected, atol=0.01)
+    assert "the GPU failed (CUBLAS_STATUS_ALLOC_FAILED), so the CPU does the work" in caplog.text
+
+
+def test_a_cuda_error_under_gpu_is_one_error(fake, monkeypatch):
+    monkeypatch.setattr(fake, "concatenate", fail)
+    with pytest.raises(SvmError, match=r"the GPU failed \(CUBLAS_STATUS_ALLOC_FAILED"):
+        svmcli.SVR(device="gpu").fit(*rows_and_targets(200, 160))
+
+
+def test_a_forked_child_gets_an_answer_from_one_device_or_the_other(card):
+    X, _ = rows_and_targets(50)
+    rows = np.arange(50)
+    operator_on(X).block(rows)
+
+    def child():
+        block = operator_on(X, device="auto").block(rows)
+        np.testing.assert_allclose(block, DEFINITIONS["rbf"](X, X), atol=1e-12)
+
+    process = multiprocessing.get_context("fork").Process(target=child, daemon=True)
+    process.start()
+    process.join(120)
+    assert process.exitcode == 0
+
+
+def test_all_threads_share_one_copy_of_the_data_and_one_gpu_thread(fake):
+    X, y = rows_and_targets(3000, 160, classes=3)
+    fit_svm(X, y, None, SVMParams("classification", make_kernel("rbf", X)), replace(GPU, jobs=3))
+    assert fake.matrices == [(3000, 160)]
+    assert len(fake.threads) == 1
+
+
+@pytest.mark.parametrize("name", ["rbf", "laplace", "matern"])
+def test_a_huge_input_is_far_from_every_vector(card, name):
+    X, y = rows_and_targets(100)
+    svm = fit_svm(X, y, None, SVMParams("regression", make_kernel(name, X)))
+    X[0, :2] = 1e308, -1e308
+    assert svm.decision_function(X, GPU)[0] == pytest.approx(svm.intercept)
+
+
+def test_the_stand_in_refuses_what_cupy_refuses(card):
+    array = device_module.find_gpu()[0].asarray(np.arange(3))
+    for misuse in np.asarray, np.arange(3).__getitem__, np.arange(3).__add__:
+        with pytest.raises(TypeError):
+            misuse(array)
 
 
 COMMANDS = [
@@ -306,13 +364,13 @@ def test_commands_use_the_gpu_or_say_that_there_is_none(svm, command, monkeypatc
     monkeypatch.setattr(gpu.GpuOperator, "work_per_value", 1000)
     forget_the_search()
     svm(f"{command} --device gpu")
-    assert len(fake.uploads) > 2
+    assert fake.matrices
 
 
 def test_running_out_of_the_cards_memory_leaves_the_earlier_model(svm, fake):
     svm("fit penguins.csv -t sex -o m.svm")
     before = Path("m.svm").read_bytes()
-    fake.max_upload = 100
+    fake.max_matrix = 100
     failed = svm("fit penguins.csv -t sex --approximate 20 --device gpu -o m.svm", status=2)
     assert "free memory cannot hold" in failed.err and Path("m.svm").read_bytes() == before
 
@@ -323,7 +381,12 @@ def test_blocks_shrink_to_the_memory_and_only_auto_goes_on_without_the_card(fake
     expected = DEFINITIONS["rbf"](X, X)
     fake.max_block = 1000
     np.testing.assert_allclose(operator_on(X).block(rows), expected, atol=1e-12)
-    fake.max_upload = 500
+    failures = fake.failed_allocations
+    operator = operator_on(X)
+    operator.block(rows)
+    operator.take(rows).block(rows)
+    assert fake.failed_allocations == 2 * failures
+    fake.max_matrix = 500
     np.testing.assert_allclose(operator_on(X, device="auto").block(rows), expected, atol=1e-12)
     with pytest.raises(SvmError, match="cannot hold 200 rows of 5 columns"):
         operator_on(X).block(rows)
@@ -347,14 +410,12 @@ def test_what_the_gpu_cannot_do_is_refused_by_name(fake):
 
 
 @pytest.mark.parametrize("has_cupy", [False, True])
-def test_without_a_card_gpu_is_one_error_and_auto_is_the_cpu(has_cupy, monkeypatch):
-    def no_driver(array):
-        raise RuntimeError("cudaErrorInsufficientDriver")
-
-    monkeypatch.setitem(sys.modules, "cupy", FakeCupy(asarray=no_driver) if has_cupy else None)
-    monkeypatch.setattr(card_module, "MIN_JOB_WORK", 0)
+def test_without_a_card_gpu_is_one_error_and_auto_is_the_cpu(has_cupy, trial, monkeypatch):
+    module = FakeCupy()
+    module.ones = fail
+    monkeypatch.setitem(sys.modules, "cupy", module if has_cupy else None)
     X, y = rows_and_targets(30)
-    reason = "cudaErrorInsufficientDriver" if has_cupy else "CuPy cannot be imported"
+    reason = "CUBLAS_STATUS" if has_cupy else "CuPy cannot be imported"
     with pytest.raises(SvmError, match=f"no GPU to use.*{reason}"):
         svmcli.SVR(device="gpu").fit(X, y)
     assert svmcli.SVR().fit(X, y).score(X, y) > 0.5

@@ -173,11 +173,6 @@ def test_a_block_stops_between_its_pieces_at_the_deadline(name, monkeypatch):
     with pytest.raises(TimeUp):
         operator.block(np.arange(20))
     assert next(clock) < 15
-    # A prediction is finished whatever the time.
-    terms = [(np.arange(1), np.ones((1, 1)), np.arange(1))]
-    assert operator.expand(data[:2], terms, 1, control)[0, 0] == pytest.approx(
-        operator.diagonal()[0]
-    )
 
 
 def test_the_digits_of_a_prediction_do_not_depend_on_whether_numba_is_loaded():

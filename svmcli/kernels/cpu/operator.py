@@ -5,8 +5,6 @@ Importing this file does not load numba, because a small prediction takes less t
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -15,7 +13,7 @@ from svmcli.kernels import heuristics
 from svmcli.kernels.cpu.points import Points
 from svmcli.kernels.expansion import Term
 from svmcli.kernels.kernel import RAW, Kernel, Rows
-from svmcli.kernels.operator import MAX_FLOAT32_SIZE, Columns, KernelOperator
+from svmcli.kernels.operator import MAX_FLOAT32_SIZE, Columns, KernelOperator, Product
 from svmcli.kernels.padding import PAD, aligned, padded
 from svmcli.kernels.shapes import largest_slope, shape
 from svmcli.runtime.control import Control
@@ -26,7 +24,6 @@ if TYPE_CHECKING:
     from svmcli.kernels.cpu.fixed_point import FixedPoints
 
 Array = np.ndarray
-Product = Callable[[Array, Array], Array]
 
 
 class CpuOperator(KernelOperator):
@@ -95,16 +92,12 @@ class CpuOperator(KernelOperator):
             return None
         return points.matrix(dtype, points.has_bits), points.tile_measure(dtype, points.has_bits)
 
-    def expand(
-        self, X: Rows, terms: list[Term], n_outputs: int, control: Control, dtype: Any = np.float64
-    ) -> Array:
+    def _products(self, X: Rows, control: Control, dtype: Any) -> Product:
         if dtype is None:
-            products = self._numpy_products
-        elif dtype == np.int16:
-            products = self._fixed_point_products
-        else:
-            products = partial(self._tile_products, dtype)
-        return self._sum_terms(X, terms, n_outputs, control, products)
+            return self._numpy_products(X, control)
+        if dtype == np.int16:
+            return self._fixed_point_products(X, control)
+        return self._tile_products(dtype, X, control)
 
     def expansion_error(self, terms: list[Term], dtype: Any = np.float32) -> float:
         """Return a bound for the distance kernels on dense rows, and infinity for the others.

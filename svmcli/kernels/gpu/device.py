@@ -1,37 +1,40 @@
-"""The graphics card: finding it, deciding whether a job is worth it, and sharing its memory.
+"""Finding the GPU, and running work on it so that no CUDA error reaches the user as a traceback."""
 
-Code for the card takes the module `xp`, and uses only what CuPy shares with numpy, so the tests
-run it on numpy too. Memory comes from CuPy's default pool, which makes plain allocations.
-"""
-
-import logging
-import threading
-import weakref
+import os
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
 
 from svmcli.errors import SvmError
-from svmcli.runtime.host import usable_cores
+from svmcli.runtime.deadline import TimeUp
+from svmcli.runtime.log import log_warning
 
 Result = TypeVar("Result")
 
-# The multiply-adds for each core from which `auto` looks for a GPU. They take the CPU about as long
-# as importing CuPy and starting the card would.
-MIN_JOB_WORK = 1e11
-# The multiply-adds of one call from which it repays the transfers and the launches.
-MIN_CALL_WORK = 2e7
-# Values in one block on the card: 256 MB in float64, of which up to four are alive at once.
+# Values in one block on the GPU: 256 MB in float64, of which up to four are alive at once.
 MAX_BLOCK_VALUES = 2**25
-# When the card's memory runs out, the blocks are halved, down to this many values.
+# When the GPU's memory runs out, the blocks are halved, down to this many values.
 MIN_BLOCK_VALUES = 2**16
 
-# One call uses the card at a time, so that its memory does not grow with the threads.
-LOCK = threading.Lock()
 
-_all_card_arrays: "weakref.WeakValueDictionary[int, CardArrays]" = weakref.WeakValueDictionary()
+@cache
+def _gpu_thread(process: int) -> ThreadPoolExecutor:
+    """Return the one thread that uses the GPU, since cuBLAS takes memory for each thread.
+
+    A forked child inherits its parent's executor but not the thread, so each process has its own.
+    """
+    return ThreadPoolExecutor(1, thread_name_prefix="svmcli-gpu")
+
+
+def _on_gpu_thread(compute: Callable[..., Result], *arguments: Any) -> Result:
+    return _gpu_thread(os.getpid()).submit(compute, *arguments).result()
+
+
+def _first_words(error: Exception) -> str:
+    return " ".join(str(error).split())[:120] or type(error).__name__
 
 
 @cache
@@ -43,22 +46,18 @@ def find_gpu() -> tuple[Any, str]:
         return None, "CuPy cannot be imported"
     try:
         # This needs the driver, a card, cuBLAS and the run-time compiler, which fail in many ways.
-        ones = cupy.asarray(np.ones((2, 2)))
-        cupy.asnumpy(np.exp(ones @ ones))
+        _on_gpu_thread(lambda: cupy.asnumpy(np.exp(cupy.ones((2, 2)) @ cupy.ones((2, 2)))))
     except Exception as error:
-        return None, f"CuPy finds no usable card ({' '.join(str(error).split())[:120]})"
+        return None, f"CuPy finds no usable card ({_first_words(error)})"
     return cupy, ""
 
 
 @cache
-def has_true_float32() -> bool:
+def has_true_float32(cupy: Any) -> bool:
     """Return whether matrix products keep all of float32's bits. With CUPY_TF32=1 they do not."""
-    xp, _ = find_gpu()
-    if xp is None:
-        return False
-    exact = np.eye(256, dtype=np.float32) * np.float32(1 + 2**-20)
-    product = xp.asarray(exact) @ xp.asarray(np.eye(256, dtype=np.float32))
-    return np.array_equal(xp.asnumpy(product), exact)
+    identity = np.eye(256, dtype=np.float32)
+    exact = identity * np.float32(1 + 2**-20)
+    return np.array_equal(cupy.asnumpy(cupy.asarray(exact) @ cupy.asarray(identity)), exact)
 
 
 def check_device(device: str) -> None:
@@ -72,70 +71,63 @@ def check_device(device: str) -> None:
         )
 
 
-def takes_gpu(device: str, work: float, is_serial: bool = False) -> bool:
-    """Return whether a job of so many multiply-adds goes to the GPU.
+class GpuMatrix:
+    """A matrix that is copied to the GPU on first use, and the state of the work on it.
 
-    It does not depend on `--jobs`, so that the results do not either.
-    """
-    check_device(device)
-    if device != "auto" or work < MIN_JOB_WORK:
-        return device == "gpu"
-    return (is_serial or work >= MIN_JOB_WORK * usable_cores()) and _announce_gpu()
-
-
-@cache
-def _announce_gpu() -> bool:
-    """Return whether there is a GPU, and say so the first time."""
-    is_found = find_gpu()[0] is not None
-    if is_found:
-        logging.getLogger("svmcli").info("computing on the GPU (--device cpu changes it)")
-    return is_found
-
-
-def to_host(xp: Any, array: Any) -> np.ndarray:
-    """Return an array of `xp`, which is cupy or numpy itself, as a numpy array."""
-    return array if xp is np else xp.asnumpy(array)
-
-
-class CardArrays(dict[Any, Any]):
-    """Arrays that stay on the card between calls, and that can be made again when they are gone.
-
-    They go if the card's memory runs out, and a pickled copy is empty.
+    device: after a failure, "auto" goes on with the CPU, and "gpu" raises an error.
+    block_values: the size of a block of kernel values that the GPU's memory has room for.
     """
 
-    def kept(self, key: Any, make: Callable[[], Any]) -> Any:
-        """Return the array with this key, which is made if it is not there."""
-        if key not in self:
-            self[key] = make()
-            _all_card_arrays[id(self)] = self
-        return self[key]
+    def __init__(self, rows: np.ndarray, device: str) -> None:
+        self.rows = rows
+        self.device = device
+        self.block_values = MAX_BLOCK_VALUES
+        self.has_failed = False
+        self._copy: Any = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return CardArrays, ()
+        return GpuMatrix, (self.rows, self.device)
 
+    def uploaded(self, cupy: Any) -> Any:
+        """Return the float64 copy on the GPU."""
+        if self._copy is None:
+            copy = cupy.empty(self.rows.shape, np.float64)
+            # `cupy.asarray` would also keep a copy in the host's pinned memory.
+            copy.set(np.ascontiguousarray(self.rows, np.float64))
+            self._copy = copy
+        return self._copy
 
-def on_card(compute: Callable[[Any, int], Result], device: str, what: str) -> Result | None:
-    """Return `compute(cupy, values in a block)`, in blocks as large as the free memory allows.
-
-    If there is no card or no room, return None for the CPU to do the work. Under "gpu" that is an
-    error instead, which says `what` the card cannot hold.
-    """
-    # On another machine of a cluster there may be no card.
-    check_device(device)
-    xp, _ = find_gpu()
-    if xp is None:
+    def run(self, compute: Callable[[Any], Result]) -> Result | None:
+        """Return `compute(cupy)`, or None if the CPU has to do the work."""
+        # On another machine of a cluster there may be no card.
+        check_device(self.device)
+        cupy, _ = find_gpu()
+        if cupy is None or self.has_failed:
+            return None
+        try:
+            return _on_gpu_thread(self._within_memory, compute, cupy)
+        except TimeUp:
+            raise
+        except MemoryError:
+            what = "the GPU's free memory cannot hold {:,} rows of {:,} columns".format(
+                *self.rows.shape
+            )
+        except Exception as error:  # CuPy's errors have no narrower base class in common.
+            what = f"the GPU failed ({_first_words(error)})"
+        self._copy = None
+        if self.device == "gpu":
+            raise SvmError(what, "--device", "use auto or cpu")
+        self.has_failed = True
+        log_warning(f"{what}, so the CPU does the work")
         return None
-    max_values = MAX_BLOCK_VALUES
-    with LOCK, np.errstate(over="ignore", invalid="ignore"):
-        while max_values >= MIN_BLOCK_VALUES:
+
+    def _within_memory(self, compute: Callable[[Any], Result], cupy: Any) -> Result:
+        self.uploaded(cupy)
+        while True:
             try:
-                return compute(xp, max_values)
+                with np.errstate(over="ignore", invalid="ignore"):
+                    return compute(cupy)
             except MemoryError:
-                max_values //= 2
-                # Smaller blocks come first, since what is kept saves time at every call.
-                if max_values <= 4 * MIN_BLOCK_VALUES:
-                    for arrays in list(_all_card_arrays.values()):
-                        arrays.clear()
-    if device == "gpu":
-        raise SvmError(f"the GPU's free memory cannot hold {what}", "--device", "use auto or cpu")
-    return None
+                if self.block_values <= MIN_BLOCK_VALUES:
+                    raise
+                self.block_values //= 2

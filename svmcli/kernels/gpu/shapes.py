@@ -1,6 +1,6 @@
-"""The kernels' element-wise functions as single passes over a block on the card.
+"""The kernels' element-wise functions as single passes over a block on the GPU.
 
-Running `shapes.shape` on a CuPy array would make one pass for each operation, and the card's
+Running `shapes.shape` on a CuPy array would make one pass for each operation, and the GPU's
 memory is the limit. So it runs once on a symbol, and CuPy compiles the expression that it leaves.
 """
 
@@ -37,16 +37,18 @@ class _Expression(NDArrayOperatorsMixin):
         return _Expression(_CUDA_FORMS[ufunc].format(*texts))
 
 
-def shaped(xp: Any, raw: Any, form: Form) -> Any:
+def shaped(cupy: Any, raw: Any, form: Form) -> Any:
     """Return `shape(raw, *form)` in float64, computed in the precision of the raw values."""
     code, gamma, coef0, degree = form
     number = raw.dtype.type
-    return _shape_kernel(xp.ElementwiseKernel, code, degree)(raw, number(gamma), number(coef0))
+    return _shape_kernel(cupy.ElementwiseKernel, code, degree)(raw, number(gamma), number(coef0))
 
 
-def bessel_function(xp: Any, order: int, r: Any) -> Any:
+def bessel_function(cupy: Any, order: int, r: Any) -> Any:
     """Return the Bessel function of the first kind, which CuPy has only for the orders 0 and 1."""
-    kernel = xp.ElementwiseKernel("int32 order, float64 r", "float64 value", "value = jn(order, r)")
+    kernel = cupy.ElementwiseKernel(
+        "int32 order, float64 r", "float64 value", "value = jn(order, r)"
+    )
     return kernel(np.int32(order), r)
 
 
