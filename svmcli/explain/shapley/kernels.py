@@ -6,7 +6,6 @@ them closely, and Shapley values are linear, so theirs are the same mixture of r
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -98,8 +97,8 @@ def _sum_of_products(
             values += weight * product_shapley(measures, rate, mean, coef, *nodes)
         return values
 
-    limited = replace(control, task_bytes=24 * _FACTORS_IN_BLOCK)
-    values = np.concatenate(limited.map(explain, spans(X.shape[0], block_rows)))
+    blocks = spans(X.shape[0], block_rows)
+    values = np.concatenate(control.map(explain, blocks, task_bytes=24 * _FACTORS_IN_BLOCK))
     # The background's columns are independent, so a product's mean is the product of the means.
     return values, float([weight for weight, _ in terms] @ means.prod(axis=1) @ coef)
 
