@@ -98,6 +98,17 @@ def set_quiet(quiet: bool) -> None:
     LOGGER.setLevel(logging.ERROR if quiet else logging.INFO)
 
 
+@contextmanager
+def warnings_only() -> Iterator[None]:
+    """Hide the ordinary notes for a while."""
+    level = LOGGER.level
+    LOGGER.setLevel(max(level, logging.WARNING))
+    try:
+        yield
+    finally:
+        LOGGER.setLevel(level)
+
+
 def _discard(stream: TextIO) -> None:
     """Redirect a stream whose reader has gone, so that Python's last flush does not fail."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

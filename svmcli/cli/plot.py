@@ -19,7 +19,7 @@ from svmcli.cli.options import (
 )
 from svmcli.cli.output import Output
 from svmcli.explain import Evidence
-from svmcli.report.figures import image_format
+from svmcli.report.chart import image_format
 from svmcli.report.kinds import KINDS, find_kind, plot
 from svmcli.runtime.log import log_info
 from svmcli.workflow.model import load

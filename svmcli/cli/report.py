@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any
 
+from svmcli.cli import console
 from svmcli.cli.options import (
     READING,
     RESOURCES,
@@ -33,7 +34,7 @@ def command(
     rows: ChosenRows = None,
     **options: Any,
 ) -> None:
-    """Write one self-contained HTML page: data, recipe, model, scores and figures.
+    """Write one self-contained HTML page: data, recipe, model, scores and plots.
 
     $ svm report penguins.svm -o penguins.html
     """
@@ -44,6 +45,7 @@ def command(
     evidence = Evidence(fitted, data, rows, **options)
     stored = {name: value for name, value in options.items() if SETTINGS[name].stored}
     words = [*([data] if data else []), *(["--rows", rows] if rows else [])]
-    destination.text(report_html(evidence, model, words + option_words(stored)))
+    with console.warnings_only():  # The page itself says which rows and columns it shows.
+        destination.text(report_html(evidence, model, words + option_words(stored)))
     if output != "-":
         log_info(f"wrote {output}")

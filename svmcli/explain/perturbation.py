@@ -15,8 +15,8 @@ from svmcli.steps.engine.columns import SPARSE, spans
 
 # A recipe holds about six float64 copies of a value at once.
 _BYTES_PER_VALUE = 6 * 8
-# A larger batch is no faster.
-_MAX_BATCH_BYTES = 96 * 2**20
+# A larger batch is slower.
+_MAX_BATCH_BYTES = 32 * 2**20
 # An allowance for a row's codes, masks and results.
 _OTHER_VALUES_PER_ROW = 32
 

@@ -183,9 +183,9 @@ def _design_effect(rows: Predictions) -> float:
         traits = [rows.predicted != rows.truth, rows.truth == commonest]
     effect = 1.0
     for trait in traits:
-        centred = trait - trait.mean()
-        between = np.square(np.bincount(rows.group_codes, centred)).sum()
-        effect = np.fmax(effect, ratio(between, np.square(centred).sum()))
+        centerd = trait - trait.mean()
+        between = np.square(np.bincount(rows.group_codes, centerd)).sum()
+        effect = np.fmax(effect, ratio(between, np.square(centerd).sum()))
     return float(effect)
 
 

@@ -168,8 +168,8 @@ def baseline(like: Predictions, prior: np.ndarray | float | None = None) -> Pred
     if like.task != "classification":
         if prior is None and like.quantile is not None:
             prior = float(np.quantile(like.truth, like.quantile))
-        centre = like.mean(like.truth) if prior is None else prior
-        return replace(like, predicted=np.full(n, centre, float))
+        center = like.mean(like.truth) if prior is None else prior
+        return replace(like, predicted=np.full(n, center, float))
     sizes = like.counts.actual if prior is None else np.asarray(prior, float)
     shares = np.broadcast_to(ratio(sizes, sizes.sum()), (n, like.n_classes))
     if like.error_cost is not None:

@@ -4,11 +4,20 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from svmcli.errors import SvmError
 from svmcli.files.outputs import open_output
 from svmcli.files.privacy import Privacy, privacy_scope
-from svmcli.report.figures import image_bytes, image_format
 from svmcli.report.marks import ChartData
 from svmcli.report.terminal import chart_text
+
+
+def image_format(path: str) -> str:
+    """Return the format that a file name asks for."""
+    suffix = os.path.splitext(path)[1].lower()[1:]
+    if suffix not in ("png", "svg", "pdf"):
+        cure = "end the name in .png, .svg or .pdf, or leave out -o for the terminal"
+        raise SvmError("a plot cannot be written in this format", path, cure)
+    return suffix
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,14 +35,20 @@ class Chart(ChartData):
         """Return the chart in characters."""
         return chart_text(self, width, coloured)
 
+    def image(self, format: str) -> bytes:
+        """Return the content of a "png", "svg" or "pdf" file."""
+        from svmcli.report.images import image_bytes  # It loads matplotlib.
+
+        return image_bytes(self, format)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write PNG, SVG or PDF, by the extension. The same chart gives the same bytes."""
         path = os.fspath(path)
         self.check_output(path)
-        content = image_bytes(self, image_format(path))
+        content = self.image(image_format(path))
         with privacy_scope(self.privacy), open_output(path) as stream:
             stream.write(content)
 
     def _repr_svg_(self) -> str:
         """Return the image by which Jupyter displays the chart."""
-        return image_bytes(self, "svg").decode()
+        return self.image("svg").decode()

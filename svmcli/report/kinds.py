@@ -7,14 +7,7 @@ from svmcli.dataset.targets import Target
 from svmcli.errors import SvmError, listed, suggestion
 from svmcli.explain import Evidence
 from svmcli.explain.grids import Slice
-from svmcli.report import (
-    class_plots,
-    effect_plots,
-    grid_plots,
-    regression_plots,
-    row_plots,
-    tuning_plot,
-)
+from svmcli.report import effect_plots, grid_plots, score_plots, tuning_plot
 from svmcli.report.chart import Chart
 from svmcli.report.marks import ChartData
 from svmcli.values import number
@@ -50,26 +43,31 @@ OPTIONS = ("columns", "slice", "metric", "repeats", "row")
 
 KINDS = {
     "confusion": PlotType(
-        class_plots.confusion, _CLASSES, "Rows on the diagonal are predicted rightly."
+        score_plots.confusion, _CLASSES, "Rows on the diagonal are predicted rightly."
     ),
     "roc": PlotType(
-        class_plots.roc,
+        score_plots.roc,
         _CLASSES,
         "The nearer a curve comes to the top left corner, the better the class is told apart.",
     ),
     "pr": PlotType(
-        class_plots.pr,
+        score_plots.pr,
         _CLASSES,
         "How many of the rows called a class belong to it, as more of the class is found.",
     ),
+    "gains": PlotType(
+        score_plots.gains,
+        _CLASSES,
+        "How much of a class is reached by going through the rows from the highest score down.",
+    ),
     "calibration": PlotType(
-        class_plots.calibration, _CLASSES, "Probabilities that can be trusted lie on the diagonal."
+        score_plots.calibration, _CLASSES, "Probabilities that can be trusted lie on the diagonal."
     ),
     "observed": PlotType(
-        regression_plots.observed, _NUMBERS, "Perfect predictions would lie on the diagonal."
+        score_plots.observed, _NUMBERS, "Perfect predictions would lie on the diagonal."
     ),
     "residuals": PlotType(
-        regression_plots.residuals,
+        score_plots.residuals,
         _NUMBERS,
         "A curve or a funnel shows where the model is biased or less sure.",
     ),
@@ -88,14 +86,14 @@ KINDS = {
         ("columns",),
     ),
     "contributions": PlotType(
-        row_plots.contributions_chart,
+        effect_plots.contributions_chart,
         _ANY,
         "How far each column moved each row's result from the baseline. A point is one row, and "
         "a row's contributions add up to its result.",
         ("row",),
     ),
     "drift": PlotType(
-        row_plots.drift_chart,
+        effect_plots.drift_chart,
         _ANY,
         "How far each column has moved since training. A drift of 0.2 means that a share of the "
         "rows, such as those below some value, has changed by 20 percentage points.",

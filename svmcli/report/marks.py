@@ -1,4 +1,4 @@
-"""The parts of a chart, as data. `figures` draws them as images, and `terminal` as text."""
+"""The parts of a chart, as data. `images` draws them as images, and `terminal` as text."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,20 +8,20 @@ import numpy as np
 
 from svmcli.files.writing import printable
 
-# Okabe and Ito's colour-blind-safe set, with its yellow darkened to show on white. Markers and
-# dashes differ too, so colour is never alone.
-COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#6B5B00")
+# Okabe and Ito's color-blind-safe set, with its yellow darkened to show on white. Markers and
+# dashes differ too, so color is never alone.
+COLORS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#6B5B00")
 INK = "#222222"
 GREY = "#A6A6A6"
 # A longer name would squeeze the plot itself out of its picture.
 MAX_NAME_CHARACTERS = 60
 
 
-def colour(group: int | None) -> str:
-    """Return the colour of a `Series.group`."""
+def color(group: int | None) -> str:
+    """Return the color of a `Series.group`."""
     if group is None:
         return INK
-    return GREY if group < 0 else COLOURS[group % len(COLOURS)]
+    return GREY if group < 0 else COLORS[group % len(COLORS)]
 
 
 def display_name(name: object, most: int = MAX_NAME_CHARACTERS) -> str:
@@ -49,7 +49,7 @@ class Axis:
 class Series:
     """Points, or a line through them.
 
-    group: chooses the colour and the marker; None is black, and -1 is grey for the background.
+    group: chooses the color and the marker; None is black, and -1 is grey for the background.
     style: `joined` is points on a line; `rings` go around points that are already drawn.
     errors: half the length of each error bar.
     """
@@ -96,23 +96,12 @@ class Regions:
 
 
 @dataclass(frozen=True, eq=False)
-class Shaded:
-    """Points shaded by a value. `direction` is 1 if larger is better and darker, else -1."""
-
-    x: np.ndarray
-    y: np.ndarray
-    values: np.ndarray
-    label: str
-    direction: int
-
-
-@dataclass(frozen=True, eq=False)
 class Plane:
     """A panel with two axes, whose marks are drawn in order."""
 
     x: Axis
     y: Axis
-    marks: Sequence[Series | Band | Regions | Shaded]
+    marks: Sequence[Series | Band | Regions]
     title: str = ""
     square: bool = False
 

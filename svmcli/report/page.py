@@ -14,7 +14,7 @@ from svmcli import __version__
 from svmcli.dataset.targets import Target
 from svmcli.drift.profile import why_no_profile
 from svmcli.errors import SvmError
-from svmcli.explain import Evidence, drift, weights
+from svmcli.explain import Evidence, drift, importance, weights
 from svmcli.explain.data_summary import MAX_DESCRIBED_COLUMNS, class_sizes, column_summary
 from svmcli.explain.recipes import column_weights, has_column_weights
 from svmcli.explain.weights import INTERCEPT, MARGIN, has_words, linear_members
@@ -22,7 +22,6 @@ from svmcli.files.writing import printable
 from svmcli.metrics import METRICS
 from svmcli.model.parts import FittedModel
 from svmcli.model.summary import summarize, tuning_table
-from svmcli.report.figures import image_bytes
 from svmcli.report.kinds import KINDS
 from svmcli.steps import Recipe
 
@@ -33,7 +32,7 @@ _MAX_LISTED = 30
 _FEW_CLASSES = 10
 _BY_CLASS = ["class", "n", "precision", "recall", "specificity", "f1", "roc_auc", "pr_auc"]
 _SECTIONS = {
-    "scores": ("confusion", "roc", "pr", "calibration", "observed", "residuals"),
+    "scores": ("confusion", "roc", "pr", "gains", "calibration", "observed", "residuals"),
     "effects": ("importance", "contributions", "dependence", "boundary", "fit"),
     "drift": ("drift",),
     "tuning": ("tuning",),
@@ -66,20 +65,23 @@ def report_html(evidence: Evidence, path: str = "model.svm", arguments: Sequence
         shlex.join(["svm", "report", path, *arguments, "-o", "report.html"]),
     ]
     jinja = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    jinja.filters |= {"cell": _cell, "percent": _percent}
     return jinja.from_string(files(__package__).joinpath("page.html").read_text("utf-8")).render(
         title=printable(Path(path).name),
         version=__version__,
         commands=map(printable, commands),
         summary={name: _cell(value) for name, value in summary.items() if value is not None},
         n_members=len(model.members),
+        n_inputs=len(model.inputs),
         converged=model.converged,
         **_scores(evidence),
         **_data(evidence),
+        leading=_leading_columns(evidence),
         weights=_text_table(_weights(model), 20),
         column_weights=_text_table(column_weights(model) if has_column_weights(model) else None),
         drifted=_text_table(_drift(evidence)),
         tuning=_text_table(tuning_table(model) if tuned else None, 10),
-        figures={key: list(_figures(evidence, kinds, omitted)) for key, kinds in _SECTIONS.items()},
+        plots={key: list(_plots(evidence, kinds, omitted)) for key, kinds in _SECTIONS.items()},
         omitted=omitted,
     )
 
@@ -99,9 +101,20 @@ def _scores(evidence: Evidence) -> dict[str, Any]:
         "flattering": flattering,
         "refitted": is_stored_holdout and "refit_all" in model.metadata.config,
         "score": leading.iloc[0].map(_cell).to_dict(),
+        "estimates": scores.set_index("metric")["estimate"].dropna().to_dict(),
+        "baselines": scores.set_index("metric").get("baseline", pd.Series()).dropna().to_dict(),
         "scores": _text_table(scores),
         "classes": _text_table(None if classes is None else classes.filter(_BY_CLASS)),
     }
+
+
+def _leading_columns(evidence: Evidence) -> list[str]:
+    """Return up to three columns whose importance is clearly above 0."""
+    try:
+        table = importance(evidence)
+    except SvmError:  # The section with the plot gives the reason.
+        return []
+    return [*map(printable, table["feature"][table["importance"] > 2 * table["std_err"]][:3])]
 
 
 def _baseline_words(target: Target) -> str:
@@ -136,13 +149,15 @@ def _recipe(model: FittedModel, recipe: Recipe) -> dict[str, Any]:
     }
 
 
-def _figures(
+def _plots(
     evidence: Evidence, names: tuple[str, ...], omitted: list[str]
 ) -> Iterator[dict[str, Any]]:
     """Yield the plots that apply, and add those that cannot be drawn to `omitted`.
 
     Each is an image of its own, so that nothing in it can act on the page.
     """
+    from svmcli.report.images import image_bytes  # It loads matplotlib.
+
     model = evidence.model
     many = len(model.target.labels) > _FEW_CLASSES
     absent = {
@@ -202,6 +217,11 @@ def _text_table(table: pd.DataFrame | None, most: int = MAX_TABLE_ROWS) -> _Text
         [[_cell(value) for value in row] for row in top.astype(object).to_numpy()],
         len(table) - len(top),
     )
+
+
+def _percent(share: float) -> str:
+    """Return a share in whole percent, or with more digits if it is close to all or none."""
+    return f"{share:.0%}" if 0.01 <= share <= 0.99 else f"{100 * share:.4g}%"
 
 
 def _cell(value: Any) -> str:

@@ -11,10 +11,10 @@ from svmcli.explain import Evidence
 from svmcli.files.selectors import select_columns
 from svmcli.metrics import METRICS
 from svmcli.model.summary import tuning_table
-from svmcli.report.marks import Axis, ChartData, Heat, Panel, Plane, Series, Shaded, display_name
+from svmcli.report.marks import Axis, ChartData, Heat, Panel, Plane, Series, display_name
 
-# A setting with more values than this is drawn as points, not as cells.
-MAX_HEAT_LEVELS = 20
+# A setting with more values than this is cut into ranges for a map.
+MAX_HEAT_LEVELS = 11
 # Positive values that span more than this factor get a logarithmic axis.
 _LOG_SPAN = 20
 
@@ -33,9 +33,8 @@ class _TuningTable:
         column = self.table[name]
         if column.dtype.kind == "f":
             log = bool(0 < _LOG_SPAN * column.min() < column.max())
-            return Axis(
-                display_name(name), log, whole=bool((column.dropna() % 1 == 0).all())
-            ), column
+            whole = bool((column.dropna() % 1 == 0).all())
+            return Axis(display_name(name), log, whole=whole), column
         codes, levels = pd.factorize(column, sort=True)
         places = pd.Series(np.where(codes < 0, np.nan, codes), column.index)
         return Axis(display_name(name), ticks=[display_name(level, 30) for level in levels]), places
@@ -67,7 +66,7 @@ def tuning(evidence: Evidence, columns: str | Sequence[str] = ()) -> ChartData:
 
 
 def _metric(evidence: Evidence, scored: list[str]) -> str:
-    named = [name.casefold() for name in evidence.settings.metric]
+    named = evidence.settings.metric
     if len(named) > 1:
         raise SvmError("the plot shows one metric", "--metric", "name one")
     if named and named[0] not in scored:
@@ -116,7 +115,7 @@ def _scores(
     return marks
 
 
-def _maps(search: _TuningTable, names: list[str]) -> list[Panel]:
+def _maps(search: _TuningTable, names: list[str]) -> list[Heat]:
     """Return a map for each kernel, over the first two of these settings that vary for it."""
     table = search.table
     maps = []
@@ -125,41 +124,34 @@ def _maps(search: _TuningTable, names: list[str]) -> list[Panel]:
         pair = sorted(varied, key=lambda name: part[name].dtype.kind != "f")[:2]
         if len(pair) < 2:
             continue
-        best = part.dropna(subset=pair).drop_duplicates(pair)
+        best = part.dropna(subset=pair)
         if len(best):
             title = f"{kernel} kernel" if kernel else ""
             maps.append(_map(search, best, pair[1], pair[0], title))
     return maps
 
 
-def _map(search: _TuningTable, best: pd.DataFrame, across: str, up: str, title: str) -> Panel:
-    """Return a heat map, or shaded points if the candidates fill no grid."""
-    metric = search.metric
-    sizes = best[[across, up]].nunique()
-    if sizes.max() > MAX_HEAT_LEVELS or len(best) < 0.6 * sizes.prod():
-        x, xs = search.axis(across)
-        y, ys = search.axis(up)
-        x_places, y_places, scores = (
-            each[best.index].to_numpy() for each in (xs, ys, best[metric])
-        )
-        marks: list[Shaded | Series] = [
-            Shaded(x_places, y_places, scores, metric, search.direction)
-        ]
-        winners = search.chosen.intersection(best.index)
-        if len(winners):
-            marks.append(Series(xs[winners], ys[winners], "chosen", "rings"))
-        return Plane(x, y, marks, title)
-    grid = best.pivot(index=up, columns=across, values=metric).iloc[::-1]
-    x, y = (
-        Axis(display_name(name), ticks=[_level(value) for value in levels])
-        for name, levels in ((across, grid.columns), (up, grid.index))
-    )
+def _map(search: _TuningTable, best: pd.DataFrame, across: str, up: str, title: str) -> Heat:
+    """Return a heat map of the best score in each cell."""
+    cells = best.assign(**{name: _levels(best[name]) for name in (across, up)})
+    cells = cells.drop_duplicates([across, up])
+    grid = cells.pivot(index=up, columns=across, values=search.metric).iloc[::-1]
+    axes = []
+    for name, levels in ((across, grid.columns), (up, grid.index)):
+        label = display_name(name) + (", up to" if len(levels) < best[name].nunique() else "")
+        ticks = [f"{x:.4g}" if isinstance(x, float) else display_name(x, 30) for x in levels]
+        axes.append(Axis(label, ticks=ticks))
     texts = grid.map(_score_text).to_numpy(str)
-    return Heat(x, y, grid.to_numpy(float), texts, metric, search.direction, title=title)
+    values = grid.to_numpy(float)
+    return Heat(axes[0], axes[1], values, texts, search.metric, search.direction, title=title)
 
 
-def _level(value: object) -> str:
-    return f"{value:.4g}" if isinstance(value, float) else display_name(value, 30)
+def _levels(setting: pd.Series) -> pd.Series:
+    """Return a setting's values or, if they are many, the top of the range that each lies in."""
+    if setting.dtype.kind != "f" or setting.nunique() <= MAX_HEAT_LEVELS:
+        return setting
+    ranges = pd.qcut(setting, MAX_HEAT_LEVELS // 2, labels=False, duplicates="drop")
+    return setting.groupby(ranges).transform("max")
 
 
 def _score_text(value: float) -> str:

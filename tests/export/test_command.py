@@ -51,7 +51,7 @@ def test_help_lists_the_formats(svm):
     ("line", "message"),
     [
         ("m.svm --to onxx -o out", "did you mean onnx?"),
-        ("m.svm -o out", "Missing --to"),
+        ("m.svm -o out", "Missing option '--to'"),
         ("m.svm --to onnx -o m.svm", "overwrite an input"),
         ("penguins.csv --to onnx -o out", "penguins.csv"),
     ],

@@ -54,7 +54,7 @@ def test_odd_names_stay_text_in_the_page_and_its_figures(odd, html):
     assert_inert(page, odd[1])
     images = [b64decode(link.split(",")[1]) for link in page.links if "image/svg" in link]
     drawn = {text for image in images for text in ElementTree.fromstring(image).itertext()}
-    assert len(images) == 7 and set(odd[1]) <= drawn
+    assert len(images) == 8 and set(odd[1]) <= drawn
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
@@ -76,7 +76,23 @@ def test_the_page_has_every_part(models):
     accuracy = models["two"].summary()["holdout_accuracy"]
     assert {"Scores", "Data", "Recipe", "Model", "Tuning", "Reproduce"} <= set(page.texts)
     assert f"<strong>{accuracy:.4g}</strong>" in html and "flatter" not in html
-    assert html.count("<figure") == 9 and "Drift" not in page.texts
+    assert html.count("<figure") == 10 and "Drift" not in page.texts
+
+
+def opening(model):
+    return " ".join(report_html(Evidence(model)).split('"lead">')[1].split("</p>")[0].split())
+
+
+def test_the_page_opens_in_plain_words(models):
+    rows = models["two"].evaluate(show="predictions")
+    is_right = rows["truth"] == rows["prediction"]
+    found = is_right[rows["truth"] == "female"].mean()
+    text = opening(models["two"])
+    assert f"which it had not seen, it was right {is_right.mean():.0%} of the time." in text
+    assert f"It found {found:.0%} of the rows where sex is female" in text
+    assert "It relies most on " in text
+    error = models["regression"].evaluate(show="predictions")["residual"].abs().mean()
+    assert f"it was off by {error:.4g} on average." in opening(models["regression"])
 
 
 def test_learned_column_weights_are_listed_largest_first():

@@ -12,11 +12,20 @@ import svmcli
 from svmcli.explain import Evidence, contributions
 from svmcli.model.frames import frame_state
 from svmcli.report import KINDS, plot, report_html
-from svmcli.report.figures import image_bytes
-from svmcli.report.marks import Heat, Shaded
+from svmcli.report.images import image_bytes
+from svmcli.report.marks import Heat
 
 DIABETES = Path(__file__).parents[2] / "data/diabetes.csv"
-CLASS_KINDS = ["confusion", "roc", "pr", "calibration", "importance", "dependence", "boundary"]
+CLASS_KINDS = [
+    "confusion",
+    "roc",
+    "pr",
+    "gains",
+    "calibration",
+    "importance",
+    "dependence",
+    "boundary",
+]
 CASES = [
     *(("two", kind) for kind in [*CLASS_KINDS, "tuning"]),
     *(("twelve", kind) for kind in CLASS_KINDS),
@@ -80,6 +89,24 @@ def test_charts_hold_the_model_s_figures(models):
     np.testing.assert_allclose([points.x, points.y], rows[["prediction", "residual"]].T)
 
 
+def test_gains_count_the_positives_among_the_likeliest_rows(models):
+    rows = models["two"].evaluate(show="predictions").sort_values("prob_female", ascending=False)
+    is_positive = rows["truth"] == "female"
+    _, curve = plot("gains", Evidence(models["two"])).panels[0].marks
+    np.testing.assert_allclose(curve.x, np.linspace(0, 1, len(rows) + 1), atol=1e-12)
+    np.testing.assert_allclose(curve.y[1:], is_positive.cumsum() / is_positive.sum())
+
+
+def test_a_map_of_many_values_shows_the_best_score_in_each_range(models):
+    cost = np.arange(1.0, 41)
+    table = pd.DataFrame({"rank": range(1, 41), "cost": cost, "gamma": cost % 2, "rmse": cost})
+    table = table.assign(rmse_se=0.1, folds=5)
+    model = models["regression"].with_metadata(tuning=frame_state(table))
+    heat = plot("tuning", Evidence(model)).panels[-1]
+    assert heat.y.ticks == ["40", "32", "24", "16", "8"]
+    assert heat.values.tolist() == [[34, 33], [26, 25], [18, 17], [10, 9], [2, 1]]
+
+
 def test_the_margins_of_a_line_are_where_the_decision_is_one():
     frame = pd.DataFrame(
         {"a": [0.5, 1, 3, 3.5] * 2, "b": [0.5] * 4 + [2] * 4, "y": list("ppqq") * 2}
@@ -120,7 +147,8 @@ def test_tuning_takes_scattered_failed_and_dropped_candidates(models):
     model = models["regression"].with_metadata(tuning=frame_state(table))
     chart = plot("tuning", Evidence(model))
     assert {"dropped early", "balanced", "degree"} <= texts_in(chart)
-    assert isinstance(chart.panels[-1].marks[0], Shaded) and "11 candidates" in chart.text()
+    assert "11 candidates" in chart.text()
+    assert np.nanmin(chart.panels[-1].values) == 1
     assert len(plot("tuning", Evidence(model), "cost").panels) == 1
 
 
