@@ -21,6 +21,8 @@ Array = np.ndarray
 # What the tiles do with a matrix: read values that it holds, or compare its rows in one of
 # three ways. The last is the distance between `FixedPoints`.
 STORED, DISTANCE, DOT, WHOLE_DISTANCE = range(4)
+# A squared distance to which the last columns add their absolute differences, and hold no bits.
+MIXED_DISTANCE = 4
 
 # Tasks that share the training rows wait for one conversion, and do not each make a copy.
 _CONVERSION_LOCK = threading.RLock()

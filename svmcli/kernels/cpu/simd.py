@@ -2,8 +2,8 @@
 
 A vector spans several registers; LLVM splits it for the processor at hand. Each lane is computed
 by the same operations in the same order, so a value never depends on its position in a batch.
-Vectors take + - * / with each other or with numbers, a whole power, and numpy's `exp`, `sqrt`,
-`tanh`, `maximum` and `minimum`. Offsets count elements of a C-ordered array, and are unchecked.
+Vectors take + - * / with each other or with numbers, a whole power, and numpy's `abs`, `exp`,
+`sqrt`, `tanh`, `maximum` and `minimum`. Offsets count elements of a C-ordered array, unchecked.
 """
 
 import math
@@ -209,6 +209,7 @@ _lanewise(operator.mul, lambda e, x, y: e.b.fmul(x, y), *_MIXED)
 _lanewise(operator.truediv, lambda e, x, y: e.b.fdiv(x, y), *_MIXED)
 _lanewise(np.maximum, lambda e, x, y: e.pick(">", x, y), *_MIXED)
 _lanewise(np.minimum, lambda e, x, y: e.pick("<", x, y), *_MIXED)
+_lanewise(np.abs, lambda e, x: e.call("fabs", x), (Vector,))
 _lanewise(np.sqrt, lambda e, x: e.call("sqrt", x), (Vector,))
 _lanewise(np.exp, _Emitter.exp, (Vector,))
 _lanewise(np.tanh, _Emitter.tanh, (Vector,))

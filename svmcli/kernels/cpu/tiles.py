@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from svmcli.kernels import shapes
-from svmcli.kernels.cpu.points import DISTANCE, STORED, WHOLE_DISTANCE
+from svmcli.kernels.cpu.points import DISTANCE, MIXED_DISTANCE, STORED, WHOLE_DISTANCE
 from svmcli.kernels.cpu.simd import (
     SQUARE,
     add_differing_bits,
@@ -126,7 +126,14 @@ def _measure_tile(
         s1 = splat(X, 0)
         s2 = splat(X, 0)
         s3 = splat(X, 0)
-        if n_words:
+        if kind == MIXED_DISTANCE:
+            for k in range(n_numbers, p):
+                z = load(panels, base + k * width)
+                s0 = s0 + np.abs(z - broadcast(X, x0 + k))
+                s1 = s1 + np.abs(z - broadcast(X, x1 + k))
+                s2 = s2 + np.abs(z - broadcast(X, x2 + k))
+                s3 = s3 + np.abs(z - broadcast(X, x3 + k))
+        elif n_words:
             s0 = zero_count
             s1 = zero_count
             s2 = zero_count
@@ -141,7 +148,7 @@ def _measure_tile(
             s1 = s1 - zero_count
             s2 = s2 - zero_count
             s3 = s3 - zero_count
-        if kind == DISTANCE:
+        if kind in (DISTANCE, MIXED_DISTANCE):
             for k in range(n_numbers):
                 z = load(panels, base + k * width)
                 d0 = z - broadcast(X, x0 + k)
