@@ -13,7 +13,7 @@ from svmcli.errors import SvmError
 from svmcli.files.cells.text_cells import spell
 from svmcli.settings.declared import Settings
 from svmcli.steps import Columns, target_scaling
-from svmcli.steps.outliers import MIN_ROWS_FOR_WILD_VALUES
+from svmcli.steps.wild import MIN_ROWS_FOR_WILD_VALUES
 
 # A code for a gap lies at least this many of the other values' standard deviations beyond them.
 MIN_CODE_DISTANCE = 3

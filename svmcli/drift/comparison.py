@@ -208,8 +208,8 @@ def _within(
     """Return (rows,) whether each row has a prediction and lies within all the domains."""
     within = []
     for rows in spans(len(data), _VALUES_IN_BLOCK // len(data.kinds)):
-        prepared = model.recipe.apply(data.take(np.arange(rows.start, rows.stop)), control)
-        within.append(prepared.usable.copy())
+        features = model.recipe.apply(data.take(np.arange(rows.start, rows.stop)), control)
+        within.append(features.usable.copy())
         for domain in domains:
-            within[-1] &= domain.contains(prepared.matrix, model.members[0].svm)
+            within[-1] &= domain.contains(features.matrix, model.members[0].svm)
     return np.concatenate([np.zeros(0, bool), *within])

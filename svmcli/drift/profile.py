@@ -136,11 +136,11 @@ def make_profile(
     data = profiled_columns(model, training)
     size = np.clip(MAX_SAMPLE_CELLS // len(data.kinds), MIN_SAMPLE_ROWS, MAX_SAMPLE_ROWS)
     sample = data.take(np.random.default_rng(0).choice(len(data), min(size, len(data)), False))
-    prepared = model.recipe.apply(sample, control)
-    matrix = prepared.matrix
-    if not prepared.usable.all() and prepared.usable.any():
-        sample = sample.take(prepared.usable)
-        matrix = matrix[prepared.usable]
+    features = model.recipe.apply(sample, control)
+    matrix = features.matrix
+    if not features.usable.all() and features.usable.any():
+        sample = sample.take(features.usable)
+        matrix = matrix[features.usable]
     levelled = [] if model.recipe.strings else data.named(CATEGORY)
     names = [*data.number_names, *data.sparse_names]
     names += [name for name in data.categories if name not in levelled]

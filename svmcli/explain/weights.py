@@ -82,10 +82,10 @@ def _hyperplanes(member: Member, target: Target) -> tuple[np.ndarray, np.ndarray
     """Return the scaled and the original terms (pairs, terms): weights, intercept and margin."""
     slopes = target.sign * member.svm.weights()
     intercept = target.sign * member.svm.intercept
-    centres, scales = np.array([(each.centre, each.scale) for each in member.recipe.origins()]).T
+    centers, scales = np.array([(each.center, each.scale) for each in member.recipe.origins()]).T
     original_slopes = slopes / scales * member.scaling.scale
     original_intercept = intercept * member.scaling.scale + member.scaling.center
-    original_intercept -= (original_slopes * centres).sum(axis=1)
+    original_intercept -= (original_slopes * centers).sum(axis=1)
 
     def joined(slopes: np.ndarray, intercept: np.ndarray) -> np.ndarray:
         terms = [slopes, intercept]

@@ -18,7 +18,8 @@ from svmcli.steps.engine.columns import SPARSE
 from svmcli.steps.engine.step import Filter
 from svmcli.steps.power import MAX_LOG_POWER
 from svmcli.steps.ramps import ROUNDING
-from svmcli.steps.wild import LARGEST_FLOAT, WILD_VALUE_TOLERANCE
+from svmcli.steps.tails import LARGEST_FLOAT
+from svmcli.steps.wild import WILD_VALUE_TOLERANCE
 
 # The level of a number that training did not see. No real level is a space, as cells are trimmed.
 _UNSEEN = " "
@@ -43,7 +44,7 @@ def apply_steps(data: GraphColumns) -> Tensor:
 
 
 def _normalize(step: Any, data: GraphColumns) -> None:
-    data.put(step.columns, (data.block(step.columns) - step.centre) / step.scale)
+    data.put(step.columns, (data.block(step.columns) - step.center) / step.scale)
 
 
 def _range(step: Any, data: GraphColumns) -> None:

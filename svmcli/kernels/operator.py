@@ -24,13 +24,13 @@ from svmcli.kernels.vectors import Distance, Dot, Spline
 from svmcli.runtime.control import Control
 from svmcli.runtime.deadline import TimeUp
 
-__all__ = ["Columns", "ErrorBound", "KernelOperator", "TimeUp"]
+__all__ = ["ErrorBound", "KernelColumns", "KernelOperator", "TimeUp"]
 
 Array = np.ndarray
 Product: TypeAlias = Callable[[Array, Array], Array]
 # The columns of a block: all rows of the operator (None), some of them by number, or the rows of
 # an operator made by `take` or `on`, which keeps whatever it prepares for the next call.
-Columns: TypeAlias = "Array | KernelOperator | None"
+KernelColumns: TypeAlias = "Array | KernelOperator | None"
 
 # The solver squares kernel values, so they must stay below the root of the largest float64.
 MAX_KERNEL_VALUE = 1e150
@@ -117,11 +117,13 @@ class KernelOperator(ABC):
             self._error_bound = None
 
     @abstractmethod
-    def block(self, rows: Array, cols: Columns = None, dtype: Any = np.float64) -> Array:
+    def block(self, rows: Array, cols: KernelColumns = None, dtype: Any = np.float64) -> Array:
         """Return K[rows, cols] as a new array. Raises TimeUp if the deadline passes."""
 
     @abstractmethod
-    def matvec(self, rows: Array, cols: Columns, weights: Array, dtype: Any = np.float64) -> Array:
+    def matvec(
+        self, rows: Array, cols: KernelColumns, weights: Array, dtype: Any = np.float64
+    ) -> Array:
         """Return weights @ K[rows, cols] in float64, from kernel values of precision `dtype`.
 
         weights is (m, len(rows)), and the result (m, len(cols)). Raises TimeUp if the deadline
@@ -211,7 +213,7 @@ class KernelOperator(ABC):
         """
         return np.inf
 
-    def _columns(self, cols: Columns) -> Any:
+    def _columns(self, cols: KernelColumns) -> Any:
         """Return the operator whose rows are these columns."""
         if cols is None:
             return self

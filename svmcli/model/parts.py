@@ -32,7 +32,7 @@ from svmcli.settings.declared import Settings, read_options
 from svmcli.settings.expressions import Node
 from svmcli.steps import Columns, Recipe
 from svmcli.steps.engine.columns import SPARSE
-from svmcli.steps.recipe import Prepared
+from svmcli.steps.engine.recipe import FeatureMatrix
 from svmcli.svm import FittedSVM, class_margins
 
 # The settings that keep a column of the training data from being an input.
@@ -267,12 +267,12 @@ class FittedModel:
         derive = tuple((name, self.roles.derived[name]) for name in derived)
         return replace(read_options(options), derive=derive), hints
 
-    def prepare(self, table: Table | Columns, control: Control) -> list[Prepared]:
+    def prepare(self, table: Table | Columns, control: Control) -> list[FeatureMatrix]:
         """Return each member's matrix. Members that share a recipe share the work."""
         columns = Columns.of(table)
         recipes = dict.fromkeys(member.recipe for member in self.members)
-        prepared = {recipe: recipe.apply(columns, control) for recipe in recipes}
-        return [prepared[member.recipe] for member in self.members]
+        features = {recipe: recipe.apply(columns, control) for recipe in recipes}
+        return [features[member.recipe] for member in self.members]
 
     def output(
         self,
@@ -286,12 +286,12 @@ class FittedModel:
         pairs: keep the decision value of every class pair, however many classes there are.
         """
         control = control or Control()
-        prepared = self.prepare(table, control)
-        return self.output_of(prepared, control, pairs, precision), recipe_notes(prepared)
+        features = self.prepare(table, control)
+        return self.output_of(features, control, pairs, precision), recipe_notes(features)
 
     def output_of(
         self,
-        prepared: Sequence[Prepared],
+        features: Sequence[FeatureMatrix],
         control: Control,
         pairs: bool = False,
         precision: Precision = "auto",
@@ -303,13 +303,13 @@ class FittedModel:
         votes = self.target.task != "regression" and not self.calibrated and len(self.members) == 1
         if precision == "sign" and not votes:
             precision = "float64"
-        usable = np.all([each.usable for each in prepared], axis=0)
+        usable = np.all([each.usable for each in features], axis=0)
         block_rows = max(1, MAX_BLOCK_DECISIONS // (self.n_pairs * len(self.members)))
         outputs = []
         for start in range(0, len(usable) or 1, block_rows):
             block = slice(start, start + block_rows)
             whole = len(usable) <= block_rows
-            matrices = [each.matrix if whole else each.matrix[block] for each in prepared]
+            matrices = [each.matrix if whole else each.matrix[block] for each in features]
             output = self._block_output(matrices, usable[block], control, precision)
             outputs.append(output if pairs else output.compact())
         return ModelOutput.concatenate(outputs)
@@ -347,11 +347,11 @@ class FittedModel:
         return total
 
 
-def prepared_rows(prepared: Sequence[Prepared], rows: slice | np.ndarray) -> list[Prepared]:
+def matrix_rows(features: Sequence[FeatureMatrix], rows: slice | np.ndarray) -> list[FeatureMatrix]:
     """Return some rows of each member's matrix."""
-    return [replace(each, matrix=each.matrix[rows], usable=each.usable[rows]) for each in prepared]
+    return [replace(each, matrix=each.matrix[rows], usable=each.usable[rows]) for each in features]
 
 
-def recipe_notes(prepared: Sequence[Prepared]) -> list[str]:
+def recipe_notes(features: Sequence[FeatureMatrix]) -> list[str]:
     """Return the notes of the members' recipes, each once."""
-    return list(dict.fromkeys(note for each in prepared for note in each.notes))
+    return list(dict.fromkeys(note for each in features for note in each.notes))

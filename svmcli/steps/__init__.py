@@ -3,18 +3,18 @@
 from svmcli.steps.catalog import STEPS
 from svmcli.steps.defaults import default_recipe
 from svmcli.steps.engine.columns import Columns
+from svmcli.steps.engine.recipe import FeatureMatrix, Recipe, learn_recipe
 from svmcli.steps.engine.setting import Setting
 from svmcli.steps.engine.specs import StepSpec, parse_recipe, recipe_axes, step_spec
 from svmcli.steps.engine.statistics import target_scaling
 from svmcli.steps.engine.step import FeatureOrigin, OutOfTime, Step, SupervisedStep, Supervision
-from svmcli.steps.recipe import Prepared, Recipe, learn_recipe
 
 __all__ = [
     "STEPS",
     "Columns",
+    "FeatureMatrix",
     "FeatureOrigin",
     "OutOfTime",
-    "Prepared",
     "Recipe",
     "Setting",
     "Step",

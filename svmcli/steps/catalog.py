@@ -10,18 +10,18 @@ from svmcli.steps.fingerprint import Fingerprint
 from svmcli.steps.impute import ImputeMean, ImputeMedian, ImputeMode
 from svmcli.steps.impute_knn import ImputeKnn
 from svmcli.steps.lincomb import Lincomb
-from svmcli.steps.log import Log
 from svmcli.steps.missing import DropMissing, IndicateMissing
 from svmcli.steps.pca import Pca
-from svmcli.steps.power import BoxCox, YeoJohnson
+from svmcli.steps.power import BoxCox, Log, YeoJohnson
 from svmcli.steps.ramps import Ramps
 from svmcli.steps.relabel import Novel, Other, Unknown
 from svmcli.steps.rescale import Normalize, Range
 from svmcli.steps.rfe import Rfe
+from svmcli.steps.tails import LogTails
 from svmcli.steps.target_encode import TargetEncode
 from svmcli.steps.tfidf import Tfidf
 from svmcli.steps.variance import Nzv, Zv
-from svmcli.steps.wild import CapWild, Clamp, DropWild, LogTails
+from svmcli.steps.wild import CapWild, Clamp, DropWild
 
 _ALL: tuple[type[Step], ...] = (
     Normalize,

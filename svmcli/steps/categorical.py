@@ -42,7 +42,6 @@ class Ordinal(Step):
     name = "ordinal"
     takes = (CATEGORY,)
     settings: ClassVar = {"levels": Setting(list, None, "The levels, from lowest to highest")}
-    saved: ClassVar = {"levels": "levels"}
 
     levels: list[str]
 

@@ -43,13 +43,6 @@ class ColumnWeights(SupervisedStep):
     settings: ClassVar = {
         "kernel": Setting(str, "matern", "The kernel that the weights are for", choices=(*SLOPES,))
     }
-    saved: ClassVar = {
-        "factors": "factors",
-        "inputs": "inputs",
-        "shares": "shares",
-        "cost": "cost",
-        "rows": "n_rows",
-    }
 
     factors: np.ndarray
     inputs: list[str]

@@ -96,7 +96,7 @@ def _scaled_to_one(matrix: Any) -> Any:
 
 
 def _standardized(block: np.ndarray) -> np.ndarray:
-    """Return the columns centred and scaled, so that their sums of squares do not cancel."""
+    """Return the columns centered and scaled, so that their sums of squares do not cancel."""
     mean, sd = mean_and_sd(block.T)
     return (block - mean) / np.where(sd > 0, sd, 1)
 

@@ -69,7 +69,6 @@ class Date(Expansion):
             choices=tuple(PARTS),
         )
     }
-    saved: ClassVar = {"parts": "parts"}
 
     parts: list[list[str]]
 
@@ -104,7 +103,6 @@ class DateCycles(Expansion):
         "trend": Setting(bool, True, "Also give the date itself"),
         "clamp": Setting(bool, True, "Stop the trend at the first and the last training date"),
     }
-    saved: ClassVar = {"parts": "parts", "first": "first", "last": "last"}
 
     parts: list[list[str]]
     first: np.ndarray

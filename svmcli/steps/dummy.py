@@ -37,7 +37,6 @@ class Dummy(Expansion):
             2,
         ),
     }
-    saved: ClassVar = {"levels": "levels", "slots": "slots"}
 
     levels: list[list[str]]
     slots: list[list[int]]

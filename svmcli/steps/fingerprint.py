@@ -34,16 +34,9 @@ class Fingerprint(Expansion):
             "Morgan bits, Morgan counts, or counts of Weisfeiler-Lehman subtrees",
             choices=("bits", "counts", "wl"),
         ),
-        "radius": Setting(int, 2, "How many bonds a substructure reaches from its centre", 0, 10),
+        "radius": Setting(int, 2, "How many bonds a substructure reaches from its center", 0, 10),
         "size": Setting(int, 2048, "The length of a Morgan fingerprint", 8, 1 << 18),
         "unit_length": Setting(bool, False, "Scale each molecule's features to length 1"),
-    }
-    saved: ClassVar = {
-        "vocabularies": "vocabularies",
-        "features": "features",
-        "radius": "radius",
-        "size": "size",
-        "unit_length": "unit_length",
     }
 
     vocabularies: list[list[str]]

@@ -1,7 +1,7 @@
 """Steps that fill each column's gaps with one value."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -24,7 +24,6 @@ class ImputeNumber(Step):
     """
 
     takes = (NUMBER,)
-    saved: ClassVar = {"fills": "fills"}
 
     fills: np.ndarray
 
@@ -41,7 +40,7 @@ class ImputeNumber(Step):
         return filled
 
     def tidy(self) -> list[TidyRow]:
-        return [(n, "fill", x) for n, x in zip(self.columns, self.fills.tolist(), strict=True)]
+        return self.rows_by_column({"fill": self.fills})
 
 
 class ImputeMedian(ImputeNumber):
@@ -51,7 +50,7 @@ class ImputeMedian(ImputeNumber):
 
     @classmethod
     def learn(cls, data: Columns, columns: list[str], control: Control, settings: Any) -> Self:
-        return cls(columns, np.concatenate([medians(piece) for piece in data.pieces(columns)]))
+        return cls(columns, medians(data.values(columns)))
 
 
 class ImputeMean(ImputeNumber):
@@ -61,7 +60,7 @@ class ImputeMean(ImputeNumber):
 
     @classmethod
     def learn(cls, data: Columns, columns: list[str], control: Control, settings: Any) -> Self:
-        return cls(columns, np.concatenate([mean_and_sd(p)[0] for p in data.pieces(columns)]))
+        return cls(columns, mean_and_sd(data.values(columns))[0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +69,6 @@ class ImputeMode(Step):
 
     name = "impute_mode"
     takes = (CATEGORY,)
-    saved: ClassVar = {"fills": "fills"}
 
     fills: list[str | None]
 
@@ -83,4 +81,4 @@ class ImputeMode(Step):
         return with_gaps_named(data, dict(zip(self.columns, self.fills, strict=True)))
 
     def tidy(self) -> list[TidyRow]:
-        return [(name, "fill", fill) for name, fill in zip(self.columns, self.fills, strict=True)]
+        return self.rows_by_column({"fill": self.fills})

@@ -35,13 +35,6 @@ class ImputeKnn(Step):
         "neighbors": Setting(int, 5, "How many training rows fill a gap", 1),
         "impute_with": Setting(list, None, "The columns that measure distance; without it, all"),
     }
-    saved: ClassVar = {
-        "neighbors": "neighbors",
-        "impute_with": "impute_with",
-        "stored": "stored",
-        "levels": "levels",
-        "donors": "donors",
-    }
 
     neighbors: int
     impute_with: list[str]

@@ -31,7 +31,6 @@ class Pca(Step):
     name = "pca"
     takes = (NUMBER, SPARSE)
     settings: ClassVar = {"num_comp": Setting(int, 5, "The most components to keep", 1)}
-    saved: ClassVar = {"outputs": "outputs", "loadings": "loadings", "sdev": "sdev"}
 
     outputs: list[str]
     loadings: np.ndarray

@@ -39,7 +39,6 @@ class Ramps(Expansion):
         "pieces": Setting(int, 12, "Into how many equal shares the rows are cut", 2, 100),
         "keep": Setting(bool, False, "Keep the number itself beside its ramps"),
     }
-    saved: ClassVar = {"edges": "edges", "heights": "heights", "keep": "keep"}
 
     edges: list[np.ndarray]
     heights: np.ndarray

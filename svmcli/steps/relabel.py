@@ -20,7 +20,6 @@ class Unknown(Step):
     name = "unknown"
     takes = (CATEGORY,)
     settings: ClassVar = {"level": Setting(str, "unknown", "The level for missing values")}
-    saved: ClassVar = {"level": "level"}
 
     level: str
 
@@ -39,7 +38,6 @@ class Pool(Step):
     """
 
     takes = (CATEGORY,)
-    saved: ClassVar = {"level": "level", "kept": "kept", "seen": "seen"}
 
     level: str
     kept: list[list[str]]

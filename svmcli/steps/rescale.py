@@ -33,23 +33,22 @@ _SPARSE_SETTING = Setting(
 
 @dataclass(frozen=True, eq=False)
 class Rescale(Step):
-    """A step under which each column becomes (x - centre) / scale.
+    """A step under which each column becomes (x - center) / scale.
 
-    stays_sparse: whether sparse columns are only divided, with a centre of 0, or made dense.
+    stays_sparse: whether sparse columns are only divided, with a center of 0, or made dense.
     """
 
     takes = (NUMBER, SPARSE)
-    saved: ClassVar = {"centre": "centre", "scale": "scale", "stays_sparse": "stays_sparse"}
     rescales = True
 
-    centre: np.ndarray
+    center: np.ndarray
     scale: np.ndarray
     stays_sparse: bool = False
 
     @classmethod
     @abstractmethod
     def dense_scaling(cls, block: np.ndarray, settings: Any) -> np.ndarray:
-        """Return (2, columns), the centres and scales of a block (columns, rows)."""
+        """Return (2, columns), the centers and scales of a block (columns, rows)."""
 
     @classmethod
     @abstractmethod
@@ -64,15 +63,16 @@ class Rescale(Step):
         if sparse:
             matrix = data.matrix(sparse)
             stays_sparse = matrix.count_nonzero() < _MIN_DENSITY * len(data) * len(sparse)
-        pieces = data.pieces(dense if stays_sparse else dense + sparse)
-        parts = [np.empty((2, 0)), *(cls.dense_scaling(piece, settings) for piece in pieces)]
+        parts = [
+            cls.dense_scaling(data.values(dense if stays_sparse else dense + sparse), settings)
+        ]
         if stays_sparse:
             parts.append(np.array([np.zeros(len(sparse)), cls.sparse_scale(matrix)]))
-        centre, scale = np.hstack(parts)
+        center, scale = np.hstack(parts)
         scale = np.where(scale > 0, scale, 1.0)
-        return cls(dense + sparse, np.nan_to_num(centre), scale, bool(stays_sparse))
+        return cls(dense + sparse, np.nan_to_num(center), scale, bool(stays_sparse))
 
-    def limited(self, values: np.ndarray, centred: bool) -> np.ndarray:
+    def limited(self, values: np.ndarray, centered: bool) -> np.ndarray:
         """Return rescaled values within the step's limits, if it has any. It may write to them."""
         return values
 
@@ -80,9 +80,9 @@ class Rescale(Step):
         dense, sparse = data.by_storage(self.columns)
         shifted = dense if self.stays_sparse else self.columns
         with np.errstate(over="ignore"):
-            block = data.values(shifted) - self.centre[: len(shifted), None]
+            block = data.values(shifted) - self.center[: len(shifted), None]
             block /= self.scale[: len(shifted), None]
-            block = self.limited(block, centred=True)
+            block = self.limited(block, centered=True)
             data = data.with_numbers(dense, block[: len(dense)])
             if self.stays_sparse:
                 return self._with_sparse_divided(data, sparse, self.scale[len(dense) :])
@@ -92,31 +92,27 @@ class Rescale(Step):
         matrix = data.sparse.copy()
         place = positions(data.sparse_names, names)[matrix.indices]
         own = place >= 0
-        matrix.data[own] = self.limited(matrix.data[own] / scales[place[own]], centred=False)
+        matrix.data[own] = self.limited(matrix.data[own] / scales[place[own]], centered=False)
         return replace(data, sparse=matrix)
 
-    def _by_column(self) -> list[tuple[str, float, float]]:
-        return list(zip(self.columns, self.centre.tolist(), self.scale.tolist(), strict=True))
-
     def tidy(self) -> list[TidyRow]:
-        rows: list[TidyRow] = []
-        for name, centre, scale in self._by_column():
-            rows += [(name, "centre", centre), (name, "scale", scale)]
-        return rows
+        return self.rows_by_column({"centre": self.center, "scale": self.scale})
 
     def trace(self, origins: dict[str, FeatureOrigin]) -> dict[str, FeatureOrigin]:
         traced = {}
-        for name, centre, scale in self._by_column():
+        for name, center, scale in zip(
+            self.columns, self.center.tolist(), self.scale.tolist(), strict=True
+        ):
             old = origins[name]
-            total_centre = old.centre + centre * old.scale
-            traced[name] = FeatureOrigin(old.columns, total_centre, old.scale * scale, old.raw)
+            total_center = old.center + center * old.scale
+            traced[name] = FeatureOrigin(old.columns, total_center, old.scale * scale, old.raw)
         return traced
 
 
 class Normalize(Rescale):
     """Subtract the mean and divide by the n-1 standard deviation.
 
-    A constant column is only centred.
+    A constant column is only centered.
     """
 
     name = "normalize"
@@ -178,5 +174,5 @@ class Range(Rescale):
     def sparse_scale(cls, matrix: Any) -> np.ndarray:
         return np.abs(sparse_extremes(matrix)).max(axis=0)
 
-    def limited(self, values: np.ndarray, centred: bool) -> np.ndarray:
-        return np.clip(values, 0 if centred else -1, 1, out=values)
+    def limited(self, values: np.ndarray, centered: bool) -> np.ndarray:
+        return np.clip(values, 0 if centered else -1, 1, out=values)

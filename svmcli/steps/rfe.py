@@ -43,7 +43,6 @@ class Rfe(InputFilter):
         "max_features": Setting(int, 10, "How many input columns to keep", 1),
         "kernel": Setting(str, "rbf", "The kernel that ranks them", choices=("linear", "rbf")),
     }
-    saved: ClassVar = {"kept": "kept"}
 
     kept: list[str]
 
@@ -125,8 +124,8 @@ def _feature_importance(X: Any, target: Supervision, kernel: str, control: Contr
     n_classes = None
     class_weight = None
     if target.task == "regression":
-        centre, scale = target_scaling(target.y)
-        y = (target.y - centre) / scale
+        center, scale = target_scaling(target.y)
+        y = (target.y - center) / scale
     else:
         _, y, sizes = np.unique(target.y, return_inverse=True, return_counts=True)
         n_classes = len(sizes)

@@ -41,7 +41,6 @@ class TargetEncode(Expansion, SupervisedStep):
         "min_levels": Setting(int, 2, "Only for columns with at least this many levels", 1),
         "keep": Setting(bool, False, "Keep the category too, for a later step such as dummy"),
     }
-    saved: ClassVar = {"levels": "levels", "effects": "effects", "keep": "keep"}
 
     levels: list[list[str]]
     effects: list[np.ndarray]
@@ -119,8 +118,8 @@ class TargetEncode(Expansion, SupervisedStep):
 def _response(target: Supervision) -> tuple[list[str], np.ndarray]:
     """Return the outputs' labels, and the target as (outputs, rows) with a total variance of 1."""
     if target.task == "regression":
-        centre, scale = target_scaling(target.y)
-        deviation = np.clip((target.y - centre) / scale, -_MAX_DEVIATION, _MAX_DEVIATION)
+        center, scale = target_scaling(target.y)
+        deviation = np.clip((target.y - center) / scale, -_MAX_DEVIATION, _MAX_DEVIATION)
         return ["effect"], deviation[None]
     classes, counts = np.unique(target.y, return_counts=True)
     if len(classes) <= 2:
@@ -156,10 +155,10 @@ def _effects(
     n_present = np.count_nonzero(sizes)
     if n_present < 2 or total < n_present + 1:
         return np.zeros((len(response), n_levels))
-    centred = response - (response * weights).sum(axis=1, keepdims=True) / total
-    sums = np.array([np.bincount(codes, weights * row, n_levels) for row in centred])
+    centered = response - (response * weights).sum(axis=1, keepdims=True) / total
+    sums = np.array([np.bincount(codes, weights * row, n_levels) for row in centered])
     squares_between = (sums[:, sizes > 0] ** 2 / sizes[sizes > 0]).sum()
-    squares_within = max((centred**2 * weights).sum() - squares_between, 0.0)
+    squares_within = max((centered**2 * weights).sum() - squares_between, 0.0)
     within = squares_within / (total - n_present)
     between = (squares_between - (n_present - 1) * within) / (total - (sizes**2).sum() / total)
     if not between > 0:

@@ -38,12 +38,6 @@ class Tfidf(Expansion):
         "max_words": Setting(int, 100_000, "Keep at most this many, those in most rows first", 1),
         "sublinear": Setting(bool, False, "Use 1 + ln(count) for the count"),
     }
-    saved: ClassVar = {
-        "vocabularies": "vocabularies",
-        "idf": "idf",
-        "ngrams": "ngrams",
-        "sublinear": "sublinear",
-    }
 
     vocabularies: list[list[str]]
     idf: list[np.ndarray]

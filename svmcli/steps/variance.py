@@ -63,9 +63,7 @@ class Nzv(Filter):
     @classmethod
     def learn(cls, data: Columns, columns: list[str], control: Control, settings: Any) -> Self:
         dense, sparse = data.by_storage(columns)
-        parts = [
-            _frequencies(*_dense_value_counts(piece), len(piece)) for piece in data.pieces(dense)
-        ]
+        parts = [_frequencies(*_dense_value_counts(data.values(dense)), len(dense))]
         if sparse:
             parts.append(_frequencies(*_sparse_value_counts(data.matrix(sparse)), len(sparse)))
         distinct, first, second = np.hstack(parts)

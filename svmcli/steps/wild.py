@@ -1,21 +1,26 @@
-"""Steps that keep a few extreme values from flattening a column or erasing a prediction."""
+"""Steps for wild values, such as -9999, and for new values beyond the training range."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from svmcli.errors import listed
 from svmcli.files.cells.text_cells import spell
 from svmcli.runtime.control import Control
-from svmcli.steps.engine.columns import CACHED_CELLS, NUMBER, Columns, spans
+from svmcli.steps.engine.columns import NUMBER, Columns
 from svmcli.steps.engine.setting import Setting
-from svmcli.steps.engine.statistics import extremes
+from svmcli.steps.engine.statistics import SCREENING_ROWS, extremes, sorted_sample
 from svmcli.steps.engine.step import FeatureOrigin, Step, TidyRow
-from svmcli.steps.outliers import WildValues, find_wild_values, long_tails
 
-LARGEST_FLOAT = float(np.finfo(float).max)
+# Values are wild if the gap before them is this many times the distance from the last ordinary
+# value to the median of the distinct values. For normal data that is over 30 standard deviations.
+_WILD_GAP_RATIO = 10
+# Each end of a column may have this many distinct wild values (997, 998, 999). More are a tail.
+_MAX_WILD_VALUES = 3
+# In fewer rows, such a gap can arise by chance.
+MIN_ROWS_FOR_WILD_VALUES = 20
 
 # Any fresh sample has a few values just beyond the training range. A column is named in a note
 # only if a value lies beyond by this share of the range, or if so many rows do that it has moved.
@@ -31,30 +36,65 @@ class Limits(Step):
     """A step that treats the values outside two limits. `low` and `high` have shape (columns,)."""
 
     takes = (NUMBER,)
-    saved: ClassVar = {"low": "low", "high": "high"}
     rescales = True
 
     low: np.ndarray
     high: np.ndarray
 
     def tidy(self) -> list[TidyRow]:
-        rows: list[TidyRow] = []
-        for name, low, high in zip(self.columns, self.low, self.high, strict=True):
-            limits = {"lower limit": float(low), "upper limit": float(high)}
-            rows += [(name, what, limit) for what, limit in limits.items() if np.isfinite(limit)]
-        return rows
+        rows = self.rows_by_column({"lower limit": self.low, "upper limit": self.high})
+        return [(name, what, limit) for name, what, limit in rows if np.isfinite(limit)]
+
+
+class WildValues(NamedTuple):
+    """The wild values of one column.
+
+    low, high: the last ordinary value on each side, or infinity on a side that has no wild value.
+    values, counts: the distinct wild values, and the rows that hold each.
+    """
+
+    low: float
+    high: float
+    values: np.ndarray
+    counts: np.ndarray
 
 
 def _wild_columns(
     data: Columns, columns: list[str], real: Sequence[float] = ()
 ) -> dict[str, WildValues]:
-    """Return the wild values of each of these columns that has some."""
-    found: dict[str, WildValues] = {}
-    start = 0
-    for piece in data.pieces(columns):
-        found |= {columns[start + at]: wild for at, wild in find_wild_values(piece, real).items()}
-        start += len(piece)
+    """Return the wild values of each of these columns that has some.
+
+    real: values that are never wild. Neither are those between them and the ordinary values.
+    """
+    block = data.values(columns)
+    low, high = extremes(block)
+    sample = sorted_sample(block, SCREENING_ROWS, low, high)
+    found = {}
+    with np.errstate(all="ignore"):
+        widest_gap = np.fmax.reduce(np.diff(sample, axis=1), axis=1, initial=0)
+        places = np.flatnonzero(widest_gap > (high - low) / 3)
+        suspects = block[places]
+        has_inner_value = (suspects > low[places, None]) & (suspects < high[places, None])
+        for place in places[has_inner_value.any(axis=1)].tolist():
+            known = block[place][~np.isnan(block[place])]
+            distinct, counts = np.unique(known, return_counts=True)
+            upper = _last_ordinary(distinct, np.isin(distinct, real))
+            lower = -_last_ordinary(-distinct[::-1], np.isin(distinct[::-1], real))
+            is_wild = (distinct < lower) | (distinct > upper)
+            if is_wild.any() and len(known) >= MIN_ROWS_FOR_WILD_VALUES:
+                found[columns[place]] = WildValues(lower, upper, distinct[is_wild], counts[is_wild])
     return found
+
+
+def _last_ordinary(distinct: np.ndarray, is_real: np.ndarray) -> float:
+    """Return the value after which rising, distinct values are wild, or infinity if none are."""
+    median = distinct[(len(distinct) - 1) // 2]
+    for first_wild in range(max(len(distinct) - _MAX_WILD_VALUES, 1), len(distinct)):
+        edge = distinct[first_wild - 1]
+        is_far = distinct[first_wild] - edge > _WILD_GAP_RATIO * (edge - median) > 0
+        if is_far and not is_real[first_wild:].any():
+            return float(edge)
+    return np.inf
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +110,6 @@ class CapWild(Limits):
 
     name = "cap_wild"
     settings: ClassVar = {"real": Setting(list, [], "Numbers that are never wild", item=float)}
-    saved: ClassVar = {"values": "values", "flags": "flags"}
 
     values: list[np.ndarray]
     flags: list[list[str]]
@@ -150,7 +189,6 @@ class DropWild(Limits):
     """
 
     name = "drop_wild"
-    saved: ClassVar = {"copied": "copied", "copies": "copies"}
 
     copied: list[str]
     copies: list[str]
@@ -232,60 +270,3 @@ def clamp(
         f"{beyond[noted].any(axis=0).sum()} (in {listed(names[place] for place in noted)})"
     )
     return clamped, [note] if len(noted) else []
-
-
-@dataclass(frozen=True, eq=False)
-class LogTails(Step):
-    """Put columns that have a long tail on a logarithmic scale.
-
-    Its `columns` are those columns. With u = (x - origin) / unit, x becomes sign(u) log(1 + |u|).
-
-    outputs: the names of the results, which are the `columns` themselves unless those are kept.
-    """
-
-    name = "log_tails"
-    takes = (NUMBER,)
-    settings: ClassVar = {
-        "keep": Setting(bool, False, "Keep the column, and add its logarithm as `column_log`")
-    }
-    saved: ClassVar = {"outputs": "outputs", "origin": "origin", "unit": "unit"}
-    rescales = True
-
-    outputs: list[str]
-    origin: np.ndarray
-    unit: np.ndarray
-
-    @classmethod
-    def learn(cls, data: Columns, columns: list[str], control: Control, settings: Any) -> Self:
-        names = []
-        origins = []
-        units = []
-        start = 0
-        for piece in data.pieces(columns):
-            tails = long_tails(piece)
-            names += [columns[start + place] for place in tails.places.tolist()]
-            origins.append(tails.origin)
-            units.append(tails.unit)
-            start += len(piece)
-        outputs = data.fresh_names([f"{name}_log" for name in names]) if settings.keep else names
-        return cls(names, outputs, np.concatenate(origins), np.concatenate(units))
-
-    def apply(self, data: Columns, control: Control) -> Columns:
-        block = data.values(self.columns)
-        logs = np.empty_like(block)
-        for part in spans(len(block), CACHED_CELLS // max(len(data), 1)):
-            with np.errstate(over="ignore"):
-                distance = (block[part] - self.origin[part, None]) / self.unit[part, None]
-            size = np.minimum(np.abs(distance), LARGEST_FLOAT)
-            logs[part] = np.copysign(np.log1p(size), distance)
-        return data.with_numbers(self.outputs, logs)
-
-    def tidy(self) -> list[TidyRow]:
-        rows: list[TidyRow] = []
-        for name, origin, unit in zip(self.columns, self.origin, self.unit, strict=True):
-            rows += [(name, "origin", float(origin)), (name, "unit", float(unit))]
-        return rows
-
-    def trace(self, origins: dict[str, FeatureOrigin]) -> dict[str, FeatureOrigin]:
-        pairs = zip(self.columns, self.outputs, strict=True)
-        return {output: FeatureOrigin(origins[name].columns) for name, output in pairs}

@@ -262,16 +262,16 @@ def prepare_training(
     if y is not None:
         supervision = Supervision(task, y, weights, dataset.design.take(rows), plan.seed)
     is_string = plan.kernel_input == "string"
-    recipe, prepared = learn_recipe(plan.steps, columns, control, is_string, supervision, memo)
-    matrix = prepared.matrix
-    if not prepared.usable.all():
-        kept = np.flatnonzero(prepared.usable)
+    recipe, features = learn_recipe(plan.steps, columns, control, is_string, supervision, memo)
+    matrix = features.matrix
+    if not features.usable.all():
+        kept = np.flatnonzero(features.usable)
         rows = rows[kept]
-        _require_rows(rows, columns, prepared.notes)
+        _require_rows(rows, columns, features.notes)
         matrix = matrix[kept]
         weights = None if weights is None else weights[kept]
         scaling, y = _scaled_target(dataset, rows, plan)
-    return TrainingData(dataset.target, recipe, rows, matrix, y, weights, scaling, prepared.notes)
+    return TrainingData(dataset.target, recipe, rows, matrix, y, weights, scaling, features.notes)
 
 
 def _require_rows(rows: np.ndarray, columns: Columns, notes: list[str]) -> None:

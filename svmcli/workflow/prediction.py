@@ -14,13 +14,13 @@ from svmcli.files.selectors import select_columns
 from svmcli.files.table import Table
 from svmcli.kernels.expansion import Precision, rows_for_numpy
 from svmcli.model.output_columns import as_labels, output_columns
-from svmcli.model.parts import FittedModel, prepared_rows, recipe_notes
+from svmcli.model.parts import FittedModel, matrix_rows, recipe_notes
 from svmcli.model.postprocessing import MAX_BLOCK_DECISIONS, ModelOutput
 from svmcli.runtime.control import Control
 from svmcli.runtime.log import counted, log_info, log_warning
 from svmcli.settings.resources import control_for
 from svmcli.settings.values import COLUMNS
-from svmcli.steps.recipe import Prepared
+from svmcli.steps.engine.recipe import FeatureMatrix
 from svmcli.values import count, share
 
 MAX_NOTES = 50  # distinct notes of one run, so that an endless stream cannot flood the terminal
@@ -158,23 +158,23 @@ def _predict_block(
     model: FittedModel, table: Table, wanted: PredictOptions, control: Control, numpy_rows: int
 ) -> tuple[dict[str, Any], list[str]]:
     """Return the computed columns for some rows, and the recipes' notes about those rows."""
-    prepared = model.prepare(table, control)
+    features = model.prepare(table, control)
     compiled: Precision = "float64" if wanted.decision else "sign"
-    parts: list[tuple[list[Prepared], Precision]]
+    parts: list[tuple[list[FeatureMatrix], Precision]]
     if 0 < numpy_rows < len(table):
         parts = [
-            (prepared_rows(prepared, slice(numpy_rows)), "auto"),
-            (prepared_rows(prepared, slice(numpy_rows, None)), compiled),
+            (matrix_rows(features, slice(numpy_rows)), "auto"),
+            (matrix_rows(features, slice(numpy_rows, None)), compiled),
         ]
     else:
-        parts = [(prepared, compiled if numpy_rows < len(table) else "auto")]
+        parts = [(features, compiled if numpy_rows < len(table) else "auto")]
     output = ModelOutput.concatenate(
         [model.output_of(part, control, wanted.decision, precision) for part, precision in parts]
     )
     columns = output_columns(model.target, output, wanted.proba, wanted.decision)
     if wanted.interval is not None:
-        columns |= _interval_columns(model, output, prepared[0].matrix, wanted.interval)
-    return columns, recipe_notes(prepared)
+        columns |= _interval_columns(model, output, features[0].matrix, wanted.interval)
+    return columns, recipe_notes(features)
 
 
 def _explainer(

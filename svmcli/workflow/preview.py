@@ -19,6 +19,7 @@ from svmcli.model.output_columns import as_labels
 from svmcli.runtime.log import log_info, log_warning
 from svmcli.settings.config import configure
 from svmcli.settings.declared import USE_SETTINGS, option_name, settings_in
+from svmcli.settings.keywords import with_keywords
 from svmcli.settings.resources import control_for
 from svmcli.training.preparation import plan_recipe, prepare_training
 from svmcli.workflow.model import Model, as_model
@@ -78,6 +79,7 @@ class Preview:
 
 
 @privacy_scope()
+@with_keywords(PREP_SETTINGS)
 def prep(
     data: Source | None = None,
     model: Model | str | os.PathLike[str] | None = None,
@@ -123,10 +125,10 @@ def _with_recipe_of(data: Any, model: Model, options: Mapping[str, Any]) -> Prev
     table = open_table(data, settings, replace(hints, keep_empty_rows=True))
     if len({member.recipe for member in model.members}) > 1:
         log_info(f"the model averages {len(model.members)} SVMs; this is the first one's table")
-    prepared = model.recipe.apply(table, control_for(settings))
+    features = model.recipe.apply(table, control_for(settings))
     table.log_notes()
-    log_warning(*prepared.notes)
-    return Preview(prepared.matrix, prepared.names, *_truth(table, model.target), table.source)
+    log_warning(*features.notes)
+    return Preview(features.matrix, features.names, *_truth(table, model.target), table.source)
 
 
 def _truth(table: Table, target: Target) -> tuple[Target, np.ndarray | None]:

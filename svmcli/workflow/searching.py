@@ -14,7 +14,8 @@ from svmcli.model.frames import frame_state
 from svmcli.runtime.control import Control
 from svmcli.runtime.log import log_warning
 from svmcli.settings.config import Config, configure
-from svmcli.settings.declared import Settings
+from svmcli.settings.declared import TUNE_SETTINGS, Settings
+from svmcli.settings.keywords import with_keywords
 from svmcli.settings.resources import ProgressCallback, control_for, with_time_share
 from svmcli.settings.scoring import RequirementError, metrics_of
 from svmcli.training.final import final_model
@@ -39,6 +40,7 @@ SEARCH_TIME_SHARE_BEFORE_LONG_FIT = 0.5
 
 
 @privacy_scope()
+@with_keywords(TUNE_SETTINGS)
 def tune(
     data: Source | None = None, config: str | os.PathLike[str] | None = None, **settings: Any
 ) -> Model:

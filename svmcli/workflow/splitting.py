@@ -43,7 +43,7 @@ def split(
 
     Every row goes to one side, with its cells as written; one with no target goes to training.
     """
-    settings = read_options(options)
+    settings = replace(read_options(options), derive=())
     paths = [os.fspath(path) if path else None for path in (train, test)]
     source = os.fspath(data) if isinstance(data, str | os.PathLike) else None
     if paths[0] and paths[1] and os.path.realpath(paths[0]) == os.path.realpath(paths[1]):

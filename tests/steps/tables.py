@@ -6,7 +6,7 @@ from scipy.sparse import csr_array
 
 from svmcli.files.table import Table
 from svmcli.steps import Supervision, parse_recipe
-from svmcli.steps.recipe import learn_steps
+from svmcli.steps.engine.recipe import learn_steps
 
 
 def table(columns, sparse=None):

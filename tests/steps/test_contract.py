@@ -1,7 +1,6 @@
 """What every step must do. A new step joins these tests by its entry in STEPS."""
 
 import pickle
-from dataclasses import fields
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,7 @@ from pandas.testing import assert_frame_equal
 from svmcli.errors import SvmError
 from svmcli.files.archive import load_archive, save_archive
 from svmcli.steps import STEPS, Columns, Recipe, parse_recipe
-from svmcli.steps.recipe import learn_steps
+from svmcli.steps.engine.recipe import learn_steps
 from tests.steps.tables import any_target, frame_of, learned, table
 
 TRAINING = np.arange(50)
@@ -145,11 +144,6 @@ def test_every_feature_has_an_origin(name, frame):
     origins = recipe.origins()
     assert len(origins) == len(recipe.features)
     assert all(origin.columns and set(origin.columns) <= set(frame) for origin in origins)
-
-
-def test_every_field_has_a_saved_key(name):
-    step = STEPS[name]
-    assert sorted(step.saved_fields().values()) == sorted(field.name for field in fields(step))
 
 
 def test_defaults_pass_their_own_checks(name):

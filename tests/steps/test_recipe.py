@@ -142,8 +142,8 @@ def test_origins_undo_the_scaling():
     x = origins["x"]
     c = origins["c_b"]
     assert (x.raw, x.columns, c.raw, c.columns) == (True, ("x",), False, ("c",))
-    assert_allclose(found.x * x.scale + x.centre, [1, 2, 6])
-    assert_allclose(found.c_b * c.scale + c.centre, [0, 0, 1], atol=1e-15)
+    assert_allclose(found.x * x.scale + x.center, [1, 2, 6])
+    assert_allclose(found.c_b * c.scale + c.center, [0, 0, 1], atol=1e-15)
     assert (origins["PC1"].columns, origins["PC1"].raw) == (("y", "z"), False)
     assert learned(["log"], data).origins()[0] == FeatureOrigin(("x",))
 

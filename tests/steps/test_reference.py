@@ -69,7 +69,7 @@ def test_what_was_learned(shared, name):
     case, recipe, _ = run_case(shared, name)
     step = recipe.steps[-1]
     assert step.name == case["steps"][-1][5:].replace("YeoJ", "yeo_j").replace("BoxC", "box_c")
-    fields = {"means": "centre", "sds": "scale", "mins": "centre", "values": "fills"}
+    fields = {"means": "center", "sds": "scale", "mins": "center", "values": "fills"}
     for key, field in (fields | {"lambdas": "lambdas"}).items():
         if key in case:
             found = dict(zip(step.columns, getattr(step, field), strict=True))

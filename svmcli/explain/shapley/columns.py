@@ -158,8 +158,8 @@ def _explain_member(
     member: Member, joined: Columns, pairs: np.ndarray, control: Control
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return one member's values and baselines, for the rows that come before the background."""
-    prepared = member.recipe.apply(joined, control)
-    background = len(pairs) + np.flatnonzero(prepared.usable[len(pairs) :])
+    features = member.recipe.apply(joined, control)
+    background = len(pairs) + np.flatnonzero(features.usable[len(pairs) :])
     if not len(background):
         raise SvmError("the recipe gives no prediction for typical values of the columns")
     owners = _owners(member, joined)
@@ -175,8 +175,8 @@ def _explain_member(
         players, groups = np.unique(owners, return_inverse=True)
         for pair in np.unique(pairs).tolist():
             rows = np.flatnonzero(pairs == pair)
-            X = prepared.matrix[rows]
-            found = explain(member.svm, pair, groups, X, prepared.matrix[background], control)
+            X = features.matrix[rows]
+            found = explain(member.svm, pair, groups, X, features.matrix[background], control)
             values[np.ix_(rows, players)], baseline[rows] = found
     return _in_target_units(member, values, baseline)
 

@@ -13,7 +13,7 @@ from svmcli.kernels import heuristics
 from svmcli.kernels.cpu.points import Points
 from svmcli.kernels.expansion import Term
 from svmcli.kernels.kernel import RAW, Kernel, Rows
-from svmcli.kernels.operator import MAX_FLOAT32_SIZE, Columns, KernelOperator, Product
+from svmcli.kernels.operator import MAX_FLOAT32_SIZE, KernelColumns, KernelOperator, Product
 from svmcli.kernels.padding import PAD, aligned, padded
 from svmcli.kernels.shapes import largest_slope, shape
 from svmcli.runtime.control import Control
@@ -55,7 +55,7 @@ class CpuOperator(KernelOperator):
         other._points = self._points.alike(data)
         return other
 
-    def block(self, rows: Array, cols: Columns = None, dtype: Any = np.float64) -> Array:
+    def block(self, rows: Array, cols: KernelColumns = None, dtype: Any = np.float64) -> Array:
         columns = self._columns(cols)
         packed = self._packed(columns, dtype)
         block = aligned((len(rows), packed.size), dtype)
@@ -63,7 +63,9 @@ class CpuOperator(KernelOperator):
         packed.fill(self._points, self.index[rows], self.kernel.form, block, places, self.control)
         return block[:, : len(columns)]
 
-    def matvec(self, rows: Array, cols: Columns, weights: Array, dtype: Any = np.float64) -> Array:
+    def matvec(
+        self, rows: Array, cols: KernelColumns, weights: Array, dtype: Any = np.float64
+    ) -> Array:
         columns = self._columns(cols)
         cache = self._cache
         if cache is not None and cache.values.dtype == dtype:

@@ -17,7 +17,7 @@ from svmcli.kernels.expansion import Term
 from svmcli.kernels.gpu.device import GpuMatrix, has_true_float32
 from svmcli.kernels.gpu.shapes import bessel_function, shaped
 from svmcli.kernels.kernel import Kernel, Rows
-from svmcli.kernels.operator import Columns, ErrorBound, KernelOperator, Product
+from svmcli.kernels.operator import ErrorBound, KernelColumns, KernelOperator, Product
 from svmcli.kernels.vectors import Bessel, ByFeature, Dot, squared_distances
 from svmcli.runtime.control import Control
 from svmcli.runtime.deadline import check_deadline
@@ -49,12 +49,14 @@ class GpuOperator(CpuOperator):
         other.matrix.device = self.matrix.device
         return other
 
-    def block(self, rows: Array, cols: Columns = None, dtype: Any = np.float64) -> Array:
+    def block(self, rows: Array, cols: KernelColumns = None, dtype: Any = np.float64) -> Array:
         columns = self._columns(cols)
         block = self._gpu_block(rows, columns, dtype, np.float64)
         return super().block(rows, columns, dtype) if block is None else block
 
-    def matvec(self, rows: Array, cols: Columns, weights: Array, dtype: Any = np.float64) -> Array:
+    def matvec(
+        self, rows: Array, cols: KernelColumns, weights: Array, dtype: Any = np.float64
+    ) -> Array:
         columns = self._columns(cols)
 
         def compute(cupy: Any) -> Array:

@@ -1,6 +1,6 @@
 """A table as the steps see it: a few NumPy blocks, which are never changed in place."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -119,11 +119,6 @@ class Columns:
                 codes = self.categories[name].codes
                 block[place] = np.where(codes < 0, np.nan, codes)
         return block
-
-    def pieces(self, names: list[str]) -> Iterator[np.ndarray]:
-        """Yield `values(names)` a few columns at a time, so that temporaries stay in the cache."""
-        values = self.values(names)
-        return (values[part] for part in spans(len(names), CACHED_CELLS // max(len(self), 1)))
 
     def matrix(self, names: list[str]) -> Any:
         """Return numeric columns as (rows, names): a csr_array if any is sparse, else an array."""

@@ -18,6 +18,9 @@ _MAX_FLOAT32_VALUES = 5
 _MAX_RESIDUE = 1e-9
 _RESIDUE_BITS = 10
 
+# A sample of this many rows shows most columns to have no outliers, which spares sorting them.
+SCREENING_ROWS = 32
+
 
 def extremes(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return each column's least and greatest value."""
@@ -28,8 +31,8 @@ def mean_and_sd(block: np.ndarray) -> np.ndarray:
     """Return (2, columns), the means and n-1 standard deviations. A constant has exactly 0."""
     with np.errstate(all="ignore"):
         mean = block.mean(axis=1)
-        centred = block - mean[:, None]
-        sd = np.sqrt(np.einsum("ij,ij->i", centred, centred) / (block.shape[1] - 1))
+        centered = block - mean[:, None]
+        sd = np.sqrt(np.einsum("ij,ij->i", centered, centered) / (block.shape[1] - 1))
         doubtful = ~((sd > _MIN_RELATIVE_SD * np.abs(mean)) & (sd > _MIN_SD) & (sd < np.inf))
         if doubtful.any():
             mean[doubtful], sd[doubtful] = _careful_mean_and_sd(block[doubtful])
@@ -55,6 +58,14 @@ def medians(block: np.ndarray) -> np.ndarray:
     count[has_gaps] -= np.isnan(ordered[has_gaps]).sum(axis=1)
     each = np.arange(len(block))
     return ordered[each, (count - 1) // 2] / 2 + ordered[each, count // 2] / 2
+
+
+def sorted_sample(block: np.ndarray, n_rows: int, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """Return each column sorted, or if it is long, its extremes and about `n_rows` values."""
+    stride = block.shape[1] // n_rows
+    if stride > 1:
+        block = np.column_stack([low, block[:, ::stride], high])
+    return np.sort(block, axis=1)
 
 
 def constant_but_for_rounding(block: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
@@ -100,8 +111,8 @@ def sparse_sd(matrix: Any) -> np.ndarray:
 def target_scaling(y: np.ndarray) -> tuple[float, float]:
     """Return the mean and the n-1 standard deviation of a target. A constant has the scale 1."""
     with np.errstate(all="ignore"):
-        centre = y.mean()
+        center = y.mean()
         scale = y.std(ddof=1) if (y != y[0]).any() else 0.0
-    if not 1e-100 < scale < np.inf:  # a constant, or squares that vanish or overflow
-        centre, scale = mean_and_sd(y[None])[:, 0]
-    return float(centre), float(scale) or 1.0
+    if not _MIN_SD < scale < np.inf:  # a constant, or squares that vanish or overflow
+        center, scale = mean_and_sd(y[None])[:, 0]
+    return float(center), float(scale) or 1.0

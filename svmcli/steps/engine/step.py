@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self, TypeVar
 import numpy as np
 
 from svmcli.errors import SvmError, listed
+from svmcli.files.saved import Saved
 from svmcli.resampling import Design
 from svmcli.runtime.control import Control
 from svmcli.steps.engine.columns import Columns
@@ -51,13 +52,13 @@ class FeatureOrigin:
     """Where a feature comes from, so that weights can be reported in the input's own units.
 
     columns: the input columns that it depends on, its own first.
-    centre, scale: the feature is (base - centre) / scale, apart from filled gaps and clipping.
+    center, scale: the feature is (base - center) / scale, apart from filled gaps and clipping.
     raw: whether that base is the numeric input `columns[0]` itself, and not something derived
         such as an indicator, a logarithm or a component.
     """
 
     columns: tuple[str, ...]
-    centre: float = 0.0
+    center: float = 0.0
     scale: float = 1.0
     raw: bool = False
 
@@ -94,23 +95,20 @@ class Supervision:
 
 
 @dataclass(frozen=True, eq=False)
-class Step(ABC):
+class Step(Saved, ABC):
     """A learned step. Its fields are its whole state, and hold only JSON values and arrays.
 
-    The first line of a step's docstring is its summary in the reference.
+    The first line of the docstring goes into the reference.
 
     name: what a config calls the step.
     takes: the kinds of column that it works on.
     settings: what a config may set, besides `columns`.
-    saved: for each field that a class adds, its key in the model file and the field's name. A key
-        never changes. A field that is newer than its step has a default, for older files.
     rescales: whether it passes over the `scaled_outputs` of earlier steps.
     """
 
     name: ClassVar[str]
     takes: ClassVar[tuple[str, ...]]
     settings: ClassVar[dict[str, Setting]] = {}
-    saved: ClassVar[dict[str, str]] = {"columns": "columns"}
     rescales: ClassVar[bool] = False
 
     columns: list[str]
@@ -123,23 +121,6 @@ class Step(ABC):
     @classmethod
     def summary(cls) -> str:
         return str(cls.__doc__).splitlines()[0]
-
-    @classmethod
-    def saved_fields(cls) -> dict[str, str]:
-        """Return the field for each saved key, from this class and its bases."""
-        fields: dict[str, str] = {}
-        for base in reversed(cls.__mro__):
-            fields |= vars(base).get("saved", {})
-        return fields
-
-    def state(self) -> dict[str, Any]:
-        """Return what the model file stores of the step."""
-        return {key: getattr(self, name) for key, name in self.saved_fields().items()}
-
-    @classmethod
-    def from_state(cls, state: Mapping[str, Any]) -> Self:
-        fields = cls.saved_fields()
-        return cls(**{fields[key]: value for key, value in state.items()})
 
     @classmethod
     def learn(cls, data: Columns, columns: list[str], control: Control, settings: Any) -> Self:
@@ -156,6 +137,12 @@ class Step(ABC):
     @abstractmethod
     def tidy(self) -> list[TidyRow]:
         """Return what the step learned, as rows of a table."""
+
+    def rows_by_column(self, learned: Mapping[str, Any]) -> list[TidyRow]:
+        """Return rows for `tidy`, from arrays that have a value for each of the `columns`."""
+        lists = {what: np.asarray(values, object).tolist() for what, values in learned.items()}
+        places = enumerate(self.columns)
+        return [(name, what, own[place]) for place, name in places for what, own in lists.items()]
 
     def remarks(self) -> list[str]:
         """Return the notes that a user should see when the step is learned."""
@@ -197,8 +184,6 @@ class SupervisedStep(Step):
 class Expansion(Step):
     """A step that makes several new columns, its `outputs`, from each of its columns."""
 
-    saved: ClassVar = {"outputs": "outputs"}
-
     outputs: list[list[str]]
 
     @staticmethod
@@ -233,7 +218,6 @@ class Filter(Step):
     """
 
     drops: ClassVar[str]
-    saved: ClassVar = {"reasons": "reasons"}
 
     reasons: list[str]
 
@@ -246,8 +230,7 @@ class Filter(Step):
         return data.without(self.columns)
 
     def tidy(self) -> list[TidyRow]:
-        pairs = zip(self.columns, self.reasons, strict=True)
-        return [(name, "dropped", reason) for name, reason in pairs]
+        return self.rows_by_column({"dropped": self.reasons})
 
     def remarks(self) -> list[str]:
         if not self.columns:

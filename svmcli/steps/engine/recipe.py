@@ -14,7 +14,7 @@ from svmcli.errors import SvmError, listed
 from svmcli.files.table import Table
 from svmcli.runtime.control import Control
 from svmcli.steps.catalog import STEPS
-from svmcli.steps.engine.columns import CATEGORY, DATE, NUMBER, SPARSE, TEXT, Columns, spans
+from svmcli.steps.engine.columns import CATEGORY, DATE, NUMBER, SPARSE, TEXT, Columns
 from svmcli.steps.engine.inputs import conformed, selected
 from svmcli.steps.engine.specs import StepSpec
 from svmcli.steps.engine.step import (
@@ -30,13 +30,12 @@ StepCache = Callable[[int, Callable[[], Step]], Step]
 """Given a step's position and a function that learns it, returns that step or a cached copy."""
 
 _NO_LIMITS = Control()
-# A block is transposed in strips of at least this many rows and cells, which fit the CPU's cache.
-_MIN_STRIP_ROWS = 256
-_MIN_STRIP_CELLS = 32_768
+# The fields of steps that model files of formats 1 and 2 hold under another key.
+_RENAMED_KEYS = {"centre": "center", "rows": "n_rows"}
 
 
 @dataclass(frozen=True, eq=False)
-class Prepared:
+class FeatureMatrix:
     """The result of a recipe, with one row for each row of the table.
 
     matrix: C-ordered float64 (rows, names), a csr_array, or for string kernels (rows,) of str.
@@ -72,9 +71,9 @@ class Recipe:
         dropped = {name for step in filters for name in step.columns}
         return {name: kind for name, kind in self.inputs.items() if name not in dropped}
 
-    def apply(self, table: Table | Columns, control: Control = _NO_LIMITS) -> Prepared:
+    def apply(self, table: Table | Columns, control: Control = _NO_LIMITS) -> FeatureMatrix:
         """Return the matrix for a table. Columns are matched by name, and others are ignored."""
-        return _prepared(self, self.transform(table, control))
+        return _feature_matrix(self, self.transform(table, control))
 
     def transform(self, table: Table | Columns, control: Control = _NO_LIMITS) -> Columns:
         """Return the table's columns after the last step."""
@@ -94,7 +93,7 @@ class Recipe:
         return pd.DataFrame(rows, columns=fields, dtype=object).astype({"number": int})
 
     def origins(self) -> list[FeatureOrigin]:
-        """Return each feature's input columns, centre and scale."""
+        """Return each feature's input columns, center and scale."""
         origins = self.all_origins()
         return [origins[name] for name in self.features]
 
@@ -116,7 +115,7 @@ class Recipe:
     def from_state(cls, state: dict[str, Any]) -> "Recipe":
         steps = []
         for saved in state["steps"]:
-            learned = dict(saved)
+            learned = {_RENAMED_KEYS.get(key, key): value for key, value in saved.items()}
             name = learned.pop("step")
             if name not in STEPS:
                 raise SvmError(f"the model has the unknown step {name}", cure="upgrade svmcli")
@@ -132,7 +131,7 @@ def learn_recipe(
     strings: bool = False,
     target: Supervision | None = None,
     memo: StepCache | None = None,
-) -> tuple[Recipe, Prepared]:
+) -> tuple[Recipe, FeatureMatrix]:
     """Learn a recipe from all of `table`, so pass only training rows and predictors.
 
     Returns the recipe and the matrix to train on. That differs from `recipe.apply(table)` where a
@@ -144,7 +143,7 @@ def learn_recipe(
     else:
         _require_numbers(data)
     recipe = replace(learned, strings=strings)
-    return recipe, _prepared(recipe, data)
+    return recipe, _feature_matrix(recipe, data)
 
 
 def learn_steps(
@@ -305,7 +304,7 @@ def _require_one_text(data: Columns) -> None:
         )
 
 
-def _prepared(recipe: Recipe, data: Columns) -> Prepared:
+def _feature_matrix(recipe: Recipe, data: Columns) -> FeatureMatrix:
     """Turn the columns after the last step into a matrix, and mark the rows with gaps."""
     gaps = data.usable & ~data.complete(recipe.features)
     if gaps.any():
@@ -313,11 +312,11 @@ def _prepared(recipe: Recipe, data: Columns) -> Prepared:
     if recipe.strings:
         matrix = data.categories[recipe.features[0]].texts(gap="")
     elif data.sparse is None:
-        matrix = _transposed(data.numbers)
+        matrix = np.ascontiguousarray(data.numbers.T)
     else:
         matrix = data.matrix(recipe.features)
         matrix = matrix if matrix.has_sorted_indices else matrix.sorted_indices()
-    return Prepared(matrix, recipe.features, data.usable, list(data.notes))
+    return FeatureMatrix(matrix, recipe.features, data.usable, list(data.notes))
 
 
 def _gap_note(rows: Columns, features: list[str]) -> str:
@@ -325,11 +324,3 @@ def _gap_note(rows: Columns, features: list[str]) -> str:
     complete = np.isfinite(rows.values(dense)).all(axis=1)
     names = [dense[place] for place in np.flatnonzero(~complete)] or ["the sparse columns"]
     return f"rows with a gap that the recipe does not fill: {len(rows)} (in {listed(names)})"
-
-
-def _transposed(numbers: np.ndarray) -> np.ndarray:
-    """Return a C-ordered transpose. Copying in strips is several times faster than at once."""
-    matrix = np.empty(numbers.shape[::-1])
-    for rows in spans(len(matrix), max(_MIN_STRIP_ROWS, _MIN_STRIP_CELLS // len(numbers))):
-        matrix[rows] = numbers[:, rows].T
-    return matrix
