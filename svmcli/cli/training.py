@@ -89,8 +89,10 @@ def show_candidates(output: Output, table: pd.DataFrame) -> None:
         and (name in always or (values.nunique(dropna=False) > 1 and not name.endswith("_se")))
     ]
     short = best[shown].rename(columns={f"{metric}_se": "se"})
-    if "\n\n" in table_text(short, output.width):  # it takes a second block of columns
-        short = short.drop(columns=f"train_{metric}", errors="ignore")
+    others = [name for name in shown if name in METRICS and name != metric]
+    for optional in (f"train_{metric}", "se", *reversed(others)):
+        if "\n\n" in table_text(short, output.width):  # it takes a second block of columns
+            short = short.drop(columns=optional, errors="ignore")
     output.table(short)
     if len(best) < len(table):
         log_info(f"and {len(table) - len(best)} more (svm inspect --show tuning lists all)")
