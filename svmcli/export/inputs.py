@@ -10,7 +10,7 @@ from svmcli.dataset.derived import needed_for
 from svmcli.export.derived import derived_column
 from svmcli.export.graph import GAP, Graph, Tensor
 from svmcli.files.cells.numbers import read_number
-from svmcli.files.cells.spellings import respellings
+from svmcli.files.cells.text_cells import respellings
 from svmcli.files.options import Format
 from svmcli.steps.engine.columns import CATEGORY, TEXT
 from svmcli.workflow.model import Model

@@ -10,7 +10,6 @@ import io
 import json
 import math
 import zipfile
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -32,20 +31,6 @@ _DOCUMENT = "model.json"
 _SEAL = "seal"
 _ZIP_START = b"PK\x03\x04"
 _ZIP_END_BYTES = 2**17  # a zip's directory is announced within so many bytes of its end
-# What zipfile, json and numpy raise for damaged bytes.
-_DAMAGE = (
-    zipfile.BadZipFile,
-    zlib.error,
-    EOFError,
-    OSError,
-    RuntimeError,
-    SyntaxError,
-    ValueError,
-    TypeError,
-    LookupError,
-    OverflowError,
-    AttributeError,
-)
 _REMAKE = "copy it again, or fit it again"
 
 
@@ -82,9 +67,9 @@ def load_archive(path: str | Path) -> tuple[int, dict[str, Any]]:
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             return _read_content(archive, len(data), path)
-    except SvmError:
+    except (SvmError, MemoryError):
         raise
-    except _DAMAGE as error:
+    except Exception as error:  # zipfile, json and NumPy raise a dozen types for damaged bytes
         raise SvmError(f"the model file is damaged ({error})", str(path), _REMAKE) from error
 
 

@@ -11,6 +11,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import reduce
+from operator import and_
 from typing import IO
 
 # Linux keeps an access control list (ACL) in this attribute: a version, and then entries of a tag,
@@ -33,15 +35,8 @@ class Privacy:
         return self if other.public else Privacy(public=False)
 
 
-@dataclass
-class _Scope:
-    privacy: Privacy
-    outer: "_Scope | None" = None
-
-
-# Outside any `privacy_scope`, a file is as private as everything that the process has read.
-_PROCESS = _Scope(Privacy())
-_SCOPE = ContextVar("privacy_scope", default=_PROCESS)
+# For each open scope, outermost first, the privacy of what it has read. The first is the process.
+_SCOPES = ContextVar("privacy_scopes", default=({Privacy()},))
 
 
 @contextmanager
@@ -50,18 +45,17 @@ def privacy_scope(*inherited: Privacy) -> Iterator[None]:
 
     What is read inside also counts for the scopes around this one.
     """
-    token = _SCOPE.set(_Scope(Privacy(), _SCOPE.get()))
+    token = _SCOPES.set((*_SCOPES.get(), {Privacy()}))
     try:
-        for privacy in inherited:
-            _narrow(privacy)
+        _narrow(*inherited)
         yield
     finally:
-        _SCOPE.reset(token)
+        _SCOPES.reset(token)
 
 
 def current_privacy() -> Privacy:
     """Return the privacy of all that the current scope has read."""
-    return _SCOPE.get().privacy
+    return reduce(and_, _SCOPES.get()[-1].copy())
 
 
 def note_source(stream: IO[bytes]) -> None:
@@ -111,8 +105,6 @@ def restrict(descriptor: int, mode: int) -> int:
     return mode & stat.S_IRWXU
 
 
-def _narrow(privacy: Privacy) -> None:
-    scope: _Scope | None = _SCOPE.get()
-    while scope is not None:
-        scope.privacy &= privacy
-        scope = scope.outer
+def _narrow(*privacies: Privacy) -> None:
+    for scope in _SCOPES.get():
+        scope.update(privacies)

@@ -169,10 +169,8 @@ class _ColumnMatcher:
         if not set(pattern) & set("*?["):
             return [self.position(pattern)]
         for form in (str, str.casefold):
-            found = [
-                i for i, name in enumerate(self.names) if fnmatchcase(form(name), form(pattern))
-            ]
-            if found:
+            names = enumerate(map(form, self.names))
+            if found := [at for at, name in names if fnmatchcase(name, form(pattern))]:
                 return found
         cure = f"choose from {listed(self.names, most=24)}"
         raise SvmError(f"no column matches {pattern}", self.where, cure)

@@ -67,12 +67,6 @@ def write_frames(frames: pd.DataFrame | Frames, stream: BinaryIO, format: str) -
     _WRITERS[format]([frames] if isinstance(frames, pd.DataFrame) else frames, stream)
 
 
-def write_libsvm(labels: Iterable[object], matrix: Any, path: str | Path = "-") -> None:
-    """Write a dense or sparse matrix as `label index:value` lines, with indices from 1."""
-    with open_output(path) as stream:
-        stream.writelines(libsvm_lines(labels, matrix))
-
-
 def json_text(value: Any) -> str:
     """Return one line of JSON at full precision, with null for what is missing or not finite."""
     return json.dumps(_plain(value), ensure_ascii=False)

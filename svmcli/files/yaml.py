@@ -20,6 +20,7 @@ Keys = tuple[str | int, ...]
 _TAG = "tag:yaml.org,2002:"
 _TEXT_TAGS = [_TAG + name for name in ("str", "timestamp", "value", "merge")]
 _SCALAR_TAGS = _TEXT_TAGS + [_TAG + name for name in ("int", "float", "bool", "null")]
+_ALLOWED_TAGS = [None, "!", _TAG + "seq", _TAG + "map", *_SCALAR_TAGS]
 
 
 class _Scalar(str):
@@ -147,13 +148,7 @@ def _check_events(events: Iterable[Any], source: str) -> None:
         if aliases > MAX_ALIASES:
             raise SvmError(f"a config may have at most {MAX_ALIASES} aliases", where, "use fewer")
         _check_limits(depth, count, where)
-        if getattr(event, "tag", None) not in (
-            None,
-            "!",
-            _TAG + "seq",
-            _TAG + "map",
-            *_SCALAR_TAGS,
-        ):
+        if getattr(event, "tag", None) not in _ALLOWED_TAGS:
             cure = "put a value that starts with ! in quotes"
             raise SvmError(f"the tag {event.tag} is not allowed", where, cure)
 

@@ -12,9 +12,10 @@ from svmcli.dataset.inference import read_problem
 from svmcli.dataset.sources import Source, is_path, open_table
 from svmcli.dataset.targets import Target
 from svmcli.errors import SvmError
+from svmcli.files.outputs import open_output
 from svmcli.files.privacy import privacy_scope
 from svmcli.files.table import Table
-from svmcli.files.writing import write_libsvm
+from svmcli.files.writing import libsvm_lines
 from svmcli.model.output_columns import as_labels
 from svmcli.runtime.log import log_info, log_warning
 from svmcli.settings.config import configure
@@ -75,7 +76,8 @@ class Preview:
             meanings = (f"{code} is {label}" for code, label in enumerate(self.target.labels))
             log_info("labels: " + ", ".join(meanings))
         labels = np.zeros(self.matrix.shape[0], int) if self.truth is None else self.truth
-        write_libsvm(np.nan_to_num(labels).tolist(), self.matrix, path)
+        with open_output(path) as stream:
+            stream.writelines(libsvm_lines(np.nan_to_num(labels).tolist(), self.matrix))
 
 
 @privacy_scope()

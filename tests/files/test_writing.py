@@ -11,7 +11,7 @@ from sklearn.datasets import load_svmlight_file
 
 from svmcli.errors import SvmError
 from svmcli.files.reading import read_table
-from svmcli.files.writing import format_of, json_text, write_libsvm, write_table
+from svmcli.files.writing import format_of, json_text, libsvm_lines, write_table
 
 FRAME = pd.DataFrame(
     {"=x": [0.1 + 0.2, np.nan, 1e-300], "y": pd.Categorical(["=1+1", 'é,"\n|b', None])}
@@ -95,7 +95,7 @@ def test_markdown_shows_text_as_typed(capsys):
 
 def test_libsvm(tmp_path):
     matrix = np.array([[0.1 + 0.2, 0], [0, -2]])
-    write_libsvm([1, -1], matrix, tmp_path / "a.libsvm")
+    (tmp_path / "a.libsvm").write_bytes(b"".join(libsvm_lines([1, -1], matrix)))
     back, labels = load_svmlight_file(tmp_path / "a.libsvm", zero_based=False)
     assert (back.toarray().tolist(), labels.tolist()) == (matrix.tolist(), [1, -1])
     write_table(

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from svmcli.errors import SvmError, listed
-from svmcli.files.cells.dates import date_parts, read_clocks, read_dates, read_plain_dates
+from svmcli.files.cells.dates import clock_seconds, date_parts, read_dates, read_plain_dates
 from svmcli.files.cells.distinct import MAX_SLIPS, TEXT_MARKERS, DistinctValues, is_marker
 from svmcli.files.cells.numbers import (
     LIST,
@@ -24,8 +24,13 @@ from svmcli.files.cells.numbers import (
     read_bounds,
     read_number,
 )
-from svmcli.files.cells.spellings import MAX_LEVELS, find_slips, recognizable_levels, respelled
-from svmcli.files.cells.text_cells import relabel
+from svmcli.files.cells.text_cells import (
+    MAX_LEVELS,
+    find_slips,
+    recognizable_levels,
+    relabel,
+    respelled,
+)
 from svmcli.files.options import Format, Hints, ReadOptions
 from svmcli.files.selectors import select_columns
 from svmcli.files.table import Table
@@ -266,7 +271,8 @@ class ColumnReader:
         return values.astype(float, copy=False)
 
     def _clocks(self, column: DistinctValues) -> np.ndarray:
-        times = read_clocks(column.texts)
+        seconds = np.array([clock_seconds(text) for text in column.texts], float)
+        times = np.round(seconds * 1e6).astype("datetime64[us]")  # on 1970-01-01
         self._refuse(column, np.isnat(times), "is not a time of day")
         times[column.missing] = np.datetime64("NaT")
         self.table.formats[column.name]["clock"] = True

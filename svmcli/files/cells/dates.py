@@ -57,12 +57,6 @@ def clock_seconds(text: str) -> float | None:
     return seconds % _SECONDS_PER_DAY
 
 
-def read_clocks(texts: Sequence[str]) -> np.ndarray:
-    """Return clock times as datetime64[us] on 1970-01-01, with NaT for any other text."""
-    seconds = np.array([clock_seconds(text) for text in texts], float)
-    return np.round(seconds * 1e6).astype("datetime64[us]")
-
-
 def date_parts(text: str) -> dict[str, str] | None:
     """Return the parts of a date, or None. `first` and `next` are day and month in either order."""
     for shape in _SHAPES:

@@ -28,6 +28,7 @@ _DATE_PIECE = re.compile(r"'([^']*)'|(([A-Za-z])\3*)|.")
 _DATE_CODES = {"yy": "%y", "M": "%m", "MM": "%m", "MMM": "%b", "EEEE": "%A"}
 _DATE_LETTERS = dict(zip("yMdDHhmsSaEZXz", "YBdjHIMSfpazzz", strict=True))
 _FIRST_YEAR = date.today().year - 80  # the earliest year that two digits mean in Java
+_POSIX_FIRST_YEAR = 1969  # for models whose format has no first_year
 _ZONE = re.compile(rf"{ZONE_NAME}(?:[-+][\d:]+)?(?![A-Za-z])")
 
 
@@ -157,9 +158,7 @@ def _column(
 ) -> pd.Series:
     """Return an attribute's values in their declared type, refusing any that do not fit it."""
     codes, distinct = pd.factorize(tokens)
-    texts = pd.Series(
-        [None if token == "?" else _unquoted(token) for token in distinct], dtype=object
-    )
+    texts = pd.Series([None if each == "?" else _unquoted(each) for each in distinct], dtype=object)
     trained = (hints.formats or {}).get(attribute.name, {})
     values = texts
     wanted = ""
@@ -170,7 +169,7 @@ def _column(
         values = texts.where(texts.isin(attribute.details)).astype("category")
         wanted = f"one of {listed(attribute.details)}"
     elif attribute.type == "date" and attribute.details and trained.get("kind", "date") == "date":
-        first_year = trained.get("first_year", 1969 if trained else _FIRST_YEAR)  # 1969: as in 0.3
+        first_year = trained.get("first_year", _POSIX_FIRST_YEAR if trained else _FIRST_YEAR)
         values = _dates(texts, " ".join(attribute.details), first_year)
         wanted = f"a date in the format {' '.join(attribute.details)}"
     wrong = (values.isna() & texts.notna()).to_numpy()[codes]
@@ -199,11 +198,10 @@ def _dates(texts: pd.Series, java_format: str, first_year: int) -> pd.Series:
     if "%z" in pattern:
         texts = texts.str.replace(_ZONE, lambda zone: utc_offset(zone[0]) or zone[0], regex=True)
     try:
-        dates = pd.to_datetime(texts, format=pattern, errors="coerce", utc=True).dt.tz_localize(
-            None
-        )
+        zoned = pd.to_datetime(texts, format=pattern, errors="coerce", utc=True)
     except (ValueError, re.error):  # strptime has no such pattern
         return pd.Series(None, texts.index, object)
+    dates = zoned.dt.tz_localize(None)
     if "%y" in pattern:
         return dates.mask(dates.dt.year >= first_year + 100, dates - pd.DateOffset(years=100))
     return dates

@@ -16,11 +16,9 @@ from svmcli.files.formats.csv_rows import csv_rows
 from svmcli.files.formats.layout import SAMPLE_ROWS, Layout, find_layout
 from svmcli.files.formats.text_rows import TextRows, parse_whole_rows
 from svmcli.files.options import Hints, ReadOptions
-from svmcli.files.selectors import fold, is_unnamed
+from svmcli.files.selectors import is_unnamed
 from svmcli.files.streams import ByteChunk, check_row_size
 from svmcli.files.table import Table
-
-_MAX_LABELS = 30  # a target whose sample has no more different numbers is likely to be classes
 
 
 def delimited_tables(
@@ -138,11 +136,6 @@ def _parsed_as_floats(layout: Layout, hints: Hints) -> set[str]:
     for name, format in (hints.formats or {}).items():
         needs_text = format.get("unit") == "%" or (is_mark_unknown and "decimal" in format)
         if format["kind"] != "number" or needs_text:
-            numeric.discard(name)
-    # Classes keep their spelling, so a likely class target would have to be parsed twice.
-    target = fold(hints.expected[0] if hints.expected else layout.names[layout.min_cells - 1])
-    for at, name in enumerate(layout.names if hints.formats is None else ()):
-        if fold(name) == target and len(layout.levels(at)) <= _MAX_LABELS:
             numeric.discard(name)
     return numeric
 

@@ -53,10 +53,6 @@ class Layout:
     certain: bool
     warnings: list[str]
 
-    def levels(self, position: int) -> set[str]:
-        """Return the different cells that the sample has in a column."""
-        return {row.cells[position] for row in self.sample if position < len(row.cells)}
-
 
 def find_layout(chunk: ByteChunk, source: str, options: ReadOptions, hints: Hints) -> Layout:
     """Infer the layout from the start of a file."""

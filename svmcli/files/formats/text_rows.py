@@ -21,7 +21,6 @@ from svmcli.files.options import SPACE, ReadOptions
 from svmcli.files.streams import check_memory
 
 _MANY_COLUMNS = 100  # past this, preparing every missing marker for each column is slow
-_CACHE_BYTES = 2**18  # characters are counted in pieces that stay in the processor's cache
 # A quote at the start of a cell between tabs, unless it closes at a cell's end, in the same row.
 _LITERAL_QUOTE = rb'"(?<![^\t\n]")(?!(?:(?:[^"\t]|"")*+|(?:[^"\n]|"")*+)(?:" *(?![^\t\n])%b))'
 
@@ -49,23 +48,11 @@ class TextRows:
     @cached_property
     def lines(self) -> int:
         ended = len(self.data) == self.offset or self.data.endswith(b"\n")
-        return self.count("\n") + (not ended)
-
-    @cached_property
-    def padded(self) -> bool:
-        """Whether a cell starts with a blank. Looking for such cells slows the parser down."""
-        starts = re.compile(rb" (?<![^\n%b] )" % re.escape(self.layout.sep.encode()))
-        blank = self.data.find(b" ", self.offset)
-        return blank >= 0 and starts.search(self.data, blank) is not None
+        return self.data.count(b"\n", self.offset) + (not ended)
 
     @cached_property
     def quoted(self) -> bool:
         return self.data.find(b'"', self.offset) >= 0
-
-    def count(self, character: str) -> int:
-        codes = np.frombuffer(self.data, np.uint8)[self.offset :]
-        pieces = (codes[at : at + _CACHE_BYTES] for at in range(0, len(codes), _CACHE_BYTES))
-        return int(sum(np.count_nonzero(piece == ord(character)) for piece in pieces))
 
     def has_loose_quotes(self) -> bool:
         """Return whether text may follow a closing quote, which pandas would accept."""
@@ -114,7 +101,7 @@ class TextRows:
                 stream,
                 sep=r"\s+" if aligned else self.layout.sep,
                 names=range(self.width),
-                skipinitialspace=not aligned and self.padded,
+                skipinitialspace=not aligned,
                 skip_blank_lines=False,
                 **settings,
             )
@@ -138,7 +125,7 @@ def parse_whole_rows(
     sep = text.layout.sep
     first = next(csv_rows(text.data, sep, text.offset), None)
     text.width = max(len(text.layout.names), len(first.cells) if first else 0)
-    separators = text.count(sep)
+    separators = text.data.count(sep.encode(), text.offset)
     cells = text.lines * text.width
     # A quoted cell may hold many lines, so the separators are then the closer bound.
     cells = min(cells, separators + text.lines) if text.quoted else cells
@@ -202,7 +189,8 @@ def _parse(
     types = dict.fromkeys(range(len(layout.names), text.width), "str")
     for at, name in enumerate(layout.names):
         if name not in numeric:
-            repeats = 2 * len(layout.levels(at)) < len(layout.sample)
+            levels = {row.cells[at] for row in layout.sample if at < len(row.cells)}
+            repeats = 2 * len(levels) < len(layout.sample)
             types[at] = "category" if repeats and name not in layout.numeric else "str"
     if not text.first_row:  # in a later chunk, a column of True alone would be cast to 1.0
         with suppress(ValueError):
