@@ -98,7 +98,7 @@ def command(
         if show == "drift":
             _write_drift(evidence, require, destination)
         elif show == "contributions":
-            _write_contributions(evidence, destination)
+            destination.stream(contribution_blocks(evidence), "contribution")
         else:
             measure = explain.importance if show == "importance" else explain.dependence
             destination.table(measure(evidence, columns or ()), show)
@@ -125,10 +125,3 @@ def _write_drift(evidence: explain.Evidence, require: Sequence[str], destination
         if isinstance(error.table, pd.DataFrame):
             destination.table(error.table, "drift")
         raise
-
-
-def _write_contributions(evidence: explain.Evidence, destination: Output) -> None:
-    blocks = contribution_blocks(evidence)
-    if destination.format == "value":
-        blocks = (block[["contribution"]] for block in blocks)
-    destination.stream(blocks)

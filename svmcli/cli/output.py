@@ -54,8 +54,13 @@ class Output:
             return cls(path, "table", shutil.get_terminal_size().columns)
         return cls(path, format_of(path))
 
-    def stream(self, frames: Iterable[pd.DataFrame]) -> None:
-        """Write each chunk of one table as soon as it is made. A closed pipe ends the command."""
+    def stream(self, frames: Iterable[pd.DataFrame], value: str | None = None) -> None:
+        """Write each chunk of one table as soon as it is made. A closed pipe ends the command.
+
+        value: the only column that `--format value` prints.
+        """
+        if value and self.format == "value":
+            frames = (frame[[value]] for frame in frames)
         if self.format != "table":
             write_table(frames, self.path, self.format)
             return
@@ -68,9 +73,9 @@ class Output:
                 stream.flush()
 
     def table(self, frame: pd.DataFrame, value: str | None = None) -> None:
-        """Write a whole table. `value` names the only column that `--format value` prints."""
+        """Write a whole table. The command goes on after a closed pipe."""
         with console.despite_closed_pipe():
-            self.stream([frame[[value]] if value and self.format == "value" else frame])
+            self.stream([frame], value)
 
     def summary(self, entries: Mapping[str, Any]) -> None:
         """Write named values: one object in JSON, and `name,value` rows in the other formats."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from svmcli.runtime.control import Control
 from svmcli.runtime.host import require_memory
+from svmcli.runtime.log import Detail
 from svmcli.steps.engine.columns import CATEGORY, Columns
 from svmcli.steps.engine.setting import Setting
 from svmcli.steps.engine.step import Expansion, TidyRow
@@ -94,10 +95,11 @@ class Dummy(Expansion):
         for name, outputs, _, slots in self._by_column():
             n_pooled = slots.count(len(outputs) - 1)
             if n_pooled > 1:
-                notes.append(
+                text = (
                     f"column {name} has {len(slots)} levels, so the rarest {n_pooled} share the "
                     f"indicator {outputs[-1]}; max_levels of the step dummy changes that"
                 )
+                notes.append(Detail(text))
         return notes
 
 

@@ -253,8 +253,8 @@ def test_a_nu_that_leaves_no_margin_is_named(svm):
     assert "no margin" not in svm("fit penguins.csv --nu 0.2").err
 
 
-def test_auc_is_corrected_to_roc_auc(svm):
-    assert "did you mean roc_auc" in svm("fit penguins.csv --cv 3 --metric auc", status=2).err
+def test_auc_means_roc_auc(svm):
+    assert "cv_roc_auc" in svm("fit penguins.csv --cv 3 --metric auc --format json").json
 
 
 def test_only_streams_lack_a_name_for_the_model_and_the_journal():

@@ -105,3 +105,11 @@ def test_a_noise_column_planted_in_spam_is_near_zero(shared):
     spam.insert(0, "noise", np.random.default_rng(0).normal(size=len(spam)))
     table = importance(Evidence(svmcli.fit(spam, holdout=0.2))).set_index("feature")
     assert abs(table["importance"]["noise"]) < 0.004 < 0.01 < table["importance"].max()
+
+
+def test_a_wide_table_is_measured_on_a_few_unseen_rows():
+    numbers = np.random.default_rng(0).normal(size=(600, 600))
+    rows = pd.DataFrame(numbers).add_prefix("x").assign(y=numbers[:, 0])
+    table = importance(Evidence(svmcli.fit(rows)), "x0,x1")
+    assert table.attrs["rows"] == "240 out-of-fold rows"
+    assert table["importance"][0] > 10 * abs(table["importance"][1])
