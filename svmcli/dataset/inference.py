@@ -89,9 +89,8 @@ def resolve(
             "name free text with --text, molecules with --smiles, or others with --features",
         )
     if target.task == "regression":
-        if not settings.classic_recipe:
-            target_checks.refuse_gap_code(dataset, settings.not_na)
-        target = target_checks.with_range(target, dataset.y, settings, record)
+        config, target = _with_target_range(config, dataset, record)
+        target_checks.note_trend(dataset, config, record)
     elif frame is not None and target.task == "classification":
         target = replace(target, label_type=_label_type(dataset, frame))
     dataset = replace(dataset, target=target)
@@ -146,6 +145,22 @@ def _with_inferred_split(
     if settings.time or target.task == "novelty":
         return roles
     return replace(roles, time=splits.find_time(table, target, y, settings, record))
+
+
+def _with_target_range(
+    config: Config, dataset: Dataset, record: list[Decision]
+) -> tuple[Config, Target]:
+    """Apply the rules on a regression's values, unless every SVM has the classic recipe."""
+    members = [each for block in config.blocks for each, _ in block.settings.weighted_members()]
+    is_classic = [member.classic_recipe for member in members]
+    settings = replace(config.settings, classic_recipe=all(is_classic))
+    if not settings.classic_recipe:
+        target_checks.refuse_gap_code(dataset, settings.not_na)
+    target = target_checks.with_range(dataset.target, dataset.y, settings, record)
+    if any(is_classic) and target.floor is not None:
+        # A classic winner of the search must keep the floor when it is fitted from its config.
+        config = config.resolved(min_prediction=target.floor)
+    return config, target
 
 
 def _label_type(dataset: Dataset, frame: pd.DataFrame) -> LabelType | None:

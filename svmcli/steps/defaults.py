@@ -7,7 +7,7 @@ from svmcli.steps.engine.specs import StepSpec, step_spec
 
 _FINGERPRINT_OF_KERNEL = {"minmax": "counts", "wl": "wl"}
 # These kernels fall to 0 with distance, so far from the data every prediction is the intercept.
-_LOCAL_KERNELS = ("rbf", "laplace", "matern", "bessel", "anova")
+LOCAL_KERNELS = ("rbf", "laplace", "matern", "bessel", "anova")
 
 
 def default_recipe(
@@ -82,7 +82,7 @@ def _classic_steps(kernel: str, scale: bool) -> list[StepSpec]:
 def _date_steps(kernel: str, task: str | None, time: str | None) -> list[StepSpec]:
     """Return the steps for dates. In novelty detection, a trend would flag every later row."""
     steps = []
-    if time is not None and task != "novelty" and kernel not in _LOCAL_KERNELS:
+    if time is not None and task != "novelty" and kernel not in LOCAL_KERNELS:
         if_a_date = [time, "-numeric", "-categorical"]
         steps.append(step_spec("date_cycles", columns=if_a_date, clamp=False))
     steps.append(step_spec("date_cycles", trend=task != "novelty"))
@@ -94,7 +94,7 @@ def _number_steps(
 ) -> list[StepSpec]:
     """In novelty detection, wild values, new extremes and broken constants are the signal."""
     novelty = task == "novelty"
-    local = kernel in _LOCAL_KERNELS
+    local = kernel in LOCAL_KERNELS
     steps = []
     if scale and not novelty:
         steps.append(step_spec("cap_wild", real=list(real)))

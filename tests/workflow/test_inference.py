@@ -184,6 +184,39 @@ def test_options_that_rule_out_forward_folds_keep_random_ones(random, caplog, op
     assert any("may not hold for later rows" in text for text in warnings_of(caplog)) == warned
 
 
+@pytest.mark.parametrize(
+    ("slope", "kernel", "warned"), [(1, "rbf", True), (1, "linear", False), (0, "rbf", False)]
+)
+def test_a_trend_that_the_kernel_cannot_continue_gets_a_warning(
+    random, caplog, slope, kernel, warned
+):
+    frame = sales(random, 300).assign(y=slope * np.arange(300) + random.normal(size=300))
+    svmcli.check(frame, time="day", kernel=kernel)
+    assert any("has a trend in day" in text for text in warnings_of(caplog)) == warned
+
+
+def test_intervals_cover_later_rows_of_a_linear_trend(random):
+    frame = sales(random).assign(y=np.arange(1000) + 20 * random.normal(size=1000))
+    model = svmcli.fit(frame[:750], time="day", kernel="linear", intervals=True)
+    found = model.predict(frame[750:], interval=0.9)
+    assert frame["y"][750:].between(found["lower"], found["upper"]).mean() > 0.85
+
+
+@pytest.mark.parametrize(
+    ("search", "floor"),
+    [
+        ("{recipe: classic, cost: [1, 4], members: 2}", None),
+        ("grid: [{recipe: classic}, {cost: 0.0001}]", 0),
+    ],
+)
+def test_a_classic_winner_has_the_same_floor_when_it_is_fitted_again(random, folder, search, floor):
+    frame = claims(random, 100)
+    (folder / "search.yaml").write_text(search)
+    winner = svmcli.tune(frame, "search.yaml", cv=3, loss="squared")
+    assert winner.target.floor == floor
+    assert svmcli.fit(frame, **winner.metadata.config).target.floor == floor
+
+
 def test_a_date_that_the_target_does_not_follow_is_only_a_predictor(random):
     assert svmcli.fit(sales(random).assign(y=lambda rows: rows["x0"] ** 2)).roles.time is None
 
