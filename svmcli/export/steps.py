@@ -17,9 +17,9 @@ from svmcli.steps.engine.category import Category
 from svmcli.steps.engine.columns import SPARSE
 from svmcli.steps.engine.step import Filter
 from svmcli.steps.power import MAX_LOG_POWER
-from svmcli.steps.ramps import ROUNDING
 from svmcli.steps.tails import LARGEST_FLOAT
 from svmcli.steps.wild import WILD_VALUE_TOLERANCE
+from svmcli.svm.relevance.embedding import ROUNDING
 
 # The level of a number that training did not see. No real level is a space, as cells are trimmed.
 _UNSEEN = " "

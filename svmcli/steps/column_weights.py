@@ -10,16 +10,25 @@ from svmcli.errors import SvmError
 from svmcli.runtime.control import Control
 from svmcli.steps.engine.columns import NUMBER, Columns
 from svmcli.steps.engine.setting import Setting
-from svmcli.steps.engine.step import FeatureOrigin, SupervisedStep, Supervision, TidyRow
-from svmcli.steps.weights.leave_one_out import SLOPES
-from svmcli.steps.weights.relevance import Grouping, learn_relevance
+from svmcli.steps.engine.step import (
+    FeatureOrigin,
+    SupervisedStep,
+    Supervision,
+    TidyRow,
+    require_time,
+)
 
-# The prior standard deviations of the effects on a log weight. An encoding is the way in which a
-# feature stands for its input column: as a plain number, as a ramp or as an indicator.
-ENCODING_SD = 2.0
-COLUMN_SD = 0.7
-COLUMN_ENCODING_SD = 0.5
-FEATURE_SD = 0.5
+KERNELS = ("rbf", "laplace", "matern")
+# A sample has one in 40 of the rows, within these limits. A step's time grows with their cube.
+ROWS_PER_SAMPLED_ROW = 40
+MIN_SAMPLE_ROWS = 400
+MAX_SAMPLE_ROWS = 800
+# There is one sample for each 100 rows, within these limits.
+ROWS_PER_SAMPLE = 100
+MIN_SAMPLES = 30
+MAX_SAMPLES = 80
+# All rows support a narrower kernel than a sample, so weights grow by this power of their ratio.
+NARROWING = 0.2
 # With fewer rows than this, the weights stay equal.
 MIN_ROWS = 10
 # The best cost of a hinge loss was measured to be near this multiple of the squared loss's root.
@@ -41,7 +50,7 @@ class ColumnWeights(SupervisedStep):
     name = "column_weights"
     takes = (NUMBER,)
     settings: ClassVar = {
-        "kernel": Setting(str, "matern", "The kernel that the weights are for", choices=(*SLOPES,))
+        "kernel": Setting(str, "matern", "The kernel that the weights are for", choices=KERNELS)
     }
 
     factors: np.ndarray
@@ -66,16 +75,8 @@ class ColumnWeights(SupervisedStep):
         weights = np.full(len(columns), 1 / (variances.sum() or 1))
         ridge = 1.0
         if len(X) >= MIN_ROWS and variances.any() and np.ptp(target.y):
-            weights, ridge = learn_relevance(
-                X,
-                target.y if target.task == "classification" else _standardised(target.y),
-                target.task == "classification",
-                np.ones(len(X)) if target.weights is None else target.weights,
-                _groupings(X, origins),
-                settings.kernel,
-                target.seed,
-                control,
-            )
+            inputs = np.unique([origin.columns[0] for origin in origins], return_inverse=True)[1]
+            weights, ridge = _learn(X, inputs, target, settings.kernel, control)
         by_input: dict[str, float] = defaultdict(float)
         for origin, spread in zip(origins, weights * variances, strict=True):
             by_input[origin.columns[0]] += spread
@@ -105,21 +106,35 @@ class ColumnWeights(SupervisedStep):
         return [(self.inputs[at], "weight", float(self.shares[at])) for at in order]
 
 
+def _learn(
+    X: np.ndarray, inputs: np.ndarray, target: Supervision, kernel: str, control: Control
+) -> tuple[np.ndarray, float]:
+    """Return a weight for each feature's squared difference at gamma 1, and the ridge for them."""
+    from svmcli.svm.relevance.descent import Descent, shuffled_rows
+    from svmcli.svm.relevance.leave_one_out import MIN_RIDGE, SoftmaxLoss, SquaredLoss
+
+    classifies = target.task == "classification"
+    y = target.y if classifies else _standardised(target.y)
+    rows = shuffled_rows(X, y, target.seed)
+    unit = np.sqrt(X.var(axis=0).max())
+    descent = Descent(
+        ((X - X.mean(axis=0)) / unit).astype(np.float32)[rows], inputs, kernel, target.seed
+    )
+    y = y[rows[: descent.pool_rows]]
+    sample_rows = int(np.clip(len(X) // ROWS_PER_SAMPLED_ROW, MIN_SAMPLE_ROWS, MAX_SAMPLE_ROWS))
+    n_samples = int(np.clip(len(X) // ROWS_PER_SAMPLE, MIN_SAMPLES, MAX_SAMPLES))
+    # Large samples go two to a step, on two threads.
+    losses = [
+        SoftmaxLoss(y) if classifies and np.ptp(y) else SquaredLoss(y[:, None].astype(np.float32))
+        for _ in range(1 if sample_rows == MIN_SAMPLE_ROWS else 2)
+    ]
+    weights = np.ones(len(X)) if target.weights is None else target.weights[rows]
+    descent.run(losses, weights, n_samples // len(losses), sample_rows, 3, control)
+    require_time(control)
+    narrowing = max(1, len(X) / sample_rows) ** NARROWING
+    return descent.embedding.weights * narrowing / unit**2, descent.ridge + MIN_RIDGE
+
+
 def _standardised(y: np.ndarray) -> np.ndarray:
     scaled = y / np.abs(y).max()
     return (scaled - scaled.mean()) / scaled.std()
-
-
-def _groupings(X: np.ndarray, origins: list[FeatureOrigin]) -> list[Grouping]:
-    """Group the features by encoding, by input column, by both, and each by itself."""
-    at_an_end = (np.equal(X, X.min(axis=0)) | np.equal(X, X.max(axis=0))).mean(axis=0)
-    # A plain number is seldom at an end of its range, a ramp mostly, and an indicator always.
-    encodings = np.digitize(at_an_end, [0.5, 1])
-    inputs = np.unique([origin.columns[0] for origin in origins], return_inverse=True)[1]
-    levels = (
-        (encodings, ENCODING_SD),
-        (inputs, COLUMN_SD),
-        (3 * inputs + encodings, COLUMN_ENCODING_SD),
-        (np.arange(len(origins)), FEATURE_SD),
-    )
-    return [Grouping(np.unique(keys, return_inverse=True)[1], sd) for keys, sd in levels]

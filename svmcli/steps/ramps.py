@@ -14,13 +14,10 @@ from svmcli.runtime.host import require_memory
 from svmcli.steps.engine.columns import NUMBER, Columns
 from svmcli.steps.engine.setting import Setting
 from svmcli.steps.engine.step import Expansion, TidyRow
+from svmcli.svm.relevance.embedding import evenly_spaced, quantile_knots
 
 # The ramps' variances are learned from at most about this many evenly spaced ranks.
 _MAX_RANKS = 2048
-# In a column that is mostly one value, each piece of the rest has about this many rows or more.
-_MIN_ROWS_PER_PIECE = 60
-# Values within this share of a column's usual size differ only by rounding, as cos(x) and cos(-x).
-ROUNDING = 1e-13
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +47,7 @@ class Ramps(Expansion):
         heights = []
         for name, values in zip(columns, data.values(columns), strict=True):
             ordered = np.sort(values[~np.isnan(values)])
-            own = _edges(ordered, settings.pieces)
+            own = quantile_knots(ordered, settings.pieces)
             if len(own):
                 edges[name] = own
                 heights.append(_height(ordered, own))
@@ -84,35 +81,8 @@ class Ramps(Expansion):
         return self.all_outputs()
 
 
-def _edges(ordered: np.ndarray, pieces: int) -> np.ndarray:
-    """Return the edges for sorted values, or none if they have under three distinct values.
-
-    They are quantiles of the rows and quartiles of the distinct values. A column that is mostly one
-    value, such as 0, has few different quantiles, so its distinct values are cut more finely.
-    """
-    starts = np.flatnonzero(np.diff(ordered, prepend=-np.inf) > 0)
-    if len(starts):
-        usual_size = np.quantile(np.abs(ordered[starts]), 0.75, method="higher")
-        starts = starts[np.diff(ordered[starts], prepend=-np.inf) > ROUNDING * usual_size]
-    if len(starts) < 3:
-        return np.empty(0)
-    counts = np.diff(starts, append=len(ordered))
-    ordered = np.repeat(ordered[starts], counts)
-    n_others = len(ordered) - counts.max()
-    distinct_pieces = 4
-    if 2 * n_others < len(ordered):
-        distinct_pieces = int(np.clip(n_others // _MIN_ROWS_PER_PIECE, 4, 4 * pieces))
-    by_rows = _evenly_spaced(ordered, pieces)
-    return np.union1d(by_rows, _evenly_spaced(ordered[starts], distinct_pieces))
-
-
-def _evenly_spaced(ordered: np.ndarray, pieces: int) -> np.ndarray:
-    """Return the pieces + 1 values, the first and last included, that cut an array evenly."""
-    return ordered[(np.arange(pieces + 1) * (len(ordered) - 1) + pieces // 2) // pieces]
-
-
 def _height(ordered: np.ndarray, edges: np.ndarray) -> float:
-    sample = ordered if len(ordered) <= _MAX_RANKS else _evenly_spaced(ordered, _MAX_RANKS)
+    sample = ordered if len(ordered) <= _MAX_RANKS else evenly_spaced(ordered, _MAX_RANKS)
     return float(1 / np.sqrt(_unit_ramps(sample, edges).var(axis=1, ddof=1).sum()))
 
 

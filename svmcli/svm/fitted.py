@@ -91,6 +91,11 @@ class FittedSVM:
         return formulation_of(self.params)
 
     @property
+    def rows_held(self) -> int:
+        """The number of training rows that it needs in order to predict."""
+        return 0 if self.linear_weights is not None else len(self.support)
+
+    @property
     def n_features(self) -> int | None:
         """The number of columns that it takes. None for strings and precomputed kernels."""
         matrix = self._matrix if self.linear_weights is None else self.linear_weights

@@ -3,55 +3,50 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.spatial.distance import cdist
 from sklearn.gaussian_process.kernels import RBF, Matern
 
 from svmcli.errors import SvmError
-from svmcli.runtime.control import Control
 from svmcli.steps import Supervision
-from svmcli.steps.weights import relevance
-from svmcli.steps.weights.leave_one_out import SquaredLoss, leave_one_out_gradient
+from svmcli.svm.relevance.leave_one_out import MIN_RIDGE, SquaredLoss, leave_one_out_gradient
 from tests.steps.tables import learned, table
 
 KERNELS = {"rbf": RBF(0.5**0.5), "laplace": Matern(nu=0.5), "matern": Matern(nu=1.5)}
 
 
-def refitted_loss(Z, y, kernel, ridge):
-    """The loss from really fitting without each row in turn."""
-    K = KERNELS[kernel](Z) + 1
+def refitted_loss(Z, y, weights, kernel, ridge):
+    """The loss from really fitting without each row in turn. The last two columns are warps."""
+    squared = cdist(Z[:, :3], Z[:, :3], "sqeuclidean") + cdist(Z[:, 3:], Z[:, 3:], "cityblock")
+    K = KERNELS[kernel](np.sqrt(squared).reshape(-1, 1), [[0]]).reshape(squared.shape) + 1
+    system = K + np.diag(ridge / weights + MIN_RIDGE)
     residuals = []
     for row in range(len(y)):
         rest = np.arange(len(y)) != row
-        coef = np.linalg.solve(K[rest][:, rest] + ridge * np.eye(len(y) - 1), y[rest])
-        residuals.append(y[row] - K[row, rest] @ coef)
-    return len(y) / 2 * np.log(np.mean(np.square(residuals)))
+        residuals.append(y[row] - K[row, rest] @ np.linalg.solve(system[rest][:, rest], y[rest]))
+    return len(y) / 2 * np.log(np.mean(weights * np.square(residuals)))
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_the_gradient_is_that_of_refitting_without_each_row(kernel):
     rng = np.random.default_rng(0)
-    Z = rng.normal(size=(25, 3)) / 2
+    Z = rng.normal(size=(25, 5)) / 2
     y = np.sin(3 * Z[:, 0]) + 0.1 * rng.normal(size=25)
-    rows = np.arange(25)
-    by_weight, by_ridge = leave_one_out_gradient(
-        Z, rows, SquaredLoss(y[:, None]), np.ones(25), kernel, 0.1
+    weights = rng.uniform(0.5, 2, 25)
+    loss = SquaredLoss(y[:, None].astype("f4"))
+    by_weight, by_warp, by_ridge = leave_one_out_gradient(
+        Z.astype("f4"), 2, np.arange(25), loss, weights.astype("f4"), kernel, 0.1
     )
     step = 1e-6
-    base = refitted_loss(Z, y, kernel, 0.1)
-    moved = [refitted_loss(Z * np.exp(step / 2 * unit), y, kernel, 0.1) for unit in np.eye(3)]
-    assert by_weight == pytest.approx((np.array(moved) - base) / step, rel=1e-3)
-    wider = refitted_loss(Z, y, kernel, 0.1 + step)
-    assert by_ridge == pytest.approx((wider - base) / step, rel=1e-3)
+    base = refitted_loss(Z, y, weights, kernel, 0.1)
 
+    def slope(moved, ridge=0.1):
+        return (refitted_loss(moved, y, weights, kernel, ridge) - base) / step
 
-def test_samples_that_run_together_give_the_same_weights_on_any_threads(monkeypatch):
-    monkeypatch.setattr(relevance, "MIN_BATCH_ROWS", 50)
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(4000, 6))
-    y = (np.sin(2 * X[:, 2]) > rng.normal(size=4000) / 4).astype(int)
-    arguments = X, y, True, np.ones(4000), [relevance.Grouping(np.arange(6), 1.0)], "matern"
-    alone, together = (relevance.learn_relevance(*arguments, 0, Control(jobs)) for jobs in (1, 3))
-    np.testing.assert_array_equal(alone.weights, together.weights)
-    assert alone.weights[2] > 0.9 * alone.weights.sum()
+    stretched = [slope(Z * np.exp(step / 2 * unit)) for unit in np.eye(5)[:3]]
+    shifted = [slope(Z + step * np.outer(unit, np.eye(5)[4])) for unit in np.eye(25)]
+    assert by_weight == pytest.approx(stretched, rel=1e-2)
+    assert by_warp[1] == pytest.approx(shifted, abs=1e-2)
+    assert by_ridge == pytest.approx(slope(Z, 0.1 + step), rel=1e-2)
 
 
 def shares(frame, target):

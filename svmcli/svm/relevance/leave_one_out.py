@@ -7,13 +7,19 @@ V = (K + ridge I)^-1 and a = V y. Their loss therefore has a closed-form gradien
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from svmcli.kernels import KERNELS, shapes
+from svmcli.kernels.cpu.mixed import PackedCoordinates
+from svmcli.runtime.compiling import compiled
+from svmcli.runtime.lapack import positive_definite_inverse
 
 Array = np.ndarray
 
+# A smaller ridge makes the float32 factorisation fail.
+MIN_RIDGE = 1e-4
 # Beyond this squared distance every kernel value is negligible, and would be a slow denormal.
 MAX_SQUARED_DISTANCE = {"rbf": 30.0, "laplace": 900.0, "matern": 300.0}
 
@@ -32,9 +38,10 @@ class SquaredLoss:
 
     targets: Array
 
-    def slope(self, rows: Array, residuals: Array) -> Array:
-        """Return the derivative of the loss by each residual (rows, 1)."""
-        return residuals / (np.square(residuals).mean() + 1e-12)
+    def slope(self, rows: Array, residuals: Array, weights: Array) -> Array:
+        """Return the derivative of the loss by each residual (rows, outputs)."""
+        weighted = weights * residuals
+        return weighted / ((weighted * residuals).mean() + 1e-12)
 
 
 class SoftmaxLoss:
@@ -52,7 +59,7 @@ class SoftmaxLoss:
         self.sharpness = 2.0
         self.offsets = np.zeros(self.indicators.shape[1])
 
-    def slope(self, rows: Array, residuals: Array) -> Array:
+    def slope(self, rows: Array, residuals: Array, weights: Array) -> Array:
         """Return the derivative of the loss by each residual (rows, outputs)."""
         truth = self.indicators[rows]
         outputs = np.zeros(truth.shape)
@@ -60,7 +67,7 @@ class SoftmaxLoss:
         for _ in range(3):
             self._newton_step(outputs, truth)
         errors = truth - self._probabilities(outputs)
-        return (self.sharpness * errors[:, : residuals.shape[1]]).astype(np.float32)
+        return (self.sharpness * weights * errors[:, : residuals.shape[1]]).astype(np.float32)
 
     def _probabilities(self, outputs: Array) -> Array:
         logits = self.sharpness * outputs + self.offsets
@@ -83,38 +90,51 @@ Loss = SquaredLoss | SoftmaxLoss
 
 
 def leave_one_out_gradient(
-    Z: Array, rows: Array, loss: Loss, row_weights: Array, kernel: str, ridge: float
-) -> tuple[Array, float]:
-    """Return the derivatives of a sample's loss by the log of each weight, and by the ridge.
+    Z: Array, n_warps: int, rows: Array, loss: Loss, row_weights: Array, kernel: str, ridge: float
+) -> tuple[Array, Array, float]:
+    """Return the derivatives of a sample's loss, or raise LinAlgError if the ridge is too small.
 
-    Z: (rows, features), the sample's centred features times the roots of their weights.
-    Raises LinAlgError if the ridge is too small for the precision.
+    Z: (rows, coordinates) of the sample, centered, of which the last `n_warps` are warps.
+    row_weights: (rows,) they divide the ridge, and multiply the loss.
+    The derivatives are by the log of each feature's weight, by each row's warps (warps, rows), and
+    by the ridge.
     """
-    from svmcli.runtime.lapack import positive_definite_inverse
-
-    squares = Z * Z
-    norms = squares.sum(axis=1)
-    squared = (-2 * Z) @ Z.T
-    squared += norms
-    squared += norms[:, None]
-    np.clip(squared, 0, MAX_SQUARED_DISTANCE[kernel], out=squared)
-    np.fill_diagonal(squared, 0)
+    squared = PackedCoordinates(Z, n_warps).block()
+    np.minimum(squared, MAX_SQUARED_DISTANCE[kernel], out=squared)
     K = shapes.shape(squared, KERNELS[kernel].shape, 1.0, 0.0, 0)
     system = K + 1  # The constant stands for the intercept.
-    np.fill_diagonal(system, 2 + ridge)
+    np.fill_diagonal(system, 2 + MIN_RIDGE + ridge / row_weights)
     V = positive_definite_inverse(system)
     a = V @ loss.targets[rows]
     diagonal = V.diagonal()[:, None]
     residuals = a / diagonal
-    slope = row_weights[rows, None] * loss.slope(rows, residuals)
-    scaled_slope = slope / diagonal
+    scaled_slope = loss.slope(rows, residuals, row_weights[:, None]) / diagonal
     by_kernel = _weighted_square(V, (scaled_slope * residuals).sum(axis=1))
     by_kernel -= (V @ scaled_slope) @ a.T
-    by_distance = by_kernel * SLOPES[kernel](K, squared)
+    by_ridge = float((by_kernel.diagonal() / row_weights).sum())
+    by_distance = by_kernel + by_kernel.T
+    by_distance *= SLOPES[kernel](K, squared)
     np.fill_diagonal(by_distance, 0)
-    totals = by_distance.sum(axis=0) + by_distance.sum(axis=1)
-    by_weight = totals @ squares - 2 * (Z * (by_distance @ Z)).sum(axis=0)
-    return by_weight, float(by_kernel.trace())
+    plain, warps = np.hsplit(Z, [Z.shape[1] - n_warps])
+    by_weight = by_distance.sum(axis=0) @ (plain * plain)
+    by_weight -= (plain * (by_distance @ plain)).sum(axis=0)
+    by_warp = np.empty((n_warps, len(Z)), np.float32)
+    if n_warps:
+        _signed_sums(by_distance, np.ascontiguousarray(warps.T), by_warp)
+    return by_weight, by_warp, by_ridge
+
+
+@partial(compiled, fastmath={"reassoc"})
+def _signed_sums(G: Array, U: Array, sums: Array) -> None:
+    """Set sums[j, i] to the sum over k of G[i, k] sign(U[j, i] - U[j, k])."""
+    zero = np.float32(0)
+    for i in range(len(G)):
+        for j in range(len(U)):
+            total = zero
+            for k in range(len(G)):
+                g = G[i, k]
+                total += (g if U[j, i] > U[j, k] else zero) - (g if U[j, i] < U[j, k] else zero)
+            sums[j, i] = total
 
 
 def _weighted_square(V: Array, weights: Array) -> Array:

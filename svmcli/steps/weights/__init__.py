@@ -1,1 +1,0 @@
-"""Learn feature weights for a distance kernel."""

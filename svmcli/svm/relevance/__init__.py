@@ -1,0 +1,1 @@
+"""Learn how much each feature counts in the distance of a kernel."""
