@@ -104,6 +104,8 @@ def find_target(table: Table, settings: Settings, record: list[Decision]) -> Rol
     barred.update(several["id"], several["ignore"])
     chosen = set(several["features"] if settings.features else table.names)
     chosen.update(several["text"], several["smiles"], derived)
+    for name, forms in table.form_columns.items():  # the forms of a target would give it away
+        (chosen if name in chosen and name not in barred else barred).add(forms)
     roles = Roles(
         **single,
         categorical=several["categorical"],

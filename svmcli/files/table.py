@@ -71,6 +71,11 @@ class Table:
         kinds = [by_code.get(dtype.kind, "number") for dtype in self.frame.dtypes]
         return kinds + ["number"] * len(self.sparse_names)
 
+    @property
+    def form_columns(self) -> dict[str, str]:
+        """For each number column with other cells, the added column that tells them apart."""
+        return {name: format["forms"] for name, format in self.formats.items() if "forms" in format}
+
     def warn(self, text: str) -> None:
         self.notes.append(text)
         self.warnings.append(text)

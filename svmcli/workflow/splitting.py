@@ -121,7 +121,8 @@ def _cells(table: Table, delimited: bool) -> pd.DataFrame:
     that has types also gets numbers as numbers, unless they are labels such as 007.
     """
     kinds = dict(zip(table.names, table.kinds, strict=True))
-    formats = {name: table.formats.get(name, {}) for name in table.frame}
+    added = set(table.form_columns.values())
+    formats = {name: table.formats.get(name, {}) for name in table.frame if name not in added}
     typed = [name for name in formats if kinds[name] == "date" and not formats[name].get("clock")]
     names = [name for name in formats if kinds[name] != "date" or formats[name].get("clock")]
     written = table.written_block(names)
@@ -131,10 +132,12 @@ def _cells(table: Table, delimited: bool) -> pd.DataFrame:
     ]
     text = pd.DataFrame(written, columns=names, dtype=object).loc[:, is_text]
     typed += [name for name in names if name not in text]
-    return pd.concat([text, table.frame[typed]], axis=1)[table.frame.columns]
+    return pd.concat([text, table.frame[typed]], axis=1)[list(formats)]
 
 
 def _needs_values(cells: np.ndarray, format: Format, delimited: bool) -> bool:
+    if "forms" in format:  # the value of <0.5 would lose its limit
+        return False
     if not delimited:
         return not _LABEL_LIKE.search("\n".join(cells))
     has_marks = format.get("decimal") == "," and any("," in cell or "." in cell for cell in cells)

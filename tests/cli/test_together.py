@@ -207,3 +207,28 @@ def test_the_readers_warnings_are_logged_as_warnings(svm, caplog):
         caplog.clear()
         svm(command)
         assert [each.levelname for each in caplog.records if "heads" in each.message] == ["WARNING"]
+
+
+@pytest.fixture
+def limits(folder):
+    """A table whose numbers in `conc` are sometimes below a limit."""
+    cells = ["<0.5" if n % 7 == 0 else f"{n * 0.37 % 9 + 1:.2f}" for n in range(120)]
+    table = pd.DataFrame({"conc": cells, "k": [n % 5 for n in range(120)], "y": ["a", "b"] * 60})
+    table.to_csv("lab.csv", index=False)
+    return table
+
+
+@pytest.mark.parametrize(
+    ("options", "predictors"),
+    [("--target conc", ["k", "y"]), ("--features conc", ["conc (form)", "conc"])],
+)
+def test_the_forms_of_a_column_are_a_predictor_only_if_it_is_one(svm, limits, options, predictors):
+    columns = svm(f"check lab.csv {options}").table
+    assert columns[columns.role == "predictor"].column.tolist() == predictors
+
+
+def test_a_split_keeps_limits_as_written(svm, limits):
+    svm("split lab.csv --train a.csv --test b.parquet")
+    sides = pd.concat([pd.read_csv("a.csv", dtype={"conc": str}), pd.read_parquet("b.parquet")])
+    assert sides.columns.tolist() == ["conc", "k", "y"]
+    assert sorted(sides.conc) == sorted(limits.conc)

@@ -32,7 +32,7 @@ from svmcli.files.cells.text_cells import (
     respelled,
 )
 from svmcli.files.options import Format, Hints, ReadOptions
-from svmcli.files.selectors import select_columns
+from svmcli.files.selectors import clean_names, select_columns
 from svmcli.files.table import Table
 
 Cells = Mapping[str, np.ndarray | pd.Categorical]
@@ -227,7 +227,8 @@ class ColumnReader:
         """Give each text that is no number a form, which has `#` in the place of its numbers."""
         forms = {text: _DIGITS.sub("#", text) for text in column.others(~others)}
         self.forms[column.name] = forms
-        name = self.table.formats[column.name].setdefault("forms", f"{column.name} (form)")
+        unused = clean_names([*self.columns, f"{column.name} (form)"], (), self.table.source)[-1]
+        name = self.table.formats[column.name].setdefault("forms", unused)
         examples = listed({form: text[:30] for text, form in forms.items()}.values(), most=3)
         self._warn(
             f"{column.name} has other cells among its numbers ({column.count(others):,}, such as "
