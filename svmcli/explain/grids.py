@@ -11,7 +11,7 @@ from svmcli.errors import Cure, SvmError, listed, suggestion
 from svmcli.explain.data_summary import is_clock, value_text
 from svmcli.explain.dependence import variable_columns
 from svmcli.explain.evidence import Evidence, Sample
-from svmcli.explain.importance import importance, most_important
+from svmcli.explain.importance import leading_importance, most_important
 from svmcli.explain.perturbation import Change, changed_copies, predict_changes, predict_rows
 from svmcli.explain.support import is_support_vector
 from svmcli.files.selectors import find_column
@@ -205,8 +205,9 @@ def _without_near_copies(evidence: Evidence, names: list[str], n_axes: int) -> l
     """Drop the columns so like the most important one that the rows would form a line."""
     if n_axes == 1 or len(names) == n_axes:
         return names
-    ranked = importance(evidence)["feature"]
-    first = ranked[ranked.isin(names)].iloc[0]
+    first = next(
+        (name for name in leading_importance(evidence)["feature"] if name in names), names[0]
+    )
     data = evidence.at_most(_CORRELATION_ROWS, evidence.sample).columns
     values = pd.DataFrame(data.values(names).T, columns=names)
     with np.errstate(all="ignore"):

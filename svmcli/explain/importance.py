@@ -10,7 +10,7 @@ import pandas as pd
 
 from svmcli.dataset.dataset import Dataset
 from svmcli.errors import Cure, SvmError, listed
-from svmcli.explain.evidence import Evidence, Sample
+from svmcli.explain.evidence import MIN_SAMPLE_ROWS, Evidence, Sample
 from svmcli.explain.perturbation import Change, predict_changes, predict_rows
 from svmcli.explain.refitting import fold_models
 from svmcli.metrics import METRICS, Metric, Predictions, find_metric
@@ -28,6 +28,10 @@ ENOUGH_TEST_ROWS = 1000
 # The work is rows x columns x shuffles predictions, which these two limits bound.
 MAX_ROWS = 5000
 MAX_COLUMNS = 5000
+# A plot shows only the leading columns. Of a wide table, it measures those that move the output
+# most in a few rows.
+SCREENED_COLUMNS = 50
+SCREENING_ROWS = 40
 
 
 def importance(evidence: Evidence, columns: str | Sequence[str] = ()) -> pd.DataFrame:
@@ -44,13 +48,27 @@ def importance(evidence: Evidence, columns: str | Sequence[str] = ()) -> pd.Data
     return evidence.importances[names].copy()
 
 
+def leading_importance(evidence: Evidence) -> pd.DataFrame:
+    """Return `importance`, without the lesser columns if there are too many to afford."""
+    names = evidence.predictors()
+    is_wide = 2 * SCREENED_COLUMNS < len(names) <= MAX_COLUMNS
+    if not is_wide or evidence.affordable_rows >= MIN_SAMPLE_ROWS:
+        return importance(evidence)
+    if () not in evidence.importances:
+        sample = evidence.at_most(SCREENING_ROWS, evidence.test_sample)
+        _, movements = _shuffle(evidence, evidence.model, sample, names, _metric(evidence)[0], 1)
+        leading = np.argsort(-movements[:, 0], kind="stable")[:SCREENED_COLUMNS]
+        evidence.importances[()] = _importance_table(evidence, [names[at] for at in leading])
+    return evidence.importances[()].copy()
+
+
 def most_important(evidence: Evidence, names: list[str], count: int) -> list[str]:
     """Return up to `count` of these columns: the most important, if they have to be chosen."""
     if len(names) <= count:
         return names
-    table = importance(evidence)
+    table = leading_importance(evidence)
     table = table[table["feature"].isin(names)]
-    chosen = table["feature"].tolist()[:count]
+    chosen = list(dict.fromkeys([*table["feature"], *names]))[:count]
     why = "as the most important" if table["importance"].any() else "though none changes the score"
     log_choice(f"columns: {listed(chosen)}, {why}", Cure("--columns", "--columns chooses"))
     return chosen
@@ -64,7 +82,13 @@ def _importance_table(evidence: Evidence, names: list[str]) -> pd.DataFrame:
     """
     metric, measure = _metric(evidence)
     parts, rows = _unseen_rows(evidence)
-    found = [_shuffle(evidence, model, sample, names, metric) for model, sample in parts]
+    is_costly = evidence.affordable_rows < min(len(evidence.test_sample), MAX_ROWS // 2)
+    n_shuffles = FEW_SHUFFLES if is_costly else DEFAULT_SHUFFLES
+    if evidence.options.get("repeats"):
+        n_shuffles = evidence.settings.repeats
+    found = [
+        _shuffle(evidence, model, sample, names, metric, n_shuffles) for model, sample in parts
+    ]
     found = [each for each in found if not np.isnan(each[0]).all()]
     if not found:
         what = f"{metric.name} is undefined on these rows: {metric.undefined}"
@@ -121,7 +145,12 @@ def _sample_of(model: FittedModel, dataset: Dataset, evidence: Evidence) -> Samp
 
 
 def _shuffle(
-    evidence: Evidence, model: FittedModel, sample: Sample, names: list[str], metric: Metric
+    evidence: Evidence,
+    model: FittedModel,
+    sample: Sample,
+    names: list[str],
+    metric: Metric,
+    n_shuffles: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the loss of score and the mean absolute change of the output: (columns, shuffles)."""
     data = sample.columns
@@ -132,10 +161,6 @@ def _shuffle(
     predictions = unshuffled.predictions(model.target, truth, metric.needs == "scores")
     score = metric(predictions)
     random = np.random.default_rng(evidence.settings.seed)
-    is_costly = evidence.affordable_rows < min(len(evidence.test_sample), MAX_ROWS // 2)
-    n_shuffles = FEW_SHUFFLES if is_costly else DEFAULT_SHUFFLES
-    if evidence.options.get("repeats"):
-        n_shuffles = evidence.settings.repeats
     orders = [random.permutation(len(data)) for _ in range(n_shuffles)]
     changes, changes_to_predict = tee(_shuffled_cells(data, names, orders))
     outputs = predict_changes(model, data, changes_to_predict, evidence.control)

@@ -79,18 +79,22 @@ def predict_changes(
 
     pairs: keep the decision value of every class pair, however many classes there are.
     """
-    for batch in _batches(changes, _batch_rows(model, data, control)):
-        output = predict_rows(model, changed_copies(data, batch), control, pairs)
+    step = _batch_rows(model, data, control)
+    for batch in _batches(changes, step):
+        output = predict_rows(model, changed_copies(data, batch), control, pairs, step)
         sizes = [len(change.rows) for change in batch]
         for size, end in zip(sizes, np.cumsum(sizes), strict=True):
             yield output.take(np.arange(end - size, end))
 
 
 def predict_rows(
-    model: FittedModel, data: Columns, control: Control, pairs: bool = False
+    model: FittedModel, data: Columns, control: Control, pairs: bool = False, step: int = 0
 ) -> ModelOutput:
-    """Return the output for all rows, to the precision that a score or a plot needs."""
-    step = _batch_rows(model, data, control)
+    """Return the output for all rows, to the precision that a score or a plot needs.
+
+    step: how many rows to predict at once, if that is known already.
+    """
+    step = step or _batch_rows(model, data, control)
     if len(data) <= step:
         return model.output(data, control, pairs, "float32")[0]
     blocks = (data.take(np.arange(span.start, span.stop)) for span in spans(len(data), step))

@@ -10,6 +10,7 @@ from svmcli.errors import SvmError
 from svmcli.explain import Evidence, dependence, drift, importance
 from svmcli.explain.contributions import explained_quantity, shapley_values, single_row
 from svmcli.explain.data_summary import value_text
+from svmcli.explain.importance import leading_importance
 from svmcli.report.marks import COLORS, Axis, Bars, ChartData, Plane, Series, display_name
 from svmcli.report.score_plots import class_series
 from svmcli.steps import Columns
@@ -34,11 +35,11 @@ _VALUE_GROUPS = {-1: "category or gap", 2: "middle value", 0: "low value", 3: "h
 
 def importance_chart(evidence: Evidence, columns: str | Sequence[str] = ()) -> ChartData:
     """Chart the permutation importance of the most important columns."""
-    table = importance(evidence, columns)
+    table = importance(evidence, columns) if columns else leading_importance(evidence)
     top = table.head(MAX_BARS)
     subtitle = table.attrs["rows"]
     if len(top) < len(table):
-        subtitle += f"; the first {len(top)} of {len(table)} columns"
+        subtitle += f"; the first {len(top)} of {len(evidence.predictors(columns))} columns"
     if not top["importance"].any():
         subtitle += "; all are 0, so the order is no ranking"
     bars = Bars(

@@ -14,8 +14,9 @@ from svmcli import __version__
 from svmcli.dataset.targets import Target
 from svmcli.drift.profile import why_no_profile
 from svmcli.errors import SvmError
-from svmcli.explain import Evidence, drift, importance, weights
+from svmcli.explain import Evidence, drift, weights
 from svmcli.explain.data_summary import MAX_DESCRIBED_COLUMNS, class_sizes, column_summary
+from svmcli.explain.importance import leading_importance
 from svmcli.explain.recipes import column_weights, has_column_weights
 from svmcli.explain.weights import INTERCEPT, MARGIN, has_words, linear_members
 from svmcli.files.writing import printable
@@ -111,7 +112,7 @@ def _scores(evidence: Evidence) -> dict[str, Any]:
 def _leading_columns(evidence: Evidence) -> list[str]:
     """Return up to three columns whose importance is clearly above 0."""
     try:
-        table = importance(evidence)
+        table = leading_importance(evidence)
     except SvmError:  # The section with the plot gives the reason.
         return []
     return [*map(printable, table["feature"][table["importance"] > 2 * table["std_err"]][:3])]

@@ -6,6 +6,7 @@ from sklearn.datasets import dump_svmlight_file
 
 import svmcli
 from svmcli.explain import Evidence, importance
+from svmcli.explain.importance import leading_importance
 
 SCORES = {
     "accuracy": lambda truth, out: metrics.accuracy_score(truth, out["prediction"]),
@@ -110,6 +111,9 @@ def test_a_noise_column_planted_in_spam_is_near_zero(shared):
 def test_a_wide_table_is_measured_on_a_few_unseen_rows():
     numbers = np.random.default_rng(0).normal(size=(600, 600))
     rows = pd.DataFrame(numbers).add_prefix("x").assign(y=numbers[:, 0])
-    table = importance(Evidence(svmcli.fit(rows)), "x0,x1")
+    evidence = Evidence(svmcli.fit(rows))
+    leading = leading_importance(evidence)["feature"]
+    assert (len(leading), leading[0]) == (50, "x0")
+    table = importance(evidence, "x0,x1")
     assert table.attrs["rows"] == "240 out-of-fold rows"
     assert table["importance"][0] > 10 * abs(table["importance"][1])
