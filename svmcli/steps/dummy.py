@@ -91,7 +91,7 @@ class Dummy(Expansion):
         ]
 
     def remarks(self) -> list[str]:
-        notes = []
+        notes: list[str] = []
         for name, outputs, _, slots in self._by_column():
             n_pooled = slots.count(len(outputs) - 1)
             if n_pooled > 1:
