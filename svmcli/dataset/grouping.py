@@ -38,11 +38,11 @@ def repeat_by_chance(
 
     That is the case if a row put together at random, column by column, is usually one of them.
     """
-    _, first, counts = np.unique(hashes, return_index=True, return_counts=True)
-    if len(first) > (1 - MIN_REPEATED_SHARE) * len(hashes):
+    if len(pd.unique(hashes)) > (1 - MIN_REPEATED_SHARE) * len(hashes):
         return False
     if roles.text or roles.smiles or len(columns.kinds) > MAX_CHANCE_COLUMNS:
         return False
+    _, first, counts = np.unique(hashes, return_index=True, return_counts=True)
     numbers = y[first] if target.task == "regression" else None
     chances = np.ones(len(first))
     joint = np.zeros(len(first), np.intp)

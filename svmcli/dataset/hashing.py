@@ -124,6 +124,8 @@ class _Rows(NamedTuple):
         with np.errstate(all="ignore"):
             for values, _, rows in self.numbers():
                 passes[rows[~test(values)]] = False
+                if not passes.any():
+                    break
         return passes
 
 

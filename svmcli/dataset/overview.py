@@ -13,9 +13,12 @@ from svmcli.dataset.roles import Roles
 from svmcli.dataset.targets import Target
 from svmcli.files.table import Table
 from svmcli.steps import Recipe
-from svmcli.steps.engine.columns import CACHED_CELLS, spans
+from svmcli.steps.engine.columns import spans
 from svmcli.steps.engine.inputs import SELECTOR_KINDS
 from svmcli.steps.engine.step import Filter
+
+# The numbers that are sorted at once to count the distinct ones, which bounds the memory.
+SORTED_CELLS = 1 << 22
 
 
 def count_cells(table: Table) -> dict[str, Any]:
@@ -25,7 +28,7 @@ def count_cells(table: Table) -> dict[str, Any]:
     missing = np.zeros(len(kinds), np.int64)
     distinct = np.zeros(len(kinds), np.int64)
     numbers = np.flatnonzero(kinds == "number")
-    for part in spans(len(numbers), CACHED_CELLS // len(frame)):
+    for part in spans(len(numbers), SORTED_CELLS // len(frame)):
         places = numbers[part]
         ordered = np.sort(np.ascontiguousarray(frame.take(places, axis=1).to_numpy(float).T))
         missing[places] = np.isnan(ordered).sum(axis=1)

@@ -39,6 +39,8 @@ MIN_HIDDEN_COPY_SHARE = 0.25
 
 def retyped(table: Table, names: list[str], settings: Settings) -> Table:
     """Return the table with these columns typed by their cells, though they were read as text."""
+    if not names:
+        return table
     frame = table.frame.copy(deep=False)
     for name in names:
         cells = frame[name].array
@@ -119,15 +121,16 @@ def make_design(
     roles = dataset.roles
     target = dataset.target
     content = _content(whole, roles)
-    columns = dataset.columns
     hashes = dataset.hashes
+    by_chance = dataset.chance_repeats
     if content != roles.predictors or roles.categorical:
         columns = Columns.of(whole.select(content))
         hashes = row_hashes(columns, target, dataset.y)
+        by_chance = repeat_by_chance(columns, roles, target, dataset.y, hashes)
     design = replace(
         design_of_roles(whole, roles, target, dataset.y, settings),
         hashes=hashes,
-        chance_repeats=repeat_by_chance(columns, roles, target, dataset.y, hashes),
+        chance_repeats=by_chance,
         split_copies=keyword_of("group", whole, settings) == "rows",
     )
     if design.is_random and not design.split_copies:
