@@ -17,8 +17,8 @@ from svmcli.steps.engine.columns import spans
 from svmcli.steps.engine.inputs import SELECTOR_KINDS
 from svmcli.steps.engine.step import Filter
 
-# The numbers that are sorted at once to count the distinct ones, which bounds the memory.
-SORTED_CELLS = 1 << 22
+# The numbers that are sorted at once to count the distinct ones. More is slower.
+SORTED_CELLS = 1 << 19
 
 
 def count_cells(table: Table) -> dict[str, Any]:
