@@ -170,7 +170,8 @@ class NuSVC(Formulation):
 
     def check(self, params: SVMParams, y: Array | None, weights: Array, n_classes: int) -> None:
         """Each class of a pair must be able to carry half of nu times the pair's weight."""
-        assert y is not None and params.nu is not None
+        assert y is not None
+        assert params.nu is not None
         totals = np.bincount(y, weights, n_classes) * (params.class_weight or 1)
         totals = totals[totals > 0]
         largest = 2 * totals.min() / (totals.min() + totals.max())

@@ -49,7 +49,8 @@ def test_intervals_cover_the_quiet_rows_and_the_noisy_ones_alike(cause):
     lower, upper = loaded.interval(predicted[2000:], X[2000:], 0.9)
     inside = (lower <= y[2000:]) & (y[2000:] <= upper)
     by_fifth = inside[np.argsort(noise[2000:], kind="stable")].reshape(5, -1).mean(axis=1)
-    assert by_fifth.min() > 0.83 and by_fifth.max() < 0.97
+    assert by_fifth.min() > 0.83
+    assert by_fifth.max() < 0.97
 
 
 def test_columns_of_noise_do_not_lower_the_coverage_of_few_rows():
@@ -69,7 +70,8 @@ def test_columns_of_noise_do_not_lower_the_coverage_of_few_rows():
 def test_errors_of_zero_give_finite_intervals(exact_rows):
     X = np.arange(100.0)[:, None]
     lower, upper = intervals_of((X[:, 0] >= exact_rows) * 1.0, X).interval(np.zeros(100), X, 0.9)
-    assert np.isfinite(upper).all() and (lower <= upper).all()
+    assert np.isfinite(upper).all()
+    assert (lower <= upper).all()
 
 
 @pytest.mark.parametrize("shares", [[0.97, 0.03], np.geomspace(1, 0.2, 20)])
@@ -84,7 +86,8 @@ def test_sets_cover_each_class_and_are_never_empty(shares):
     fitted = ConformalSets.from_state(ConformalSets.fit(chances[:8000], y[:8000]).state())
     covered = fitted.class_sets(chances, 0.9)[np.arange(len(y)), y][8000:]
     by_class = np.bincount(y[8000:], covered) / np.bincount(y[8000:])
-    assert by_class.min() > 0.83 and by_class.mean() > 0.885
+    assert by_class.min() > 0.83
+    assert by_class.mean() > 0.885
     assert fitted.class_sets(chances, 0.05).any(axis=1).all()
 
 

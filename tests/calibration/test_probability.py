@@ -69,7 +69,8 @@ def test_a_row_alone_equals_the_row_in_a_batch_after_saving(k):
     np.testing.assert_array_equal(
         np.vstack([loaded.from_decision(d[None]) for d in decision]), batch
     )
-    assert np.isnan(batch).sum() == k and loaded.from_decision(decision[:0]).shape == (0, k)
+    assert np.isnan(batch).sum() == k
+    assert loaded.from_decision(decision[:0]).shape == (0, k)
 
 
 @pytest.mark.parametrize("values", [[-1, -1, -1, 1], [2, 2, 2, 2], [1, 2, 3, np.nan]])
@@ -93,7 +94,8 @@ def test_tiny_noise_never_runs_backwards(k, n, seed):
     fitted = calibrate(class_margins(decision, k), random.integers(k, size=n), k)
     found = fitted.from_decision(1e3 * decision)
     slopes = fitted.slopes if k == 2 else np.r_[fitted.curve, fitted.mixing.diagonal()]
-    assert (slopes >= 0).all() and (found >= 0).all()
+    assert (slopes >= 0).all()
+    assert (found >= 0).all()
     np.testing.assert_allclose(found.sum(axis=1), 1)
 
 

@@ -28,7 +28,8 @@ def test_models_are_ranked_on_the_rows_that_none_has_seen(svm, circle):
         predicted = svmcli.load(row.model).predict(circle).prediction
         assert row.accuracy == pytest.approx(accuracy_score(circle.y, predicted))
     np.testing.assert_allclose(table.difference, table.accuracy - table.accuracy[0])
-    assert (table.lower[1:] < table.difference[1:]).all() and (table.upper[1:] < 0).all()
+    assert (table.lower[1:] < table.difference[1:]).all()
+    assert (table.upper[1:] < 0).all()
 
 
 def test_python_ranks_named_models_by_a_metric_that_is_better_when_smaller(folder):

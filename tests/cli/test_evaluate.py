@@ -36,14 +36,16 @@ def test_every_table(svm):
     ]:
         assert svm(f"evaluate penguins.svm --show {show}").table[column].notna().all()
     matrix = svm("evaluate penguins.svm --show confusion --format table").lines
-    assert matrix[0].split()[3:] == ["Adelie", "Chinstrap", "Gentoo"] and len(matrix) == 5
+    assert matrix[0].split()[3:] == ["Adelie", "Chinstrap", "Gentoo"]
+    assert len(matrix) == 5
 
 
 def test_training_rows_are_left_out(svm):
     svm(SEX)
     stored = svm("evaluate penguins.svm")
     again = svm("evaluate penguins.svm penguins.csv")
-    assert stored.out == again.out and "trained on 233 of the 333 rows" in again.err
+    assert stored.out == again.out
+    assert "trained on 233 of the 333 rows" in again.err
     penguins = pd.read_csv("penguins.csv")
     grown = pd.concat([penguins, penguins[:2].assign(year=2020)])
     grown.iloc[::-1, ::-1].to_csv("grown.tsv", sep="\t", index=False)
@@ -57,7 +59,8 @@ def test_training_figures_are_labelled_and_pass_no_gate(svm):
     assert "no holdout" in svm("evaluate penguins.svm", status=2).err
     command = "evaluate penguins.svm penguins.csv --require 'accuracy>0.5'"
     result = svm(command, status=3)
-    assert "TRAINING" in result.err and set(result.table["rows"]) == {"train"}
+    assert "TRAINING" in result.err
+    assert set(result.table["rows"]) == {"train"}
     svm(f"{command} --rows all", status=3)
     svm(f"{command} --rows train")
     pd.read_csv("penguins.csv")[::2].to_csv("half.csv", index=False)
@@ -77,7 +80,8 @@ def test_undefined_is_empty_and_fails(svm):
         "m.csv", index=False
     )
     result = svm("evaluate penguins.svm m.csv --metric roc_auc --format json")
-    assert result.json[0]["estimate"] is None and "only one class" in result.err
+    assert result.json[0]["estimate"] is None
+    assert "only one class" in result.err
     svm("evaluate penguins.svm m.csv --require 'roc_auc>=0'", status=3)
 
 
@@ -86,7 +90,8 @@ def test_unknown_labels(svm):
     penguins.query("species != 'Adelie'").to_csv("two.csv", index=False)
     svm("fit two.csv --holdout 0.2 --probability")
     result = svm("evaluate two.svm penguins.csv --show classes")
-    assert result.table.set_index("class").loc["Adelie", "recall"] == 0 and "Adelie" in result.err
+    assert result.table.set_index("class").loc["Adelie", "recall"] == 0
+    assert "Adelie" in result.err
     assert len(svm("evaluate two.svm penguins.csv").table) > 10
     penguins.assign(species="x").to_csv("x.csv", index=False)
     assert "no label" in svm("evaluate two.svm x.csv", status=2).err
@@ -98,7 +103,8 @@ def test_against(svm):
     svm("fit diabetes.csv --holdout 0.3 -o a.svm")
     svm("fit diabetes.csv --holdout 0.3 -C 0.001 -o b.svm")
     row = svm("evaluate a.svm --against b.svm --metric rmse").table.iloc[0]
-    assert row["estimate"] == pytest.approx(row["model"] - row["against"]) and row["upper"] < 0
+    assert row["estimate"] == pytest.approx(row["model"] - row["against"])
+    assert row["upper"] < 0
     svm("fit diabetes.csv --holdout 0.3 --seed 1 --features bmi -o c.svm")
     assert "different holdouts" in svm("evaluate a.svm --against c.svm", status=2).err
     held = [set(svm(f"evaluate {name}.svm --show predictions").table["row"]) for name in "ac"]

@@ -26,7 +26,8 @@ def test_inspect_prints_the_tables(svm, fitted):
     assert len(support) == svm("inspect m.svm --format json").json["n_support"]
     assert svm("inspect m.svm --show weights").lines[0] == "feature,weight,weight_original,favours"
     stored = svm("inspect m.svm --show importance")
-    assert stored.table["feature"][0] == "body_mass_g" and "83 held-out rows" in stored.err
+    assert stored.table["feature"][0] == "body_mass_g"
+    assert "83 held-out rows" in stored.err
     assert svm("inspect m.svm penguins.csv --show importance").out == stored.out
     assert len(svm("inspect m.svm --show dependence --columns island --format value").lines) == 3
 
@@ -64,7 +65,8 @@ def test_a_rule_on_drift_sets_the_status_and_the_table_is_still_printed(svm, fit
 def test_plot_goes_to_the_terminal_or_to_a_file(svm, fitted, folder):
     line = "plot boundary m.svm --columns bill_depth_mm,body_mass_g --slice species=Gentoo"
     assert "species=Gentoo" in svm(line).out
-    assert svm(f"{line} -o a.svg").out == "" and "species=Gentoo" in (folder / "a.svg").read_text()
+    assert svm(f"{line} -o a.svg").out == ""
+    assert "species=Gentoo" in (folder / "a.svg").read_text()
     assert "333 rows, partly used in training" in svm("plot roc m.svm penguins.csv --rows all").out
 
 
@@ -131,7 +133,8 @@ def test_the_report_s_commands_make_it_again(svm, folder):
     (folder / "my model.svm").unlink()
     for line in html.unescape(re.search("<pre>(.*)</pre>", page, re.DOTALL)[1]).splitlines():
         svm(line.removeprefix("svm"))
-    assert (folder / "report.html").read_text() == page and "before the model was trained" in page
+    assert (folder / "report.html").read_text() == page
+    assert "before the model was trained" in page
 
 
 @pytest.fixture
@@ -175,4 +178,5 @@ def test_every_sort_of_model_is_explained_or_refused_by_name(svm, special, optio
         )
         assert refused[show] in result.err if show in refused else result.out.startswith(first)
     page = svm("report m.svm -o -").out
-    assert "<figure" in page and ("Not drawn" in page) == ("dependence" in refused)
+    assert "<figure" in page
+    assert ("Not drawn" in page) == ("dependence" in refused)

@@ -27,13 +27,15 @@ def test_a_badly_scaled_problem_ends_and_says_how(folder, capsys):
     save(a=[1, 3], b=[50_000, 50_000], y=["u", "v"])
     status = run("fit t.csv -k poly --degree 2 --recipe dummy --format json".split())  # noqa: SIM905
     summary = json.loads(capsys.readouterr().out)
-    assert summary["features"] == 2 and status == (0 if summary["converged"] else 4)
+    assert summary["features"] == 2
+    assert status == (0 if summary["converged"] else 4)
 
 
 def test_overflow_is_named_and_fails_only_its_candidate(svm):
     assert "overflow" in svm("fit penguins.csv -k poly --degree 60 --gamma 100", status=2).err
     table = svm("tune penguins.csv -k poly --degree 60,2 --gamma 100 --cv 3 --search grid").table
-    assert table["degree"].tolist() == [2, 60] and table["converged"].tolist() == [True, False]
+    assert table["degree"].tolist() == [2, 60]
+    assert table["converged"].tolist() == [True, False]
 
 
 def test_an_infeasible_nu_gives_the_largest_feasible(svm):
@@ -126,14 +128,16 @@ def test_new_rows_that_another_program_has_saved(svm):
     svm("fit t.csv --categorical area")
     save(ID=[7, 8, 9], Area=[1.0, 2.0, 10.0])
     result = svm("predict t.svm t.csv")
-    assert result.lines == ["id,prediction", "7,a", "8,b", "9,c"] and not result.err
+    assert result.lines == ["id,prediction", "7,a", "8,b", "9,c"]
+    assert not result.err
 
 
 def test_a_new_level_and_an_empty_column_are_pointed_out(svm):
     svm("fit penguins.csv")
     pd.read_csv("penguins.csv").assign(island="Dreem", year=None).to_csv("t.csv", index=False)
     notes = svm("predict penguins.svm t.csv").err
-    assert "Dreem (344 rows)" in notes and "training: year" in notes
+    assert "Dreem (344 rows)" in notes
+    assert "training: year" in notes
 
 
 def test_mixed_up_files_are_named(svm):
@@ -187,7 +191,8 @@ def test_a_slow_pipe_gives_the_bytes_of_the_file(svm, shell, folder, dialect):
 
 def test_too_few_groups_to_calibrate_on_still_give_a_useful_model(svm):
     result = svm("fit penguins.csv --group island --probability --format json")
-    assert "folds of rows" in result.err and result.json["training_error"] < 0.05
+    assert "folds of rows" in result.err
+    assert result.json["training_error"] < 0.05
 
 
 def test_a_written_config_finds_its_data_from_another_folder(svm, folder):

@@ -8,9 +8,11 @@ SEX = "fit penguins.csv -t sex"
 def test_summary_and_default_file(svm, folder):
     result = svm("fit penguins.csv --kernel radial --format json")
     expected = {"task": "classification", "target": "species", "rows": 344, "kernel": "rbf"}
-    assert expected.items() <= result.json.items() and result.json["converged"] is True
+    assert expected.items() <= result.json.items()
+    assert result.json["converged"] is True
     assert len(result.json["objective"]) == 3
-    assert "--target" in result.err and "--task" in result.err
+    assert "--target" in result.err
+    assert "--task" in result.err
     assert svm("inspect penguins.svm --format json").out == result.out
     assert svm("inspect penguins.svm").lines[:2] == ["name,value", "task,classification"]
 
@@ -76,7 +78,8 @@ def test_reproducible_by_command_and_config(svm, folder, options):
 
 def test_require_writes_no_model_when_it_fails(svm, folder):
     result = svm(f"{SEX} --holdout 0.2 --require 'roc_auc>=0.9999' --format json", status=3)
-    assert result.json["holdout_roc_auc"] < 0.9999 and "not met" in result.err
+    assert result.json["holdout_roc_auc"] < 0.9999
+    assert "not met" in result.err
     svm(f"{SEX} --cv 3 --require 'error<0.01' --require 'accuracy>0.5'", status=3)
     assert not (folder / "penguins.svm").exists()
     svm(f"{SEX} --cv 3 --require 'accuracy>0.8'")
@@ -111,7 +114,8 @@ def test_time_limit_writes_an_unconverged_model(svm):
 )
 def test_resampling(svm, options, folds):
     summary = svm(f"{SEX} {options} --format json").json
-    assert summary["cv_folds"] == folds and summary["cv_accuracy"] > 0.8
+    assert summary["cv_folds"] == folds
+    assert summary["cv_accuracy"] > 0.8
     assert summary["cv_accuracy_se"] > 0
     features = svm("inspect penguins.svm --show features --format value").lines
     assert ("year" in features) == ("year" not in options or "--time" in options)
@@ -163,7 +167,8 @@ def test_text(svm, options, kernel):
     notes = [f"{'good' if i % 2 else 'poor'} {' '.join(row)}" for i, row in enumerate(words)]
     pd.DataFrame({"note": notes, "y": np.arange(80) % 2}).to_csv("a.csv", index=False)
     summary = svm(f"fit a.csv --text note {options} --holdout 0.25 --cv 3 --format json").json
-    assert summary["kernel"] == kernel and summary["holdout_accuracy"] > 0.9
+    assert summary["kernel"] == kernel
+    assert summary["holdout_accuracy"] > 0.9
     assert float(svm("evaluate a.svm a.csv --metric accuracy --format value").out) > 0.9
 
 
@@ -173,7 +178,8 @@ def test_molecules(svm, options):
     smiles = ["C" * size + end for size in range(1, 9) for end in ("O", "Cl")] + ["C(("]
     pd.DataFrame({"mol": smiles, "y": [*"ab" * 8, "a"]}).to_csv("a.csv", index=False)
     result = svm(f"fit a.csv --smiles mol {options} -C 10 --format json")
-    assert result.json["rows"] == 16 and "line 18" in result.err
+    assert result.json["rows"] == 16
+    assert "line 18" in result.err
     assert result.json["kernel"] == (options[3:] or "tanimoto")
     assert svm("predict a.svm a.csv --format value").lines == [*"ab" * 8, ""]
 

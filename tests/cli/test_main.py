@@ -42,7 +42,9 @@ def test_version(svm):
 )
 def test_bad_usage_is_one_line(svm, line, message):
     result = svm(line, status=2)
-    assert message in result.err and result.err.count("\n") == 1 and not result.out
+    assert message in result.err
+    assert result.err.count("\n") == 1
+    assert not result.out
 
 
 def test_quiet_silences_all_but_errors(svm):
@@ -55,7 +57,8 @@ def test_names_stay_text(svm, folder):
     pd.DataFrame({"x": [1.5, 2, 7, 8], name: list("aabb")}).to_csv("odd.csv", index=False)
     result = svm("fit odd.csv --format table")
     for text in (result.out, result.err):
-        assert "[red]<b>$x$\\x1b[2J" in text and "\x1b" not in text
+        assert "[red]<b>$x$\\x1b[2J" in text
+        assert "\x1b" not in text
 
 
 def test_completion(shell):

@@ -14,7 +14,8 @@ def test_split_keeps_every_row_as_written_and_matches_holdout(svm, folder):
     whole, train, test = (
         (folder / f"{name}.csv").read_text().splitlines() for name in ("penguins", "a", "b")
     )
-    assert sorted(train[1:] + test[1:]) == sorted(whole[1:]) and train[0] == test[0] == whole[0]
+    assert sorted(train[1:] + test[1:]) == sorted(whole[1:])
+    assert train[0] == test[0] == whole[0]
     svm("fit penguins.csv -t sex --holdout 0.2")
     held = svm("evaluate penguins.svm --show predictions").table["row"]
     assert [whole[row] for row in held] == test[1:]
@@ -25,7 +26,8 @@ def test_split_needs_no_target_or_header(svm, folder):
     (folder / "a.csv").write_text("\n".join(lines))
     svm("split a.csv --no-header --train b.csv --test c.csv")
     train, test = ((folder / name).read_text().splitlines() for name in ("b.csv", "c.csv"))
-    assert sorted(train + test) == sorted(lines) and len(test) == 10
+    assert sorted(train + test) == sorted(lines)
+    assert len(test) == 10
 
 
 def test_split_overwrites_no_input(svm):
@@ -35,7 +37,8 @@ def test_split_overwrites_no_input(svm):
 
 def test_prep(svm):
     table = svm("prep penguins.csv").table
-    assert table.columns[-1] == "species" and len(table) == 344
+    assert table.columns[-1] == "species"
+    assert len(table) == 344
     assert np.allclose(table["body_mass_g"].agg(["mean", "std"]), [0, 1])
     assert set(table["island_Dream"]) == {0, 1}
     svm("fit penguins.csv")
@@ -70,7 +73,8 @@ def test_split_settles_what_a_part_could_not_tell(svm, folder):
 def test_prep_takes_the_config_of_a_search(svm, folder):
     (folder / "a.yaml").write_text("data: penguins.csv\ngroup: year\ncost: [1, 2]\nno_scale: true")
     table = svm("prep -c a.yaml").table
-    assert "year" not in table and table["body_mass_g"][0] == 3750
+    assert "year" not in table
+    assert table["body_mass_g"][0] == 3750
 
 
 @pytest.mark.parametrize("share", [0.25, 0.5])

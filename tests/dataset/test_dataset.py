@@ -77,9 +77,11 @@ def test_identifiers():
         "y": cycled(0, 1),
     }
     roles = dataset(columns).roles
-    assert roles.predictors == ["kind_id", "day"] and roles.id[1:] == ["name", "Shop_ID", "row"]
+    assert roles.predictors == ["kind_id", "day"]
+    assert roles.id[1:] == ["name", "Shop_ID", "row"]
     roles = dataset(columns, features="row,name").roles
-    assert roles.predictors == ["name", "row"] and "Shop_ID" in roles.id
+    assert roles.predictors == ["name", "row"]
+    assert "Shop_ID" in roles.id
     assert dataset({"t": np.arange(N), "y": X}).roles.predictors == ["t"]
     with pytest.raises(SvmError, match="identifier"):
         dataset({"x": X, "y": np.arange(N)})
@@ -93,7 +95,8 @@ def test_an_invoice_number_on_several_lines_is_no_predictor():
 
 def test_a_glob_that_covers_the_target_spares_it():
     found = dataset({"x": X, "g1": X * 2, "g2": X * 3}, target="g2", ignore="g*")
-    assert found.roles.predictors == ["x"] and found.target.task == "regression"
+    assert found.roles.predictors == ["x"]
+    assert found.target.task == "regression"
 
 
 def test_bad_weights_name_their_row():

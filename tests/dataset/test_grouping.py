@@ -46,7 +46,8 @@ def cross_validated(svm, frame, options=""):
 def test_noise_scores_as_noise_unless_the_user_insists(svm, random, make, overruled):
     frame = make(random)
     score, notes = cross_validated(svm, frame)
-    assert score < 0.65 and f"--group {overruled}" in notes
+    assert score < 0.65
+    assert f"--group {overruled}" in notes
     assert cross_validated(svm, frame, f"--group {overruled}")[0] > 0.85
 
 
@@ -69,7 +70,8 @@ def test_rows_repeat_by_chance_only_if_few_are_possible(random, values, by_chanc
 @pytest.mark.parametrize("name", ["patient_id", "Subject", "CustomerNo", "id"])
 def test_a_repeating_identifier_is_the_group(random, name):
     found = dataset(visits(random, name))
-    assert found.roles.group == name and name not in found.roles.predictors
+    assert found.roles.group == name
+    assert name not in found.roles.predictors
     assert found.groups.max() == 59
     assert len(found.take(np.arange(48)).folds(configure({"cv": 10}).settings)) == 8
 

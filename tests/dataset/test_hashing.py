@@ -42,7 +42,8 @@ def test_rounded_rows_are_found_and_new_rows_are_not(rounding, shape, decimals):
     values[::7, 0] = np.nan
     half = len(values) // 2
     found = known(values[:half]).find(*rows(ROUNDINGS[rounding](values)))
-    assert found.complete and found.mask.tolist() == [True] * half + [False] * half
+    assert found.complete
+    assert found.mask.tolist() == [True] * half + [False] * half
 
 
 def test_short_numbers_are_found_after_float32_and_told_from_their_neighbours():
@@ -75,7 +76,8 @@ def test_a_sparse_row_is_found_in_a_dense_table():
 def test_rows_that_repeat_by_chance_each_stand_for_one():
     values = np.array([[1.0, 0], [1, 0], [2, 0], [1, 0], [2, 0]])
     found = known(values[:3], chance_repeats=True).find(*rows(values))
-    assert found.complete and found.mask.tolist() == [True, True, True, False, False]
+    assert found.complete
+    assert found.mask.tolist() == [True, True, True, False, False]
 
 
 @pytest.mark.parametrize(

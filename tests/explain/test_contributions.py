@@ -147,9 +147,11 @@ def test_an_average_with_a_log_target_is_explained_in_the_target_s_units(blobs):
     table = contributions(Evidence(model, blobs))
     predicted = model.predict(blobs)["prediction"]
     np.testing.assert_allclose(table.groupby("row")["contribution"].sum(), predicted)
-    assert set(weights(model)["member"]) == {1} and len(support_vectors(model))
+    assert set(weights(model)["member"]) == {1}
+    assert len(support_vectors(model))
     page = report_html(Evidence(model))
-    assert "An average of 2" in page and "Not drawn" not in page
+    assert "An average of 2" in page
+    assert "Not drawn" not in page
 
 
 def test_the_gaussian_mixtures_match_their_kernels():

@@ -89,10 +89,12 @@ def test_a_model_that_predicts_one_class_is_ranked_by_its_output(blobs, caplog):
     settings = {"features": "noise,a", "cost": 1e-4, "class_weight": "none"}
     model = svmcli.fit(blobs, target="flag", **settings)
     table = importance(Evidence(model))
-    assert table["feature"].tolist() == ["a", "noise"] and table["importance"].min() > 0
+    assert table["feature"].tolist() == ["a", "noise"]
+    assert table["importance"].min() > 0
     assert table.attrs["measure"] == "mean change in the output"
     named = importance(Evidence(model, metric="accuracy"))
-    assert not named["importance"].any() and "no ranking" in caplog.text
+    assert not named["importance"].any()
+    assert "no ranking" in caplog.text
 
 
 def test_an_undefined_metric_is_refused(blobs):

@@ -12,7 +12,8 @@ TIGHT = {"features": "a,b", "tol": 1e-7}
 def assert_positions(table, past):
     """`past` is how far beyond its margin each line's row lies."""
     on = table["position"].str.startswith("on ").to_numpy()
-    assert on.any() and not on.all()
+    assert on.any()
+    assert not on.all()
     assert np.abs(past[on]).max() < 1e-4 < past[~on].min()
 
 

@@ -17,13 +17,15 @@ def model(svm):
 
 def test_onnx(svm, model):
     result = svm("export m.svm --to onnx -o m.onnx")
-    assert onnx.load("m.onnx") == to_onnx(model) and not result.out
+    assert onnx.load("m.onnx") == to_onnx(model)
+    assert not result.out
 
 
 def test_libsvm_comes_with_its_labels(svm, model, folder):
     result = svm("export m.svm --to libsvm -o m.model")
     assert (folder / "m.model").read_text() == to_libsvm(model)
-    assert "0 is Adelie" in result.err and "m.model.labels.json" in result.err
+    assert "0 is Adelie" in result.err
+    assert "m.model.labels.json" in result.err
 
 
 def test_standard_output_gets_no_file_beside_it(svm, model, folder):

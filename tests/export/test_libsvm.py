@@ -71,7 +71,8 @@ def test_labels_and_decision_values(run, options):
     tied = np.zeros(len(labels), bool)
     if decision.shape[1] == 3:
         tied = np.abs(np.sign(decision) @ [1, -1, 1]) == 3
-    assert (labels == expected["prediction"])[~tied].all() and tied.mean() < 0.1
+    assert (labels == expected["prediction"])[~tied].all()
+    assert tied.mean() < 0.1
 
 
 @pytest.mark.parametrize(

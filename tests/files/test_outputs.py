@@ -66,7 +66,8 @@ def test_a_new_file_gets_the_usual_permissions(old):
 def test_a_full_disk_is_a_clear_error(old):
     body = "import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (10, 10)); f.write(bytes(99))"
     done = subprocess.run(writer(old, body), capture_output=True, text=True)
-    assert "SvmError" in done.stderr and "cannot write: File too large" in done.stderr
+    assert "SvmError" in done.stderr
+    assert "cannot write: File too large" in done.stderr
     assert [path.read_bytes() for path in old.parent.iterdir()] == [b"old"]
 
 

@@ -89,7 +89,8 @@ def test_well_formed_but_inconsistent_content(rows):
         save_archive("bad.svm", altered(content, path, shortened))
         try:
             model = svmcli.load("bad.svm")
-            assert len(model.predict(rows, proba=True)) == len(rows) and model.summary()
+            assert len(model.predict(rows, proba=True)) == len(rows)
+            assert model.summary()
         except svmcli.SvmError:
             refused += 1
     assert refused > 80

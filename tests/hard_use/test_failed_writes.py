@@ -26,9 +26,11 @@ def test_a_full_disk_loses_nothing(svm, start, folder, line):
     before = {path: path.read_bytes() for path in folder.iterdir()}
     process = start(f"{line} --quiet", {"RLIMIT_FSIZE": 3000})
     errors = process.communicate(timeout=120)[1]
-    assert process.returncode == 2 and errors.count("\n") == 1 and "cannot write" in errors, errors
+    assert process.returncode == 2 and errors.count("\n") == 1, errors
+    assert "cannot write" in errors, errors
     assert {path: path.read_bytes() for path in before} == before
-    assert not list(folder.glob(".*.part")) and not (folder / "new.csv").exists()
+    assert not list(folder.glob(".*.part"))
+    assert not (folder / "new.csv").exists()
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
@@ -38,7 +40,8 @@ def test_full_standard_output_is_an_error(svm, start, line):
     with open("/dev/full", "w") as full:
         process = start(line, stdout=full)
     errors = process.communicate(timeout=60)[1]
-    assert process.returncode == 2 and errors.count("\n") == 1 and "space" in errors, errors
+    assert process.returncode == 2 and errors.count("\n") == 1, errors
+    assert "space" in errors, errors
 
 
 @pytest.mark.parametrize(
@@ -58,7 +61,8 @@ def test_a_closed_pipe_is_quiet_and_keeps_the_status(svm, start, line, status):
     process = start(line, stdout=writer)
     os.close(writer)
     errors = process.communicate(timeout=60)[1]
-    assert process.returncode == status and errors.count("\n") == bool(status), errors
+    assert process.returncode == status, errors
+    assert errors.count("\n") == bool(status), errors
 
 
 def test_no_standard_streams_at_all(svm, shell):

@@ -56,7 +56,8 @@ def test_killed_while_predictions_are_written(svm, start, folder):
     assert "Mars" in process.stderr.readline()
     process.terminate()
     assert process.wait(60) == 128 + signal.SIGTERM
-    assert (folder / "out.csv").read_text() == "earlier" and not list(folder.glob(".*.part"))
+    assert (folder / "out.csv").read_text() == "earlier"
+    assert not list(folder.glob(".*.part"))
 
 
 def test_interrupted_while_it_starts(start):
@@ -94,4 +95,5 @@ def test_of_two_commands_that_write_one_model_one_wins_whole(svm, start, folder)
         assert (folder / "m.svm").read_bytes() in alone
         time.sleep(0.002)
     assert [process.returncode for process in processes] == [0] * 4
-    assert (folder / "m.svm").read_bytes() in alone and not list(folder.glob(".*.part"))
+    assert (folder / "m.svm").read_bytes() in alone
+    assert not list(folder.glob(".*.part"))

@@ -25,7 +25,8 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's c
 
 def refusal(process):
     errors = process.communicate(timeout=120)[1]
-    assert process.returncode == 2 and errors.count("\n") == 1, errors
+    assert process.returncode == 2, errors
+    assert errors.count("\n") == 1, errors
     return errors
 
 
@@ -60,4 +61,5 @@ def test_endless_input(start, line):
 def test_work_that_cannot_fit_in_memory(svm, noise):
     noise(20_000)
     errors = svm("fit noise.csv --approximate 20000 --memory 100MB", status=2).err
-    assert "GB" in errors and "--memory" in errors
+    assert "GB" in errors
+    assert "--memory" in errors

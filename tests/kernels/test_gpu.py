@@ -168,7 +168,8 @@ def test_what_converges_on_the_card_is_optimal_in_float64(card, name, shift, cos
     gradient = signs - DEFINITIONS[name](X, X) @ b
     can_rise = b < np.maximum(signs * cost, 0)
     can_fall = b > np.minimum(signs * cost, 0)
-    assert svm.converged and gradient[can_rise].max() - gradient[can_fall].min() <= 2e-3
+    assert svm.converged
+    assert gradient[can_rise].max() - gradient[can_fall].min() <= 2e-3
 
 
 def test_a_card_that_shortens_float32_computes_in_float64(fake, monkeypatch):
@@ -372,7 +373,8 @@ def test_running_out_of_the_cards_memory_leaves_the_earlier_model(svm, fake):
     before = Path("m.svm").read_bytes()
     fake.max_matrix = 100
     failed = svm("fit penguins.csv -t sex --approximate 20 --device gpu -o m.svm", status=2)
-    assert "free memory cannot hold" in failed.err and Path("m.svm").read_bytes() == before
+    assert "free memory cannot hold" in failed.err
+    assert Path("m.svm").read_bytes() == before
 
 
 def test_blocks_shrink_to_the_memory_and_only_auto_goes_on_without_the_card(fake):

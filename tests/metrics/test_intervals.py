@@ -131,7 +131,8 @@ def test_intervals_of_few_groups_cover():
 def test_one_group_gives_no_interval():
     rows = replace(with_errors(50, 5), groups=np.zeros(50, int))
     [found] = estimates(rows, [METRICS["error"]])
-    assert found.estimate == 0.1 and np.isnan(found.lower)
+    assert found.estimate == 0.1
+    assert np.isnan(found.lower)
 
 
 def test_many_classes_need_little_memory_and_get_a_fair_interval():

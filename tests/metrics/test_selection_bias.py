@@ -18,7 +18,8 @@ def test_the_winner_among_equals_is_corrected_to_their_true_score(folds):
     random = np.random.default_rng(0)
     trials = [winner_of(random.normal(size=(folds, 30, 1)) * folds**0.5) for _ in range(60)]
     reported, corrected = np.mean(trials, axis=0)[:, 0]
-    assert reported > 1.8 and abs(corrected) < 0.35
+    assert reported > 1.8
+    assert abs(corrected) < 0.35
 
 
 def test_agrees_with_the_published_algorithm():
@@ -43,7 +44,8 @@ def test_every_metric_is_corrected_in_its_own_direction():
     accuracy = np.random.default_rng(0).uniform(0.3, 0.7, size=(20, 20, 1))
     scores = np.concatenate([1 - accuracy, accuracy, accuracy], axis=2)
     reported, corrected = winner_of(scores, (-1, 1, 0), repeats=2)
-    assert corrected[0] > reported[0] and corrected[0] == pytest.approx(1 - corrected[1])
+    assert corrected[0] > reported[0]
+    assert corrected[0] == pytest.approx(1 - corrected[1])
     assert corrected[2] == reported[2]
 
 

@@ -34,7 +34,8 @@ def test_metric_table_gives_the_baseline_and_says_why_a_value_is_empty(classifie
 def test_a_class_left_out_of_an_average_is_named(classified):
     rows = classified(3)
     _, [note] = metric_table(replace(rows, predicted=rows.predicted % 2), [METRICS["precision"]])
-    assert "precision" in note and note.endswith("class c")
+    assert "precision" in note
+    assert note.endswith("class c")
 
 
 def test_comparison_is_first_minus_second(regressed):
@@ -88,14 +89,16 @@ def test_each_segment_has_its_own_scores(classified):
     table, _ = segment_table(rows, [METRICS["accuracy"]], shops, baseline(rows))
     right = pd.Series(rows.truth == rows.predicted).groupby(shops, dropna=False).mean()
     assert list(table) == ["shop", "metric", "estimate", "lower", "upper", "n", "baseline"]
-    assert table.shop.tolist() == [3, 7, None] and table.n.tolist() == [40] * 3
+    assert table.shop.tolist() == [3, 7, None]
+    assert table.n.tolist() == [40] * 3
     np.testing.assert_allclose(table.estimate, right)
 
 
 def test_a_measurement_is_segmented_by_range(regressed):
     rows = regressed(100)
     table, [note] = segment_table(rows, [METRICS["mae"]], pd.Series(np.arange(100.0), name="n"))
-    assert table.by_n.tolist()[:2] == ["0 to 19", "20 to 39"] and "ranges" in note
+    assert table.by_n.tolist()[:2] == ["0 to 19", "20 to 39"]
+    assert "ranges" in note
     assert table.estimate[4] == pytest.approx(np.abs(rows.predicted - rows.truth)[80:].mean())
 
 

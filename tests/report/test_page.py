@@ -54,7 +54,8 @@ def test_odd_names_stay_text_in_the_page_and_its_figures(odd, html):
     assert_inert(page, odd[1])
     images = [b64decode(link.split(",")[1]) for link in page.links if "image/svg" in link]
     drawn = {text for image in images for text in ElementTree.fromstring(image).itertext()}
-    assert len(images) == 8 and set(odd[1]) <= drawn
+    assert len(images) == 8
+    assert set(odd[1]) <= drawn
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
@@ -67,7 +68,8 @@ def test_a_browser_shows_the_names_and_requests_nothing(odd, html, tmp_path):
     # The browser's own requests have no initiator; one made by a file's page has "null".
     events = json.loads((tmp_path / "net.json").read_text())["events"]
     initiators = {event.get("params", {}).get("initiator") for event in events}
-    assert events and not initiators & {"null", "file://"}
+    assert events
+    assert not initiators & {"null", "file://"}
 
 
 def test_the_page_has_every_part(models):
@@ -75,8 +77,10 @@ def test_the_page_has_every_part(models):
     page = Page(html)
     accuracy = models["two"].summary()["holdout_accuracy"]
     assert {"Scores", "Data", "Recipe", "Model", "Tuning", "Reproduce"} <= set(page.texts)
-    assert f"<strong>{accuracy:.4g}</strong>" in html and "flatter" not in html
-    assert html.count("<figure") == 10 and "Drift" not in page.texts
+    assert f"<strong>{accuracy:.4g}</strong>" in html
+    assert "flatter" not in html
+    assert html.count("<figure") == 10
+    assert "Drift" not in page.texts
 
 
 def opening(model):
@@ -106,9 +110,11 @@ def test_new_data_adds_the_drift(models):
     rows = pd.read_csv(Path(__file__).parents[2] / "data/diabetes.csv")
     html = report_html(Evidence(models["regression"], rows.assign(bp=rows["bp"] + 20)))
     section = html.split('id="drift"')[1].split("<figure")[0]
-    assert "<td>bp</td>" in section and "bmi" not in section
+    assert "<td>bp</td>" in section
+    assert "bmi" not in section
 
 
 def test_training_figures_carry_a_warning_and_the_page_is_reproducible(models):
     html = report_html(Evidence(models["novelty"]))
-    assert "so they flatter it" in html and html == report_html(Evidence(models["novelty"]))
+    assert "so they flatter it" in html
+    assert html == report_html(Evidence(models["novelty"]))

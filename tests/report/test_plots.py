@@ -51,9 +51,11 @@ def test_a_plot_is_labelled_and_unclipped(models, tmp_path, name, kind):
     inked = imread(tmp_path / "a.png").min(axis=2) < 1
     assert inked[5:-5, 5:-5].sum() == inked.sum() > 10_000
     text = chart.text(80)
-    assert max(map(len, text.splitlines())) <= 80 and "\x1b" not in text
+    assert max(map(len, text.splitlines())) <= 80
+    assert "\x1b" not in text
     for panel in chart.panels:
-        assert panel.x.label in text and panel.y.label
+        assert panel.x.label in text
+        assert panel.y.label
 
 
 @pytest.mark.parametrize(
@@ -64,7 +66,8 @@ def test_files_are_reproducible(models, tmp_path, monkeypatch, suffix, start):
         monkeypatch.setenv("SOURCE_DATE_EPOCH", str(day * 86_400))
         plot("boundary", Evidence(models["novelty"])).save(tmp_path / f"{day}.{suffix}")
     first, second = (path.read_bytes() for path in tmp_path.iterdir())
-    assert first == second and first.startswith(start)
+    assert first == second
+    assert first.startswith(start)
 
 
 def test_names_are_shown_as_typed(odd):
@@ -73,7 +76,8 @@ def test_names_are_shown_as_typed(odd):
     assert set(names) <= texts_in(chart)
     assert all(name in chart.text(110, coloured=True) for name in names)
     confusion = plot("confusion", Evidence(model))
-    assert "true <i>\\x1b[2J" in texts_in(confusion) and "\x1b" not in confusion.text()
+    assert "true <i>\\x1b[2J" in texts_in(confusion)
+    assert "\x1b" not in confusion.text()
 
 
 def test_charts_hold_the_model_s_figures(models):
@@ -83,7 +87,8 @@ def test_charts_hold_the_model_s_figures(models):
     assert (heat.texts.astype(int) == confusion_matrix(rows["truth"], rows["prediction"])).all()
     _, curve = plot("roc", evidence).panels[0].marks
     area = roc_auc_score(rows["truth"] == "female", rows["prob_female"])
-    assert np.trapezoid(curve.y, curve.x) == pytest.approx(area) and f"{area:.3f}" in curve.label
+    assert np.trapezoid(curve.y, curve.x) == pytest.approx(area)
+    assert f"{area:.3f}" in curve.label
     rows = models["regression"].evaluate(show="predictions")
     points = plot("residuals", Evidence(models["regression"])).panels[0].marks[0]
     np.testing.assert_allclose([points.x, points.y], rows[["prediction", "residual"]].T)
@@ -124,7 +129,8 @@ def test_tuning_shows_the_best_at_each_value_and_a_heat_map(models):
     rbf = table[table["kernel"] == "rbf"]
     (cost,) = (panel for panel in chart.panels[:-1] if panel.x.label == "cost")
     lines = {mark.label: mark for mark in cost.marks}
-    assert cost.x.log and {"rbf training", "linear validation", "chosen"} <= lines.keys()
+    assert cost.x.log
+    assert {"rbf training", "linear validation", "chosen"} <= lines.keys()
     assert lines["rbf validation"].y.tolist() == rbf.groupby("cost")["accuracy"].max().tolist()
     assert isinstance(chart.panels[-1], Heat)
     assert sorted(chart.panels[-1].values.ravel()) == sorted(rbf["accuracy"])
@@ -157,7 +163,8 @@ def test_one_row_s_bars_are_its_contributions(models):
     expected = contributions(evidence).query("row == 7")["contribution"].to_numpy()
     chart = plot("contributions", evidence, row=7)
     np.testing.assert_allclose(sorted(chart.panels[0].values), sorted(expected[1:]))
-    assert f"to {expected.sum():.4g}" in chart.subtitle and "█│" in chart.text()
+    assert f"to {expected.sum():.4g}" in chart.subtitle
+    assert "█│" in chart.text()
     assert "bmi = 22" in ElementTree.fromstring(chart._repr_svg_()).itertext()
 
 
@@ -172,4 +179,5 @@ def test_no_character_breaks_an_image_or_the_page():
 def test_colour_is_only_added(models):
     chart = plot("roc", Evidence(models["two"]))
     coloured = chart.text(coloured=True)
-    assert "\x1b[" in coloured and Text.from_ansi(coloured).plain.split() == chart.text().split()
+    assert "\x1b[" in coloured
+    assert Text.from_ansi(coloured).plain.split() == chart.text().split()

@@ -21,7 +21,8 @@ def test_folds_are_even_within_each_class_and_overall():
     design = of_classes(146, 68, 119, 13)
     folds = make_folds(design, 10, repeats=3)
     assert [(split.repeat, split.fold) for split in folds][9:11] == [(0, 9), (1, 0)]
-    assert len(folds) == 30 and folds.notes == []
+    assert len(folds) == 30
+    assert folds.notes == []
     for repeat in folds.assignment:
         assert spread(pd.crosstab(design.classes, repeat)) == spread(np.bincount(repeat)) == 1
     assert len(np.unique(folds.assignment, axis=0)) == 3
@@ -30,7 +31,8 @@ def test_folds_are_even_within_each_class_and_overall():
 
 def test_seed_decides():
     same, again, other = (make_folds(Design(50), 5, seed=seed).assignment for seed in (1, 1, -1))
-    assert (same == again).all() and (same != other).any()
+    assert (same == again).all()
+    assert (same != other).any()
 
 
 def test_numbers_are_stratified_by_quartile():
@@ -56,7 +58,8 @@ def test_rare_classes_stay_in_training_and_are_named():
     design = of_classes(50, 2, 1)
     folds = make_folds(design, 10)
     assert all(set(design.classes[split.train]) == {0, 1, 2} for split in folds)
-    assert "not tested (class c)" in folds.notes[0] and "no row of class b" in folds.notes[1]
+    assert "not tested (class c)" in folds.notes[0]
+    assert "no row of class b" in folds.notes[1]
 
 
 def test_identical_rows_stay_together():
@@ -110,7 +113,8 @@ def test_groups_never_straddle_and_every_class_trains(cells, cv):
         assert "too few" in str(error)
         return
     for train, test, *_ in folds:
-        assert len(test) and not set(groups[train]) & set(groups[test])
+        assert len(test)
+        assert not set(groups[train]) & set(groups[test])
         assert set(classes[train]) == set(classes)
 
 

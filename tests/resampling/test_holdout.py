@@ -11,7 +11,8 @@ CLASSES = np.repeat([0, 1, 2], [700, 280, 20])
 def test_holdout_has_its_share_of_each_class():
     train, test, notes = make_holdout(Design(1000, CLASSES), 0.2)
     assert np.bincount(CLASSES[test]).tolist() == [140, 56, 4]
-    assert sorted([*train, *test]) == list(range(1000)) and notes == []
+    assert sorted([*train, *test]) == list(range(1000))
+    assert notes == []
     assert test.tolist() != make_holdout(Design(1000, CLASSES), 0.2, seed=1).test.tolist()
 
 
@@ -42,13 +43,15 @@ def test_identical_rows_stay_on_one_side_in_any_row_order():
 def test_a_huge_group_does_not_swamp_the_holdout(seed):
     groups = np.maximum(np.arange(100), 69) // 2
     train, test, _ = make_holdout(Design(100, groups=groups), 0.2, seed)
-    assert len(test) == 20 and not set(groups[train]) & set(groups[test])
+    assert len(test) == 20
+    assert not set(groups[train]) & set(groups[test])
 
 
 def test_latest_rows_are_held_out_and_ties_stay_together():
     times = np.array([5, 1, 5, 2, 5, 3, 3, 4, 1, 5.0])
     _, test, notes = make_holdout(Design(10, times=times), 0.2)
-    assert test.tolist() == [0, 2, 4, 9] and "40%" in notes[0]
+    assert test.tolist() == [0, 2, 4, 9]
+    assert "40%" in notes[0]
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,8 @@ def test_results_keep_their_order_and_progress_ends_at_one():
     shares = []
     control = Control(jobs=4, progress=lambda what, share: shares.append(share))
     assert control.map(lambda item, _: item**2, range(50), "work") == [n**2 for n in range(50)]
-    assert len(shares) == 50 and max(shares) == 1
+    assert len(shares) == 50
+    assert max(shares) == 1
     assert control.map(lambda item, _: item, []) == []
 
 

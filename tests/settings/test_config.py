@@ -23,7 +23,8 @@ def test_values_are_read_as_meant(read, tmp_path):
     settings = read(text, cost="3").settings
     assert settings.data == str(tmp_path / "a.csv")
     assert (settings.cost, settings.gamma, settings.positive) == (3, 0.001, "+1")
-    assert settings.class_weight == (("yes", 5), ("no", 1)) and settings.id == ("01",)
+    assert settings.class_weight == (("yes", 5), ("no", 1))
+    assert settings.id == ("01",)
 
 
 @pytest.mark.parametrize(
@@ -61,7 +62,8 @@ def test_an_axis_multiplies_only_the_kernels_it_applies_to(read):
         search=True,
     )
     found = config.candidates()
-    assert len(found) == 14 * 2 + 14 * 2 * 2 and config.settings.cv == 10
+    assert len(found) == 14 * 2 + 14 * 2 * 2
+    assert config.settings.cv == 10
     assert {each.cost for each in found} == {
         0.25 * 2**power for each in found for power in range(14)
     }

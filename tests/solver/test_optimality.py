@@ -283,7 +283,8 @@ def test_an_ill_conditioned_problem_leaves_its_working_sets_for_one_block():
     X, y, weights, params = make_case(187054, 1463, "SVR", "linear", 100.0, None, True, True)
     svm = train(csr_array(words(X, 1500, 187054)), y, params, weights)
     # Working sets alone take several million steps.
-    assert svm.converged and svm.iterations.sum() < 2_000_000
+    assert svm.converged
+    assert svm.iterations.sum() < 2_000_000
 
 
 @pytest.mark.parametrize("formulation", FORMULATIONS)
@@ -299,7 +300,8 @@ def test_coordinate_descent_alone_solves_a_path_of_costs_on_text(formulation, mo
     nu = 0.6 if formulation == "NuSVC" else params.nu
     candidates = [replace(params, cost=cost, nu=nu, tol=1e-5) for cost in (0.001, 0.03, 0.3)]
     decisions = decide_on_paths(csr_array(X), y, candidates, csr_array(X[:200]))
-    assert len(solved) == 3 and all(each.converged for each in solved)
+    assert len(solved) == 3
+    assert all(each.converged for each in solved)
     for each, decision in zip(candidates, decisions, strict=True):
         dense = train(X, y, each).decision_function(X[:200])
         np.testing.assert_allclose(decision, dense, atol=2e-3)

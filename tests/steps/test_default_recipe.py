@@ -118,7 +118,8 @@ def test_only_a_local_kernel_holds_new_values_within_the_training_range():
     ]
     for options in {"kernel": "linear"}, {"task": "novelty"}, {"classic": True}:
         found, notes = features(training, new, **options)
-        assert found["year"][1] == pytest.approx(9 * found["year"][0]) and not notes
+        assert found["year"][1] == pytest.approx(9 * found["year"][0])
+        assert not notes
 
 
 def test_values_just_beyond_the_range_get_a_note_only_if_they_are_many():

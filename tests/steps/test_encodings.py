@@ -27,7 +27,8 @@ def test_ramps_rise_between_quantiles():
 def test_ramps_cut_the_rest_of_a_column_of_zeros():
     x = np.r_[np.zeros(9400), np.arange(1, 601)]
     found = baked([{"ramps": {"keep": True}}], table({"x": x}))
-    assert found.shape[1] == 1 + 10 and (found["x"] == x).all()
+    assert found.shape[1] == 1 + 10
+    assert (found["x"] == x).all()
 
 
 def test_effects_are_those_of_a_balanced_random_effects_model():

@@ -35,7 +35,8 @@ def test_the_default_recipe():
     assert prepared.names == ["x", "c_a", "c_b", "c_unknown", "year_2007", "year_2008"]
     assert_allclose(prepared.matrix[:, 0], (x - x.mean()) / x.std())
     assert_array_equal(prepared.matrix[:, 1:4], np.eye(3)[[0, 1, 2, 0]])
-    assert prepared.matrix.flags.c_contiguous and prepared.usable.all()
+    assert prepared.matrix.flags.c_contiguous
+    assert prepared.usable.all()
     assert prepared.notes == ["the step zv dropped constant columns: same, empty"]
 
 

@@ -41,7 +41,8 @@ def test_text_beside_other_columns_stays_sparse_and_unscaled():
     data = table({"t": ["a b", None, "b"], "x": [1, 2, 3], "c": ["u", "v", "u"]})
     _, prepared = learn_recipe(default_recipe(text=["t"]), data)
     assert prepared.names == ["x", "c_u", "c_v", "t_a", "t_b"]
-    assert prepared.matrix.format == "csr" and prepared.usable.all()
+    assert prepared.matrix.format == "csr"
+    assert prepared.usable.all()
     assert_allclose(prepared.matrix.toarray()[1:], [[0, 0, 1, 0, 0], [1, 1, 0, 0, 1]])
 
 

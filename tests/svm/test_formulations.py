@@ -68,7 +68,8 @@ def test_least_squares_solves_its_linear_system_at_every_cost(cholesky_rows, tol
         coef, intercept = bordered_solve(K, y, params.cost, weights)
         decision = svm.decision_function(X)[:, 0]
         residuals = y - decision - svm.coef[0] / (params.cost * weights)
-        assert svm.converged and np.ptp(residuals) <= 2 * tol
+        assert svm.converged
+        assert np.ptp(residuals) <= 2 * tol
         np.testing.assert_allclose(decision, K @ coef + intercept, atol=3 * tol)
         np.testing.assert_allclose(svm.training_decision[:, 0], decision, atol=tol)
         assert svm.objective[0] == pytest.approx(-coef @ y / 2, rel=1e-3)
@@ -127,7 +128,8 @@ def test_least_squares_refuses_only_the_cost_at_which_a_kernel_is_indefinite():
     sigmoid = make_kernel("sigmoid", gamma=1.0)
     path = [SVMParams("regression", sigmoid, cost, loss="squared") for cost in (1e-3, 100.0)]
     low, high = fit_svms(X, y, None, path)
-    assert low.converged and "not positive definite" in str(high)
+    assert low.converged
+    assert "not positive definite" in str(high)
 
 
 def test_least_squares_predicts_a_constant_target_and_stops_at_the_deadline():
@@ -135,7 +137,8 @@ def test_least_squares_predicts_a_constant_target_and_stops_at_the_deadline():
     params = SVMParams("regression", RBF, loss="squared")
     np.testing.assert_allclose(fit_svm(X, np.full(100, 7.0), None, params).decision_function(X), 7)
     late = fit_svm(X, y, None, params, Control(deadline=time.monotonic() - 1))
-    assert not late.converged and np.isfinite(late.decision_function(X)).all()
+    assert not late.converged
+    assert np.isfinite(late.decision_function(X)).all()
 
 
 @pytest.mark.parametrize("quantile", [0.1, 0.5, 0.95])

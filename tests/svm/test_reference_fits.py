@@ -103,7 +103,8 @@ def test_no_fit_is_left_out(fits):
 def test_support_vectors(fit):
     summary = fit.model.summary()
     expected = fit.reference["tight"]["n_sv"]
-    assert summary["rows"] == fit.reference["n_train"] and summary["converged"]
+    assert summary["rows"] == fit.reference["n_train"]
+    assert summary["converged"]
     assert abs(summary["n_support"] - expected) <= max(2, 0.01 * expected)
 
 
@@ -130,7 +131,8 @@ def test_decision_values_and_predictions(fit):
     if model.target.task == "novelty":
         predicted = predicted.map({True: "inlier", False: "outlier"})
     clear = (np.abs(expected) > tolerance).all(axis=1)
-    assert clear.mean() > 0.9 and (fit.found["prediction"] == predicted)[clear].all()
+    assert clear.mean() > 0.9
+    assert (fit.found["prediction"] == predicted)[clear].all()
 
 
 def test_sigmoid_loosely(shared, fits):
@@ -138,6 +140,7 @@ def test_sigmoid_loosely(shared, fits):
     fit = compare(shared, fits, "college_sigmoid")
     summary = fit.model.summary()
     tight = fit.reference["tight"]
-    assert summary["converged"] and summary["n_support"] == pytest.approx(tight["n_sv"], rel=0.25)
+    assert summary["converged"]
+    assert summary["n_support"] == pytest.approx(tight["n_sv"], rel=0.25)
     assert 1 - summary["training_error"] > tight["train"]["accuracy"] - 0.03
     assert (fit.found["prediction"] == fit.expected["predicted_tight"]).mean() > 0.85

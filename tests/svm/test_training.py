@@ -57,7 +57,8 @@ def test_an_approximate_svm_is_the_exact_svm_of_its_landmarks_kernel(classes, nu
     peer.set_params(**{k: v for k, v in given.items() if k in peer.get_params()}).fit(K, y)
     expected = peer.decision_function(K) if classes else peer.predict(K)
     expected = expected.reshape(len(X), -1) * (-1 if classes == 2 else 1)
-    assert fitted.converged and len(fitted.support) == 30
+    assert fitted.converged
+    assert len(fitted.support) == 30
     np.testing.assert_allclose(fitted.decision_function(X), expected, atol=5e-3)
 
 
@@ -94,7 +95,8 @@ def test_a_fit_past_its_deadline_is_usable_and_says_that_it_did_not_converge(n, 
     X, y = rings(n)
     params = SVMParams("classification", kernel, rank=rank)
     fitted = fit_svm(X, y, None, params, control=Control(deadline=time.monotonic() - 1))
-    assert not fitted.converged and np.isfinite(fitted.decision_function(X)).all()
+    assert not fitted.converged
+    assert np.isfinite(fitted.decision_function(X)).all()
 
 
 def test_a_class_without_weight_never_wins_and_changes_no_other_pair():
@@ -115,7 +117,8 @@ def test_only_the_overflowing_candidate_of_a_search_fails():
     sound = SVMParams("classification", make_kernel("poly", gamma=1.0))
     huge = replace(sound, kernel=make_kernel("poly", gamma=100.0, degree=60))
     failed, fine = fit_svms(X * 10, y, None, [huge, sound])
-    assert isinstance(failed, SvmError) and "overflows" in str(failed)
+    assert isinstance(failed, SvmError)
+    assert "overflows" in str(failed)
     assert isinstance(fine, FittedSVM)
 
 
@@ -161,7 +164,8 @@ def test_decisions_in_16_bits_are_within_their_bound_or_unknown(kind, name, cost
     operator = fitted._operator
     quick = operator.expand(rows, fitted._terms, 3, Control(), np.int16) + fitted.intercept
     known = ~np.isnan(quick[:, 0])
-    assert known[:-2].mean() > 0.98 and not known[-2:].any()
+    assert known[:-2].mean() > 0.98
+    assert not known[-2:].any()
     error = np.abs(quick[known] - fitted.decision_function(rows[known])).max()
     assert 0 < error < operator.expansion_error(fitted._terms, np.int16) < 1
 
@@ -190,7 +194,8 @@ def test_labels_from_16_bits_are_exact_in_the_estimator_and_the_command(classes,
     precisions.clear()
     expected = model.predict(frame, decision=True)["prediction"]
     assert np.int16 not in precisions
-    assert model.predict(frame)["prediction"].equals(expected) and np.int16 in precisions
+    assert model.predict(frame)["prediction"].equals(expected)
+    assert np.int16 in precisions
 
 
 @pytest.mark.parametrize(("name", "is_whitened_last"), [("laplace", True), ("rbf", False)])
@@ -205,7 +210,8 @@ def test_a_low_rank_squared_loss_is_ridge_regression_on_its_features(name, is_wh
     assert landmarks.is_well_conditioned == is_whitened_last
     features = np.linalg.solve(R.T, np.exp(-0.5 * cdist(fitted.vectors, X) ** power)).T
     expected = Ridge(alpha=1 / 5).fit(features, y).predict(features)
-    assert fitted.converged and len(np.unique(fitted.vectors, axis=0)) == 220
+    assert fitted.converged
+    assert len(np.unique(fitted.vectors, axis=0)) == 220
     np.testing.assert_allclose(fitted.decision_function(X)[:, 0], expected, atol=1e-4)
 
 
@@ -227,7 +233,8 @@ def test_unbeaten_rows_are_predicted_right_and_are_most_of_those(rows, nu):
     X, y = rings(rows, 4)
     fitted = fit_svm(X, y, None, SVMParams("classification", RBF, 10.0, nu=nu))
     right = vote(fitted.decision_function(X), 4) == y
-    assert right[fitted.unbeaten].all() and fitted.unbeaten.sum() > 0.9 * right.sum()
+    assert right[fitted.unbeaten].all()
+    assert fitted.unbeaten.sum() > 0.9 * right.sum()
 
 
 @pytest.mark.parametrize("classes", [0, 2, 4])
@@ -288,7 +295,8 @@ def test_no_class_pair_is_begun_after_the_deadline():
     X, y = blobs(100, 10)
     late = Control(deadline=time.monotonic() - 1)
     fitted = fit_svm(X, y, None, SVMParams("classification", RBF), late)
-    assert not fitted.converged and not len(fitted.support)
+    assert not fitted.converged
+    assert not len(fitted.support)
     assert np.isfinite(fitted.decision_function(X[:5])).all()
 
 
@@ -300,7 +308,8 @@ def test_a_linear_svm_saves_its_weights_and_no_rows(kind):
     params = SVMParams("classification", LINEAR, rank=10 if kind == "approximate" else None)
     with_rows = fit_svm(X, y, None, params, keep_vectors=True)
     state = with_rows.compact().state()
-    assert state["vectors"] is None and state["linear_weights"].shape == (15, X.shape[1])
+    assert state["vectors"] is None
+    assert state["linear_weights"].shape == (15, X.shape[1])
     assert isinstance(state["linear_weights"], np.ndarray) == (kind != "sparse")
     loaded = FittedSVM.from_state(state)
     np.testing.assert_array_equal(loaded.decision_function(X), with_rows.decision_function(X))

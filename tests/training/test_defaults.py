@@ -162,7 +162,8 @@ def clock(monkeypatch):
 def test_folds_that_time_cut_short_are_left_out_and_pass_no_gate(svm, clock):
     line = "fit diabetes.csv --cv 10 --jobs 1 --format json"
     done = svm(f"{line} --time-limit 35 --predictions some.csv")
-    assert done.json["cv_folds"] == 3 and "7 of 10 folds were cut short" in done.err
+    assert done.json["cv_folds"] == 3
+    assert "7 of 10 folds were cut short" in done.err
     svm(f"{line} --predictions all.csv")
     first = pd.read_csv("all.csv").query("fold <= 3").reset_index(drop=True)
     pd.testing.assert_frame_equal(pd.read_csv("some.csv"), first)

@@ -96,7 +96,8 @@ def test_a_saved_config_and_the_command_reproduce_several_members(svm):
 def test_error_costs_set_the_threshold_and_the_metric(svm):
     line = "fit diabetes.csv -t sex --error-cost fn=4 --cv 5 --predictions folds.csv --format json"
     summary = svm(line).json
-    assert summary["threshold"] == pytest.approx(0.2) and "fp=1.0,fn=4.0" in summary["command"]
+    assert summary["threshold"] == pytest.approx(0.2)
+    assert "fp=1.0,fn=4.0" in summary["command"]
     folds = pd.read_csv("folds.csv")
     positive = int(summary["positive"])
     called = folds["prediction"] == positive
@@ -125,7 +126,8 @@ def test_novelty_detection_learns_from_ordinary_rows_and_is_tuned_on_labels(svm,
     frame.to_csv("traffic.csv", index=False)
     options = "--task novelty -t kind --positive attack"
     table = svm(f"tune traffic.csv {options} --cv 4 --predictions folds.csv").table
-    assert "cost" not in table and table["roc_auc"][0] > 0.9
+    assert "cost" not in table
+    assert table["roc_auc"][0] > 0.9
     by_fold = [
         roc_auc_score(rows["truth"] == "outlier", -rows["decision"])
         for _, rows in pd.read_csv("folds.csv").groupby("fold")
@@ -165,7 +167,8 @@ def members(*entries):
     ],
 )
 def test_a_request_that_cannot_apply_is_refused(svm, folder, line, message):
-    assert message in svm(line, status=2).err and not list(folder.glob("*.svm"))
+    assert message in svm(line, status=2).err
+    assert not list(folder.glob("*.svm"))
 
 
 @pytest.mark.parametrize("recipe", [None, "normalize"])
@@ -181,4 +184,5 @@ def test_max_features_chooses_inside_each_fold_so_noise_scores_as_noise():
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(80, 400))).add_prefix("x")
     frame["y"] = np.random.default_rng(1).permutation(80) % 2
     summary = svmcli.fit(frame, target="y", max_features=10, kernel="linear", cv=5).summary()
-    assert summary["training_error"] < 0.15 and summary["cv_accuracy"] < 0.65
+    assert summary["training_error"] < 0.15
+    assert summary["cv_accuracy"] < 0.65

@@ -44,7 +44,8 @@ def searched(frame, **options):
 )
 def test_classification_axes(rings, fixed, axes):
     table = searched(rings, metric=["roc_auc", "accuracy"], **fixed, **axes)
-    assert {*table.columns[1 : 1 + len(axes)]} == {*axes} and len(table) == 2 ** len(axes)
+    assert {*table.columns[1 : 1 + len(axes)]} == {*axes}
+    assert len(table) == 2 ** len(axes)
     assert table["roc_auc"].is_monotonic_decreasing
     for row in table.to_dict("records"):
         given = {"C" if name == "cost" else name: row[name] for name in axes}
@@ -83,7 +84,8 @@ def test_class_weights_are_all_ranked_by_balanced_accuracy(rings):
 
 def test_one_metric_follows_the_winner_to_the_holdout(svm, rings):
     done = svm("tune rings.csv --class-weight none,balanced --holdout 0.2 --nested 3 --cv 3")
-    assert "nested balanced_accuracy" in done.err and "holdout balanced_accuracy" in done.err
+    assert "nested balanced_accuracy" in done.err
+    assert "holdout balanced_accuracy" in done.err
 
 
 def test_an_axis_does_not_multiply_a_kernel_that_lacks_it(svm):
@@ -119,7 +121,8 @@ def test_blocks_are_told_apart_and_their_overlap_is_listed_once(svm, folder):
     table = svm("tune --grid grid.yaml").table
     settings = table[["gamma", "cost", "recipe", "no_scale"]]
     assert len(table) == len(settings.drop_duplicates()) == 6
-    assert {*table["gamma"]} == {"scale", "0.5"} and table["no_scale"].iloc[-1]
+    assert {*table["gamma"]} == {"scale", "0.5"}
+    assert table["no_scale"].iloc[-1]
     assert {*table["recipe"]} == {"default", "drop_missing,dummy,range"}
 
 
@@ -155,7 +158,8 @@ def special(folder, rings):
 def test_each_kind_of_model_scores_as_in_fit(svm, special, model):
     table = svm(f"tune {model} --cv 3 --nested 2 --save-config best.yaml").table
     metric = next(name for name in table if f"{name}_se" in table)
-    assert len(table) >= 4 and table["converged"][0]
+    assert len(table) >= 4
+    assert table["converged"][0]
     alone = svm("fit -c best.yaml -o alone.svm --format json").json
     assert alone["cost"] == table["cost"][0]
     assert alone[f"cv_{metric}"] == pytest.approx(table[metric][0], rel=0.02)
@@ -171,4 +175,5 @@ def test_string_kernel_values_are_computed_once_for_all_folds(svm, special, monk
     sharing = svm(line).out
     assert len(made) == 2
     monkeypatch.setattr(training.FoldCache, "get_if_room", lambda *_: None)
-    assert svm(line).out == sharing and len(made) == 2
+    assert svm(line).out == sharing
+    assert len(made) == 2

@@ -204,13 +204,15 @@ def test_a_cluster_that_is_empty_or_lost(svm, waves, tasks, tmp_path, monkeypatc
         tasks.after = 2
         tasks.then = (worker if lost == "workers" else cluster.scheduler).kill
         done = svm(f"{waves} {cluster.option}", status=2)
-    assert "the cluster stopped working" in done.err and "--resume" in done.err
+    assert "the cluster stopped working" in done.err
+    assert "--resume" in done.err
     assert "resuming with" in svm(f"{waves} --resume").err
 
 
 def test_a_malformed_address_is_one_line(shell):
     done = shell("svm tune penguins.csv --quiet --cluster 127.0.0.1:port", status=2)
-    assert done.err.count("\n") == 1 and "tcp://HOST:8786" in done.err
+    assert done.err.count("\n") == 1
+    assert "tcp://HOST:8786" in done.err
 
 
 def test_a_closed_port(svm, folder, monkeypatch):
@@ -219,4 +221,5 @@ def test_a_closed_port(svm, folder, monkeypatch):
         unheard.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{unheard.getsockname()[1]}"
         done = svm(f"tune penguins.csv --cluster {address}", status=2)
-    assert "no Dask scheduler answers" in done.err and not list(folder.glob("*.svm*"))
+    assert "no Dask scheduler answers" in done.err
+    assert not list(folder.glob("*.svm*"))

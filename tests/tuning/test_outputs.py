@@ -16,7 +16,8 @@ def test_the_table_is_stored_and_comes_in_every_format(svm, folder):
     ]
     pd.testing.assert_frame_equal(svmcli.load("penguins.svm").tuning(), table)
     values = svm(f"{SEARCH} --metric kappa --format value --quiet")
-    assert list(map(float, values.lines)) == pytest.approx(table["kappa"]) and not values.err
+    assert list(map(float, values.lines)) == pytest.approx(table["kappa"])
+    assert not values.err
     assert [row["cost"] for row in svm(f"{SEARCH} --format json").json] == [10, 0.1]
     assert {path.name for path in folder.glob("*.svm*")} == {
         "penguins.svm",
@@ -66,13 +67,16 @@ def test_only_a_saved_config_is_replaced(svm, folder, tasks):
         "-o diabetes.csv": "plain text with a model",
     }.items():
         assert message in svm(f"{SEARCH} {options}", status=2).err
-    assert {path: path.read_bytes() for path in folder.iterdir()} == before and tasks.count == done
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before
+    assert tasks.count == done
 
 
 def test_a_failed_requirement_shows_the_table_and_releases_nothing(svm, folder):
     options = "--results folds.csv --save-config best.yaml --require"
     done = svm(f"{SEARCH} {options} 'kappa>1'", status=3)
-    assert len(done.table) == 2 and "kappa" in done.table and "cross-validation" in done.err
+    assert len(done.table) == 2
+    assert "kappa" in done.table
+    assert "cross-validation" in done.err
     assert {path.name for path in folder.iterdir()} == {"penguins.csv", "diabetes.csv", "folds.csv"}
     assert "holdout" in svm(f"{SEARCH} --holdout 0.2 {options} 'kappa>1'", 3).err.splitlines()[-1]
     svm(f"{SEARCH} --holdout 0.2 --refit-all {options} 'kappa>0.9'")
@@ -109,4 +113,5 @@ def test_a_rank_that_the_memory_sets_is_the_same_for_any_jobs(svm):
 def test_from_python_nothing_is_written(rings, folder):
     before = {*folder.iterdir()}
     model = svmcli.tune(rings, cost=np.array([0.01, 3]), cv=3)
-    assert model.tuning()["cost"].tolist() == [3, 0.01] and {*folder.iterdir()} == before
+    assert model.tuning()["cost"].tolist() == [3, 0.01]
+    assert {*folder.iterdir()} == before

@@ -69,6 +69,8 @@ def test_college(shared):
     """One row in 777 is 2% of these errors, and a few rows lie within the solvers' tolerance."""
     table, found = compared(shared, "college")
     rows_apart = np.abs(found["ours"] - found["mean"]) * 777
-    assert rows_apart.max() < 2.1 and (rows_apart < 0.1).mean() > 0.9
-    assert len(table) == 120 and table.columns[:4].tolist() == ["rank", "kernel", "cost", "error"]
+    assert rows_apart.max() < 2.1
+    assert (rows_apart < 0.1).mean() > 0.9
+    assert len(table) == 120
+    assert table.columns[:4].tolist() == ["rank", "kernel", "cost", "error"]
     assert table.iloc[0, 1:4].tolist() == ["linear", 0.8, pytest.approx(0.05537796)]

@@ -51,7 +51,8 @@ def test_no_row_calibrates_its_own_probability(folder, monkeypatch, rings):
     monkeypatch.setattr(fold_scores, "learn_postprocessor", counting)
     options = {"cost": [1], "probability": True, "metric": "brier"}
     scores = [svmcli.tune(rings, cv=cv, **options).tuning()["brier"][0] for cv in (10, "loo")]
-    assert {*sizes} == {108, 114} and scores[0] == pytest.approx(scores[1], rel=0.2)
+    assert {*sizes} == {108, 114}
+    assert scores[0] == pytest.approx(scores[1], rel=0.2)
 
 
 @pytest.mark.parametrize("search", ["grid", "auto", "bayes"])
@@ -100,7 +101,8 @@ def test_on_noise_the_winner_looks_good_and_the_reported_figures_do_not(svm, fol
 def test_nested_follows_the_scheme(svm, annotated, scheme):
     done = svm(f"tune more.csv -t y --features a:c --cv 3 --nested 3 --cost 1,4 {scheme}")
     assert 0.6 < svmcli.load("more.svm").summary()["nested_accuracy"] < 1
-    assert "nested accuracy: 0." in done.err and "standard error" in done.err
+    assert "nested accuracy: 0." in done.err
+    assert "standard error" in done.err
 
 
 def test_given_folds_are_the_outer_folds(svm, annotated):

@@ -12,7 +12,8 @@ GRID = "--gamma 0.001,0.3,30 --cost 0.01,1,10"
 
 def test_with_a_recipe_and_no_axes_cost_and_gamma_are_searched(svm, rings):
     done = svm("tune rings.csv --recipe classic")
-    assert "search: auto" in done.err and "optimistic" in done.err
+    assert "search: auto" in done.err
+    assert "optimistic" in done.err
     assert done.table.columns[:4].tolist() == ["rank", "gamma", "cost", "accuracy"]
     assert done.table["accuracy"][0] >= svm(f"tune rings.csv {GRID}").table["accuracy"][0] - 0.02
 
@@ -23,12 +24,14 @@ def test_auto_widens_a_range_whose_edge_wins(folder):
         pd.DataFrame({"x": x, "y": np.sin(40 * x)}), cv=5, recipe="classic"
     ).tuning()
     # The first grid ends at gamma 4.
-    assert table["gamma"][0] > 4 and table["rmse"][0] < 0.1
+    assert table["gamma"][0] > 4
+    assert table["rmse"][0] < 0.1
 
 
 def test_auto_compares_kernels_and_keeps_a_given_value(svm, rings):
     table = svm("tune rings.csv -k linear,poly,rbf,sigmoid --cv 4").table
-    assert table["kernel"].nunique() == 4 and table["kernel"][0] in ("poly", "rbf")
+    assert table["kernel"].nunique() == 4
+    assert table["kernel"][0] in ("poly", "rbf")
     assert table["gamma"].isna().tolist() == (table["kernel"] == "linear").tolist()
     assert "cost" not in svm("tune rings.csv --cost 3 --cv 4").table
     assert svmcli.load("rings.svm").summary()["cost"] == 3
@@ -37,9 +40,11 @@ def test_auto_compares_kernels_and_keeps_a_given_value(svm, rings):
 def test_auto_narrows_the_field_on_samples(svm, waves, monkeypatch):
     monkeypatch.setattr(parameters, "FIRST_SAMPLE_ROWS", 50)
     done = svm("tune waves.csv --recipe classic --cv 3 --results folds.csv")
-    assert "sample of 50 rows" in done.err and "sample of 200 rows" in done.err
+    assert "sample of 50 rows" in done.err
+    assert "sample of 200 rows" in done.err
     finalists = done.table["note"].isna()
-    assert finalists[:3].all() and 3 <= finalists.sum() < len(finalists) / 2
+    assert finalists[:3].all()
+    assert 3 <= finalists.sum() < len(finalists) / 2
     assert done.table["note"].dropna().str.contains("scored on a sample").all()
 
 
@@ -48,8 +53,10 @@ def test_on_large_data_only_the_leading_finalist_gets_every_fold(svm, waves, mon
     monkeypatch.setattr(parameters, "ENOUGH_TEST_ROWS", 280)
     table = svm("tune waves.csv --no-column-weights").table
     dropped = table[table["note"].fillna("").str.startswith("dropped after")]
-    assert table["folds"][0] == 10 and pd.isna(table["note"][0])
-    assert len(dropped) == 2 and dropped["folds"].between(4, 9).all()
+    assert table["folds"][0] == 10
+    assert pd.isna(table["note"][0])
+    assert len(dropped) == 2
+    assert dropped["folds"].between(4, 9).all()
     alone = svm(f"tune waves.csv --cost {table['cost'][0]} --gamma {table['gamma'][0]}").table
     assert alone["rmse"][0] == pytest.approx(table["rmse"][0], rel=1e-3)
     table = svm("tune waves.csv --no-column-weights --select one-se").table
@@ -78,7 +85,8 @@ def test_a_race_drops_the_beaten_and_finds_the_grids_winner(svm, rings, tasks):
     full = svm(f"tune rings.csv {GRID}").table
     fits = tasks.fits
     raced = svm(f"tune rings.csv {GRID} --search race --results folds.csv").table
-    assert fits == 90 and tasks.fits - fits == raced["folds"].sum() < 70
+    assert fits == 90
+    assert tasks.fits - fits == raced["folds"].sum() < 70
     assert raced.iloc[0, :5].tolist() == full.iloc[0, :5].tolist()
     dropped = raced[raced["folds"] < 10]
     assert dropped["note"].tolist() == [f"dropped after {n} folds" for n in dropped["folds"]]
@@ -88,14 +96,16 @@ def test_a_race_drops_the_beaten_and_finds_the_grids_winner(svm, rings, tasks):
 def test_bayes_spends_its_later_candidates_on_good_settings(svm, rings):
     line = "tune rings.csv --candidates 40 --cv 4 --metric roc_auc --search"
     bayes, random = (svm(f"{line} {search}").table["roc_auc"] for search in ("bayes", "random"))
-    assert len(bayes) == 40 and bayes.median() > random.median()
+    assert len(bayes) == 40
+    assert bayes.median() > random.median()
 
 
 @pytest.mark.parametrize("costs", [[1000, 3000, 2000], [2000, 1000, 3000]])
 def test_a_tie_goes_to_the_first_candidate(svm, folder, costs):
     pd.DataFrame({"x": np.r_[1:21, 101:121] / 7, "y": ["a"] * 20 + ["b"] * 20}).to_csv("apart.csv")
     table = svm(f"tune apart.csv --cost {','.join(map(str, costs))}").table
-    assert (table["accuracy"] == 1).all() and table["cost"].tolist() == costs
+    assert (table["accuracy"] == 1).all()
+    assert table["cost"].tolist() == costs
     assert svmcli.load("apart.svm").summary()["cost"] == table["cost"][0]
 
 
@@ -111,8 +121,10 @@ def test_one_se_takes_the_simplest_that_is_nearly_best(svm):
 def test_a_failing_candidate_is_marked_and_the_search_goes_on(svm, rings, search):
     done = svm(f"tune rings.csv -k poly --gamma 3 -C 1 --degree 600,2,700,800 --search {search}")
     failed = done.table[1:]
-    assert done.table["degree"][0] == 2 and "cannot win" in done.err
-    assert failed["accuracy"].isna().all() and not failed["converged"].any()
+    assert done.table["degree"][0] == 2
+    assert "cannot win" in done.err
+    assert failed["accuracy"].isna().all()
+    assert not failed["converged"].any()
     assert failed["note"].str.contains("overflow").all()
 
 
@@ -140,7 +152,8 @@ def test_a_candidate_that_did_not_converge_cannot_win(svm, rings, stalling):
 
 def test_without_a_winner_the_table_still_shows_why(svm, rings, stalling, folder):
     done = svm("tune rings.csv --gamma 0.3,0.4 --cost 20", status=2)
-    assert "did not converge" in done.err and not done.table["converged"].any()
+    assert "did not converge" in done.err
+    assert not done.table["converged"].any()
     assert not list(folder.glob("rings.svm*"))
 
 
@@ -149,8 +162,10 @@ def test_a_candidate_cannot_win_on_the_few_folds_where_its_metric_is_defined(svm
     done = svm(f"{line} --cost 0.1,0.11,0.12,0.13,0.14,0.15,0.16,1")
     defined = pd.read_csv("folds.csv").groupby("rank")["precision"].count().to_numpy()
     flukes = done.table[(defined > 0) & (defined < 5)]
-    assert flukes["precision"].max() == 1 and flukes["note"].str.contains("undefined in").all()
-    assert defined[0] >= 5 and "precision is undefined for" in done.err
+    assert flukes["precision"].max() == 1
+    assert flukes["note"].str.contains("undefined in").all()
+    assert defined[0] >= 5
+    assert "precision is undefined for" in done.err
 
 
 @pytest.mark.parametrize(
@@ -170,7 +185,8 @@ def test_a_candidate_cannot_win_on_the_few_folds_where_its_metric_is_defined(svm
 )
 def test_refusals_come_before_any_fit(svm, rings, tasks, folder, options, message):
     assert message in svm(f"tune rings.csv {options}", status=2).err
-    assert not tasks.count and not list(folder.glob("rings.svm*"))
+    assert not tasks.count
+    assert not list(folder.glob("rings.svm*"))
 
 
 @pytest.mark.parametrize("search", ["grid", "race", "auto"])

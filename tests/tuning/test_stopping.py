@@ -30,7 +30,9 @@ def test_progress_rises_once_and_ends_on_the_best_score(folder, search):
     options = {"gamma": [0.01, 0.1, 1], "cost": [0.5, 4]} if search == "grid" else {}
     table, seen = reports(search=search, **options)
     shares = [share for _, share in seen]
-    assert shares == sorted(shares) and shares[0] == 0 and shares[-1] == pytest.approx(1)
+    assert shares == sorted(shares)
+    assert shares[0] == 0
+    assert shares[-1] == pytest.approx(1)
     assert seen[-1][0] == f"searching 442 rows, best rmse {table['rmse'][0]:.4g}"
 
 
@@ -49,15 +51,19 @@ def test_a_terminal_shows_the_time_left_and_the_best_so_far(waves):
         with contextlib.suppress(OSError), open(reader, "rb", buffering=0) as screen:
             while chunk := screen.read(4096):
                 shown += chunk
-    assert process.returncode == 0 and b"best rmse 0." in shown and b"0:00:0" in shown
+    assert process.returncode == 0
+    assert b"best rmse 0." in shown
+    assert b"0:00:0" in shown
 
 
 def test_a_time_limit_chooses_among_the_finished_and_can_be_resumed(svm, expire_after, folder):
     full = svm(f"{SEARCH} --time-limit 1000").table
-    assert len(full) == 6 and not (folder / "diabetes.svm.resume").exists()
+    assert len(full) == 6
+    assert not (folder / "diabetes.svm.resume").exists()
     expire_after(9)
     done = svm(f"{SEARCH} --time-limit 1000 --jobs 1")
-    assert "4 candidates that finished within --time-limit" in done.err and "--resume" in done.err
+    assert "4 candidates that finished within --time-limit" in done.err
+    assert "--resume" in done.err
     assert done.table["rmse"].tolist() == full.query("gamma < 1")["rmse"].tolist()
     assert svmcli.load("diabetes.svm").converged
     assert svm(f"{SEARCH} --resume").table.equals(full)
@@ -67,7 +73,9 @@ def test_a_time_limit_chooses_among_the_finished_and_can_be_resumed(svm, expire_
 def test_every_search_ends_at_the_time_limit(svm, expire_after, tasks, search):
     expire_after(9)
     done = svm(f"tune diabetes.csv --search {search} --cv 4 --time-limit 1000 --jobs 1")
-    assert tasks.count == 9 and 0 < len(done.table) < 12 and done.table["converged"].all()
+    assert tasks.count == 9
+    assert 0 < len(done.table) < 12
+    assert done.table["converged"].all()
 
 
 def test_scores_from_a_sample_are_named_as_such(svm, expire_after, monkeypatch):
@@ -120,11 +128,14 @@ def test_resuming_repeats_no_fit_and_gives_the_same_bytes(
     fits = tasks.fits
     interrupt_after(tasks.count * 2 // 3)
     stopped = svm(f"{line} --jobs 1", status=130)
-    assert "--resume" in stopped.err and not stopped.out
+    assert "--resume" in stopped.err
+    assert not stopped.out
     kept = tasks.fits - fits
     resumed = svm(f"{line} --resume --jobs 3")
-    assert f"resuming with {kept} fits done" in resumed.err and tasks.fits == 2 * fits
-    assert resumed.out == expected and (folder / "m.svm").read_bytes() == model
+    assert f"resuming with {kept} fits done" in resumed.err
+    assert tasks.fits == 2 * fits
+    assert resumed.out == expected
+    assert (folder / "m.svm").read_bytes() == model
     assert not (folder / "m.svm.resume").exists()
 
 
@@ -149,7 +160,8 @@ def test_resume_refuses_changed_data(svm, journal):
     frame.loc[7, "bmi"] += 0.1
     frame.to_csv("diabetes.csv", index=False)
     assert "the data changed" in svm(f"{SEARCH} --resume", status=2).err
-    assert "replacing" in svm(SEARCH).err and not journal.exists()
+    assert "replacing" in svm(SEARCH).err
+    assert not journal.exists()
 
 
 def test_a_line_that_a_kill_cut_short_is_done_again(svm, journal):
@@ -171,7 +183,8 @@ def test_resume_with_no_journal_starts_afresh(svm):
 
 def test_another_file_in_the_journals_place_is_left_alone(svm, folder):
     (path := folder / "diabetes.svm.resume").write_text("my career\n")
-    assert "in the way" in svm(SEARCH, status=2).err and path.read_text() == "my career\n"
+    assert "in the way" in svm(SEARCH, status=2).err
+    assert path.read_text() == "my career\n"
 
 
 @pytest.mark.parametrize(("sent", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
@@ -187,6 +200,8 @@ def test_a_real_signal_spares_the_old_model_and_can_be_resumed(svm, waves, folde
             time.sleep(0.005)
         process.send_signal(sent)
         assert "Traceback" not in process.communicate(timeout=30)[1]
-    assert process.returncode == status and model.read_bytes() == before
+    assert process.returncode == status
+    assert model.read_bytes() == before
     resumed = svm(f"{waves} --resume")
-    assert "resuming with" in resumed.err and resumed.out == svm(waves).out
+    assert "resuming with" in resumed.err
+    assert resumed.out == svm(waves).out

@@ -100,7 +100,8 @@ def test_probabilities_from_very_few_rows(rows):
 
 def test_python_writes_only_when_asked_and_keeps_the_index(classes, folder):
     model = svmcli.fit("diabetes.csv", C=2)
-    assert not list(folder.glob("*.svm")) and model.settings.cost == 2
+    assert not list(folder.glob("*.svm"))
+    assert model.settings.cost == 2
     assert model.predict(classes[10:20]).index.tolist() == list(range(10, 20))
     with pytest.raises(svmcli.SvmError, match="did you mean cost"):
         svmcli.fit(classes, cots=1)
