@@ -20,6 +20,9 @@ _WEIGHTS_FOR_METRIC = {
     "balanced_accuracy": "balanced",
     "j_index": "balanced",
 }
+# A search of so many rows, and so many of each class, is scored on one split.
+MIN_ROWS_FOR_ONE_SPLIT = 10_000
+MIN_CLASS_ROWS_FOR_ONE_SPLIT = 250
 # Settings that say which model is meant, so that only its cost and gamma are left to search.
 _SETTINGS_THAT_FIX_THE_MODEL = ("recipe", "no_scale", "gamma", "cost", "nu", "approximate")
 
@@ -29,7 +32,7 @@ def with_aims(config: Config, dataset: Dataset, record: list[Decision]) -> Confi
     if dataset.target.task == "classification":
         config = _with_one_metric(_with_class_weights(config, dataset, record))
     if leaves_model_open(config, dataset):
-        config = _with_selection_defaults(config, len(dataset))
+        config = _with_selection_defaults(config, dataset)
     return config
 
 
@@ -85,7 +88,7 @@ def leaves_model_open(config: Config, dataset: Dataset) -> bool:
     )
 
 
-def _with_selection_defaults(config: Config, n_rows: int) -> Config:
+def _with_selection_defaults(config: Config, dataset: Dataset) -> Config:
     """Return the config with the folds and the metric for a search of the whole model.
 
     A model with probabilities is ranked by them, which is much less noisy than a count of errors.
@@ -94,10 +97,23 @@ def _with_selection_defaults(config: Config, n_rows: int) -> Config:
     defaults: dict[str, Any] = {}
     if not (config.gives("cv") or settings.fold_column):
         # Each fold learns its own column weights, so there are fewer than in other searches.
-        defaults["cv"] = enough_folds(n_rows)
+        defaults["cv"] = enough_folds(len(dataset))
+        if _one_split_is_enough(dataset) and settings.repeats == 1 and not settings.predictions:
+            defaults["cv"] = "split"
     has_own_rule = settings.threshold is not None or settings.error_cost is not None
     if settings.probability and not (
         settings.metric or has_own_rule or config.gives("class_weight")
     ):
         defaults["metric"] = ("brier", *(metric.name for metric in metrics_of(settings)))
     return config.resolved(**defaults)
+
+
+def _one_split_is_enough(dataset: Dataset) -> bool:
+    """Return whether a fifth of the rows can score and calibrate a model, whatever its class."""
+    if dataset.target.task != "classification":
+        return len(dataset) >= MIN_ROWS_FOR_ONE_SPLIT
+    sizes = np.bincount(dataset.y)
+    return (
+        len(dataset) >= MIN_ROWS_FOR_ONE_SPLIT
+        and sizes[sizes > 0].min() >= MIN_CLASS_ROWS_FOR_ONE_SPLIT
+    )

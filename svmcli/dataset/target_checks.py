@@ -85,7 +85,7 @@ def note_trend(dataset: Dataset, config: Config, record: list[Decision]) -> None
     """Warn if the target moves steadily with time, and the kernel cannot follow it any further."""
     times = dataset.design.times
     kernel = kernel_of(config.settings)
-    if times is None or kernel not in LOCAL_KERNELS or config.search or config.settings.is_averaged:
+    if times is None or kernel not in LOCAL_KERNELS or config.search or config.settings.members:
         return
     ranks = pd.DataFrame({"time": times, "y": dataset.y}).rank()
     if abs(ranks.corr()["time"]["y"]) > MIN_TREND_CORRELATION:

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 import pandas as pd
 
 from svmcli.errors import SvmError, listed
-from svmcli.model.parts import FittedModel
+from svmcli.model.parts import FittedModel, Member
 from svmcli.runtime.log import log_info
 from svmcli.steps import Recipe
+from svmcli.svm.local.model import LocalSVM
 
 
 def by_member(model: FittedModel, tables: Mapping[int, pd.DataFrame]) -> pd.DataFrame:
@@ -32,9 +33,20 @@ def features(model: FittedModel) -> pd.DataFrame:
 
 
 def has_column_weights(model: FittedModel) -> bool:
-    """Return whether some member's recipe has learned weights for the columns."""
-    steps = (step for member in model.members for step in member.recipe.steps)
-    return any(step.name == "column_weights" for step in steps)
+    """Return whether any member has learned column weights."""
+    return any(map(_weight_shares, model.members))
+
+
+def _weight_shares(member: Member) -> list[tuple[str, float]]:
+    """Return input columns with their shares of a member's distance, times the member's weight."""
+    steps = [step for step in member.recipe.steps if step.name == "column_weights"]
+    shares = [(column, float(share)) for step in steps for column, _, share in step.tidy()]
+    if isinstance(member.svm, LocalSVM):
+        low_rank = member.svm.parts.low_rank
+        by_feature = low_rank.embedding.shares(low_rank.landmarks).tolist()
+        columns = [origin.columns[0] for origin in member.recipe.origins()]
+        shares = list(zip(columns, by_feature, strict=True))
+    return [(column, member.weight * share) for column, share in shares]
 
 
 def column_weights(model: FittedModel) -> pd.DataFrame:
@@ -50,13 +62,7 @@ def column_weights(model: FittedModel) -> pd.DataFrame:
         "a column weight is its share of the distance between rows, not its importance; "
         "with few rows they stay nearly equal"
     )
-    lines = [
-        (column, member.weight * float(share))
-        for member in model.members
-        for step in member.recipe.steps
-        if step.name == "column_weights"
-        for column, _, share in step.tidy()
-    ]
+    lines = [line for member in model.members for line in _weight_shares(member)]
     shares = pd.DataFrame(lines, columns=["feature", "weight"]).groupby("feature", sort=False).sum()
     shares /= shares["weight"].sum() or 1
     return shares.sort_values("weight", ascending=False, kind="stable").reset_index()

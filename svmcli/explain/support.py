@@ -39,8 +39,8 @@ def support_vectors(model: FittedModel) -> pd.DataFrame:
             tables[number] = _member_table(model, member.svm, start)
         start += len(member.svm.support)
     if not tables:
-        what = "an approximate model has landmarks, and no support vectors"
-        raise SvmError(what, cure="fit it again without --approximate")
+        what = "an approximate or local model has landmarks, and no support vectors"
+        raise SvmError(what, cure="fit it again without --approximate and --local")
     return by_member(model, tables)
 
 

@@ -1,15 +1,16 @@
 """Kernel values and decision values as graph operators."""
 
-from collections.abc import Callable, Iterator
-from functools import reduce
+from collections.abc import Callable
 
 import numpy as np
 
 from svmcli.errors import SvmError
-from svmcli.export.graph import Tensor, check_size, total
+from svmcli.export.graph import Tensor, check_size
+from svmcli.export.local import local_decision_values, of_distances
 from svmcli.kernels import Kernel
 from svmcli.kernels.vectors import dense, squared_norms
 from svmcli.svm import FittedSVM, class_pairs
+from svmcli.svm.local.model import LocalSVM
 
 Array = np.ndarray
 
@@ -26,6 +27,8 @@ def check_kernel(kernel: Kernel) -> None:
 def decision_values(svm: FittedSVM, X: Tensor) -> Tensor:
     """Return (rows, pairs), as `FittedSVM.decision_function` does."""
     kernel = svm.params.kernel
+    if isinstance(svm, LocalSVM):
+        return local_decision_values(svm, X)
     if kernel.name == "linear":
         return X @ svm.weights().T + svm.intercept
     if not len(svm.support):
@@ -60,42 +63,32 @@ def _rbf(X: Tensor, Z: Array, gamma: float) -> Tensor:
     return exponent.op("Min", 0.0).op("Exp")
 
 
-def _features(X: Tensor, Z: Array) -> Iterator[tuple[Tensor, Tensor]]:
-    """Yield each feature as (rows, 1) and (vectors,), so that no tensor has three dimensions."""
-    return ((X.take([place]), X.graph.constant(column)) for place, column in enumerate(Z.T))
-
-
-def _squared_differences(X: Tensor, Z: Array) -> Iterator[Tensor]:
-    for x, z in _features(X, Z):
-        difference = x - z
-        yield difference * difference
-
-
 def _distances(X: Tensor, Z: Array) -> Tensor:
     """Return |x - z| from differences, as a square root would magnify the rounding of `_rbf`."""
-    return total(_squared_differences(X, Z)).op("Sqrt")
+    return X.by_row(lambda x: (x - Z).op("ReduceL2", [1], keepdims=0))
 
 
 def _laplace(X: Tensor, Z: Array, gamma: float) -> Tensor:
-    return (_distances(X, Z) * -float(gamma)).op("Exp")
+    return of_distances("laplace", _distances(X, Z), gamma)
 
 
 def _matern(X: Tensor, Z: Array, gamma: float) -> Tensor:
-    r = _distances(X, Z) * float(np.sqrt(3) * gamma)
-    return (r + 1.0) * (-r).op("Exp")
+    return of_distances("matern", _distances(X, Z), gamma)
 
 
 def _anova(X: Tensor, Z: Array, gamma: float, degree: int) -> Tensor:
-    terms = ((square * -float(gamma)).op("Exp") for square in _squared_differences(X, Z))
-    return total(terms).op("Pow", float(degree))
+    sums = X.by_row(lambda x: of_distances("rbf", x - Z, gamma).sum(keepdims=False))
+    return sums.op("Pow", float(degree))
 
 
 def _spline(X: Tensor, Z: Array) -> Tensor:
-    def factor(x: Tensor, z: Tensor) -> Tensor:
+    def of_row(x: Tensor) -> Tensor:
+        z = x.graph.constant(Z)
         m = x.op("Min", z)
-        return 1.0 + x * z * (1.0 + m) - m * m * ((x + z) / 2.0 - m / 3.0)
+        factors = 1.0 + x * z * (1.0 + m) - m * m * ((x + z) / 2.0 - m / 3.0)
+        return factors.op("ReduceProd", [1], keepdims=0)
 
-    return reduce(Tensor.__mul__, (factor(x, z) for x, z in _features(X, Z)))
+    return X.by_row(of_row)
 
 
 def _precomputed(X: Tensor, Z: Array) -> Tensor:

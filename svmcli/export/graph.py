@@ -1,6 +1,6 @@
 """A builder for ONNX graphs, in which arithmetic on a `Tensor` adds float64 operators."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import count
@@ -109,6 +109,13 @@ class Tensor:
         """Return this tensor's columns, followed by those of the others."""
         return self.op("Concat", *others, axis=1) if others else self
 
+    def by_row(self, function: Callable[..., "Tensor"], *others: "Tensor") -> "Tensor":
+        """Return `function` of each row of this tensor and the others, stacked.
+
+        Its temporary values then take the memory of one row, and not of all.
+        """
+        return self.graph.scan(function, [self, *others])
+
     def places_in(self, keys: Sequence[str] | np.ndarray) -> "Tensor":
         """Return each value's position among the distinct `keys`, or -1."""
         arrays = {"keys": keys, "values": np.arange(len(keys)), "default": [-1]}
@@ -131,6 +138,7 @@ class Graph:
     def __init__(self, reserved: Sequence[str]) -> None:
         self._onnx = import_extra("onnx", "onnx", "exporting to ONNX")
         self._graph = self._onnx.GraphProto(name="svm")
+        self._nodes = self._graph.node
         self._size = 0
         taken = set(reserved)
         numbered = (f"v{number}" for number in count())
@@ -160,8 +168,21 @@ class Graph:
         """Add an operator, and return its outputs."""
         sources = [self.constant(value).name for value in inputs]
         names = [next(self._names) for _ in range(outputs)]
-        self._graph.node.append(self._onnx.helper.make_node(kind, sources, names, **attributes))
+        self._nodes.append(self._onnx.helper.make_node(kind, sources, names, **attributes))
         return [Tensor(self, name) for name in names]
+
+    def scan(self, function: Callable[..., Tensor], inputs: list[Tensor]) -> Tensor:
+        """Add a Scan over the rows of float inputs. Its body sees the whole graph's constants."""
+        rows = [Tensor(self, next(self._names)) for _ in inputs]
+        body = self._onnx.GraphProto(name=next(self._names))
+        body.input.extend(self._declared(row.name, float, None) for row in rows)
+        self._nodes = body.node
+        body.output.append(self._declared(function(*rows).name, float, None))
+        self._nodes = self._graph.node
+        # ONNX Runtime cannot scan no rows, so a row of zeros goes last and is cut off again.
+        padded = [each.op("Pad", [0, 0, 1, 0]) for each in inputs]
+        (stacked,) = self.node("Scan", padded, {"body": body, "num_scan_inputs": len(inputs)})
+        return stacked.op("Slice", [0], [-1], [0])
 
     def input(self, name: str, dtype: Any) -> Tensor:
         """Add an input of shape (rows, 1), of floats or, for `object`, of strings."""
@@ -189,5 +210,5 @@ class Graph:
         helper.set_model_props(model, dict(metadata))
         return model
 
-    def _declared(self, name: str, dtype: Any, shape: list[Any]) -> Any:
+    def _declared(self, name: str, dtype: Any, shape: list[Any] | None) -> Any:
         return self._onnx.helper.make_tensor_value_info(name, self.element_type(dtype), shape)

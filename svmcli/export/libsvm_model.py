@@ -13,6 +13,7 @@ from svmcli.kernels import Kernel
 from svmcli.model.postprocessing import Postprocessor
 from svmcli.runtime.log import log_info, log_warning
 from svmcli.svm import FittedSVM, class_pairs
+from svmcli.svm.local.model import LocalSVM
 from svmcli.workflow.model import Model
 
 # For each kernel that LIBSVM has: its name there, and the settings that it reads.
@@ -52,6 +53,8 @@ def to_libsvm(model: Model) -> str:
     """Return the text of the model file. A regression predicts in the target's own units."""
     member = model.single_member("a LIBSVM export")
     svm = member.svm
+    if isinstance(svm, LocalSVM):
+        raise SvmError("LIBSVM cannot run a local model", cure="use --to onnx")
     target = model.target
     header = {"svm_type": _SVM_TYPES[target.task], **_kernel_header(svm.params.kernel)}
     if member.scaling.transform != "none":

@@ -171,6 +171,10 @@ def _pca(step: Any, data: GraphColumns) -> None:
     data.put(step.outputs, data.block(step.columns) @ step.loadings)
 
 
+def _whiten(step: Any, data: GraphColumns) -> None:
+    data.put(step.outputs, (data.block(step.columns) - step.center) @ step.loadings)
+
+
 def _log(step: Any, data: GraphColumns) -> None:
     logs = _logarithms(data.block(step.columns) + float(step.offset))
     data.put(step.columns, logs / math.log(step.base))
@@ -227,6 +231,7 @@ TRANSLATIONS: dict[str, Callable[[Any, GraphColumns], None]] = {
     "novel": _pool,
     "other": _pool,
     "pca": _pca,
+    "whiten": _whiten,
     "categorical": _categorical,
     "ordinal": _ordinal,
     "date": date,

@@ -27,6 +27,8 @@ class Saved:
 def _state(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _state(item) for key, item in value.items()}
+    if isinstance(value, tuple):
+        return [_state(item) for item in value]
     return value.state() if isinstance(value, Saved) else value
 
 

@@ -22,6 +22,7 @@ from svmcli.model.postprocessing import ModelOutput, Postprocessor
 from svmcli.runtime.log import log_warning
 from svmcli.steps import Recipe
 from svmcli.svm import FittedSVM
+from svmcli.svm.local.model import LocalSVM
 
 ModelType = TypeVar("ModelType", bound=FittedModel)
 
@@ -141,7 +142,7 @@ def _restore_member(state: dict[str, Any], recipes: list[Recipe]) -> Member:
     scaling = TargetScaling(
         float(saved["center"]), float(saved["scale"]), saved["transform"], float(saved["shift"])
     )
-    svm = FittedSVM.from_state(state["svm"])
+    svm = (LocalSVM if "local" in state["svm"] else FittedSVM).from_state(state["svm"])
     return Member(recipes[state["recipe"]], svm, scaling, float(state["weight"]))
 
 

@@ -13,6 +13,7 @@ from svmcli.model.frames import restore_frame
 from svmcli.model.parts import FittedModel, Member
 from svmcli.settings.declared import SETTINGS, option_name
 from svmcli.settings.values import CLASS_WEIGHT, TEXTS
+from svmcli.svm.local.model import LocalSVM
 from svmcli.values import FLAG
 
 # A notebook shows this many items of a list, such as the intercepts of many class pairs.
@@ -54,6 +55,7 @@ def summarize(model: FittedModel) -> dict[str, Any]:
         "threshold": postprocessor.threshold,
         "intervals": postprocessor.conformal is not None if target.task == "regression" else None,
         "n_support": model.n_support,
+        "rows_held": sum(member.svm.rows_held for member in model.members),
         **({} if several else _solution(model.members[0], target)),
         **figures,
         "command": command_line(model.metadata.config),
@@ -81,11 +83,13 @@ def _member_settings(member: Member) -> dict[str, Any]:
         **{name: getattr(params, name) for name in formulation.parameters},
         "target_transform": None if transform == "none" else transform,
         "approximate": None if params.rank is None else len(member.svm.support),
-    }
+    } | ({"type": "local", "approximate": None} if isinstance(member.svm, LocalSVM) else {})
 
 
 def _solution(member: Member, target: Target) -> dict[str, Any]:
     svm = member.svm
+    if isinstance(svm, LocalSVM):
+        return {}
     by_class = target.task == "classification" and len(svm.counts) == len(target.labels)
     return {
         "n_support_by_class": svm.counts.tolist() if by_class else None,

@@ -19,6 +19,9 @@ LARGE_UNIT_SHARE = 0.5
 # From this many rows, three folds make the standard error small, and train on enough rows.
 MIN_ROWS_FOR_THREE_FOLDS = 15_000
 
+# The test rows of `--cv split` are one in so many, and are scored in as many parts.
+SPLIT_PARTS = 5
+
 _FOLD_STREAM = 0
 _CROSS_FITTING_STREAM = 3
 
@@ -44,12 +47,15 @@ class Folds:
     assignment: (repeats, rows), the fold that tests each row, or NEVER_TESTED.
     count: folds in one repeat.
     forward: whether a fold trains only on the folds before it.
+    is_one_split: whether all folds train on the rows that none tests. They are then the parts of
+        one test set, which give its score a standard error and calibrate each other.
     """
 
     assignment: np.ndarray
     count: int
     notes: list[str]
     forward: bool = False
+    is_one_split: bool = False
 
     def __len__(self) -> int:
         return len(self.assignment) * self.count
@@ -59,19 +65,29 @@ class Folds:
         folds = self.assignment[repeat]
         test = folds == fold
         train = folds < fold if self.forward else ~test
+        if self.is_one_split:
+            train = folds == NEVER_TESTED
         return Split(np.flatnonzero(train), np.flatnonzero(test), repeat, fold)
 
     def __iter__(self) -> Iterator[Split]:
         return (self[index] for index in range(len(self)))
 
+    def last_as_one_split(self) -> "Folds":
+        """Return one split, which tests the last `SPLIT_PARTS` folds."""
+        parts = np.maximum(self.assignment - (self.count - SPLIT_PARTS), NEVER_TESTED)
+        return Folds(parts, SPLIT_PARTS, [], self.forward, is_one_split=True)
+
 
 def make_folds(
     design: Design, cv: int | str = 10, repeats: int = 1, seed: int = 0, or_fewer: bool = False
 ) -> Folds:
-    """Return `cv` folds, or with "loo" one for each row or group. Given folds override `cv`.
+    """Return `cv` folds, with "loo" one for each row or group, or with "split" one test set.
 
-    With `or_fewer`, asking for more folds than the rows allow gives fewer, not an error.
+    Given folds override `cv`. With `or_fewer`, asking for more folds than the rows allow gives
+    fewer, not an error.
     """
+    if cv == "split":
+        return _one_split(design, repeats, seed)
     if cv != "loo" and (isinstance(cv, str) or cv < 2):
         raise SvmError(f"cannot make {cv} folds", "--cv", "give a number from 2 up, or loo")
     if not 1 <= repeats <= MAX_REPEATS:
@@ -90,6 +106,16 @@ def make_folds(
     if design.times is not None:
         return _forward(design, design.times, wanted, or_fewer)
     return _stratified(design, wanted, repeats, seed, or_fewer)
+
+
+def _one_split(design: Design, repeats: int, seed: int) -> Folds:
+    """Test the last fifth of many small folds. With too few groups or times, make plain folds."""
+    if repeats > 1:
+        raise SvmError("--cv split makes only one split", "--repeats", "leave it out")
+    small = make_folds(design, SPLIT_PARTS**2, seed=seed, or_fewer=True)
+    if small.count != SPLIT_PARTS**2 or design.folds is not None:
+        return make_folds(design, SPLIT_PARTS, seed=seed, or_fewer=True)
+    return small.last_as_one_split()
 
 
 def run_folds(design: Design, count: int) -> Folds:

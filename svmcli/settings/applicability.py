@@ -6,8 +6,9 @@ which it applies.
 
 from operator import attrgetter
 
+from svmcli.errors import SvmError
 from svmcli.kernels import KERNELS
-from svmcli.settings.declared import SETTINGS, Settings, settings_in
+from svmcli.settings.declared import SETTINGS, Candidate, Settings, settings_in
 
 KERNEL_SETTINGS = [name for name in settings_in("Kernel") if name != "kernel"]
 # The options that change the default recipe.
@@ -18,7 +19,7 @@ COLUMN_WEIGHT_KERNELS = ("rbf", "laplace", "matern")
 kernel_settings = attrgetter(*KERNEL_SETTINGS)
 
 
-def has_step(settings: Settings, name: str) -> bool:
+def has_step(settings: Candidate, name: str) -> bool:
     """Return whether a written recipe has a step of this name."""
     return any(step.name == name for step in settings.recipe or ())
 
@@ -27,14 +28,35 @@ def kernel_of(settings: Settings) -> str:
     """Return the kernel that was named, or else the one that suits the columns."""
     if settings.kernel:
         return settings.kernel
+    if settings.local:
+        return "matern"
     if settings.smiles:
         return "tanimoto"
     return "linear" if settings.text else "rbf"
 
 
 def loss_of(settings: Settings) -> str:
-    """Return the loss that was named, or else the one that `--quantile` implies, or hinge."""
-    return settings.loss or ("hinge" if settings.quantile is None else "quantile")
+    """Return the loss that was named, or else the one that other settings imply, or hinge."""
+    if settings.loss:
+        return settings.loss
+    if settings.quantile is not None:
+        return "quantile"
+    return "squared" if settings.local else "hinge"
+
+
+def check_local(settings: Settings) -> None:
+    """Refuse `--local` beside a setting that a local model cannot follow."""
+    if not settings.local:
+        return
+    conflicts = {
+        f"the {kernel_of(settings)} kernel": kernel_of(settings) not in COLUMN_WEIGHT_KERNELS,
+        f"the {loss_of(settings)} loss": loss_of(settings) != "squared",
+        "--approximate": settings.approximate is not None,
+        "--text or --smiles": bool(settings.text or settings.smiles),
+    }
+    for what, is_conflict in conflicts.items():
+        if is_conflict:
+            raise SvmError(f"a local model cannot have {what}", "--local", "leave one of them out")
 
 
 def why_inapplicable(name: str, settings: Settings) -> str | None:

@@ -1,13 +1,13 @@
 """Axes: the values that a search tries for a setting of the model or of a step."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from svmcli.errors import SvmError, suggestion
-from svmcli.settings.declared import MAX_CANDIDATES, Settings
+from svmcli.settings.declared import MAX_CANDIDATES, Candidate
 from svmcli.settings.values import CLASS_WEIGHT
 from svmcli.values import (
     ValueType,
@@ -50,19 +50,19 @@ class SearchAxis:
     span: Span | None = None
     step: tuple[int, str] | None = None
 
-    def assign(self, settings: Settings, value: Any) -> Settings:
-        """Return `settings` with this axis set to `value`."""
+    def assign(self, candidate: Candidate, value: Any) -> Candidate:
+        """Return the candidate with this axis set to `value`."""
         if self.step is None:
-            return settings.with_values(**{self.name: value})
+            return replace(candidate, **{self.name: value})
         position, key = self.step
-        steps = list(settings.recipe or ())
+        steps = list(candidate.recipe or ())
         steps[position] = steps[position].changed(**{key: value})
-        return settings.with_values(recipe=tuple(steps))
+        return replace(candidate, recipe=tuple(steps))
 
 
-def crossed(settings: Settings, axes: Iterable[SearchAxis]) -> list[Settings]:
+def crossed(candidate: Candidate, axes: Iterable[SearchAxis]) -> list[Candidate]:
     """Return every combination, with the first axis changing slowest."""
-    candidates = [settings]
+    candidates = [candidate]
     for axis in axes:
         candidates = [axis.assign(each, value) for each in candidates for value in axis.values]
     return candidates

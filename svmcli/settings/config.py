@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 
 from svmcli.errors import SvmError, suggestion
 from svmcli.files.yaml import Document, Keys, read_yaml
-from svmcli.settings.applicability import kernel_of, loss_of, why_inapplicable
+from svmcli.settings.applicability import check_local, kernel_of, loss_of, why_inapplicable
 from svmcli.settings.axes import SearchAxis, crossed, is_axis, read_axis
 from svmcli.settings.declared import (
     CANDIDATE_SETTINGS,
     MAX_CANDIDATES,
     SETTINGS,
+    Candidate,
     MemberSettings,
     Settings,
     option_name,
@@ -32,7 +33,7 @@ _SETTING_OF_KEY = {
     key.casefold(): name for name, option in SETTINGS.items() for key in (name, *option.keys)
 }
 # The axes that decide which other settings apply.
-_BRANCHING_AXES = ("kernel", "loss")
+_BRANCHING_AXES = ("local", "kernel", "loss")
 
 Locate = Callable[[Keys], str]
 
@@ -58,11 +59,12 @@ class SubGrid:
     switched_off: frozenset[str]
 
     def branches(self) -> list[Settings]:
-        """Return the settings for each combination of a kernel and a loss."""
-        if self.settings.is_averaged:
+        """Return the settings for each combination of the branching axes."""
+        if self.settings.members:
             return [self.settings]
         axes = [self.axes[name] for name in _BRANCHING_AXES if name in self.axes]
-        return crossed(replace(self.settings, kernel=kernel_of(self.settings)), axes)
+        branches = map(self.settings.with_candidate, crossed(self.settings.candidate, axes))
+        return [replace(each, kernel=kernel_of(each)) for each in branches]
 
     def variants(self) -> Iterator[tuple[Settings, list[SearchAxis]]]:
         """Yield each branch without the settings that do not apply, and with the axes that do."""
@@ -122,11 +124,15 @@ class Config:
                 _check_members(branch, block.places)
         return self
 
-    def candidates(self) -> list[Settings]:
+    def single(self) -> Settings:
+        """Return the settings of the first or only model, without those that do not apply to it."""
+        return next(self.blocks[0].variants())[0]
+
+    def candidates(self) -> list[Candidate]:
         """Return the full grid, with the first axis changing slowest."""
         self.check_size()
         variants = (variant for block in self.blocks for variant in block.variants())
-        return [each for settings, axes in variants for each in crossed(settings, axes)]
+        return [each for settings, axes in variants for each in crossed(settings.candidate, axes)]
 
     def check_size(self) -> None:
         """Refuse a grid of more than `MAX_CANDIDATES`, without building it."""
@@ -143,6 +149,8 @@ class Config:
 def _check_members(settings: Settings, places: Mapping[str, str]) -> None:
     """Refuse a loss that the task lacks, and a member's own setting that does not apply to it."""
     members = [member for member, _ in settings.weighted_members()]
+    for member in members:
+        check_local(member)
     for member in members if settings.task else ():
         try:
             find_formulation(member.task or "", loss_of(member))
@@ -150,7 +158,7 @@ def _check_members(settings: Settings, places: Mapping[str, str]) -> None:
             raise SvmError(
                 error.what, places.get("loss") or places["members"], error.cure
             ) from None
-    if isinstance(settings.members, int):
+    if not settings.members:
         return
     for number, (own, member) in enumerate(zip(settings.members, members, strict=True), 1):
         for name in own.values:
@@ -282,7 +290,7 @@ def _sub_grid(entries: Mapping[str, _Entry], search: bool) -> SubGrid:
     for name, entry in entries.items():
         option = SETTINGS[name]
         # Switching off what is off anyway asks for nothing, and nor does an empty list.
-        is_switch_or_list = option.kind is FLAG or option.default == ()
+        is_switch_or_list = option.kind is FLAG or (option.default == () and name != "members")
         if name in axes or not (is_switch_or_list and values[name] == option.default):
             places[name] = entry.locate(())
     return SubGrid(Settings(**values), axes, places, frozenset(entries.keys() - places.keys()))
@@ -307,7 +315,7 @@ def _read_entries(
             if written != CLASSIC:
                 values[name], own_axes = _read_recipe(written, entry.locate)
         elif name == "members":
-            values[name] = _read_members(option.read(entry.value, where), entry.locate, search)
+            values |= _read_members(option.read(entry.value, where), entry.locate, search)
         elif option.axis and is_axis(entry.value, option.kind):
             own_axes = [read_axis(name, entry.value, option.kind.read, option.kind.whole, where)]
             values[name] = own_axes[0].values[0]
@@ -324,13 +332,13 @@ def _read_entries(
 
 def _read_members(
     written: int | list[Mapping[str, Any]], locate: Locate, search: bool
-) -> int | tuple[MemberSettings, ...]:
-    """Return a search's limit on the members, or the members that a fit is given."""
+) -> dict[str, Any]:
+    """Return a search's `max_members`, or the `members` that a fit is given."""
     if isinstance(written, int):
         if written > 1 and not search:
             what = "choosing the members belongs to a search"
             raise SvmError(what, locate(()), f"use svm tune --members {written}")
-        return written
+        return {"max_members": written}
     if search:
         what = "a search chooses the members itself"
         raise SvmError(what, locate(()), "give their number, or use svm fit")
@@ -346,7 +354,7 @@ def _read_members(
                 entries[_setting_name(str(key), locate_entry(()))] = _Entry(value, locate_entry)
         _check_candidate_settings(entries, "all members")
         members.append(MemberSettings(_read_entries(entries, search=False)[0], weight))
-    return tuple(members)
+    return {"members": tuple(members)}
 
 
 def _read_recipe(entries: Any, locate: Locate) -> tuple[tuple[StepSpec, ...], list[SearchAxis]]:

@@ -87,55 +87,8 @@ _SUPERVISED = _CLASSES + _NUMBERS
 
 
 @dataclass(frozen=True)
-class Settings:
-    """The values for one fit. None leaves the choice to the data or the kernel."""
-
-    data: str | None = _declare("Data", PATH, "The table to train on, relative to the config.")
-
-    target: str | None = _columns(
-        COLUMN,
-        "What to predict. Default: a column named target, label, class or outcome, else the last.",
-        aliases=("-t",),
-    )
-    features: tuple[str, ...] = _columns(
-        kinds.SOME_COLUMNS, "Use only these predictors: names, globs and first:last ranges.", ()
-    )
-    ignore: tuple[str, ...] = _columns(COLUMNS, "Columns to leave out.", ())
-    id: tuple[str, ...] = _columns(COLUMNS, "Identifiers: no predictors, copied by predict.", ())
-    categorical: tuple[str, ...] = _columns(COLUMNS, "Numbers to treat as categories.", ())
-    text: tuple[str, ...] = _columns(COLUMNS, "Free text, or a string kernel's sequences.", ())
-    smiles: tuple[str, ...] = _columns(COLUMNS, "Molecules, written as SMILES.", ())
-    derive: tuple[tuple[str, str], ...] = _columns(
-        kinds.DEFINITIONS, "A new predictor, kept in the model: 'area = first + second'.", ()
-    )
-    weights: str | None = _columns(COLUMN, "A weight for each row, which multiplies its cost.")
-    not_na: tuple[float, ...] = _columns(
-        kinds.NUMBERS, "Numbers that are real, though they lie far out like a code for a gap.", ()
-    )
-
-    task: str | None = _task(
-        choice(*_SUPERVISED, "novelty"), "What to learn. Default: follows from the target."
-    )
-    positive: str | None = _task(
-        kinds.LABEL,
-        "The positive one of two classes, or the outliers' label. "
-        "Default: yes, true, 1, Y, T or pos, else the rarer.",
-        tasks=(*_CLASSES, "novelty"),
-    )
-    quantile: float | None = _task(
-        share(), "Predict this quantile of the target, with the quantile loss.", tasks=_NUMBERS
-    )
-    min_prediction: float | str | None = _task(
-        number(words=("none",)),
-        "The least prediction, or none. Default: 0 if the target is never negative.",
-        tasks=_NUMBERS,
-    )
-    no_shift: bool = _task(
-        FLAG,
-        "Do not shift predictions to keep the target's mean or quantile.",
-        False,
-        tasks=_NUMBERS,
-    )
+class Candidate:
+    """The settings in which the SVMs of one search, or of one average, can differ."""
 
     kernel: str | None = _kernel(
         kinds.KERNEL,
@@ -190,26 +143,6 @@ class Settings:
         "none",
         tasks=_NUMBERS,
     )
-    members: int | tuple[MemberSettings, ...] = _declare(
-        "Averaging",
-        kinds.MEMBERS,
-        "In tune, average up to this many SVMs. In fit, a JSON list of their settings and weights.",
-        1,
-        tasks=_SUPERVISED,
-    )
-
-    probability: bool = _uncertainty(FLAG, "Calibrate probabilities.", False, tasks=_CLASSES)
-    threshold: float | str | None = _uncertainty(
-        share(("auto",)),
-        "Predict the positive class from this probability up; auto chooses it for the metric.",
-        tasks=_CLASSES,
-    )
-    error_cost: tuple[float, float] | None = _uncertainty(
-        kinds.ERROR_COST,
-        "Costs of a false positive and a false negative. The threshold minimises their mean.",
-        tasks=_CLASSES,
-    )
-    intervals: bool = _uncertainty(FLAG, "Calibrate prediction intervals.", False, tasks=_NUMBERS)
 
     recipe: tuple[Any, ...] | None = _recipe(
         kinds.RECIPE,
@@ -225,6 +158,9 @@ class Settings:
     column_weights: bool = _recipe(
         FLAG, "Learn a weight for each column from the target.", False, axis=True, tasks=_SUPERVISED
     )
+    whiten: int | None = _recipe(
+        count(1, 1000), "Replace the numbers by this many whitened principal components.", axis=True
+    )
     nzv: bool = _recipe(FLAG, "Drop predictors that are nearly constant.", False)
     corr: float | None = _recipe(
         UP_TO_ONE, "Drop one of each pair of predictors correlated above this.", axis=True
@@ -238,9 +174,97 @@ class Settings:
     )
     drop_missing: bool = _recipe(FLAG, "Leave out rows with gaps rather than fill them.", False)
 
+    approximate: int | str | None = _resources(
+        kinds.RANK, "Train a low-rank model, for large data.", tasks=_SUPERVISED
+    )
+    local: bool = _resources(
+        FLAG,
+        "Train a low-rank model plus local SVMs. The automatic search takes it on large data.",
+        False,
+        axis=True,
+        tasks=_SUPERVISED,
+    )
+
+
+@dataclass(frozen=True)
+class Settings(Candidate):
+    """The values for one fit. None leaves the choice to the data or the kernel."""
+
+    data: str | None = _declare("Data", PATH, "The table to train on, relative to the config.")
+
+    target: str | None = _columns(
+        COLUMN,
+        "What to predict. Default: a column named target, label, class or outcome, else the last.",
+        aliases=("-t",),
+    )
+    features: tuple[str, ...] = _columns(
+        kinds.SOME_COLUMNS, "Use only these predictors: names, globs and first:last ranges.", ()
+    )
+    ignore: tuple[str, ...] = _columns(COLUMNS, "Columns to leave out.", ())
+    id: tuple[str, ...] = _columns(COLUMNS, "Identifiers: no predictors, copied by predict.", ())
+    categorical: tuple[str, ...] = _columns(COLUMNS, "Numbers to treat as categories.", ())
+    text: tuple[str, ...] = _columns(COLUMNS, "Free text, or a string kernel's sequences.", ())
+    smiles: tuple[str, ...] = _columns(COLUMNS, "Molecules, written as SMILES.", ())
+    derive: tuple[tuple[str, str], ...] = _columns(
+        kinds.DEFINITIONS, "A new predictor, kept in the model: 'area = first + second'.", ()
+    )
+    weights: str | None = _columns(COLUMN, "A weight for each row, which multiplies its cost.")
+    not_na: tuple[float, ...] = _columns(
+        kinds.NUMBERS, "Numbers that are real, though they lie far out like a code for a gap.", ()
+    )
+
+    task: str | None = _task(
+        choice(*_SUPERVISED, "novelty"), "What to learn. Default: follows from the target."
+    )
+    positive: str | None = _task(
+        kinds.LABEL,
+        "The positive one of two classes, or the outliers' label. "
+        "Default: yes, true, 1, Y, T or pos, else the rarer.",
+        tasks=(*_CLASSES, "novelty"),
+    )
+    quantile: float | None = _task(
+        share(), "Predict this quantile of the target, with the quantile loss.", tasks=_NUMBERS
+    )
+    min_prediction: float | str | None = _task(
+        number(words=("none",)),
+        "The least prediction, or none. Default: 0 if the target is never negative.",
+        tasks=_NUMBERS,
+    )
+    no_shift: bool = _task(
+        FLAG,
+        "Do not shift predictions to keep the target's mean or quantile.",
+        False,
+        tasks=_NUMBERS,
+    )
+
+    members: tuple[MemberSettings, ...] = _declare(
+        "Averaging",
+        kinds.MEMBERS,
+        "In tune, average up to this many SVMs. In fit, a JSON list of their settings and weights.",
+        (),
+        tasks=_SUPERVISED,
+    )
+    # Set by `tune --members N`, which leaves `members` empty.
+    max_members: int = 1
+
+    probability: bool = _uncertainty(FLAG, "Calibrate probabilities.", False, tasks=_CLASSES)
+    threshold: float | str | None = _uncertainty(
+        share(("auto",)),
+        "Predict the positive class from this probability up; auto chooses it for the metric.",
+        tasks=_CLASSES,
+    )
+    error_cost: tuple[float, float] | None = _uncertainty(
+        kinds.ERROR_COST,
+        "Costs of a false positive and a false negative. The threshold minimises their mean.",
+        tasks=_CLASSES,
+    )
+    intervals: bool = _uncertainty(FLAG, "Calibrate prediction intervals.", False, tasks=_NUMBERS)
+
     holdout: float | None = _resampling(share(), "Share of the rows kept aside for scoring.")
     cv: int | str | None = _resampling(
-        count(2, MAX_FOLDS, ("loo",)), "Cross-validation folds. Default: 10 in tune, none in fit."
+        count(2, MAX_FOLDS, ("loo", "split")),
+        "Cross-validation folds, or split to test only a fifth of the rows. "
+        "Default: none in fit, and up to 10 in tune.",
     )
     repeats: int = _resampling(count(1, 1000), "Times to repeat the cross-validation.", 1)
     strata: str | None = _resampling(COLUMN, "Stratify by this column. Default: the target.")
@@ -285,9 +309,6 @@ class Settings:
         "Seconds for the whole command; the best answer by then is taken.",
         stored=False,
     )
-    approximate: int | str | None = _resources(
-        kinds.RANK, "Train a low-rank model, for large data.", tasks=_SUPERVISED
-    )
 
     sep: str | None = _reading(TEXT, "The field separator.")
     decimal: str | None = _reading(TEXT, "The decimal mark.")
@@ -324,8 +345,8 @@ class Settings:
 
     @property
     def keeps_mean(self) -> bool:
-        """Whether a regression is shifted to the target's mean. Absolute errors want the median."""
-        wants_median = self.metric[:1] in (("mae",), ("mape",))
+        """Whether a regression is shifted to the target's mean. Other errors want the median."""
+        wants_median = self.metric[:1] in (("mae",), ("mape",), ("rmsle",))
         return not (self.no_shift or self.classic_recipe or wants_median)
 
     @property
@@ -353,36 +374,42 @@ class Settings:
         return self.cv is not None or self.fold_column is not None
 
     @property
-    def is_averaged(self) -> bool:
-        """Whether `members` lists the SVMs of a model, and is not a search's limit on them."""
-        return isinstance(self.members, tuple)
+    def candidate(self) -> Candidate:
+        return Candidate(**{name: getattr(self, name) for name in _CANDIDATE_FIELDS})
 
-    def with_values(self, **values: Any) -> "Settings":
-        """Return a copy with these fields changed. For a large grid, `replace` is too slow."""
-        changed = object.__new__(Settings)
-        vars(changed).update(vars(self), **values)
-        return changed
+    def with_candidate(self, candidate: Candidate) -> "Settings":
+        """Return the settings of the one SVM that the candidate describes."""
+        return replace(self, members=(), **vars(candidate))
+
+    def with_members(self, members: Sequence[Candidate], weights: Sequence[float]) -> "Settings":
+        """Return the settings of a model that averages these candidates."""
+        shared = Candidate()
+        if len({member.class_weight for member in members}) == 1:
+            shared = Candidate(class_weight=members[0].class_weight)
+        listed = []
+        for member, weight in zip(members, weights, strict=True):
+            own = {
+                name: value
+                for name, value in vars(member).items()
+                if value != getattr(shared, name)
+            }
+            listed.append(MemberSettings(own, float(weight)))
+        return replace(self.with_candidate(shared), members=tuple(listed))
 
     def weighted_members(self) -> list[tuple["Settings", float]]:
         """Return the settings of each SVM of the model, with weights that sum to 1."""
-        if isinstance(self.members, int):
-            return [(self, 1.0)]
         total = sum(member.weight for member in self.members)
-        return [
-            (replace(self, members=1, **member.values), member.weight / total)
-            for member in self.members
+        listed = [
+            (replace(self, members=(), **each.values), each.weight / total) for each in self.members
         ]
+        return listed or [(self, 1.0)]
 
     def changed(self) -> dict[str, Any]:
         """Return the stored settings that differ from their defaults, as a config holds them."""
-        values = {
-            name: value
-            for name, value in vars(self).items()
-            if value != DEFAULTS[name] and (name not in SETTINGS or SETTINGS[name].stored)
-        }
-        if isinstance(self.members, int):  # a search's limit, which did not shape this model
-            values.pop("members", None)
-        return _config_entries(values)
+        stored = [name for name, option in SETTINGS.items() if option.stored]
+        stored.insert(stored.index("recipe"), "classic_recipe")
+        values = {name: getattr(self, name) for name in stored}
+        return _config_entries({name: v for name, v in values.items() if v != DEFAULTS[name]})
 
 
 def _config_entries(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -406,9 +433,18 @@ def _config_entries(values: Mapping[str, Any]) -> dict[str, Any]:
     return entries
 
 
+# The order of the groups in the help and in a config file.
+_GROUPS = (
+    *("Data", "Columns", "Task", "Kernel", "Loss", "Averaging", "Uncertainty", "Recipe"),
+    *("Resampling", "Release", "Resources", "Reading", "Search", "Output"),
+)
 SETTINGS: dict[str, Option] = {
-    item.name: item.metadata["option"] for item in fields(Settings) if item.metadata
+    item.name: item.metadata["option"]
+    for group in _GROUPS
+    for item in fields(Settings)
+    if item.metadata and item.metadata["option"].group == group
 }
+_CANDIDATE_FIELDS = [item.name for item in fields(Candidate)]
 DEFAULTS: dict[str, Any] = vars(Settings())
 
 
@@ -425,24 +461,7 @@ TUNE_SETTINGS = list(SETTINGS)
 FIT_SETTINGS = [name for name in SETTINGS if name not in settings_in("Search")]
 # The settings of every command that runs a fitted model on data.
 USE_SETTINGS = [*settings_in("Reading"), "jobs", "memory", "device", "format", "quiet"]
-# The settings in which the candidates of a search, or the members of a model, can differ.
-CANDIDATE_SETTINGS = [*settings_in("Kernel", "Loss", "Recipe"), "approximate"]
-CANDIDATE_FIELDS = [*CANDIDATE_SETTINGS, "classic_recipe"]
-
-
-def averaged_settings(members: Sequence[Settings], weights: Sequence[float]) -> Settings:
-    """Return the settings of a model that averages these candidates of one search."""
-    if len(members) == 1:
-        return members[0]
-    shared = {name: DEFAULTS[name] for name in CANDIDATE_FIELDS}
-    if len({member.class_weight for member in members}) == 1:
-        shared["class_weight"] = members[0].class_weight
-    listed = []
-    for member, weight in zip(members, weights, strict=True):
-        own = {name: value for name, value in vars(member).items() if name in shared}
-        differing = {name: value for name, value in own.items() if value != shared[name]}
-        listed.append(MemberSettings(differing, float(weight)))
-    return replace(members[0], members=tuple(listed), **shared)
+CANDIDATE_SETTINGS = [name for name in _CANDIDATE_FIELDS if name in SETTINGS]
 
 
 def read_options(options: Mapping[str, Any], taken: Collection[str] = SETTINGS) -> Settings:

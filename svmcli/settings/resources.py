@@ -18,6 +18,10 @@ def control_for(settings: Settings, progress: ProgressCallback | None = None) ->
     return Control(settings.jobs, settings.memory, deadline, progress, device=settings.device)
 
 
+def seconds_left(control: Control) -> float:
+    return float("inf") if control.deadline is None else control.deadline - time.monotonic()
+
+
 def with_time_share(control: Control, share: float) -> Control:
     """Return `control` with only this share of the time that is left, if it has a deadline."""
     if control.deadline is None:

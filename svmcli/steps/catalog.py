@@ -11,7 +11,7 @@ from svmcli.steps.impute import ImputeMean, ImputeMedian, ImputeMode
 from svmcli.steps.impute_knn import ImputeKnn
 from svmcli.steps.lincomb import Lincomb
 from svmcli.steps.missing import DropMissing, IndicateMissing
-from svmcli.steps.pca import Pca
+from svmcli.steps.pca import Pca, Whiten
 from svmcli.steps.power import BoxCox, Log, YeoJohnson
 from svmcli.steps.ramps import Ramps
 from svmcli.steps.relabel import Novel, Other, Unknown
@@ -49,6 +49,7 @@ _ALL: tuple[type[Step], ...] = (
     Novel,
     Other,
     Pca,
+    Whiten,
     ColumnWeights,
     Categorical,
     Ordinal,

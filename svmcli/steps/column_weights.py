@@ -75,8 +75,7 @@ class ColumnWeights(SupervisedStep):
         weights = np.full(len(columns), 1 / (variances.sum() or 1))
         ridge = 1.0
         if len(X) >= MIN_ROWS and variances.any() and np.ptp(target.y):
-            inputs = np.unique([origin.columns[0] for origin in origins], return_inverse=True)[1]
-            weights, ridge = _learn(X, inputs, target, settings.kernel, control)
+            weights, ridge = _learn(X, input_numbers(origins), target, settings.kernel, control)
         by_input: dict[str, float] = defaultdict(float)
         for origin, spread in zip(origins, weights * variances, strict=True):
             by_input[origin.columns[0]] += spread
@@ -104,6 +103,13 @@ class ColumnWeights(SupervisedStep):
     def tidy(self) -> list[TidyRow]:
         order = np.argsort(-self.shares, kind="stable")
         return [(self.inputs[at], "weight", float(self.shares[at])) for at in order]
+
+
+def input_numbers(origins: list[FeatureOrigin]) -> np.ndarray:
+    """Number the features by their input column. One that mixes several columns stands alone."""
+    keys = [at if len(each.columns) > 1 else each.columns for at, each in enumerate(origins)]
+    numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
+    return np.array([numbers[key] for key in keys])
 
 
 def _learn(

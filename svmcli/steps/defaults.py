@@ -26,6 +26,7 @@ def default_recipe(
     categorical: Sequence[str] = (),
     text: Sequence[str] = (),
     smiles: Sequence[str] = (),
+    whiten: int | None = None,
     ramps: bool = False,
     max_features: int | None = None,
     weights: bool = False,
@@ -48,6 +49,8 @@ def default_recipe(
     else:
         steps += _date_steps(kernel, task, time)
         steps += _number_steps(kernel, task, scale, real)
+    if whiten is not None:
+        steps.append(step_spec("whiten", num_comp=whiten))
     if ramps:
         steps.append(step_spec("ramps", keep=True))
     if not classic and task in ("classification", "regression"):

@@ -1,4 +1,4 @@
-"""The step for principal component analysis."""
+"""The steps that replace columns by their principal components."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -16,6 +16,8 @@ from svmcli.steps.engine.step import FeatureOrigin, Step, TidyRow, joint_columns
 # exceed this. Lanczos iteration is then faster, if few enough components are wanted.
 _MAX_DIRECT_RANK = 1000
 _MIN_RANK_PER_COMPONENT = 10
+# A component with less than this share of the first one's spread is not whitened.
+_MIN_SDEV_SHARE = 1e-7
 # Cells that are factorized between two checks of the time.
 _QR_BLOCK_CELLS = 1 << 21
 
@@ -29,7 +31,7 @@ class Pca(Step):
     """
 
     name = "pca"
-    takes = (NUMBER, SPARSE)
+    takes: ClassVar[tuple[str, ...]] = (NUMBER, SPARSE)
     settings: ClassVar = {"num_comp": Setting(int, 5, "The most components to keep", 1)}
 
     outputs: list[str]
@@ -64,6 +66,37 @@ class Pca(Step):
         return dict.fromkeys(
             self.outputs, FeatureOrigin(joint_columns(origins[n] for n in self.columns))
         )
+
+
+@dataclass(frozen=True, eq=False)
+class Whiten(Pca):
+    """Replace numbers by their centered principal components, each scaled to variance 1.
+
+    Components that hold nothing but rounding are left out.
+    """
+
+    name = "whiten"
+    takes = (NUMBER,)
+    settings: ClassVar = {"num_comp": Setting(int, 20, "The most components to keep", 1)}
+
+    center: np.ndarray
+
+    @classmethod
+    def learn(cls, data: Columns, columns: list[str], control: Control, settings: Any) -> Self:
+        center = data.complete_matrix(columns).mean(axis=0)
+        centered = data.with_numbers(columns, data.values(columns) - center[:, None])
+        pca = Pca.learn(centered, columns, control, settings)
+        count = max(1, int(np.count_nonzero(pca.sdev > _MIN_SDEV_SHARE * pca.sdev[0])))
+        sdev = pca.sdev[:count]
+        loadings = pca.loadings[:, :count] / np.where(sdev > 0, sdev, 1)
+        return cls(columns, pca.outputs[:count], loadings, sdev, center)
+
+    def apply(self, data: Columns, control: Control) -> Columns:
+        centered = data.values(self.columns) - self.center[:, None]
+        return super().apply(data.with_numbers(self.columns, centered), control)
+
+    def scaled_outputs(self) -> list[str]:
+        return self.outputs
 
 
 def _right_singular(matrix: Any, count: int, control: Control) -> tuple[np.ndarray, np.ndarray]:

@@ -50,7 +50,7 @@ def short_batches(groups: list[CandidateGroup]) -> list[CandidateGroup]:
     """Return short pieces of the cost paths. The low costs come first, as they are the quickest."""
     by_start: dict[int, list[CandidateGroup]] = defaultdict(list)
     for group in groups:
-        costs = [candidate.cost or 0 for candidate in group.candidates]
+        costs = [candidate.cost or 0 for candidate in group.settings]
         for path in (path for paths in _cost_paths(group) for path in paths):
             rising = sorted(path, key=costs.__getitem__)
             for start in range(0, len(rising), COSTS_PER_SHORT_BATCH):
@@ -61,7 +61,7 @@ def short_batches(groups: list[CandidateGroup]) -> list[CandidateGroup]:
 def _cost_paths(group: CandidateGroup) -> list[list[list[int]]]:
     """Return a group's indices by the kernel's name, and within that by the kernel's settings."""
     paths: dict[str | None, dict[Hashable, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for index, candidate in enumerate(group.candidates):
+    for index, candidate in enumerate(group.settings):
         paths[candidate.kernel][kernel_settings(candidate)].append(index)
     return [list(of_kernel.values()) for of_kernel in paths.values()]
 
@@ -72,16 +72,16 @@ def task_memory(dataset: Dataset, batch: CandidateGroup) -> int:
 
     columns = dataset.columns
     n_rows = len(dataset)
-    n_candidates = len(batch.candidates)
-    per_number = 1 + FEATURES_PER_RAMPED_COLUMN * batch.candidates[0].ramps
+    n_candidates = len(batch.settings)
+    per_number = 1 + FEATURES_PER_RAMPED_COLUMN * batch.settings[0].ramps
     width = per_number * len(columns.number_names) + INDICATORS_PER_CATEGORY * len(
         columns.categories
     )
-    asked_rank = next((each.approximate for each in batch.candidates if each.approximate), None)
+    asked_rank = next((each.approximate for each in batch.settings if each.approximate), None)
     rank = min(n_rows, RANK_IF_AUTOMATIC if isinstance(asked_rank, str) else asked_rank or 0)
     matrix_bytes = max(
         find_formulation(dataset.target.task, loss).matrix_bytes(n_rows)
-        for loss in set(map(loss_of, batch.candidates))
+        for loss in set(map(loss_of, batch.settings))
     )
     n_coefficients = n_candidates * n_rows * values_width(dataset.target)
     return (

@@ -75,8 +75,7 @@ def calibration_values(
             log_warning(f"calibration: {error.what}; the {outcome}")
         return np.full((len(dataset), values_width(dataset.target)), np.nan), True
     result = CrossValidator(dataset, settings, control, folds=folds).cross_validate_model(settings)
-    assert result.values is not None
-    values = result.values[0].astype(float)
+    values = result.values()
     has_values = not np.isnan(values).all()
     if result.note and not has_values:
         raise SvmError(result.note, "in the folds of the calibration")
@@ -89,7 +88,7 @@ def calibration_values(
             "and is overconfident"
         )
         values = _in_sample_values(fitted, values.shape, control)
-    return values, bool((result.finished | result.failed).all())
+    return values, all(fold.converged or fold.error for fold in result.by_fold)
 
 
 def _in_sample_values(

@@ -19,8 +19,9 @@ from svmcli.kernels.cached import CachedMeasure
 from svmcli.resampling import Split
 from svmcli.runtime.control import Control
 from svmcli.settings.applicability import RECIPE_OPTIONS, loss_of
-from svmcli.settings.declared import CANDIDATE_FIELDS, Settings
+from svmcli.settings.declared import Settings
 from svmcli.steps import STEPS, Step, SupervisedStep
+from svmcli.steps.column_weights import input_numbers
 from svmcli.svm import FittedSVM, SVMParams
 from svmcli.training.fold_cache import FoldCache
 from svmcli.training.preparation import (
@@ -31,9 +32,6 @@ from svmcli.training.preparation import (
     prepare_training,
 )
 
-# A candidate is the complete settings of one SVM, so a config file can always reproduce it.
-Candidate = Settings
-
 # A stored value of a sparse matrix and its column index, with room to spare.
 _BYTES_PER_SPARSE_VALUE = 16
 # The matrix and the solver's copies of it take this many times its size out of the memory budget,
@@ -42,39 +40,40 @@ _MATRIX_COPIES = 4
 _MIN_SOLVER_SHARE = 0.25
 _MAX_NEWTON_STEPS = 6
 
-_candidate_fields = attrgetter(*CANDIDATE_FIELDS)
-_recipe_fields = attrgetter("kernel", "classic_recipe", "target_transform", *RECIPE_OPTIONS)
-
-
-def candidate_key(candidate: Candidate) -> str:
-    """Return text that is equal for two candidates of one search if they make the same SVM."""
-    return repr(_candidate_fields(candidate))
+_recipe_fields = attrgetter(
+    "kernel", "recipe", "classic_recipe", "target_transform", "local", *RECIPE_OPTIONS
+)
 
 
 class CandidateGroup(NamedTuple):
-    """Candidates that share a recipe, with their positions in the list that was planned."""
+    """The settings of SVMs that share a recipe, with their positions in the planned list."""
 
     recipe: RecipePlan
-    candidates: list[Candidate]
+    settings: list[Settings]
     positions: list[int]
 
+    @property
+    def is_local(self) -> bool:
+        return self.settings[0].local
+
     def take(self, indices: Sequence[int]) -> "CandidateGroup":
-        """Return the group of the candidates at these indices of this one."""
-        candidates = [self.candidates[index] for index in indices]
-        return CandidateGroup(self.recipe, candidates, [self.positions[index] for index in indices])
+        """Return the group of the SVMs at these indices of this one."""
+        settings = [self.settings[index] for index in indices]
+        return CandidateGroup(self.recipe, settings, [self.positions[index] for index in indices])
 
 
-def plan_candidates(dataset: Dataset, candidates: Sequence[Candidate]) -> list[CandidateGroup]:
-    """Group the candidates by their recipe, and refuse what would fail on any rows."""
-    groups: dict[str, CandidateGroup] = {}
+def plan_candidates(dataset: Dataset, candidates: Sequence[Settings]) -> list[CandidateGroup]:
+    """Group the settings of single SVMs by their recipe, and refuse what would fail on any rows."""
+    groups: dict[tuple[RecipePlan, bool], CandidateGroup] = {}
     group_of_settings: dict[tuple[Any, ...], CandidateGroup] = {}
-    for position, candidate in enumerate(candidates):
-        key = (candidate.class_weight, repr(candidate.recipe), _recipe_fields(candidate))
+    for position, settings in enumerate(candidates):
+        key = (settings.class_weight, _recipe_fields(settings))
         if key not in group_of_settings:
-            class_weights(candidate, dataset.target, dataset.y, dataset.weights)  # checks labels
-            plan = plan_recipe(dataset, candidate)
-            group_of_settings[key] = groups.setdefault(repr(plan), CandidateGroup(plan, [], []))
-        group_of_settings[key].candidates.append(candidate)
+            class_weights(settings, dataset.target, dataset.y, dataset.weights)  # checks labels
+            plan = plan_recipe(dataset, settings)
+            empty = CandidateGroup(plan, [], [])
+            group_of_settings[key] = groups.setdefault((plan, settings.local), empty)
+        group_of_settings[key].settings.append(settings)
         group_of_settings[key].positions.append(position)
     return list(groups.values())
 
@@ -123,22 +122,39 @@ def fit_candidates(
 
     prepared = prepare_split(dataset, group.recipe, split, control, cache)
     data = prepared.training
-    params = [data.params(candidate) for candidate in group.candidates]
+    params = [data.params(settings) for settings in group.settings]
     if group.recipe.kernel_input == "string" and len(split.test):
         params = _sharing_kernel_values(params, [*data.matrix, *prepared.test_matrix], cache)
     try:
         if before_solving:
             before_solving(data, params)
         limits = _beside_matrix(control, prepared.nbytes)
-        svms = fit_svms(data.matrix, data.y, data.weights, params, limits, data.n_classes)
+        if group.is_local:
+            svms = [
+                _fit_local(data, *pair, control)
+                for pair in zip(group.settings, params, strict=True)
+            ]
+        else:
+            svms = fit_svms(data.matrix, data.y, data.weights, params, limits, data.n_classes)
     except OutOfRange as error:
         raise error.named(data.recipe.features) from None
     for index, svm in enumerate(svms):
         if isinstance(svm, OutOfRange):
             svms[index] = svm.named(data.recipe.features)
-        elif isinstance(svm, FittedSVM) and _is_shifted(group.candidates[index]):
+        elif isinstance(svm, FittedSVM) and _is_shifted(group.settings[index]):
             svms[index] = _shifted_to_mean(svm, data, control)
     return prepared, svms
+
+
+def _fit_local(
+    data: TrainingData, settings: Settings, params: SVMParams, control: Control
+) -> FittedSVM | SvmError:
+    from svmcli.svm.local.fit import fit_local
+
+    assert data.y is not None
+    inputs = input_numbers(data.recipe.origins())
+    problem = data.matrix, data.y, data.weights, inputs, params, data.n_classes or 0
+    return fit_local(*problem, control, learn_cost=settings.cost is None)
 
 
 def _beside_matrix(control: Control, matrix_bytes: int) -> Control:
@@ -149,13 +165,11 @@ def _beside_matrix(control: Control, matrix_bytes: int) -> Control:
     return replace(control, memory=int(left), whole_memory=control.whole_budget)
 
 
-def _is_shifted(candidate: Candidate) -> bool:
-    """Return whether a candidate is a regression that is to have the target's mean."""
-    if candidate.task != "regression" or loss_of(candidate) == "quantile":
+def _is_shifted(settings: Settings) -> bool:
+    """Return whether an SVM is a regression that is to have the target's mean."""
+    if settings.task != "regression" or loss_of(settings) == "quantile":
         return False
-    return candidate.keeps_mean or (
-        candidate.classic_recipe and candidate.target_transform == "log"
-    )
+    return settings.keeps_mean or (settings.classic_recipe and settings.target_transform == "log")
 
 
 def _shifted_to_mean(svm: FittedSVM, data: TrainingData, control: Control) -> FittedSVM:
@@ -216,7 +230,7 @@ def prepare_split(
         matrix = test.matrix if test.usable.all() else test.matrix[tested]
         return PreparedSplit(training, tested, matrix)
 
-    return cache.get((split.repeat, split.fold, repr(plan)), prepare, attrgetter("nbytes"))
+    return cache.get((split.repeat, split.fold, plan), prepare, attrgetter("nbytes"))
 
 
 def _learned_step(
@@ -227,7 +241,7 @@ def _learned_step(
         return learn()
     inputs = plan._replace(steps=plan.steps[: position + 1])
     # Such a step is costly to learn and holds a few numbers for each column, so it is always kept.
-    return cache.get((split.repeat, split.fold, "step", repr(inputs)), learn, lambda step: 0)
+    return cache.get((split.repeat, split.fold, "step", inputs), learn, lambda step: 0)
 
 
 def _sharing_kernel_values(

@@ -42,12 +42,17 @@ from svmcli.training.validation import CrossValidator
 
 
 def final_model(
-    problem: Problem, settings: Settings, control: Control, validation: Validation | None = None
+    problem: Problem,
+    settings: Settings,
+    control: Control,
+    validation: Validation | None = None,
+    truncated: bool = False,
 ) -> FittedModel:
     """Fit, score and judge a model, then refit it if asked. May raise `RequirementError`.
 
     settings: one candidate of `problem.config`, or the average of several.
     validation: what a search has already found out. Otherwise the settings may ask for one.
+    truncated: time allowed only some of the rows, so the model counts as unconverged.
     """
     metrics_of(settings)  # Refuse a wrong metric, and below wrong folds, before any work.
     dataset = problem.training
@@ -62,6 +67,9 @@ def final_model(
         validation = _cross_validate(validator, settings)
     validation = validation or Validation()
     model, predicted = _assemble(fitted, settings, control_before_refit, validation.values)
+
+    if truncated:
+        model = model.with_metadata(figures=model.metadata.figures | {"converged": False})
 
     figures = dict(validation.figures)
     samples = [("its training rows", fitted.dataset.y[fitted.data[0].rows], predicted)]
@@ -138,7 +146,7 @@ def _cross_validate(validator: CrossValidator, settings: Settings) -> Validation
         raise SvmError(result.note, "in a fold of the cross-validation")
     note_undefined_folds(validator, result)
     write_predictions(validator, result)
-    validation = validation_of(validator, result)
+    validation = validation_of(result)
     if validation.shortfall:
         log_warning(f"{validation.shortfall}, and are left out of the cross-validation's figures")
     return validation

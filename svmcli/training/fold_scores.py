@@ -1,12 +1,12 @@
-"""Score candidates on one fold, and score the out-of-fold values of all folds together.
+"""Fit candidates on one fold, and score them there.
 
 A candidate's *values* for a row are what its model would pass to the postprocessor: the one
 decision value of two classes, the prediction of a regression in the target's units, or one number
 for each of three or more classes. No array of rows x class pairs is ever kept.
 """
 
+import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -16,17 +16,15 @@ from svmcli.dataset.dataset import Dataset
 from svmcli.dataset.targets import Target
 from svmcli.errors import SvmError
 from svmcli.metrics import Metric
-from svmcli.model.postprocessing import ModelOutput, Postprocessor, learn_postprocessor
-from svmcli.resampling import Folds, Split
+from svmcli.model.postprocessing import ModelOutput, Postprocessor
+from svmcli.resampling import Split
 from svmcli.runtime.control import Control
-from svmcli.settings.scoring import threshold_of
 from svmcli.svm import FittedSVM, class_margins, class_scores, decision_functions
-from svmcli.training.candidates import Candidate, CandidateGroup, PreparedSplit, fit_candidates
+from svmcli.svm.local.model import LocalSVM
+from svmcli.training.candidates import CandidateGroup, PreparedSplit, fit_candidates
 from svmcli.training.fold_cache import FoldCache
-from svmcli.training.preparation import TrainingData, class_weights
+from svmcli.training.preparation import TrainingData
 
-# More folds than this are taken in as many groups, each with one calibration and one jackknife fit.
-MAX_FOLD_GROUPS = 20
 # Training rows that are scored where the solver has not left their values behind.
 TRAINING_SAMPLE_ROWS = 256
 # A calibrated training score needs stored values, so it is taken from a few folds and rows.
@@ -50,23 +48,24 @@ class Scoring(NamedTuple):
     score_training: bool
 
 
-@dataclass(frozen=True, eq=False)
-class FoldResult:
-    """The outcome of some candidates on one fold. The first axis is always the candidates.
+class FoldResult(NamedTuple):
+    """The outcome of one candidate on one fold.
 
-    scores: (candidates, metrics), NaN where undefined, failed or calibrated.
-    training_scores: (candidates,) the ranking metric on the training rows.
-    one_class: (candidates,) whether it gave every test row the same class. False if calibrated.
-    errors: why each candidate failed, or None.
-    values: (candidates, test rows, width), NaN for a row without a prediction.
+    scores: one for each metric, NaN where undefined, failed or calibrated.
+    seconds: its share of the time that the fold's task took.
+    training_score: the ranking metric on the training rows.
+    one_class: whether it gave every test row the same class. False if calibrated.
+    error: why it failed.
+    values: (test rows, width), NaN for a row without a prediction.
     training_values, training_truth: those of some training rows, for a calibrated training score.
     """
 
-    scores: np.ndarray
-    training_scores: np.ndarray
-    converged: np.ndarray
-    one_class: np.ndarray
-    errors: list[str | None]
+    scores: list[float]
+    converged: bool = False
+    seconds: float = 0.0
+    training_score: float = np.nan
+    one_class: bool = False
+    error: str | None = None
     values: np.ndarray | None = None
     training_values: np.ndarray | None = None
     training_truth: np.ndarray | None = None
@@ -77,79 +76,113 @@ def values_width(target: Target) -> int:
     return len(target.labels) if target.pairs > 1 else 1
 
 
-def run_fold(
+def values_type(target: Target) -> type:
+    """Single precision is ample for margins, of which many classes make many."""
+    return np.float32 if target.pairs > 1 else np.float64
+
+
+def fit_and_score(
     dataset: Dataset,
     group: CandidateGroup,
-    split: Split,
+    splits: Sequence[Split],
     scoring: Scoring,
     control: Control,
     cache: FoldCache,
-) -> FoldResult | None:
-    """Fit a group on a split's training rows and score it on its test rows.
+) -> list[list[FoldResult]]:
+    """Fit a group on the training rows that the splits share, and score it on each one's test rows.
 
-    Returns None if the deadline cut the work short. That is no failure of the candidates.
+    Returns each split's result for each candidate, or nothing if the deadline cut the work short.
     """
-    count = len(group.candidates)
-    shape = (count, len(split.test), values_width(dataset.target))
-    result = FoldResult(
-        scores=np.full((count, len(scoring.metrics)), np.nan),
-        training_scores=np.full(count, np.nan),
-        converged=np.zeros(count, bool),
-        one_class=np.zeros(count, bool),
-        errors=[None] * count,
-        values=np.full(shape, np.nan) if scoring.keep_values else None,
-    )
+    started = time.monotonic()
+    whole = splits[0]._replace(test=np.concatenate([split.test for split in splits]))
+    outcomes: list[FittedSVM | SvmError]
     try:
-        prepared, outcomes = fit_candidates(dataset, group, split, control, cache)
-        if control.expired():
-            return None
-        return _with_scores(result, dataset, split, prepared, outcomes, scoring, control)
+        prepared, outcomes = fit_candidates(dataset, group, whole, control, cache)
     except SvmError as error:
-        if control.expired():
-            return None
-        return replace(result, converged=np.zeros(count, bool), errors=[str(error)] * count)
+        outcomes = [error] * len(group.settings)
+    if control.expired():
+        return []
+    seconds = (time.monotonic() - started) / len(outcomes)
+    svms = [svm for svm in outcomes if isinstance(svm, FittedSVM)]
+    by_split = (
+        _scored(dataset, splits, prepared, svms, scoring, control) if svms else [[]] * len(splits)
+    )
+    failed = FoldResult([np.nan] * len(scoring.metrics))
+    return [
+        [
+            failed._replace(error=str(svm))
+            if isinstance(svm, SvmError)
+            else next(scored)._replace(converged=bool(svm.converged), seconds=seconds)
+            for svm in outcomes
+        ]
+        for scored in map(iter, by_split)
+    ]
 
 
-def _with_scores(
-    result: FoldResult,
+def _scored(
     dataset: Dataset,
-    split: Split,
+    splits: Sequence[Split],
     prepared: PreparedSplit,
-    outcomes: list[FittedSVM | SvmError],
+    svms: list[FittedSVM],
     scoring: Scoring,
     control: Control,
-) -> FoldResult:
-    """Fill in a blank result from the candidates' SVMs, and return it."""
-    fitted = [index for index, svm in enumerate(outcomes) if isinstance(svm, FittedSVM)]
-    svms = [svm for svm in outcomes if isinstance(svm, FittedSVM)]
-    result.errors[:] = [str(svm) if isinstance(svm, SvmError) else None for svm in outcomes]
-    result.converged[fitted] = [svm.converged for svm in svms]
-    if not svms or not len(prepared.tested):
-        return result
+) -> list[list[FoldResult]]:
+    """Return each split's result for each of the SVMs."""
+    target = dataset.target
+    ends = np.cumsum([len(split.test) for split in splits])
+    values = np.full((len(svms), ends[-1], values_width(target)), np.nan)
+    is_tested = np.zeros(ends[-1], bool)
+    is_tested[prepared.tested] = True
+    if is_tested.any():
+        values[:, is_tested] = svm_values(
+            svms, prepared.training, prepared.test_matrix, scoring.margins, control
+        )
+    on_training = _training_fields(dataset, splits[0], prepared.training, svms, scoring, control)
+    results = []
+    for split, end in zip(splits, ends, strict=True):
+        rows = slice(end - len(split.test), end)
+        scores = np.full((len(svms), len(scoring.metrics)), np.nan)
+        one_class = np.zeros(len(svms), bool)
+        if is_tested[rows].any() and not scoring.calibrated:
+            tested_values = np.ascontiguousarray(values[:, rows][:, is_tested[rows]])
+            output = Postprocessor(target).apply_margins(tested_values)
+            truth = dataset.y[split.test[is_tested[rows]]]
+            scores = score_output(output, target, truth, scoring.metrics)
+            one_class[:] = output.is_constant
+        kept: Any = (
+            values[:, rows].astype(values_type(target))
+            if scoring.keep_values
+            else [None] * len(svms)
+        )
+        by_svm = zip(scores.tolist(), one_class.tolist(), kept, on_training, strict=True)
+        results.append(
+            [
+                FoldResult(own, one_class=same, values=held, **rest)
+                for own, same, held, rest in by_svm
+            ]
+        )
+    return results
 
-    data = prepared.training
-    values = svm_values(svms, data, prepared.test_matrix, scoring.margins, control)
-    if result.values is not None:
-        result.values[np.ix_(np.array(fitted), prepared.tested)] = values
-    if not scoring.calibrated:
-        truth = dataset.y[split.test[prepared.tested]]
-        output = Postprocessor(dataset.target).apply_margins(values)
-        result.scores[fitted] = score_output(output, dataset.target, truth, scoring.metrics)
-        result.one_class[fitted] = output.is_constant
+
+def _training_fields(
+    dataset: Dataset,
+    split: Split,
+    data: TrainingData,
+    svms: list[FittedSVM],
+    scoring: Scoring,
+    control: Control,
+) -> list[dict[str, Any]]:
+    """Return, for each SVM, the fields of `FoldResult` that are about the training rows."""
     is_late_fold = split.repeat > 0 or split.fold >= CALIBRATED_TRAINING_FOLDS
     if not scoring.score_training or (scoring.calibrated and is_late_fold):
-        return result
-
+        return [{}] * len(svms)
     rows, values = _training_values(svms, data, scoring, control)
     truth = dataset.y[rows]
     if scoring.calibrated:
-        padded = np.full((len(outcomes), *values.shape[1:]), np.nan)
-        padded[fitted] = values
-        return replace(result, training_values=padded, training_truth=truth)
+        return [{"training_values": own, "training_truth": truth} for own in values]
     output = Postprocessor(dataset.target).apply_margins(values)
     scores = score_output(output, dataset.target, truth, scoring.metrics[:1])
-    result.training_scores[fitted] = scores[:, 0]
-    return result
+    return [{"training_score": score} for score in scores[:, 0].tolist()]
 
 
 def svm_values(
@@ -161,7 +194,10 @@ def svm_values(
         reduce = partial(
             class_margins if margins else class_scores, n_classes=len(data.target.labels)
         )
-    decisions = decision_functions(svms, matrix, control, reduce, "float32")
+    if isinstance(svms[0], LocalSVM):
+        decisions = np.array([svm.decision_function(matrix, control, reduce) for svm in svms])
+    else:
+        decisions = decision_functions(svms, matrix, control, reduce, "float32")
     with np.errstate(over="ignore", invalid="ignore"):
         values = data.scaling.inverse(decisions)
     # In this layout, a metric's sums do not depend on how many SVMs are scored together.
@@ -202,87 +238,3 @@ def score_output(
     for column, metric in enumerate(metrics):
         scores[..., column] = metric(predictions)
     return scores
-
-
-class OutOfFold(NamedTuple):
-    """One candidate's output for the rows that one repeat tested.
-
-    rows: (n,) positions in the dataset. folds: (n,) the fold that tested each.
-    postprocessors: the one that each fold was scored with, by fold.
-    """
-
-    rows: np.ndarray
-    folds: np.ndarray
-    output: ModelOutput
-    postprocessors: dict[int, Postprocessor]
-
-    def score(self, dataset: Dataset, metrics: Sequence[Metric], mask: np.ndarray) -> np.ndarray:
-        """Return the scores (metrics,) of the rows where `mask` is true."""
-        truth = dataset.y[self.rows[mask]]
-        return score_output(self.output.take(mask), dataset.target, truth, metrics)
-
-
-def plain_postprocessor(dataset: Dataset, candidate: Candidate) -> Postprocessor:
-    """Return the uncalibrated postprocessor, which has the class weights of the first member."""
-    first, _ = candidate.weighted_members()[0]
-    weights = class_weights(first, dataset.target, dataset.y, dataset.weights)
-    return Postprocessor(dataset.target, class_weight=weights)
-
-
-def out_of_fold_output(
-    dataset: Dataset, candidate: Candidate, values: np.ndarray, folds: Folds, repeat: int
-) -> OutOfFold:
-    """Turn one repeat's values (rows, width), NaN where untested, into the candidate's output.
-
-    No row calibrates its own probability: a fold's calibration is learned from the other folds.
-    Forward in time it is learned from the earlier ones alone, so the first fold has no output.
-    """
-    fold_of_row = folds.assignment[repeat]
-    has_value = ~np.isnan(values[:, 0])
-    plain = plain_postprocessor(dataset, candidate)
-    if not candidate.calibrates_predictions:
-        rows = np.flatnonzero(has_value)
-        return OutOfFold(rows, fold_of_row[rows], plain.apply_margins(values[rows]), {})
-
-    n_groups = min(MAX_FOLD_GROUPS, folds.count)
-    forward = folds.forward and n_groups > 1
-    numbers = np.arange(folds.count)
-    group_of_fold = numbers * n_groups // folds.count if forward else numbers % n_groups
-    group_of_row = np.where(fold_of_row < 0, -1, group_of_fold[fold_of_row])
-    threshold = threshold_of(candidate)
-    parts = []
-    outputs = []
-    postprocessors: dict[int, Postprocessor] = {}
-    for group in range(int(forward), n_groups):
-        known = group_of_row < group if forward else group_of_row != group
-        weights = None if dataset.weights is None else dataset.weights[known]
-        postprocessor = learn_postprocessor(
-            plain,
-            values[known],
-            dataset.y[known],
-            weights,
-            threshold,
-            conformal=False,
-            quantile=candidate.kept_quantile,
-        )
-        rows = np.flatnonzero((group_of_row == group) & has_value)
-        parts.append(rows)
-        outputs.append(postprocessor.apply_margins(values[rows]))
-        postprocessors |= dict.fromkeys(numbers[group_of_fold == group].tolist(), postprocessor)
-    rows = np.concatenate(parts)
-    return OutOfFold(rows, fold_of_row[rows], ModelOutput.concatenate(outputs), postprocessors)
-
-
-def pooled_scores(
-    dataset: Dataset, tested: OutOfFold, metrics: Sequence[Metric], n_folds: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the scores (metrics,) of all folds' predictions together, and their pseudo-values.
-
-    The pseudo-values (groups, metrics) are a delete-a-group jackknife's. Like the scores of
-    ordinary folds, they give the standard error and can be resampled.
-    """
-    n_groups = min(MAX_FOLD_GROUPS, n_folds)
-    pooled = tested.score(dataset, metrics, tested.folds >= 0)
-    group_of_row = tested.folds % n_groups
-    without = [tested.score(dataset, metrics, group_of_row != group) for group in range(n_groups)]
-    return pooled, n_groups * pooled - (n_groups - 1) * np.array(without)

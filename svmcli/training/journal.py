@@ -47,30 +47,29 @@ class Journal:
     def __init__(self) -> None:
         self.n_fits = 0
         self.complete = False
-        self._earlier: dict[str, list[tuple[int, FoldResult, int]]] = defaultdict(list)
+        self._earlier: dict[str, dict[int, FoldResult]] = defaultdict(dict)
         self._file: IO[bytes] | None = None
         self._lock = threading.Lock()
 
-    def add(self, keys: Sequence[str], fold: int, result: FoldResult) -> None:
-        """Append the result of the candidates with these keys on one fold."""
-        line = json.dumps([keys, fold, vars(result)], default=_encoded) if self._file else ""
+    def add(self, keys: Sequence[str], fold: int, results: list[FoldResult]) -> None:
+        """Append the results of the candidates with these keys on one fold."""
+        line = json.dumps([keys, fold, results], default=_encoded) if self._file else ""
         with self._lock:
             self.n_fits += len(keys)
             if self._file:
                 with suppress(OSError):  # A full disk ends the journal, but not the search.
                     self._file.write(f"\n{line}".encode())
 
-    def earlier(self, key: str) -> list[tuple[int, FoldResult, int]]:
-        """Hand over a candidate's earlier fits: the fold, its result, and the index in that."""
-        return self._earlier.pop(key, [])
+    def earlier(self, key: str) -> dict[int, FoldResult]:
+        """Hand over a candidate's earlier results, by fold."""
+        return self._earlier.pop(key, {})
 
     def replay(self, line: bytes) -> None:
         """Take in one line of an earlier file, unless it is damaged."""
         with suppress(ValueError, TypeError, KeyError):
-            keys, fold, fields = json.loads(line)
-            result = FoldResult(**{name: _decoded(value) for name, value in dict(fields).items()})
-            for index, key in enumerate(keys):
-                self._earlier[key].append((fold, result, index))
+            keys, fold, results = json.loads(line)
+            for key, fields in zip(keys, results, strict=True):
+                self._earlier[key][fold] = FoldResult(*map(_decoded, fields))
             self.n_fits += len(keys)
 
     @contextmanager
@@ -148,7 +147,7 @@ def _heading(problem: Problem) -> dict[str, str]:
             settings.search,
             settings.candidates,
             settings.nested,
-            settings.members,
+            settings.max_members,
             not settings.predictions,
         ),
     }

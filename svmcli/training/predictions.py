@@ -8,7 +8,8 @@ import pandas as pd
 from svmcli.files.writing import write_table
 from svmcli.model.output_columns import as_labels, output_columns
 from svmcli.runtime.log import log_warning
-from svmcli.training.validation import CrossValidator, CVResult
+from svmcli.training.results import CVResult
+from svmcli.training.validation import CrossValidator
 
 
 def write_predictions(validator: CrossValidator, result: CVResult) -> None:
@@ -28,7 +29,7 @@ def _prediction_table(validator: CrossValidator, result: CVResult, repeat: int) 
     """Return one repeat's tested rows in the order of the file. Rows and folds count from 1."""
     dataset = validator.dataset
     target = dataset.target
-    tested = validator.out_of_fold(result, repeat)
+    tested = result.out_of_fold(repeat)
     columns: dict[str, Any] = {"row": dataset.table.rows[dataset.rows[tested.rows]] + 1}
     if validator.settings.repeats > 1:
         columns["repeat"] = np.full(len(tested.rows), repeat + 1)

@@ -51,7 +51,7 @@ class RecipePlan(NamedTuple):
     seed: the seed of the steps' random choices.
     """
 
-    steps: list[StepSpec]
+    steps: tuple[StepSpec, ...]
     kernel_input: str
     target_transform: str
     seed: int
@@ -78,8 +78,10 @@ def plan_recipe(dataset: Dataset, settings: Settings) -> RecipePlan:
         time=roles.time if roles.time in roles.predictors else None,
         real=settings.not_na,
         scale=not settings.no_scale,
-        ramps=settings.ramps,
-        weights=settings.column_weights,
+        # A local model learns its own ramps and weights.
+        ramps=settings.ramps and not settings.local,
+        weights=settings.column_weights and not settings.local,
+        whiten=settings.whiten,
         max_features=settings.max_features,
         nzv=settings.nzv,
         corr=settings.corr,
@@ -92,7 +94,7 @@ def plan_recipe(dataset: Dataset, settings: Settings) -> RecipePlan:
     if settings.recipe is not None:
         steps = _with_column_steps(list(settings.recipe), steps)
     kernel_input = takes if takes in ("string", "precomputed") else "numbers"
-    return RecipePlan(steps, kernel_input, settings.target_transform, settings.seed)
+    return RecipePlan(tuple(steps), kernel_input, settings.target_transform, settings.seed)
 
 
 def _with_column_steps(written: list[StepSpec], default: list[StepSpec]) -> list[StepSpec]:
@@ -207,12 +209,15 @@ class TrainingData:
     def _kernel(self, settings: Settings) -> Kernel:
         """Return the candidate's kernel. Candidates with equal settings share one object."""
         name = kernel_of(settings)
-        key = (name, kernel_settings(settings))
+        key = (name, settings.local, kernel_settings(settings))
         if key not in self._kernels:
             kernel_type = KERNELS[name]
             given = {setting: getattr(settings, setting) for setting in kernel_type.defaults}
-            if self._column_weights and name in COLUMN_WEIGHT_KERNELS and settings.gamma is None:
-                given["gamma"] = 1.0  # That step has learned the kernel's width too.
+            is_weighted = settings.local or (self._column_weights and name in COLUMN_WEIGHT_KERNELS)
+            if is_weighted and (
+                settings.gamma is None or (settings.local and settings.gamma in GAMMA_RULES)
+            ):
+                given["gamma"] = 1.0  # The learned weights hold the kernel's width too.
             rule = given.get("gamma") or kernel_type.defaults.get("gamma")
             if rule in GAMMA_RULES:
                 given["gamma"] = self.gamma_by_rule(rule) ** kernel_type.gamma_power

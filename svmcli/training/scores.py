@@ -13,19 +13,22 @@ from svmcli.dataset.baselines import cv_baseline, holdout_baseline
 from svmcli.dataset.dataset import Dataset
 from svmcli.dataset.targets import Target
 from svmcli.errors import listed
-from svmcli.metrics import corrected_scores
+from svmcli.metrics import Metric, corrected_scores
 from svmcli.model.parts import FittedModel, ScoredRows
 from svmcli.model.postprocessing import MAX_BLOCK_DECISIONS
 from svmcli.resampling import enough_folds, run_folds
+from svmcli.resampling.folds import SPLIT_PARTS
 from svmcli.runtime.control import Control
 from svmcli.runtime.log import Detail, counted, log_info, log_warning
 from svmcli.settings.declared import Settings
 from svmcli.settings.scoring import metrics_of
 from svmcli.steps import SupervisedStep, target_scaling
 from svmcli.svm import FittedSVM
+from svmcli.svm.local.model import LocalSVM
 from svmcli.training.fold_scores import evenly_spaced, score_output
 from svmcli.training.preparation import TrainingData
-from svmcli.training.validation import CrossValidator, CVResult, named_figures
+from svmcli.training.results import CVResult
+from svmcli.training.validation import CrossValidator
 
 # Training rows that are predicted through the recipe, where the solver's values do not serve.
 MAX_TRAINING_ROWS_PREDICTED = 20_000
@@ -53,18 +56,23 @@ class Validation:
     predicted: np.ndarray | None = None
 
 
-def validation_of(
-    validator: CrossValidator, result: CVResult, rivals: Sequence[CVResult] = ()
-) -> Validation:
+def validation_of(result: CVResult, rivals: Sequence[CVResult] = ()) -> Validation:
     """Return the figures of a result, corrected for its having been chosen among `rivals`."""
-    metrics = validator.metrics
+    resampling = result.resampling
+    folds = resampling.folds
+    metrics = resampling.metrics
     n_finished = int(result.finished.sum())
     figures: dict[str, Any] = {"cv_folds": n_finished}
-    corrected = _corrected_scores(validator, result, rivals)
+    if folds.is_one_split:
+        figures = {
+            "cv_folds": min(n_finished, 1),
+            "cv_test_rows": int((folds.assignment >= 0).sum()),
+        }
+    corrected = _corrected_scores(result, rivals)
     if rivals:
         figures["cv_optimistic"] = False
     scores = named_figures(metrics, *(corrected or (result.mean, result.se)))
-    baseline = cv_baseline(validator.dataset, validator.folds, metrics, validator.pooled)
+    baseline = cv_baseline(resampling.dataset, folds, metrics, resampling.pooled)
     for metric, uncorrected in zip(metrics, result.mean.tolist(), strict=True):
         name = metric.name
         figures[f"cv_{name}"] = scores[name]
@@ -78,22 +86,31 @@ def validation_of(
     if not result.converged:
         n_folds = len(result.finished)
         shortfall = f"{n_folds - n_finished} of {n_folds} folds were cut short or did not converge"
-    elif n_finished < len(validator.folds) or result.n_rows < len(validator.dataset):
+    elif n_finished < len(folds):
         shortfall = "time ran out before the winner was scored on all rows"
     values = None
     predicted = None
-    first_repeat = result.finished[: validator.folds.count]
-    has_all_rows = result.n_rows == len(validator.dataset)
-    if result.values is not None and has_all_rows and first_repeat.sum() == validator.folds.count:
-        if validator.dataset.target.task == "classification":
-            predicted = validator.out_of_fold(result).output.predicted
-        if validator.folds.count >= enough_folds(result.n_rows):
-            values = result.values[0].astype(float)
+    if result.has_values and result.finished[: folds.count].sum() == folds.count:
+        if resampling.dataset.target.task == "classification":
+            predicted = result.out_of_fold().output.predicted
+        if folds.count >= enough_folds(result.n_rows):
+            values = result.values()
     return Validation(figures, scores, shortfall, values, predicted)
 
 
+def named_figures(
+    metrics: Sequence[Metric], means: np.ndarray, errors: np.ndarray
+) -> dict[str, float]:
+    """Return `METRIC` and `METRIC_se` for each metric."""
+    figures = {}
+    for metric, mean, error in zip(metrics, means, errors, strict=True):
+        figures[metric.name] = float(mean)
+        figures[f"{metric.name}_se"] = float(error)
+    return figures
+
+
 def _corrected_scores(
-    validator: CrossValidator, winner: CVResult, rivals: Sequence[CVResult]
+    winner: CVResult, rivals: Sequence[CVResult]
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """Return the winner's means and standard errors, corrected for the luck that made it win.
 
@@ -113,8 +130,8 @@ def _corrected_scores(
     scores = np.full((n_replicates, 1 + len(others), n_metrics), np.nan)
     for index, result in enumerate([winner, *others]):
         scores[: len(result.replicates), index] = result.replicates[:n_replicates]
-    directions = [metric.direction for metric in validator.metrics]
-    settings = validator.settings
+    directions = [metric.direction for metric in winner.resampling.metrics]
+    settings = winner.settings
     means, errors = corrected_scores(
         scores, directions, 0, winner.mean, settings.repeats, settings.seed
     )
@@ -126,6 +143,8 @@ def run_figures(
 ) -> dict[str, float]:
     """Return `cv_METRIC_on_runs`, and warn if the first is clearly worse than in `figures`."""
     folds = run_folds(dataset.design, enough_folds(len(dataset)))
+    if settings.cv == "split":
+        folds = run_folds(dataset.design, SPLIT_PARTS**2).last_as_one_split()
     validator = CrossValidator(dataset, settings, control, folds=folds, keep_values=True)
     result = validator.cross_validate_model(settings)
     if not result.converged:
@@ -134,7 +153,7 @@ def run_figures(
         )
         return {}
     metrics = metrics_of(settings)
-    tested = validator.out_of_fold(result)
+    tested = result.out_of_fold()
     scores = tested.score(dataset, metrics, tested.folds >= 0).tolist()
     name = metrics[0].name
     at_random = figures[f"cv_{name}"]
@@ -221,7 +240,7 @@ def training_error(
     is_supervised = any(isinstance(step, SupervisedStep) for step in data.recipe.steps)
     is_regression = dataset.target.task == "regression"
     unit = target_scaling(dataset.y[data.rows])[1] if is_regression else 1
-    if len(model.members) > 1 or is_supervised or not svm.converged:
+    if len(model.members) > 1 or is_supervised or isinstance(svm, LocalSVM) or not svm.converged:
         rows = data.rows[evenly_spaced(len(data.rows), MAX_TRAINING_ROWS_PREDICTED)]
         truth = dataset.y[rows]
         doubtful = np.arange(len(rows))

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from operator import attrgetter
 
 import numpy as np
 
@@ -10,9 +11,10 @@ from svmcli.errors import SvmError
 from svmcli.kernels import KERNELS
 from svmcli.runtime.log import counted
 from svmcli.settings.applicability import COLUMN_WEIGHT_KERNELS, RECIPE_OPTIONS, kernel_of
-from svmcli.training.candidates import Candidate, candidate_key
+from svmcli.settings.declared import Candidate, Settings
 from svmcli.training.preparation import DEFAULT_COST
-from svmcli.training.validation import CrossValidator, CVResult
+from svmcli.training.results import CVResult, averaged
+from svmcli.training.validation import CrossValidator
 
 # The members of an average are chosen among this many times as many candidates.
 CHOICES_PER_MEMBER = 2
@@ -28,7 +30,7 @@ def ranked(validator: CrossValidator, results: Sequence[CVResult]) -> list[CVRes
     """Return the results best first, with a tie to the earlier. Those that cannot win come last."""
 
     def sort_key(result: CVResult) -> tuple[float, float]:
-        score = validator.score(result)
+        score = result.score
         if score > -np.inf:
             return -score, 0
         mean = validator.metrics[0].direction * float(result.mean[0])
@@ -53,7 +55,7 @@ def _barring_mostly_undefined(
     for result, count, share in zip(results, n_undefined, defined_shares, strict=True):
         if count and share < min_share and not result.note:
             note = f"{validator.metrics[0].name} is undefined in {counted(count, 'fold')}"
-            result = replace(result, note=note)
+            result = result.barred(note)
         marked.append(result)
     return marked
 
@@ -67,27 +69,26 @@ def choose(
     scores can show, so the largest average within one standard error of the best one wins.
     """
     members = [_single_winner(validator, results)]
-    max_members = validator.settings.members
-    assert isinstance(max_members, int)
+    max_members = validator.settings.max_members
     if max_members == 1:
         return members[0], members
     averages = members.copy()
-    choices = [result for result in results if validator.score(result) > -np.inf]
+    choices = [result for result in results if result.score > -np.inf]
     kept = _column_choice(members[0].settings)
     choices = [result for result in choices if _column_choice(result.settings) == kept]
     choices = _varied_first(choices)[: CHOICES_PER_MEMBER * max_members]
     choices = [result for result in choices if result is not members[0]]
     while len(members) < max_members and choices and not validator.control.expired():
         weights = [1.0] * (len(members) + 1)
-        tried = [validator.average([*members, choice], weights) for choice in choices]
-        best = int(np.argmax([validator.score(average) for average in tried]))
+        tried = [averaged([*members, choice], weights, validator.control) for choice in choices]
+        best = int(np.argmax([average.score for average in tried]))
         averages.append(tried[best])
         members.append(choices.pop(best))
-    winner = _close_to_best(validator, averages)[-1]
+    winner = _close_to_best(averages)[-1]
     return winner, members[: averages.index(winner) + 1]
 
 
-def _column_choice(candidate: Candidate) -> object:
+def _column_choice(candidate: Settings) -> object:
     """Return a value that candidates share if --max-features keeps the same columns in them."""
     if candidate.max_features is None:
         return None
@@ -97,37 +98,37 @@ def _column_choice(candidate: Candidate) -> object:
     return is_local or candidate.kernel, steps, recipe
 
 
-def model_kind(candidate: Candidate) -> str:
-    """Return text that is equal for candidates that differ only in cost and gamma."""
-    return candidate_key(replace(candidate, cost=None, gamma=None))
+def model_kind(candidate: Candidate) -> Candidate:
+    """Return a value that is equal for candidates that differ only in cost and gamma."""
+    return replace(candidate, cost=None, gamma=None)
 
 
 def _varied_first(results: Sequence[CVResult]) -> list[CVResult]:
     """Return ranked results in a new order: the best of each kind, then the second best."""
-    seen: Counter[str] = Counter()
+    seen: Counter[Candidate] = Counter()
     rank_in_kind = {}
     for result in results:
-        kind = model_kind(result.settings)
+        kind = model_kind(result.candidate)
         rank_in_kind[result] = seen[kind]
         seen[kind] += 1
     return sorted(results, key=rank_in_kind.__getitem__)
 
 
-def _close_to_best(validator: CrossValidator, results: Sequence[CVResult]) -> list[CVResult]:
+def _close_to_best(results: Sequence[CVResult]) -> list[CVResult]:
     """Return the results within one standard error of the best, in their order."""
-    best = max(results, key=validator.score)
-    min_score = validator.score(best) - np.nan_to_num(best.se[0])
-    return [result for result in results if validator.score(result) >= min_score]
+    best = max(results, key=attrgetter("score"))
+    min_score = best.score - np.nan_to_num(best.se[0])
+    return [result for result in results if result.score >= min_score]
 
 
 def _single_winner(validator: CrossValidator, results: Sequence[CVResult]) -> CVResult:
     """Return the first of the ranked results, or the simplest within one standard error of it."""
     best = results[0]
-    if np.isinf(validator.score(best)):
+    if np.isinf(best.score):
         raise _no_winner(validator, best)
     if validator.settings.select == "best":
         return best
-    return min(_close_to_best(validator, results), key=lambda result: _complexity(result.settings))
+    return min(_close_to_best(results), key=lambda result: _complexity(result.settings))
 
 
 def _no_winner(validator: CrossValidator, best: CVResult) -> NoWinnerError:

@@ -5,15 +5,16 @@ no gain, and last the points halfway to its diagonal neighbours.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from svmcli.training.candidates import Candidate
-from svmcli.training.validation import CrossValidator, CVResult
+from svmcli.settings.declared import Candidate
+from svmcli.training.results import CVResult
+from svmcli.training.validation import CrossValidator
 from svmcli.tuning.ranges import LogGrid
 
 # A new winner must gain this many standard errors for its neighbours to be tried.
@@ -26,17 +27,14 @@ Exponents = tuple[float, ...]
 class Lattice:
     """One kernel with its other settings fixed, and the logarithmic grids of those searched."""
 
-    settings: Candidate
+    base: Candidate
     grids: list[LogGrid]
-    _candidates: dict[Exponents, Candidate] = field(default_factory=dict)
 
     def candidate(self, exponents: Exponents) -> Candidate:
-        """Return the candidate at a point, always as the same object."""
-        if exponents not in self._candidates:
-            pairs = zip(self.grids, exponents, strict=True)
-            values = {grid.name: grid.value(exponent) for grid, exponent in pairs}
-            self._candidates[exponents] = replace(self.settings, **values)  # type: ignore[arg-type]
-        return self._candidates[exponents]
+        """Return the candidate at a point."""
+        pairs = zip(self.grids, exponents, strict=True)
+        values: dict[str, Any] = {grid.name: grid.value(exponent) for grid, exponent in pairs}
+        return replace(self.base, **values)
 
     def first_points(self) -> list["Point"]:
         """Return the points that a search starts from."""
@@ -60,8 +58,8 @@ def results_at(
 ) -> dict[Point, CVResult]:
     """Return the result at each point that the deadline allowed."""
     candidates = [point.lattice.candidate(point.exponents) for point in points]
-    point_of = dict(zip(map(id, candidates), points, strict=True))
-    return {point_of[id(result.settings)]: result for result in cross_validate(candidates)}
+    point_of = dict(zip(candidates, points, strict=True))
+    return {point_of[result.candidate]: result for result in cross_validate(candidates)}
 
 
 def hill_climb(
@@ -73,7 +71,7 @@ def hill_climb(
     best_scores = dict.fromkeys(lattices, -np.inf)
 
     def score(point: Point) -> float:
-        return validator.score(results[point])
+        return results[point].score
 
     points = [point for lattice in lattices for point in lattice.first_points()]
     while points and not validator.control.expired():

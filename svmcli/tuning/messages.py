@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from svmcli.runtime.log import counted, log_info
-from svmcli.training.validation import CrossValidator, CVResult
+from svmcli.training.results import CVResult
+from svmcli.training.validation import CrossValidator
 
 
 def announce_search(validator: CrossValidator, strategy: str, results: Sequence[CVResult]) -> None:

@@ -1,10 +1,10 @@
-"""The automatic search for a whole model: its encoding, column weights, kernel, loss and target.
+"""The automatic search on a small table: encoding, column weights, kernel, loss and target.
 
 It starts from the model that suits most tables: ramps, learned column weights, the Matérn kernel
 and the squared loss. Learning the weights gives gamma and the cost too, so such a candidate needs
 no grid. The search then changes one choice at a time, and keeps a change that scores better.
 Equally weighted columns under a curved and a linear kernel run beside them. All this is judged on
-the first few folds, of a sample if the table is large, and only finalists are scored on every fold.
+the first few folds, and only finalists are scored on every fold.
 """
 
 import math
@@ -16,242 +16,163 @@ import numpy as np
 
 from svmcli.dataset.dataset import Dataset
 from svmcli.runtime.log import counted, log_info
-from svmcli.settings.applicability import kernel_of, loss_of
 from svmcli.settings.config import Config
+from svmcli.settings.declared import Candidate
 from svmcli.solver.heuristics import MAX_CHOLESKY_ROWS
-from svmcli.training.batching import FEATURES_PER_RAMPED_COLUMN, RECIPE_BYTES_PER_CELL
-from svmcli.training.candidates import Candidate, candidate_key
-from svmcli.training.validation import ONE_CLASS_SCORE, CrossValidator, CVResult
+from svmcli.svm.heuristics import MIN_BUDGET
+from svmcli.training.batching import task_memory
+from svmcli.training.candidates import plan_candidates
+from svmcli.training.results import ONE_CLASS_SCORE, CVResult
+from svmcli.training.validation import CrossValidator
+from svmcli.tuning.choices import changed, may_choose, plain_candidate, target_transforms
 from svmcli.tuning.choosing import model_kind
 from svmcli.tuning.lattice import Lattice, hill_climb
 from svmcli.tuning.ranges import default_ranges
 
-# Choices are compared on the first folds that test this many rows. They take two folds at least,
-# unless one alone tests far more rows and needs no other to calibrate it.
+# Choices are compared on the first folds that test this many rows, and on two at least.
 SCREENING_TEST_ROWS = 1000
-MIN_TEST_ROWS_OF_ONE_FOLD = 5000
-# With the squared loss every row is a support vector, and the time grows with the cube of the rows.
-# Beyond MAX_CHOLESKY_ROWS the choices are made on a sample, from which a few candidates go on.
-SAMPLE_ROWS = 4000
-MAX_FINALISTS_ON_MANY_ROWS = 4
-# The rank of the model that keeps the squared loss on many rows. It needs under 200 MB.
-LOW_RANK = 1200
-# With more classes, that model takes longest and rarely wins: all pairs share its landmarks.
-MAX_LOW_RANK_CLASSES = 3
 # Ramps make many features of a number, so they are not tried on more numbers than this.
 MAX_RAMPED_COLUMNS = 100
-# A logarithm is tried if the target's skewness is above this.
-MIN_SKEWNESS_FOR_LOG = 0.5
-# Rows that are enough to tell a 0/1 column from a number.
-ROWS_TO_COUNT_VALUES = 1000
+# So many whitened components are tried if there are more numbers than that, and the median number
+# is correlated this strongly with another, as in a spectrum.
+WHITENED_COMPONENTS = 20
+MIN_CORRELATION_TO_WHITEN = 0.95
+# Rows and columns that are enough to judge the numbers by.
+SAMPLED_ROWS = 1000
+MAX_CORRELATED_COLUMNS = 2000
+
+
+def suits_exact_model(validator: CrossValidator, config: Config) -> bool:
+    """Return whether a least-squares SVM of all rows is quick, and within `--memory`."""
+    settings = config.settings
+    dataset = validator.dataset
+    if settings.local or len(dataset) > MAX_CHOLESKY_ROWS:
+        return False
+    (group,) = plan_candidates(dataset, [settings.with_candidate(_first(config, dataset))])
+    return not settings.memory or task_memory(dataset, group) <= max(settings.memory, MIN_BUDGET)
 
 
 def select_model(validator: CrossValidator, config: Config) -> list[CVResult]:
     """Screen the choices that the config leaves open, and score the finalists on every fold."""
-    screening = _Screening(_screening_validator(validator), validator, config)
+    screening = _Screening(validator, config)
     screening.try_choices()
-    results: dict[str, CVResult] = {}
-    if screening.validator is not validator:
-        results = screening.dropped()
-        if_time_runs_out = _quick_to_refit(screening)
-        candidates = _for_many_rows(screening)
-        screening = _Screening(validator, validator, config)  # This frees the sample's cache.
-        if not screening.score(candidates):
-            log_info("time ran out, so the scores are from a sample")
-            return if_time_runs_out
     final = screening.final_results()
-    if final:
-        results |= screening.dropped() | final
-    elif screening.results:
-        log_info(f"time ran out, so the scores are from {screening.extent}")
-        results |= screening.results
-    return list(results.values())
+    results = screening.results
+    extent = counted(screening.n_folds, "fold")
+    if not final:
+        log_info(f"time ran out, so the scores are from {extent}")
+    elif screening.n_folds < len(validator.folds) and not validator.folds.is_one_split:
+        results = {key: each.barred(f"dropped after {extent}") for key, each in results.items()}
+    return list((results | final).values())
 
 
-def _quick_to_refit(sample: "_Screening") -> list[CVResult]:
-    """Return a sample's results such that only a hinge loss can win, if there is one."""
-    hinge = {key: each for key, each in sample.results.items() if loss_of(each.settings) == "hinge"}
-    return list((sample.dropped() | hinge if hinge else sample.results).values())
+def _first(config: Config, dataset: Dataset) -> Candidate:
+    """Return the candidate that suits most tables."""
+    choices = {"kernel": "matern", "loss": "squared", "column_weights": True}
+    ramps = 0 < len(_numbers(dataset)) <= MAX_RAMPED_COLUMNS
+    return changed(config, plain_candidate(config), ramps=ramps, **choices)
 
 
-def _for_many_rows(sample: "_Screening") -> list[Candidate]:
-    """Return the candidates that go on from a sample, in forms that are quick on all rows.
-
-    Ramps and rough kernels gain from more rows, so the best candidate with both always goes on,
-    and alone unless the sample's winner leads it clearly or several may win.
-    Unless each pair of classes is small, the squared loss gives way to the hinge loss and to a
-    low-rank model.
-    """
-    ramped = [each for each in sample.best_of_each_kind() if each.ramps]
-    ramped.sort(key=lambda each: each.kernel == "rbf")
-    finalists = sample.finalists()[:MAX_FINALISTS_ON_MANY_ROWS]
-    if len(finalists) == 1 and ramped and not sample.leads_clearly(finalists[0], ramped[0]):
-        finalists = []
-    candidates = [*finalists, *ramped[:1]]
-    dataset = sample.whole.dataset
-    largest_problem = len(dataset)
-    if dataset.target.task == "classification":
-        largest_problem = int(np.sort(np.bincount(dataset.y))[-2:].sum())
-    if largest_problem <= MAX_CHOLESKY_ROWS or not sample.may_choose("loss"):
-        return candidates
-    quick = [
-        each if each.kernel == "linear" else replace(each, loss="hinge") for each in candidates
-    ]
-    if len(dataset.target.labels) > MAX_LOW_RANK_CLASSES:
-        return quick
-    return quick + [replace(each, loss="squared", approximate=LOW_RANK) for each in ramped[:1]]
+def _numbers(dataset: Dataset) -> np.ndarray:
+    """Return (columns, some rows) of the numeric columns that have over two values."""
+    numbers = dataset.columns.numbers[:, :: max(1, len(dataset) // SAMPLED_ROWS)]
+    return numbers[(np.diff(np.sort(numbers, axis=1), axis=1) > 0).sum(axis=1) > 1]
 
 
-def _screening_validator(validator: CrossValidator) -> CrossValidator:
-    """Return the validator itself, or one for a sample if the squared loss would be too slow."""
-    if len(validator.dataset) <= MAX_CHOLESKY_ROWS:
-        return validator
-    size = SAMPLE_ROWS
-    while size < len(validator.dataset):
-        if sample := validator.on_sample(size):
-            return sample
-        size *= 2
-    return validator
-
-
-def _has_room_for_ramps(validator: CrossValidator) -> bool:
-    """Return whether there are numbers to make ramps of, and few enough for time and memory."""
-    columns = validator.dataset.columns
-    step = max(1, len(columns) // ROWS_TO_COUNT_VALUES)
-    ordered = np.sort(columns.numbers[:, ::step], axis=1)
-    n_ramped = int(np.count_nonzero((np.diff(ordered, axis=1) > 0).sum(axis=1) > 1))
-    needed = RECIPE_BYTES_PER_CELL * FEATURES_PER_RAMPED_COLUMN * n_ramped * len(columns)
-    return 0 < n_ramped <= MAX_RAMPED_COLUMNS and needed <= validator.control.whole_budget
-
-
-def _is_skewed(dataset: Dataset) -> bool:
-    """Return whether the target is a quantity with a long upper tail, which has a logarithm."""
-    y = dataset.y
-    if dataset.target.task != "regression" or y.min() < 0 or y.min() == y.max():
+def _are_correlated(numbers: np.ndarray) -> bool:
+    if len(numbers) <= WHITENED_COMPONENTS:
         return False
-    deviations = y / y.max() - (y / y.max()).mean()
-    return bool((deviations**3).mean() > MIN_SKEWNESS_FOR_LOG * deviations.std() ** 3)
+    numbers = numbers[:MAX_CORRELATED_COLUMNS]
+    with np.errstate(all="ignore"):
+        centered = np.nan_to_num(numbers - np.nanmean(numbers, axis=1, keepdims=True))
+        correlations = np.abs(np.corrcoef(centered))
+    np.fill_diagonal(correlations, 0)
+    return bool(np.median(correlations.max(axis=1)) > MIN_CORRELATION_TO_WHITEN)
 
 
 @dataclass(eq=False)
 class _Screening:
-    """A comparison of candidates on the first folds.
-
-    validator: for the rows that they are compared on. whole: for all rows of the search.
-    results: by each candidate's key.
-    """
+    """A comparison of candidates on the first folds."""
 
     validator: CrossValidator
-    whole: CrossValidator
     config: Config
-    results: dict[str, CVResult] = field(default_factory=dict)
+    results: dict[Candidate, CVResult] = field(default_factory=dict)
 
     @property
     def n_folds(self) -> int:
-        """The folds to judge on: all of a sample's, and all in time, whose first have few rows."""
+        """The folds to judge on. Forward in time it is all, since the first have few rows."""
         folds = self.validator.folds
-        test_rows = len(self.validator.dataset) / folds.count
-        needed = math.ceil(SCREENING_TEST_ROWS / test_rows)
-        if self.validator is not self.whole or folds.forward or needed >= folds.count - 1:
-            return folds.count
-        needs_two = self.validator.settings.calibrates_predictions or self.validator.pooled
-        return max(needed, 2 if needs_two or test_rows < MIN_TEST_ROWS_OF_ONE_FOLD else 1)
-
-    @property
-    def extent(self) -> str:
-        """What the candidates are compared on, for a message."""
-        of_sample = "" if self.validator is self.whole else " of a sample"
-        return counted(self.n_folds, "fold") + of_sample
-
-    def may_choose(self, name: str) -> bool:
-        """Return whether the user left a setting open. Some settings imply a loss."""
-        implying = ("epsilon", "quantile") if name == "loss" else ()
-        return not any(map(self.config.gives, (name, *implying)))
+        needed = math.ceil(SCREENING_TEST_ROWS * folds.count / len(self.validator.dataset))
+        return folds.count if folds.forward or needed >= folds.count - 1 else max(needed, 2)
 
     def try_choices(self) -> None:
         """Try the choices in turn, each on the best candidate so far."""
-        plain = replace(self.config.settings, kernel=kernel_of(self.config.settings))
-        ramps = _has_room_for_ramps(self.whole)
-        best = self._changed(
-            plain, kernel="matern", loss="squared", ramps=ramps, column_weights=True
-        )
-        if _is_skewed(self.validator.dataset):
-            best = self._better(best, {"target_transform": "log"})
+        config = self.config
+        dataset = self.validator.dataset
+        plain = plain_candidate(config)
+        if self.validator.control.deadline is not None:
+            self._score([plain])  # It is quick, so that there is a model however short the time.
+        best = _first(config, dataset)
+        transforms = target_transforms(config, dataset)
+        best = self._best([replace(best, target_transform=each) for each in transforms])
+        if _are_correlated(_numbers(dataset)):
+            best = self._better(best, {"whiten": WHITENED_COMPONENTS, "ramps": False})
         best = self._better(best, {"kernel": "rbf"}, {"ramps": False}, {"loss": "hinge"})
         if best.kernel == "matern":  # Laplace's is rougher still, so it can win only here.
             best = self._better(best, {"kernel": "laplace"})
-        if self.may_choose("column_weights"):
-            plain = replace(plain, target_transform=best.target_transform)
-            linear = self._changed(plain, kernel="linear", loss="squared")
-            self._climb([plain, linear] if linear.kernel == "linear" else [plain])
+        if may_choose(config, "column_weights"):
+            plain = replace(plain, target_transform=best.target_transform, whiten=best.whiten)
+            linear = changed(config, plain, kernel="linear", loss="squared")
+            for candidate in [plain, linear] if linear.kernel == "linear" else [plain]:
+                self._climb(candidate)
 
-    def best_of_each_kind(self) -> list[Candidate]:
-        """Return the candidates best first, with only the best cost and gamma of each model."""
-        ranked = sorted(self.results.values(), key=lambda result: -self.validator.score(result))
-        by_kind: dict[str, Candidate] = {}
-        for result in ranked:
-            by_kind.setdefault(model_kind(result.settings), result.settings)
-        return list(by_kind.values())
+    def final_results(self) -> dict[Candidate, CVResult]:
+        """Score the finalists on every fold. If none of them can win, try the next best in turn.
 
-    def finalists(self) -> list[Candidate]:
-        """Return the best candidate, or several if a simpler one or an average may win."""
+        The finalist is the best candidate, or the best of each kind if a simpler one or an average
+        may win.
+        """
+        by_kind: dict[Candidate, Candidate] = {}
+        for result in sorted(self.results.values(), key=lambda result: -result.score):
+            by_kind.setdefault(model_kind(result.candidate), result.candidate)
+        best_first = list(by_kind.values())
         settings = self.config.settings
-        is_one = settings.members == 1 and settings.select == "best"
-        return self.best_of_each_kind()[: 1 if is_one else None]
-
-    def leads_clearly(self, first: Candidate, second: Candidate) -> bool:
-        """Return whether the first scores better by more than its standard error."""
-        leader = self.results[candidate_key(first)]
-        lead = self.validator.score(leader) - self.validator.score(
-            self.results[candidate_key(second)]
-        )
-        return not lead <= leader.se[0]
-
-    def final_results(self) -> dict[str, CVResult]:
-        """Score the finalists on every fold. If none of them can win, try the next best in turn."""
-        finalists = self.finalists()
-        final = self.whole.cross_validate(finalists)
-        for candidate in self.best_of_each_kind()[len(finalists) :]:
-            if any(self.whole.score(result) > ONE_CLASS_SCORE for result in final):
+        count = 1 if settings.max_members == 1 and settings.select == "best" else len(best_first)
+        final = self.validator.cross_validate(best_first[:count])
+        for candidate in best_first[count:]:
+            if self.validator.control.expired() or any(
+                each.score > ONE_CLASS_SCORE for each in final
+            ):
                 break
-            final += self.whole.cross_validate([candidate])
-        return _by_key(final)
-
-    def dropped(self) -> dict[str, CVResult]:
-        """Return the results, each barred from winning by a note unless it had all the data."""
-        if self.validator is self.whole and self.n_folds == len(self.whole.folds):
-            return self.results
-        note = f"dropped after {self.extent}"
-        return {key: replace(each, note=each.note or note) for key, each in self.results.items()}
-
-    def _changed(self, candidate: Candidate, **choices: Any) -> Candidate:
-        """Return the candidate with those of these choices that the user left open."""
-        return replace(candidate, **{n: v for n, v in choices.items() if self.may_choose(n)})
+            final += self.validator.cross_validate([candidate])
+        return _by_candidate(final)
 
     def _better(self, best: Candidate, *changes: dict[str, Any]) -> Candidate:
         """Score a candidate and each change to it, and return the winner."""
-        results = self.score([best, *(self._changed(best, **change) for change in changes)])
-        return max(results, key=self.validator.score).settings if results else best
+        return self._best([best, *(changed(self.config, best, **change) for change in changes)])
 
-    def score(self, candidates: list[Candidate]) -> list[CVResult]:
+    def _best(self, candidates: list[Candidate]) -> Candidate:
+        results = self._score(candidates)
+        return max(results, key=lambda each: each.score).candidate if results else candidates[0]
+
+    def _score(self, candidates: list[Candidate]) -> list[CVResult]:
         """Return the candidates' results, without those that the deadline cut short."""
-        new = [each for each in candidates if candidate_key(each) not in self.results]
-        self.results |= _by_key(self.validator.cross_validate(new, self.n_folds))
-        keys = map(candidate_key, candidates)
-        return [self.results[key] for key in keys if key in self.results]
+        new = [each for each in candidates if each not in self.results]
+        self.results |= _by_candidate(self.validator.cross_validate(new, self.n_folds))
+        return [self.results[each] for each in candidates if each in self.results]
 
-    def _climb(self, candidates: list[Candidate]) -> None:
-        """Score each candidate's first grid of cost and gamma, and climb on one that leads."""
-        for candidate in candidates:
-            if self.validator.control.expired():
-                return
-            lattice = Lattice(candidate, default_ranges(self.validator, candidate, set())[0])
-            to_beat = max(map(self.validator.score, self.results.values()), default=-np.inf)
-            first = [lattice.candidate(point.exponents) for point in lattice.first_points()]
-            if any(self.validator.score(result) > to_beat for result in self.score(first)):
-                climbed = hill_climb(self.validator, [lattice], self.n_folds)
-                self.results |= _by_key(climbed.values())
+    def _climb(self, candidate: Candidate) -> None:
+        """Score a candidate's first grid of cost and gamma, and climb on if it leads."""
+        if self.validator.control.expired():
+            return
+        settings = self.config.settings.with_candidate(candidate)
+        lattice = Lattice(candidate, default_ranges(self.validator, settings, set())[0])
+        to_beat = max((result.score for result in self.results.values()), default=-np.inf)
+        first = [lattice.candidate(point.exponents) for point in lattice.first_points()]
+        if any(result.score > to_beat for result in self._score(first)):
+            climbed = hill_climb(self.validator, [lattice], self.n_folds)
+            self.results |= _by_candidate(climbed.values())
 
 
-def _by_key(results: Iterable[CVResult]) -> dict[str, CVResult]:
-    return {candidate_key(result.settings): result for result in results}
+def _by_candidate(results: Iterable[CVResult]) -> dict[Candidate, CVResult]:
+    return {result.candidate: result for result in results}

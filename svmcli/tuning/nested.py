@@ -12,12 +12,9 @@ from svmcli.resampling import Folds, Split, make_folds
 from svmcli.runtime.log import log_info, log_warning
 from svmcli.training.final import refit
 from svmcli.training.fold_scores import score_output
-from svmcli.training.scores import Validation, validation_of
-from svmcli.training.validation import (
-    CrossValidator,
-    CVResult,
-    named_figures,
-)
+from svmcli.training.results import CVResult
+from svmcli.training.scores import Validation, named_figures, validation_of
+from svmcli.training.validation import CrossValidator
 from svmcli.tuning.choosing import choose
 
 RankedSearch = Callable[[CrossValidator], list[CVResult]]
@@ -93,7 +90,7 @@ def _score_outer_fold(
     winner, _ = choose(inner, results)
     # The winner is refitted here, since a cluster would need each outer fold's rows anew.
     control = replace(validator.control, progress=None, spread=None)
-    model = refit(inner.dataset, winner.settings, control, validation_of(inner, winner))
+    model = refit(inner.dataset, winner.settings, control, validation_of(winner))
     if not model.converged:
         return None
     tested = validator.dataset.take(split.test)

@@ -4,16 +4,15 @@ On large data it climbs on a sample, and carries ever fewer candidates to ever l
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from svmcli.runtime.log import log_info
 from svmcli.settings.axes import crossed
 from svmcli.settings.config import Config
-from svmcli.training.candidates import Candidate
-from svmcli.training.validation import CrossValidator, CVResult
+from svmcli.settings.declared import Candidate
+from svmcli.training.results import CVResult
+from svmcli.training.validation import CrossValidator
 from svmcli.tuning.lattice import Lattice, hill_climb, results_at
 from svmcli.tuning.racing import first_round_folds, raced
 from svmcli.tuning.space import variants
@@ -23,7 +22,6 @@ FIRST_SAMPLE_ROWS = 4000
 SAMPLE_GROWTH = 4
 # A sample saves time only if the data has this many times its rows.
 MIN_DATA_TO_SAMPLE_RATIO = 3
-MIN_ROWS_TO_SAMPLE = MIN_DATA_TO_SAMPLE_RATIO * FIRST_SAMPLE_ROWS
 # The candidates that go on to a larger sample, and those that go on to all rows.
 CARRIED_CANDIDATES = 4
 FINALISTS = 3
@@ -34,15 +32,15 @@ ENOUGH_TEST_ROWS = 15_000
 def search_parameters(validator: CrossValidator, config: Config) -> list[CVResult]:
     """Search the settings that the config leaves open, for each combination of its axes."""
     lattices = [
-        Lattice(settings, variant.grids)
+        Lattice(base, variant.grids)
         for variant in variants(config, validator, fill_in=True)
-        for settings in crossed(variant.settings, variant.axes)
+        for base in crossed(variant.base, variant.axes)
     ]
     stages = _growing_samples(validator)
     running = hill_climb(next(stages), lattices)
     latest = dict(running)
     for stage in stages:
-        best_first = sorted(running, key=lambda point: -validator.score(latest[point]))
+        best_first = sorted(running, key=lambda point: -latest[point].score)
         points = best_first[: FINALISTS if stage is validator else CARRIED_CANDIDATES]
         if points and stage is not validator:
             # More rows support a more flexible model, so try one step up on each grid.
@@ -51,11 +49,10 @@ def search_parameters(validator: CrossValidator, config: Config) -> list[CVResul
         cross_validate = partial(_on_enough_folds, stage, is_last=stage is validator)
         scored = results_at(list(dict.fromkeys(points)), cross_validate)
         if not scored:
-            log_info("time ran out, so the scores are from a sample")
             break
         note = f"scored on a sample, and dropped before {len(stage.dataset):,} rows"
         for point in running.keys() - scored.keys():
-            latest[point] = replace(latest[point], note=latest[point].note or note)
+            latest[point] = latest[point].barred(note)
         latest |= scored
         running = scored
     return list(latest.values())
@@ -80,6 +77,6 @@ def _on_enough_folds(
     n_folds = -(-ENOUGH_TEST_ROWS * stage.folds.count // len(stage.dataset))
     if not is_last:
         return stage.cross_validate(candidates, first_round_folds(stage, n_folds))
-    if stage.settings.select != "best" or stage.settings.members != 1:
+    if stage.settings.select != "best" or stage.settings.max_members > 1:
         return stage.cross_validate(candidates)
     return raced(stage, candidates, confidence=0.5, min_folds=n_folds)

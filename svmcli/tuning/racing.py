@@ -1,12 +1,11 @@
 """Score candidates a few folds at a time, and drop those that fall behind."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from svmcli.metrics.predictions import safe_unit
-from svmcli.training.candidates import Candidate
-from svmcli.training.validation import CrossValidator, CVResult
+from svmcli.settings.declared import Candidate
+from svmcli.training.results import CVResult
+from svmcli.training.validation import CrossValidator
 
 # Fewer folds than this give a t-test nothing to work with.
 MIN_FOLDS_TO_COMPARE = 3
@@ -16,7 +15,11 @@ MAX_ROUNDS = 10
 
 def folds_per_round(validator: CrossValidator) -> int:
     """Return the folds that one round adds. A calibrated or pooled score needs a whole repeat."""
-    if validator.settings.calibrates_predictions or validator.pooled:
+    if (
+        validator.settings.calibrates_predictions
+        or validator.pooled
+        or validator.folds.is_one_split
+    ):
         return validator.folds.count
     return max(1, len(validator.folds) // MAX_ROUNDS)
 
@@ -32,12 +35,11 @@ def raced(
     validator: CrossValidator, running: list[Candidate], confidence: float, min_folds: int = 0
 ) -> list[CVResult]:
     """Cross-validate in rounds, and after each drop the candidates beaten with this confidence."""
-    latest: dict[int, CVResult | None] = dict.fromkeys(map(id, running))
+    latest: dict[Candidate, CVResult | None] = dict.fromkeys(running)
     total = len(validator.folds)
-    folds_done = 0
     n_folds = first_round_folds(validator, min_folds)
     while running:
-        results = validator.cross_validate(running, n_folds, (folds_done / total, n_folds / total))
+        results = validator.cross_validate(running, n_folds)
         is_cut_short = validator.control.expired() and len(results) < len(running)
         if is_cut_short and any(latest.values()):
             break
@@ -45,13 +47,12 @@ def raced(
         beaten = [False] * len(results) if is_last else _beaten(validator, results, confidence)
         running = []
         for result, is_beaten in zip(results, beaten, strict=True):
-            note = f"dropped after {n_folds} folds" if is_beaten else None
-            latest[id(result.settings)] = replace(result, note=result.note or note)
+            note = f"dropped after {n_folds} folds"
+            latest[result.candidate] = result.barred(note) if is_beaten else result
             if not is_beaten:
-                running.append(result.settings)
+                running.append(result.candidate)
         if is_last:
             break
-        folds_done = n_folds
         # A lone candidate has nobody to fall behind, and its folds can run side by side.
         n_folds = total if len(running) == 1 else min(total, n_folds + folds_per_round(validator))
     return [result for result in latest.values() if result]
@@ -61,7 +62,7 @@ def _beaten(validator: CrossValidator, results: list[CVResult], confidence: floa
     """Return whether each result cannot win, or is behind the leader by a paired t-test."""
     from scipy.special import stdtrit
 
-    means = np.array([validator.score(result) for result in results])
+    means = np.array([result.score for result in results])
     if not np.isfinite(means).any():
         return [result.note is not None for result in results]
     leader = means.argmax()

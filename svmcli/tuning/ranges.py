@@ -8,7 +8,7 @@ from svmcli.kernels import KERNELS
 from svmcli.resampling import subsample
 from svmcli.settings.applicability import has_step, why_inapplicable
 from svmcli.settings.axes import SearchAxis, Span
-from svmcli.training.candidates import Candidate
+from svmcli.settings.declared import Settings
 from svmcli.training.preparation import plan_recipe, prepare_training
 from svmcli.training.validation import CrossValidator
 
@@ -67,7 +67,7 @@ _LIST_OF_KERNEL = {
 }
 
 
-def open_grids(settings: Candidate, given: set[str]) -> list[LogGrid]:
+def open_grids(settings: Settings, given: set[str]) -> list[LogGrid]:
     """Return the unscaled grids of the settings that apply and are not among those `given`."""
     grids = _GRIDS_OF_KERNEL.get(settings.kernel or "", (_COST,))
     return [
@@ -78,7 +78,7 @@ def open_grids(settings: Candidate, given: set[str]) -> list[LogGrid]:
 
 
 def default_ranges(
-    validator: CrossValidator, settings: Candidate, given: set[str]
+    validator: CrossValidator, settings: Settings, given: set[str]
 ) -> tuple[list[LogGrid], list[SearchAxis]]:
     """Return the grids and the lists to search, for the settings that are not `given`."""
     grids = open_grids(settings, given)
@@ -88,14 +88,14 @@ def default_ranges(
     return grids, [listed] if listed and listed.name not in given else []
 
 
-def _units(validator: CrossValidator, settings: Candidate) -> dict[str, float]:
+def _units(validator: CrossValidator, settings: Settings) -> dict[str, float]:
     """Return the gamma at which a typical distance is about 1, or a dot product's unit of cost."""
     kernel = settings.kernel or ""
     is_dot_product = kernel == "linear" or (kernel == "wl" and not settings.normalize_kernel)
     if not is_dot_product and (kernel == "anova" or kernel not in _GRIDS_OF_KERNEL):
         return {}
-    if settings.column_weights or has_step(settings, "column_weights"):
-        return {}  # That step scales the columns to suit gamma 1.
+    if settings.local or settings.column_weights or has_step(settings, "column_weights"):
+        return {}  # Learned weights scale the columns to suit gamma 1.
     dataset = validator.dataset
     rows = subsample(dataset.design, SAMPLED_ROWS, settings.seed)
     data = prepare_training(dataset, rows, plan_recipe(dataset, settings), validator.control)

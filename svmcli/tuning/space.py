@@ -8,7 +8,7 @@ import numpy as np
 
 from svmcli.settings.axes import SearchAxis, crossed
 from svmcli.settings.config import Config
-from svmcli.training.candidates import Candidate
+from svmcli.settings.declared import Candidate
 from svmcli.training.validation import CrossValidator
 from svmcli.tuning.ranges import LogGrid, default_ranges, open_grids
 
@@ -24,7 +24,7 @@ MAX_DESIGNS = 20
 class Variant(NamedTuple):
     """One kernel and loss of a config's block, with its axes and the grids that the data gave."""
 
-    settings: Candidate
+    base: Candidate
     axes: list[SearchAxis]
     grids: list[LogGrid]
 
@@ -36,10 +36,10 @@ class Variant(NamedTuple):
         return self.assigned(axes, tuple(map(_value_along, axes, shares)))
 
     def assigned(self, axes: Sequence[SearchAxis], values: Sequence[Any]) -> Candidate:
-        settings = self.settings
+        candidate = self.base
         for axis, value in zip(axes, values, strict=True):
-            settings = axis.assign(settings, value)
-        return settings
+            candidate = axis.assign(candidate, value)
+        return candidate
 
 
 def gives_grid(config: Config) -> bool:
@@ -67,9 +67,9 @@ def variants(config: Config, validator: CrossValidator, fill_in: bool) -> Iterat
         for settings, axes in block.variants():
             if fill_in:
                 grids, lists = default_ranges(validator, settings, set(block.places))
-                yield Variant(settings, [*axes, *lists], grids)
+                yield Variant(settings.candidate, [*axes, *lists], grids)
             else:
-                yield Variant(settings, axes, [])
+                yield Variant(settings.candidate, axes, [])
 
 
 def _value_along(axis: SearchAxis, share: float) -> Any:
@@ -88,7 +88,7 @@ def all_if_at_most(choices: Sequence[Variant], count: int) -> list[Candidate]:
     if size > count or any(axis.span for own in axes for axis in own):
         return []
     pairs = zip(choices, axes, strict=True)
-    return [settings for variant, own in pairs for settings in crossed(variant.settings, own)]
+    return [each for variant, own in pairs for each in crossed(variant.base, own)]
 
 
 def space_filling(choices: Sequence[Variant], count: int, seed: int) -> list[Candidate]:

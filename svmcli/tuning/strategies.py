@@ -10,9 +10,11 @@ from typing import Any
 from svmcli.dataset.aims import leaves_model_open
 from svmcli.errors import SvmError, import_extra
 from svmcli.settings.config import Config
-from svmcli.training.candidates import Candidate, candidate_key
-from svmcli.training.validation import CrossValidator, CVResult
-from svmcli.tuning.model_selection import select_model
+from svmcli.settings.declared import Candidate
+from svmcli.training.results import CVResult
+from svmcli.training.validation import CrossValidator
+from svmcli.tuning.local_search import allows_local_model, search_local
+from svmcli.tuning.model_selection import select_model, suits_exact_model
 from svmcli.tuning.parameters import search_parameters
 from svmcli.tuning.racing import raced
 from svmcli.tuning.space import (
@@ -49,8 +51,12 @@ def strategy_of(config: Config) -> str:
 
 def auto(validator: CrossValidator, config: Config) -> list[CVResult]:
     """Choose the whole model if the config leaves it open, and otherwise its cost and gamma."""
-    if leaves_model_open(config, validator.dataset):
+    if not leaves_model_open(config, validator.dataset):
+        return search_parameters(validator, config)
+    if suits_exact_model(validator, config):
         return select_model(validator, config)
+    if allows_local_model(validator, config):
+        return search_local(validator, config)
     return search_parameters(validator, config)
 
 
@@ -103,17 +109,15 @@ def _run_study(optuna: Any, validator: CrossValidator, config: Config) -> list[C
     n_startup = max(MIN_BAYES_STARTUP_TRIALS, count // 3)
     sampler = optuna.samplers.TPESampler(seed=config.settings.seed, n_startup_trials=n_startup)
     study = optuna.create_study(direction="maximize", sampler=sampler)
-    results: dict[str, CVResult] = {}
+    results: dict[Candidate, CVResult] = {}
     for _ in range(count):
         trials = [study.ask() for _ in range(min(BAYES_BATCH, count - len(results)))]
         candidates = [_suggested(trial, choices) for trial in trials]
-        progress_range = (len(results) / count, (len(results) + len(candidates)) / count)
-        for result in validator.cross_validate(candidates, progress_range=progress_range):
-            results[candidate_key(result.settings)] = result
+        results |= {each.candidate: each for each in validator.cross_validate(candidates)}
         if len(results) >= count or validator.control.expired():
             break
         for trial, candidate in zip(trials, candidates, strict=True):
-            study.tell(trial, validator.score(results[candidate_key(candidate)]))
+            study.tell(trial, results[candidate].score)
     return list(results.values())
 
 

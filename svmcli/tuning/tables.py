@@ -10,14 +10,14 @@ import pandas as pd
 from svmcli.dataset.baselines import cv_baseline
 from svmcli.kernels import KERNELS
 from svmcli.settings.applicability import kernel_of, loss_of, why_inapplicable
-from svmcli.settings.declared import CANDIDATE_SETTINGS
+from svmcli.settings.declared import CANDIDATE_SETTINGS, Settings
 from svmcli.settings.values import CLASSIC
-from svmcli.training.candidates import Candidate
 from svmcli.training.preparation import DEFAULT_COST
-from svmcli.training.validation import CrossValidator, CVResult
+from svmcli.training.results import CVResult
+from svmcli.training.validation import CrossValidator
 
 
-def varying_settings(candidates: Sequence[Candidate]) -> dict[str, list[Any]]:
+def varying_settings(candidates: Sequence[Settings]) -> dict[str, list[Any]]:
     """Return a column for each setting that varies, with None where it does not apply."""
     columns: dict[str, list[Any]] = {}
     for name in CANDIDATE_SETTINGS:
@@ -30,7 +30,7 @@ def varying_settings(candidates: Sequence[Candidate]) -> dict[str, list[Any]]:
     return {name: cells for name, cells in columns.items() if len(set(cells) - {None}) > 1}
 
 
-def _cell(name: str, candidate: Candidate) -> Any:
+def _cell(name: str, candidate: Settings) -> Any:
     """Return a setting's value as the table shows it."""
     value = getattr(candidate, name)
     if name == "recipe" and value is None:
@@ -39,10 +39,16 @@ def _cell(name: str, candidate: Candidate) -> Any:
         return None
     if name == "recipe":
         return ",".join(step.name for step in value)
-    if name in ("cost", "gamma") and value is None and candidate.column_weights:
+    if (
+        name in ("cost", "gamma")
+        and value is None
+        and (candidate.column_weights or candidate.local)
+    ):
         return None  # Each fold learns it with the weights.
     if name == "cost" and value is None:
         return DEFAULT_COST
+    if name == "kernel":
+        return kernel_of(candidate)
     if name == "loss":
         return loss_of(candidate)
     if isinstance(value, tuple):
@@ -50,7 +56,7 @@ def _cell(name: str, candidate: Candidate) -> Any:
     return KERNELS[kernel_of(candidate)].defaults.get(name, "none") if value is None else value
 
 
-def _step_settings(candidate: Candidate) -> dict[str, Any]:
+def _step_settings(candidate: Settings) -> dict[str, Any]:
     """Return the settings of a written recipe's steps, with names such as `corr_threshold`."""
     cells: dict[str, Any] = {}
     names = [step.name for step in candidate.recipe or ()]
@@ -87,7 +93,9 @@ def candidate_table(
     for index, metric in enumerate(validator.metrics):
         columns[metric.name] = [result.mean[index] for result in results]
         columns[f"{metric.name}_se"] = [result.se[index] for result in results]
-    columns["folds"] = [len(result.scores) for result in results]
+    columns["folds"] = [
+        1 if each.resampling.folds.is_one_split else len(each.scores) for each in results
+    ]
     columns["converged"] = [result.converged for result in results]
     ranking = validator.metrics[0]
     training = [result.training for result in results]
@@ -96,7 +104,8 @@ def candidate_table(
     baseline = cv_baseline(validator.dataset, validator.folds, [ranking], validator.pooled)
     if not np.isnan(baseline.get(ranking.name, np.nan)):
         columns["baseline"] = [baseline[ranking.name]] * len(results)
-    if validator.settings.select != "best" or validator.settings.members != 1:
+    may_differ = validator.settings.select != "best" or validator.settings.max_members > 1
+    if may_differ or any(each is not results[0] for each in chosen):
         columns["chosen"] = [result in chosen for result in results]
     notes = [
         each.note or ("predicts only one class" if each.one_class else None) for each in results

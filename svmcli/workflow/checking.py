@@ -34,7 +34,7 @@ def check(
 def check_config(config: Config, data: Source | None = None) -> pd.DataFrame:
     """Return the table for a config, and log every decision, the metric and the split."""
     problem = read_problem(data, config, details=True)
-    (settings,) = problem.config.candidates()
+    settings = problem.config.single()
     recipes = [_learned_recipe(problem, member) for member, _ in settings.weighted_members()]
     if not any(decision.rule == "task" for decision in problem.decisions):
         log_info(f"task: {settings.task}")
@@ -51,7 +51,9 @@ def _learned_recipe(problem: Problem, settings: Settings) -> Recipe:
     plan = plan_recipe(dataset, settings)
     steps = [step for step in plan.steps if STEPS[step.name] not in (ColumnWeights, Rfe)]
     rows = np.arange(len(dataset))
-    training = prepare_training(dataset, rows, plan._replace(steps=steps), control_for(settings))
+    training = prepare_training(
+        dataset, rows, plan._replace(steps=tuple(steps)), control_for(settings)
+    )
     log_warning(*training.notes)
     return training.recipe
 

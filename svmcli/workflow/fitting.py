@@ -50,7 +50,7 @@ def fit_config(
     inputs = [config.settings.data, config.path]
     check_outputs(config.settings, output, inputs)
     problem = read_problem(data, config)
-    (settings,) = problem.config.candidates()
+    settings = problem.config.single()
     with for_training(limits, settings) as control:
         model = Model.of(final_model(problem, settings, control))
     if output is not None:

@@ -108,9 +108,10 @@ def preview(
     checked = configure({**named, **options}, config, search=config is not None)
     problem = read_problem(None if named else data, checked)
     dataset = problem.training
-    (settings, *others) = problem.config.candidates()
-    if others:
-        log_info(f"the config has {len(others) + 1} candidates; this is the first one's table")
+    settings = problem.config.single()
+    n_candidates = len(problem.config.candidates())
+    if n_candidates > 1:
+        log_info(f"the config has {n_candidates} candidates; this is the first one's table")
     rows = np.arange(len(dataset))
     plan = plan_recipe(dataset, settings)
     training = prepare_training(dataset, rows, plan, control_for(settings))

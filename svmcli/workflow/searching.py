@@ -18,23 +18,24 @@ from svmcli.settings.declared import TUNE_SETTINGS, Settings
 from svmcli.settings.keywords import with_keywords
 from svmcli.settings.resources import ProgressCallback, control_for, with_time_share
 from svmcli.settings.scoring import RequirementError, metrics_of
-from svmcli.training.final import final_model
+from svmcli.solver.heuristics import MAX_CHOLESKY_ROWS
 from svmcli.training.journal import journal_at, journal_path
 from svmcli.training.predictions import write_predictions
+from svmcli.training.results import CVResult
 from svmcli.training.scores import Validation, validation_of
-from svmcli.training.validation import CrossValidator, CVResult
+from svmcli.training.validation import CrossValidator
 from svmcli.tuning.choosing import NoWinnerError, choose, ranked
 from svmcli.tuning.messages import announce_search
 from svmcli.tuning.nested import nested_validation, outer_folds
-from svmcli.tuning.parameters import MIN_ROWS_TO_SAMPLE
 from svmcli.tuning.strategies import STRATEGIES, strategy_of
 from svmcli.tuning.tables import candidate_table, fold_table, settings_frame
+from svmcli.tuning.winner import fit_winner, quick_substitute
 from svmcli.workflow.fitting import for_training, warn_if_unconverged
 from svmcli.workflow.model import Model
 from svmcli.workflow.outputs import check_outputs, save_config
 
 # The share of a time limit that the search may use. The rest is for fitting the winner, which
-# needs more if the search may end on a sample, or if the winner is fitted several times.
+# needs more on a large table, or if the winner is fitted several times.
 SEARCH_TIME_SHARE = 0.8
 SEARCH_TIME_SHARE_BEFORE_LONG_FIT = 0.5
 
@@ -80,7 +81,7 @@ def tune_config(
         journal_at(journal_path(output), problem) as journal,
     ):
         search_control = with_time_share(control, _search_time_share(problem))
-        validator = CrossValidator(problem.training, settings, search_control, journal, search=True)
+        validator = CrossValidator(problem.training, settings, search_control, journal)
         search = _Search(problem, strategy, validator, control)
         try:
             model, winner = search.run()
@@ -98,7 +99,7 @@ def tune_config(
 def _search_time_share(problem: Problem) -> float:
     settings = problem.config.settings
     is_long = (
-        len(problem.training) >= MIN_ROWS_TO_SAMPLE or settings.refit_all or settings.members != 1
+        len(problem.training) > MAX_CHOLESKY_ROWS or settings.refit_all or settings.max_members > 1
     )
     return SEARCH_TIME_SHARE_BEFORE_LONG_FIT if is_long else SEARCH_TIME_SHARE
 
@@ -135,19 +136,30 @@ class _Search:
         members: Sequence[CVResult] = ()
         try:
             winner, members = choose(validator, results)
-            validation = validation_of(validator, winner, results)
+            validation = validation_of(winner, results)
             write_predictions(validator, winner)
             if outer:
                 nested = nested_validation(validator, outer, self.ranked_results)
                 self.complete = self.complete and nested is not None
                 validation = _with_nested(validation, nested)
-            model = Model.of(final_model(self.problem, winner.settings, self.control, validation))
+            fitted = fit_winner(self.problem, winner, validation, self.control)
+            if fitted is None:
+                quick = quick_substitute(results, settings.time_limit or 0)
+                if quick is not winner:
+                    rank = results.index(quick) + 1
+                    log_warning(f"time ran out in the winner's fit, so the model is rank {rank}")
+                    winner = quick
+                    members = [quick]
+                    validation = validation_of(quick)
+                unlimited = replace(self.control, deadline=None)
+                fitted = fit_winner(self.problem, winner, validation, unlimited)
         except (RequirementError, NoWinnerError) as error:
             error.table = candidate_table(validator, results, frame, members)
             raise
         table = frame_state(candidate_table(validator, results, frame, members))
         search = {"search": self.strategy, "select": settings.select}
-        return model.with_metadata(tuning=table, search=search), winner.settings
+        assert fitted is not None
+        return Model.of(fitted).with_metadata(tuning=table, search=search), winner.settings
 
     def ranked_results(self, validator: CrossValidator) -> list[CVResult]:
         """Run the strategy on a validator's rows, and return its results, best first."""

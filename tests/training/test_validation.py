@@ -14,6 +14,8 @@ from svmcli.runtime.control import Control
 from svmcli.settings.config import configure
 from svmcli.steps.column_weights import ColumnWeights
 from svmcli.training import preparation
+from svmcli.training.journal import Journal
+from svmcli.training.results import averaged
 from svmcli.training.validation import CrossValidator
 
 RANDOM = np.random.default_rng(0)
@@ -26,7 +28,7 @@ def validated(data=FRAME, control=None, **options):
     options = {"tol": 1e-6, "cv": 4, "recipe": "classic", **options}
     parts = read_problem(data, configure(options, search=True))
     control = control or Control(jobs=2)
-    validator = CrossValidator(parts.training, parts.config.settings, control, search=True)
+    validator = CrossValidator(parts.training, parts.config.settings, control, Journal())
     return validator, validator.cross_validate(parts.config.candidates())
 
 
@@ -60,14 +62,14 @@ def test_leave_one_out_pools_its_predictions():
     pooled = np.empty(60)
     for split in validator.folds:
         pooled[split.test] = peer_decisions(result.settings, split)
-    assert -result.values[0, :, 0] == pytest.approx(pooled, abs=1e-4)
+    assert -result.values()[:, 0] == pytest.approx(pooled, abs=1e-4)
     assert result.mean[0] == pytest.approx(roc_auc_score(FRAME["y"], pooled))
     assert 0 < result.se[0] < 0.2
 
 
 def test_an_average_is_scored_from_its_members_values():
     validator, results = validated(kernel="linear,rbf", members=2, metric="roc_auc")
-    average = validator.average(results, [3, 1])
+    average = averaged(results, [3, 1], Control())
     expected = []
     for split in validator.folds:
         first, second = (peer_decisions(result.settings, split) for result in results)
@@ -85,7 +87,7 @@ def test_each_distinct_recipe_is_learned_once_a_fold(monkeypatch):
     original = preparation.learn_recipe
     monkeypatch.setattr(preparation, "learn_recipe", lambda *a: calls.append(a) or original(*a))
     validator, results = validated(kernel="linear,rbf", cost="1,2,3", corr="0.8,0.9")
-    validator.cross_validate([replace(results[0].settings, cost=7.0)])
+    validator.cross_validate([replace(results[0].candidate, cost=7.0)])
     assert len(calls) == 2 * 4 and len(results) == 12
     assert all(result.converged and result.training > 0.6 for result in results)
 

@@ -7,7 +7,7 @@ import pytest
 
 from svmcli.runtime import control
 from svmcli.settings import resources
-from svmcli.training import progress, validation
+from svmcli.training import validation
 from svmcli.training.journal import Journal
 
 
@@ -73,7 +73,7 @@ def expire_after(tasks, monkeypatch):
     monkeypatch.setattr(validation, "TIME_SAFETY_FACTOR", np.inf)  # Keeps the batches short.
 
     def set_clock(clock):
-        for module in (control, progress, resources):
+        for module in (control, resources):
             monkeypatch.setattr(module, "time", clock)
 
     def arrange(count):

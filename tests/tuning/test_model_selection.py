@@ -94,29 +94,21 @@ def test_members_are_different_models_and_their_config_reproduces_them(svm):
     assert svm("predict again.svm d.csv").out == svm("predict best.svm d.csv").out
 
 
-def test_a_large_table_is_screened_on_a_sample_and_avoids_the_exact_squared_loss(monkeypatch):
-    for name, value in {"MAX_CHOLESKY_ROWS": 300, "SAMPLE_ROWS": 150, "LOW_RANK": 60}.items():
-        monkeypatch.setattr(model_selection, name, value)
-    model = svmcli.tune(diluted(400), target="y")
-    table = model.tuning()
-    on_all_rows = table[~table["note"].fillna("").str.contains("sample")]
-    forms = set(zip(on_all_rows["loss"], on_all_rows["approximate"], strict=True))
-    assert forms == {("hinge", "none"), ("squared", "60")}
-    assert model.summary()["rows"] == 400
-    assert rmse(model, diluted(500, seed=1)) < 0.3
+def test_correlated_columns_are_whitened():
+    rng = np.random.default_rng(0)
+    bands = np.cos(np.outer(np.arange(8), np.linspace(0, 3, 40)))
+    amounts = rng.normal(size=(400, 8)) * 0.3 ** np.arange(8)
+    frame = pd.DataFrame(amounts @ bands).add_prefix("x").assign(y=np.abs(amounts[:, 5]) / 0.3**5)
+    model = svmcli.tune(frame[:150], target="y")
+    assert model.tuning().loc[0, "whiten"] == "20"
+    assert rmse(model, frame[150:]) < 0.4 * frame["y"].std()
 
 
-@pytest.mark.parametrize(("probability", "screening_folds"), [(False, 1), (True, 2)])
-def test_many_rows_get_three_folds_which_also_calibrate(probability, screening_folds, monkeypatch):
-    monkeypatch.setattr("svmcli.resampling.folds.MIN_ROWS_FOR_THREE_FOLDS", 150)
-    monkeypatch.setattr(model_selection, "SCREENING_TEST_ROWS", 10)
-    monkeypatch.setattr(model_selection, "MIN_TEST_ROWS_OF_ONE_FOLD", 50)
-    monkeypatch.setattr("svmcli.workflow.fitting.calibration_values", None)
-    frame = diluted(150)
-    model = svmcli.tune(frame.assign(y=frame["y"] > 0), target="y", probability=probability)
-    folds = model.tuning()["folds"].tolist()
-    assert folds[0] == 3 and set(folds[1:]) == {screening_folds}
-    assert model.summary()["cv_folds"] == 3
+def test_rmsle_tries_a_logarithm_of_a_target_that_is_not_skewed():
+    frame, rng = numbers(80, 2)
+    frame["y"] = 10 + frame["x0"] + rng.uniform(size=80)
+    assert "target_transform" not in svmcli.tune(frame, target="y").tuning()
+    assert "log" in set(svmcli.tune(frame, target="y", metric="rmsle").tuning()["target_transform"])
 
 
 def test_only_the_winner_gets_every_fold(monkeypatch):
@@ -145,11 +137,3 @@ def test_the_next_best_wins_if_the_finalist_fails_on_a_later_fold(monkeypatch):
     assert table.loc[0, choices].tolist() == first.loc[1, choices].tolist()
     assert table.loc[0, "folds"] == 5
     assert "this fold fails" in set(table["note"])
-
-
-def test_a_search_that_ends_on_a_sample_refits_a_hinge_loss(monkeypatch):
-    monkeypatch.setattr(model_selection, "MAX_CHOLESKY_ROWS", 150)
-    monkeypatch.setattr(model_selection, "SAMPLE_ROWS", 100)
-    monkeypatch.setattr(model_selection, "_for_many_rows", lambda sample: [])
-    model = svmcli.tune(diluted(200), target="y")
-    assert model.summary()["type"] == "epsilon-regression"

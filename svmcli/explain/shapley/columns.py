@@ -25,6 +25,7 @@ from svmcli.steps.engine.category import Category, positions
 from svmcli.steps.engine.columns import NUMBER, SPARSE, spans
 from svmcli.steps.engine.inputs import conformed
 from svmcli.svm import FittedSVM
+from svmcli.svm.local.model import LocalSVM
 
 # Kernels that are a product of one factor for each feature, or a mixture of such products.
 PRODUCT_KERNELS = ("rbf", "spline", "matern", "laplace")
@@ -166,7 +167,8 @@ def _explain_member(
     kernel = member.svm.params.kernel.name
     values = np.zeros((len(pairs), len(joined.kinds)))
     baseline = np.zeros(len(pairs))
-    if owners is None or kernel not in ("linear", *PRODUCT_KERNELS):
+    has_formula = kernel in ("linear", *PRODUCT_KERNELS) and not isinstance(member.svm, LocalSVM)
+    if owners is None or not has_formula:
         values, baseline = _sampled(member, joined, background, pairs, control)
     else:
         explain: Callable[..., tuple[np.ndarray, Any]] = _linear

@@ -1,7 +1,7 @@
 """A recipe as it is written, before anything is learned: steps and their checked settings."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from svmcli.errors import SvmError, suggestion
@@ -20,7 +20,7 @@ class StepSpec:
     """A step's name and the settings that were given; the others keep their defaults."""
 
     name: str
-    settings: dict[str, Any]
+    settings: dict[str, Any] = field(hash=False)
 
     def resolved(self) -> dict[str, Any]:
         """Return every setting of the step, with the defaults filled in."""

@@ -15,7 +15,13 @@ from svmcli.runtime.blas import serial_blas
 from svmcli.runtime.control import Control
 from svmcli.svm.local.cells import fit_cells
 from svmcli.svm.local.low_rank import fit_low_rank, working_residuals
-from svmcli.svm.local.model import LocalParts, LocalSVM, Standardization, low_rank_form
+from svmcli.svm.local.model import (
+    MAX_FEATURES,
+    LocalParts,
+    LocalSVM,
+    Standardization,
+    low_rank_form,
+)
 from svmcli.svm.params import SVMParams
 from svmcli.svm.relevance.descent import Descent, shuffled_rows
 from svmcli.svm.relevance.embedding import quantile_knots
@@ -23,8 +29,6 @@ from svmcli.svm.relevance.leave_one_out import MIN_RIDGE, SoftmaxLoss, SquaredLo
 
 Array = np.ndarray
 
-# The low-rank model factorises a matrix with a row and a column for each feature.
-MAX_FEATURES = 3000
 WARP_PIECES = 12
 # The rows that give the features' scales and knots.
 SUMMARY_ROWS = 30_000

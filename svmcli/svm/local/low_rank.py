@@ -6,7 +6,7 @@ maximises the marginal likelihood (MacKay, 1992).
 """
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 
 import numpy as np
 
@@ -140,10 +140,13 @@ def fit_low_rank(
         task = partial(_normal_equations, basis, X, Y, weights, beta if logistic else None, step)
         starts = np.array_split(np.arange(0, size, BLOCK_ROWS), min(TASKS, -(-size // BLOCK_ROWS)))
         products = control.map(task, starts, "fitting all rows", 16 * len(beta) ** 2)
-        if any(part is None for part in products):
+        finished = [part for part in products if part is not None]
+        if len(finished) < len(products):
             return basis.model(beta), False
         updates = RIDGE_UPDATES if step >= len(sizes) - 2 else 0
-        beta, ridges = _solve(sum(products), basis.blocks, ridges, updates, logistic, size)
+        beta, ridges = _solve(
+            reduce(np.add, finished), basis.blocks, ridges, updates, logistic, size
+        )
     return basis.model(beta), True
 
 

@@ -19,8 +19,10 @@ from svmcli.svm.params import SVMParams
 
 Array = np.ndarray
 
+# The low-rank model factorises a matrix with a row and a column for each feature.
+MAX_FEATURES = 3000
 # Standardized features are cut off here, so that squared distances stay finite in float32.
-MAX_FEATURE = 1e6
+MAX_FEATURE_SIZE = 1e6
 # The features or outputs of one block of predicted rows. A cell is read once for each block.
 BLOCK_VALUES = 2**23
 
@@ -38,7 +40,9 @@ class Standardization(Saved):
         with np.errstate(over="ignore"):
             for start in range(0, len(X), step):
                 block = (X[start : start + step] - self.center) / self.scale
-                np.clip(block, -MAX_FEATURE, MAX_FEATURE, out=features[start : start + step])
+                np.clip(
+                    block, -MAX_FEATURE_SIZE, MAX_FEATURE_SIZE, out=features[start : start + step]
+                )
         return features
 
 

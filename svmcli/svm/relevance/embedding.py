@@ -56,6 +56,15 @@ class Embedding(Saved):
         rises = self.weights[self.n_features :]
         return [np.cumsum([0, *rises[self.warp_of_piece == warp]]) for warp in range(self.n_warps)]
 
+    def shares(self, X: Array) -> Array:
+        """Return each feature's share of the mean squared distance between the rows X."""
+        Z = self(X).astype(float)
+        distances = 2 * Z[:, : self.n_features].var(axis=0)
+        for warp, feature in enumerate(self.warped):
+            u = Z[:, self.n_features + warp]
+            distances[feature] += np.abs(u[:, None] - u).mean()
+        return distances / (distances.sum() or 1)
+
     def with_weights(self, weights: Array) -> "Embedding":
         return replace(self, weights=weights)
 
