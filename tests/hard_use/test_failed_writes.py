@@ -26,7 +26,8 @@ def test_a_full_disk_loses_nothing(svm, start, folder, line):
     before = {path: path.read_bytes() for path in folder.iterdir()}
     process = start(f"{line} --quiet", {"RLIMIT_FSIZE": 3000})
     errors = process.communicate(timeout=120)[1]
-    assert process.returncode == 2 and errors.count("\n") == 1, errors
+    assert process.returncode == 2, errors
+    assert errors.count("\n") == 1, errors
     assert "cannot write" in errors, errors
     assert {path: path.read_bytes() for path in before} == before
     assert not list(folder.glob(".*.part"))
@@ -40,7 +41,8 @@ def test_full_standard_output_is_an_error(svm, start, line):
     with open("/dev/full", "w") as full:
         process = start(line, stdout=full)
     errors = process.communicate(timeout=60)[1]
-    assert process.returncode == 2 and errors.count("\n") == 1, errors
+    assert process.returncode == 2, errors
+    assert errors.count("\n") == 1, errors
     assert "space" in errors, errors
 
 
