@@ -20,6 +20,7 @@ SUITES = {
     "serial": "threads.run",
     "predict": "fitting.prediction",
     "process": "commands.against_scripts",
+    "one-row": "serving.run",
     "grid": "searching.grids",
     "auto": "searching.without_grid",
     "quality": "quality.small_tables",

@@ -1,5 +1,7 @@
 """The command `svm predict`."""
 
+from dataclasses import replace
+from itertools import starmap
 from typing import Annotated, Any
 
 from svmcli.cli.options import (
@@ -18,6 +20,9 @@ _LEVEL = "Add lower and upper, or a set of classes, at this level."
 _THRESHOLD = "Predict the positive class from this probability up."
 _REASONS = "Add the K input columns that moved each row's result most, and their effects."
 _FAMILIAR = "Add whether each row lies within the data that the model knows."
+_COLUMNS = "Write just these output and input columns; NEW=OLD renames one."
+_TOP = "Write only the N rows with the highest positive probability, decision value or prediction."
+_ON_ERROR = "continue gives a bad row an empty prediction and an error. Default: stop."
 
 
 @with_settings(*READING, *RESOURCES, *PRINTING)
@@ -34,6 +39,13 @@ def command(
     keep: Annotated[
         list[str] | None, option("--keep", metavar="COLUMNS", help="Copy these input columns.")
     ] = None,
+    columns: Annotated[
+        list[str] | None, option("--columns", metavar="COLUMNS", help=_COLUMNS)
+    ] = None,
+    top: Annotated[str | None, option("--top", metavar="N", help=_TOP)] = None,
+    on_error: Annotated[
+        str | None, option("--on-error", choices=("stop", "continue"), help=_ON_ERROR)
+    ] = None,
     **options: Any,
 ) -> None:
     """Write one prediction for each row, in order.
@@ -42,17 +54,27 @@ def command(
     $ svm predict penguins.svm data/penguins.csv --reasons 2 --familiar
     $ cat data/penguins.csv | svm predict penguins.svm - --format value | sort | uniq -c
     """
+    import pandas as pd
+
     from svmcli.cli.output import Output
     from svmcli.workflow.model import load
     from svmcli.workflow.prediction import PredictOptions, predict_chunks, with_threshold
 
-    wanted = PredictOptions.read(proba, decision, interval, keep, reasons, familiar)
+    chosen = ",".join(columns) if columns else None
+    wanted = PredictOptions.read(
+        proba, decision, interval, keep, reasons, familiar, chosen, top, on_error
+    )
     fitted = with_threshold(load(model), threshold)
     destination = Output.chosen(output, options.get("format"), [model, data], [fitted])
-    frames = predict_chunks(fitted, data, wanted, options)
     if destination.format == "value":
-        if wanted != PredictOptions():
-            what = "value prints the predictions alone, without the other columns asked for"
+        if len(wanted.columns) > 1 or (wanted.adds_columns and not wanted.columns):
+            what = "value prints one column alone, without the others asked for"
             raise SvmError(what, "--format", "use csv or tsv")
-        frames = (frame[["prediction"]] for frame in frames)
-    destination.stream(frames)
+        wanted = replace(wanted, columns=wanted.columns or (("prediction", "prediction"),))
+
+    def frame(rows: Any, found: dict[str, Any]) -> pd.DataFrame:
+        if wanted.top and not wanted.columns and next(iter(found)) == "prediction":
+            found = {"row": rows + 1} | found  # Nothing else tells which rows these are.
+        return pd.DataFrame(found, copy=False)
+
+    destination.stream(starmap(frame, predict_chunks(fitted, data, wanted, options)))

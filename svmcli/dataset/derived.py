@@ -17,6 +17,7 @@ from svmcli.files.selectors import find_column, fold
 from svmcli.files.table import Table
 from svmcli.settings.expressions import Node, parse
 from svmcli.steps.date import PARTS, SECONDS_PER_DAY, date_part
+from svmcli.steps.engine.columns import as_floats
 
 Definitions: TypeAlias = Iterable[tuple[str, str]]
 
@@ -177,11 +178,9 @@ def with_derived(table: Table, trees: Mapping[str, Node]) -> Table:
 
 
 def _values(column: pd.Series) -> tuple[str, np.ndarray]:
-    if column.dtype.kind == "M":
-        return "date", (column.to_numpy() - np.datetime64(0, "s")) / np.timedelta64(1, "s")
     if column.dtype.kind == "O":
         return "text", column.to_numpy(object, na_value=None)
-    return "number", column.to_numpy()
+    return "date" if column.dtype.kind == "M" else "number", as_floats(column.to_numpy())
 
 
 def _evaluate(

@@ -1,11 +1,12 @@
 """Opening data as callers bring it: a file, standard input, a DataFrame or a table."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import fields
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from svmcli.dataset.derived import bind, refuse_taken_names, with_derived
 from svmcli.errors import SvmError
@@ -15,7 +16,7 @@ from svmcli.files.reading import read_chunks, read_table
 from svmcli.files.table import Table
 from svmcli.settings.declared import Settings
 
-Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Table
+Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Table | list[Mapping[str, Any]]
 
 
 def is_path(data: object) -> bool:
@@ -35,11 +36,11 @@ def open_table(data: Source | None, settings: Settings, hints: Hints) -> Table:
 def _read(data: Source | None, settings: Settings, hints: Hints) -> Table:
     if isinstance(data, Table):
         return data
-    if isinstance(data, pd.DataFrame):
+    if isinstance(data, pd.DataFrame) or _is_records(data):
         return frame_table(data, reading_options(settings), hints)
     if data is None:
         raise SvmError("no data is named", cure="give DATA, or data: in the config")
-    if not is_path(data):
+    if not isinstance(data, str | os.PathLike):
         raise SvmError(f"cannot read a {type(data).__name__}", cure="give a DataFrame or a path")
     return read_table(os.fspath(data), reading_options(settings), hints)
 
@@ -64,17 +65,33 @@ def _with_derived(table: Table, settings: Settings, hints: Hints) -> Table:
 Records: TypeAlias = Mapping[str, Any] | Sequence[Mapping[str, Any]] | pd.Series
 
 
-def as_source(data: Any) -> Source:
-    """Make a DataFrame of one row or a list of rows. A dict of lists is taken as columns."""
+def _is_records(data: Any) -> TypeGuard[list[Mapping[str, Any]]]:
+    return isinstance(data, list) and bool(data) and all(isinstance(row, Mapping) for row in data)
+
+
+def as_source(data: Any, known: Collection[str] = ()) -> Source:
+    """Return one row or several as a source. A dict of lists is taken as columns.
+
+    known: a model's columns. If it has `v_1`, then a flat list under the key `v` is one cell.
+    """
     if isinstance(data, pd.Series):
         return pd.DataFrame([data.to_dict()], index=[0 if data.name is None else data.name])
     if isinstance(data, Mapping):
-        is_columns = bool(data) and all(map(pd.api.types.is_list_like, data.values()))
-        if is_columns and len({len(cells) for cells in data.values()}) > 1:
+        if not data or not all(_is_column(key, data[key], known) for key in data):
+            return [data]
+        if len({len(cells) for cells in data.values()}) > 1:
             raise SvmError("the columns differ in length", cure="give each a value for every row")
-        return pd.DataFrame(dict(data) if is_columns else [dict(data)])
+        return pd.DataFrame(dict(data))
     if isinstance(data, list | tuple):
-        if not data or not all(isinstance(row, Mapping) for row in data):
+        if not _is_records(list(data)):
             raise SvmError("cannot read this list", cure="give one dict for each row")
-        return pd.DataFrame([dict(row) for row in data])
+        return list(data)
     return data
+
+
+def _is_column(key: str, value: Any, known: Collection[str]) -> bool:
+    if not is_list_like(value):
+        return False
+    if key not in known and f"{key}_1" in known:
+        return any(map(is_list_like, value))
+    return not (isinstance(value, Mapping) and any(name.startswith(f"{key}.") for name in known))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -45,12 +46,15 @@ class LabelType(Saved):
             return None
         return cls(values, examples.dtype.name, categories, ordered)
 
+    @cached_property
+    def _labels(self) -> Any:
+        if self.dtype == "category":
+            return pd.Categorical(self.values, self.categories, self.ordered)
+        return pd.Series(self.values, dtype=object).astype(self.dtype).array
+
     def array(self, codes: np.ndarray) -> Any:
         """Return the labels with these codes, where -1 is missing."""
-        if self.dtype == "category":
-            labels = pd.Categorical(self.values, self.categories, self.ordered)
-        else:
-            labels = pd.Series(self.values, dtype=object).astype(self.dtype).array
+        labels = self._labels
         if (codes < 0).any() and labels.dtype.kind in "iub":
             labels = pd.Series(labels).convert_dtypes().array  # these types have no missing value
         return labels.take(codes, allow_fill=True)
@@ -145,8 +149,11 @@ class Target(Saved):
 
     def typed_labels(self, codes: np.ndarray) -> Any:
         """Return labels in the type that they had in a DataFrame, else as text. -1 is missing."""
-        label_type = self.label_type or LabelType(self.labels, "str")
-        return label_type.array(codes)
+        return (self.label_type or self.text_labels).array(codes)
+
+    @cached_property
+    def text_labels(self) -> LabelType:
+        return LabelType(self.labels, "str")
 
     def predictions(
         self,

@@ -23,7 +23,7 @@ _COPIES_AT_ONCE = 2000
 
 
 def reason_columns(
-    model: FittedModel, profile: Profile, table: Table, count: int, control: Control
+    model: FittedModel, profile: Profile, table: Table | Columns, count: int, control: Control
 ) -> dict[str, Any]:
     """Return `reason_1`, `value_1`, `effect_1`, ... for the `count` leading columns of each row.
 

@@ -88,6 +88,10 @@ class Hints:
     counts_from_one: training read a LIBSVM file that had no index 0, so new rows may have none.
     encoding: the --encoding of training.
     keep_empty_rows: a row of empty cells is a row of missing values, and is not skipped.
+    keep_bad_rows: a row that cannot be read stays in the table, and is listed in `Table.errors`.
+    piped: the rows may arrive one at a time, so how a row is read may depend on the first row,
+        but on no other.
+    needed: the columns that a model cannot do without.
     """
 
     expected: Sequence[str] = ()
@@ -98,6 +102,9 @@ class Hints:
     counts_from_one: bool = False
     encoding: str | None = None
     keep_empty_rows: bool = False
+    keep_bad_rows: bool = False
+    piped: bool = False
+    needed: Sequence[str] = ()
 
     @property
     def names(self) -> list[str]:

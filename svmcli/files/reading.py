@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
@@ -91,8 +91,32 @@ def _tables(
         data = b"".join(chunk.data for chunk in chunks)
         yield from parquet_tables(data, name, options, hints, chunk_bytes)
     else:
-        lines = text_chunks(chunks, options.encoding, name, hints.encoding)
-        yield from _text_tables(lines, name, options, hints)
+        lines = text_chunks(chunks, options.encoding, name, hints)
+        feed = _LineFeed(lines, one_by_one=hints.piped)
+        for table in _text_tables(iter(feed), name, options, hints):
+            feed.one_by_one = False
+            yield table
+
+
+@dataclass
+class _LineFeed:
+    """Passes on single lines while `one_by_one` is set, and whole chunks afterwards.
+
+    A pipe's format and layout then come from its first lines, however many have arrived.
+    """
+
+    chunks: Iterator[ByteChunk]
+    one_by_one: bool
+
+    def __iter__(self) -> Iterator[ByteChunk]:
+        for data, last in self.chunks:
+            start = 0
+            while self.one_by_one and start < len(data):
+                stop = data.find(b"\n", start) + 1 or len(data)
+                yield ByteChunk(data[start:stop], False)
+                start = stop
+            if start < len(data) or last:
+                yield ByteChunk(data[start:], last)
 
 
 def _text_tables(

@@ -3,6 +3,7 @@
 import codecs
 import io
 import os
+import re
 import select
 import sys
 import time
@@ -15,11 +16,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from svmcli.errors import SvmError
+from svmcli.files.options import Hints
 from svmcli.files.privacy import note_source
 from svmcli.runtime.host import require_memory
 
 MAX_ROW_BYTES = 64 * 2**20
 MAX_COLUMNS = 200_000
+UNDECODED = "\uffff"
+"""Stands for bytes that are no text, if bad rows are kept. Unicode reserves it for such uses."""
+codecs.register_error("svmcli.mark", lambda error: (UNDECODED, error.end))  # type: ignore[attr-defined]
 
 # Reading and fitting take about this much memory for each byte of text, and for each cell.
 _MEMORY_PER_BYTE = 4
@@ -28,7 +33,10 @@ _READ_BYTES = 2**20
 # A chunk from a pipe ends early after a pause this long, or once it has taken the longest wait.
 _PAUSE_SECONDS = 0.02
 _MAX_WAIT_SECONDS = 0.5
+# Fewer bytes than a buffered writer sends at once are a request that waits for its answer.
+_MIN_BULK_BYTES = 4096
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_FOREIGN = re.compile(rb"[\x80-\xff].*")  # a line from its first byte that is not ASCII
 _COMPRESSED = {b"\x1f\x8b": "gzip", b"\xfd7zXZ\x00": "lzma"} | {
     b"BZh%d1AY" % level: "bz2" for level in range(1, 10)
 }
@@ -102,10 +110,11 @@ def _gather(stream: Any, raw: Any, size: int | None, name: str) -> ByteChunk:
             check_memory(name, held.tell())
         elif held.tell() >= size:
             return ByteChunk(held.getvalue(), not can_pause and not stream.peek(1))
-        elif can_pause and (
-            time.monotonic() > deadline or not select.select([raw], [], [], _PAUSE_SECONDS)[0]
-        ):
-            return ByteChunk(held.getvalue(), False)
+        elif can_pause:
+            is_bulk = held.tell() >= _MIN_BULK_BYTES and piece.count(b"\n") > 1
+            has_more = select.select([raw], [], [], _PAUSE_SECONDS if is_bulk else 0)[0]
+            if not has_more or time.monotonic() > deadline:
+                return ByteChunk(held.getvalue(), False)
     return ByteChunk(held.getvalue(), True)
 
 
@@ -142,28 +151,35 @@ def check_row_size(size: int, where: str) -> None:
 
 
 def text_chunks(
-    chunks: Iterable[ByteChunk], encoding: str | None, name: str, trained: str | None = None
+    chunks: Iterable[ByteChunk], encoding: str | None, name: str, hints: Hints
 ) -> Iterator[ByteChunk]:
     """Yield whole lines in UTF-8, ended by a plain newline, without a byte-order mark.
 
     The first chunk that is not ASCII settles the encoding, unless one is given.
-    `trained` is a model's encoding, which applies to a file that is not evidently Unicode.
+    In a pipe, its first such line does. A model's applies to what is not evidently Unicode.
     """
     decoder = None
     undecoded = b""
     rest = b""
+    is_start = True
     for data, last in chunks:
         data, undecoded = _whole_lines(undecoded + data, last, name)
         if decoder is None and (encoding or not data.isascii() or b"\0" in data):
             whole = data if last else data[: len(data) // 2 * 2]  # a line end of UTF-16 is 2 bytes
-            decoder = _decoder(encoding or _detect_encoding(whole, trained), name)
+            if hints.piped and b"\0" not in whole and (foreign := _FOREIGN.search(whole)):
+                whole = whole[: foreign.end()]
+            decoder = _decoder(encoding or _detect_encoding(whole, hints.encoding), name)
+            decoder.errors = "svmcli.mark" if hints.keep_bad_rows else "strict"
         if decoder is not None:
             try:
                 data = decoder.decode(data, last).replace("\ufeff", "").encode()
             except UnicodeError as error:
-                raise _not_text(name) from error
-        if b"\0" in data:
-            raise _not_text(name)
+                raise not_text(name) from error
+        if hints.keep_bad_rows:
+            data = data.replace(b"\0", UNDECODED.encode())
+        if b"\0" in data or (is_start and UNDECODED.encode() in data.partition(b"\n")[0]):
+            raise not_text(name)
+        is_start = is_start and b"\n" not in data
         data, rest = _whole_lines(rest + data, last, name)
         if b"\r" in data:
             data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
@@ -199,6 +215,6 @@ def _decoder(encoding: str, name: str) -> codecs.IncrementalDecoder:
         raise SvmError(f"unknown --encoding {encoding}", name, cure) from error
 
 
-def _not_text(name: str) -> SvmError:
+def not_text(name: str) -> SvmError:
     cure = "save it as UTF-8, or name the right one with --encoding, such as cp1252 or utf-16-le"
     return SvmError("this is not text, or not in the expected encoding", name, cure)

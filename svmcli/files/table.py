@@ -1,18 +1,20 @@
 """A table of typed columns that remembers where each cell came from and how it was written."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 
-from svmcli.files.cells.text_cells import as_text, relabel
-from svmcli.files.options import Format
+from svmcli.errors import SvmError
+from svmcli.files.cells.text_cells import as_text, labelled
+from svmcli.files.options import Format, Hints
 from svmcli.runtime.log import log_info, log_warning
 
 _NEEDLESS_SIGNS = re.compile(r"^\+|[.,]0{1,2}$")  # 1, +1 and 1.0 are one label
+_NO_COLUMNS = pd.DataFrame()
 
 
 class RowSource(Protocol):
@@ -40,6 +42,7 @@ class Table:
     formats: how each column of `frame` was typed. Pass them back in `Hints` at prediction.
     notes: what the reader inferred, for the user.
     warnings: those of the notes by which it changed or hid something that the user wrote.
+    errors: by a row's number in `rows`, why it could not be read. None if such a row is refused.
     """
 
     frame: pd.DataFrame
@@ -51,13 +54,23 @@ class Table:
     notes: list[str] = field(default_factory=list)
     origin: RowSource | None = None
     warnings: list[str] = field(default_factory=list)
+    errors: dict[int, SvmError] | None = None
 
     def __post_init__(self) -> None:
-        if len(self.rows) != len(self.frame):
+        if self.frame is not _NO_COLUMNS and len(self.rows) != len(self.frame):
             object.__setattr__(self, "rows", np.arange(len(self.frame)))
 
+    @classmethod
+    def without_columns(
+        cls, source: str, first_row: int, n_rows: int, origin: RowSource, hints: Hints
+    ) -> "Table":
+        """Return the rows that a reader is about to type, to take its notes and errors."""
+        rows = np.arange(first_row, first_row + n_rows)
+        errors: dict[int, SvmError] | None = {} if hints.keep_bad_rows else None
+        return cls(_NO_COLUMNS, source, rows=rows, origin=origin, errors=errors)
+
     def __len__(self) -> int:
-        return len(self.frame)
+        return len(self.rows)
 
     @property
     def names(self) -> list[str]:
@@ -79,6 +92,13 @@ class Table:
     def warn(self, text: str) -> None:
         self.notes.append(text)
         self.warnings.append(text)
+
+    def refuse(self, row: int, column: str | None, what: str, cure: str | None) -> None:
+        """Raise the error for a row (by position), or record it if the table keeps bad rows."""
+        error = SvmError(what, self.where(row, column), cure)
+        if self.errors is None:
+            raise error
+        self.errors.setdefault(int(self.rows[row]), error)
 
     def log_notes(self) -> None:
         for note in self.notes:
@@ -117,6 +137,10 @@ class Table:
             parts.append(f"column {column}")
         return ", ".join(parts)
 
+    def locator(self) -> Callable[[int, str], str]:
+        """Return `where` as a function that does not keep the typed columns in memory."""
+        return Table(_NO_COLUMNS, self.source, rows=self.rows, origin=self.origin).where
+
     def written(self, name: str) -> pd.Categorical:
         """Return a column's trimmed cells as the source has them, such as `007` or `NA`."""
         cells = self.origin.cells(name, self.rows) if self.origin else None
@@ -143,7 +167,7 @@ class Table:
         counts = np.bincount(cells.codes + 1, minlength=len(spellings) + 1)[1:]
         keys = [_NEEDLESS_SIGNS.sub("", text) for text in spellings]
         commonest = {keys[index]: spellings[index] for index in np.argsort(counts, kind="stable")}
-        return relabel(cells, [commonest[key] for key in keys]).remove_unused_categories()
+        return labelled(cells.codes, [commonest[key] for key in keys]).remove_unused_categories()
 
     def column(self, name: str) -> pd.Series:
         """Return a column's typed values, whether it is dense or sparse."""

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from svmcli.errors import SvmError
+from svmcli.files.options import Hints
 from svmcli.files.streams import ByteChunk, open_input, source_name, text_chunks
 
 MAX_BYTES = 2**20
@@ -74,7 +75,7 @@ def read_yaml(path: str | Path) -> Document:
         data = stream.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise SvmError(f"a config may have at most {MAX_BYTES:,} bytes", source, "shorten it")
-    (utf8,) = text_chunks([ByteChunk(data, last=True)], None, source)
+    (utf8,) = text_chunks([ByteChunk(data, last=True)], None, source, Hints())
     text = utf8.data.decode().replace("\u00a0", " ")  # as copied from a web page
     try:
         with warnings.catch_warnings(action="ignore"):

@@ -17,13 +17,19 @@ def as_labels(labels: Sequence[str], codes: np.ndarray) -> Any:
 
 
 def output_columns(
-    target: Target, output: ModelOutput, proba: bool, decision: bool
+    target: Target, output: ModelOutput, proba: bool, decision: bool, typed: bool = False
 ) -> dict[str, Any]:
-    """Return `prediction`, and the probabilities and decision values if wanted and present."""
+    """Return `prediction`, and the probabilities and decision values if wanted and present.
+
+    typed: give labels in the type that they had in a DataFrame, and not as text.
+    """
     if target.task == "regression":
         return {"prediction": output.predicted}
     labels = target.labels
-    columns = {"prediction": as_labels(labels, np.where(output.usable, output.predicted, -1))}
+    codes = np.where(output.usable, output.predicted, -1)
+    columns = {
+        "prediction": target.typed_labels(codes) if typed else target.text_labels.array(codes)
+    }
     if proba and output.probabilities is not None:
         columns |= zip((f"prob_{label}" for label in labels), output.probabilities.T, strict=True)
     if not decision or output.decision is None:

@@ -262,6 +262,7 @@ class FittedModel:
             precomputed=precomputed,
             counts_from_one=bool(sparse) and counts_from_one,
             encoding=self.metadata.config.get("encoding"),
+            needed=needed_for(self.derived, self.inputs),
         )
         derived = self.roles.derived if with_target else self.derived
         derive = tuple((name, self.roles.derived[name]) for name in derived)

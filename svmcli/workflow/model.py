@@ -1,7 +1,7 @@
 """The public `Model`, which `svmcli.fit`, `svmcli.tune` and `svmcli.load` return."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
 from typing import Any, TypeAlias
 
@@ -39,6 +39,9 @@ class Model(FittedModel):
         threshold: float | None = None,
         reasons: int | None = None,
         familiar: bool = False,
+        columns: str | Sequence[str] | Mapping[str, str] | None = None,
+        top: int | None = None,
+        on_error: str = "stop",
         **options: Any,
     ) -> pd.DataFrame:
         """Return the table of `svm predict`: one row for each of the data's, with a frame's index.
@@ -46,12 +49,19 @@ class Model(FittedModel):
         data: a path, a DataFrame, a dict that is one row, or a list of such dicts.
         """
         read_options(options, USE_SETTINGS)
-        wanted = PredictOptions.read(proba, decision, interval, keep, reasons, familiar)
-        source = as_source(data)
+        wanted = PredictOptions.read(
+            proba, decision, interval, keep, reasons, familiar, columns, top, on_error
+        )
+        source = as_source(data, self.formats)
         _warn_if_unconverged(self)
-        chunks = predict_chunks(with_threshold(self, threshold), source, wanted, options)
-        table = self._with_typed_labels(pd.concat(chunks, ignore_index=True), ["prediction"])
-        return table.set_axis(source.index) if isinstance(source, pd.DataFrame) else table
+        model = with_threshold(self, threshold)
+        frames = []
+        for rows, found in predict_chunks(model, source, wanted, options, typed_labels=True):
+            frames.append(pd.DataFrame(found, index=rows if top else None, copy=False))
+        table = frames[0] if len(frames) == 1 else pd.concat(frames, ignore_index=True)
+        if isinstance(source, pd.DataFrame):
+            table.index = source.index[table.index] if top else source.index
+        return table
 
     @with_keywords([*USE_SETTINGS, "metric"])
     def evaluate(
@@ -73,7 +83,7 @@ class Model(FittedModel):
             against = [against]
         others = [as_model(other) for other in against or ()]
         _warn_if_unconverged(self)
-        source = None if data is None else as_source(data)
+        source = None if data is None else as_source(data, self.formats)
         model = with_threshold(self, threshold)
         assessment = assess(model, source, rows, others, options | {"require": require})
         table = assessment.table(show, by)

@@ -1,3 +1,5 @@
+import io
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -101,6 +103,14 @@ def test_an_error_midway_leaves_no_file(svm, folder, monkeypatch):
         ("--interval 90", "below 1"),
         ("--decision --format value", "use csv"),
         ("--keep nothing", "no column is named"),
+        ("--columns predicton", "did you mean prediction"),
+        ("--columns prob_Adelie", "--proba adds"),
+        ("--columns a=year,a=sex", "a is given twice"),
+        ("--columns =year", "needs names"),
+        ("--columns year,sex --format value", "use csv"),
+        ("--top 5", "three or more classes"),
+        ("--top 0", "whole number"),
+        ("--on-error skip", "choose from"),
         ("--format xml", "choose from"),
         ("-o penguins.csv", "overwrite an input"),
         ("-o penguins.svm", "overwrite an input"),
@@ -127,3 +137,41 @@ def test_another_threshold_needs_no_refit(svm):
     for options, message in [("-t sex", "--probability"), ("--probability", "two classes")]:
         svm(f"fit penguins.csv {options} -o m.svm")
         assert message in svm("predict m.svm penguins.csv --threshold 0.9", status=2).err
+
+
+def test_columns_chooses_orders_and_renames(svm):
+    svm("fit penguins.csv -t sex --probability")
+    full = svm("predict penguins.svm penguins.csv --proba --keep year").table
+    line = "predict penguins.svm penguins.csv --proba --columns p=prob_male,Year"
+    line += " --columns Sex=prediction"
+    expected = full[["prob_male", "year", "prediction"]].set_axis(["p", "Year", "Sex"], axis=1)
+    pd.testing.assert_frame_equal(svm(line).table, expected)
+    one = svm("predict penguins.svm penguins.csv --proba --columns prob_male --format value")
+    assert list(map(float, one.lines)) == full["prob_male"].tolist()
+    chosen = {"p": "prob_male", "Year": "year", "Sex": "prediction"}
+    in_python = svmcli.load("penguins.svm").predict("penguins.csv", proba=True, columns=chosen)
+    pd.testing.assert_frame_equal(in_python.astype({"Year": int}), expected)
+
+
+@pytest.mark.parametrize(
+    ("fit", "shown", "score", "sign"),
+    [
+        ("-t sex --probability --positive male", "--proba --interval 0.9", "prob_male", 1),
+        ("-t sex --positive male", "--decision --reasons 1", "decision", 1),
+        ("-t sex --positive female --drop-missing", "--decision", "decision", 1),
+        ("-t body_mass_g", "--familiar", "prediction", 1),
+        ("--task novelty", "--decision", "decision", -1),
+    ],
+)
+@pytest.mark.parametrize("count", [7, 1000])
+def test_top_is_the_head_of_the_sorted_table(svm, monkeypatch, fit, shown, score, sign, count):
+    monkeypatch.setattr(reading.read_chunks, "__defaults__", (None, None, 5000))
+    svm(f"fit penguins.csv {fit}")
+    full = svm(f"predict penguins.svm penguins.csv {shown}").table.dropna(subset=score)
+    expected = full.sort_values(score, ascending=sign < 0, kind="stable").head(count)
+    top = svm(f"predict penguins.svm penguins.csv {shown} --top {count}").table
+    assert top.pop("row").tolist() == (expected.index + 1).tolist()
+    pd.testing.assert_frame_equal(top, pd.read_csv(io.StringIO(expected.to_csv(index=False))))
+    birds = pd.read_csv("penguins.csv").rename(index=str)
+    in_python = svmcli.load("penguins.svm").predict(birds, top=count)
+    assert in_python.index.tolist() == list(map(str, expected.index))

@@ -162,7 +162,7 @@ def test_the_default_recipe_on_an_untidy_table(kernel, n_classes):
         {
             "marked": np.where(rng.random(900) < 0.05, -9999, x[:, 0]),
             "mixed": np.where(rng.random(900) < 0.05, rng.uniform(1e4, 1e5, 900), x[:, 1]),
-            "long": np.exp(3 * x[:, 2]),
+            "long": np.where(np.arange(900) % 20, np.exp(3 * x[:, 2]), np.nan),
             "shop": [f"shop {number}" for number in shop],
             "y": pd.qcut(y, n_classes, list("abc")).astype(str) if n_classes else y,
         }

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from svmcli.errors import SvmError, listed
+from svmcli.errors import listed
 from svmcli.files.cells.dates import clock_seconds, date_parts, read_dates, read_plain_dates
 from svmcli.files.cells.distinct import MAX_SLIPS, TEXT_MARKERS, DistinctValues, is_marker
 from svmcli.files.cells.numbers import (
@@ -27,8 +27,8 @@ from svmcli.files.cells.numbers import (
 from svmcli.files.cells.text_cells import (
     MAX_LEVELS,
     find_slips,
+    labelled,
     recognizable_levels,
-    relabel,
     respelled,
 )
 from svmcli.files.options import Format, Hints, ReadOptions
@@ -39,6 +39,10 @@ Cells = Mapping[str, np.ndarray | pd.Categorical]
 """The columns of a source by name, each as floats, as datetime64, or as trimmed text."""
 
 _DIGITS = re.compile(r"\d+(?:[.,]\d+)*")
+_AMBIGUOUS_ORDER = (
+    "could have the day or the month first",
+    "add --date-order dmy or --date-order mdy",
+)
 _REGION_CODE = re.compile(r"[A-Z]{2}|APAC|EMEA|LATAM")
 
 
@@ -95,6 +99,8 @@ class ColumnReader:
             if self.decimal == ",":
                 format["decimal"] = ","
             return self._finite(name, cells, markers)
+        if self.hints.piped and trained:  # Otherwise 3k in one row would make 5M valid in another.
+            trained = {"multiplied": False, **trained}
         column = DistinctValues(name, cells, markers, trained)
         kind = "text" if named_as_text else self._kind(column)
         if kind == "number":
@@ -143,14 +149,15 @@ class ColumnReader:
             if len(words) and all(map(_REGION_CODE.fullmatch, words)):
                 markers.remove("NA")  # North America, or Namibia
             self.table.formats[column.name]["na"] = markers
-        if usual := [text for text in TEXT_MARKERS if text in levels and text not in markers]:
-            self._note(f"{column.name} has the category {listed(usual)} (--na makes it missing)")
         spellings = column.trained
         if self.hints.formats is None:
+            if usual := [text for text in TEXT_MARKERS if text in levels and text not in markers]:
+                what = f"{column.name} has the category {listed(usual)}"
+                self._note(f"{what} (--na makes it missing)")
             spellings = self._learn_spellings(column, markers, named_as_text)
-        cells = respelled(column.cells, spellings)
-        missing = cells.categories.isin(["", *markers])
-        return relabel(cells, cells.categories.where(~missing)) if missing.any() else cells
+        gaps = {"", *markers}
+        texts = [None if text in gaps else text for text in respelled(column.texts, spellings)]
+        return column.cells if texts == column.texts else labelled(column.cells.codes, texts)
 
     def _learn_spellings(
         self, column: DistinctValues, markers: list[str], named_as_text: bool
@@ -243,7 +250,7 @@ class ColumnReader:
 
     def _decimal_mark(self, column: DistinctValues, ambiguous: np.ndarray) -> str | None:
         """Return the decimal mark that settles cells such as `1,234` and `1.234`."""
-        shown = decimal_mark(column.numbers)
+        shown = None if self.hints.piped else decimal_mark(column.numbers)
         mark = self.options.decimal or (None if column.trained else shown) or self.decimal
         if mark or not ambiguous.any():
             return mark
@@ -265,10 +272,9 @@ class ColumnReader:
             codes = np.array([number.point for number in map(read_number, markers) if number])
             with np.errstate(over="ignore"):  # -999.9 is another number in float32
                 values = np.where(np.isin(values, codes.astype(values.dtype)), np.nan, values)
-        infinite = np.isinf(values)
-        if infinite.any():
-            where = self.table.where(int(infinite.argmax()), name)
-            raise SvmError("a number is infinite", where, "correct it, or add --na inf,-inf")
+        for row in np.isinf(values).nonzero()[0].tolist():
+            self.table.refuse(row, name, "a number is infinite", "correct it, or add --na inf,-inf")
+        values = np.where(np.isinf(values), np.nan, values) if self.table.errors else values
         return values.astype(float, copy=False)
 
     def _clocks(self, column: DistinctValues) -> np.ndarray:
@@ -289,6 +295,8 @@ class ColumnReader:
         order = ""
         if any(date and "first" in date for date in parts):
             order = self.options.date_order or column.trained.get("order", "")
+            if not order and self.hints.piped:
+                return self._dates_of_either_order(column, parts)
             order = order or self._date_order(column, parts)
             self.table.formats[column.name]["order"] = order
             part = "day" if order == "dmy" else "month"
@@ -298,6 +306,16 @@ class ColumnReader:
         self._refuse(column, np.isnat(dates), what)
         return dates[column.cells.codes]
 
+    def _dates_of_either_order(self, column: DistinctValues, parts: list[Any]) -> np.ndarray:
+        """Return the dates that only one order of day and month allows, and refuse the others."""
+        day_first = read_dates(parts, "dmy")
+        month_first = read_dates(parts, "mdy")
+        differ = (day_first < month_first) | (day_first > month_first)
+        self._refuse(column, differ, *_AMBIGUOUS_ORDER)
+        dates = np.fmin(day_first, month_first)
+        self._refuse(column, np.isnat(dates), "is not a date")
+        return dates[column.cells.codes]
+
     def _date_order(self, column: DistinctValues, parts: list[dict[str, str] | None]) -> str:
         """Return the order of day and month in which more of the dates exist."""
         day_first = read_dates(parts, "dmy")
@@ -305,8 +323,7 @@ class ColumnReader:
         lead = np.isnat(month_first).sum() - np.isnat(day_first).sum()
         if lead == 0:
             differ = (day_first != month_first) & ~np.isnat(day_first)
-            what = "could have the day or the month first"
-            self._refuse(column, differ, what, "add --date-order dmy or --date-order mdy")
+            self._refuse(column, differ, *_AMBIGUOUS_ORDER)
         return "dmy" if lead > 0 else "mdy"
 
     def _note(self, text: str) -> None:
@@ -319,16 +336,16 @@ class ColumnReader:
             self.table.warn(text)
 
     def _refuse(self, column: DistinctValues, wrong: np.ndarray, what: str, cure: str = "") -> None:
-        """Raise an error at the first filled cell whose text is marked in `wrong`, if any."""
+        """Refuse each row whose cell is filled, and has a text that is marked in `wrong`."""
         wrong = wrong & ~column.missing
         if not wrong.any():
             return
-        row = int(wrong[column.cells.codes].argmax())
         if not cure:
             cure = "correct it, or name it with --na if it means missing"
             cure += "" if column.trained else f"; --categorical {column.name} reads it all as text"
-        where = self.table.where(row, column.name)
-        raise SvmError(f"{column.cells[row][:60]!r} {what}", where, cure)
+        codes = column.cells.codes
+        for row in np.flatnonzero(wrong[codes]).tolist():
+            self.table.refuse(row, column.name, f"{column.texts[codes[row]][:60]!r} {what}", cure)
 
 
 def _has_fractions(cells: np.ndarray | pd.Categorical) -> bool:

@@ -6,6 +6,7 @@ Text is held as categories, so that work is done once for each distinct value.
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -26,34 +27,47 @@ _TRUTH_OR_WHOLE = re.compile(r"(true|false)|0*(\d{1,30})(?:\.0+)?", re.IGNORECAS
 _GENOTYPE = re.compile(r"(?:([a-z])\1)+")
 
 
-def relabel(cells: pd.Categorical, labels: Sequence[str | None] | pd.Index) -> pd.Categorical:
-    """Give each category a new label. Equal labels merge, and None makes its cells missing."""
-    codes, categories = pd.factorize(pd.Index(labels, dtype="str"), sort=True)
-    codes = np.append(codes, -1).astype(cells.codes.dtype).take(cells.codes)
-    return pd.Categorical.from_codes(codes, categories, validate=False)
+def labelled(codes: np.ndarray, labels: Sequence[str | None]) -> pd.Categorical:
+    """Return the cells `labels[codes]`. Equal labels merge, and None or the code -1 is missing."""
+    sort = _cached_categories if len(labels) <= _MAX_CACHED_LABELS else _categories
+    places, dtype = sort(tuple(labels))
+    return pd.Categorical.from_codes(places[codes], dtype=dtype, validate=False)
 
 
-def as_text(column: pd.Series) -> pd.Categorical:
+def _categories(labels: tuple[str | None, ...]) -> tuple[np.ndarray, pd.CategoricalDtype]:
+    """Return each label's place among the sorted distinct ones, followed by -1, and their type."""
+    places, categories = pd.factorize(pd.Index(labels, dtype="str"), sort=True)
+    return np.append(places, -1), pd.CategoricalDtype(categories)
+
+
+# Making the type costs more than all else when rows come one at a time, and their levels recur.
+_MAX_CACHED_LABELS = 4
+_cached_categories = lru_cache(maxsize=1024)(_categories)
+
+
+def as_text(column: pd.Series | np.ndarray) -> pd.Categorical:
     """Return any column as trimmed text, empty where missing, and with 1.0 written as 1."""
     if column.dtype == object:
         # Factorizing would merge True with 1, and cannot hash a list.
-        column = column.map(spell, na_action="ignore").astype("str")
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        codes = column.array.codes
-        values = column.array.categories
+        places: dict[str, int] = {}
+        pairs = zip(column.tolist(), pd.isna(column).tolist(), strict=True)
+        cells = ("" if is_gap else spell(cell) for cell, is_gap in pairs)
+        codes = np.array([places.setdefault(cell, len(places)) for cell in cells], np.intp)
+        texts = list(places)
     else:
-        codes, values = pd.factorize(column)
-    if isinstance(values, pd.DatetimeIndex):
-        values = values.astype("str")
-    elif values.dtype != "str":
-        values = pd.Index([spell(value) for value in values.tolist()], dtype="str")
-    labels = values.str.strip()
-    if not labels.str.isascii().all():
-        labels = labels.str.normalize("NFC").str.replace("\u00a0", " ")
-    if (codes < 0).any():
-        codes = np.where(codes < 0, len(labels), codes.astype(np.intp))
-        labels = labels.insert(len(labels), "")
-    return relabel(pd.Categorical.from_codes(codes, pd.RangeIndex(len(labels))), labels)
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            codes = pd.Categorical(column).codes.astype(np.intp)
+            values = column.dtype.categories
+        else:
+            codes, values = pd.factorize(column)
+        texts = (values.astype("str") if values.dtype.kind == "M" else values).tolist()
+        texts = texts if values.dtype == "str" else list(map(spell, texts))
+        texts += [""] * bool((codes < 0).any())  # where the code -1 of a gap points
+        codes = codes % max(len(texts), 1)
+    texts = list(map(str.strip, texts))
+    if not all(map(str.isascii, texts)):
+        texts = [unicodedata.normalize("NFC", text).replace("\u00a0", " ") for text in texts]
+    return labelled(codes, texts)
 
 
 def spell(value: object) -> str:
@@ -91,14 +105,14 @@ def recognizable_levels(levels: Sequence[str], words: bool) -> list[str]:
     return found if len(set(map(_canonical, found))) == len(found) else []
 
 
-def respelled(cells: pd.Categorical, format: Format) -> pd.Categorical:
-    """Return the cells with each level spelled as the column's format has it."""
-    known = {_canonical(level): level for level in format.get("spellings", ())}
+def respelled(texts: list[str], format: Format) -> list[str]:
+    """Return each text spelled as the column's format has it."""
+    spellings = format.get("spellings", ())
     slips = format.get("slips", {})
-    if not known and not slips:
-        return cells
-    texts = cells.categories.tolist()
-    return relabel(cells, [slips.get(text) or known.get(_canonical(text), text) for text in texts])
+    if not slips and (not spellings or set(spellings).issuperset(texts)):
+        return texts
+    known = {_canonical(level): level for level in spellings}
+    return [slips.get(text) or known.get(_canonical(text), text) for text in texts]
 
 
 def respellings(level: str) -> list[str]:

@@ -64,8 +64,8 @@ def csv_rows(data: bytes, sep: str, offset: int = 0, last: bool = True) -> Itera
             cells = next(reader)
             end = line + reader.line_num - lines_before - 1
             row = CsvRow(line, end, start, stream.tell(), cells)
-        except csv.Error:
-            if not last and stream.tell() == len(data):
+        except csv.Error as error:
+            if not last and "end of data" in str(error):
                 return
             stream.seek(start)
             cells = next(lines).removesuffix("\n").split(sep)

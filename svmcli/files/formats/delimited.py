@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -14,11 +15,14 @@ from svmcli.files.cells.text_cells import as_text
 from svmcli.files.formats import stray_rows
 from svmcli.files.formats.csv_rows import csv_rows
 from svmcli.files.formats.layout import SAMPLE_ROWS, Layout, find_layout
-from svmcli.files.formats.text_rows import TextRows, parse_whole_rows
+from svmcli.files.formats.text_rows import TextRows, check_rows, parse_whole_rows, split_few_rows
 from svmcli.files.options import Hints, ReadOptions
 from svmcli.files.selectors import is_unnamed
 from svmcli.files.streams import ByteChunk, check_row_size
 from svmcli.files.table import Table
+
+# Up to this many new rows are split by the csv module alone, which starts sooner than pandas.
+_FEW_LINES = 50
 
 
 def delimited_tables(
@@ -37,12 +41,16 @@ def delimited_tables(
         rest = data[end:]
         if end > offset or (last and not row):
             text = TextRows(data[:end], offset, layout, source, line, row)
-            text, parsed, unfinished = parse_whole_rows(
-                text, numeric, options, last, hints.keep_empty_rows
-            )
+            if hints.formats is not None and text.lines <= _FEW_LINES:
+                text.width = len(layout.names)
+                text, unfinished = check_rows(text, last, hints)
+                read = partial(split_few_rows, text, numeric, options)
+            else:
+                text, parsed, unfinished = parse_whole_rows(text, numeric, options, last, hints)
+                read = partial(_columns, text, parsed, numeric)
             rest = unfinished + rest
             if len(text.data) > offset or last:
-                table = _table(text, _columns(text, parsed, numeric), options, hints, last)
+                table = _table(text, read(), options, hints, last)
                 yield table
                 line += 0 if last else text.lines
                 row += len(table)
@@ -78,34 +86,37 @@ def _table(text: TextRows, columns: Cells, options: ReadOptions, hints: Hints, l
     """Type the columns, after refusing the rows that are not data."""
     layout = text.layout
     count = len(columns[layout.names[0]])
-    rows = np.arange(text.first_row, text.first_row + count)
-    table = Table(pd.DataFrame(index=pd.RangeIndex(count)), text.source, rows=rows, origin=text)
+    table = Table.without_columns(text.source, text.first_row, count, text, hints)
+    if table.errors is not None:
+        table.errors.update({text.first_row + row: error for row, error in text.errors.items()})
     if not text.first_row:
         table = replace(table, notes=[*layout.warnings], warnings=[*layout.warnings])
         if layout.decimal == "," and not options.decimal:
             table.notes.append("numbers have a decimal comma (--decimal changes that)")
     if not options.no_header:
-        _refuse_headers(text, columns, options, hints)
+        _refuse_headers(text, table, columns, options, hints)
     if hints.formats is None and count:
         columns = {name: cells for name, cells in columns.items() if not _is_padding(name, cells)}
     elif hints.formats is not None:
         unused = set(layout.names[layout.min_cells :]).difference(hints.formats)
         columns = {name: cells for name, cells in columns.items() if name not in unused}
-    if last and stray_rows.has_totals_label(columns):
-        raise SvmError("this is a row of totals", table.where(count - 1), "remove it")
+    may_end_in_totals = last and not hints.piped
+    if may_end_in_totals and stray_rows.has_totals_label(columns):
+        table.refuse(count - 1, None, "this is a row of totals", "remove it")
     reader = ColumnReader(table, columns, options, hints, layout.decimal, layout.sep == ",")
     table = reader.typed_table()
-    if last and stray_rows.ends_in_sums(table.frame):
-        raise SvmError("this row sums the others", table.where(count - 1), "remove it")
+    if may_end_in_totals and stray_rows.ends_in_sums(table.frame):
+        table.refuse(count - 1, None, "this row sums the others", "remove it")
     return table
 
 
-def _refuse_headers(text: TextRows, columns: Cells, options: ReadOptions, hints: Hints) -> None:
+def _refuse_headers(
+    text: TextRows, table: Table, columns: Cells, options: ReadOptions, hints: Hints
+) -> None:
     """Refuse header rows among the data. They could be odd data, so only the user may skip them."""
     for row in stray_rows.repeated_headers(columns):
-        where = text.where(text.csv_row(text.first_row + row))
-        raise SvmError("the header is repeated here", where, "remove it, and any title above it")
-    if text.first_row or options.header_rows:
+        table.refuse(row, None, "the header is repeated here", "remove it, and any title above it")
+    if text.first_row or options.header_rows or hints.piped:
         return
     if further := stray_rows.count_header_rows(columns, predicting=hints.formats is not None):
         header = text.data[text.layout.header_start : text.csv_row(further - 1).stop]
@@ -131,7 +142,10 @@ def _columns(text: TextRows, parsed: pd.DataFrame, numeric: set[str]) -> Cells:
 
 def _parsed_as_floats(layout: Layout, hints: Hints) -> set[str]:
     """Return the columns of plain numbers, less those whose text is needed as well."""
-    numeric = layout.numeric - text_columns(layout.names, hints)
+    numeric = set(layout.numeric)
+    if hints.piped:  # The sample is one row, which may have gaps.
+        numeric |= {name for name, format in (hints.formats or {}).items() if "unit" not in format}
+    numeric -= text_columns(layout.names, hints)
     is_mark_unknown = layout.decimal is None and layout.sep != ","
     for name, format in (hints.formats or {}).items():
         needs_text = format.get("unit") == "%" or (is_mark_unknown and "decimal" in format)

@@ -24,7 +24,7 @@ _YEAR = re.compile(r"(?:1[89]|20)\d\d")
 _DECLARED_SEPARATOR = re.compile(rb'"?sep=([^"\n])"?[,;\t]*\n', re.IGNORECASE)
 _OTHER_SEPARATOR = re.compile(rb"[;|]|,(?!\d)|(?<!\d),")
 _QUOTED = re.compile(rb'"[^"]*"')
-_PLAIN_NUMBER = {mark: re.compile(rf"[-+]?\d*[{mark}]?\d*(?:[eE][-+]?\d+)?") for mark in ".,"}
+PLAIN_NUMBER = {mark: re.compile(rf"[-+]?\d*[{mark}]?\d*(?:[eE][-+]?\d+)?") for mark in ".,"}
 
 
 @dataclass(frozen=True)
@@ -74,16 +74,22 @@ def find_layout(chunk: ByteChunk, source: str, options: ReadOptions, hints: Hint
     if options.header_rows:
         later = csv_rows(chunk.data, sep, last=chunk.last)
         *_, above_data = islice((row for row in later if row.line >= top.line), options.header_rows)
-    elif not options.no_header and len(rows) > first + 2 and _is_rule(rows[first + 1]):
+    elif (
+        not options.no_header and len(rows) > first + 2 - hints.piped and _is_rule(rows[first + 1])
+    ):
         above_data = rows[first + 1]
         warnings.append(f"line {above_data.line} holds only dashes, and is skipped")
     if options.no_header:
         body = rows[first:]
-        min_cells = min(_usual_length(body), max(row.width for row in body))
+        min_cells = _usual_length(body)
+        if not hints.piped:  # There, the sample is one row, whose last cells may be gaps.
+            min_cells = min(min_cells, max(row.width for row in body))
         header = [str(position + 1) for position in range(min_cells)]
     else:
         body = [row for row in rows if row.line > above_data.end]
         has_row_names = _has_row_names(chunk.data, sep, top, body)
+        if has_row_names and hints.piped:  # One long row is likelier a mistake, unless R quoted it.
+            has_row_names = chunk.data.startswith(b'"', body[0].start)
         header = ["", *top.cells] if has_row_names else top.cells
         min_cells = min(len(header), max(row.width for row in [top, *body]))
     certain = options.no_header or _has_names(header, wanted)
@@ -304,4 +310,4 @@ def _mark_of(cells: set[str]) -> str | None:
 def _starts_plain(body: Sequence[CsvRow], at: int, decimal: str | None) -> bool:
     """Return whether a column starts with numbers that pandas can parse itself."""
     probes = _probes(body, at)
-    return bool(probes) and all(map(_PLAIN_NUMBER[decimal or "."].fullmatch, probes))
+    return bool(probes) and all(map(PLAIN_NUMBER[decimal or "."].fullmatch, probes))

@@ -4,6 +4,7 @@ import io
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -40,9 +41,13 @@ def libsvm_tables(
         if hints.sparse:  # new rows may have any label or none
             pairs = zip(rows.items(), labels, strict=True)
             rows = {line: b"0 " + text[len(label) :] for (line, text), label in pairs}
-        sparse, indices = _compacted(_matrix(rows, source), expected)
+        read = partial(
+            frame_table, options=options, hints=hints, source=source, first_row=first_row
+        )
+        places = read(pd.DataFrame(index=range(len(rows))), lines=list(rows))
+        sparse, indices = _compacted(_matrix(list(rows.values()), places, 0), expected)
         cells = pd.DataFrame({"label": [label.decode() for label in labels]})
-        table = frame_table(cells, options, hints, source, first_row, list(rows))
+        table = replace(read(cells, lines=list(rows)), errors=places.errors)
         table = replace(table, sparse=sparse, sparse_names=list(map(str, indices.tolist())))
         yield _with_index_zero_settled(table, hints) if indices[0] == 0 else table
         first_row += len(rows)
@@ -58,7 +63,8 @@ def _with_index_zero_settled(table: Table, hints: Hints) -> Table:
     if hints.counts_from_one and values.any():
         what = "this row has the index 0, but the model was trained on indices from 1"
         cure = "write the file with indices from 1 (zero_based=False in scikit-learn)"
-        raise SvmError(what, table.where(int(np.argmax(values != 0))), cure)
+        for row in np.flatnonzero(values).tolist():
+            table.refuse(row, None, what, cure)
     if not hints.precomputed or hints.formats is not None or (values % 1).any() or values.min() < 1:
         return table
     serials = [f"{value:.0f}" for value in values]
@@ -83,26 +89,24 @@ def _compacted(matrix: Any, expected: list[int]) -> tuple[Any, np.ndarray]:
     return type(matrix)((matrix.data, places, matrix.indptr), shape=shape), indices
 
 
-def _matrix(rows: dict[int, bytes], source: str) -> Any:
-    """Parse the rows. scikit-learn's errors name no line, so a bad one is found by bisection."""
-    texts = list(rows.values())
+def _matrix(texts: list[bytes], table: Table, start: int) -> Any:
+    """Parse the table's rows from `start` on. scikit-learn names no bad row, so bisection does."""
+    from scipy.sparse import vstack
+
     try:
         return _parse(texts)
     except (ValueError, OverflowError) as error:
-        problem = error
-    start = 0
-    end = len(texts)
-    while end - start > 1:
-        middle = (start + end) // 2
-        try:
-            _parse(texts[start:middle])
-            start = middle
-        except (ValueError, OverflowError) as error:
-            problem = error
-            end = middle
-    where = f"{source}, line {list(rows)[start]}"
-    cure = "write a numeric label, then index:value pairs with rising indices below 2**31"
-    raise SvmError(f"not valid LIBSVM data: {str(problem).rstrip('.')}", where, cure)
+        problem = str(error).rstrip(".")
+    if len(texts) == 1:
+        cure = "write a numeric label, then index:value pairs with rising indices below 2**31"
+        table.refuse(start, None, f"not valid LIBSVM data: {problem}", cure)
+        return _parse([b"0"])
+    half = len(texts) // 2
+    parts = [_matrix(texts[:half], table, start), _matrix(texts[half:], table, start + half)]
+    width = max(part.shape[1] for part in parts)
+    for part in parts:
+        part.resize(part.shape[0], width)
+    return vstack(parts, format="csr")
 
 
 def _parse(texts: list[bytes]) -> Any:

@@ -1,7 +1,9 @@
 """Spreading cells that hold lists of numbers or objects over several columns."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,96 +17,144 @@ from svmcli.files.table import Table
 MAX_NESTING = 32
 
 _LISTS = (list, tuple, np.ndarray)
-_NUMBERS = ("floating", "mixed-integer-float")
+_PART = re.compile(r"_\d+|\..+")  # what follows the name of a list or an object in its columns
+_TEXT_TYPES = ("str", "string", "category")
+
+RawColumn: TypeAlias = pd.Series | np.ndarray
+"""A column of a DataFrame, or an array of floats or of Python objects."""
 
 
-def records_frame(
-    records: Sequence[dict[str, Any]], where: str, names: Sequence[str] = ()
-) -> pd.DataFrame:
-    """Return one row for each mapping and a column for each of `names`, or else for each key."""
-    names = names or list(dict.fromkeys(key for record in records for key in record))
+def record_columns(records: Sequence[Mapping[Any, Any]], where: str) -> dict[Any, np.ndarray]:
+    """Return a column for each key of the mappings, with None where one lacks it."""
+    names = dict.fromkeys(chain.from_iterable(records))
     check_shape(len(records), len(names), where)
-    columns = {name: _inferred([record.get(name) for record in records]) for name in names}
-    return pd.DataFrame(columns, index=pd.RangeIndex(len(records)), copy=False)
+    return {name: _objects([record.get(name) for record in records]) for name in names}
 
 
-def flattened(frame: pd.DataFrame, hints: Hints, table: Table) -> pd.DataFrame:
-    """Return the frame with clean names and its nested columns spread out. Notes go to `table`.
+def _objects(cells: Any) -> np.ndarray:
+    return np.fromiter(cells, object, len(cells))
+
+
+def flattened(
+    columns: Sequence[tuple[Any, RawColumn]], hints: Hints, table: Table
+) -> dict[str, RawColumn]:
+    """Return the columns by clean names, with nested ones spread out. Notes go to `table`.
 
     A list of numbers `v` gives the columns `v_1`, `v_2`, ..., and an object `a` gives `a.key`.
     """
-    frame = frame.set_axis(
-        header_names(frame.columns.tolist(), hints, table.source, table.warn), axis=1
-    )
-    parts = list(_parts(frame.reset_index(drop=True), hints, table, depth=0))
-    if len(parts) == 1 and parts[0].columns.equals(frame.columns):
-        return frame
-    flat = pd.concat(parts, axis=1)
-    return flat.set_axis(
-        header_names(flat.columns.tolist(), hints, table.source, table.warn), axis=1
-    )
+    names = header_names([name for name, _ in columns], hints, table.source, table.warn)
+    named = dict(zip(names, (column for _, column in columns), strict=True))
+    flat = list(_flat_columns(named, hints, table, depth=0))
+    flat_names = [name for name, _ in flat]
+    if flat_names == names:
+        return named
+    names = header_names(flat_names, hints, table.source, table.warn)
+    return dict(zip(names, (column for _, column in flat), strict=True))
 
 
-def _parts(frame: pd.DataFrame, hints: Hints, table: Table, depth: int) -> Iterator[pd.DataFrame]:
-    """Yield the frame's columns in order, as runs of plain ones and spread-out nested ones."""
-    objects = [name for name, dtype in frame.dtypes.items() if dtype.kind == "O"]
-    named = select_columns(hints.text, objects, strict=False)
-    kept = {*named, *(hints.formats or ())}
-    start = 0
-    for name in objects:
-        if name in kept or frame[name].dtype.name in ("str", "string", "category"):
-            continue
-        if depth > MAX_NESTING:
-            what = f"nesting passes the limit of {MAX_NESTING} levels"
-            raise SvmError(what, table.where(None, name[:60]), "flatten it")
-        spread = _spread(frame[name], hints, table)
-        if spread is not None:
-            position = frame.columns.get_loc(name)
-            yield frame.iloc[:, start:position]
-            yield from _parts(spread, hints, table, depth + 1)
-            start = position + 1
-    yield frame.iloc[:, start:]
+def _flat_columns(
+    columns: Mapping[str, RawColumn], hints: Hints, table: Table, depth: int
+) -> Iterator[tuple[str, RawColumn]]:
+    """Yield the columns in order, with the parts of each nested one in its place."""
+    kept = hints.formats or set(select_columns(hints.text, list(columns), strict=False))
+    for name, column in columns.items():
+        spread = None
+        if name not in kept and column.dtype.kind == "O" and column.dtype.name not in _TEXT_TYPES:
+            if depth > MAX_NESTING:
+                what = f"nesting passes the limit of {MAX_NESTING} levels"
+                raise SvmError(what, table.where(None, name[:60]), "flatten it")
+            cells = _objects(column)
+            if hints.formats is None:
+                spread = _spread(name, cells, table)
+            elif parts := [part for part in _trained_parts(name, hints) if part not in columns]:
+                spread = _spread_as_trained(name, cells, parts, table)
+        if spread is None:
+            yield name, column
+        else:
+            yield from _flat_columns(spread, hints, table, depth + 1)
 
 
-def _spread(column: pd.Series, hints: Hints, table: Table) -> pd.DataFrame | None:
-    """Return the columns that take the place of one, or None if it stays as it is."""
-    name = str(column.name)
-    filled = column.dropna()
-    if len(filled) and isinstance(filled.iloc[0], _LISTS):  # an empty list is a missing one
-        filled = filled[[not isinstance(cell, _LISTS) or len(cell) > 0 for cell in filled]]
-    trained = hints.formats or {}
-    if filled.empty:
-        lost = [other for other in trained if other.startswith((f"{name}_", f"{name}."))]
-        return pd.DataFrame(np.nan, column.index, lost) if lost and hints.formats else None
-    if all(isinstance(cell, dict) for cell in filled):
-        trained_as_object = any(other.startswith(f"{name}.") for other in trained)
-        if trained_as_object or not all(map(_is_spark_vector, filled)):
-            fields = records_frame(filled.tolist(), table.where(None, name)).set_axis(filled.index)
-            return fields.reindex(column.index).add_prefix(f"{name}.")
-        size = max(cell.get("size") or 0 for cell in filled)
-        check_shape(len(column), size, table.where(None, name))
-        filled = filled.map(_dense_spark_vector)
-    if not all(isinstance(cell, _LISTS) for cell in filled):
+def _filled(cells: np.ndarray) -> dict[int, Any]:
+    """Return the cells that are not missing, by row. An empty list is a missing one."""
+    pairs = ((row, cells[row]) for row in np.flatnonzero(pd.notna(cells)).tolist())
+    return {row: cell for row, cell in pairs if not isinstance(cell, _LISTS) or len(cell)}
+
+
+def _spread(name: str, cells: np.ndarray, table: Table) -> Mapping[str, RawColumn] | None:
+    """Return the columns that take the place of one in training, or None if it stays as it is."""
+    if not any(isinstance(cell, (dict, *_LISTS)) for cell in cells):
         return None
-    matrix = _stacked(filled)
-    if hints.formats is not None:
-        if f"{name}_1" not in trained:
-            return None
-        _check_lengths(filled, hints, table)
+    filled = _filled(cells)
+    if all(isinstance(cell, dict) for cell in filled.values()):
+        if not all(map(_is_spark_vector, filled.values())):
+            return _fields(name, filled, table)
+        filled = {row: _as_list(cell, table, name) for row, cell in filled.items()}
+    if not filled or not all(isinstance(cell, _LISTS) for cell in filled.values()):
+        return None
+    matrix = _stacked(list(filled.values()))
     if matrix is None:
         table.warn(f"{name} is read as text, as its lists are not numbers of one length")
         return None
-    check_shape(len(column), matrix.shape[1], table.where(None, name))
-    names = [f"{name}_{position + 1}" for position in range(matrix.shape[1])]
-    if hints.formats is None:
-        table.notes.append(f"{name} holds lists, read as the columns {names[0]} to {names[-1]}")
-    return pd.DataFrame(matrix, filled.index, names).reindex(column.index)
+    table.notes.append(
+        f"{name} holds lists, read as the columns {name}_1 to {name}_{matrix.shape[1]}"
+    )
+    return _positions(name, list(filled), matrix, table)
 
 
-def _stacked(lists: pd.Series) -> np.ndarray | None:
+def _trained_parts(name: str, hints: Hints) -> list[str]:
+    """Return the columns of training that a list or an object of this name would have given."""
+    longer = [other for other in hints.formats or () if other.startswith(name)]
+    return [other for other in longer if _PART.fullmatch(other, len(name))]
+
+
+def _spread_as_trained(
+    name: str, cells: np.ndarray, parts: list[str], table: Table
+) -> Mapping[str, RawColumn]:
+    """Spread a column of new rows over its `parts`, and refuse the cells that do not fit."""
+    filled = _filled(cells)
+    if not filled:
+        return dict.fromkeys(parts, np.full(len(table), None))
+    positions = [int(part[len(name) + 1 :]) for part in parts if part[len(name)] == "_"]
+    if not positions:
+        for row in [row for row, cell in filled.items() if not isinstance(cell, dict)]:
+            table.refuse(row, name, "this is not an object, as it was in training", "correct it")
+            filled[row] = dict.fromkeys(part[len(name) + 1 :] for part in parts)
+        return _fields(name, filled, table)
+    length = max(positions)
+    lists = {}
+    for row, cell in filled.items():
+        numbers = _stacked([_as_list(cell, table, name)])
+        if numbers is not None and numbers.size == length:
+            lists[row] = numbers[0]
+        else:
+            what = f"this list does not hold {length} numbers, as those in training did"
+            table.refuse(row, name, what, "correct it")
+    return _positions(name, list(lists), np.reshape(list(lists.values()), (-1, length)), table)
+
+
+def _fields(name: str, objects: Mapping[int, Any], table: Table) -> Mapping[str, RawColumn]:
+    records = [objects.get(row, {}) for row in range(len(table))]
+    columns = record_columns(records, table.where(None, name))
+    return {f"{name}.{key}": spelled_as_json(column) for key, column in columns.items()}
+
+
+def _positions(name: str, rows: list[int], matrix: Any, table: Table) -> Mapping[str, RawColumn]:
+    """Return a column for each position in the lists, which `matrix` holds for these rows."""
+    check_shape(len(table), matrix.shape[1], table.where(None, name))
+    block = np.full((matrix.shape[1], len(table)), np.nan, matrix.dtype)
+    block[:, rows] = matrix.T
+    return {f"{name}_{position}": values for position, values in enumerate(block, 1)}
+
+
+def spelled_as_json(cells: Iterable[Any]) -> np.ndarray:
+    """Return the cells with truth values as `true` and `false`."""
+    return _objects([str(cell).lower() if isinstance(cell, bool) else cell for cell in cells])
+
+
+def _stacked(lists: list[Any]) -> np.ndarray | None:
     """Return (rows, length) floats, or None unless all lists hold equally many numbers."""
     try:
-        matrix = np.array(lists.tolist())
+        matrix = np.array(lists)
         if matrix.dtype == object:  # as with a null among the numbers
             matrix = matrix.astype(float)
     except (ValueError, TypeError, OverflowError):
@@ -114,44 +164,22 @@ def _stacked(lists: pd.Series) -> np.ndarray | None:
     return matrix.reshape(len(lists), -1).astype(np.float32 if matrix.dtype == "f4" else float)
 
 
-def _check_lengths(lists: pd.Series, hints: Hints, table: Table) -> None:
-    """Refuse new rows whose lists do not end where those of training did."""
-    prefix = f"{lists.name}_"
-    suffixes = (name.removeprefix(prefix) for name in hints.trained_names)
-    length = max(int(suffix) for suffix in suffixes if suffix.isdecimal())
-    for row, cell in lists.items():
-        if np.size(np.array(cell, object)) != length:
-            what = f"this list does not hold {length} numbers, as those in training did"
-            raise SvmError(what, table.where(row, str(lists.name)), "correct it")
-
-
 def _is_spark_vector(cell: dict[str, Any]) -> bool:
     """Return whether an object is a Spark ML vector: of type 0 if sparse, and 1 if dense."""
     has_keys = {"type", "values"} <= cell.keys() <= {"type", "size", "indices", "values"}
     return has_keys and cell["type"] in (0, 1) and isinstance(cell.get("size") or 0, int | float)
 
 
-def _dense_spark_vector(vector: dict[str, Any]) -> Any:
-    if vector.get("indices") is None:
-        return vector["values"]
+def _as_list(cell: Any, table: Table, name: str) -> Any:
+    """Return the numbers of a Spark ML vector, and any other cell as it is."""
+    if not (isinstance(cell, dict) and _is_spark_vector(cell)):
+        return cell
+    if cell.get("indices") is None:
+        return cell["values"]
+    check_shape(len(table), cell.get("size") or 0, table.where(None, name))
     try:
-        dense = np.zeros(int(vector["size"]))
-        dense[np.asarray(vector["indices"], int)] = vector["values"]
+        dense = np.zeros(int(cell["size"]))
+        dense[np.asarray(cell["indices"], int)] = cell["values"]
     except (ValueError, TypeError, LookupError):
-        return vector
+        return cell
     return dense
-
-
-def _inferred(values: list[Any]) -> Any:
-    """Return numbers as a numeric array, and truth values as JSON spells them."""
-    cells = np.fromiter(values, object, len(values))
-    kind = pd.api.types.infer_dtype(cells, skipna=True)
-    if kind in ("boolean", "mixed", "mixed-integer"):
-        spelled = (str(value).lower() if isinstance(value, bool) else value for value in values)
-        cells = np.fromiter(spelled, object, len(values))
-    try:
-        if kind == "integer":
-            return pd.array(cells, "Int64")  # a float would round a long identifier
-        return cells.astype(float) if kind in _NUMBERS else pd.Series(cells, dtype=object)
-    except (OverflowError, TypeError):
-        return pd.Series(cells, dtype=object)

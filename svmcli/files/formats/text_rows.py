@@ -8,17 +8,19 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import chain, islice
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from svmcli.errors import SvmError
+from svmcli.files.cells.columns import Cells
 from svmcli.files.cells.distinct import NUMBER_MARKERS
 from svmcli.files.cells.text_cells import as_text
 from svmcli.files.formats.csv_rows import CsvRow, csv_rows, quote_error
-from svmcli.files.formats.layout import Layout
-from svmcli.files.options import SPACE, ReadOptions
-from svmcli.files.streams import check_memory
+from svmcli.files.formats.layout import PLAIN_NUMBER, Layout
+from svmcli.files.options import SPACE, Hints, ReadOptions
+from svmcli.files.streams import UNDECODED, check_memory, not_text
 
 _MANY_COLUMNS = 100  # past this, preparing every missing marker for each column is slow
 # A quote at the start of a cell between tabs, unless it closes at a cell's end, in the same row.
@@ -33,6 +35,7 @@ class TextRows:
     width: the cells that the parser allows in a row, counting empty ones at its end.
     kept: the positions of the parsed rows that are data, if some are blank.
     known: the columns whose text has been parsed already.
+    errors: by position, why a row was refused, if bad rows are kept. `data` has blank lines for it.
     """
 
     data: bytes
@@ -44,6 +47,7 @@ class TextRows:
     width: int = 0
     kept: np.ndarray | None = None
     known: dict[str, pd.Categorical] = field(default_factory=dict)
+    errors: dict[int, SvmError] = field(default_factory=dict)
 
     @cached_property
     def lines(self) -> int:
@@ -68,7 +72,13 @@ class TextRows:
         return next(islice(csv_rows(self.data, self.layout.sep, self.offset), position, None))
 
     def place(self, row: int) -> str:
-        return f"line {self.first_line + self.csv_row(row).line}"
+        position = row - self.first_row if self.kept is None else self.kept[row - self.first_row]
+        line = self._starting_lines[position] if self.quoted else position + 1
+        return f"line {self.first_line + line}"
+
+    @cached_property
+    def _starting_lines(self) -> list[int]:
+        return [row.line for row in csv_rows(self.data, self.layout.sep, self.offset)]
 
     def cells(self, name: str, rows: np.ndarray) -> pd.Categorical | None:
         if name not in self.known:
@@ -116,7 +126,7 @@ class TextRows:
 
 
 def parse_whole_rows(
-    text: TextRows, numeric: set[str], options: ReadOptions, last: bool, keep_empty: bool
+    text: TextRows, numeric: set[str], options: ReadOptions, last: bool, hints: Hints
 ) -> tuple[TextRows, pd.DataFrame, bytes]:
     """Parse the rows, and make sure that each has the header's cells, which pandas does not.
 
@@ -136,9 +146,10 @@ def parse_whole_rows(
         with suppress(pd.errors.ParserError):
             # When it saves memory, pandas overlooks a long row that starts one of its buffers.
             parsed = _parse(text, numeric, options, low_memory=even)
-    if parsed is not None and _is_regular(text, parsed):
+    is_decoded = not hints.keep_bad_rows or UNDECODED.encode() not in text.data
+    if parsed is not None and is_decoded and _is_regular(text, parsed):
         return text, parsed, b""
-    checked, rest = _check_rows(text, last, keep_empty)
+    checked, rest = check_rows(text, last, hints)
     if parsed is None or checked.data != text.data:
         try:
             parsed = _parse(checked, numeric, options, low_memory=True)
@@ -204,7 +215,35 @@ def _gaps(column: pd.Series) -> np.ndarray:
     return np.asarray(as_text(column) == "")
 
 
-def _check_rows(text: TextRows, last: bool, keep_empty: bool) -> tuple[TextRows, bytes]:
+def split_few_rows(text: TextRows, numeric: set[str], options: ReadOptions) -> Cells:
+    """Return the columns of rows that have passed `check_rows`, without pandas' time to start."""
+    layout = text.layout
+    rows = list(csv_rows(text.data, layout.sep, text.offset))
+    padding = [""] * len(layout.names)
+    table = [rows[at].cells + padding for at in text.data_rows(np.arange(len(rows)))]
+    markers = {*NUMBER_MARKERS, *(options.na or ())}
+    columns: dict[str, Any] = {}
+    for at, name in enumerate(layout.names):
+        cells = [row[at] for row in table]
+        if name in numeric:
+            with suppress(ValueError):
+                columns[name] = _plain_numbers(cells, markers, layout.decimal or ".")
+        if name not in columns:
+            text.known[name] = as_text(np.array(cells, object))
+            columns[name] = text.known[name]
+    return columns
+
+
+def _plain_numbers(cells: list[str], markers: set[str], mark: str) -> np.ndarray:
+    """Return the cells as floats, or raise ValueError if one is no plain number and no marker."""
+    if not all(cell in markers or PLAIN_NUMBER[mark].fullmatch(cell) for cell in cells):
+        raise ValueError(cells)
+    return np.array(
+        [np.nan if cell in markers else float(cell.replace(",", ".")) for cell in cells]
+    )
+
+
+def check_rows(text: TextRows, last: bool, hints: Hints) -> tuple[TextRows, bytes]:
     """Refuse rows of a wrong length or with wrong quotes, and find the blank ones.
 
     Return the whole rows, and the bytes of an unfinished one.
@@ -217,22 +256,39 @@ def _check_rows(text: TextRows, last: bool, keep_empty: bool) -> tuple[TextRows,
         data = data[: text.offset] + re.sub(literal, b'\v"', data[text.offset :])
     width = text.width
     stop = text.offset
+    pieces = []
+    start = 0
+    errors = {}
     is_data = []
     until_last_cell = 0
+    undecoded = hints.keep_bad_rows and UNDECODED.encode() in data
     for row in csv_rows(data, layout.sep, text.offset, last):
         cells = row.cells
-        if not row.malformed and len(cells) == layout.min_cells and cells[-1].strip():
-            is_data.append(True)
-        else:
-            _check_row(text, row)
-            width = max(width, len(cells))
-            is_data.append(row.width > 0 or (keep_empty and len(cells) >= layout.min_cells))
+        stop = row.stop
+        try:
+            if undecoded and any(UNDECODED in cell for cell in cells):
+                raise not_text(text.where(row))
+            if not row.malformed and len(cells) == layout.min_cells and cells[-1].strip():
+                is_data.append(True)
+            else:
+                _check_row(text, row)
+                width = max(width, len(cells))
+                is_empty_row = hints.keep_empty_rows and len(cells) >= layout.min_cells
+                is_data.append(row.width > 0 or is_empty_row)
+        except SvmError as error:
+            if not hints.keep_bad_rows:
+                raise
+            errors[len(is_data)] = error
+            pieces += [data[start : row.start], b"\n" * (row.end - row.line + 1)]
+            start = stop
+            is_data += [True, *[False] * (row.end - row.line)]
         if cells:
             until_last_cell = len(is_data)
-        stop = row.stop
     # In a table of one column, a blank line between rows is an empty cell.
     kept = np.arange(until_last_cell) if len(layout.names) == 1 else np.flatnonzero(is_data)
-    return replace(text, data=data[:stop], width=width, kept=kept), data[stop:]
+    errors = {int(kept.searchsorted(position)): error for position, error in errors.items()}
+    whole = b"".join([*pieces, data[start:stop]])
+    return replace(text, data=whole, width=width, kept=kept, errors=errors), data[stop:]
 
 
 def _check_row(text: TextRows, row: CsvRow) -> None:

@@ -54,29 +54,34 @@ class Columns:
         if isinstance(table, Columns):
             return table
         frame = table.frame
-        sparse_names = list(table.sparse_names)
+        names = frame.columns.tolist()
         by_code = {"f": NUMBER, "M": DATE, "O": CATEGORY}
-        found = [by_code[dtype.kind] for dtype in frame.dtypes.tolist()]
-        kinds = dict(zip(frame.columns.tolist(), found, strict=True))
-        floats = [place for place, kind in enumerate(found) if kind == NUMBER]
-        numeric = frame if len(floats) == len(found) else frame.take(floats, axis=1)
-        data = cls(
+        kinds = dict(
+            zip(names, (by_code[dtype.kind] for dtype in frame.dtypes.tolist()), strict=True)
+        )
+        number_names = [name for kind in (NUMBER, DATE) for name in names if kinds[name] == kind]
+        categories = {}
+        if set(kinds.values()) <= {NUMBER}:  # A wide table need not be taken apart.
+            numbers = np.ascontiguousarray(frame.to_numpy(np.float64).T)
+        else:
+            arrays = dict(zip(names, (column.values for _, column in frame.items()), strict=True))
+            numbers = np.array([as_floats(arrays[name]) for name in number_names])
+            categories = {
+                name: _category(arrays[name]) for name in names if kinds[name] == CATEGORY
+            }
+        sparse_names = list(table.sparse_names)
+        return cls(
             kinds | dict.fromkeys(sparse_names, SPARSE),
-            numeric.columns.tolist(),
-            np.ascontiguousarray(numeric.to_numpy(np.float64).T).reshape(len(floats), len(table)),
-            {name: _category(frame[name].array) for name in kinds if kinds[name] == CATEGORY},
+            number_names,
+            numbers.reshape(len(number_names), len(table)),
+            categories,
             sparse_names,
             table.sparse if sparse_names else None,
             np.ones(len(table), bool),
             np.arange(len(table)),
-            table.select([]).where,
+            table.locator(),
             table.source,
         )
-        if dates := data.named(DATE):
-            since = [frame[name].to_numpy() - np.datetime64(0, "s") for name in dates]
-            seconds = np.array([times / np.timedelta64(1, "s") for times in since])
-            data = replace(data.with_numbers(dates, seconds), kinds=data.kinds)
-        return data
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -237,6 +242,13 @@ def spans(count: int, size: int) -> list[slice]:
     """Return consecutive slices that cover `count` items, each of `size` items and at least one."""
     size = max(size, 1)
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def as_floats(values: np.ndarray) -> np.ndarray:
+    """Return numbers as they are, and dates as seconds since 1970."""
+    if values.dtype.kind == "M":
+        return (values - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+    return values
 
 
 def _category(column: Any) -> Category:
