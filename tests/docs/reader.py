@@ -85,9 +85,10 @@ def _python_block(code: str, names: dict) -> str:
 def follow(page: str, folder: Path) -> list[tuple[Block, str]]:
     """Run a page from top to bottom in an empty folder, and return each block with its output.
 
-    Blocks that need the course data are left out if it is not here.
+    Blocks that need the course data or sqlite3 are left out if it is not here.
     """
     runnable = [b for b in blocks(page) if COURSE_DATA.is_dir() or not b.needs_course_data]
+    runnable = [b for b in runnable if shutil.which("sqlite3") or "sqlite3" not in b.code]
     if any(block.needs_course_data for block in runnable):
         shutil.copytree(COURSE_DATA, folder, dirs_exist_ok=True)
     names = {"__name__": __name__}

@@ -1,14 +1,17 @@
 """The worked examples against figures from R, and what their pages cannot show by running."""
 
 import io
+import json
 import runpy
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 import pytest
 
 import svmcli
 from tests.conftest import ROOT
+from tests.docs.pages import blocks
 
 CONFIGS = ROOT / "configs"
 
@@ -103,3 +106,25 @@ def test_the_script_scores_with_the_old_model_when_the_new_one_fails(shell, fold
     second = shell(f"{script} noise.csv live.svm < penguins.csv", status=3)
     assert second.out == first.out
     assert (folder / "live.svm").read_bytes() == (folder / "before.svm").read_bytes()
+
+
+def test_the_web_application_answers_rows_and_refuses_the_rest(folder):
+    birds = pd.read_csv("penguins.csv")
+    model = svmcli.fit(birds, target="sex", probability=True, output="sex.svm")
+    (code,) = (block.code for block in blocks("docs/daily-use.md") if block.language == "python")
+    names = {}
+    exec(code, names)
+
+    def post(request):
+        body = json.dumps(request).encode()
+        started = []
+        environ = {"wsgi.input": io.BytesIO(body), "CONTENT_LENGTH": len(body)}
+        (answer,) = names["application"](environ, lambda status, _: started.append(status))
+        return started[0], json.loads(answer)
+
+    rows = birds.dropna()[:40].to_dict("records")
+    with ThreadPoolExecutor(4) as threads:
+        answers = [answer["prob_male"] for _, (answer,) in threads.map(post, rows)]
+    assert answers == pytest.approx(model.predict(rows, proba=True)["prob_male"].tolist())
+    for bad in ("penguins.csv", [], rows[0] | {"year": "soon"}):
+        assert post(bad)[0] == "400 Bad Request"
