@@ -125,14 +125,16 @@ def _unseen_rows(evidence: Evidence) -> tuple[list[tuple[FittedModel, Sample]], 
         table = evidence.labelled or evidence.training_part("train")
         with suppress(SvmError):  # too few rows for folds
             parts = []
+            n_rows = 0
             for refitted, left_out in fold_models(model, table, evidence.control):
-                parts.append(
-                    (refitted, evidence.at_most(MAX_ROWS, _sample_of(refitted, left_out, evidence)))
-                )
-                n_rows = sum(len(each) for _, each in parts)
+                usable = evidence.at_most(MAX_ROWS, _sample_of(refitted, left_out, evidence))
+                if len(usable):
+                    parts.append((refitted, usable))
+                    n_rows += len(usable)
                 if n_rows >= min(len(sample), ENOUGH_TEST_ROWS):
                     break
-            return parts, counted(n_rows, "out-of-fold row")
+            if parts:
+                return parts, counted(n_rows, "out-of-fold row")
     log_warning("training rows overstate what a model has memorised: use --holdout or new data")
     return [(model, sample)], str(sample)
 

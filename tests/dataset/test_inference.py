@@ -383,6 +383,14 @@ def test_importance_without_a_holdout_is_measured_out_of_fold(random):
     assert found["x0"] > 3 * found.drop("x0").abs().max()
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_importance_passes_over_a_fold_whose_rows_all_have_gaps(random):
+    frame = normal(random, 20, 2).assign(y=lambda rows: rows["x0"])
+    frame.loc[4:, "x1"] = np.nan
+    table = explain.importance(explain.Evidence(svmcli.fit(frame, drop_missing=True)))
+    assert table["importance"].notna().all()
+
+
 def drifted(model, frame):
     table = explain.drift(explain.Evidence(model, frame))
     return table["feature"][table["drifted"]].tolist()
