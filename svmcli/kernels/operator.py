@@ -186,6 +186,13 @@ class KernelOperator(ABC):
         """
         return None
 
+    def lazy_block(self, rows: Array, dtype: Any) -> tuple[Array, Any] | None:
+        """Return `padded_block` with only its diagonal set, and the source for `tiles.fill_row`.
+
+        Return None if single rows cannot be computed here.
+        """
+        return None
+
     def expand(
         self, X: Rows, terms: list[Term], n_outputs: int, control: Control, dtype: Any = np.float64
     ) -> Array:

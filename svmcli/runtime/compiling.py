@@ -5,7 +5,6 @@ their sake: its options for leaner code, and its cache, which has no public way 
 or to load without the compiler.
 """
 
-import logging
 import pickle
 import sys
 import zlib
@@ -15,10 +14,16 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import event
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
-from numba.core.serialize import dumps
+
+from svmcli.runtime.log import log_info
+
+_COMPILING = (
+    "compiling the solver for this processor; this takes some seconds, once for each method"
+)
+_NOT_KEPT = "every run compiles the solver until NUMBA_CACHE_DIR names a writable folder"
+_note_once = cache(log_info)
 
 
 def compiled(function: Callable[..., Any], **options: Any) -> Any:
@@ -30,7 +35,7 @@ def compiled(function: Callable[..., Any], **options: Any) -> Any:
     try:
         dispatcher._cache = _TolerantCache(function)
     except (RuntimeError, OSError):
-        COMPILATION.can_store = False
+        _note_once(_NOT_KEPT)
     return dispatcher
 
 
@@ -70,13 +75,16 @@ class _TolerantCache(FunctionCache):
         Machine code needs only the runtime. After a miss, the compiler sets itself up.
         """
         rtsys.initialize(context)
-        return self._load_overload(signature, context)
+        found = self._load_overload(signature, context)
+        if found is None:
+            _note_once(_COMPILING)
+        return found
 
     def save_overload(self, signature: Any, result: Any) -> None:
         try:
             super().save_overload(signature, result)
         except OSError:
-            COMPILATION.can_store = False
+            _note_once(_NOT_KEPT)
 
 
 class _CheckedFiles:
@@ -101,38 +109,10 @@ class _CheckedFiles:
 
     def save(self, key: Any, entry: Any) -> None:
         """Store the entry. An index that cannot be read is replaced."""
-        payload = dumps(entry)
+        payload = pickle.dumps(entry)
         record = key, zlib.crc32(payload), payload
         try:
             self._files.save(key, record)
         except Exception:
             self._files.flush()
             self._files.save(key, record)
-
-
-class _CompilationWatcher(event.Listener):
-    """Explains the pause, once, when a function of this package is not in the cache.
-
-    has_started: whether this process has had to compile.
-    can_store: whether compiled code can be kept on disk.
-    """
-
-    has_started = False
-    can_store = True
-
-    def on_start(self, started: Any) -> None:
-        if not self.has_started and started.data["dispatcher"].__module__.startswith("svmcli."):
-            self.has_started = True
-            how_often = "once"
-            if not self.can_store:
-                how_often = "every time until NUMBA_CACHE_DIR names a writable folder"
-            logging.getLogger("svmcli").info(
-                "compiling the solver for this processor; this takes some seconds, %s", how_often
-            )
-
-    def on_end(self, ended: Any) -> None:
-        """Say nothing: the work simply goes on."""
-
-
-COMPILATION = _CompilationWatcher()
-event.register("numba:compile", COMPILATION)

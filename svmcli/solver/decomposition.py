@@ -16,9 +16,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from svmcli.kernels import KERNELS
+from svmcli.kernels.cpu.tiles import RowSource
 from svmcli.kernels.operator import KernelOperator, TimeUp
 from svmcli.solver import heuristics, kkt, smo
-from svmcli.solver.newton import solve_block_by_newton
 from svmcli.solver.problem import Problem, Solution
 from svmcli.solver.subspace import subspace_minimization
 from svmcli.solver.working_set import bin_violations, select_working_set
@@ -132,8 +132,10 @@ class Decomposition:
             if size > heuristics.MAX_WORKING_SET:
                 self._solve(working_set, max(tolerance, gap * heuristics.POOL_GAP_SHARE))
             else:
-                K = operator.padded_block(working_set.variables, self.dtype)
-                self._smo(working_set, K, max(tolerance, gap * heuristics.WORKING_SET_GAP_SHARE))
+                block = self._block(working_set)
+                self._smo(
+                    working_set, *block, max(tolerance, gap * heuristics.WORKING_SET_GAP_SHARE)
+                )
             moved, steps = self._steps(part, chosen, working_set.b)
             if not len(moved):
                 break
@@ -179,46 +181,54 @@ class Decomposition:
     def _solve_as_block(self, part: _Subproblem, tolerance: float) -> bool:
         """Run SMO on the subproblem's whole block, helped by exact steps if it is slow."""
         operator = self.operator
-        count = len(part.b)
         gap = self._gap(part)
         if gap <= tolerance or not self._is_worth_going_on(gap):
             return gap <= tolerance
-        K = operator.padded_block(part.variables if count < len(operator) else None, self.dtype)
+        K, source = self._block(part)
         start = part.b.copy()
         earlier_steps = self._squared_steps
         is_definite = KERNELS[operator.kernel.name].definite
         last_subspace_step = self._iterations
-        # SMO gets about the time that Newton's method would take on this block.
-        newton_iterations = heuristics.iterations_worth_a_factorisation(count)
-        newton_due: float = self._iterations + newton_iterations
         while True:
-            if is_definite and self._iterations > newton_due:
-                if self.dtype == np.float32 and self._typical_error() > tolerance:
-                    return False
-                newton_due = math.inf
-                square = K[:, :count].astype(float)
-                solve_block_by_newton(
-                    square, part.problem, part.b, part.G, tolerance, operator.control
-                )
-                allowance = 10 * newton_iterations + heuristics.ITERATIONS_PER_CALL
-                self.max_iter = min(self.max_iter, self._iterations + allowance)
             free = np.flatnonzero(part.problem.is_free(part.b))
             turn = heuristics.iterations_worth_a_subspace_step(len(free))
             is_due = self._iterations - last_subspace_step >= turn
             if is_definite and is_due and 2 < len(free) <= heuristics.MAX_SUBSPACE:
-                subspace_minimization(K, part.problem, part.b, part.G, free)
+                subspace_minimization(K, source, part.problem, part.b, part.G, free)
                 last_subspace_step = self._iterations
-            used = self._smo(part, K, tolerance, turn)
+            used = self._smo(part, K, source, tolerance, turn)
             self._squared_steps = earlier_steps + self._squared(part.variables, part.b - start)
             gap = self._gap(part)
             if gap <= tolerance or not used or not self._is_worth_going_on(gap):
                 return gap <= tolerance
 
-    def _smo(self, part: _Subproblem, K: Array, tolerance: float, budget: float = math.inf) -> int:
+    def _block(self, part: _Subproblem) -> tuple[Array, RowSource]:
+        """Return the subproblem's block of the kernel matrix, and the source of its missing rows.
+
+        Most variables of a working set or a shrunken problem stay on their bounds, so their rows
+        are never needed.
+        """
+        operator = self.operator
+        is_whole = len(part.b) == len(operator)
+        block = None
+        if not is_whole and operator.work_per_value <= heuristics.MAX_LAZY_BLOCK_WORK:
+            block = operator.lazy_block(part.variables, self.dtype)
+        return block or (
+            operator.padded_block(None if is_whole else part.variables, self.dtype),
+            smo.all_rows_known(self.dtype),
+        )
+
+    def _smo(
+        self,
+        part: _Subproblem,
+        K: Array,
+        source: RowSource,
+        tolerance: float,
+        budget: float = math.inf,
+    ) -> int:
         """Run SMO on the subproblem's block K, and return the iterations that it used."""
         budget = int(min(budget, self.max_iter - self._iterations, heuristics.ITERATIONS_PER_CALL))
         spare = smo_scratch(self.operator, len(K), self.dtype)
-        source = smo.all_rows_known(self.dtype)
         limits = part.problem.limits
         used = smo.solve_block(K, source, part.b, part.G, limits, tolerance, budget, spare)
         self._iterations += used

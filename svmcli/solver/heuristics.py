@@ -56,6 +56,9 @@ def rows_per_batch(n_rows: int, largest_class: int, work_per_value: int) -> int:
 MAX_WORKING_SET = 2048
 # A shrunken problem of up to this many is solved as one block, since nearly all of them move.
 MAX_SHRUNKEN_BLOCK = 3072
+# Up to this work for a value, SMO computes the rows of these blocks as it needs them. Wider rows
+# are computed sooner all together, by all threads.
+MAX_LAZY_BLOCK_WORK = 32
 # A working set has this many variables for each one that moved in the last round.
 WORKING_SET_PER_MOVE = 3
 # It has at least this many. Wide data, from this work for a value, can afford more rounds, and
@@ -100,17 +103,7 @@ MAX_SUBSPACE = 2500
 
 def iterations_worth_a_subspace_step(n_free: int) -> int:
     """Return about how many iterations take as long as minimising over the free variables."""
-    return 1000 + n_free**2 // 80 + n_free**3 // 300_000
-
-
-def seconds_to_factorise(n_rows: int) -> float:
-    """Return about how long a block's eigendecomposition takes, which nothing can interrupt."""
-    return 2e-10 * n_rows**3
-
-
-def iterations_worth_a_factorisation(n_rows: int) -> int:
-    """Return about how many iterations take as long as Newton's method on a dense block."""
-    return min(n_rows**2 * (n_rows + 200) // 300, 4_000_000)
+    return 1000 + n_free**2 // 80 + n_free**3 // 30_000
 
 
 # --- The linear kernel

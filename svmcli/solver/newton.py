@@ -12,17 +12,13 @@ every other variable lies exactly on a bound.
 """
 
 import math
-import time
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 
 from svmcli.kernels.operator import TimeUp
-from svmcli.runtime.blas import serial_blas
-from svmcli.runtime.control import Control
 from svmcli.solver import heuristics
-from svmcli.solver.features import FeatureMap, LinearFeatures
+from svmcli.solver.features import FeatureMap
 from svmcli.solver.problem import Problem, Solution
 from svmcli.solver.smoothed import SmoothedProblem
 
@@ -105,29 +101,3 @@ def _checked(smoothed: SmoothedProblem, tolerance: float) -> Solution:
     smoothed.dual_w = w + features.transpose_times(smoothed.b - b)
     gap, multipliers = problem.kkt_violation(b, G)
     return Solution(b, G, multipliers, gap <= tolerance, np.zeros(len(G)), smoothed.n_steps)
-
-
-def solve_block_by_newton(
-    K: Array, problem: Problem, b: Array, G: Array, tolerance: float, control: Control
-) -> None:
-    """Improve b and its gradient G in place, through a factor of the positive definite block K.
-
-    Nothing is done if the deadline would pass before the factor is ready.
-    """
-    ready = time.monotonic() + heuristics.seconds_to_factorise(len(K))
-    if control.deadline is not None and ready > control.deadline:
-        return
-    with serial_blas():
-        values, vectors = np.linalg.eigh(K)
-        is_significant = values >= 1e-15 * values[-1]
-        factor = vectors[:, is_significant] * np.sqrt(np.abs(values[is_significant]))
-        features = LinearFeatures(factor, control)
-        linear_term = G + features.times(features.transpose_times(b))
-        own = replace(problem, linear_term=linear_term, start=b)
-        coef = solve_by_newton(features, own, tolerance / 2).coef
-        step = coef - b
-        change = K @ step
-        penalty = problem.epsilon * (np.abs(coef) - np.abs(b)).sum()
-        if step @ (G - change / 2) > penalty:
-            b[:] = coef
-            G -= change

@@ -76,7 +76,7 @@ def solve_small_paths(
         lower = np.empty(m)
         upper = np.empty(m)
         own_limits = lower, upper, limits[2][first:last], limits[3]
-        sums_grow = False
+        sums_grow = np.bool_(False)
         for i in range(first, last):
             sums_grow |= starts[i] != 0
         for step in range(len(costs)):

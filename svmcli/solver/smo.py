@@ -205,7 +205,7 @@ def _smo(
     # Before the first step, any finite row will do.
     at_i = first_row
     at_j = first_row
-    _prepare_row(K, source, active, 0, spare, first_row)
+    _prepare_row(K, source, active, np.intp(0), spare, first_row)
     step = 0.0
     g = 0
     idle_turns = 0

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from svmcli.kernels.cpu.tiles import RowSource, fill_row
 from svmcli.runtime.blas import serial_blas
 from svmcli.runtime.compiling import compiled, inner
 from svmcli.solver.kkt import Limits
@@ -16,11 +17,14 @@ from svmcli.solver.smo import subtract_product
 Array = np.ndarray
 
 
-def subspace_minimization(K: Array, problem: Problem, b: Array, G: Array, free: Array) -> None:
+def subspace_minimization(
+    K: Array, source: RowSource, problem: Problem, b: Array, G: Array, free: Array
+) -> None:
     """Improve b and G in place, moving only the `free` variables, and none of them past 0."""
     subproblem = problem.take(free)
     start = b[free]
-    square = K.take(free, axis=0).take(free, axis=1).astype(float)
+    square = np.empty((len(free), len(free)))
+    _gather(K, source, free, square)
     # The ridge outweighs the rounding of K.
     np.einsum("ii->i", square)[:] *= 1 + max(np.finfo(K.dtype).eps * len(free) ** 0.5, 1e-9)
     try:
@@ -44,6 +48,15 @@ def subspace_minimization(K: Array, problem: Problem, b: Array, G: Array, free: 
     if improvement > 0:
         b[:] = moved
         G[:] = after
+
+
+@compiled
+def _gather(K: Array, source: RowSource, free: Array, square: Array) -> None:
+    """Set the square to K[free][:, free], first computing the rows that K lacks."""
+    for i in range(len(free)):
+        fill_row(source, free[i], K)
+        for j in range(len(free)):
+            square[i, j] = K[np.uintp(free[i]), np.uintp(free[j])]
 
 
 @compiled

@@ -25,7 +25,6 @@ from svmcli.kernels.operator import KernelOperator
 from svmcli.runtime.control import Control
 from svmcli.runtime.host import available_memory
 from svmcli.solver.features import Landmarks
-from svmcli.solver.precompile import compile_the_rest
 from svmcli.svm import approximation, heuristics
 from svmcli.svm.batches import BatchPlan, PairBatch, missing_class_intercepts, plan_batches
 from svmcli.svm.fitted import FittedSVM, TrainingRows
@@ -86,7 +85,6 @@ def fit_svms(
             results.update(_fit_family(X, data, params, kernels, control))
         except SvmError as error:
             results.update({at: error for paths in kernels for path in paths for at in path})
-    compile_the_rest()
     return [results[position] for position in range(len(params))]
 
 

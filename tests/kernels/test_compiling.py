@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from svmcli.runtime.compiling import COMPILATION
+from svmcli.runtime import compiling
+from svmcli.runtime.log import log_warning
 
 SOURCE = """
 from svmcli.runtime.compiling import compiled
@@ -25,7 +26,7 @@ def run(tmp_path, monkeypatch):
     path = tmp_path / "toy.py"
     path.write_text(SOURCE)
     monkeypatch.setattr("numba.config.CACHE_DIR", "")
-    monkeypatch.setattr(COMPILATION, "can_store", True)
+    monkeypatch.setattr(compiling, "_note_once", log_warning)
 
     def call():
         spec = importlib.util.spec_from_file_location("toy", path)
@@ -57,7 +58,7 @@ def test_a_damaged_cache_is_compiled_again_and_mended(run, tmp_path, suffix, dam
     assert run()
 
 
-def test_a_full_disk_is_done_without(run, monkeypatch):
+def test_a_full_disk_is_done_without(run, monkeypatch, caplog):
     replace = os.replace
 
     def full(source, target):
@@ -68,4 +69,10 @@ def test_a_full_disk_is_done_without(run, monkeypatch):
     monkeypatch.setattr(os, "replace", full)
     assert not run()
     assert not run()
-    assert not COMPILATION.can_store
+    assert "NUMBA_CACHE_DIR" in caplog.text
+
+
+def test_only_a_compilation_is_announced(run, caplog):
+    run()
+    run()
+    assert caplog.text.count("compiling the solver") == 1

@@ -107,7 +107,7 @@ class PackedColumns:
             return
         if self.points.is_dense:
             X = source.matrix(self.dtype, self._with_bits)
-            self._sweep(X, rows, form, uses, control, self._packed_panels(control), square)
+            self._sweep(X, rows, form, uses, control, self.panels(control), square)
             return
         step = tiles.TILE_ROWS * max(1, heuristics.MAX_RAW_VALUES // self.size // tiles.TILE_ROWS)
         for start in range(0, len(rows), step):
@@ -170,7 +170,8 @@ class PackedColumns:
         n_tasks = min(n_panels, max(wanted, int(work / heuristics.MAX_TASK_WORK)))
         return list(pairwise(n_panels * task // n_tasks for task in range(n_tasks + 1)))
 
-    def _packed_panels(self, control: Control) -> Array:
+    def panels(self, control: Control) -> Array:
+        """Return the columns as the tiles read them. They are packed on first use."""
         if self._panels is None:
             X = self.points.matrix(self.dtype, self._with_bits)
             panels = aligned((self.size // self._lanes, X.shape[1], self._lanes), self.dtype)

@@ -94,6 +94,19 @@ class CpuOperator(KernelOperator):
             return None
         return points.matrix(dtype, points.has_bits), points.tile_measure(dtype, points.has_bits)
 
+    def lazy_block(self, rows: Array, dtype: Any) -> tuple[Array, Any] | None:
+        compiled = self.compiled_rows(dtype)
+        if compiled is None:
+            return None
+        X, measure = compiled
+        columns = self.take(rows)
+        panels = self._packed(columns, dtype).panels(self.control)
+        self._whole_block = None
+        block = self.scratch("block", (len(rows), padded(len(rows))), dtype)
+        np.fill_diagonal(block, columns.diagonal())
+        is_known = np.zeros(len(rows), np.uint8)
+        return block, (X, columns.index, panels, measure, self.kernel.form, is_known)
+
     def _products(self, X: Rows, control: Control, dtype: Any) -> Product:
         if dtype is None:
             return self._numpy_products(X, control)

@@ -306,7 +306,7 @@ def sweep(
                         store(tile, r * width, load(X, rows[start + r] * X.shape[1] + column))
                 else:
                     _measure_tile(X, rows, start, count, panels, panel, measure, tile)
-                _apply_shape(tile, 0, count * width, form)
+                _apply_shape(tile, np.intp(0), count * width, form)
                 _add_products(weights, start, count, tile, sums, column)
                 if len(places):
                     for r in range(count):
