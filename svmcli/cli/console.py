@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import TextIO
 
-import click
+import typer
 
 from svmcli.runtime.log import LOGGER, Detail, info_enabled
 
@@ -37,7 +37,7 @@ def _write(text: str, label: str = "") -> None:
             break_on_hyphens=False,
         )
         if label and wants_color():
-            text = click.style(label, _LABEL_COLORS[label], bold=True) + text[len(label) :]
+            text = typer.style(label, _LABEL_COLORS[label], bold=True) + text[len(label) :]
     try:
         # Looked up each time, since a live progress bar redirects it to print above itself.
         print(text, file=sys.stderr)

@@ -1,16 +1,19 @@
 """The entry point: builds the invoked command, and turns failures into exit statuses."""
 
 import gc
-import inspect
 import os
+import re
 import sys
 from collections.abc import Collection, Sequence
 from importlib import import_module
+from itertools import pairwise
+from typing import Any, cast
 
-import click
+import typer
+from typer.core import TyperGroup
 
 from svmcli.cli import console
-from svmcli.cli.help import Command, Group, final_flag
+from svmcli.cli.help import Help, Version
 from svmcli.cli.signals import as_interrupted, unwinding_on_signals
 from svmcli.errors import Cure, SvmError
 from svmcli.files.privacy import privacy_scope
@@ -33,16 +36,9 @@ COMMANDS = (
 )
 
 INTERRUPTED = 130
+_RANK = r"auto|-?[\d.]+"
 # More than the imports create. They leave no garbage, and one pass over them takes 60 ms.
 OBJECTS_BETWEEN_COLLECTIONS = 700_000
-
-
-HELP = """A workbench for support vector machines.
-
-$ svm fit data/penguins.csv --holdout 0.2 -o penguins.svm
-$ svm evaluate penguins.svm
-$ svm predict penguins.svm data/penguins.csv
-"""
 OUT_OF_MEMORY = SvmError(
     "out of memory",
     cure=[
@@ -53,24 +49,34 @@ OUT_OF_MEMORY = SvmError(
 )
 
 
-def build(names: Sequence[str] = COMMANDS) -> Group:
+def _svm(version: Version = False, help: Help = False) -> None:
+    """A workbench for support vector machines.
+
+    $ svm fit data/penguins.csv --holdout 0.2 -o penguins.svm
+    $ svm evaluate penguins.svm
+    $ svm predict penguins.svm data/penguins.csv
+    """
+
+
+def build(names: Sequence[str] = COMMANDS) -> TyperGroup:
     """Return the `svm` group with the given commands, importing only those."""
-    group = Group(
-        "svm",
-        help=HELP,
-        params=[final_flag(name) for name in ("version", "completion", "help")],
-        context_settings={"help_option_names": [], "max_content_width": 100},
+    app = typer.Typer(
+        callback=_svm, add_completion=len(names) > 1, context_settings={"help_option_names": []}
     )
     for name in names:
-        command = import_module(f"svmcli.cli.{name}").command
-        parameters = [*command.parameters, final_flag("help")]
-        group.add_command(
-            Command(name, callback=command, params=parameters, help=inspect.getdoc(command))
-        )
-    return group
+        app.command(name)(import_module(f"svmcli.cli.{name}").command)
+    return cast(TyperGroup, typer.main.get_command(app))
 
 
-def options_of(command: click.Command) -> set[str]:
+def _with_optional_values(arguments: Sequence[str]) -> list[str]:
+    """Give a bare `--approximate` its value, since Typer has no option whose value is optional."""
+    return [
+        f"{word}=auto" if word == "--approximate" and not re.fullmatch(_RANK, following) else word
+        for word, following in pairwise([*arguments, ""])
+    ]
+
+
+def options_of(command: Any) -> set[str]:
     """Return every spelling of a command's options."""
     return {name for each in command.params for name in [*each.opts, *each.secondary_opts]}
 
@@ -81,15 +87,19 @@ def run(arguments: Sequence[str]) -> int:
     options: Collection[str] = ()
     try:
         with as_interrupted():
-            group = build(invoked or COMMANDS)
+            group = build(() if arguments == ["--version"] else invoked or COMMANDS)
             if invoked:
                 options = options_of(group.commands[invoked[0]])
+            words = _with_optional_values(arguments or ["--help"])
             with console.session(options, details=invoked == ["check"]), privacy_scope():
-                return int(group.main(arguments or ["--help"], "svm", standalone_mode=False) or 0)
-    except (KeyboardInterrupt, click.Abort):
+                status = group.main(words, "svm", standalone_mode=False) or 0
+        if status != INTERRUPTED:  # which Typer returns for a KeyboardInterrupt
+            return status
+        raise KeyboardInterrupt
+    except KeyboardInterrupt:
         console.error("interrupted")
         return INTERRUPTED
-    except click.UsageError as error:
+    except typer.TyperException as error:
         console.error(f"{error.format_message()} See 'svm {' '.join([*invoked, '--help'])}'.")
     except SvmError as error:
         console.error(str(error.for_options(options)))

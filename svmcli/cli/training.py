@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
-from click.exceptions import Exit
+from typer import Exit
 
 from svmcli.cli import console
 from svmcli.cli.layout import cell_text, table_text

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
+from svmcli.cli.help import usage_of
 from svmcli.cli.main import build
 from svmcli.kernels import KERNELS
 from svmcli.kernels.table import ALIASES
@@ -54,21 +55,14 @@ def examples(command) -> list[str]:
 
 
 def _is_shared(parameter) -> bool:
-    return getattr(parameter, "section", "Options") != "Options"
-
-
-def _usage(parameter) -> str:
-    if parameter.param_type_name == "argument":
-        return parameter.metavar
-    names = ", ".join([*parameter.opts, *parameter.secondary_opts])
-    return names if parameter.is_flag else f"{names} {parameter.metavar or 'TEXT'}"
+    return bool(parameter.rich_help_panel)
 
 
 def _shared_options(command) -> str:
     """A whole group by its name, and part of one by its options."""
     parts = []
     taken = filter(_is_shared, command.params)
-    for group, members in groupby(taken, lambda parameter: parameter.section):
+    for group, members in groupby(taken, lambda parameter: parameter.rich_help_panel):
         names = [option_name(parameter.name) for parameter in members]
         whole = len(names) == sum(setting.group == group for setting in SETTINGS.values())
         parts.append(f"[{group}](#{group.lower()})" if whole else _codes(names))
@@ -83,9 +77,9 @@ def _commands(commands) -> Iterator[str]:
         own = [
             parameter
             for parameter in command.params
-            if parameter.expose_value and not _is_shared(parameter)
+            if parameter.name != "help" and not _is_shared(parameter)
         ]
-        yield _table(["Argument or option", "Meaning"], ([f"`{_usage(p)}`", p.help] for p in own))
+        yield _table(["Argument or option", "Meaning"], ([f"`{usage_of(p)}`", p.help] for p in own))
         yield _shared_options(command)
 
 
@@ -95,7 +89,7 @@ def _options(tune) -> Iterator[str]:
         yield f"### {group}"
         rows = [
             [
-                f"`{_usage(parameters[name])}`",
+                f"`{usage_of(parameters[name])}`",
                 _codes([name, *setting.keys]),
                 parameters[name].help if _is_shared(parameters[name]) else setting.help,
                 ", ".join(["axis"] * setting.axis + list(setting.tasks)),
