@@ -44,9 +44,9 @@ def _shell(line: str) -> Timing:
     return Timing(time.perf_counter() - start, float(done.stdout.split()[-1]))
 
 
-def _fit(report: Table, name: str, data: str, options: str) -> None:
+def _fit(report: Table, name: str, data: str, options: str, command: str = "fit") -> None:
     """Time the whole command, reading included, and score its model on test.csv."""
-    timing = _shell(f"svm fit {data} -o m.svm {options}")
+    timing = _shell(f"svm {command} {data} -o m.svm {options}")
     model = svmcli.load("m.svm")
     test = pd.read_csv("test.csv")
     accuracy = np.mean(model.predict(test)["prediction"].to_numpy() == test["y"].to_numpy())
@@ -86,6 +86,14 @@ def _curved(report: Table) -> None:
     _fit(report, "generated, 100,000 x 20, exact", "small.parquet", "")
     _fit(report, "generated, 100,000 x 20, --approximate", "small.parquet", "--approximate")
     _fit(report, "generated, 1,000,000 x 20, --approximate", "large.parquet", "--approximate")
+
+
+def _searched(report: Table) -> None:
+    frame = generated(5_050_000, 20, 2).round(4)
+    frame.iloc[5_000_000:].to_csv("test.csv", index=False)
+    for rows in (50_000, 500_000, 5_000_000):
+        frame.iloc[:rows].to_parquet("data.parquet")
+        _fit(report, f"generated, {rows:,} x 20, tune", "data.parquet", "--memory 4GB", "tune")
 
 
 def _linear(report: Table) -> None:
@@ -141,7 +149,7 @@ def _stream(report: Table) -> None:
 
 def run() -> None:
     report = Table("work", "s", "peak MB", "result")
-    each = _flights, _curved, _linear, _words, _stream
+    each = _flights, _curved, _searched, _linear, _words, _stream
     cases = {case.__name__: case for case in each}
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         for _, case in chosen(cases):

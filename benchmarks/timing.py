@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 import psutil
 
 import svmcli
@@ -49,11 +50,13 @@ def chosen(cases: Mapping[str, Case]) -> Iterable[tuple[str, Case]]:
 
 
 def compile_solver() -> None:
-    """Load the compiled code before forking: SMO on one block and on several, and Newton's."""
+    """Load the compiled code before forking: SMO on one block and on several, Newton's and cells."""
     X = np.random.default_rng(0).normal(size=(MAX_SMO_FIRST_ROWS + 1, 3))
     for rows in (X[:100], X):
         for kernel, tol in ("rbf", 1e-3), ("rbf", 1e-6), ("linear", 1e-3):
             svmcli.SVC(kernel=kernel, tol=tol, n_jobs=1).fit(rows, rows[:, 0] > 0).predict(rows)
+    table = pd.DataFrame(X).assign(y=np.sin(20 * X[:, 0] * X[:, 1]))
+    svmcli.fit(table, target="y", local=True, jobs=1)
 
 
 def warmed(work: Callable[..., Any], frame: Any, *arguments: Any, **options: Any) -> Work:

@@ -165,6 +165,10 @@ class CrossValidator:
         except SvmError:
             return None
 
+    def expect(self, n_candidates: int) -> None:
+        """Tell the progress bar that a search in several rounds has this many candidates."""
+        self._fits_due = self._fits_done + n_candidates * len(self.folds)
+
     def free_memory(self) -> None:
         """Drop the cached matrices, so that the next stage has the whole memory budget."""
         self._context.cache.clear()
@@ -189,9 +193,8 @@ class CrossValidator:
             if unfinished or not record.lacks(n_folds)
         ]
         results = summarized(self._resampling, models, self.control)
-        if self._journal:
-            scores = [result.score for result in results if not result.one_class]
-            self._best_score = max([self._best_score, *scores])
+        if self._journal and self.control.progress:
+            self._report([result.score for result in results if not result.one_class])
         return results
 
     def cross_validate_model(self, settings: Settings) -> CVResult:
@@ -238,8 +241,8 @@ class CrossValidator:
         if not records or self.control.expired():
             return
         groups = plan_candidates(self.dataset, [record.settings for record in records])
-        self._fits_due = sum(record.lacks(n_folds) for record in records)
-        self._fits_done = 0
+        n_fits = sum(record.lacks(n_folds) for record in records)
+        self._fits_due = max(self._fits_due, self._fits_done + n_fits)
         self._report()
         self._run_local(records, [group for group in groups if group.is_local], n_folds)
         groups = [group for group in groups if not group.is_local]
@@ -250,7 +253,7 @@ class CrossValidator:
             batches = short_batches(groups)
             if self._seconds_per_fit is None:
                 self._run(records, batches[:1], n_folds)
-            needed = TIME_SAFETY_FACTOR * self._fits_due * (self._seconds_per_fit or 0)
+            needed = TIME_SAFETY_FACTOR * n_fits * (self._seconds_per_fit or 0)
             if needed > seconds_left(self.control):
                 self._run(records, batches, n_folds)
         threads = (self.control.spread or self.control).threads
@@ -308,11 +311,21 @@ class CrossValidator:
             self._fits_done += len(own)
             if self._journal:
                 self._journal.add([record.key for record in own], fold, by_candidate)
-        self._report()
+        self._report(self._mean_scores(own))
 
-    def _report(self) -> None:
+    def _report(self, scores: Sequence[float] = ()) -> None:
+        """Show the share of the fits that are done, and in a search the best score so far."""
+        self._best_score = max([self._best_score, *filter(np.isfinite, scores)])
         label = self._label
-        if np.isfinite(self._best_score):
+        if self._journal and np.isfinite(self._best_score):
             metric = self.metrics[0]
             label += f", best {metric.name} {metric.direction * self._best_score:.4g}"
-        self.control.report(label, self._fits_done / self._fits_due)
+        self.control.report(label, self._fits_done / max(self._fits_due, 1))
+
+    def _mean_scores(self, records: list[_Record]) -> list[float]:
+        """Return the signed score of each record that has every fold, if anyone is watching."""
+        if not (self.control.progress and self._journal):
+            return []
+        complete = [each.folds.values() for each in records if len(each.folds) == len(self.folds)]
+        means = [np.mean([fold.scores[0] for fold in folds]) for folds in complete]
+        return [self.metrics[0].direction * float(mean) for mean in means]

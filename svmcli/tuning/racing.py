@@ -36,6 +36,7 @@ def raced(
 ) -> list[CVResult]:
     """Cross-validate in rounds, and after each drop the candidates beaten with this confidence."""
     latest: dict[Candidate, CVResult | None] = dict.fromkeys(running)
+    validator.expect(len(running))
     total = len(validator.folds)
     n_folds = first_round_folds(validator, min_folds)
     while running:

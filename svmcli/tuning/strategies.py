@@ -106,6 +106,7 @@ def _run_study(optuna: Any, validator: CrossValidator, config: Config) -> list[C
     everything = all_if_at_most(choices, count)
     if everything:
         return validator.cross_validate(everything)
+    validator.expect(count)
     n_startup = max(MIN_BAYES_STARTUP_TRIALS, count // 3)
     sampler = optuna.samplers.TPESampler(seed=config.settings.seed, n_startup_trials=n_startup)
     study = optuna.create_study(direction="maximize", sampler=sampler)

@@ -117,11 +117,8 @@ VALUES = st.recursive(
 @given(st.dictionaries(st.sampled_from([*SETTINGS, "grid"]), VALUES, max_size=2), st.booleans())
 def test_any_config_gives_settings_or_a_clear_error(read, content, search):
     try:
-        found = read(json.dumps(content), search).candidates()
+        found = read(json.dumps(content), search).single()
     except SvmError as error:
         assert "c.yaml" in str(error)
     else:
-        assert all(
-            configure(each.changed()).candidates()[0].changed() == each.changed()
-            for each in found[:1]
-        )
+        assert configure(found.changed()).single().changed() == found.changed()

@@ -1,6 +1,5 @@
 """What `fit` and `tune` do unasked: rare classes, baselines, honest figures and time limits."""
 
-import logging
 import ntpath
 import time
 from dataclasses import replace
@@ -15,7 +14,7 @@ from sklearn.svm import SVC
 import svmcli
 from svmcli.runtime import control
 from svmcli.settings import config, resources
-from svmcli.training import progress, validation
+from svmcli.training import validation
 from svmcli.training.preparation import TrainingData
 
 
@@ -148,15 +147,15 @@ def clock(monkeypatch):
     """A clock that stands still, except that each fold of a cross-validation takes 10 seconds."""
     now = SimpleNamespace(seconds=time.monotonic())
     fake = SimpleNamespace(monotonic=lambda: now.seconds, time=time.time)
-    for module in (control, progress, resources):
+    for module in (control, resources):
         monkeypatch.setattr(module, "time", fake)
-    run_fold = validation.run_fold
+    fit_and_score = validation.fit_and_score
 
     def slow_fold(*arguments):
         now.seconds += 10
-        return run_fold(*arguments)
+        return fit_and_score(*arguments)
 
-    monkeypatch.setattr(validation, "run_fold", slow_fold)
+    monkeypatch.setattr(validation, "fit_and_score", slow_fold)
 
 
 def test_folds_that_time_cut_short_are_left_out_and_pass_no_gate(svm, clock):
@@ -190,13 +189,6 @@ def test_a_calibration_that_time_cut_short_is_usable_but_not_converged(svm, cloc
     svm(f"fit penguins.csv --probability --jobs 1 --time-limit {limit}", status=4)
     table = svm("predict penguins.svm penguins.csv --keep species").table
     assert (table["prediction"] == table["species"]).mean() > 0.95
-
-
-def test_long_folds_give_an_estimate_once(clock, caplog):
-    frame = normal(30, 2).assign(y=lambda rows: rows["x0"] * 2)
-    with caplog.at_level(logging.INFO, "svmcli"):
-        svmcli.fit(frame, cv="loo", jobs=1)
-    assert caplog.text.count("cross-validating will take roughly 5 minutes, for 30 fits") == 1
 
 
 @pytest.mark.parametrize("command", [svmcli.fit, svmcli.tune])

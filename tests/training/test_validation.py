@@ -103,6 +103,7 @@ def test_tasks_survive_the_trip_to_a_cluster(folder):
         sent = pickle.loads(pickle.dumps(task))
         return [pickle.loads(pickle.dumps(sent(item, Control(1)))) for item in items]
 
+    spread.threads = 2
     options = {"cost": "0.1,1", "probability": True, "metric": "log_loss"}
     _, local = validated("penguins.csv", **options)
     _, remote = validated("penguins.csv", Control(spread=spread), **options)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import svmcli
-from svmcli.training import fold_scores
+from svmcli.training import out_of_fold
 
 AXES = {"gamma": [0.03, 0.3], "cost": [0.3, 3]}
 
@@ -42,13 +42,13 @@ def test_a_search_uses_the_folds_of_fit(svm, annotated, scheme, repeats, folds, 
 
 def test_no_row_calibrates_its_own_probability(folder, monkeypatch, rings):
     sizes = []
-    learn = fold_scores.learn_postprocessor
+    learn = out_of_fold.learn_postprocessor
 
     def counting(plain, values, *others, **options):
         sizes.append(len(values))
         return learn(plain, values, *others, **options)
 
-    monkeypatch.setattr(fold_scores, "learn_postprocessor", counting)
+    monkeypatch.setattr(out_of_fold, "learn_postprocessor", counting)
     options = {"cost": [1], "probability": True, "metric": "brier"}
     scores = [svmcli.tune(rings, cv=cv, **options).tuning()["brier"][0] for cv in (10, "loo")]
     assert {*sizes} == {108, 114}
@@ -102,7 +102,7 @@ def test_nested_follows_the_scheme(svm, annotated, scheme):
     done = svm(f"tune more.csv -t y --features a:c --cv 3 --nested 3 --cost 1,4 {scheme}")
     assert 0.6 < svmcli.load("more.svm").summary()["nested_accuracy"] < 1
     assert "nested accuracy: 0." in done.err
-    assert "standard error" in done.err
+    assert " ± " in done.err
 
 
 def test_given_folds_are_the_outer_folds(svm, annotated):

@@ -40,8 +40,7 @@ def test_auto_compares_kernels_and_keeps_a_given_value(svm, rings):
 def test_auto_narrows_the_field_on_samples(svm, waves, monkeypatch):
     monkeypatch.setattr(parameters, "FIRST_SAMPLE_ROWS", 50)
     done = svm("tune waves.csv --recipe classic --cv 3 --results folds.csv")
-    assert "sample of 50 rows" in done.err
-    assert "sample of 200 rows" in done.err
+    assert done.table["note"].str.contains("dropped before 200 rows").any()
     finalists = done.table["note"].isna()
     assert finalists[:3].all()
     assert 3 <= finalists.sum() < len(finalists) / 2
