@@ -196,7 +196,9 @@ def test_new_rows_are_read_in_the_encoding_of_training_unless_they_are_unicode(s
 def test_a_row_of_empty_cells_is_answered_and_prepared(svm):
     svm("fit penguins.csv --features bill_length_mm,bill_depth_mm")
     Path("new.csv").write_text("bill_length_mm,bill_depth_mm\n38,19\n,\n48,14\n")
-    assert svm("predict penguins.svm new.csv --format value").lines[2] == "Gentoo"
+    result = svm("predict penguins.svm new.csv --format value")
+    assert result.lines[2] == "Gentoo"
+    assert "a row of empty cells gets an answer" in result.err
     assert len(svm("prep new.csv --model penguins.svm").table) == 3
 
 

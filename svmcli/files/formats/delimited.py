@@ -93,6 +93,8 @@ def _table(text: TextRows, columns: Cells, options: ReadOptions, hints: Hints, l
         table = replace(table, notes=[*layout.warnings], warnings=[*layout.warnings])
         if layout.decimal == "," and not options.decimal:
             table.notes.append("numbers have a decimal comma (--decimal changes that)")
+    if text.has_empty_rows:
+        table.warn("a row of empty cells gets an answer too, so that later answers do not shift")
     if not options.no_header:
         _refuse_headers(text, table, columns, options, hints)
     if hints.formats is None and count:

@@ -34,6 +34,7 @@ class TextRows:
     first_line, first_row: how many lines and data rows came before.
     width: the cells that the parser allows in a row, counting empty ones at its end.
     kept: the positions of the parsed rows that are data, if some are blank.
+    has_empty_rows: whether rows of empty cells are among those.
     known: the columns whose text has been parsed already.
     errors: by position, why a row was refused, if bad rows are kept. `data` has blank lines for it.
     """
@@ -46,6 +47,7 @@ class TextRows:
     first_row: int
     width: int = 0
     kept: np.ndarray | None = None
+    has_empty_rows: bool = False
     known: dict[str, pd.Categorical] = field(default_factory=dict)
     errors: dict[int, SvmError] = field(default_factory=dict)
 
@@ -274,6 +276,7 @@ def check_rows(text: TextRows, last: bool, hints: Hints) -> tuple[TextRows, byte
                 _check_row(text, row)
                 width = max(width, len(cells))
                 is_empty_row = hints.keep_empty_rows and len(cells) >= layout.min_cells
+                text.has_empty_rows |= is_empty_row and not row.width
                 is_data.append(row.width > 0 or is_empty_row)
         except SvmError as error:
             if not hints.keep_bad_rows:
