@@ -171,6 +171,8 @@ def _keep_if_needed(path: str | Path, draft: Path, default_name: bool) -> None:
         if not os.path.lexists(kept):
             try:
                 os.link(earlier, kept)
+            except FileExistsError:  # another command has just taken this name
+                continue
             except OSError:  # file systems such as FAT have no links
                 os.rename(earlier, kept)
             break

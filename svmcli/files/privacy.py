@@ -36,7 +36,7 @@ class Privacy:
 
 
 # For each open scope, outermost first, the privacy of what it has read. The first is the process.
-_SCOPES = ContextVar("privacy_scopes", default=({Privacy()},))
+_SCOPES = ContextVar[tuple[set[Privacy], ...]]("privacy_scopes", default=({Privacy()},))
 
 
 @contextmanager
