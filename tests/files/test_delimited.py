@@ -315,3 +315,9 @@ def test_short_cells_count_towards_the_memory(read, monkeypatch):
     assert len(read("a,b\n" + "1.0000001,2.0000001\n" * 4000)) == 4000
     with pytest.raises(SvmError, match="GB of memory"):
         read("a,b\n" + "1,2\n" * 20_000)
+
+
+def test_a_prediction_without_a_header_keeps_a_first_row_of_empty_cells(read, save, values):
+    hints = Hints(formats=read("1,x\n2,y\n", no_header=True).formats)
+    (table,) = read_chunks(save(",\n3,y\n"), ReadOptions(no_header=True), hints)
+    assert values(table)["1"] == [None, 3]

@@ -81,6 +81,8 @@ def find_layout(chunk: ByteChunk, source: str, options: ReadOptions, hints: Hint
         warnings.append(f"line {above_data.line} holds only dashes, and is skipped")
     if options.no_header:
         body = rows[first:]
+        if hints.keep_empty_rows and not first and not _DECLARED_SEPARATOR.match(chunk.data):
+            top = top._replace(line=1, start=0)  # rows of empty cells may lie above
         min_cells = _usual_length(body)
         if not hints.piped:  # There, the sample is one row, whose last cells may be gaps.
             min_cells = min(min_cells, max(row.width for row in body))
