@@ -152,16 +152,15 @@ def refuse_taken_names(definitions: Definitions, table: Table) -> None:
 
 def with_derived(table: Table, trees: Mapping[str, Node]) -> Table:
     """Return the table with the derived columns, which replace any columns of their names."""
-    frame = table.frame
     added: dict[str, Any] = {}
     computed: dict[str, tuple[str, np.ndarray]] = {}
     for name, tree in trees.items():
         for source in sources(tree):
-            if source not in frame and source not in computed:
+            if source not in table.arrays and source not in computed:
                 what = f"the derived column {name} needs the column {source}"
                 raise SvmError(what, table.source, "give the data the columns of training")
             if source not in computed:
-                computed[source] = _values(frame[source])
+                computed[source] = _values(table.arrays[source])
         with np.errstate(all="ignore"):
             computed[name] = _evaluate(tree, computed, len(table))
         kind, values = computed[name]
@@ -169,18 +168,13 @@ def with_derived(table: Table, trees: Mapping[str, Node]) -> Table:
             cure = "take a part of it, such as month(...), or subtract another date"
             raise SvmError("a derived column cannot be a date", tree.place, cure)
         added[name] = pd.Categorical(pd.array(values, "str")) if kind == "text" else values
-    rest = (
-        frame
-        if frame.columns.intersection(added).empty
-        else frame.drop(columns=added, errors="ignore")
-    )
-    return replace(table, frame=pd.concat([rest, pd.DataFrame(added)], axis=1))
+    return replace(table, dense=table.arrays | added)
 
 
-def _values(column: pd.Series) -> tuple[str, np.ndarray]:
+def _values(column: Any) -> tuple[str, np.ndarray]:
     if column.dtype.kind == "O":
         return "text", column.to_numpy(object, na_value=None)
-    return "date" if column.dtype.kind == "M" else "number", as_floats(column.to_numpy())
+    return "date" if column.dtype.kind == "M" else "number", as_floats(column)
 
 
 def _evaluate(

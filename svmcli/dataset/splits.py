@@ -54,7 +54,7 @@ def retyped(table: Table, names: list[str], settings: Settings) -> Table:
                 frame[name] = frame_table(column, reading_options(settings), Hints()).frame["cells"]
             except SvmError:  # such as a word among numbers, which does not matter in this column
                 continue
-    return replace(table, frame=frame)
+    return replace(table, dense=frame)
 
 
 def find_group(table: Table, roles: Roles, target: Target) -> str | None:

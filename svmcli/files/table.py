@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -14,7 +15,6 @@ from svmcli.files.options import Format, Hints
 from svmcli.runtime.log import log_info, log_warning
 
 _NEEDLESS_SIGNS = re.compile(r"^\+|[.,]0{1,2}$")  # 1, +1 and 1.0 are one label
-_NO_COLUMNS = pd.DataFrame()
 
 
 class RowSource(Protocol):
@@ -34,9 +34,10 @@ class RowSource(Protocol):
 class Table:
     """Rows with named, typed columns.
 
-    frame: a RangeIndex, and columns that are float64 (NaN where missing), Categorical of str
+    dense: columns that are float64 (NaN where missing), Categorical of str
         with sorted categories, or datetime64[us]. Clock times are datetimes on 1970-01-01.
-        After `take`, some categories may be unused.
+        After `take`, some categories may be unused. They come as a DataFrame with a
+        RangeIndex, or as arrays by name, which spares a prediction from building the `frame`.
     sparse, sparse_names: a CSR array of further numeric columns, as in a LIBSVM file.
     rows: each row's position among the source's data rows, from 0; kept by `take`.
     formats: how each column of `frame` was typed. Pass them back in `Hints` at prediction.
@@ -45,7 +46,7 @@ class Table:
     errors: by a row's number in `rows`, why it could not be read. None if such a row is refused.
     """
 
-    frame: pd.DataFrame
+    dense: pd.DataFrame | dict[str, Any]
     source: str = "the data"
     sparse: Any = None
     sparse_names: Sequence[str] = ()
@@ -57,8 +58,22 @@ class Table:
     errors: dict[int, SvmError] | None = None
 
     def __post_init__(self) -> None:
-        if self.frame is not _NO_COLUMNS and len(self.rows) != len(self.frame):
-            object.__setattr__(self, "rows", np.arange(len(self.frame)))
+        if isinstance(self.dense, pd.DataFrame) and len(self.rows) != len(self.dense):
+            object.__setattr__(self, "rows", np.arange(len(self.dense)))
+
+    @cached_property
+    def frame(self) -> pd.DataFrame:
+        """The dense columns as a DataFrame."""
+        if isinstance(self.dense, pd.DataFrame):
+            return self.dense
+        return pd.DataFrame(self.dense, index=pd.RangeIndex(len(self)), copy=False)
+
+    @cached_property
+    def arrays(self) -> dict[str, Any]:
+        """The dense columns by name, as NumPy arrays and Categoricals."""
+        if isinstance(self.dense, pd.DataFrame):
+            return {name: column.values for name, column in self.dense.items()}
+        return self.dense
 
     @classmethod
     def without_columns(
@@ -67,7 +82,7 @@ class Table:
         """Return the rows that a reader is about to type, to take its notes and errors."""
         rows = np.arange(first_row, first_row + n_rows)
         errors: dict[int, SvmError] | None = {} if hints.keep_bad_rows else None
-        return cls(_NO_COLUMNS, source, rows=rows, origin=origin, errors=errors)
+        return cls({}, source, rows=rows, origin=origin, errors=errors)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -75,13 +90,13 @@ class Table:
     @property
     def names(self) -> list[str]:
         """The columns of `frame`, then those of `sparse`."""
-        return [*self.frame.columns.tolist(), *self.sparse_names]
+        return [*self.arrays, *self.sparse_names]
 
     @property
     def kinds(self) -> list[str]:
         """The kind of each of `names`: `number`, `text` or `date`."""
         by_code = {"O": "text", "M": "date"}
-        kinds = [by_code.get(dtype.kind, "number") for dtype in self.frame.dtypes]
+        kinds = [by_code.get(values.dtype.kind, "number") for values in self.arrays.values()]
         return kinds + ["number"] * len(self.sparse_names)
 
     @property
@@ -109,7 +124,7 @@ class Table:
         positions = np.arange(len(self))[rows]
         return replace(
             self,
-            frame=self.frame.take(positions).reset_index(drop=True),
+            dense={name: values.take(positions) for name, values in self.arrays.items()},
             sparse=None if self.sparse is None else self.sparse[positions],
             rows=self.rows[positions],
         )
@@ -121,7 +136,7 @@ class Table:
         sparse = [name for name in names if name in position]
         return replace(
             self,
-            frame=self.frame[dense],
+            dense={name: self.arrays[name] for name in dense},
             sparse=self.sparse[:, [position[name] for name in sparse]] if sparse else None,
             sparse_names=sparse,
             formats={name: self.formats[name] for name in dense if name in self.formats},
@@ -139,7 +154,7 @@ class Table:
 
     def locator(self) -> Callable[[int, str], str]:
         """Return `where` as a function that does not keep the typed columns in memory."""
-        return Table(_NO_COLUMNS, self.source, rows=self.rows, origin=self.origin).where
+        return Table({}, self.source, rows=self.rows, origin=self.origin).where
 
     def written(self, name: str) -> pd.Categorical:
         """Return a column's trimmed cells as the source has them, such as `007` or `NA`."""

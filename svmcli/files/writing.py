@@ -94,7 +94,7 @@ def _plain(value: Any) -> Any:
 
 def _rows(frame: pd.DataFrame) -> list[list[Any]]:
     """Return the rows as Python values, with None for what is missing."""
-    values = frame.astype(object).to_numpy()
+    values = frame.to_numpy(object)
     return np.where(pd.isna(values), np.array(None), values).tolist()
 
 
@@ -103,7 +103,7 @@ def _blocks(frames: Frames) -> Iterator[pd.DataFrame]:
     for frame in frames:
         step = max(1, _BLOCK_CELLS // max(1, frame.shape[1]))
         for start in range(0, max(1, len(frame)), step):
-            yield frame.iloc[start : start + step]
+            yield frame.iloc[start : start + step] if len(frame) > step else frame
 
 
 def _send(stream: BinaryIO, text: str) -> None:

@@ -376,7 +376,7 @@ def _column_sources(
 
 def _copied(table: Table, name: str) -> Any:
     """Return an input column as it was written. Rows of JSON may lack it."""
-    if name not in table.frame and name not in table.sparse_names:
+    if name not in table.arrays and name not in table.sparse_names:
         return pd.array([None] * len(table), "str")
     cells = table.written(name)
     return cells.categories.array.take(cells.codes, allow_fill=True)

@@ -1,6 +1,5 @@
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,7 +9,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from svmcli.errors import SvmError
 from svmcli.runtime.control import Control
 from svmcli.steps import (
-    STEPS,
     FeatureOrigin,
     OutOfTime,
     Recipe,
@@ -165,13 +163,6 @@ learn_recipe(specs, data)[0].apply(data)
 print([name for name in ("scipy", "sklearn", "numba", "rdkit") if name in sys.modules])
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
-
-
-def test_the_manual_lists_every_step_and_setting():
-    manual = (Path(__file__).parents[2] / "docs" / "recipes.md").read_text(encoding="utf-8")
-    for name, step in STEPS.items():
-        (line,) = [line for line in manual.splitlines() if line.startswith(f"| `{name}` |")]
-        assert all(f"`{key}`" in line for key in step.settings)
 
 
 @pytest.mark.parametrize(

@@ -81,8 +81,7 @@ class ColumnReader:
                 typed.setdefault(forms, self._form_column(name, values))
                 self.table.formats.setdefault(forms, {"kind": "text"})
             typed[name] = values
-        frame = pd.DataFrame(typed, index=pd.RangeIndex(len(self.table)), copy=False)
-        return replace(self.table, frame=frame)
+        return replace(self.table, dense=typed)
 
     def _column(self, name: str, cells: np.ndarray | pd.Categorical, named_as_text: bool) -> Any:
         trained = (self.hints.formats or {}).get(name, {})

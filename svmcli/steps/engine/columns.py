@@ -53,22 +53,12 @@ class Columns:
         """Return the columns of a table, or the argument itself if it is converted already."""
         if isinstance(table, Columns):
             return table
-        frame = table.frame
-        names = frame.columns.tolist()
+        arrays = table.arrays
         by_code = {"f": NUMBER, "M": DATE, "O": CATEGORY}
-        kinds = dict(
-            zip(names, (by_code[dtype.kind] for dtype in frame.dtypes.tolist()), strict=True)
-        )
-        number_names = [name for kind in (NUMBER, DATE) for name in names if kinds[name] == kind]
-        categories = {}
-        if set(kinds.values()) <= {NUMBER}:  # A wide table need not be taken apart.
-            numbers = np.ascontiguousarray(frame.to_numpy(np.float64).T)
-        else:
-            arrays = dict(zip(names, (column.values for _, column in frame.items()), strict=True))
-            numbers = np.array([as_floats(arrays[name]) for name in number_names])
-            categories = {
-                name: _category(arrays[name]) for name in names if kinds[name] == CATEGORY
-            }
+        kinds = {name: by_code[values.dtype.kind] for name, values in arrays.items()}
+        number_names = [name for kind in (NUMBER, DATE) for name in kinds if kinds[name] == kind]
+        numbers = np.array([as_floats(arrays[name]) for name in number_names], np.float64)
+        categories = {name: _category(arrays[name]) for name in kinds if kinds[name] == CATEGORY}
         sparse_names = list(table.sparse_names)
         return cls(
             kinds | dict.fromkeys(sparse_names, SPARSE),
