@@ -63,7 +63,8 @@ def _cell_texts(model: FittedModel, data: Columns, name: str) -> np.ndarray:
     """Return a column's values as the model read them, as text, and None for a gap."""
     (values,) = data.values([name])
     is_known = ~np.isnan(values)
-    distinct, codes = np.unique(values[is_known], return_inverse=True)
+    # Adding 0 turns -0 into 0, which np.unique would otherwise spell as whichever comes first.
+    distinct, codes = np.unique(values[is_known] + 0.0, return_inverse=True)
     if name in data.categories:
         texts = [data.categories[name].levels.texts[int(code)] for code in distinct]
     elif data.kinds[name] == DATE:

@@ -45,3 +45,8 @@ def test_the_words_behind_a_text_are_those_that_decide(kernel, labels):
     assert found["words_1"].str.split(", ").str[0].tolist() == truth.tolist()
     assert found["words_2"].isna().all()
     assert model.predict(rows[7:8], reasons=2)["words_1"].item() == found["words_1"][7]
+
+
+def test_a_negative_zero_is_shown_as_zero():
+    model = svmcli.fit(pd.DataFrame({"x": np.arange(30.0) / 2, "y": np.arange(30) / 7}))
+    assert model.predict({"x": -0.0}, reasons=1)["value_1"].tolist() == ["0"]
