@@ -393,7 +393,8 @@ def _interval_columns(
             # A log target is never negative.
             lower = np.maximum(lower, np.minimum(output.predicted, 0))
         return {"lower": model.target.floored(lower), "upper": upper}
-    assert conformal is not None and output.probabilities is not None
+    assert conformal is not None
+    assert output.probabilities is not None
     in_set = conformal.class_sets(output.probabilities, level)
     in_set[np.arange(len(in_set)), output.predicted] = True
     distinct, codes = np.unique(in_set, axis=0, return_inverse=True)

@@ -15,7 +15,8 @@ def test_columns_and_one_decision_rule(svm):
         "predict penguins.svm penguins.csv --proba --decision --interval 0.99 --keep year"
     ).table
     assert list(full) == ["year", "prediction", "prob_female", "prob_male", "decision", "set"]
-    assert plain["prediction"].equals(full["prediction"]) and len(full) == 344
+    assert plain["prediction"].equals(full["prediction"])
+    assert len(full) == 344
     assert np.allclose(full["prob_female"] + full["prob_male"], 1)
     assert ((full["prob_male"] > 0.5) == (full["prediction"] == "male")).all()
     assert full["decision"].corr(full["prob_female"], method="spearman") > 0.999
@@ -72,7 +73,8 @@ def test_gaps_and_new_categories(svm):
         axis=1
     ).tolist()
     assert set(result.json[3].values()) == {None}
-    assert "empty for 11 rows" in result.err and "Mars (333 rows)" in result.err
+    assert "empty for 11 rows" in result.err
+    assert "Mars (333 rows)" in result.err
 
 
 def test_novelty(svm):

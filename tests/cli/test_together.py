@@ -38,13 +38,16 @@ def test_an_average_shows_every_member(svm, table):
     support = svm("inspect both.svm --show support").table
     assert support.query("member == 1")["row"].tolist() == list(range(1, 201))
     page = svm("report both.svm -o -").out
-    assert "Member 1" in page and "Member 2" in page and "Not drawn" not in page
+    assert "Member 1" in page
+    assert "Member 2" in page
+    assert "Not drawn" not in page
 
 
 def test_column_weights_are_the_weights_of_a_curved_model(svm, table):
     svmcli.fit(table.eval("y = sin(2 * a)"), target="y", ignore="flag", output="m.svm", **SEARCHED)
     weights = svm("inspect m.svm --show column-weights").table
-    assert weights["feature"][0] == "a" and weights["weight"][0] > 0.6
+    assert weights["feature"][0] == "a"
+    assert weights["weight"][0] > 0.6
     assert weights["weight"].sum() == pytest.approx(1)
     assert svm("inspect m.svm --show weights").table.equals(weights)
     svm("fit train.csv -o plain.svm")
@@ -56,7 +59,8 @@ def test_evaluate_gates_on_drift_and_metrics_together(svm, table):
     pd.read_csv("new.csv").eval("c = c + 2").to_csv("moved.csv", index=False)
     svm("evaluate m.svm new.csv --require 'drifted<1,accuracy>0.7'")
     failed = svm("evaluate m.svm moved.csv --require 'drifted<1' --require 'accuracy>1'", 3)
-    assert "drifted is 1" in failed.err and "accuracy>1 is not met" in failed.err
+    assert "drifted is 1" in failed.err
+    assert "accuracy>1 is not met" in failed.err
     assert "accuracy" in failed.out
     assert "drifted: c" in svm("inspect m.svm moved.csv --show drift --require 'drifted<1'", 3).err
     assert "give DATA" in svm("evaluate m.svm --require 'drift<0.2'", 2).err
@@ -82,12 +86,15 @@ def test_labelled_outliers_have_curves_importance_and_a_report(svm, table):
     decision = svm("predict m.svm new.csv --decision").table["decision"]
     area = roc_auc_score(new["flag"] == "yes", -decision)
     curve = svm("plot roc m.svm new.csv").out
-    assert f"outlier (area {area:.3f})" in curve and "inlier" not in curve
+    assert f"outlier (area {area:.3f})" in curve
+    assert "inlier" not in curve
     importance = svm("inspect m.svm new.csv --show importance")
-    assert "fall in roc_auc" in importance.err and importance.table["feature"][0] == "a"
+    assert "fall in roc_auc" in importance.err
+    assert importance.table["feature"][0] == "a"
     for data in ("", "new.csv"):
         page = svm(f"report m.svm {data} -o -").out
-        assert "its roc_auc is" in page and "Not drawn" not in page
+        assert "its roc_auc is" in page
+        assert "Not drawn" not in page
     assert f"<strong>{area:.4g}</strong>" in page
 
 
@@ -105,7 +112,8 @@ def test_a_model_is_explained_by_the_metric_it_was_fitted_for(
     svm(f"fit train.csv {options} -o m.svm")
     assert f" in {metric} " in svm("inspect m.svm new.csv --show importance").err
     page = svm("report m.svm new.csv -o -").out
-    assert f"its {metric} is" in page and f"always predicts {baseline}." in page
+    assert f"its {metric} is" in page
+    assert f"always predicts {baseline}." in page
 
 
 def test_a_report_on_training_rows_leads_with_the_cross_validated_figure(svm, table):

@@ -247,7 +247,8 @@ def test_sparse_columns(tmp_path, recipe, rate):
 def test_any_batch_size(penguins, rows):
     model = svmcli.fit(penguins, probability=True, recipe="impute_knn,dummy,normalize")
     found = run(to_onnx(model), penguins[:rows])
-    assert found["prediction"].shape == (rows,) and found["probabilities"].shape == (rows, 3)
+    assert found["prediction"].shape == (rows,)
+    assert found["probabilities"].shape == (rows, 3)
 
 
 def test_inputs_and_metadata(penguins):

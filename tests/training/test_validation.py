@@ -88,14 +88,18 @@ def test_each_distinct_recipe_is_learned_once_a_fold(monkeypatch):
     monkeypatch.setattr(preparation, "learn_recipe", lambda *a: calls.append(a) or original(*a))
     validator, results = validated(kernel="linear,rbf", cost="1,2,3", corr="0.8,0.9")
     validator.cross_validate([replace(results[0].candidate, cost=7.0)])
-    assert len(calls) == 2 * 4 and len(results) == 12
+    assert len(calls) == 2 * 4
+    assert len(results) == 12
     assert all(result.converged and result.training > 0.6 for result in results)
 
 
 def test_a_failing_candidate_fails_alone():
     _, (sound, failed) = validated(kernel="poly", degree="2,600", gamma=100)
-    assert sound.note is None and not np.isnan(sound.mean[0])
-    assert "overflow" in failed.note and np.isnan(failed.mean[0]) and not failed.converged
+    assert sound.note is None
+    assert not np.isnan(sound.mean[0])
+    assert "overflow" in failed.note
+    assert np.isnan(failed.mean[0])
+    assert not failed.converged
 
 
 def test_tasks_survive_the_trip_to_a_cluster(folder):
@@ -108,7 +112,8 @@ def test_tasks_survive_the_trip_to_a_cluster(folder):
     _, local = validated("penguins.csv", **options)
     _, remote = validated("penguins.csv", Control(spread=spread), **options)
     for here, there in zip(local, remote, strict=True):
-        assert np.array_equal(here.scores, there.scores) and here.mean[0] < 0.3
+        assert np.array_equal(here.scores, there.scores)
+        assert here.mean[0] < 0.3
 
 
 def test_a_calibration_forward_in_time_never_sees_later_rows():
@@ -118,7 +123,8 @@ def test_a_calibration_forward_in_time_never_sees_later_rows():
     changed = frame.assign(y=np.where(frame["when"] > 520, "no", frame["y"]))
     options = {"time": "when", "cv": 5, "probability": True, "metric": "log_loss"}
     first, second = (validated(each, **options)[1][0].scores.ravel() for each in (frame, changed))
-    assert np.isnan(first[0]) and first[-1] != second[-1]
+    assert np.isnan(first[0])
+    assert first[-1] != second[-1]
     np.testing.assert_array_equal(first[1:-1], second[1:-1])
 
 
@@ -130,4 +136,5 @@ def test_a_supervised_step_is_learned_once_a_fold_for_recipes_that_differ_later(
     )
     recipe = ["normalize", "column_weights", {"corr": {"threshold": [0.8, 0.9]}}]
     _, results = validated(recipe=recipe, cost="1,2")
-    assert len(results) == 4 and [len(arguments[0]) for arguments in calls] == [45] * 4
+    assert len(results) == 4
+    assert [len(arguments[0]) for arguments in calls] == [45] * 4
