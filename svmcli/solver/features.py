@@ -20,8 +20,6 @@ from svmcli.runtime.deadline import check_deadline
 from svmcli.solver import heuristics
 
 Array = np.ndarray
-# From some variables to a dense row for each.
-RowsOf = Callable[[Array], Array]
 
 
 def from_lower_triangle(lower: Array) -> Array:
@@ -59,28 +57,23 @@ class FeatureMap(ABC):
         Each row is bordered by two more columns, which mark the members of each group. Only the
         total's lower triangle is kept right. Raises TimeUp if the deadline passes.
         """
-        self._add_outer_products_of(self.rows, total, variables, weights, group)
-
-    def _add_outer_products_of(
-        self, rows_of: RowsOf, total: Array, variables: Array, weights: Array, group: Array
-    ) -> None:
         order = self.width + 2
         step = max(heuristics.MAX_HELD_FEATURE_VALUES // order, 256)
-        n_strips = max(2, -(-order // heuristics.STRIP_COLUMNS))
+        n_strips = max(2, -(-order // heuristics.HESSIAN_STRIP_ROWS))
         strips = list(pairwise(order * strip // n_strips for strip in range(n_strips + 1)))
         for start in range(0, len(variables), step):
             check_deadline(self.control)
             part = slice(start, start + step)
-            rows = self._bordered(rows_of, variables[part], group[part])
+            rows = self._bordered(variables[part], group[part])
             self._add_in_strips(total, rows, weights[part], strips[::-1])
 
-    def _bordered(self, rows_of: RowsOf, variables: Array, group: Array) -> Array:
+    def _bordered(self, variables: Array, group: Array) -> Array:
         rows = np.empty((len(variables), self.width + 2))
         rows[:, -2:] = group[:, None] == (0, 1)
         step = max(256, 2**16 // self.width)
 
         def fill(start: int, share: Control) -> None:
-            rows[start : start + step, :-2] = rows_of(variables[start : start + step])
+            rows[start : start + step, :-2] = self.rows(variables[start : start + step])
 
         self.control.map(fill, range(0, len(rows), step))
         return rows
@@ -147,7 +140,6 @@ class Landmarks:
     vectors: the landmarks, as a model stores them. origins: the training rows they came from.
     operator: the kernel operator on them, made from the one on the training rows.
     whitening: the inverse of R, the upper triangular factor of their kernel matrix R'R.
-    is_well_conditioned: whether sums of kernel values' products keep enough digits to be whitened.
     """
 
     def __init__(self, training: KernelOperator, vectors: Rows, origins: Array, R: Array) -> None:
@@ -155,27 +147,13 @@ class Landmarks:
         self.origins = origins
         self.operator = training.on(training.kernel.measure.embed(vectors))
         self.operator.control = Control(jobs=1)
-        self.whitening = _triangular_inverse(R)
-        condition = np.square(R).sum(axis=0).max() * np.square(self.whitening).sum(axis=0).max()
-        self.is_well_conditioned = condition < heuristics.MAX_CONDITION_TO_WHITEN_LAST
+        self.whitening = np.linalg.inv(R)
 
     def coefficients(self, operator: KernelOperator, coef: Array) -> Array:
         """Turn solutions (m, the operator's rows) into coefficients (m, rank) of the landmarks."""
         features = NystromFeatures(operator, self)
         with serial_blas():
             return np.array([self.whitening @ features.transpose_times(b) for b in coef])
-
-
-def _triangular_inverse(R: Array) -> Array:
-    """Return the inverse of an upper triangular matrix, by halves, which skips most zeros."""
-    if len(R) <= heuristics.STRIP_COLUMNS:
-        return np.linalg.inv(R)
-    half = len(R) // 2
-    first = _triangular_inverse(R[:half, :half])
-    last = _triangular_inverse(R[half:, half:])
-    return np.block(
-        [[first, -first @ R[:half, half:] @ last], [np.zeros_like(R[half:, :half]), last]]
-    )
 
 
 class NystromFeatures(FeatureMap):
@@ -206,30 +184,9 @@ class NystromFeatures(FeatureMap):
         return sums @ self.landmarks.whitening
 
     def rows(self, variables: Array) -> Array:
-        return self._whitened(self._kernel_values(variables))
+        return (
+            self._serial_rows.block(variables, self.landmarks.operator) @ self.landmarks.whitening
+        )
 
     def take(self, variables: Array) -> "NystromFeatures":
         return NystromFeatures(self._operator.take(variables), self.landmarks)
-
-    def add_outer_products(
-        self, total: Array, variables: Array, weights: Array, group: Array
-    ) -> None:
-        """Whiten the sum of many rows' products, where that is safe, rather than each row."""
-        if len(variables) < 3 * self.width or not self.landmarks.is_well_conditioned:
-            super().add_outer_products(total, variables, weights, group)
-            return
-        lower = np.zeros_like(total)
-        self._add_outer_products_of(self._kernel_values, lower, variables, weights, group)
-        total += self._whitened(self._whitened(from_lower_triangle(lower)).T.copy())
-
-    def _kernel_values(self, variables: Array) -> Array:
-        return self._serial_rows.block(variables, self.landmarks.operator)
-
-    def _whitened(self, values: Array) -> Array:
-        """Multiply the first `width` columns by the whitening, in place, and return the values."""
-        whitening = self.landmarks.whitening
-        # Strip by strip from the right, which skips the zeros of the triangle.
-        for stop in range(self.width, 0, -heuristics.STRIP_COLUMNS):
-            strip = slice(max(stop - heuristics.STRIP_COLUMNS, 0), stop)
-            values[:, strip] = values[:, :stop] @ whitening[:stop, strip]
-        return values

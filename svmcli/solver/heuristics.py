@@ -155,11 +155,8 @@ FEATURE_VALUES_PER_TASK = 1 << 19
 FEATURE_TASKS_AT_ONCE = 8
 # Feature values that are held at once while the Hessian is updated.
 MAX_HELD_FEATURE_VALUES = 1 << 21
-# Triangular products go in strips of this many columns, which skip most of the zeros.
-STRIP_COLUMNS = 192
-# Whitening a sum of products magnifies its rounding by the landmarks' condition number, and its
-# least eigenvalue shrinks by the same factor. Up to this number, a few digits are left.
-MAX_CONDITION_TO_WHITEN_LAST = 1e5
+# The Hessian's lower triangle is updated in strips of this many rows, one for each task.
+HESSIAN_STRIP_ROWS = 192
 # An update of the Hessian is shared among threads from this work.
 MIN_THREADED_WORK = 2e7
 

@@ -1,13 +1,14 @@
 """Run the tasks of a `Control` on a Dask cluster, and carry on when a worker is lost."""
 
 import logging
+import math
+import pickle
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -24,8 +25,6 @@ SECONDS_FOR_A_WORKER = 10
 SECONDS_BETWEEN_CHECKS = 0.5
 # Tasks submitted ahead for each worker thread: enough to keep it busy, few enough to stop soon.
 TASKS_PER_THREAD = 4
-# How often one task may be sent. A task that is lost this often probably kills its workers.
-MAX_ATTEMPTS = 4
 # Of a worker's memory limit. Dask starts to spill at 0.6, and kills the worker at 0.95.
 MAX_WORKER_MEMORY_SHARE = 0.5
 
@@ -49,97 +48,69 @@ class _Cancellation(threading.Event):
         return super().is_set()
 
 
-def _run_on_worker(function: Callable[..., Any], memory: int | None, item: Any, *data: Any) -> Any:
-    """Run one task on one of a worker's threads, with that thread's share of the memory."""
+def _run_on_worker(
+    function: Callable[..., Any],
+    memory: int | None,
+    limit: float,
+    threads: int,
+    item: Any,
+    *data: Any,
+) -> Any:
+    """Run one task with its share of `memory`, on a worker with this memory limit and threads."""
     from distributed import get_worker
 
-    worker = get_worker()
-    worker_limit = worker.memory_manager.memory_limit
     if memory is None:
-        memory = int(DEFAULT_MEMORY_SHARE * min(available_memory(), worker_limit or float("inf")))
-    elif worker_limit:
-        memory = min(memory, int(MAX_WORKER_MEMORY_SHARE * worker_limit))
-    control = Control(
-        jobs=1,
-        memory=memory // worker.state.nthreads,
-        whole_memory=memory,
-        stops=(_Cancellation(worker),),
-    )
+        memory = int(DEFAULT_MEMORY_SHARE * min(available_memory(), limit))
+    memory = int(min(memory, MAX_WORKER_MEMORY_SHARE * limit))
+    stops = (_Cancellation(get_worker()),)
+    control = Control(jobs=1, memory=memory // threads, whole_memory=memory, stops=stops)
     return function(*data, item, control)
 
 
-@dataclass
-class _Call:
-    """One item, and the future of its latest attempt."""
-
-    item: Any
-    future: Any
-    attempts: int = 1
-
-
 class _ClusterMap:
-    """The `spread` of a `Control`. The data that the items share goes to each worker once."""
+    """The `spread` of a `Control`. The data that the items share goes to the cluster once.
+
+    The data is a task too, so that Dask itself can compute again whatever a lost worker held.
+    """
 
     def __init__(self, client: Any, where: str, memory: int | None) -> None:
         self.client = client
         self.where = where
-        self.memory = memory
-        self.threads = sum(client.nthreads().values())
-        self._on_workers: WeakKeyDictionary[object, Any] = WeakKeyDictionary()
-        self._any_done = threading.Event()
+        workers = client.scheduler_info(n_workers=-1)["workers"].values()
+        self.threads = sum(worker["nthreads"] for worker in workers)
+        limit = min(worker["memory_limit"] or math.inf for worker in workers)
+        self._limits = memory, limit, max(worker["nthreads"] for worker in workers)
+        self._sent: WeakKeyDictionary[object, Any] = WeakKeyDictionary()
 
     def __call__(self, task: "partial[Any]", items: Iterable[Any]) -> Iterator[Any]:
         """Yield the task's result for each item, in order."""
         from distributed import KilledWorker
 
-        calls: deque[_Call] = deque()
+        futures: deque[Any] = deque()
+        any_done = threading.Event()
+        items = iter(items)
         try:
-            yield from self._results(task, iter(items), calls)
+            data = [self._send(value) for value in task.args]
+            while True:
+                any_done.clear()
+                running = sum(not future.done() for future in futures)
+                for item in islice(items, max(0, TASKS_PER_THREAD * self.threads - running)):
+                    # Inside a partial, Dask does not search the item or read it as a task.
+                    call = partial(_run_on_worker, task.func, *self._limits, item)
+                    futures.append(self.client.submit(call, *data, pure=False))
+                    futures[-1].add_done_callback(lambda _: any_done.set())
+                if not futures:
+                    return
+                if futures[0].done():
+                    yield self._fetch(futures.popleft())
+                elif not any_done.wait(SECONDS_BETWEEN_CHECKS):
+                    self._require_a_worker()
         except (OSError, CancelledError, KilledWorker) as error:
             cure = "see that the scheduler and its workers are running"
             raise SvmError("the cluster stopped working", self.where, cure) from error
         finally:
-            for call in calls:
-                call.future.release()
-
-    def _results(
-        self, task: "partial[Any]", items: Iterator[Any], calls: deque[_Call]
-    ) -> Iterator[Any]:
-        """Keep the workers busy. `calls` holds those whose results have not been yielded."""
-        data = self._send_all(task.args)
-        while True:
-            self._any_done.clear()
-            running = sum(not call.future.done() for call in calls)
-            for item in islice(items, max(0, TASKS_PER_THREAD * self.threads - running)):
-                calls.append(_Call(item, self._submit(task, item, data)))
-            if not calls:
-                return
-            if not calls[0].future.done():
-                if not self._any_done.wait(SECONDS_BETWEEN_CHECKS):
-                    self._require_a_worker()
-                continue
-            try:
-                result = self._fetch(calls[0].future)
-            except CancelledError:
-                # Dask runs a lost task again by itself, but not one whose data was lost with it.
-                if calls[0].attempts == MAX_ATTEMPTS:
-                    raise
-                self._on_workers.clear()
-                data = self._send_all(task.args)
-                for call in calls:
-                    if call is calls[0] or call.future.status != "finished":
-                        call.future = self._submit(task, call.item, data)
-                        call.attempts += 1
-                continue
-            calls.popleft()
-            yield result
-
-    def _submit(self, task: "partial[Any]", item: Any, data: list[Any]) -> Any:
-        # Inside a partial, Dask does not search the item for futures or read it as a task.
-        call = partial(_run_on_worker, task.func, self.memory, item)
-        future = self.client.submit(call, *data, pure=False)
-        future.add_done_callback(lambda _: self._any_done.set())
-        return future
+            for future in futures:
+                future.release()
 
     def _fetch(self, future: Any) -> Any:
         """Return a result, which has to be computed again if its worker has just been lost."""
@@ -156,25 +127,16 @@ class _ClusterMap:
         if self.client.status != "running" or not _has_a_worker(self.client):
             raise ConnectionError("no worker is left")
 
-    def _send_all(self, values: tuple[Any, ...]) -> list[Any]:
-        """Send each value to the workers, and try again if one of them is lost meanwhile."""
-        for _ in range(MAX_ATTEMPTS - 1):
-            self._require_a_worker()
-            with suppress(OSError):
-                return [self._send(value) for value in values]
-            time.sleep(SECONDS_BETWEEN_CHECKS)
-        return [self._send(value) for value in values]
-
     def _send(self, value: Any) -> Any:
         """Return a future of the value. One that is hashed by identity is kept while it lives."""
-        if value is None or isinstance(value, float) or callable(value):
+        if value is None or isinstance(value, float | str) or callable(value):
             return value
         is_kept = type(value).__hash__ is object.__hash__
-        if is_kept and value in self._on_workers:
-            return self._on_workers[value]
-        (future,) = self.client.scatter([value], broadcast=True, hash=False)
+        if is_kept and value in self._sent:
+            return self._sent[value]
+        future = self.client.submit(pickle.loads, pickle.dumps(value), pure=False)
         if is_kept:
-            self._on_workers[value] = future
+            self._sent[value] = future
         return future
 
 
@@ -190,13 +152,25 @@ def spreader(address: str, memory: int | None) -> Iterator[_ClusterMap]:
     except (OSError, ValueError):
         cure = "start one with 'dask scheduler', and give its address as tcp://HOST:8786"
         raise SvmError("no Dask scheduler answers here", where, cure) from None
-    # Dask logs tracebacks when it loses the scheduler, which is reported here in one line.
-    with distributed.utils.silence_logging_cmgr(logging.CRITICAL), client:
+    with _silenced_dask(), client:
         if not _has_a_worker(client):
             cure = f"start some with 'dask worker {address}'"
             raise SvmError("the cluster has no workers", where, cure)
         _check_versions(client, where)
         yield _ClusterMap(client, where, memory)
+
+
+@contextmanager
+def _silenced_dask() -> Iterator[None]:
+    """Hide Dask's warning that the data is large, and its tracebacks for a lost scheduler."""
+    import dask
+
+    with ExitStack() as stack:
+        for handler in logging.getLogger("distributed").handlers:
+            stack.callback(handler.setLevel, handler.level)
+            handler.setLevel(logging.CRITICAL)
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}):
+            yield
 
 
 def _has_a_worker(client: Any) -> bool:

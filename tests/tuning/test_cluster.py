@@ -1,6 +1,6 @@
 """A real scheduler and two worker processes, all on the loopback interface."""
 
-import os
+import pickle
 import socket
 import subprocess
 import sys
@@ -98,13 +98,14 @@ def test_both_workers_search_and_the_table_is_the_same(same_as_here, cluster, wa
 
 def test_the_data_is_sent_once_for_all_rounds_and_outer_folds(same_as_here, monkeypatch):
     sent = Counter()
-    scatter = distributed.Client.scatter
+    submit = distributed.Client.submit
 
-    def counting(client, values, **options):
-        sent.update(type(value).__name__ for value in values)
-        return scatter(client, values, **options)
+    def counting(client, function, *arguments, **options):
+        if function is pickle.loads:
+            sent[type(function(*arguments)).__name__] += 1
+        return submit(client, function, *arguments, **options)
 
-    monkeypatch.setattr(distributed.Client, "scatter", counting)
+    monkeypatch.setattr(distributed.Client, "submit", counting)
     same_as_here("tune diabetes.csv --cv 3 --nested 2 --intervals")
     assert sent["Dataset"] == 1
 
@@ -115,7 +116,8 @@ def test_fit_spreads_class_pairs_and_calibration_folds(same_as_here, cluster, fo
     frame.add_prefix("x").assign(y=y).to_csv("three.csv", index=False)
     before = cluster.executed()
     same_as_here("fit three.csv --probability")
-    assert (cluster.executed() - before).total() == 2 + 5
+    # Two batches of class pairs, five folds, and the three objects that they share.
+    assert (cluster.executed() - before).total() == 2 + 5 + 3
 
 
 def test_an_error_on_a_worker_is_the_users_message(svm, cluster, folder):
@@ -164,27 +166,19 @@ def test_a_task_stays_within_the_memory_limit_of_its_worker(cluster, asked, most
     assert most / 10 < budget <= most
 
 
-def test_data_that_only_a_lost_worker_held_is_sent_again(cluster, monkeypatch):
-    scatter = distributed.Client.scatter
-    holders = []
-
-    def to_one_worker(client, values, **options):
-        (future,) = scatter(client, values, **options | {"broadcast": False})
-        (address,) = client.who_has([future])[future.key]
-        holders.append(client.run(os.getpid)[address])
-        return [future]
-
+@pytest.mark.filterwarnings("error:Sending large graph")
+def test_large_data_outlives_every_worker_that_held_it(cluster):
     def task(data, item, control):
         time.sleep(0.1)
         return data[item]
 
-    monkeypatch.setattr(distributed.Client, "scatter", to_one_worker)
     with spreader(cluster.address, None) as spread:
-        results = spread(partial(task, np.arange(12) ** 2), range(12))
+        results = spread(partial(task, np.arange(2_000_000) ** 2), range(12))
         first = next(results)
-        (holder,) = (worker for worker in cluster.workers if worker.pid == holders[0])
-        holder.kill()
-        holder.wait(10)
+        for worker in cluster.workers:
+            worker.kill()
+            worker.wait(10)
+        cluster.with_workers(2)
         assert [first, *results] == [item**2 for item in range(12)]
 
 
