@@ -59,7 +59,7 @@ class ConformalIntervals(Saved):
 
 
 @dataclass(frozen=True, eq=False)
-class ConformalSets:
+class ConformalSets(Saved):
     """Sets of classes that cover each class at the level, however rare it is (Vovk, 2012).
 
     scores: for each class, the rising out-of-fold values of 1 - P(class) on its own rows. A model
@@ -101,9 +101,7 @@ class ConformalSets:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "ConformalSets":
-        scores = state["scores"]
-        counts = state.get("class_counts", [len(scores)])
-        return cls(np.split(scores, np.cumsum(counts)[:-1]))
+        return cls(np.split(state["scores"], np.cumsum(state["class_counts"])[:-1]))
 
 
 def _order_statistics(scores: Array) -> Array:

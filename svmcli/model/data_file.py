@@ -3,15 +3,15 @@
 import itertools
 import os
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePath
-from typing import Any
 
 from svmcli.files.outputs import checksum, is_stream, numbered_names
+from svmcli.files.saved import Saved
 
 
 @dataclass(frozen=True)
-class DataFile:
+class DataFile(Saved):
     """The place and the checksum of a training file.
 
     given: the path as the user gave it.
@@ -60,24 +60,18 @@ class DataFile:
             return os.path.getsize(path) == self.size and checksum(path) == self.crc32
         return False
 
-    def state(self, model_path: str) -> dict[str, Any]:
-        """Return what a model file at `model_path` stores."""
+    def saved_in(self, model_path: str) -> "DataFile":
+        """Return a copy whose path is relative to the model file that will hold it."""
         path = self.path
         with suppress(ValueError):  # Windows has no relative path from one drive to another
             path = os.path.relpath(path, _folder_of(model_path))
-        return {
-            "given": self.given,
-            "path": PurePath(path).as_posix(),
-            "size": self.size,
-            "crc32": self.crc32,
-        }
+        return replace(self, path=PurePath(path).as_posix(), model_folder=None)
 
-    @classmethod
-    def from_state(cls, state: dict[str, Any], model_path: str) -> "DataFile":
-        """Restore what `state` returned, for a model file that now lies at `model_path`."""
+    def loaded_from(self, model_path: str) -> "DataFile":
+        """Undo `saved_in`, for a model file that now lies at `model_path`."""
         folder = _folder_of(model_path)
-        path = os.path.normpath(os.path.join(folder, state["path"]))
-        return cls(os.fspath(state["given"]), path, state["size"], state["crc32"], folder)
+        path = os.path.normpath(os.path.join(folder, self.path))
+        return replace(self, given=os.fspath(self.given), path=path, model_folder=folder)
 
 
 def _folder_of(model_path: str) -> str:

@@ -5,8 +5,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from svmcli.files.table import Table
-
 
 def frame_state(frame: pd.DataFrame) -> dict[str, Any]:
     """Return the state of a frame. Its floats share one array, since each array is a zip member."""
@@ -39,9 +37,3 @@ def _restore_column(saved: dict[str, Any]) -> Any:
     if "codes" in saved:
         return pd.Categorical.from_codes(saved["codes"], pd.Index(saved["levels"], dtype="str"))
     return np.array(saved["cells"], object) if "cells" in saved else saved["values"]
-
-
-def restore_table(state: dict[str, Any], source: str) -> Table:
-    """Restore one of the samples of rows that models of format 1 hold."""
-    frame = restore_frame(state["frame"])
-    return Table(frame, source, state["sparse"], state["sparse_names"], state["rows"])

@@ -7,8 +7,20 @@ import numpy as np
 from svmcli.dataset.hashing import MAX_DIGITS
 from svmcli.files.outputs import is_stream
 
+# The fields of steps that formats 1 and 2 hold under another key.
+_RENAMED_KEYS = {"centre": "center", "rows": "n_rows"}
+# What a missing nu stands for in a novelty detector of format 1.
+_NOVELTY_NU = 0.5
 
-def from_format_2(content: dict[str, Any]) -> dict[str, Any]:
+
+def upgraded(content: dict[str, Any], file_format: int) -> dict[str, Any]:
+    """Return the content in the current format. A key that it still lacks has a default."""
+    if file_format == 1:
+        content = _from_format_1(content)
+    return _from_format_2(content) if file_format <= 2 else content
+
+
+def _from_format_2(content: dict[str, Any]) -> dict[str, Any]:
     """Return format 3's content for that of release 0.3, which recorded no counts of cells."""
     names = list(content["formats"])
     cells = {
@@ -19,8 +31,15 @@ def from_format_2(content: dict[str, Any]) -> dict[str, Any]:
     }
     profile = content["metadata"]["profile"]
     profile = profile and _profile(profile, content["roles"])
-    metadata = {**content["metadata"], "cells": cells, "warnings": [], "profile": profile}
-    return {**content, "metadata": metadata}
+    holdout = content["metadata"]["holdout"]
+    holdout = holdout and {**holdout, "output": holdout}
+    metadata = {**content["metadata"], "cells": cells, "profile": profile, "holdout": holdout}
+    recipes = [{**each, "steps": [*map(_step, each["steps"])]} for each in content["recipes"]]
+    return {**content, "metadata": metadata, "recipes": recipes}
+
+
+def _step(step: dict[str, Any]) -> dict[str, Any]:
+    return {_RENAMED_KEYS.get(key, key): value for key, value in step.items()}
 
 
 def _profile(profile: dict[str, Any], roles: dict[str, Any]) -> dict[str, Any]:
@@ -41,39 +60,28 @@ def _profile(profile: dict[str, Any], roles: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def from_format_1(content: dict[str, Any]) -> dict[str, Any]:
-    """Return format 2's content for that of releases 0.1 and 0.2, whose models had one SVM.
-
-    The target, roles, recipe, SVM, calibration and conformal scores read their own older states.
-    """
+def _from_format_1(content: dict[str, Any]) -> dict[str, Any]:
+    """Return format 2's content for that of releases 0.1 and 0.2, whose models had one SVM."""
     record = content["record"]
-    scaling = {
-        "center": content["centre"],
-        "scale": content["scale"],
-        "transform": "none",
-        "shift": 0.0,
-    }
+    svm = content["machine"]
+    if svm["spec"]["task"] == "novelty" and svm["spec"]["nu"] is None:
+        svm = {**svm, "spec": {**svm["spec"], "nu": _NOVELTY_NU}}
+    rule = content["rule"]
+    conformal = rule["conformal"]  # It has one list of scores for all the classes.
+    conformal = conformal and {"class_counts": [len(conformal["scores"])], **conformal}
+    scaling = {"center": content["centre"], "scale": content["scale"]}
     return {
-        "svmcli": content["svmcli"],
-        "target": content["target"],
-        "roles": content["roles"],
+        **content,
         "formats": _formats(content),
         "recipes": [content["recipe"]],
-        "members": [{"recipe": 0, "svm": content["machine"], "scaling": scaling, "weight": 1.0}],
-        "postprocessor": content["rule"],
+        "members": [{"recipe": 0, "svm": svm, "scaling": scaling, "weight": 1.0}],
+        "postprocessor": {**rule, "conformal": conformal},
         "metadata": {
-            "config": record["config"],
-            "figures": record["figures"],
-            "support_rows": record["support_rows"],
+            **record,
             "known_rows": _known_rows(content),
-            "prior": record["prior"],
-            "weights": record["weights"],
-            "holdout": record["holdout"] and _holdout(record["holdout"]),
-            "tuning": record["tuning"],
-            "search": record["search"],
+            "holdout": record["holdout"] and {**record["holdout"], **record["holdout"]["forecast"]},
             "profile": None,
             "data_file": _data_file(record["config"].get("data")),
-            "samples": record["samples"],
         },
     }
 
@@ -92,25 +100,11 @@ def _known_rows(content: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _holdout(holdout: dict[str, Any]) -> dict[str, Any]:
-    output = holdout["forecast"]
-    return {
-        "rows": holdout["rows"],
-        "hashes": holdout["hashes"],
-        "truth": holdout["truth"],
-        "groups": None,
-        "decision": output["decision"],
-        "predicted": output["predicted"],
-        "probabilities": output["probabilities"],
-        "scores": None,
-    }
-
-
 def _data_file(given: str | None) -> dict[str, Any] | None:
     """Format 1 knew the path only as it was given, which is mostly from the model's folder."""
     if given is None or given == "/dev/stdin" or is_stream(given):
         return None
-    return {"given": given, "path": given, "size": None, "crc32": None}
+    return {"given": given, "path": given}
 
 
 def _formats(content: dict[str, Any]) -> dict[str, Any]:

@@ -22,6 +22,7 @@ from svmcli.dataset.targets import Target
 from svmcli.errors import SvmError
 from svmcli.files.options import ALWAYS_COLUMNS, Format, Hints
 from svmcli.files.privacy import Privacy, current_privacy
+from svmcli.files.saved import Saved
 from svmcli.files.table import Table
 from svmcli.kernels.expansion import Precision
 from svmcli.model.data_file import DataFile
@@ -40,7 +41,7 @@ _COLUMN_SETTINGS = ("ignore", "features", "id", "weights", "group", "fold_column
 
 
 @dataclass(frozen=True)
-class TargetScaling:
+class TargetScaling(Saved):
     """Maps a regression's target to the values that its SVM is trained on, and back.
 
     The SVM sees (t - center) / scale, where t is the target y, or log(y + shift) if `transform`
@@ -90,7 +91,7 @@ class Member:
 
 
 @dataclass(frozen=True, eq=False)
-class ScoredRows:
+class ScoredRows(Saved):
     """Rows with their true targets and a model's output.
 
     rows: (n,) positions among the file's data rows, from 0.
@@ -111,7 +112,7 @@ class ScoredRows:
 
 
 @dataclass(frozen=True, eq=False)
-class FitMetadata:
+class FitMetadata(Saved):
     """How a model was made, and how it scored. Prediction needs none of this.
 
     config: the settings that differ from their defaults, as a config file holds them.

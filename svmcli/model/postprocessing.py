@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from svmcli.calibration.probability import (
     choose_threshold,
 )
 from svmcli.dataset.targets import Target
+from svmcli.files.saved import Saved
 from svmcli.svm import class_scores, vote
 from svmcli.svm.multiclass import TIE, best_class
 
@@ -28,7 +29,7 @@ MAX_CLASSES_WITH_DECISIONS = 10
 
 
 @dataclass(frozen=True, eq=False)
-class ModelOutput:
+class ModelOutput(Saved):
     """A model's results for n rows. Leading axes, if there are any, stand for candidates.
 
     decision: (..., n, pairs), each positive for the first class of its pair; in regression, the
@@ -113,7 +114,7 @@ class ModelOutput:
 
 
 @dataclass(frozen=True, eq=False)
-class Postprocessor:
+class Postprocessor(Saved):
     """Turns decision values into predictions.
 
     Without a calibration, the SVM's vote chooses the class. With one, the class is that of the
@@ -159,28 +160,14 @@ class Postprocessor:
         is_positive = probabilities[..., positive] >= self.threshold * (1 - TIE)
         return np.where(is_positive, positive, 1 - positive)
 
-    def state(self) -> dict[str, Any]:
-        """Return what a model file stores, apart from the target."""
-        return {
-            "calibration": self.calibration and self.calibration.state(),
-            "class_weight": self.class_weight,
-            "threshold": self.threshold,
-            "conformal": self.conformal and self.conformal.state(),
-            "shift": self.shift,
-        }
-
     @classmethod
-    def from_state(cls, target: Target, state: dict[str, Any]) -> "Postprocessor":
-        """Restore what `state` returned."""
-        conformal_type = ConformalIntervals if target.task == "regression" else ConformalSets
-        return cls(
-            target,
-            state["calibration"] and calibration_from_state(state["calibration"]),
-            state["class_weight"] and tuple(map(float, state["class_weight"])),
-            state["threshold"] and float(state["threshold"]),
-            state["conformal"] and conformal_type.from_state(state["conformal"]),
-            float(state.get("shift", 0.0)),
-        )
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        """Restore what `state` returned. Two fields can each hold one of several classes."""
+        plain = super().from_state(state | {"calibration": None, "conformal": None})
+        kind = ConformalIntervals if plain.target.task == "regression" else ConformalSets
+        calibration = state["calibration"] and calibration_from_state(state["calibration"])
+        conformal = state["conformal"] and kind.from_state(state["conformal"])
+        return replace(plain, calibration=calibration, conformal=conformal)
 
 
 def learn_postprocessor(

@@ -14,7 +14,7 @@ from svmcli.dataset.sources import open_table
 from svmcli.dataset.targets import Target
 from svmcli.errors import SvmError, listed
 from svmcli.files.table import Table
-from svmcli.model.frames import restore_table
+from svmcli.model.frames import restore_frame
 from svmcli.model.parts import FittedModel, ScoredRows
 from svmcli.settings.declared import settings_in
 from svmcli.steps import Columns
@@ -56,7 +56,10 @@ def training_rows(model: FittedModel, part: str, options: Mapping[str, Any] | No
     if part == "holdout" and not has_holdout_rows(model):
         raise SvmError("the model has no held-out rows", cure=_GIVE_DATA)
     if part in model.metadata.samples:
-        return restore_table(model.metadata.samples[part], f"the model's {part} rows")
+        saved = model.metadata.samples[part]
+        frame = restore_frame(saved["frame"])
+        source = f"the model's {part} rows"
+        return Table(frame, source, saved["sparse"], saved["sparse_names"], saved["rows"])
     return split_training_data(model, options)[part]
 
 

@@ -7,8 +7,6 @@ from svmcli.kernels import Kernel, make_kernel
 
 # The share of ordinary rows that novelty detection flags unless it is told otherwise.
 DEFAULT_NOVELTY_NU = 0.05
-# What a missing nu stands for in a model file of release 0.2.0.
-_FORMAT_1_NOVELTY_NU = 0.5
 # The fields that a model file stores as they are.
 _SAVED = (
     "task",
@@ -69,9 +67,7 @@ class SVMParams:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "SVMParams":
-        """Rebuild the parameters. Those that a file of format 1 lacks get their defaults."""
+        """Rebuild the parameters. Those that the file lacks get their defaults."""
         saved = {name: state[name] for name in _SAVED if name in state}
-        if state["task"] == "novelty" and state["nu"] is None:
-            saved["nu"] = _FORMAT_1_NOVELTY_NU
         class_weight = state["class_weight"] and tuple(state["class_weight"])
         return cls(kernel=make_kernel(**state["kernel"]), class_weight=class_weight, **saved)

@@ -99,7 +99,7 @@ def test_a_class_with_too_few_rows_for_the_level_is_in_every_set():
 
 
 def test_the_sets_of_an_older_model_have_one_limit_for_all_classes():
-    fitted = ConformalSets.from_state({"scores": np.arange(1, 10) / 10})
+    fitted = ConformalSets([np.arange(1, 10) / 10])
     sets = fitted.class_sets(np.array([[0.6, 0.25, 0.15]]), 0.8)
     assert sets.tolist() == [[True, True, False]]
 

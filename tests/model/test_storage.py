@@ -82,7 +82,7 @@ def test_tuning_table(model, svm):
         (["members", 0, "weight"], 0.5),
         (["members", 0, "scaling", "transform"], "square"),
         (["members", 0, "svm", "intercept"], np.full(3, np.nan)),
-        (["metadata", "holdout", "probabilities"], np.zeros((2, 3))),
+        (["metadata", "holdout", "output", "probabilities"], np.zeros((2, 3))),
         (["postprocessor", "calibration"], {"n_classes": 3}),
     ],
 )

@@ -30,8 +30,6 @@ StepCache = Callable[[int, Callable[[], Step]], Step]
 """Given a step's position and a function that learns it, returns that step or a cached copy."""
 
 _NO_LIMITS = Control()
-# The fields of steps that model files of formats 1 and 2 hold under another key.
-_RENAMED_KEYS = {"centre": "center", "rows": "n_rows"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,11 +113,10 @@ class Recipe:
     def from_state(cls, state: dict[str, Any]) -> "Recipe":
         steps = []
         for saved in state["steps"]:
-            learned = {_RENAMED_KEYS.get(key, key): value for key, value in saved.items()}
-            name = learned.pop("step")
+            name = saved["step"]
             if name not in STEPS:
                 raise SvmError(f"the model has the unknown step {name}", cure="upgrade svmcli")
-            steps.append(STEPS[name].from_state(learned))
+            steps.append(STEPS[name].from_state(saved))
         inputs = dict(zip(state["inputs"], state["kinds"], strict=True))
         return cls(inputs, steps, state["features"], state["strings"])
 
