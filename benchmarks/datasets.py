@@ -54,11 +54,11 @@ def generated(rows: int, columns: int, classes: int, seed: int = 0) -> pd.DataFr
 
 
 def clusters(rows: int, columns: int, classes: int, spread: float) -> pd.DataFrame:
-    """Return classes of three round clusters each, whose centres have this standard deviation."""
+    """Return classes of three round clusters each, whose centers have this standard deviation."""
     rng = np.random.default_rng(0)
-    centres = rng.normal(size=(3 * classes, columns)) * spread
-    cluster = rng.integers(len(centres), size=rows)
-    frame = pd.DataFrame(centres[cluster] + rng.normal(size=(rows, columns))).add_prefix("x")
+    centers = rng.normal(size=(3 * classes, columns)) * spread
+    cluster = rng.integers(len(centers), size=rows)
+    frame = pd.DataFrame(centers[cluster] + rng.normal(size=(rows, columns))).add_prefix("x")
     return frame.assign(y=cluster % classes)
 
 

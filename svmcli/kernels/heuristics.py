@@ -13,7 +13,7 @@ WORD_WORK = 2
 UNTILED_WORK = 1024
 # Of reading a value from the row cache.
 CACHE_READ_WORK = 12
-# Rows are cached from this work for a value. Below it, computing is as quick as remembering.
+# Rows are cached from this work for a value. Below it, computing is as quick as reading.
 MIN_CACHED_WORK = 150
 # And only from this work times the uses of a row, since memory is slow when it is first touched.
 MIN_CACHED_WORK_OF_ALL_USES = 600

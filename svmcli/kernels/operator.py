@@ -1,4 +1,4 @@
-"""The kernel matrix as an operator. All kernel arithmetic goes through it.
+"""The kernel matrix as an operator, through which the solvers and predictions get kernel values.
 
 It plays the part of LIBSVM's `QMatrix`: a solver asks for blocks and products, and never sees the
 rows or the device. Another device is one more subclass, which implements `block` and `matvec`.

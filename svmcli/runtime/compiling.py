@@ -40,9 +40,10 @@ def compiled(function: Callable[..., Any], **options: Any) -> Any:
 
 
 def compiled_finite(function: Callable[..., Any]) -> Any:
-    """Compile one pass over finite numbers, which takes less time than handing over the GIL would.
+    """Compile a short pass over finite numbers, with fastmath's promise that there is no NaN.
 
-    The promise that there is no NaN lets the compiler vectorise a maximum or a minimum.
+    The promise lets the compiler vectorise a maximum or a minimum. The function keeps the GIL,
+    since releasing it would take longer than the pass.
     """
     return compiled(function, nogil=False, fastmath={"nnan", "nsz"})
 

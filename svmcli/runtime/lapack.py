@@ -1,6 +1,8 @@
 """Cholesky factorisation by SciPy's LAPACK, called so that other threads can run meanwhile.
 
-The wrappers in `scipy.linalg.lapack` hold the GIL, which would make folds wait for each other.
+The wrappers in `scipy.linalg.lapack` hold the GIL, which would make folds wait for each other, and
+NumPy's Cholesky, which computes in float64, takes three times as long.
+
 These functions call the same routines through SciPy's public Cython interface and ctypes, which
 releases it. Every matrix is C-ordered float32 or float64. Import this module before entering
 `blas.serial_blas`, so that the limit covers SciPy's library.

@@ -179,7 +179,7 @@ class Decomposition:
         return self.operator.matvec(moved, columns, steps[None], self.dtype)[0]
 
     def _solve_as_block(self, part: _Subproblem, tolerance: float) -> bool:
-        """Run SMO on the subproblem's whole block, helped by exact steps if it is slow."""
+        """Run SMO on the subproblem's whole block, helped by subspace steps if it is slow."""
         operator = self.operator
         gap = self._gap(part)
         if gap <= tolerance or not self._is_worth_going_on(gap):

@@ -7,13 +7,16 @@ from typing import NamedTuple
 
 from svmcli.kernels.heuristics import SHAPE_WORK
 
+# float32 is not tried for a tolerance below this.
+MIN_FLOAT32_TOLERANCE = 1e-5
+
 # --- The whole kernel matrix
 
 # Up to this many rows, the whole matrix is computed at once.
 MAX_WHOLE_BLOCK_ROWS = 1024
 # The same, if more than two solves share the matrix. SMO's argmax can name 4,096 variables.
 MAX_REUSED_BLOCK_ROWS = 4096
-# So is a matrix that takes at most this work, which the rounds of working sets would exceed.
+# A matrix that takes at most this work is computed at once too: working sets would take longer.
 MAX_WHOLE_BLOCK_WORK = 1e8
 # The iterations that the compiled loop gives one problem, before subspace steps may help it.
 SMALL_PATH_ITERATIONS = 25_000
@@ -29,11 +32,11 @@ def uses_whole_block(n_rows: int, work_per_value: int, n_solves: int) -> bool:
 # --- Many problems on one matrix, such as pairs of classes
 
 # Such problems mostly have few support vectors, so SMO computes each row when it first needs it.
-# That holds for problems of up to this many rows, whose block takes 38 MB in float32.
+# A problem may have this many rows, so that its block takes 38 MB in float32.
 MAX_LAZY_ROWS = 3072
-# One row alone is bound by memory, so it also holds only up to this work for a value.
+# Memory bandwidth limits a single row's speed, so a value may take at most this work.
 MAX_LAZY_WORK = 128
-# A linear problem gets only this many iterations so, since working sets and Newton suit it better.
+# A linear problem gets this many such iterations, since working sets and Newton suit it better.
 LAZY_LINEAR_ITERATIONS = 5000
 
 
@@ -61,8 +64,8 @@ MAX_SHRUNKEN_BLOCK = 3072
 MAX_LAZY_BLOCK_WORK = 32
 # A working set has this many variables for each one that moved in the last round.
 WORKING_SET_PER_MOVE = 3
-# It has at least this many. Wide data, from this work for a value, can afford more rounds, and
-# has less to spare for the kernel values of variables that do not move.
+# The least size of a working set. Wide data, from MIN_WIDE_WORK for a value, gets a smaller one,
+# since its kernel values for variables that do not move cost more than further rounds do.
 MIN_WORKING_SET = 768
 MIN_WORKING_SET_IF_WIDE = 256
 MIN_WIDE_WORK = 200
@@ -112,7 +115,7 @@ def iterations_worth_a_subspace_step(n_free: int) -> int:
 MAX_NEWTON_FEATURES = 2500
 # Up to this many rows, SMO is often done before Newton's method would be, and is tried first.
 MAX_SMO_FIRST_ROWS = 2560
-# So is coordinate descent, from this many sparse columns.
+# From this many sparse columns, coordinate descent is tried first.
 MIN_COORDINATE_DESCENT_FEATURES = 200
 # The nonzero values that coordinate descent reads in one compiled call: about half a second.
 COORDINATE_VALUES_PER_CALL = 2e8
@@ -145,7 +148,7 @@ MIN_VALUES_FOR_SHRINKING = 2_000_000
 MIN_ROWS_PER_FEATURE_FOR_SHRINKING = 50
 # From this many rows for each feature, free variables are plentiful, and coarse stages are quicker.
 MIN_ROWS_PER_FEATURE_FOR_COARSE_STAGES = 200
-# So they are below this many features, where few free variables are needed.
+# Coarse stages are also quicker below this many features, where few free variables are needed.
 MIN_FEATURES_FOR_FINE_STAGES = 32
 # From this order, LAPACK's Cholesky saves more than importing scipy costs.
 MIN_CHOLESKY_ORDER = 200
@@ -193,18 +196,10 @@ def newton_stages(n_rows: int, n_features: int) -> Stages:
     return Stages(narrowing=2, accuracy=0.05, follows_path=True)
 
 
+# --- The squared loss
+
 # Rows up to which the kernel matrix is kept and factorised: 200 MB for the two in float32.
 MAX_CHOLESKY_ROWS = 5000
-
-
-# Columns up to which a linear problem is solved in the primal, which factorises F'F.
-MAX_PRIMAL_FEATURES = 2500
-
-
-# Tolerances below this are beyond float32.
-MIN_FLOAT32_TOLERANCE = 1e-5
-
-
 # Values in the Nystrom features of a preconditioner (80 MB of float64, and as much to make them).
 MAX_PRECONDITIONER_VALUES = 10_000_000
 

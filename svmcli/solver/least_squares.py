@@ -113,7 +113,7 @@ def _choose_system(
     is_small = len(operator) <= heuristics.MAX_CHOLESKY_ROWS
     if operator.kernel.name == "linear":
         width = operator.data.shape[1]
-        if width <= min(len(operator), heuristics.MAX_PRIMAL_FEATURES):
+        if width <= min(len(operator), heuristics.MAX_NEWTON_FEATURES):
             return _NarrowLinear(operator, weights)
         if not is_small:
             return _WideLinear(operator, weights)
@@ -255,7 +255,7 @@ class _Primal(_System):
 
 
 class _NarrowLinear(_Primal):
-    """The linear kernel. Dense rows are centred, since a far origin would cost digits."""
+    """The linear kernel. Dense rows are centered, since a far origin would cost digits."""
 
     def __init__(self, operator: KernelOperator, weights: Array) -> None:
         self.X = operator.data[operator.index]

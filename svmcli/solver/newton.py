@@ -1,12 +1,12 @@
 """The solver for K = FF' with few columns in F: linear and low-rank SVMs.
 
 It is the proximal method of multipliers (Rockafellar 1976) with semismooth Newton steps. Around a
-centre c, each dual variable is a function of its residual r = t - Fw - multiplier:
+center c, each dual variable is a function of its residual r = t - Fw - multiplier:
 
     b = clip(slope * soft(c / slope + r)),  slope = its bound / smoothing
 
 Newton's method finds the weights and multipliers at which w = F'b and the sums of b are right;
-see `smoothed`. Then b becomes the centre, and the smoothing narrows. Newton steps are indifferent
+see `smoothed`. Then b becomes the center, and the smoothing narrows. Newton steps are indifferent
 to the scale of the columns and of the cost, their matrix involves only the free variables, and
 every other variable lies exactly on a bound.
 """

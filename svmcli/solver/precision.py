@@ -12,20 +12,18 @@ import numpy as np
 
 from svmcli.kernels.operator import ErrorBound, KernelOperator, TimeUp
 from svmcli.solver.decomposition import Decomposition
-from svmcli.solver.heuristics import MAX_WORKING_SET, uses_whole_block
+from svmcli.solver.heuristics import MAX_WORKING_SET, MIN_FLOAT32_TOLERANCE, uses_whole_block
 from svmcli.solver.problem import Problem, Solution
 
 Array = np.ndarray
 
-# float32 is not tried for a tolerance below this.
-_MIN_FLOAT32_TOLERANCE = 1e-5
 # How often gradients are recomputed in one precision, before it is taken to be too coarse.
 _MAX_CHECKS = 3
 
 
 def first_precision(bound: ErrorBound, tolerance: float) -> type:
     """Return the precision in which to begin."""
-    return np.float64 if bound.needs_float64 or tolerance < _MIN_FLOAT32_TOLERANCE else np.float32
+    return np.float64 if bound.needs_float64 or tolerance < MIN_FLOAT32_TOLERANCE else np.float32
 
 
 def is_imprecise(error_scale: Array, squared_error_bound: Array, tolerance: float) -> Array:

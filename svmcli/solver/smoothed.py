@@ -40,19 +40,19 @@ class SmoothedProblem:
         self.w = np.zeros(width)
         self.multipliers = np.zeros(2)
         self.residual = problem.linear_term
-        self.centre = np.zeros(n)
+        self.center = np.zeros(n)
         self.b = np.zeros(n)
         self.is_free = np.zeros(n, bool)
         self.dual_w = np.zeros(width)
         self.outer_products = np.zeros((width + 2, width + 2))
         self.recent_change = np.zeros(n)
 
-    def move_to(self, w: Array, multipliers: Array, centre: Array) -> None:
-        """Start from this point, with this centre for the dual variables."""
+    def move_to(self, w: Array, multipliers: Array, center: Array) -> None:
+        """Start from this point, with this center for the dual variables."""
         problem = self.problem
         self.w = w
         self.multipliers = multipliers
-        self.centre = centre
+        self.center = center
         self.residual = problem.linear_term - self.features.times(w) - multipliers[problem.group]
 
     def may_go_on(self) -> bool:
@@ -60,7 +60,7 @@ class SmoothedProblem:
         return self.n_steps < self.max_steps and not self.features.control.expired()
 
     def minimise(self, smoothing: float, exactly: bool = False) -> float:
-        """Minimise at this smoothing, and make b the centre.
+        """Minimise at this smoothing, and make b the center.
 
         Return the largest residual among the free variables, which is 0 at the SVM's optimum.
         """
@@ -68,13 +68,13 @@ class SmoothedProblem:
         self.exactly = exactly
         if self.stages.follows_path and self.is_free.any():
             self._predict()
-        offset = self.centre / self.bound * smoothing
+        offset = self.center / self.bound * smoothing
         u = offset + self.residual
         self._update_dual(u)
         self._descend(u)
-        largest = smoothing * np.abs((self.b - self.centre) / self.bound).max()
+        largest = smoothing * np.abs((self.b - self.center) / self.bound).max()
         self.residual = u - offset
-        self.centre = self.b
+        self.center = self.b
         return float(largest)
 
     def _predict(self) -> None:

@@ -15,6 +15,7 @@ from svmcli.kernels import heuristics, make_kernel
 from svmcli.kernels.cpu.operator import CpuOperator
 from svmcli.kernels.operator import KernelOperator, TimeUp
 from svmcli.runtime.control import Control
+from svmcli.solver import subspace
 
 DENSE_KERNELS = ["linear", "poly", "sigmoid", "rbf", "laplace", "matern"]
 PRECISIONS = [np.float32, np.float64]
@@ -187,3 +188,18 @@ import numba
 assert before.equals(model.predict("tests/fixtures/format_2/mixed.csv", decision=True))
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("dtype", PRECISIONS)
+@pytest.mark.parametrize("columns", [(9, 0), (5, 40)])
+def test_rows_computed_on_demand_are_those_of_the_whole_block(columns, dtype):
+    X = table(*columns)
+    operator = CpuOperator(make_kernel("rbf", X), X, Control())
+    rows = np.arange(0, len(X), 3)
+    expected = operator.block(rows, rows, dtype)
+    wanted = np.array([70, 2, 5])
+    square = np.empty((3, 3))
+    K, source = operator.lazy_block(rows, dtype)
+    subspace._gather(K, source, wanted, square)
+    np.testing.assert_array_equal(K[wanted, : len(rows)], expected[wanted])
+    np.testing.assert_array_equal(square, expected[np.ix_(wanted, wanted)])

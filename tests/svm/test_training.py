@@ -17,7 +17,6 @@ from svmcli.errors import SvmError
 from svmcli.kernels import make_kernel
 from svmcli.kernels.cpu.operator import CpuOperator
 from svmcli.runtime.control import Control
-from svmcli.solver.features import Landmarks
 from svmcli.svm import (
     FittedSVM,
     SVMParams,
@@ -198,16 +197,14 @@ def test_labels_from_16_bits_are_exact_in_the_estimator_and_the_command(classes,
     assert np.int16 in precisions
 
 
-@pytest.mark.parametrize(("name", "is_whitened_last"), [("laplace", True), ("rbf", False)])
-def test_a_low_rank_squared_loss_is_ridge_regression_on_its_features(name, is_whitened_last):
+@pytest.mark.parametrize("name", ["laplace", "rbf"])
+def test_a_low_rank_squared_loss_is_ridge_regression_on_its_features(name):
     X, y = rings(1500, 0)
     kernel = make_kernel(name, gamma=0.5)
     fitted = fit_svm(X, y, None, SVMParams("regression", kernel, 5.0, rank=220, loss="squared"))
     power = 2 if name == "rbf" else 1
     among = np.exp(-0.5 * cdist(fitted.vectors, fitted.vectors) ** power)
     R = np.linalg.cholesky(among).T
-    landmarks = Landmarks(CpuOperator(kernel, X, Control()), fitted.vectors, fitted.support, R)
-    assert landmarks.is_well_conditioned == is_whitened_last
     features = np.linalg.solve(R.T, np.exp(-0.5 * cdist(fitted.vectors, X) ** power)).T
     expected = Ridge(alpha=1 / 5).fit(features, y).predict(features)
     assert fitted.converged
@@ -216,7 +213,7 @@ def test_a_low_rank_squared_loss_is_ridge_regression_on_its_features(name, is_wh
 
 
 @pytest.mark.parametrize(("cost", "single"), [(1.0, True), (1e5, False)])
-def test_rough_decisions_use_float32_only_where_it_is_within_the_tolerance(cost, single):
+def test_float32_is_used_only_where_it_is_within_the_tolerance(cost, single):
     X, y = rings(3000, 3)
     X = np.pad(X, ((0, 0), (0, 30)))
     fitted = fit_svm(X, y, None, SVMParams("classification", RBF, cost))

@@ -33,7 +33,7 @@ class FixedPoints(Points):
 
     def __init__(self, like: Points, rows: Array, origin: Array, step: float) -> None:
         super().__init__(like.measure, rows, is_dense=True)
-        self.centre = origin
+        self.center = origin
         self.step = step
         n_rows, width = rows.shape
         self._numbers_in_steps = np.zeros((n_rows, width + width % 2), np.int16)
@@ -56,7 +56,7 @@ class FixedPoints(Points):
         return cls(points, rows, origin + step * random.random(len(origin)), float(step))
 
     def alike(self, rows: Array) -> "FixedPoints":
-        return FixedPoints(self, rows, self.centre, self.step)
+        return FixedPoints(self, rows, self.center, self.step)
 
     def matrix(self, dtype: Any, with_bits: bool) -> Array:
         return self._numbers_in_steps.view(np.float32)
