@@ -61,7 +61,7 @@ class Document:
 
 def read_yaml(path: str | Path) -> Document:
     """Read a YAML file, refusing one that is too large, too deep, or has other than plain tags."""
-    from ruamel.yaml import YAML, RoundTripConstructor, YAMLError
+    from ruamel.yaml import YAML, RoundTripConstructor
 
     class AsWritten(RoundTripConstructor):
         """Leaves every scalar as its text, so that the keys 1, 01 and true stay apart."""
@@ -83,8 +83,7 @@ def read_yaml(path: str | Path) -> Document:
             loaded = yaml.load(text)
     except SvmError:
         raise
-    except (YAMLError, AssertionError, OverflowError, ValueError) as error:
-        # ruamel lets the last three out for an unknown %YAML version or a bad \U escape.
+    except Exception as error:  # ruamel lets built-in errors out too, as for a list as a key
         raise _syntax_error(error, text, source) from error
     document = Document(None, source, {}, {})
     if loaded is None:
@@ -114,6 +113,8 @@ def yaml_text(data: Any) -> str:
 
 def _plain(value: Any, keys: Keys, document: Document, constructor: Any) -> Any:
     """Return a loaded value in Python's own types, and record its lines and its written texts."""
+    if value is None:  # what the loader makes of an alias inside its own anchor
+        _check_limits(MAX_NESTING + 1, 0, document.where(keys))
     line = value.node.start_mark.line if isinstance(value, _Scalar) else value.lc.line
     document.lines.setdefault(keys, line + 1)
     where = document.where(keys)

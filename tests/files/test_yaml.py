@@ -98,3 +98,9 @@ def test_any_text_gives_values_or_a_clear_error(save, pieces):
     with suppress(SvmError):
         data = read_yaml(save("".join(pieces))).data
         assert data is None or isinstance(data, dict | list | str | int | float)
+
+
+@pytest.mark.parametrize("text", ["a: &a [*a]", "a: &a {<<: *a}", "? [[1]]\n: 1"])
+def test_a_loop_or_a_nested_key_is_an_error(save, text):
+    with pytest.raises(SvmError, match=r"nesting|not valid YAML"):
+        read_yaml(save(text))
