@@ -66,7 +66,8 @@ class Domain(Saved):
         blocks = spans(matrix.shape[0], _VALUES_IN_BLOCK // max(width, MAX_CENTERS))
         with np.errstate(all="ignore"):
             nearest = [self.distances(matrix[rows], svm).min(axis=1) for rows in blocks]
-        return np.concatenate([np.zeros(0), *nearest]) <= self.limit
+        # The row that set the limit must stay within it, however its distance is rounded.
+        return np.concatenate([np.zeros(0), *nearest]) <= self.limit * (1 + 1e-10)
 
     def distances(self, matrix: Rows, svm: FittedSVM) -> np.ndarray:
         """Return the distance from each row to each center or support vector."""

@@ -415,6 +415,14 @@ def test_a_few_absurd_rows_are_drift_and_a_row_of_gaps_is_unfamiliar(random):
     assert model.predict(rows, familiar=True)["familiar"].tolist() == [True, False]
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_training_row_is_as_familiar_alone_as_among_others(seed):
+    frame = normal(np.random.default_rng(seed), 44, 12).assign(y=np.arange(44) % 2)
+    model = svmcli.fit(frame)
+    alone = [model.predict(frame[row : row + 1], familiar=True) for row in range(44)]
+    assert pd.concat(alone).equals(model.predict(frame, familiar=True))
+
+
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
 @pytest.mark.parametrize("moved", ["x0", "title"])
 def test_a_text_is_not_blamed_for_another_columns_drift(random, moved, kernel):
