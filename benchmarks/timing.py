@@ -50,11 +50,16 @@ def chosen(cases: Mapping[str, Case]) -> Iterable[tuple[str, Case]]:
 
 
 def compile_solver() -> None:
-    """Load the compiled code before forking: SMO on one block and on several, Newton's and cells."""
+    """Compile or load each method before forking, so that no timing includes a compilation."""
     X = np.random.default_rng(0).normal(size=(MAX_SMO_FIRST_ROWS + 1, 3))
     for rows in (X[:100], X):
         for kernel, tol in ("rbf", 1e-3), ("rbf", 1e-6), ("linear", 1e-3):
             svmcli.SVC(kernel=kernel, tol=tol, n_jobs=1).fit(rows, rows[:, 0] > 0).predict(rows)
+    # Subspace steps, the row cache and the 16-bit vote.
+    for tol in 1e-3, 1e-6:
+        svmcli.SVC(C=1e4, tol=tol, n_jobs=1).fit(X[:300], np.arange(300) % 2)
+    wide = np.random.default_rng(0).normal(size=(1100, 700))
+    svmcli.SVC(n_jobs=1).fit(wide, wide[:, 0] > 0).predict(wide)
     table = pd.DataFrame(X).assign(y=np.sin(20 * X[:, 0] * X[:, 1]))
     svmcli.fit(table, target="y", local=True, jobs=1)
 
