@@ -27,14 +27,14 @@ _TRUTH_OR_WHOLE = re.compile(r"(true|false)|0*(\d{1,30})(?:\.0+)?", re.IGNORECAS
 _GENOTYPE = re.compile(r"(?:([a-z])\1)+")
 
 
-def labelled(codes: np.ndarray, labels: Sequence[str | None]) -> pd.Categorical:
+def labelled(codes: np.ndarray, labels: Sequence[str | None] | pd.Index) -> pd.Categorical:
     """Return the cells `labels[codes]`. Equal labels merge, and None or the code -1 is missing."""
-    sort = _cached_categories if len(labels) <= _MAX_CACHED_LABELS else _categories
-    places, dtype = sort(tuple(labels))
+    is_few = len(labels) <= _MAX_CACHED_LABELS
+    places, dtype = _cached_categories(tuple(labels)) if is_few else _categories(labels)
     return pd.Categorical.from_codes(places[codes], dtype=dtype, validate=False)
 
 
-def _categories(labels: tuple[str | None, ...]) -> tuple[np.ndarray, pd.CategoricalDtype]:
+def _categories(labels: Sequence[str | None] | pd.Index) -> tuple[np.ndarray, pd.CategoricalDtype]:
     """Return each label's place among the sorted distinct ones, followed by -1, and their type."""
     places, categories = pd.factorize(pd.Index(labels, dtype="str"), sort=True)
     return np.append(places, -1), pd.CategoricalDtype(categories)
@@ -53,21 +53,27 @@ def as_text(column: pd.Series | np.ndarray) -> pd.Categorical:
         pairs = zip(column.tolist(), pd.isna(column).tolist(), strict=True)
         cells = ("" if is_gap else spell(cell) for cell, is_gap in pairs)
         codes = np.array([places.setdefault(cell, len(places)) for cell in cells], np.intp)
-        texts = list(places)
+        return labelled(codes, list(map(_cleaned, places)))
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        codes = pd.Categorical(column).codes
+        values = column.dtype.categories
     else:
-        if isinstance(column.dtype, pd.CategoricalDtype):
-            codes = pd.Categorical(column).codes.astype(np.intp)
-            values = column.dtype.categories
-        else:
-            codes, values = pd.factorize(column)
-        texts = (values.astype("str") if values.dtype.kind == "M" else values).tolist()
-        texts = texts if values.dtype == "str" else list(map(spell, texts))
-        texts += [""] * bool((codes < 0).any())  # where the code -1 of a gap points
-        codes = codes % max(len(texts), 1)
-    texts = list(map(str.strip, texts))
-    if not all(map(str.isascii, texts)):
-        texts = [unicodedata.normalize("NFC", text).replace("\u00a0", " ") for text in texts]
-    return labelled(codes, texts)
+        codes, values = pd.factorize(column)
+    if values.dtype.kind == "M":
+        values = values.astype("str")
+    if values.dtype == "str" and values.str.isascii().all():
+        labels = values.str.strip()
+    else:
+        labels = pd.Index([_cleaned(spell(value)) for value in values.tolist()], dtype="str")
+    if (codes < 0).any():
+        codes = np.where(codes < 0, len(labels), codes.astype(np.intp))
+        labels = labels.insert(len(labels), "")
+    return labelled(codes, labels)
+
+
+def _cleaned(text: str) -> str:
+    """Return the text trimmed, with composed accents and with plain spaces."""
+    return unicodedata.normalize("NFC", text.strip()).replace("\u00a0", " ")
 
 
 def spell(value: object) -> str:

@@ -70,7 +70,9 @@ def frame_table(
     raw |= {name: np.full(len(data), None) for name in defaults if name not in raw}
     text = text_columns(list(raw), hints)
     if hints.formats is None:
-        text |= {name for name, column in raw.items() if column.dtype.name == "category"}
+        text |= {
+            name for name, column in raw.items() if isinstance(column.dtype, pd.CategoricalDtype)
+        }
         hints = replace(hints, text=list(text))
     columns = {}
     for name, column in raw.items():
