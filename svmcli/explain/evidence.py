@@ -28,6 +28,8 @@ from svmcli.settings.values import ROWS
 from svmcli.steps import Columns
 from svmcli.steps.engine.columns import SPARSE
 from svmcli.steps.engine.inputs import SELECTOR_KINDS, conformed
+from svmcli.svm.local.cells import CELL_ROWS, PARTITIONS
+from svmcli.svm.local.model import LocalSVM
 
 # Without DATA, about this many rows of the training file are used, so that a large model is
 # explained as quickly as a small one.
@@ -39,6 +41,8 @@ MIN_SAMPLE_ROWS = 200
 MAX_SAMPLE_WORK = 2**34
 # A recipe takes about as long over a feature as a kernel does over this many multiply-adds.
 WORK_PER_FEATURE = 400
+# The same for what a kernel value in the cell of a local model costs besides its features.
+WORK_PER_LOCAL_VALUE = 200
 _ROW_NAMES = {"holdout": "held-out row", "train": "training row", "all": "row"}
 
 
@@ -183,6 +187,8 @@ class Evidence:
             is_sparse = has_words(member) or SPARSE in member.recipe.inputs.values()
             n_dense = 0 if is_sparse else len(member.recipe.features)
             work += WORK_PER_FEATURE * n_dense + (0 if vectors is None else vectors.size)
+            if isinstance(member.svm, LocalSVM):
+                work += PARTITIONS * CELL_ROWS * (n_dense + WORK_PER_LOCAL_VALUE)
         by_work = MAX_SAMPLE_WORK // (work * len(model.inputs))
         return min(by_work, MAX_SAMPLE_DECISIONS // model.n_pairs)
 

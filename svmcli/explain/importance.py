@@ -10,12 +10,14 @@ import pandas as pd
 
 from svmcli.dataset.dataset import Dataset
 from svmcli.errors import Cure, SvmError, listed
+from svmcli.explain.distances import can_update, shuffled_decisions
 from svmcli.explain.evidence import MIN_SAMPLE_ROWS, Evidence, Sample
 from svmcli.explain.perturbation import Change, predict_changes, predict_rows
 from svmcli.explain.refitting import fold_models
 from svmcli.metrics import METRICS, Metric, Predictions, find_metric
 from svmcli.model.parts import FittedModel
 from svmcli.model.postprocessing import ModelOutput
+from svmcli.runtime.control import Control
 from svmcli.runtime.log import counted, log_choice, log_info, log_warning
 from svmcli.steps import Columns
 
@@ -164,12 +166,10 @@ def _shuffle(
     score = metric(predictions)
     random = np.random.default_rng(evidence.settings.seed)
     orders = [random.permutation(len(data)) for _ in range(n_shuffles)]
-    changes, changes_to_predict = tee(_shuffled_cells(data, names, orders))
-    outputs = predict_changes(model, data, changes_to_predict, evidence.control)
     losses = []
     movements = []
-    for change, output in zip(changes, outputs, strict=True):
-        rows = change.rows[output.usable]
+    for changed_rows, output in _shuffled_outputs(model, data, names, orders, evidence.control):
+        rows = changed_rows[output.usable]
         output = output.take(output.usable)
         changed = output.predictions(model.target, truth[rows], metric.needs == "scores")
         losses.append(metric.direction * (score - metric(_patched(predictions, rows, changed))))
@@ -197,6 +197,22 @@ def _metric(evidence: Evidence) -> tuple[Metric, str]:
         what = f"{metric.name} is neither better nor worse for being larger"
         raise SvmError(what, "--metric", "name another")
     return metric, f"{'fall' if metric.direction > 0 else 'rise'} in {metric.name}"
+
+
+def _shuffled_outputs(
+    model: FittedModel, data: Columns, names: list[str], orders: list[np.ndarray], control: Control
+) -> Iterator[tuple[np.ndarray, ModelOutput]]:
+    """Yield the rows that change and their output, for each column in each order."""
+    if can_update(model):
+        by_member = [shuffled_decisions(m, data, names, orders, control) for m in model.members]
+        for change, *decisions in zip(
+            _shuffled_cells(data, names, orders), *by_member, strict=True
+        ):
+            yield change.rows, model.combine([each[change.rows] for each in decisions])
+    else:
+        changes, to_predict = tee(_shuffled_cells(data, names, orders))
+        outputs = predict_changes(model, data, to_predict, control)
+        yield from zip((change.rows for change in changes), outputs, strict=True)
 
 
 def _shuffled_cells(data: Columns, names: list[str], orders: list[np.ndarray]) -> Iterator[Change]:

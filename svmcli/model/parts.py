@@ -32,9 +32,11 @@ from svmcli.runtime.log import log_info
 from svmcli.settings.declared import Settings, read_options
 from svmcli.settings.expressions import Node
 from svmcli.steps import Columns, Recipe
+from svmcli.steps.engine.category import positions
 from svmcli.steps.engine.columns import SPARSE
 from svmcli.steps.engine.recipe import FeatureMatrix
 from svmcli.svm import FittedSVM, class_margins
+from svmcli.svm.local.model import LocalSVM
 
 # The settings that keep a column of the training data from being an input.
 _COLUMN_SETTINGS = ("ignore", "features", "id", "weights", "group", "fold_column")
@@ -74,6 +76,13 @@ class Member:
     svm: FittedSVM
     scaling: TargetScaling = field(default_factory=TargetScaling)
     weight: float = 1.0
+
+    def feature_owners(self, columns: list[str]) -> np.ndarray | None:
+        """Return the place in `columns` of each feature's source, or None if any has several."""
+        origins = self.recipe.origins()
+        if any(len(origin.columns) != 1 for origin in origins):
+            return None
+        return positions([origin.columns[0] for origin in origins], columns)
 
     def decision_function(
         self, matrix: Any, control: Control | None = None, precision: Precision = "auto"
@@ -181,6 +190,11 @@ class FittedModel:
     def calibrated(self) -> bool:
         """Whether the model gives probabilities."""
         return self.postprocessor.calibration is not None
+
+    @property
+    def is_local(self) -> bool:
+        """Whether some member is a local model."""
+        return any(isinstance(member.svm, LocalSVM) for member in self.members)
 
     @property
     def recipe(self) -> Recipe:
@@ -336,13 +350,17 @@ class FittedModel:
                 if usable.any():
                     decision[usable] = member.decision_function(matrix[usable], control, precision)
             decisions.append(decision)
+        return self.combine(decisions)
+
+    def combine(self, decisions: Sequence[np.ndarray]) -> ModelOutput:
+        """Return the output for the decision values (rows, pairs) of each member."""
         if len(decisions) == 1:
             return self.postprocessor.apply(decisions[0])
         margins = [class_margins(decision, len(self.target.labels)) for decision in decisions]
         output = self.postprocessor.apply_margins(self._average(margins))
         return replace(output, decision=self._average(decisions))
 
-    def _average(self, arrays: list[np.ndarray]) -> np.ndarray:
+    def _average(self, arrays: Sequence[np.ndarray]) -> np.ndarray:
         total = np.zeros_like(arrays[0])
         for member, values in zip(self.members, arrays, strict=True):
             total += member.weight * values

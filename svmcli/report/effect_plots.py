@@ -19,9 +19,10 @@ from svmcli.steps import Columns
 MAX_BARS = 25
 DEFAULT_PANELS = 6
 MAX_PANELS = 24
-# More columns or rows than these crowd the plot.
+# More columns or rows than these crowd the plot. A local model takes longer over each row.
 MAX_COLUMNS = 12
 MAX_ROWS = 300
+MAX_LOCAL_ROWS = 100
 # Rows x columns. Wide tables get fewer rows, which bounds the time.
 MAX_CELLS = 6000
 MIN_ROWS = 20
@@ -123,7 +124,8 @@ def _one_row(evidence: Evidence, row: int) -> ChartData:
 def _all_rows(evidence: Evidence) -> ChartData:
     """Return a strip of points for each column, with the largest mean contribution on top."""
     names = list(evidence.model.inputs)
-    n_rows = max(MIN_ROWS, min(MAX_ROWS, MAX_CELLS // len(names)))
+    most = MAX_LOCAL_ROWS if evidence.model.is_local else MAX_ROWS
+    n_rows = max(MIN_ROWS, min(most, MAX_CELLS // len(names)))
     sample = evidence.at_most(n_rows, evidence.unlabelled_sample)
     values = np.concatenate([block.values for block in shapley_values(evidence, sample)]).T
     chosen = np.argsort(-np.abs(values).mean(axis=1), kind="stable")[:MAX_COLUMNS][::-1]

@@ -16,7 +16,8 @@ def boundary(evidence: Evidence, columns: str | Sequence[str] = (), held: Slice 
     grid = response_grid(evidence, 2, columns, held)
     target = evidence.model.target
     labels = [display_name(label) for label in target.labels]
-    margins = grid.lead if target.task == "classification" else None
+    has_margins = target.task == "classification" and not evidence.model.is_local
+    margins = grid.lead if has_margins else None
     regions = Regions(grid.axes[0], grid.axes[1], grid.predicted, labels, grid.depth, margins)
     x, y = grid.points
     points = []

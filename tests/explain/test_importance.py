@@ -5,7 +5,7 @@ from sklearn import metrics
 from sklearn.datasets import dump_svmlight_file
 
 import svmcli
-from svmcli.explain import Evidence, importance
+from svmcli.explain import Evidence, distances, importance
 from svmcli.explain.importance import leading_importance
 
 SCORES = {
@@ -42,6 +42,23 @@ def test_it_equals_shuffling_whole_tables(blobs, target, metric, wanted):
         shuffled = (new.assign(**{name: new[name].to_numpy()[order]}) for order in orders)
         losses = pd.Series([score(new) - score(frame) for frame in shuffled])
         assert found.loc[name].tolist() == pytest.approx([losses.mean(), losses.sem()], abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("target", "settings"),
+    [
+        ("kind", {"kernel": "rbf", "probability": True, "metric": "log_loss"}),
+        ("amount", {"kernel": "matern"}),
+        ("amount", {"kernel": "laplace", "approximate": 30}),
+    ],
+)
+def test_updated_distances_give_what_new_predictions_do(blobs, monkeypatch, target, settings):
+    blobs["level"] = pd.cut(blobs["a"], 3, labels=["low", "middle", "high"])
+    model = svmcli.fit(blobs[:90], target=target, features="a,b,level", **settings)
+    expected = importance(Evidence(model, blobs[90:]))
+    monkeypatch.setattr(distances, "MIN_COLUMNS", 1)
+    assert distances.can_update(model)
+    pd.testing.assert_frame_equal(importance(Evidence(model, blobs[90:])), expected, atol=1e-4)
 
 
 def test_noise_is_last_and_the_holdout_is_used_with_or_without_data(blobs):

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from svmcli.drift.profile import Profile
 from svmcli.errors import SvmError
@@ -33,6 +34,8 @@ PRODUCT_KERNELS = ("rbf", "spline", "matern", "laplace")
 # and column. That grows with the square of the width, which is therefore limited.
 SAMPLED_PREDICTIONS = 1600
 MAX_SAMPLED_COLUMNS = 2000
+# Each prediction of a local model takes thousands of kernel values, so it gets fewer.
+LOCAL_PREDICTIONS = 600
 # Stands in for a text or a molecule that is left out. It is no word, and the smallest molecule.
 _BLANK_TEXT = "C"
 # Rows x columns in one block of rows: 4 MB of float64.
@@ -77,7 +80,8 @@ def _explain_block(
     if len(rows):
         values[rows] = 0
         baseline[rows] = 0
-        joined = _with_background(data.take(rows), profile)
+        n_predictions = LOCAL_PREDICTIONS if model.is_local else SAMPLED_PREDICTIONS
+        joined = _with_background(data.take(rows), profile, n_predictions)
         for member in model.members:
             own_values, own_baseline = _explain_member(member, joined, pairs[rows], control)
             values[rows] += member.weight * own_values
@@ -105,7 +109,7 @@ def _explained_pairs(
     return pairs, np.where(classes[:, 0] < classes[:, 1], 1, -1), classes
 
 
-def _with_background(data: Columns, profile: Profile) -> Columns:
+def _with_background(data: Columns, profile: Profile, n_predictions: int) -> Columns:
     """Return the rows followed by the background, with every column of numbers dense.
 
     Each column of the background holds its slices' means, or its levels in their shares. They are
@@ -114,7 +118,7 @@ def _with_background(data: Columns, profile: Profile) -> Columns:
     kinds = {name: NUMBER if kind == SPARSE else kind for name, kind in data.kinds.items()}
     data = conformed(data, kinds)
     n_slices = profile.numbers.means.shape[1]
-    repeats = max(1, SAMPLED_PREDICTIONS // (2 * n_slices * len(kinds)))
+    repeats = max(1, n_predictions // (2 * n_slices * len(kinds)))
     if not data.number_names and not profile.categories:
         # Texts and molecules have one stand-in, so all background rows would be the same.
         n_slices = min(n_slices, len(kinds))
@@ -163,7 +167,7 @@ def _explain_member(
     background = len(pairs) + np.flatnonzero(features.usable[len(pairs) :])
     if not len(background):
         raise SvmError("the recipe gives no prediction for typical values of the columns")
-    owners = _owners(member, joined)
+    owners = member.feature_owners(list(joined.kinds))
     kernel = member.svm.params.kernel.name
     values = np.zeros((len(pairs), len(joined.kinds)))
     baseline = np.zeros(len(pairs))
@@ -181,14 +185,6 @@ def _explain_member(
             found = explain(member.svm, pair, groups, X, features.matrix[background], control)
             values[np.ix_(rows, players)], baseline[rows] = found
     return _in_target_units(member, values, baseline)
-
-
-def _owners(member: Member, data: Columns) -> np.ndarray | None:
-    """Return the input column of each feature, or None if some feature depends on several."""
-    origins = member.recipe.origins()
-    if any(len(origin.columns) != 1 for origin in origins):
-        return None
-    return positions([origin.columns[0] for origin in origins], list(data.kinds))
 
 
 def _in_target_units(
@@ -238,6 +234,7 @@ def _sampled(
     max_points = min(_VALUES_IN_BLOCK // width, MAX_BLOCK_DECISIONS // len(member.svm.intercept))
     values = np.empty((len(pairs), n_columns))
     baseline = np.empty(len(pairs))
+    cell_keys = _cell_keys(joined)
     for rows in spans(len(pairs), max_points // n_points):
         shape = (rows.stop - rows.start, len(steps), n_columns + 1)
         results = np.empty(shape)
@@ -245,13 +242,23 @@ def _sampled(
             row, path, step = np.unravel_index(np.arange(points.start, points.stop), shape)
             row = row + rows.start
             sources = np.where(step > steps[path].T, row, starts[path])
-            matrix = member.recipe.apply(_mixed(joined, sources), control).matrix
+            # Paths share their ends, and a step changes nothing where the two rows agree.
+            keys = np.take_along_axis(cell_keys, sources, axis=1).sum(axis=0)
+            _, distinct, places = np.unique(keys, return_index=True, return_inverse=True)
+            matrix = member.recipe.apply(_mixed(joined, sources[:, distinct]), control).matrix
             decision = member.svm.decision_function(matrix, control, precision="float64")
-            results.reshape(-1)[points] = decision[np.arange(len(row)), pairs[row]]
+            results.reshape(-1)[points] = decision[places, pairs[row]]
         changes = np.take_along_axis(np.diff(results), steps[None], axis=2)
         values[rows] = changes.mean(axis=1)
         baseline[rows] = results[:, :, 0].mean(axis=1)
     return values, baseline
+
+
+def _cell_keys(data: Columns) -> np.ndarray:
+    """Return random 64-bit keys (columns, rows), equal for the equal values of a column."""
+    codes = np.array([pd.factorize(values)[0] for values in data.values(list(data.kinds))])
+    keys = np.random.default_rng(0).integers(2**64, size=codes.shape, dtype=np.uint64)
+    return np.take_along_axis(keys, codes, axis=1)
 
 
 def _mixed(data: Columns, sources: np.ndarray) -> Columns:

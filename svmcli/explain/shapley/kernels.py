@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from svmcli.explain.distances import pair_coefficients
 from svmcli.explain.shapley.products import group_distances, product_shapley, quadrature
 from svmcli.kernels import Rows
 from svmcli.kernels.padding import padded
@@ -18,7 +19,7 @@ from svmcli.kernels.vectors import dense
 from svmcli.model.postprocessing import MAX_BLOCK_DECISIONS
 from svmcli.runtime.control import Control
 from svmcli.steps.engine.columns import spans
-from svmcli.svm import FittedSVM, class_pairs
+from svmcli.svm import FittedSVM
 
 # The rates for which a weighted sum of exp(-rate (gamma d)^2) best fits a kernel at the distance d.
 # fmt: off
@@ -45,11 +46,12 @@ def kernel_shapley(
 
     groups: (features,) the number of each feature's group, from 0. A group is one player.
     """
-    used, coef = _pair_coefficients(svm, pair)
+    coef = pair_coefficients(svm, pair)
+    used = np.flatnonzero(coef)
     # The compiled code takes whole SIMD vectors, so the first vector is repeated with no weight.
     padding = 0, padded(len(used)) - len(used)
     used = np.pad(used, padding)
-    coef = np.pad(coef, padding)
+    coef = np.pad(coef[coef != 0], padding)
     terms = _terms(svm, coef)
     n_groups = int(groups.max()) + 1
     stored: Rows = svm.vectors
@@ -154,18 +156,6 @@ def _group_measure(svm: FittedSVM, groups: np.ndarray, vectors: Rows) -> Callabl
             return np.array([block(X[:, own]) for block, own in zip(blocks, features, strict=True)])
 
     return measures
-
-
-def _pair_coefficients(svm: FittedSVM, pair: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return which vectors one pair of classes uses, and their coefficients."""
-    if len(svm.counts) == 1:
-        coef = svm.coef[pair]
-    else:
-        first, second = class_pairs(svm.n_classes)[pair]
-        classes = np.repeat(np.arange(svm.n_classes), svm.counts)
-        coef = (classes == first) * svm.coef[second - 1] + (classes == second) * svm.coef[first]
-    used = np.flatnonzero(coef)
-    return used, coef[used]
 
 
 def _pair_decision(svm: FittedSVM, pair: int, X: Rows, control: Control) -> np.ndarray:
