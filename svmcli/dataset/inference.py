@@ -137,6 +137,8 @@ def _with_inferred_split(
     """Return the roles with a group or else a time column, unless the user chose the split."""
     if target.name is None or settings.group or roles.time or roles.fold_column:
         return roles
+    if roles.derived:  # A derived column, even one called family, changes no split.
+        table = table.select([name for name in table.names if name not in roles.derived])
     group = splits.find_group(table, roles, target)
     if group is not None and roles.predictors != [group]:
         text = f"group: {group}, as its values repeat; its rows stay on one side of every split"

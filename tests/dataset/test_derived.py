@@ -209,3 +209,9 @@ def test_onnx_takes_the_raw_columns_and_refuses_text(birds):
     assert_same(svmcli.fit(birds, derive=numeric, categorical="big", **SETTINGS), birds)
     with pytest.raises(SvmError, match="initial, character 7: ONNX cannot"):
         to_onnx(svmcli.fit(birds, derive=DERIVE, **SETTINGS))
+
+
+def test_a_derived_column_is_a_group_only_if_named_so(birds):
+    family = {"derive": "family = round(flipper_length_mm / 5)", "target": "sex"}
+    assert svmcli.fit(birds, **family).roles.group is None
+    assert svmcli.fit(birds, group="family", **family).roles.group == "family"

@@ -101,7 +101,7 @@ def _records(
     for line, part in enumerate(text.split("\n") if by_line else [text], first_line):
         try:
             values = list(_values(part, source, line))
-            if by_line:
+            if by_line and (UNDECODED in part or "\\u" in part):
                 _check_characters(part, values, f"{source}, line {line}")
         except SvmError as error:
             if not by_line:
@@ -141,7 +141,7 @@ def _check_characters(text: str, values: Any, where: str) -> None:
     """Refuse a line that has bytes of another encoding, or whose values are no valid text."""
     if UNDECODED in text:
         raise not_text(where)
-    if "\\u" in text and _SURROGATE.search(json.dumps(values, ensure_ascii=False)):
+    if _SURROGATE.search(json.dumps(values, ensure_ascii=False)):
         raise SvmError(_HALF_CHARACTER, where, "correct this line")
 
 
