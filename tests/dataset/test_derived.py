@@ -214,4 +214,4 @@ def test_onnx_takes_the_raw_columns_and_refuses_text(birds):
 def test_a_derived_column_is_a_group_only_if_named_so(birds):
     family = {"derive": "family = round(flipper_length_mm / 5)", "target": "sex"}
     assert svmcli.fit(birds, **family).roles.group is None
-    assert svmcli.fit(birds, group="family", **family).roles.group == "family"
+    assert svmcli.fit(birds, group="family", holdout=0.3, **family).roles.group == "family"
