@@ -4,11 +4,16 @@ A bag is made once for a whole table. Each of its rows depends on one text alone
 reads only its own rows learns nothing from the others.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import repeat
 from typing import Any
 
 import numpy as np
+
+from svmcli.steps.engine.columns import CATEGORY, TEXT
+from svmcli.steps.engine.step import Expansion
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,13 +21,10 @@ class Bag:
     """The count of each term in each distinct text.
 
     terms: (terms,) of str, in an order that does not depend on the texts.
-    index: each term's position.
-    counts: csr_array (texts + 1, terms + 1). Its last row and column are empty, so that the code
-        -1 of a gap and the position -1 of an absent term both find zeros.
+    counts: csr_array (texts + 1, terms). Its last row is empty, for the code -1 of a gap.
     """
 
     terms: np.ndarray
-    index: dict[str, int]
     counts: Any
 
     @classmethod
@@ -31,20 +33,43 @@ class Bag:
         from scipy.sparse import csr_array
 
         cells = (np.ones(len(found)), (owners.astype(np.int32), found.astype(np.int32)))
-        counts = csr_array(cells, shape=(n_texts + 1, len(terms) + 1))
-        index = dict(zip(terms, range(len(terms)), strict=True))
-        return cls(np.array(terms, dtype=object), index, counts)
+        counts = csr_array(cells, shape=(n_texts + 1, len(terms)))
+        return cls(np.array(terms, dtype=object), counts)
 
     def frequencies(self, codes: np.ndarray) -> np.ndarray:
         """Return (terms,), how many of the rows with these codes have each term."""
         return np.bincount(self.counts[codes].indices, minlength=len(self.terms))
 
-    def matrix(self, codes: np.ndarray, vocabulary: list[str]) -> Any:
+    def matrix(self, codes: np.ndarray, vocabulary: Mapping[str, int]) -> Any:
         """Return a new csr_array (rows, vocabulary) of counts, for the rows with these codes."""
-        places = np.fromiter(map(self.index.get, vocabulary, repeat(-1)), np.intp, len(vocabulary))
-        matrix = self.counts[codes][:, places]
+        from scipy.sparse import csr_array
+
+        rows = self.counts[codes]
+        places = np.fromiter(map(vocabulary.get, self.terms, repeat(-1)), rows.indices.dtype)
+        columns = places[rows.indices]
+        known = np.flatnonzero(columns >= 0)
+        starts = known.searchsorted(rows.indptr).astype(rows.indptr.dtype)
+        matrix = csr_array(
+            (rows.data[known], columns[known], starts), (len(codes), len(vocabulary))
+        )
         matrix.sort_indices()
         return matrix
+
+
+@dataclass(frozen=True, eq=False)
+class TermCounts(Expansion):
+    """A step that gives a sparse column to each term in a column's list of `vocabularies`."""
+
+    takes = (TEXT, CATEGORY)
+
+    vocabularies: list[list[str]]
+
+    @cached_property
+    def term_places(self) -> list[dict[str, int]]:
+        return [{term: place for place, term in enumerate(terms)} for terms in self.vocabularies]
+
+    def scaled_outputs(self) -> list[str]:
+        return self.all_outputs()
 
 
 def divide_by_row_norms(matrix: Any, reference: Any) -> None:

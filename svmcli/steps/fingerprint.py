@@ -7,11 +7,11 @@ import numpy as np
 
 from svmcli.errors import SvmError
 from svmcli.runtime.control import Control
-from svmcli.steps.bag import Bag, divide_by_row_norms
+from svmcli.steps.bag import Bag, TermCounts, divide_by_row_norms
 from svmcli.steps.engine.category import Category
-from svmcli.steps.engine.columns import CATEGORY, TEXT, Columns
+from svmcli.steps.engine.columns import Columns
 from svmcli.steps.engine.setting import Setting
-from svmcli.steps.engine.step import Expansion, TidyRow
+from svmcli.steps.engine.step import TidyRow
 from svmcli.steps.molecules import count_morgan, count_subtrees, find_unparsed
 
 # Rows without a valid SMILES that each get a note of their own. The rest are only counted.
@@ -19,14 +19,13 @@ _MAX_NAMED_ROWS = 20
 
 
 @dataclass(frozen=True, eq=False)
-class Fingerprint(Expansion):
+class Fingerprint(TermCounts):
     """Replace SMILES by sparse substructure features; a row that does not parse is left out.
 
     vocabularies: for each column, every Morgan bit, or the subtree labels seen in training.
     """
 
     name = "fingerprint"
-    takes = (TEXT, CATEGORY)
     settings: ClassVar = {
         "features": Setting(
             str,
@@ -39,7 +38,6 @@ class Fingerprint(Expansion):
         "unit_length": Setting(bool, False, "Scale each molecule's features to length 1"),
     }
 
-    vocabularies: list[list[str]]
     features: str
     radius: int
     size: int
@@ -60,7 +58,7 @@ class Fingerprint(Expansion):
 
     def apply(self, data: Columns, control: Control) -> Columns:
         result = data.without(self.columns)
-        for name, outputs, terms in zip(self.columns, self.outputs, self.vocabularies, strict=True):
+        for name, outputs, terms in zip(self.columns, self.outputs, self.term_places, strict=True):
             column = data.categories[name]
             bag = _bag(column, self, control)
             matrix = bag.matrix(column.codes, terms)
@@ -75,9 +73,6 @@ class Fingerprint(Expansion):
                 _notes(data, name, invalid), invalid
             )
         return result
-
-    def scaled_outputs(self) -> list[str]:
-        return self.all_outputs()
 
     def tidy(self) -> list[TidyRow]:
         what = "subtree labels" if self.features == "wl" else f"Morgan {self.features}"

@@ -9,11 +9,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from svmcli.runtime.control import Control
-from svmcli.steps.bag import Bag, divide_by_row_norms
+from svmcli.steps.bag import Bag, TermCounts, divide_by_row_norms
 from svmcli.steps.engine.category import Levels
-from svmcli.steps.engine.columns import CATEGORY, TEXT, Columns
+from svmcli.steps.engine.columns import Columns
 from svmcli.steps.engine.setting import Setting
-from svmcli.steps.engine.step import Expansion, TidyRow, in_time
+from svmcli.steps.engine.step import TidyRow, in_time
 
 _ASCII_WORD = re.compile(r"\w+")
 _UNSPACED = r"\u3041-\u30fa\u3400-\u9fff"  # kana and Chinese characters
@@ -22,7 +22,7 @@ _WORD = re.compile(rf"[{_UNSPACED}]|(?:[^\W{_UNSPACED}]|[{_MARKS}])+")
 
 
 @dataclass(frozen=True, eq=False)
-class Tfidf(Expansion):
+class Tfidf(TermCounts):
     """Replace text by sparse word weights named `column_word`, of length 1 in each row.
 
     A weight is the count times ln((1 + rows) / (1 + rows with the word)) + 1.
@@ -31,7 +31,6 @@ class Tfidf(Expansion):
     """
 
     name = "tfidf"
-    takes = (TEXT, CATEGORY)
     settings: ClassVar = {
         "ngrams": Setting(int, 1, "Also count phrases of up to this many words", 1, 5),
         "min_rows": Setting(int, 1, "Keep words that occur in at least this many rows", 1),
@@ -39,7 +38,6 @@ class Tfidf(Expansion):
         "sublinear": Setting(bool, False, "Use 1 + ln(count) for the count"),
     }
 
-    vocabularies: list[list[str]]
     idf: list[np.ndarray]
     ngrams: int
     sublinear: bool
@@ -65,16 +63,13 @@ class Tfidf(Expansion):
         for place, name in enumerate(self.columns):
             column = data.categories[name]
             bag = column.levels.cached(count_words, control, self.ngrams)
-            weights = bag.matrix(column.codes, self.vocabularies[place])
+            weights = bag.matrix(column.codes, self.term_places[place])
             if self.sublinear:
                 weights.data = 1 + np.log(weights.data)
             weights.data *= self.idf[place][weights.indices]
             divide_by_row_norms(weights, weights)
             result = result.with_sparse(self.outputs[place], weights)
         return result
-
-    def scaled_outputs(self) -> list[str]:
-        return self.all_outputs()
 
     def tidy(self) -> list[TidyRow]:
         pairs = zip(self.columns, self.vocabularies, strict=True)

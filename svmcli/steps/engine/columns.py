@@ -150,6 +150,8 @@ class Columns:
         """Return the names of the dense columns, and those of the sparse ones."""
         if self.sparse is None:
             return names, []
+        if names == self.number_names + self.sparse_names:  # as after a recipe's last step
+            return self.number_names, self.sparse_names
         sparse = [name for name in names if self.kinds[name] == SPARSE]
         return [name for name in names if self.kinds[name] != SPARSE], sparse
 
