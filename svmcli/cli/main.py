@@ -18,22 +18,15 @@ from svmcli.cli.signals import as_interrupted, unwinding_on_signals
 from svmcli.errors import Cure, SvmError
 from svmcli.files.privacy import privacy_scope
 
-# Each name is a module of this package with a function `command`. Its docstring is the help: a
-# summary, then examples on lines that start with "$ ".
-COMMANDS = (
-    "check",
-    "fit",
-    "tune",
-    "evaluate",
-    "compare",
-    "predict",
-    "inspect",
-    "plot",
-    "report",
-    "split",
-    "prep",
-    "export",
-)
+# The module of this package that has each command's function, such as `svm_fit`. Its docstring is
+# the help: a summary, then examples on lines that start with "$ ".
+COMMANDS = {
+    **dict.fromkeys(["check", "fit", "tune"], "fitting"),
+    **dict.fromkeys(["evaluate", "compare"], "scoring"),
+    "predict": "predict",
+    **dict.fromkeys(["inspect", "plot", "report"], "explaining"),
+    **dict.fromkeys(["split", "prep", "export"], "converting"),
+}
 
 INTERRUPTED = 130
 _RANK = r"auto|-?[\d.]+"
@@ -58,13 +51,14 @@ def _svm(version: Version = False, help: Help = False) -> None:
     """
 
 
-def build(names: Sequence[str] = COMMANDS) -> TyperGroup:
+def build(names: Collection[str] = COMMANDS) -> TyperGroup:
     """Return the `svm` group with the given commands, importing only those."""
     app = typer.Typer(
         callback=_svm, add_completion=len(names) > 1, context_settings={"help_option_names": []}
     )
     for name in names:
-        app.command(name)(import_module(f"svmcli.cli.{name}").command)
+        module = import_module(f"svmcli.cli.{COMMANDS[name]}")
+        app.command(name)(getattr(module, f"svm_{name}"))
     return cast(TyperGroup, typer.main.get_command(app))
 
 

@@ -12,13 +12,10 @@ import typer
 
 from svmcli.cli import console
 from svmcli.cli.help import Help
-from svmcli.settings.declared import SETTINGS, option_name, settings_in
+from svmcli.settings.declared import SETTINGS, option_name
 from svmcli.settings.values import ROWS
 from svmcli.values import FLAG
 
-READING = settings_in("Reading")
-RESOURCES = ["jobs", "memory", "device"]
-PRINTING = ["format", "quiet"]
 _KEYWORD = inspect.Parameter.KEYWORD_ONLY
 
 

@@ -5,16 +5,17 @@ from itertools import starmap
 from typing import Annotated, Any
 
 from svmcli.cli.options import (
-    PRINTING,
-    READING,
-    RESOURCES,
     DataFile,
     ModelFile,
     OutputFile,
     option,
     with_settings,
 )
+from svmcli.cli.output import Output
 from svmcli.errors import SvmError
+from svmcli.settings.declared import USE_SETTINGS
+from svmcli.workflow.model import load
+from svmcli.workflow.prediction import PredictOptions, predict_chunks, with_threshold
 
 _LEVEL = "Add lower and upper, or a set of classes, at this level."
 _THRESHOLD = "Predict the positive class from this probability up."
@@ -25,8 +26,8 @@ _TOP = "Write only the N rows with the highest positive probability, decision va
 _ON_ERROR = "continue gives a bad row an empty prediction and an error. Default: stop."
 
 
-@with_settings(*READING, *RESOURCES, *PRINTING)
-def command(
+@with_settings(*USE_SETTINGS)
+def svm_predict(
     model: ModelFile,
     data: DataFile,
     output: OutputFile = None,
@@ -55,10 +56,6 @@ def command(
     $ cat data/penguins.csv | svm predict penguins.svm - --format value | sort | uniq -c
     """
     import pandas as pd
-
-    from svmcli.cli.output import Output
-    from svmcli.workflow.model import load
-    from svmcli.workflow.prediction import PredictOptions, predict_chunks, with_threshold
 
     chosen = ",".join(columns) if columns else None
     wanted = PredictOptions.read(

@@ -13,9 +13,8 @@ from svmcli.drift.comparison import drift_table, judge_drift, profile_of, split_
 from svmcli.errors import SvmError, suggestion
 from svmcli.evaluation.rows import Selection, holdout_rows, rows_of_data
 from svmcli.files.selectors import find_column
-from svmcli.metrics import Metric, Predictions
+from svmcli.metrics import Metric, Predictions, tables
 from svmcli.metrics.requirements import Rule
-from svmcli.metrics.tables import MAX_NUMBER_SEGMENTS
 from svmcli.model.output_columns import as_labels, output_columns
 from svmcli.model.parts import FittedModel, ScoredRows
 from svmcli.model.training_data import split_training_data
@@ -25,12 +24,12 @@ from svmcli.settings.resources import control_for
 from svmcli.settings.scoring import RequirementError, check_requirements, metrics_of
 
 CLASS_TABLES: dict[str, Callable[[Predictions], pd.DataFrame]] = {
-    "confusion": metrics.confusion_table,
-    "classes": metrics.class_table,
-    "averages": metrics.average_table,
-    "roc": metrics.roc_table,
-    "pr": metrics.pr_table,
-    "calibration": metrics.calibration_table,
+    "confusion": tables.confusion_table,
+    "classes": tables.class_table,
+    "averages": tables.average_table,
+    "roc": tables.roc_table,
+    "pr": tables.pr_table,
+    "calibration": tables.calibration_table,
 }
 MAIN_METRICS = ("accuracy", "precision", "recall", "roc_auc", "rmse", "mae", "r2", "coverage")
 TABLES = ("metrics", *CLASS_TABLES, "predictions")
@@ -156,9 +155,9 @@ class Assessment:
         chosen = chosen_metrics(self.settings, self.models)
         baseline = self.baseline(rows)
         if by is None:
-            table, notes = metrics.metric_table(rows, chosen, baseline)
+            table, notes = tables.metric_table(rows, chosen, baseline)
         else:
-            table, notes = metrics.segment_table(rows, chosen, self._segments(by), baseline)
+            table, notes = tables.segment_table(rows, chosen, self._segments(by), baseline)
         log_info(*notes)
         return table
 
@@ -169,7 +168,7 @@ class Assessment:
             table = split_training_data(self.models[0])["holdout"]
         name = find_column(typed_name, table.names, f"{table.source}, --by")
         column = table.column(name).rename(name)
-        if column.dtype.kind != "O" or column.nunique() <= MAX_NUMBER_SEGMENTS:
+        if column.dtype.kind != "O" or column.nunique() <= tables.MAX_NUMBER_SEGMENTS:
             return column
         # A column that the model does not use was read as text, but may hold numbers to cut up.
         numbers = pd.to_numeric(column.astype(object), errors="coerce").astype(float)
@@ -182,7 +181,7 @@ class Assessment:
         chosen = chosen_metrics(self.settings, self.models)
         tables = []
         for index, other in enumerate(self.models[1:], start=1):
-            table, notes = metrics.comparison_table(rows, self.predictions(index), chosen)
+            table, notes = tables.comparison_table(rows, self.predictions(index), chosen)
             log_info(*notes)
             if len(self.models) > 2:
                 table = table.assign(against_model=other.path or str(index))

@@ -1,6 +1,7 @@
 """Kernel values and decision values as graph operators."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -63,17 +64,9 @@ def _rbf(X: Tensor, Z: Array, gamma: float) -> Tensor:
     return exponent.op("Min", 0.0).op("Exp")
 
 
-def _distances(X: Tensor, Z: Array) -> Tensor:
-    """Return |x - z| from differences, as a square root would magnify the rounding of `_rbf`."""
-    return X.by_row(lambda x: (x - Z).op("ReduceL2", [1], keepdims=0))
-
-
-def _laplace(X: Tensor, Z: Array, gamma: float) -> Tensor:
-    return of_distances("laplace", _distances(X, Z), gamma)
-
-
-def _matern(X: Tensor, Z: Array, gamma: float) -> Tensor:
-    return of_distances("matern", _distances(X, Z), gamma)
+def _of_distance(name: str, X: Tensor, Z: Array, gamma: float) -> Tensor:
+    """Take |x - z| from differences, as a square root would magnify the rounding of `_rbf`."""
+    return of_distances(name, X.by_row(lambda x: (x - Z).op("ReduceL2", [1], keepdims=0)), gamma)
 
 
 def _anova(X: Tensor, Z: Array, gamma: float, degree: int) -> Tensor:
@@ -91,18 +84,14 @@ def _spline(X: Tensor, Z: Array) -> Tensor:
     return X.by_row(of_row)
 
 
-def _precomputed(X: Tensor, Z: Array) -> Tensor:
-    return X.take(Z[:, 0])
-
-
 # Each function returns the kernel's values (rows, vectors) from the rows, vectors and settings.
 KERNEL_VALUES: dict[str, Callable[..., Tensor]] = {
     "poly": _poly,
     "rbf": _rbf,
     "sigmoid": _sigmoid,
-    "laplace": _laplace,
-    "matern": _matern,
+    "laplace": partial(_of_distance, "laplace"),
+    "matern": partial(_of_distance, "matern"),
     "anova": _anova,
     "spline": _spline,
-    "precomputed": _precomputed,
+    "precomputed": lambda X, Z: X.take(Z[:, 0]),
 }

@@ -1,7 +1,7 @@
-"""The table of export formats, and the files that each one writes."""
+"""Write the files of an exported model."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -14,11 +14,8 @@ from svmcli.files.writing import EXTENSIONS, json_text
 from svmcli.runtime.log import log_info
 from svmcli.workflow.model import Model
 
+FORMATS = ("onnx", "libsvm")
 LABELS_SUFFIX = ".labels.json"
-
-
-def _onnx_files(model: Model, path: str) -> dict[str, bytes]:
-    return {path: to_onnx(model).SerializeToString()}
 
 
 def _libsvm_files(model: Model, path: str) -> dict[str, bytes]:
@@ -31,22 +28,19 @@ def _libsvm_files(model: Model, path: str) -> dict[str, bytes]:
     return files
 
 
-FORMATS: dict[str, Callable[[Model, str], dict[str, bytes]]] = {
-    "onnx": _onnx_files,
-    "libsvm": _libsvm_files,
-}
-
-
 def export(
     model: Model, path: str | os.PathLike[str], to: str, inputs: Iterable[str | None] = ()
 ) -> list[str]:
     """Write a model as `svm export` does, and return the paths written. None may be an input."""
     if to not in FORMATS:
         raise SvmError(f"there is no format {to}", "--to", suggestion(to, FORMATS))
+    path = os.fspath(path)
     suffix = Path(path).suffix.lower()
     if suffix in EXTENSIONS and suffix != ".libsvm":
-        raise SvmError(f"{suffix} is for tables, not models", os.fspath(path), f"use .{to}")
-    files = FORMATS[to](model, os.fspath(path))
+        raise SvmError(f"{suffix} is for tables, not models", path, f"use .{to}")
+    files = (
+        {path: to_onnx(model).SerializeToString()} if to == "onnx" else _libsvm_files(model, path)
+    )
     protected = [*inputs, model.metadata.config.get("data")]
     kind = ONNX if to == "onnx" else TEXT
     # The files replace older ones together: new labels beside an old model would misname classes.

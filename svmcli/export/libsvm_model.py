@@ -70,8 +70,11 @@ def to_libsvm(model: Model) -> str:
     if target.floor is not None:
         log_warning(f"LIBSVM cannot cut predictions at {target.floor:g}, so it may give lower ones")
     support = _support_vectors(svm)
-    if target.sign < 0:
-        support = _with_classes_swapped(support)
+    if target.sign < 0:  # The second of two classes comes first.
+        order = np.roll(np.arange(support.coef.shape[1]), support.counts[1])
+        support = _SupportVectors(
+            support.vectors[order], support.coef[:, order], support.counts[::-1]
+        )
     header["nr_class"] = max(svm.n_classes, 2)
     header["total_sv"] = support.coef.shape[1]
     header["rho"] = -intercept
@@ -154,9 +157,3 @@ def _landmarks_by_class(svm: FittedSVM) -> _SupportVectors:
     vectors = svm.vectors[np.tile(np.arange(n_landmarks), n_copies)]
     counts = np.array([n_landmarks] * n_copies + [0])
     return _SupportVectors(vectors, coef.reshape(n_copies, -1), counts)
-
-
-def _with_classes_swapped(support: _SupportVectors) -> _SupportVectors:
-    """Return the vectors of two classes with the second class first."""
-    order = np.roll(np.arange(support.coef.shape[1]), support.counts[1])
-    return _SupportVectors(support.vectors[order], support.coef[:, order], support.counts[::-1])

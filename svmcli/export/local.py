@@ -40,7 +40,7 @@ def local_decision_values(svm: LocalSVM, X: Tensor) -> Tensor:
     outputs += X @ low_rank.slopes.T.astype(float) + low_rank.intercept
     if low_rank.curves:
         rises = np.concatenate([np.diff(curve, axis=0) for curve in low_rank.curves])
-        outputs += _ramps(X, embedding.warped, low_rank.knots) @ rises
+        outputs += all_ramps(X, embedding.warped, low_rank.knots) @ rises
         outputs += np.sum([curve[0] for curve in low_rank.curves], axis=0)
     if svm.parts.cells is not None:
         outputs += _cell_outputs(svm.parts.cells, X, kernel.name, kernel.settings["gamma"])
@@ -54,8 +54,8 @@ def _rounded(values: Tensor) -> Tensor:
     return values.cast(np.float32).cast(float)
 
 
-def _ramps(X: Tensor, features: Array, knots: tuple[Array, ...]) -> Tensor:
-    """Return what `all_ramps` does."""
+def all_ramps(X: Tensor, features: Array, knots: tuple[Array, ...]) -> Tensor:
+    """Return what `embedding.all_ramps` does."""
     starts = np.concatenate([own[:-1] for own in knots], dtype=float)
     widths = np.concatenate([np.diff(own.astype(float)) for own in knots])
     repeated = X.take(np.repeat(features, [len(own) - 1 for own in knots]))
@@ -67,7 +67,7 @@ def _embedded(X: Tensor, embedding: Embedding) -> Tensor:
     Z = X * np.sqrt(factors).astype(np.float32).astype(float)
     if embedding.n_warps:
         by_warp = np.eye(embedding.n_warps)[embedding.warp_of_piece] * rises[:, None]
-        Z = Z.beside(_ramps(X, embedding.warped, embedding.knots) @ by_warp)
+        Z = Z.beside(all_ramps(X, embedding.warped, embedding.knots) @ by_warp)
     return _rounded(Z)
 
 
@@ -106,15 +106,10 @@ def _cells(Z: Tensor, partition: Partition) -> Tensor:
     while len(level):
         depth += 1
         level = partition.children[level][partition.children[level] >= 0]
-    coordinates, directions, thresholds, children = map(
-        Z.graph.constant,
-        (
-            partition.coordinates,
-            partition.directions,
-            partition.thresholds,
-            partition.children.ravel(),
-        ),
-    )
+    coordinates = Z.graph.constant(partition.coordinates)
+    directions = Z.graph.constant(partition.directions)
+    thresholds = Z.graph.constant(partition.thresholds)
+    children = Z.graph.constant(partition.children.ravel())
     for _ in range(depth):
         at = node.op("Max", 0)
         values = Z.op("GatherElements", at.pick(coordinates), axis=1)

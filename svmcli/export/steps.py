@@ -11,6 +11,7 @@ from svmcli.errors import SvmError, listed
 from svmcli.export.columns import GraphColumns
 from svmcli.export.dates import date, date_cycles
 from svmcli.export.graph import GAP, Tensor
+from svmcli.export.local import all_ramps
 from svmcli.export.neighbors import impute_knn
 from svmcli.steps import Recipe
 from svmcli.steps.engine.category import Category
@@ -88,10 +89,7 @@ def _ramps(step: Any, data: GraphColumns) -> None:
             what = f"a ramp of {name} depends on rounding, which ONNX would not reproduce"
             raise SvmError(what, cure="fit the model again with this release")
     counts = [len(outputs) for outputs in step.outputs]
-    repeated = data.block(step.columns).take(np.repeat(np.arange(len(counts)), counts))
-    starts = np.concatenate([edges[:-1] for edges in step.edges])
-    widths = np.concatenate([np.diff(edges) for edges in step.edges])
-    ramps = ((repeated - starts) / widths).clip(0.0, 1.0)
+    ramps = all_ramps(data.block(step.columns), np.arange(len(counts)), step.edges)
     data.put(step.all_outputs(), ramps * np.repeat(step.heights, counts))
 
 

@@ -183,9 +183,9 @@ def _design_effect(rows: Predictions) -> float:
         traits = [rows.predicted != rows.truth, rows.truth == commonest]
     effect = 1.0
     for trait in traits:
-        centerd = trait - trait.mean()
-        between = np.square(np.bincount(rows.group_codes, centerd)).sum()
-        effect = np.fmax(effect, ratio(between, np.square(centerd).sum()))
+        centered = trait - trait.mean()
+        between = np.square(np.bincount(rows.group_codes, centered)).sum()
+        effect = np.fmax(effect, ratio(between, np.square(centered).sum()))
     return float(effect)
 
 

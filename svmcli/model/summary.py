@@ -9,6 +9,7 @@ import pandas as pd
 
 from svmcli.dataset.targets import Target
 from svmcli.errors import SvmError
+from svmcli.files.writing import printable
 from svmcli.model.frames import restore_frame
 from svmcli.model.parts import FittedModel, Member
 from svmcli.settings.declared import SETTINGS, option_name
@@ -16,8 +17,8 @@ from svmcli.settings.values import CLASS_WEIGHT, TEXTS
 from svmcli.svm.local.model import LocalSVM
 from svmcli.values import FLAG
 
-# A notebook shows this many items of a list, such as the intercepts of many class pairs.
-MAX_SHOWN_ITEMS = 10
+# A notebook or a report shows this many items of a list, such as the intercepts of class pairs.
+MAX_LISTED = 30
 # The summary's `type` for each formulation, as e1071 names them.
 _TYPE_NAMES = {
     "c_svc": "C-classification",
@@ -102,7 +103,7 @@ def summary_text(model: FittedModel) -> str:
     """Return the summary as aligned lines, as Python's prompt shows a model."""
     entries = summarize(model)
     width = max(map(len, entries))
-    lines = [f"  {name:<{width}}  {_shown(value)}" for name, value in entries.items()]
+    lines = [f"  {name:<{width}}  {short_text(value)}" for name, value in entries.items()]
     return "\n".join(["svmcli model", *lines])
 
 
@@ -112,7 +113,7 @@ def summary_html(model: FittedModel) -> str:
 
     rows = "".join(
         f'<tr><th style="text-align:left">{escape(name)}</th>'
-        f'<td style="text-align:left">{escape(_shown(value))}</td></tr>'
+        f'<td style="text-align:left">{escape(short_text(value))}</td></tr>'
         for name, value in summarize(model).items()
     )
     # The classes keep MathJax from reading the text between two dollar signs as a formula.
@@ -120,14 +121,18 @@ def summary_html(model: FittedModel) -> str:
     return f'<table class="tex2jax_ignore mathjax_ignore">{caption}{rows}</table>'
 
 
-def _shown(value: Any) -> str:
+def short_text(value: Any) -> str:
+    """Return a value for a reader: a number with four digits, and a long list cut short."""
     if isinstance(value, list):
-        more = ["..."] if len(value) > MAX_SHOWN_ITEMS else []
-        return ", ".join([*map(_shown, value[:MAX_SHOWN_ITEMS]), *more])
-    if value is None:
-        return "-"
-    text = f"{value:.4g}" if isinstance(value, float) else str(value)
-    return text if text.isprintable() else repr(text)
+        rest = f" and {len(value) - MAX_LISTED} more" if len(value) > MAX_LISTED else ""
+        return ", ".join(map(short_text, value[:MAX_LISTED])) + rest
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if pd.isna(value):
+        return ""
+    if isinstance(value, float):
+        return f"{value:.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
+    return printable(str(value))
 
 
 def command_line(config: Mapping[str, Any]) -> str:
@@ -168,3 +173,16 @@ def tuning_table(model: FittedModel) -> pd.DataFrame:
     if model.metadata.tuning is None:
         raise SvmError("the model has no tuning table", cure="make it with svm tune")
     return restore_frame(model.metadata.tuning)
+
+
+def tuning_columns(table: pd.DataFrame) -> tuple[list[str], list[str]]:
+    """Return the settings of a tuning table, and its metrics with the ranking one first."""
+    metrics = [name for name in table if f"{name}_se" in table]
+    return table.columns[1 : table.columns.get_loc(metrics[0])].tolist(), metrics
+
+
+def is_chosen(table: pd.DataFrame) -> pd.Series:
+    """Return which rows of a tuning table make up the model."""
+    if "chosen" in table:
+        return table["chosen"].astype(bool)
+    return pd.Series(table.index == table["rank"].idxmin(), table.index)

@@ -8,7 +8,6 @@ from svmcli.errors import SvmError
 from svmcli.files.outputs import open_output
 from svmcli.files.privacy import Privacy, privacy_scope
 from svmcli.report.marks import ChartData
-from svmcli.report.terminal import chart_text
 
 
 def image_format(path: str) -> str:
@@ -33,6 +32,8 @@ class Chart(ChartData):
 
     def text(self, width: int = 80, coloured: bool = False) -> str:
         """Return the chart in characters."""
+        from svmcli.report.terminal import chart_text  # It loads rich.
+
         return chart_text(self, width, coloured)
 
     def image(self, format: str) -> bytes:

@@ -22,13 +22,12 @@ from svmcli.explain.weights import INTERCEPT, MARGIN, has_words, linear_members
 from svmcli.files.writing import printable
 from svmcli.metrics import METRICS
 from svmcli.model.parts import FittedModel
-from svmcli.model.summary import summarize, tuning_table
+from svmcli.model.summary import short_text, summarize, tuning_table
 from svmcli.report.kinds import KINDS
 from svmcli.steps import Recipe
 
 # A page is for reading, so long tables and lists are cut short. `svm inspect` gives them whole.
 MAX_TABLE_ROWS = 40
-_MAX_LISTED = 30
 # With more classes, the weights are left out and the confusion matrix takes the whole width.
 _FEW_CLASSES = 10
 _BY_CLASS = ["class", "n", "precision", "recall", "specificity", "f1", "roc_auc", "pr_auc"]
@@ -66,12 +65,12 @@ def report_html(evidence: Evidence, path: str = "model.svm", arguments: Sequence
         shlex.join(["svm", "report", path, *arguments, "-o", "report.html"]),
     ]
     jinja = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    jinja.filters |= {"cell": _cell, "percent": _percent}
+    jinja.filters |= {"cell": short_text, "percent": _percent}
     return jinja.from_string(files(__package__).joinpath("page.html").read_text("utf-8")).render(
         title=printable(Path(path).name),
         version=__version__,
         commands=map(printable, commands),
-        summary={name: _cell(value) for name, value in summary.items() if value is not None},
+        summary={name: short_text(value) for name, value in summary.items() if value is not None},
         n_members=len(model.members),
         n_inputs=len(model.inputs),
         converged=model.converged,
@@ -101,7 +100,7 @@ def _scores(evidence: Evidence) -> dict[str, Any]:
         "baseline": _baseline_words(model.target),
         "flattering": flattering,
         "refitted": is_stored_holdout and "refit_all" in model.metadata.config,
-        "score": leading.iloc[0].map(_cell).to_dict(),
+        "score": leading.iloc[0].map(short_text).to_dict(),
         "estimates": scores.set_index("metric")["estimate"].dropna().to_dict(),
         "baselines": scores.set_index("metric").get("baseline", pd.Series()).dropna().to_dict(),
         "scores": _text_table(scores),
@@ -131,7 +130,7 @@ def _data(evidence: Evidence) -> dict[str, Any]:
     model = evidence.model
     recipes = dict.fromkeys(member.recipe for member in model.members)
     return {
-        "source": _cell(model.metadata.config.get("data")),
+        "source": short_text(model.metadata.config.get("data")),
         "profiled": str(evidence.sample),
         "columns": _text_table(column_summary(evidence), MAX_DESCRIBED_COLUMNS),
         "sizes": _text_table(class_sizes(model) if model.target.task == "classification" else None),
@@ -143,9 +142,9 @@ def _recipe(model: FittedModel, recipe: Recipe) -> dict[str, Any]:
     """Describe one recipe, with the numbers of the members that use it."""
     members = enumerate(model.members, 1)
     return {
-        "members": _cell([number for number, member in members if member.recipe is recipe]),
+        "members": short_text([number for number, member in members if member.recipe is recipe]),
         "features": len(recipe.features),
-        "steps": [(step.name, step.summary(), _cell(step.columns)) for step in recipe.steps],
+        "steps": [(step.name, step.summary(), short_text(step.columns)) for step in recipe.steps],
         "learned": _text_table(recipe.tidy(), 4 * MAX_DESCRIBED_COLUMNS),
     }
 
@@ -215,7 +214,7 @@ def _text_table(table: pd.DataFrame | None, most: int = MAX_TABLE_ROWS) -> _Text
     return _TextTable(
         [printable(str(name)) for name in top],
         [dtype.kind in "fiu" for dtype in top.dtypes],
-        [[_cell(value) for value in row] for row in top.astype(object).to_numpy()],
+        [[short_text(value) for value in row] for row in top.astype(object).to_numpy()],
         len(table) - len(top),
     )
 
@@ -223,16 +222,3 @@ def _text_table(table: pd.DataFrame | None, most: int = MAX_TABLE_ROWS) -> _Text
 def _percent(share: float) -> str:
     """Return a share in whole percent, or with more digits if it is close to all or none."""
     return f"{share:.0%}" if 0.01 <= share <= 0.99 else f"{100 * share:.4g}%"
-
-
-def _cell(value: Any) -> str:
-    if isinstance(value, list):
-        rest = f" and {len(value) - _MAX_LISTED} more" if len(value) > _MAX_LISTED else ""
-        return ", ".join(map(_cell, value[:_MAX_LISTED])) + rest
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if pd.isna(value):
-        return ""
-    if isinstance(value, float):
-        return f"{value:.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
-    return printable(str(value))

@@ -10,7 +10,7 @@ from svmcli.errors import SvmError, suggestion
 from svmcli.explain import Evidence
 from svmcli.files.selectors import select_columns
 from svmcli.metrics import METRICS
-from svmcli.model.summary import tuning_table
+from svmcli.model.summary import is_chosen, tuning_columns, tuning_table
 from svmcli.report.marks import Axis, ChartData, Heat, Panel, Plane, Series, display_name
 
 # A setting with more values than this is cut into ranges for a map.
@@ -44,8 +44,7 @@ def tuning(evidence: Evidence, columns: str | Sequence[str] = ()) -> ChartData:
     """Chart the scores against the settings in `columns`, or against all."""
     table = tuning_table(evidence.model).infer_objects()
     table = table.astype({name: float for name in table if table[name].dtype.kind in "iu"})
-    metrics = [name for name in table if name in METRICS and f"{name}_se" in table]
-    settings = table.columns[1 : table.columns.get_loc(metrics[0])].tolist()
+    settings, metrics = tuning_columns(table)
     metric = _metric(evidence, metrics)
     direction = METRICS[metric].direction or -1
     scored = table.dropna(subset=metric).sort_values(metric, ascending=direction < 0, kind="stable")
@@ -54,9 +53,7 @@ def tuning(evidence: Evidence, columns: str | Sequence[str] = ()) -> ChartData:
     if not names:
         what = f"no setting varies among the candidates that have a value of {metric}"
         raise SvmError(what, cure="see svm inspect --show tuning")
-    is_chosen = table["chosen"] if "chosen" in table else table.index == table["rank"].idxmin()
-    chosen = table.index[is_chosen]
-    search = _TuningTable(scored, metric, direction, chosen)
+    search = _TuningTable(scored, metric, direction, table.index[is_chosen(table)])
     panels: list[Panel] = [_setting_panel(search, name, settings) for name in names]
     panels += _maps(search, [name for name in names if name != "kernel"])
     subtitle = f"{len(scored)} candidates; mean over folds ± standard error"

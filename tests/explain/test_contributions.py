@@ -150,7 +150,7 @@ def test_an_average_with_a_log_target_is_explained_in_the_target_s_units(blobs):
     assert set(weights(model)["member"]) == {1}
     assert len(support_vectors(model))
     page = report_html(Evidence(model))
-    assert "An average of 2" in page
+    assert "an average of 2" in page
     assert "Not drawn" not in page
 
 

@@ -6,15 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from svmcli.metrics import (
-    METRICS,
-    Predictions,
-    average_table,
-    class_table,
-    confusion_table,
-    pr_table,
-    roc_table,
-)
+from svmcli.metrics import METRICS, Predictions
+from svmcli.metrics.tables import average_table, class_table, confusion_table, pr_table, roc_table
 
 OUR_NAMES = {
     "kap": "kappa",

@@ -7,10 +7,9 @@ from sklearn import metrics as sk
 from sklearn.calibration import calibration_curve
 
 from svmcli.errors import SvmError
-from svmcli.metrics import (
-    METRICS,
+from svmcli.metrics import METRICS, baseline
+from svmcli.metrics.tables import (
     average_table,
-    baseline,
     calibration_table,
     class_table,
     comparison_table,

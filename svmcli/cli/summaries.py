@@ -11,6 +11,7 @@ from svmcli.cli import console
 from svmcli.cli.layout import cell_text, table_text
 from svmcli.cli.output import Output
 from svmcli.metrics import METRICS
+from svmcli.model.summary import is_chosen, tuning_columns
 from svmcli.runtime.log import log_info
 from svmcli.workflow.model import Model
 
@@ -65,22 +66,13 @@ def _folded(command: str, width: int) -> str:
     return "\n" + "\\\n".join(lines).rstrip() + "\n" if command else ""
 
 
-def _ranking_metric(table: pd.DataFrame) -> str:
-    """Return the first score of a tuning table. The columns between it and `rank` are settings."""
-    return next(name for name in table if f"{name}_se" in table)
-
-
-def _is_chosen(table: pd.DataFrame) -> pd.Series:
-    return table["chosen"].astype(bool) if "chosen" in table else table["rank"] == 1
-
-
 def show_candidates(output: Output, table: pd.DataFrame) -> None:
     """Write a tuning table. A terminal gets the best and the chosen rows, and what varies there."""
-    metric = _ranking_metric(table)
+    _, (metric, *_) = tuning_columns(table)
     if output.width is None:
         output.table(table, metric)
         return
-    best = table[(table["rank"] <= SHOWN_CANDIDATES) | _is_chosen(table)]
+    best = table[(table["rank"] <= SHOWN_CANDIDATES) | is_chosen(table)]
     always = {"rank", f"{metric}_se", f"train_{metric}", "note", *METRICS}
     shown = [
         name
@@ -101,11 +93,11 @@ def show_candidates(output: Output, table: pd.DataFrame) -> None:
 def announce_winner(model: Model) -> None:
     """Name the candidates that a search chose, and give their scores."""
     table = model.tuning()
-    chosen = table[_is_chosen(table)]
-    settings = table.columns[1 : table.columns.get_loc(_ranking_metric(table))]
+    chosen = table[is_chosen(table)]
+    settings, _ = tuning_columns(table)
     if len(chosen) > 1:
         log_info(f"winner: the average of ranks {cell_text(chosen['rank'].tolist())}")
-    elif len(settings):
+    elif settings:
         (winner,) = chosen[settings].to_dict("records")
         words = [f"{name} {cell_text(value)}" for name, value in winner.items() if pd.notna(value)]
         log_info(f"winner: {', '.join(words)}")

@@ -1,24 +1,27 @@
-"""The command `svm evaluate`."""
+"""The commands `svm evaluate` and `svm compare`."""
 
 from typing import Annotated, Any
 
 from svmcli.cli.options import (
-    PRINTING,
-    READING,
-    RESOURCES,
     ChosenRows,
     ModelFile,
     OptionalData,
     OutputFile,
+    argument,
     option,
     with_settings,
 )
+from svmcli.cli.output import Output
 from svmcli.errors import SvmError
 from svmcli.evaluation.assessment import TABLES, assess
+from svmcli.settings.declared import USE_SETTINGS
+from svmcli.workflow.comparing import compare
+from svmcli.workflow.model import load
+from svmcli.workflow.prediction import with_threshold
 
 
-@with_settings("metric", "require", *READING, *RESOURCES, *PRINTING)
-def command(
+@with_settings("metric", "require", *USE_SETTINGS)
+def svm_evaluate(
     model: ModelFile,
     data: OptionalData = None,
     output: OutputFile = None,
@@ -48,9 +51,6 @@ def command(
     $ svm evaluate penguins.svm --require 'roc_auc>=0.9'
     $ svm evaluate penguins.svm data/penguins.csv --require 'accuracy>=0.8,drifted<1'
     """
-    from svmcli.cli.output import Output
-    from svmcli.workflow.model import load
-    from svmcli.workflow.prediction import with_threshold
 
     paths = [model, *(against or ())]
     models = [load(path) for path in paths]
@@ -70,3 +70,26 @@ def command(
         raise SvmError(f"the {show} table has several columns of values", "--format", "use csv")
     destination.table(table, value)
     assessment.check()
+
+
+@with_settings("metric", *USE_SETTINGS)
+def svm_compare(
+    models: Annotated[list[str], argument("MODEL...", "Two or more models of one target.")],
+    data: Annotated[
+        str | None,
+        option("--data", metavar="DATA", help="Score on this table. Default: the common holdout."),
+    ] = None,
+    output: OutputFile = None,
+    rows: ChosenRows = None,
+    **options: Any,
+) -> None:
+    """Rank models on the same rows, beside the baseline, with paired 95% intervals.
+
+    $ svm fit data/penguins.csv --holdout 0.2 --kernel linear -o linear.svm
+    $ svm compare penguins.svm linear.svm
+    $ svm compare penguins.svm linear.svm --data data/penguins.csv --metric f1,accuracy
+    """
+
+    loaded = [load(path) for path in models]
+    destination = Output.chosen(output, options.get("format"), [*models, data], loaded)
+    destination.table(compare(loaded, data, rows, **options), "model")

@@ -1,34 +1,41 @@
-"""The command `svm inspect`."""
+"""The commands `svm inspect`, `svm plot` and `svm report`."""
 
+import shutil
+import sys
 from collections.abc import Callable, Sequence
 from itertools import chain
+from pathlib import Path
 from typing import Annotated, Any
 
 import pandas as pd
 
 from svmcli import explain
+from svmcli.cli import console
 from svmcli.cli.options import (
-    PRINTING,
-    READING,
-    RESOURCES,
     ChosenColumns,
     ChosenRows,
     ModelFile,
     OptionalData,
     OutputFile,
     Shuffles,
+    argument,
     option,
     with_settings,
 )
 from svmcli.cli.output import Output
-from svmcli.cli.training import show_summary
+from svmcli.cli.summaries import show_summary
 from svmcli.errors import SvmError, suggestion
 from svmcli.explain.contributions import contribution_blocks
 from svmcli.files.outputs import CONFIG_MARK, is_stream
 from svmcli.files.writing import format_of
 from svmcli.files.yaml import yaml_text
+from svmcli.model.summary import option_words
+from svmcli.report import report_html
+from svmcli.report.chart import image_format
+from svmcli.report.kinds import KINDS, find_kind, plot
 from svmcli.runtime.log import log_info
 from svmcli.settings.config import relocated
+from svmcli.settings.declared import SETTINGS, USE_SETTINGS
 from svmcli.settings.scoring import RequirementError
 from svmcli.workflow.model import Model, load
 
@@ -51,6 +58,7 @@ MEASURED = {
     "contributions": ("rows",),
     "drift": ("rows", "require"),
 }
+_PICTURE_SETTINGS = [name for name in USE_SETTINGS if name != "format"]
 _SHOWN = [*TABLES, *MEASURED]
 # The column that `--format value` prints.
 _VALUES = {
@@ -62,8 +70,8 @@ _VALUES = {
 }
 
 
-@with_settings("metric", "seed", "require", *READING, *RESOURCES, *PRINTING)
-def command(
+@with_settings("metric", "seed", "require", *USE_SETTINGS)
+def svm_inspect(
     model: ModelFile,
     data: OptionalData = None,
     output: OutputFile = None,
@@ -125,3 +133,79 @@ def _write_drift(evidence: explain.Evidence, require: Sequence[str], destination
         if isinstance(error.table, pd.DataFrame):
             destination.table(error.table, "drift")
         raise
+
+
+@with_settings("metric", "seed", *_PICTURE_SETTINGS)
+def svm_plot(
+    kind: Annotated[str, argument("KIND", f"One of {', '.join(KINDS)}.")],
+    model: ModelFile,
+    data: OptionalData = None,
+    output: Annotated[
+        str | None, option("--output", "-o", metavar="FILE", help="A .png, .svg or .pdf file.")
+    ] = None,
+    columns: ChosenColumns = None,
+    slice: Annotated[
+        list[str] | None,
+        option(
+            "--slice",
+            metavar="COLUMN=VALUE,...",
+            help="Hold other columns here in boundary and fit. Default: at typical values.",
+        ),
+    ] = None,
+    row: Annotated[
+        str | None,
+        option("--row", metavar="N", help="The data row, from 1, whose contributions to draw."),
+    ] = None,
+    rows: ChosenRows = None,
+    repeats: Shuffles = None,
+    **options: Any,
+) -> None:
+    """Draw a model in the terminal or to a file, from DATA or else from its training file.
+
+    $ svm plot confusion penguins.svm
+    $ svm plot boundary penguins.svm --columns bill_length_mm,bill_depth_mm --slice island=Dream
+    $ svm plot contributions penguins.svm --row 7
+    $ svm plot importance penguins.svm -o importance.png
+    """
+    find_kind(kind)
+    fitted = load(model)
+    destination = Output.chosen(output, "table", [model, data], [fitted])
+    if destination.path != "-":
+        image_format(destination.path)
+    evidence = explain.Evidence(fitted, data, rows, repeats=repeats, **options)
+    chart = plot(kind, evidence, columns or (), slice or (), row)
+    if destination.path != "-":
+        chart.save(destination.path)
+        log_info(f"wrote {output}")
+    elif sys.stdout.isatty():
+        destination.text(chart.text(shutil.get_terminal_size().columns, console.wants_color()))
+    else:
+        destination.text(chart.text())
+
+
+@with_settings("seed", *_PICTURE_SETTINGS)
+def svm_report(
+    model: ModelFile,
+    data: OptionalData = None,
+    *,
+    output: Annotated[
+        str, option("--output", "-o", metavar="FILE", help="An .html file, or - to print the page.")
+    ],
+    rows: ChosenRows = None,
+    **options: Any,
+) -> None:
+    """Write one self-contained HTML page: data, recipe, model, scores and plots.
+
+    $ svm report penguins.svm -o penguins.html
+    """
+    if output != "-" and Path(output).suffix.lower() not in (".html", ".htm"):
+        raise SvmError("a report is an HTML page", output, "end the name in .html")
+    fitted = load(model)
+    destination = Output.chosen(output, "table", [model, data], [fitted])
+    evidence = explain.Evidence(fitted, data, rows, **options)
+    stored = {name: value for name, value in options.items() if SETTINGS[name].stored}
+    words = [*([data] if data else []), *(["--rows", rows] if rows else [])]
+    with console.warnings_only():  # The page itself says which rows and columns it shows.
+        destination.text(report_html(evidence, model, words + option_words(stored)))
+    if output != "-":
+        log_info(f"wrote {output}")
