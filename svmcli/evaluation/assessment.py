@@ -179,15 +179,15 @@ class Assessment:
         """Compare the first model with each other one, which is named if there are several."""
         rows = self.predictions()
         chosen = chosen_metrics(self.settings, self.models)
-        tables = []
+        parts = []
         for index, other in enumerate(self.models[1:], start=1):
             table, notes = tables.comparison_table(rows, self.predictions(index), chosen)
             log_info(*notes)
             if len(self.models) > 2:
                 table = table.assign(against_model=other.path or str(index))
-            tables.append(table)
+            parts.append(table)
         log_info("estimate, lower and upper are the model's score less that of --against")
-        return pd.concat(tables, ignore_index=True)
+        return pd.concat(parts, ignore_index=True)
 
     def _prediction_table(self) -> pd.DataFrame:
         scored = self.scored

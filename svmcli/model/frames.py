@@ -18,9 +18,6 @@ def frame_state(frame: pd.DataFrame) -> dict[str, Any]:
 
 
 def _column_state(column: pd.Series) -> dict[str, Any]:
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        used = column.array.remove_unused_categories()
-        return {"codes": used.codes, "levels": used.categories.tolist()}
     if column.dtype.kind == "O":
         return {"cells": column.astype(object).where(column.notna(), None).tolist()}
     return {"values": column.to_numpy()}
@@ -34,6 +31,6 @@ def restore_frame(state: dict[str, Any]) -> pd.DataFrame:
 
 
 def _restore_column(saved: dict[str, Any]) -> Any:
-    if "codes" in saved:
+    if "codes" in saved:  # in the sampled rows of format 1
         return pd.Categorical.from_codes(saved["codes"], pd.Index(saved["levels"], dtype="str"))
     return np.array(saved["cells"], object) if "cells" in saved else saved["values"]
