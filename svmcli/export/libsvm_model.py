@@ -51,7 +51,10 @@ def label_map(model: Model) -> dict[str, int]:
 
 def to_libsvm(model: Model) -> str:
     """Return the text of the model file. A regression predicts in the target's own units."""
-    member = model.single_member("a LIBSVM export")
+    member, *others = model.members
+    if others:
+        what = f"a LIBSVM export needs a model of one SVM, and this one averages {len(others) + 1}"
+        raise SvmError(what, cure="make one with svm tune --members 1")
     svm = member.svm
     if isinstance(svm, LocalSVM):
         raise SvmError("LIBSVM cannot run a local model", cure="use --to onnx")

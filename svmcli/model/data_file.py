@@ -44,7 +44,7 @@ class DataFile(Saved):
         return list(distinct.values())
 
     def is_at(self, path: str) -> bool:
-        """Whether `path` is this file, even if edited since, or holds the same bytes."""
+        """Whether `path` is this file, even if edited since, or has its size and checksum."""
         if not os.path.isfile(path):
             return False
         places = self.candidates()
@@ -52,10 +52,6 @@ class DataFile(Saved):
             places = [self.path]
         if any(os.path.samefile(place, path) for place in places):
             return True
-        return self.has_same_bytes(path)
-
-    def has_same_bytes(self, path: str) -> bool:
-        """Whether the file at `path` has the size and the checksum that this one had."""
         with suppress(OSError):
             return os.path.getsize(path) == self.size and checksum(path) == self.crc32
         return False

@@ -231,13 +231,6 @@ class FittedModel:
 
         return configure(self.metadata.config).settings
 
-    def single_member(self, purpose: str) -> Member:
-        """Return the only member, or refuse `purpose`, such as "a LIBSVM export"."""
-        if len(self.members) > 1:
-            what = f"{purpose} needs a model of one SVM, and this one averages {len(self.members)}"
-            raise SvmError(what, cure="make one with svm tune --members 1")
-        return self.members[0]
-
     def with_metadata(self, **fields: Any) -> Self:
         """Return the same model with these fields of its metadata replaced."""
         return replace(self, metadata=replace(self.metadata, **fields))

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.datasets import dump_svmlight_file
-from svmcli.cli.explaining import MEASURED
 
 import svmcli
+from svmcli.cli.explaining import MEASURED
 from svmcli.explain import Evidence
 from svmcli.report import plot
 

@@ -165,3 +165,10 @@ def test_the_gaussian_mixtures_match_their_kernels():
     ):
         fitted = sum(weight * np.exp(-rate * d * d) for weight, rate in terms)
         assert np.abs(fitted - exact).max() < bound
+
+
+def test_those_of_a_local_model_add_up_to_its_predictions(blobs):
+    blobs["level"] = np.where(blobs["w"] > 2, "high", "low")
+    model = svmcli.fit(blobs, target="amount", features="a,b,level", local=True)
+    sums = contributions(Evidence(model, blobs)).groupby("row")["contribution"].sum()
+    np.testing.assert_allclose(sums, model.predict(blobs)["prediction"], rtol=1e-4)
