@@ -240,7 +240,9 @@ class Evidence:
         target = self.model.target
         columns = conformed(Columns.of(table), self.model.inputs)
         truth = target.read(table)[1] if labelled else np.full(len(table), np.nan)
-        kept = np.all([each.usable for each in self.model.prepare(columns, self.control)], axis=0)
+        kept = np.all(
+            [each.usable for each in self.model.feature_matrices(columns, self.control)], axis=0
+        )
         if labelled and target.task == "classification":
             kept &= truth < len(target.labels)
         if not kept.any():

@@ -143,7 +143,7 @@ def _unseen_rows(evidence: Evidence) -> tuple[list[tuple[FittedModel, Sample]], 
 
 def _sample_of(model: FittedModel, dataset: Dataset, evidence: Evidence) -> Sample:
     """Return the rows of a dataset for which the model has a prediction."""
-    prepared = model.prepare(dataset.columns, evidence.control)
+    prepared = model.feature_matrices(dataset.columns, evidence.control)
     sample = Sample(dataset.columns, dataset.y, dataset.rows, "holdout")
     return sample.take(np.all([each.usable for each in prepared], axis=0))
 

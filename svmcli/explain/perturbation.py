@@ -108,7 +108,7 @@ def _batch_rows(model: FittedModel, data: Columns, control: Control) -> int:
     values = len(data.number_names) + _OTHER_VALUES_PER_ROW
     if data.sparse is not None:
         values += 2 * data.sparse.nnz // max(len(data), 1)
-    for prepared in model.prepare(data.take(np.arange(min(len(data), 1))), control):
+    for prepared in model.feature_matrices(data.take(np.arange(min(len(data), 1))), control):
         values += model.n_pairs
         if isinstance(prepared.matrix, np.ndarray):
             values += len(prepared.names)

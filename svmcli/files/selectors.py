@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from itertools import chain, count
 
 from svmcli.errors import SvmError, listed, suggestion
@@ -22,6 +23,7 @@ _UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)?")
 _GAPS = re.compile(r"[\s_]+")
 
 
+@lru_cache(maxsize=4096)  # A model's names and levels are folded again for each new row.
 def fold(name: str) -> str:
     """Return a name without its letter case, spaces and underscores."""
     return _GAPS.sub("", unicodedata.normalize("NFKC", name).casefold())

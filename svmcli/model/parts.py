@@ -276,7 +276,7 @@ class FittedModel:
         derive = tuple((name, self.roles.derived[name]) for name in derived)
         return replace(read_options(options), derive=derive), hints
 
-    def prepare(self, table: Table | Columns, control: Control) -> list[FeatureMatrix]:
+    def feature_matrices(self, table: Table | Columns, control: Control) -> list[FeatureMatrix]:
         """Return each member's matrix. Members that share a recipe share the work."""
         columns = Columns.of(table)
         recipes = dict.fromkeys(member.recipe for member in self.members)
@@ -295,7 +295,7 @@ class FittedModel:
         pairs: keep the decision value of every class pair, however many classes there are.
         """
         control = control or Control()
-        features = self.prepare(table, control)
+        features = self.feature_matrices(table, control)
         return self.output_of(features, control, pairs, precision), recipe_notes(features)
 
     def output_of(
@@ -305,7 +305,7 @@ class FittedModel:
         pairs: bool = False,
         precision: Precision = "auto",
     ) -> ModelOutput:
-        """Return the output for what `prepare` gave, computing it in blocks of rows.
+        """Return the output for what `feature_matrices` gave, computing it in blocks of rows.
 
         The precision "sign" is for a caller that reads no decision values or scores.
         """

@@ -236,7 +236,7 @@ class _Run:
         data = Columns.of(table)
         if table.errors:
             data = data.noting([], np.isin(table.rows, list(table.errors)))
-        features = model.prepare(data, self.control)
+        features = model.feature_matrices(data, self.control)
         output = self._output(features, numpy_rows)
         self._log(table, recipe_notes(features))
         self.n_empty += len(table) - int(output.usable.sum())

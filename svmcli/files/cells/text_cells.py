@@ -22,6 +22,7 @@ MAX_STRAY_SHARE = 0.05
 MIN_ROWS_BESIDE_ONE = 5
 """So is a spelling in one row, if the usual spelling has this many."""
 
+_MAX_CACHED_LABELS = 4
 _TRUTH_OR_WHOLE = re.compile(r"(true|false)|0*(\d{1,30})(?:\.0+)?", re.IGNORECASE)
 # In AA, Aa and aa, or in AaBb, the letter case is the whole meaning.
 _GENOTYPE = re.compile(r"(?:([a-z])\1)+")
@@ -40,9 +41,12 @@ def _categories(labels: Sequence[str | None] | pd.Index) -> tuple[np.ndarray, pd
     return np.append(places, -1), pd.CategoricalDtype(categories)
 
 
-# Making the type costs more than all else when rows come one at a time, and their levels recur.
-_MAX_CACHED_LABELS = 4
-_cached_categories = lru_cache(maxsize=1024)(_categories)
+@lru_cache(maxsize=1024)
+def _cached_categories(labels: tuple[str | None, ...]) -> tuple[np.ndarray, pd.CategoricalDtype]:
+    """Return `_categories` for the labels of a row or two, where pandas' fixed costs dominate."""
+    ordered = sorted({label for label in labels if label is not None})
+    places = [-1 if label is None else ordered.index(label) for label in (*labels, None)]
+    return np.array(places), pd.CategoricalDtype(pd.Index(ordered, dtype="str"))
 
 
 def as_text(column: pd.Series | np.ndarray) -> pd.Categorical:
@@ -129,6 +133,7 @@ def respellings(level: str) -> list[str]:
     return [plain, plain.upper(), plain.title(), plain.capitalize()]
 
 
+@lru_cache(maxsize=4096)  # A model's spellings are looked at again for each new row.
 def _canonical(text: str) -> str:
     found = _TRUTH_OR_WHOLE.fullmatch(text)
     return (found and found[2]) or _word(text)
