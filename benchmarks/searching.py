@@ -58,7 +58,7 @@ GRIDS = {
     ),
     "wine, LIBSVM's 110 points x 5 folds": Grid("wine", None, 5, LIBSVM_GRID),
 }
-COMMON_AXES = {"gamma": _powers(4, -3, 0), "cost": _powers(4, -1, 3)}
+COMMON_AXES = {"gamma": _powers(4, -3, -1), "cost": _powers(4, -1, 2)}
 WITHOUT_GRID = {
     name: Grid(name, rows, 5, LIBSVM_GRID)
     for name, rows in [
@@ -145,7 +145,7 @@ def grids(cases: dict[str, Grid] = GRIDS) -> None:
 
 
 def common_grids() -> None:
-    """Time 5 costs x 4 gammas x 5 folds on two-class tables of the commonest shape."""
+    """Time 4 costs x 3 gammas x 5 folds on two-class tables of the commonest shape."""
     _two_class_grids("flchain", "k401ksubs", "Computers")
 
 
