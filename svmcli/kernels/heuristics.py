@@ -51,6 +51,10 @@ STRING_STEPS_PER_CALL = 20_000_000
 # Elements added to each row of a block. Rows that lay a power of two apart would all compete for
 # a few sets of the processor's cache.
 ROW_SKEW = 16
+# The system's allocator reuses the memory of arrays below this many bytes by itself.
+MIN_RECYCLED_BYTES = 1 << 17
+# Bytes of scratch that are kept for the next problem: two threads' largest blocks.
+MAX_IDLE_BYTES = 3 << 26
 
 # --- Predictions
 

@@ -17,7 +17,7 @@ from svmcli.errors import SvmError
 from svmcli.kernels import heuristics, shapes
 from svmcli.kernels.expansion import Term
 from svmcli.kernels.kernel import Kernel, Rows
-from svmcli.kernels.padding import aligned, padded
+from svmcli.kernels.padding import padded, recycled
 from svmcli.kernels.ranges import check_range, largest_column, out_of_range
 from svmcli.kernels.table import KERNELS
 from svmcli.kernels.vectors import Distance, Dot, Spline
@@ -176,7 +176,7 @@ class KernelOperator(ABC):
         size = shape[0] * shape[1] * np.dtype(dtype).itemsize
         if purpose not in self._buffers or size > len(self._buffers[purpose]):
             self._buffers.pop(purpose, None)
-            self._buffers[purpose] = aligned((size,), np.uint8)
+            self._buffers[purpose] = recycled(size)
         return self._buffers[purpose][:size].view(dtype).reshape(shape)
 
     def compiled_rows(self, dtype: Any) -> tuple[Array, tuple[int, int]] | None:

@@ -205,13 +205,13 @@ class Decomposition:
     def _block(self, part: _Subproblem) -> tuple[Array, RowSource]:
         """Return the subproblem's block of the kernel matrix, and the source of its missing rows.
 
-        Most variables of a working set or a shrunken problem stay on their bounds, so their rows
-        are never needed.
+        Most variables that are on a bound stay there, so their rows are never needed.
         """
         operator = self.operator
         is_whole = len(part.b) == len(operator)
         block = None
-        if not is_whole and operator.work_per_value <= heuristics.MAX_LAZY_BLOCK_WORK:
+        free_share = np.count_nonzero(part.problem.is_free(part.b)) / len(part.b)
+        if not is_whole and heuristics.uses_lazy_block(operator.work_per_value, free_share):
             block = operator.lazy_block(part.variables, self.dtype)
         return block or (
             operator.padded_block(None if is_whole else part.variables, self.dtype),

@@ -59,9 +59,10 @@ def rows_per_batch(n_rows: int, largest_class: int, work_per_value: int) -> int:
 MAX_WORKING_SET = 2048
 # A shrunken problem of up to this many is solved as one block, since nearly all of them move.
 MAX_SHRUNKEN_BLOCK = 3072
-# Up to this work for a value, SMO computes the rows of these blocks as it needs them. Wider rows
-# are computed sooner all together, by all threads.
+# SMO computes the rows of these blocks as it needs them, up to this work for a value and this share
+# of free variables. Beyond either, all threads together compute the whole block sooner.
 MAX_LAZY_BLOCK_WORK = 32
+MAX_LAZY_FREE_SHARE = 0.25
 # A working set has this many variables for each one that moved in the last round.
 WORKING_SET_PER_MOVE = 3
 # The least size of a working set. Wide data, from MIN_WIDE_WORK for a value, gets a smaller one,
@@ -87,6 +88,11 @@ ROUNDS_TO_DECIDE_ON_CACHE = 4
 MAX_ROUNDS_BEFORE_WHOLE_BLOCK = 100
 # The iterations in one compiled call, after which progress and the deadline are looked at.
 ITERATIONS_PER_CALL = 100_000
+
+
+def uses_lazy_block(work_per_value: int, free_share: float) -> bool:
+    """Whether SMO should compute the rows of a working set's block as it needs them."""
+    return work_per_value <= MAX_LAZY_BLOCK_WORK and free_share <= MAX_LAZY_FREE_SHARE
 
 
 def working_set_size(n_variables: int, n_moved: int, work_per_value: int) -> int:
