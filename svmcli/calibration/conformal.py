@@ -10,10 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from svmcli.calibration.error_growth import ErrorGrowth, fit_error_growth, relative_to_neighbors
 from svmcli.calibration.error_scale import ErrorScale, fit_error_scale
 from svmcli.errors import SvmError
 from svmcli.files.saved import Saved
 from svmcli.kernels import Rows
+from svmcli.resampling.folds import Horizons
 
 Array = np.ndarray
 
@@ -25,32 +27,48 @@ MAX_SCORES = 9999
 class ConformalIntervals(Saved):
     """Intervals for a regression, which are wider where its errors are.
 
-    scores: rising out-of-fold values of |residual| / scale.
+    scores: rising out-of-fold values of |residual| / (scale x growth).
     scale: the size of the error to expect in a row; None is the same for all rows.
+    growth: how that size grows after the last training time, if it does.
     """
 
     scores: Array
     scale: ErrorScale | None = None
+    growth: ErrorGrowth | None = None
 
     @classmethod
-    def fit(cls, predicted: Array, y: Array, X: Rows | None) -> "ConformalIntervals":
+    def fit(
+        cls, predicted: Array, y: Array, X: Rows | None, horizons: Horizons | None = None
+    ) -> "ConformalIntervals":
         """Learn from out-of-fold predictions (rows,), which are NaN where no fold tested a row."""
         tested = np.flatnonzero(~np.isnan(predicted))
         errors = np.abs(y - predicted)[tested]
         is_dense = isinstance(X, np.ndarray) and X.ndim == 2
         matrix = X[tested] if X is not None and is_dense else None
-        scale, held_out_scales = fit_error_scale(errors, predicted[tested], matrix)
-        return cls(_order_statistics(errors / held_out_scales), scale)
+        if horizons is None:
+            scale, held_out_scales = fit_error_scale(errors, predicted[tested], matrix)
+            return cls(_order_statistics(errors / held_out_scales), scale)
+        # The scale must not learn which periods were hard, from the prediction or from columns
+        # that only follow time, since later rows lie outside those periods.
+        horizons = horizons.take(tested)
+        relative = relative_to_neighbors(errors, horizons)
+        scale, held_out_scales = fit_error_scale(relative, np.zeros(len(tested)), matrix)
+        growth, sizes = fit_error_growth(errors / held_out_scales, horizons)
+        return cls(_order_statistics(errors / held_out_scales / sizes), scale, growth)
 
     def check_level(self, level: float) -> None:
         """Raise `SvmError` unless there are enough scores to support the level."""
         _check_level(level, len(self.scores), "errors")
 
-    def interval(self, predicted: Array, X: Rows | None, level: float) -> tuple[Array, Array]:
-        """Return the lower and upper limits around the predictions for the rows X."""
+    def interval(
+        self, predicted: Array, X: Rows | None, level: float, times: Array | float = np.nan
+    ) -> tuple[Array, Array]:
+        """Return the lower and upper limits around the predictions for the rows X at `times`."""
         self.check_level(level)
         margin = _score_limit(self.scores, level)
         scales = 1.0 if self.scale is None else self.scale.predict(predicted, X)
+        if self.growth is not None:
+            scales = scales * self.growth.predict(np.asarray(times))
         return predicted - margin * scales, predicted + margin * scales
 
     def fits(self, n_features: int) -> bool:

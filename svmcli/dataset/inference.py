@@ -90,7 +90,6 @@ def resolve(
         )
     if target.task == "regression":
         config, target = _with_target_range(config, dataset, record)
-        target_checks.note_trend(dataset, config, record)
     elif frame is not None and target.task == "classification":
         target = replace(target, label_type=_label_type(dataset, frame))
     dataset = replace(dataset, target=target)

@@ -1,30 +1,24 @@
-"""Rules about the target's values: codes for a gap, a lone extreme, the floor, a trend, copies."""
+"""Rules about the target's values: codes for a gap, a lone extreme, the floor, copies."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from svmcli.dataset.dataset import Dataset
 from svmcli.dataset.decisions import Decision
 from svmcli.dataset.targets import Target
 from svmcli.errors import SvmError
 from svmcli.files.cells.text_cells import spell
-from svmcli.settings.applicability import kernel_of
-from svmcli.settings.config import Config
 from svmcli.settings.declared import Settings
 from svmcli.steps import Columns, target_scaling
-from svmcli.steps.defaults import LOCAL_KERNELS
 from svmcli.steps.wild import MIN_ROWS_FOR_WILD_VALUES
 
 # A code for a gap lies at least this many of the other values' standard deviations beyond them.
 MIN_CODE_DISTANCE = 3
 # A lone value is extreme if it lies this many times the range of the other values beyond them.
 MIN_EXTREME_DISTANCE = 10
-# From this rank correlation with time, a target has a steady trend.
-MIN_TREND_CORRELATION = 0.8
 # A copy of the target is looked for in a sample of this many rows.
 SAMPLED_ROWS = 1000
 # Columns agree by chance with fewer rows outside the commonest class, or fewer distinct numbers.
@@ -79,22 +73,6 @@ def with_range(target: Target, y: np.ndarray, settings: Settings, record: list[D
             overrule = f"--not-na {spell(value)} keeps it"
             record.append(Decision("lone extreme", target.name, text, overrule, "warning"))
     return replace(target, limits=(limits[0], limits[1]))
-
-
-def note_trend(dataset: Dataset, config: Config, record: list[Decision]) -> None:
-    """Warn if the target moves steadily with time, and the kernel cannot follow it any further."""
-    times = dataset.design.times
-    kernel = kernel_of(config.settings)
-    if times is None or kernel not in LOCAL_KERNELS or config.search or config.settings.members:
-        return
-    ranks = pd.DataFrame({"time": times, "y": dataset.y}).rank()
-    if abs(ranks.corr()["time"]["y"]) > MIN_TREND_CORRELATION:
-        text = (
-            f"{dataset.target.name} has a trend in {dataset.roles.time}, which {kernel} does not "
-            "continue, so forecasts will lag and their intervals will miss"
-        )
-        cure = "--kernel linear continues it"
-        record.append(Decision("trend", dataset.roles.time, text, cure, "warning"))
 
 
 def note_target_copies(dataset: Dataset, record: list[Decision]) -> None:

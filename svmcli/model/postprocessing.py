@@ -15,6 +15,7 @@ from svmcli.calibration.probability import (
 )
 from svmcli.dataset.targets import Target
 from svmcli.files.saved import Saved
+from svmcli.resampling.folds import Horizons
 from svmcli.svm import class_scores, vote
 from svmcli.svm.multiclass import TIE, best_class
 
@@ -179,6 +180,7 @@ def learn_postprocessor(
     matrix: Any = None,
     conformal: bool = True,
     quantile: float | None = None,
+    horizons: Horizons | None = None,
 ) -> Postprocessor:
     """Return `plain` with a calibration, a threshold and intervals, learned on out-of-fold rows.
 
@@ -187,6 +189,7 @@ def learn_postprocessor(
     matrix: the same rows after the first member's recipe, by which intervals vary in width.
     conformal: whether to learn intervals or sets of classes, which scoring does not need.
     quantile: the share of a regression's targets that its predictions are shifted to cover.
+    horizons: those of forward folds, with which intervals widen.
     """
     target = plain.target
     if target.task == "regression":
@@ -195,7 +198,7 @@ def learn_postprocessor(
             # This method takes the rank quantile x (n + 1), which holds for new rows.
             plain = replace(plain, shift=float(np.quantile(residuals, quantile, method="weibull")))
         predicted = plain.apply(margins).predicted
-        intervals = ConformalIntervals.fit(predicted, y, matrix) if conformal else None
+        intervals = ConformalIntervals.fit(predicted, y, matrix, horizons) if conformal else None
         return replace(plain, conformal=intervals)
     calibration = calibrate(margins, y, len(target.labels), weights)
     if not conformal and (threshold is None or isinstance(threshold, float)):

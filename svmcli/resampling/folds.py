@@ -40,6 +40,23 @@ class Split(NamedTuple):
     fold: int
 
 
+class Horizons(NamedTuple):
+    """How far ahead forward folds looked. Dates count in seconds since 1970.
+
+    ahead: (rows,) the time from the last row that a row's fold trained on, or NaN if untested.
+    trained_share: (rows,) the share of the whole period that the fold trained on.
+    last_time: that of the latest row.
+    """
+
+    ahead: np.ndarray
+    trained_share: np.ndarray
+    last_time: float
+
+    def take(self, rows: np.ndarray) -> "Horizons":
+        """Return the horizons of the rows with these indices."""
+        return Horizons(self.ahead[rows], self.trained_share[rows], self.last_time)
+
+
 @dataclass(frozen=True, eq=False)
 class Folds:
     """A sequence of splits, each made when it is asked for.
@@ -71,6 +88,19 @@ class Folds:
 
     def __iter__(self) -> Iterator[Split]:
         return (self[index] for index in range(len(self)))
+
+    def horizons(self, design: Design) -> Horizons | None:
+        """Return how far ahead each row of the design is tested, if the folds go forward."""
+        if design.times is None or not self.forward:
+            return None
+        times = design.times
+        if times.dtype.kind == "M":
+            times = (times - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+        trained_until = np.full(design.rows, np.nan)
+        for split in self:
+            trained_until[split.test] = times[split.train].max()
+        trained_share = (trained_until - times.min()) / np.ptp(times)
+        return Horizons(times - trained_until, trained_share, float(times.max()))
 
     def last_as_one_split(self) -> "Folds":
         """Return one split, which tests the last `SPLIT_PARTS` folds."""

@@ -8,6 +8,7 @@ from svmcli.dataset.dataset import Dataset
 from svmcli.errors import SvmError
 from svmcli.model.postprocessing import Postprocessor, learn_postprocessor
 from svmcli.resampling import Design, Folds, enough_folds, make_folds
+from svmcli.resampling.folds import Horizons
 from svmcli.runtime.control import Control
 from svmcli.runtime.log import log_info, log_warning
 from svmcli.settings.declared import Settings
@@ -30,6 +31,7 @@ def calibrated_postprocessor(
     dataset: Dataset,
     data: TrainingData,
     values: np.ndarray,
+    horizons: Horizons | None,
     settings: Settings,
 ) -> Postprocessor:
     """Return `plain` with probabilities, a threshold or intervals, from out-of-fold values."""
@@ -45,6 +47,7 @@ def calibrated_postprocessor(
         data.matrix,
         conformal,
         settings.kept_quantile,
+        horizons and horizons.take(data.rows),
     )
     if settings.threshold is None and settings.error_cost is not None:
         log_info(f"threshold: {threshold:.4g}, which minimises the expected cost (--threshold)")
@@ -58,8 +61,8 @@ def calibrated_postprocessor(
 
 def calibration_values(
     fitted: FittedMembers, settings: Settings, control: Control, quiet: bool
-) -> tuple[np.ndarray, bool]:
-    """Cross-validate the model for values (rows, width), and say whether every fold converged."""
+) -> tuple[np.ndarray, Horizons | None, bool]:
+    """Return out-of-fold values (rows, width), their horizons, and whether all folds converged."""
     dataset = fitted.dataset
     try:
         folds = _calibration_folds(dataset.design, enough_folds(len(dataset)), settings.seed)
@@ -73,7 +76,7 @@ def calibration_values(
                 else "quantile is not shifted"
             )
             log_warning(f"calibration: {error.what}; the {outcome}")
-        return np.full((len(dataset), values_width(dataset.target)), np.nan), True
+        return np.full((len(dataset), values_width(dataset.target)), np.nan), None, True
     result = CrossValidator(dataset, settings, control, folds=folds).cross_validate_model(settings)
     values = result.values()
     has_values = not np.isnan(values).all()
@@ -88,7 +91,8 @@ def calibration_values(
             "and is overconfident"
         )
         values = _in_sample_values(fitted, values.shape, control)
-    return values, all(fold.converged or fold.error for fold in result.by_fold)
+    horizons = folds.horizons(dataset.design) if has_values else None
+    return values, horizons, all(fold.converged or fold.error for fold in result.by_fold)
 
 
 def _in_sample_values(

@@ -66,7 +66,7 @@ def final_model(
     if validator is not None:
         validation = _cross_validate(validator, settings)
     validation = validation or Validation()
-    model, predicted = _assemble(fitted, settings, control_before_refit, validation.values)
+    model, predicted = _assemble(fitted, settings, control_before_refit, validation)
 
     if truncated:
         model = model.with_metadata(figures=model.metadata.figures | {"converged": False})
@@ -123,8 +123,7 @@ def refit(
 ) -> FittedModel:
     """Fit and calibrate a model without scoring it, and without the notes of an earlier fit."""
     fitted = fit_members(dataset, settings, control, validation, quiet=True)
-    values = None if validation is None else validation.values
-    return _assemble(fitted, settings, control, values, quiet=True)[0]
+    return _assemble(fitted, settings, control, validation or Validation(), quiet=True)[0]
 
 
 def _share_before_refit(problem: Problem, settings: Settings) -> float:
@@ -156,12 +155,12 @@ def _assemble(
     fitted: FittedMembers,
     settings: Settings,
     control: Control,
-    values: np.ndarray | None,
+    validation: Validation,
     quiet: bool = False,
 ) -> tuple[FittedModel, np.ndarray | None]:
     """Calibrate the members and record how they were made.
 
-    values: out-of-fold values to calibrate on, if there already are some.
+    validation: may already have the out-of-fold values to calibrate on.
     Returns the model, and its predictions for the training rows if they are all known.
     """
     dataset = fitted.dataset
@@ -170,15 +169,20 @@ def _assemble(
     postprocessor = Postprocessor(dataset.target, class_weight=svm.params.class_weight)
     converged = all(each.converged for each in fitted.svms)
     if settings.needs_calibration:
-        if values is None:
-            values, folds_converged = calibration_values(fitted, settings, control, quiet)
+        if validation.values is None:
+            values, horizons, folds_converged = calibration_values(fitted, settings, control, quiet)
             converged = converged and folds_converged
         else:
-            values = values[fitted.order]
-        postprocessor = calibrated_postprocessor(postprocessor, dataset, data, values, settings)
+            values = validation.values[fitted.order]
+            horizons = validation.horizons and validation.horizons.take(fitted.order)
+        postprocessor = calibrated_postprocessor(
+            postprocessor, dataset, data, values, horizons, settings
+        )
 
     trees = bind(dataset.roles.derived.items(), dataset.table.formats)
     names = {*needed_for(trees, [*dataset.roles.predictors, *trees]), dataset.target.name}
+    if settings.intervals:  # They widen with time, also if that is no predictor.
+        names.add(dataset.roles.time)
     formats = {name: form for name, form in dataset.table.formats.items() if name in names}
     support = np.concatenate(
         [own.rows[each.support] for own, each in zip(fitted.data, fitted.svms, strict=True)]

@@ -17,7 +17,7 @@ from svmcli.metrics import Metric, corrected_scores
 from svmcli.model.parts import FittedModel, ScoredRows
 from svmcli.model.postprocessing import MAX_BLOCK_DECISIONS
 from svmcli.resampling import enough_folds, run_folds
-from svmcli.resampling.folds import SPLIT_PARTS
+from svmcli.resampling.folds import SPLIT_PARTS, Horizons
 from svmcli.runtime.control import Control
 from svmcli.runtime.log import Detail, counted, log_info, log_warning
 from svmcli.settings.declared import Settings
@@ -47,6 +47,7 @@ class Validation:
     shortfall: why those figures pass no requirement, if some folds or rows are missing.
     values: (rows, width) out of fold, if the final model can be calibrated on them.
     predicted: the out-of-fold predictions, if they were kept.
+    horizons: how far ahead those values looked, if the folds went forward in time.
     """
 
     figures: dict[str, Any] = field(default_factory=dict)
@@ -54,6 +55,7 @@ class Validation:
     shortfall: str | None = None
     values: np.ndarray | None = None
     predicted: np.ndarray | None = None
+    horizons: Horizons | None = None
 
 
 def validation_of(result: CVResult, rivals: Sequence[CVResult] = ()) -> Validation:
@@ -95,7 +97,8 @@ def validation_of(result: CVResult, rivals: Sequence[CVResult] = ()) -> Validati
             predicted = result.out_of_fold().output.predicted
         if folds.count >= enough_folds(result.n_rows):
             values = result.values()
-    return Validation(figures, scores, shortfall, values, predicted)
+    horizons = folds.horizons(resampling.dataset.design)
+    return Validation(figures, scores, shortfall, values, predicted, horizons)
 
 
 def named_figures(

@@ -252,7 +252,7 @@ class _Run:
             model.target, output, wanted.proba, wanted.decision, self.typed_labels
         )
         if wanted.interval is not None:
-            columns |= _interval_columns(model, output, features[0].matrix, wanted.interval)
+            columns |= _interval_columns(model, output, data, features[0].matrix, wanted.interval)
         if wanted.reasons or wanted.familiar:
             columns |= self._explanations(data)
         if wanted.continues:
@@ -383,12 +383,14 @@ def _copied(table: Table, name: str) -> Any:
 
 
 def _interval_columns(
-    model: FittedModel, output: ModelOutput, matrix: Any, level: float
+    model: FittedModel, output: ModelOutput, data: Columns, matrix: Any, level: float
 ) -> dict[str, Any]:
     """Return a regression's `lower` and `upper`, or a classifier's `set` of plausible classes."""
     conformal = model.postprocessor.conformal
     if isinstance(conformal, ConformalIntervals):
-        lower, upper = conformal.interval(output.predicted, matrix, level)
+        time = model.roles.time
+        times = data.values([time])[0] if time and time in data.number_names else np.nan
+        lower, upper = conformal.interval(output.predicted, matrix, level, times)
         if all(member.scaling.transform == "log" for member in model.members):
             # A log target is never negative.
             lower = np.maximum(lower, np.minimum(output.predicted, 0))

@@ -184,22 +184,43 @@ def test_options_that_rule_out_forward_folds_keep_random_ones(random, caplog, op
     assert any("may not hold for later rows" in text for text in warnings_of(caplog)) == warned
 
 
+@pytest.mark.parametrize("slope", [1, -1, 0])
 @pytest.mark.parametrize(
-    ("slope", "kernel", "warned"), [(1, "rbf", True), (1, "linear", False), (0, "rbf", False)]
+    "options", [{}, {"cv": 10}, {"kernel": "linear"}, {"approximate": 100, "cv": 5}]
 )
-def test_a_trend_that_the_kernel_cannot_continue_gets_a_warning(
-    random, caplog, slope, kernel, warned
-):
-    frame = sales(random, 300).assign(y=slope * np.arange(300) + random.normal(size=300))
-    svmcli.check(frame, time="day", kernel=kernel)
-    assert any("has a trend in day" in text for text in warnings_of(caplog)) == warned
-
-
-def test_intervals_cover_later_rows_of_a_linear_trend(random):
-    frame = sales(random).assign(y=np.arange(1000) + 20 * random.normal(size=1000))
-    model = svmcli.fit(frame[:750], time="day", kernel="linear", intervals=True)
+def test_intervals_cover_later_rows_without_being_far_too_wide(random, slope, options):
+    frame = sales(random).assign(y=2000 + slope * np.arange(1000) + 20 * random.normal(size=1000))
+    model = svmcli.fit(frame[:750], time="day", intervals=True, **options)
     found = model.predict(frame[750:], interval=0.9)
-    assert frame["y"][750:].between(found["lower"], found["upper"]).mean() > 0.85
+    truth = frame["y"][750:]
+    assert truth.between(found["lower"], found["upper"]).mean() > 0.85
+    needed = (truth - found["prediction"]).abs().quantile(0.9)
+    assert (found["upper"] - found["prediction"]).mean() < 2 * needed
+
+
+@pytest.mark.parametrize("options", [{}, {"ignore": "day"}])
+@pytest.mark.parametrize("dates", [True, False])
+def test_a_saved_models_intervals_widen_after_the_last_training_time(
+    random, folder, options, dates
+):
+    frame = sales(random, 400).assign(x0=np.arange(400) % 2)
+    if not dates:
+        frame["day"] = np.arange(400)
+    svmcli.fit(frame[:300], time="day", intervals=True, output="m.svm", **options)
+    frame.iloc[[100, 300, 398]].to_csv("new.csv", index=False)
+    found = svmcli.load("m.svm").predict("new.csv", interval=0.9)
+    earlier, next_day, late = found["upper"] - found["prediction"]
+    assert earlier == pytest.approx(next_day, rel=0.2)
+    assert late > 1.5 * next_day
+
+
+def test_a_row_without_a_time_gets_the_interval_of_the_folds_longest_horizon(random):
+    frame = sales(random, 400)
+    model = svmcli.fit(frame[:300], time="day", ignore="day", intervals=True)
+    row = frame[349:350]  # five folds cut 300 days into blocks of 50
+    expected = model.predict(row, interval=0.9)["upper"].item()
+    found = model.predict(row.drop(columns="day"), interval=0.9)["upper"].item()
+    assert found == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(
