@@ -20,9 +20,9 @@ _WEIGHTS_FOR_METRIC = {
     "balanced_accuracy": "balanced",
     "j_index": "balanced",
 }
-# A search of so many rows, and so many of each class, is scored on one split.
-MIN_ROWS_FOR_ONE_SPLIT = 10_000
-MIN_CLASS_ROWS_FOR_ONE_SPLIT = 250
+# A search of more rows is scored on one split, if each class has so many rows for each other class.
+MAX_ROWS_FOR_FOLDS = 5000
+CLASS_ROWS_PER_RIVAL = 250
 # Settings that say which model is meant, so that only its cost and gamma are left to search.
 _SETTINGS_THAT_FIX_THE_MODEL = ("recipe", "no_scale", "gamma", "cost", "nu", "approximate")
 
@@ -109,11 +109,8 @@ def _with_selection_defaults(config: Config, dataset: Dataset) -> Config:
 
 
 def _one_split_is_enough(dataset: Dataset) -> bool:
-    """Return whether a fifth of the rows can score and calibrate a model, whatever its class."""
-    if dataset.target.task != "classification":
-        return len(dataset) >= MIN_ROWS_FOR_ONE_SPLIT
+    """Return whether a fifth of the rows can score and calibrate a model, for every class."""
+    if len(dataset) <= MAX_ROWS_FOR_FOLDS or dataset.target.task != "classification":
+        return len(dataset) > MAX_ROWS_FOR_FOLDS
     sizes = np.bincount(dataset.y)
-    return (
-        len(dataset) >= MIN_ROWS_FOR_ONE_SPLIT
-        and sizes[sizes > 0].min() >= MIN_CLASS_ROWS_FOR_ONE_SPLIT
-    )
+    return sizes[sizes > 0].min() >= CLASS_ROWS_PER_RIVAL * (len(sizes) - 1)

@@ -193,7 +193,7 @@ class CrossValidator:
             if unfinished or not record.lacks(n_folds)
         ]
         results = summarized(self._resampling, models, self.control)
-        if self._journal and self.control.progress:
+        if self._journal and self.control.progress and n_folds == len(self.folds):
             self._report([result.score for result in results if not result.one_class])
         return results
 

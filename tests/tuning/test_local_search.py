@@ -19,7 +19,7 @@ from svmcli.tuning import local_search, model_selection, winner
 def small_is_large(monkeypatch):
     """Treat 1,000 rows as many, and learn weights on small samples."""
     monkeypatch.setattr(model_selection, "MAX_CHOLESKY_ROWS", 1000)
-    monkeypatch.setattr(aims, "MIN_ROWS_FOR_ONE_SPLIT", 1000)
+    monkeypatch.setattr(aims, "MAX_ROWS_FOR_FOLDS", 1000)
     monkeypatch.setattr(local_search, "PLAIN_SAMPLE_ROWS", 300)
     monkeypatch.setattr(fit, "SAMPLE_ROWS", 128)
 

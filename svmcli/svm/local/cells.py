@@ -18,7 +18,9 @@ from svmcli.svm.relevance.embedding import Embedding
 
 Array = np.ndarray
 
+# The most rows in a cell. Many classes share its factorisation, so they can afford larger cells.
 CELL_ROWS = 512
+CELL_ROWS_OF_MANY_CLASSES = 1024
 PARTITIONS = 4
 CELLS_PER_TASK = 8
 # The leave-one-out predictions of at most this many rows set the weight of the correction.
@@ -154,16 +156,18 @@ def fit_cells(
         X = X[distinct]
         Z = Z[distinct]
 
+    cell_rows = CELL_ROWS if residuals.shape[1] == 1 else CELL_ROWS_OF_MANY_CLASSES
+
     def cut(number: int, _: Control) -> tuple[Partition, Array]:
         random = np.random.default_rng([seed, number])
-        return make_partition(Z, embedding.n_warps, CELL_ROWS, random)
+        return make_partition(Z, embedding.n_warps, cell_rows, random)
 
     partitions, cells = zip(*control.map(cut, range(PARTITIONS)), strict=True)
     members = []
     for partition, own in zip(partitions, cells, strict=True):
         order, starts = by_cell(own, partition.n_cells)
         members += np.split(order, starts[1:-1])
-    n_left_out = min(-(-len(X) // 2), MAX_LEFT_OUT_ROWS)
+    n_left_out = min(-(-len(X) // 3), MAX_LEFT_OUT_ROWS)
     tasks = _Tasks(_Cell(Z, residuals, ridge / weights, n_left_out), members)
     solve = partial(_solve_cells, embedding.n_warps, form)
     solved = [cell for batch in control.distribute(solve, tasks, "fitting cells") for cell in batch]
@@ -229,7 +233,7 @@ def _solve_cell(n_warps: int, form: Form, cell: _Cell) -> tuple[Array, Array]:
     count = cell.n_left_out
     if not count:
         return coef, cell.targets[:0]
-    corner = np.triu(factor[-count:, -count:]).astype(float)
+    corner = np.triu(factor[-count:, -count:])
     diagonal = positive_definite_inverse(corner.T @ corner).diagonal()[::-1]
     return coef, cell.targets[:count] - coef[:count] / diagonal[:, None]
 

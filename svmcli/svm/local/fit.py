@@ -32,12 +32,14 @@ Array = np.ndarray
 WARP_PIECES = 12
 # The rows that give the features' scales and knots.
 SUMMARY_ROWS = 30_000
-# Each embedding takes so many steps, each on two samples of so many rows.
-FIRST_STEPS = 20
-SECOND_STEPS = 36
+# The steps that each embedding takes, on two samples each. The second has one step for so many
+# rows, within its limits, since more rows can show finer structure.
+FIRST_STEPS = 14
+SECOND_STEPS = (30, 80)
+ROWS_PER_STEP = 3000
 SAMPLE_ROWS = 400
 # The second embedding starts from the first, with its weights multiplied by this.
-NARROWING = 7.0
+NARROWING = 20.0
 # A row far on the right side of the boundary keeps this share of the mean weight in its cells.
 MIN_WEIGHT_SHARE = 0.1
 
@@ -97,7 +99,8 @@ def fit_local(
             weights = weights * floored / floored.mean()
             descent.restart(NARROWING, max(descent.ridge, 1.0))
             loss = SquaredLoss(residuals[pooled] / np.float32(residuals.std() or 1))
-            finished = descent.run([loss, loss], weights, SECOND_STEPS, SAMPLE_ROWS, 1, control)
+            n_steps = int(np.clip(len(X) // ROWS_PER_STEP, *SECOND_STEPS))
+            finished = descent.run([loss, loss], weights, n_steps, SAMPLE_ROWS, 1, control)
         if learn_cost:
             params = replace(params, cost=float(f"{1 / max(descent.ridge, MIN_RIDGE):.3g}"))
         if finished:
