@@ -21,6 +21,7 @@ from svmcli.runtime.control import Control
 from svmcli.svm import heuristics
 from svmcli.svm.formulations import Formulation, formulation_of
 from svmcli.svm.multiclass import pair_count, pairs_of_class, wins_every_pair
+from svmcli.svm.packing import PackedRows
 from svmcli.svm.params import SVMParams
 
 Array = np.ndarray
@@ -201,12 +202,18 @@ class FittedSVM:
         state = {"spec": svm.params.state()} | {name: getattr(svm, name) for name in _SAVED}
         if svm.vectors is None:
             state["linear_weights"] = _sparse_if_smaller(svm.weights())
+        elif (
+            isinstance(svm.vectors, np.ndarray) and svm.vectors.dtype == float and svm.vectors.size
+        ):
+            state["vectors"] = PackedRows.of(svm.vectors).state()
         return state
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "FittedSVM":
         """Rebuild an SVM. Raise ValueError if its shapes disagree: compiled code trusts them."""
         saved = {name: state[name] for name in (*_SAVED, "linear_weights") if name in state}
+        if isinstance(saved["vectors"], dict):
+            saved["vectors"] = PackedRows.from_state(saved["vectors"]).unpacked()
         svm = cls(SVMParams.from_state(state["spec"]), **saved)
         if not svm._is_consistent():
             raise ValueError("the support vectors and their coefficients do not match")

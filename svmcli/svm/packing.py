@@ -40,8 +40,10 @@ class PackedRows(Saved):
         counts = []
         values = []
         codes = [np.empty(0, np.uint8)]
-        for column in X.T:
-            is_varied = len(pd.unique(column[:_SAMPLE_ROWS])) > _MAX_LEVELS
+        for column in np.ascontiguousarray(X.T):
+            is_varied = (
+                len(X) > _SAMPLE_ROWS and len(pd.unique(column[:_SAMPLE_ROWS])) > _MAX_LEVELS
+            )
             own_codes, levels = pd.factorize(column[:0] if is_varied else column)
             size = levels.nbytes + _code_bytes(len(levels), len(X))
             has_codes = 0 < len(levels) <= _MAX_LEVELS and size < column.nbytes

@@ -109,10 +109,12 @@ def leave_one_out_gradient(
     diagonal = V.diagonal()[:, None]
     residuals = a / diagonal
     scaled_slope = loss.slope(rows, residuals, row_weights[:, None]) / diagonal
-    by_kernel = _weighted_square(V, (scaled_slope * residuals).sum(axis=1))
-    by_kernel -= (V @ scaled_slope) @ a.T
-    by_ridge = float((by_kernel.diagonal() / row_weights).sum())
-    by_distance = by_kernel + by_kernel.T
+    # This is twice the derivative by K, in its symmetric form.
+    by_kernel = _weighted_square(V, 2 * (scaled_slope * residuals).sum(axis=1))
+    b = V @ scaled_slope
+    by_kernel -= np.hstack([a, b]) @ np.hstack([b, a]).T
+    by_ridge = float((by_kernel.diagonal() / row_weights).sum()) / 2
+    by_distance = by_kernel
     by_distance *= SLOPES[kernel](K, squared)
     np.fill_diagonal(by_distance, 0)
     plain, warps = np.hsplit(Z, [Z.shape[1] - n_warps])
