@@ -313,15 +313,16 @@ def _score_path(
         if error:
             for own in by_svm:
                 is_close[rows] |= ~wins_every_pair(own, max(first.n_classes, 2), error)
-            values[is_close[rows]] = 0
+            values[np.flatnonzero(is_close[rows])] = 0  # in 16 bits they may be NaN
         return by_svm if reduce is None else reduce(by_svm)
 
     blocks = [slice(start, start + step) for start in range(0, n_rows or 1, step)]
     task_bytes = heuristics.BYTES_PER_BLOCK_VALUE * step * n_outputs
     results = control.map(score, blocks, task_bytes=task_bytes)
     result = results[0] if len(results) == 1 else np.concatenate(results, axis=1)
-    if is_close.any():
-        result[:, is_close] = _score_path(path, X[is_close], control, reduce, "float64")
+    close = np.flatnonzero(is_close)
+    if len(close):
+        result[:, close] = _score_path(path, X[close], control, reduce, "float64")
     return result
 
 

@@ -164,5 +164,5 @@ def test_substrings_that_exceed_the_memory_are_refused(monkeypatch):
     monkeypatch.setattr(strings, "available_memory", lambda: 10**9)
     texts = np.array(["acgt" * 25_000, "ac", ""], object)
     count = sum(max(len(text) - size + 1, 0) for text in texts for size in range(1, 1001))
-    with pytest.raises(SvmError, match=f"counting {count:,} substrings.*--up-to"):
+    with pytest.raises(SvmError, match=f"counting {count:,} substrings.*--length"):
         make_kernel("spectrum", length=1000, up_to=True).measure.embed(texts)
