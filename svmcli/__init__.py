@@ -7,7 +7,7 @@ The public names load on first use, so that the command starts without numba or 
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # The module that defines each public name.
 _MODULES = {

@@ -111,7 +111,7 @@ def announce_file(model: Model) -> None:
     log_info(f"wrote {model.path}")
     if not model.converged:
         console.error(
-            f"{model.path} was written, but the solver did not converge; "
+            f"{model.path} was written, but training was cut short or did not converge; "
             "allow more time, lower --cost, or scale the predictors"
         )
         raise Exit(NOT_CONVERGED)

@@ -60,7 +60,9 @@ def test_a_model_holds_no_rows_but_the_support_vectors_that_it_needs(folder, ker
         saved = b"".join(map(archive.read, archive.namelist()))
     needed = [] if kernel == "linear" else sorted(model.metadata.support_rows)
     for content in (saved, pickle.dumps(model)):
-        assert [row for row in range(200) if values[row].tobytes() in content] == needed
+        assert [
+            row for row in range(200) if all(v.tobytes() in content for v in values[row])
+        ] == needed
         held = [row for row in range(200) if values[row, 1].tobytes() in content]
         assert len(set(held) - set(needed)) <= 2  # the least and the greatest may be summaries
 

@@ -182,6 +182,29 @@ def test_large_data_outlives_every_worker_that_held_it(cluster):
         assert [first, *results] == [item**2 for item in range(12)]
 
 
+@pytest.mark.parametrize("lose_a_worker", [False, True])
+def test_workers_get_only_the_cells_of_a_local_model(
+    same_as_here, cluster, monkeypatch, lose_a_worker
+):
+    frame = pd.DataFrame(np.random.default_rng(0).uniform(size=(6000, 2)), columns=["a", "b"])
+    frame.assign(y=np.sin(90 * frame["a"] * frame["b"])).to_csv("d.csv", index=False)
+    sizes = []
+    submit = distributed.Client.submit
+
+    def measuring(client, function, *arguments, **options):
+        sizes.append(len(pickle.dumps((function, [a for a in arguments if isinstance(a, bytes)]))))
+        if lose_a_worker and len(sizes) == 9:
+            cluster.workers[0].kill()
+        return submit(client, function, *arguments, **options)
+
+    monkeypatch.setattr(distributed.Client, "submit", measuring)
+    monkeypatch.setattr("svmcli.svm.local.cells.CELLS_PER_TASK", 2)
+    monkeypatch.setattr("svmcli.svm.local.fit.SAMPLE_ROWS", 128)
+    assert same_as_here("tune d.csv").table.loc[0, "local"]
+    assert len(sizes) > 40
+    assert max(sizes) < frame.to_numpy().nbytes / 2
+
+
 def test_a_worker_killed_midway(same_as_here, cluster, waves, tasks):
     tasks.after = 3
     tasks.then = cluster.workers[0].kill
