@@ -81,7 +81,7 @@ def note_target_copies(dataset: Dataset, record: list[Decision]) -> None:
     if target.task == "novelty":
         return
     # The sample is sorted by the target, and has both ends of it and so the rarest classes too.
-    by_target = np.argsort(dataset.y, kind="stable")
+    by_target = np.argsort(dataset.y)
     rows = by_target[np.unique(np.linspace(0, len(dataset) - 1, SAMPLED_ROWS).astype(np.intp))]
     for name in _copies(dataset.columns.take(rows), dataset.y[rows], target.task):
         text = f"{name} is the target {target.name} in another form, so every score flatters"

@@ -46,6 +46,8 @@ def linear_weights(vectors: Rows, terms: list[Term], n_outputs: int, balanced: b
         # The rounding in that sum must not be multiplied by a far origin.
         origin = vectors.mean(axis=0)
     for rows, weights, outputs in terms:
-        own = vectors[rows] if origin is None else vectors[rows] - origin
+        own = vectors[rows]
+        if origin is not None:
+            own -= origin  # indexing has made a copy
         found[outputs] += linear_sums(own.T, weights).T
     return found

@@ -262,7 +262,7 @@ class _NarrowLinear(_Primal):
         self.origin = np.zeros(self.X.shape[1])
         if isinstance(self.X, np.ndarray):
             self.origin = self.X.mean(axis=0)
-            self.X = self.X - self.origin
+            self.X -= self.origin  # indexing has made a copy
         super().__init__(LinearFeatures(self.X, operator.control), operator, weights)
 
     def intercept_shift(self, b: Array) -> float:

@@ -30,10 +30,14 @@ def parquet_tables(
         first_row = 0
         for piece in _pieces(data, file, source, chunk_bytes):
             piece.validate(full=True)  # reading does not check that text is UTF-8
-            frame = piece.to_pandas(types_mapper=nullable.get, maps_as_pydicts="lossy")
+            frame = piece.to_pandas(
+                types_mapper=nullable.get, maps_as_pydicts="lossy", split_blocks=True
+            )
             frame = _with_named_index(frame, file, first_row)
             yield frame_table(frame, options, hints, source, first_row)
             first_row += len(piece)
+            del piece
+        arrow.default_memory_pool().release_unused()  # or Arrow keeps as much as the table takes
     except SvmError:
         raise
     except (arrow.ArrowException, OSError, ValueError, LookupError, TypeError) as error:

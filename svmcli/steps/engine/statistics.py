@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from svmcli.steps.engine.columns import CACHED_CELLS, spans
+
 # A standard deviation is computed again with more care if it is this small beside the mean, where
 # it may be rounding error, or this small in itself, where squares may have underflowed.
 _MIN_RELATIVE_SD = 1e-9
@@ -31,12 +33,20 @@ def mean_and_sd(block: np.ndarray) -> np.ndarray:
     """Return (2, columns), the means and n-1 standard deviations. A constant has exactly 0."""
     with np.errstate(all="ignore"):
         mean = block.mean(axis=1)
-        centered = block - mean[:, None]
-        sd = np.sqrt(np.einsum("ij,ij->i", centered, centered) / (block.shape[1] - 1))
+        squares = np.empty(len(block))
+        for part in _parts(block):
+            centered = block[part] - mean[part, None]
+            squares[part] = np.einsum("ij,ij->i", centered, centered)
+        sd = np.sqrt(squares / (block.shape[1] - 1))
         doubtful = ~((sd > _MIN_RELATIVE_SD * np.abs(mean)) & (sd > _MIN_SD) & (sd < np.inf))
         if doubtful.any():
             mean[doubtful], sd[doubtful] = _careful_mean_and_sd(block[doubtful])
     return np.array([mean, sd])
+
+
+def _parts(block: np.ndarray) -> list[slice]:
+    """Return slices of a few columns each, so that no temporary array is as large as the block."""
+    return spans(len(block), CACHED_CELLS // max(block.shape[1], 1))
 
 
 def _careful_mean_and_sd(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -52,12 +62,13 @@ def _careful_mean_and_sd(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def medians(block: np.ndarray) -> np.ndarray:
     """Return each column's median. NumPy's sort beats its selection, and puts gaps last."""
-    ordered = np.sort(block, axis=1)
-    count = np.full(len(block), block.shape[1])
-    has_gaps = np.isnan(ordered[:, -1])
-    count[has_gaps] -= np.isnan(ordered[has_gaps]).sum(axis=1)
-    each = np.arange(len(block))
-    return ordered[each, (count - 1) // 2] / 2 + ordered[each, count // 2] / 2
+    found = np.empty(len(block))
+    for part in _parts(block):
+        ordered = np.sort(block[part], axis=1)
+        count = np.count_nonzero(~np.isnan(ordered), axis=1)
+        each = np.arange(len(ordered))
+        found[part] = ordered[each, (count - 1) // 2] / 2 + ordered[each, count // 2] / 2
+    return found
 
 
 def sorted_sample(block: np.ndarray, n_rows: int, low: np.ndarray, high: np.ndarray) -> np.ndarray:
