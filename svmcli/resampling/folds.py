@@ -44,7 +44,7 @@ class Horizons(NamedTuple):
     """How far ahead forward folds looked. Dates count in seconds since 1970.
 
     ahead: (rows,) the time from the last row that a row's fold trained on, or NaN if untested.
-    trained_share: (rows,) the share of the whole period that the fold trained on.
+    trained_share: (rows,) the share of all rows that the fold trained on.
     last_time: that of the latest row.
     """
 
@@ -97,9 +97,10 @@ class Folds:
         if times.dtype.kind == "M":
             times = (times - np.datetime64(0, "s")) / np.timedelta64(1, "s")
         trained_until = np.full(design.rows, np.nan)
+        trained_share = np.full(design.rows, np.nan)
         for split in self:
             trained_until[split.test] = times[split.train].max()
-        trained_share = (trained_until - times.min()) / np.ptp(times)
+            trained_share[split.test] = len(split.train) / design.rows
         return Horizons(times - trained_until, trained_share, float(times.max()))
 
     def last_as_one_split(self) -> "Folds":

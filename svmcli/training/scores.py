@@ -95,7 +95,9 @@ def validation_of(result: CVResult, rivals: Sequence[CVResult] = ()) -> Validati
     if result.has_values and result.finished[: folds.count].sum() == folds.count:
         if resampling.dataset.target.task == "classification":
             predicted = result.out_of_fold().output.predicted
-        if folds.count >= enough_folds(result.n_rows):
+        # One split cannot show how the errors grow with the training period.
+        hides_growth = folds.forward and folds.is_one_split and result.settings.intervals
+        if folds.count >= enough_folds(result.n_rows) and not hides_growth:
             values = result.values()
     horizons = folds.horizons(resampling.dataset.design)
     return Validation(figures, scores, shortfall, values, predicted, horizons)

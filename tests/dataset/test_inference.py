@@ -186,7 +186,8 @@ def test_options_that_rule_out_forward_folds_keep_random_ones(random, caplog, op
 
 @pytest.mark.parametrize("slope", [1, -1, 0])
 @pytest.mark.parametrize(
-    "options", [{}, {"cv": 10}, {"kernel": "linear"}, {"approximate": 100, "cv": 5}]
+    "options",
+    [{}, {"cv": 10}, {"cv": "split"}, {"kernel": "linear"}, {"approximate": 100, "cv": 5}],
 )
 def test_intervals_cover_later_rows_without_being_far_too_wide(random, slope, options):
     frame = sales(random).assign(y=2000 + slope * np.arange(1000) + 20 * random.normal(size=1000))
@@ -212,6 +213,14 @@ def test_a_saved_models_intervals_widen_after_the_last_training_time(
     earlier, next_day, late = found["upper"] - found["prediction"]
     assert earlier == pytest.approx(next_day, rel=0.2)
     assert late > 1.5 * next_day
+
+
+def test_intervals_are_finite_when_the_first_fold_trains_on_one_time(random):
+    year = np.repeat(np.arange(7.0), 50)
+    frame = pd.DataFrame({"year": year, "x": random.normal(size=350)})
+    frame["y"] = year**4 + 0.01 * random.normal(size=350)
+    model = svmcli.fit(frame[:300], time="year", intervals=True)
+    assert np.isfinite(model.predict(frame[300:], interval=0.9)["upper"]).all()
 
 
 def test_a_row_without_a_time_gets_the_interval_of_the_folds_longest_horizon(random):
