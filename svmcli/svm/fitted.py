@@ -298,9 +298,11 @@ def _score_path(
         operator = on_device(first._operator, control.device, n_rows * len(first.support))
         embedded = first.params.kernel.measure.embed(like(first._matrix, X))
         dtype, error = _arithmetic(first, operator, terms, n_rows, n_outputs, precision)
-        step = heuristics.block_rows(max(width, n_outputs), operator.work(len(first.support)))
+        step = heuristics.block_rows(
+            n_rows, max(width, n_outputs), operator.work(len(first.support))
+        )
     else:
-        step = heuristics.block_rows(n_outputs, width)
+        step = heuristics.block_rows(n_rows, n_outputs, width)
     is_close = np.zeros(n_rows, bool)
 
     def score(rows: slice, share: Control) -> Array:

@@ -43,10 +43,14 @@ MAX_TEMPORARY_WEIGHTS = 2**24
 MIN_SPARSE_SAVING_BYTES = 2**20
 
 
-def block_rows(values_per_row: int, work_per_row: float) -> int:
-    """Return the rows in one block of a prediction, as a whole number of SIMD vectors."""
-    rows = min(MAX_BLOCK_VALUES / values_per_row, MAX_BLOCK_WORK / (work_per_row + 1))
-    return padded(int(min(max(rows, 1), MAX_BLOCK_ROWS)))
+def block_rows(n_rows: int, values_per_row: int, work_per_row: float) -> int:
+    """Return the rows in one block of a prediction, as a whole number of SIMD vectors.
+
+    The blocks are equal and their number is a power of two, so that threads finish together.
+    """
+    most = min(MAX_BLOCK_VALUES / values_per_row, MAX_BLOCK_WORK / (work_per_row + 1))
+    n_blocks = 1 << int(n_rows / min(most, MAX_BLOCK_ROWS)).bit_length()
+    return padded(n_rows // n_blocks + 1)
 
 
 def weights_are_cheaper(n_weights: int, n_kernel_values: int) -> bool:
