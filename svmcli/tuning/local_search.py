@@ -45,7 +45,11 @@ def search_local(validator: CrossValidator, config: Config) -> list[CVResult]:
     """Score a local model on as many rows as time allows, and on all rows its variants too."""
     plain = replace(plain_candidate(config), local=False, column_weights=False)
     sample = validator.on_sample(PLAIN_SAMPLE_ROWS)
-    results = sample.cross_validate([plain]) if sample else []
+    results = []
+    if sample:
+        # A cluster would be sent the whole table for this.
+        sample.control = replace(sample.control, spread=None)
+        results = sample.cross_validate([plain])
     local = changed(config, replace(plain_candidate(config), local=True), kernel="matern")
     transforms = target_transforms(config, validator.dataset)
     candidates = [replace(local, target_transform=each) for each in transforms]

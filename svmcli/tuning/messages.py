@@ -14,7 +14,7 @@ def announce_search(validator: CrossValidator, strategy: str, results: Sequence[
     candidates = counted(len(results), "candidate")
     if validator.control.expired():
         candidates += " that finished within --time-limit"
-    folds = counted(len(validator.folds), "fold")
+    folds = "one split" if validator.folds.is_one_split else counted(len(validator.folds), "fold")
     log_info(f"search: {strategy}, {candidates}, {folds} (--search, --cv)")
     converged = [result for result in results if result.converged]
     if len(converged) < len(results):
