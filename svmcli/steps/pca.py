@@ -24,7 +24,7 @@ _QR_BLOCK_CELLS = 1 << 21
 
 @dataclass(frozen=True, eq=False)
 class Pca(Step):
-    """Replace columns by their principal components; it neither centres nor scales them first.
+    """Replace columns by their principal components; it neither centers nor scales them first.
 
     loadings: (columns, outputs); each component's largest loading is positive.
     sdev: (outputs,) the singular values over sqrt(n - 1).

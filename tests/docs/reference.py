@@ -129,7 +129,7 @@ def _kernels() -> Iterator[str]:
 
 def _metrics() -> Iterator[str]:
     yield "## Metrics"
-    yield "[Metrics](metrics.md) has the definitions and the intervals."
+    yield "[Metrics](metrics.md) has the details and the intervals."
     better = {1: "larger", -1: "smaller", 0: ""}
     rows = (
         [f"`{name}`", metric.task, metric.summary, better[metric.direction], metric.needs]
