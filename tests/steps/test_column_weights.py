@@ -33,7 +33,7 @@ def test_the_gradient_is_that_of_refitting_without_each_row(kernel):
     y = np.sin(3 * Z[:, 0]) + 0.1 * rng.normal(size=25)
     weights = rng.uniform(0.5, 2, 25)
     loss = SquaredLoss(y[:, None].astype("f4"))
-    by_weight, by_warp, by_ridge = leave_one_out_gradient(
+    by_weight, by_warp, by_ridge, _ = leave_one_out_gradient(
         Z.astype("f4"), 2, np.arange(25), loss, weights.astype("f4"), kernel, 0.1
     )
     step = 1e-6

@@ -35,10 +35,13 @@ SUMMARY_ROWS = 30_000
 # The steps that each embedding takes, on two samples each. The second has one step for so many
 # rows, within its limits, since more rows can show finer structure.
 FIRST_STEPS = 14
-SECOND_STEPS = (30, 80)
+SECOND_STEPS = (30, 60)
 ROWS_PER_STEP = 3000
 SAMPLE_ROWS = 400
-# The second embedding starts from the first, with its weights multiplied by this.
+# The second embedding starts from equal weights, where it can find a column that matters only in
+# fine detail, and from halfway to the first, where useless columns do not hide the others.
+KEPT_SHARES = (0.0, 0.5)
+# Either start's weights are multiplied by this.
 NARROWING = 20.0
 # A row far on the right side of the boundary keeps this share of the mean weight in its cells.
 MIN_WEIGHT_SHARE = 0.1
@@ -97,10 +100,8 @@ def fit_local(
             floored = np.maximum(curvature, MIN_WEIGHT_SHARE * curvature.mean())
             residuals = (residuals * (curvature / floored)[:, None]).astype(np.float32)
             weights = weights * floored / floored.mean()
-            descent.restart(NARROWING, max(descent.ridge, 1.0))
-            loss = SquaredLoss(residuals[pooled] / np.float32(residuals.std() or 1))
-            n_steps = int(np.clip(len(X) // ROWS_PER_STEP, *SECOND_STEPS))
-            finished = descent.run([loss, loss], weights, n_steps, SAMPLE_ROWS, 1, control)
+            descent = _second_descent(descent, residuals, weights, control)
+            finished = not control.expired()
         if learn_cost:
             params = replace(params, cost=float(f"{1 / max(descent.ridge, MIN_RIDGE):.3g}"))
         if finished:
@@ -109,6 +110,16 @@ def fit_local(
     support = rows[: len(low_rank.landmarks)]
     parts = LocalParts(standardization, low_rank, cells)
     return LocalSVM.of(replace(params, rank=len(support)), n_classes, support, finished, parts)
+
+
+def _second_descent(first: Descent, residuals: Array, weights: Array, control: Control) -> Descent:
+    """Learn an embedding for the residuals from each start, and return the better."""
+    loss = SquaredLoss(residuals[: first.pool_rows] / np.float32(residuals.std() or 1))
+    n_steps = int(np.clip(len(residuals) // ROWS_PER_STEP, *SECOND_STEPS))
+    descents = [first.restarted(share, NARROWING, max(first.ridge, 1.0)) for share in KEPT_SHARES]
+    for descent in descents:
+        descent.run([loss, loss], weights, n_steps, SAMPLE_ROWS, 1, control)
+    return min(descents, key=lambda descent: descent.error)
 
 
 def _standardization(X: Array) -> Standardization:

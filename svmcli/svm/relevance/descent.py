@@ -6,6 +6,7 @@ The logarithm of a weight is a sum of effects: one for all weights, and one for 
 belongs to. Normal priors pull the effects to 0, so that few rows give nearly equal weights.
 """
 
+import copy
 from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
@@ -88,6 +89,7 @@ class Descent:
         self._start = blank.with_weights(weights)
         self._effects = _Effects(_groupings(sample, inputs, warped[blank.warp_of_piece]))
         self._parameters = np.append(np.zeros(len(self._effects.free)), np.log(FIRST_RIDGE))
+        self._log_errors: list[float] = []
 
     @property
     def pool_rows(self) -> int:
@@ -103,10 +105,23 @@ class Descent:
     def ridge(self) -> float:
         return float(np.exp(self._parameters[-1]))
 
-    def restart(self, factor: float, ridge: float) -> None:
-        """Multiply all weights by a factor and set the ridge, before a run on another target."""
-        self._parameters[0] += np.log(factor)
-        self._parameters[-1] = np.log(ridge)
+    def restarted(self, kept_share: float, factor: float, ridge: float) -> "Descent":
+        """Return a descent for another target, with a share of the log weights that were learned.
+
+        All weights are then multiplied by the factor. Restarts draw the same random numbers.
+        """
+        other = copy.copy(self)
+        other._random = copy.deepcopy(self._random)
+        other._parameters = kept_share * self._parameters
+        other._parameters[0] += np.log(factor)
+        other._parameters[-1] = np.log(ridge)
+        other._log_errors = []
+        return other
+
+    @property
+    def error(self) -> float:
+        """The share of the targets' squares that the last third of the steps left unexplained."""
+        return float(np.exp(np.mean(self._log_errors[2 * len(self._log_errors) // 3 :] or 0)))
 
     def run(
         self,
@@ -116,8 +131,8 @@ class Descent:
         sample_rows: int,
         local_every: int,
         control: Control,
-    ) -> bool:
-        """Take the steps, and return whether the deadline allowed them all.
+    ) -> None:
+        """Take the steps, or as many as the deadline allows.
 
         losses: one for each sample of a step. They run on as many threads.
         local_every: one sample in so many is the neighbourhood of a row, which shows how rough the
@@ -132,7 +147,7 @@ class Descent:
         with serial_blas():
             for step in range(n_steps):
                 if control.expired():
-                    return False
+                    return
                 embedding = self.embedding
                 if step % STEPS_BETWEEN_EMBEDDINGS == 0:
                     neighbors = _Neighbors(self._pool, embedding)
@@ -147,32 +162,30 @@ class Descent:
                         rows = neighbors.of(row, sample_rows)
                     samples.append((rows, loss))
                 try:
-                    gradients = control.map(
-                        partial(self._gradient, embedding, row_weights), samples
-                    )
+                    found = control.map(partial(self._gradient, embedding, row_weights), samples)
                 except np.linalg.LinAlgError:
                     self._parameters[-1] += 1
                     continue
-                mean = np.mean(gradients, axis=0)
+                self._log_errors += [log_error for _, log_error in found]
+                mean = np.mean([gradient for gradient, _ in found], axis=0)
                 by_effect = self._effects.gradient(mean[:-1], self._parameters[:-1], prior_share)
                 self._parameters -= adam.step(np.append(by_effect, mean[-1]), step + 1)
-        return True
 
     def _gradient(
         self, embedding: Embedding, row_weights: Array, sample: tuple[Array, Loss], _: Control
-    ) -> Array:
-        """Return the derivatives of a sample's loss by the log weights, and last by log ridge."""
+    ) -> tuple[Array, float]:
+        """Return a sample's derivatives by the log weights and the log ridge, and its log error."""
         rows, loss = sample
         X = self._pool[rows]
         Z = embedding(X)
         Z -= Z.mean(axis=0)
-        by_weight, by_warp, by_ridge = leave_one_out_gradient(
+        by_weight, by_warp, by_ridge, error = leave_one_out_gradient(
             Z, embedding.n_warps, rows, loss, row_weights[rows], self._kernel, self.ridge
         )
         ramps = all_ramps(X, embedding.warped, embedding.knots)
         by_rise = np.einsum("pi,ip->p", by_warp[embedding.warp_of_piece], ramps)
         rises = embedding.weights[embedding.n_features :]
-        return np.concatenate([by_weight, by_rise * rises, [by_ridge * self.ridge]])
+        return np.concatenate([by_weight, by_rise * rises, [by_ridge * self.ridge]]), np.log(error)
 
 
 class _Neighbors:

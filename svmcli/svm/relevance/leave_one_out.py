@@ -91,13 +91,13 @@ Loss = SquaredLoss | SoftmaxLoss
 
 def leave_one_out_gradient(
     Z: Array, n_warps: int, rows: Array, loss: Loss, row_weights: Array, kernel: str, ridge: float
-) -> tuple[Array, Array, float]:
+) -> tuple[Array, Array, float, float]:
     """Return the derivatives of a sample's loss, or raise LinAlgError if the ridge is too small.
 
     Z: (rows, coordinates) of the sample, centered, of which the last `n_warps` are warps.
     row_weights: (rows,) they divide the ridge, and multiply the loss.
     The derivatives are by the log of each feature's weight, by each row's warps (warps, rows), and
-    by the ridge.
+    by the ridge. Last comes the share of the targets' squares that is left in the residuals.
     """
     squared = PackedCoordinates(Z, n_warps).block()
     np.minimum(squared, MAX_SQUARED_DISTANCE[kernel], out=squared)
@@ -105,7 +105,8 @@ def leave_one_out_gradient(
     system = K + 1  # The constant stands for the intercept.
     np.fill_diagonal(system, 2 + MIN_RIDGE + ridge / row_weights)
     V = positive_definite_inverse(system)
-    a = V @ loss.targets[rows]
+    targets = loss.targets[rows]
+    a = V @ targets
     diagonal = V.diagonal()[:, None]
     residuals = a / diagonal
     scaled_slope = loss.slope(rows, residuals, row_weights[:, None]) / diagonal
@@ -123,7 +124,8 @@ def leave_one_out_gradient(
     by_warp = np.empty((n_warps, len(Z)), np.float32)
     if n_warps:
         _signed_sums(by_distance, np.ascontiguousarray(warps.T), by_warp)
-    return by_weight, by_warp, by_ridge
+    left, whole = ((row_weights @ np.square(each)).sum() + 1e-12 for each in (residuals, targets))
+    return by_weight, by_warp, by_ridge, float(left / whole)
 
 
 @partial(compiled, fastmath={"reassoc"})
