@@ -59,18 +59,6 @@ GRIDS = {
     "wine, LIBSVM's 110 points x 5 folds": Grid("wine", None, 5, LIBSVM_GRID),
 }
 COMMON_AXES = {"gamma": _powers(4, -3, -1), "cost": _powers(4, -1, 2)}
-WITHOUT_GRID = {
-    name: Grid(name, rows, 5, LIBSVM_GRID)
-    for name, rows in [
-        *(("bodyfat", None), ("college", None), ("homes", None), ("solubility", None)),
-        *(("wine", None), ("spam", 2000), ("satellite", 2000), ("shuttle", 2000)),
-        *(("flights", 2000), ("california", 2000), ("diamonds", 2000), ("adult", 1500)),
-        *(("ames", 1000), ("fashion", 1000), ("letter", 1000)),
-    ]
-}
-SPLITS = 5
-# A peer is stopped after this many times the automatic search, which bounds the ratio below.
-PATIENCE = 60
 
 
 def _folded(grid: Grid) -> pd.DataFrame:
@@ -156,41 +144,3 @@ def unseen_grids() -> None:
 
 def _two_class_grids(*names: str) -> None:
     grids({name: Grid(name, None, 5, COMMON_AXES, "intelex32") for name in names})
-
-
-def _holdout_scores(frame: pd.DataFrame, axes: dict[str, list[Any]]) -> np.ndarray:
-    models = (
-        svmcli.tune(
-            frame.drop(columns="fold"),
-            target="y",
-            holdout=0.2,
-            cv=5,
-            seed=seed,
-            recipe="classic",
-            **axes,
-        )
-        for seed in range(SPLITS)
-    )
-    summaries = (model.summary() for model in models)
-    return np.array([each.get("holdout_accuracy") or each["holdout_rmse"] for each in summaries])
-
-
-def without_grid() -> None:
-    """Compare the automatic search of cost and gamma with LIBSVM's grid, in score and time."""
-    report = Table(
-        *("data", "metric", "auto's holdout", "the grid's holdout", "its standard error"),
-        *("auto s", "peer's grid s", "ratio"),
-    )
-    for name, grid in chosen(WITHOUT_GRID):
-        frame = _folded(grid)
-        found = _holdout_scores(frame, {})
-        full = _holdout_scores(frame, grid.axes)
-        ours = measure(partial(_ours, frame, {}))
-        peer = fastest(_race(frame, grid, PATIENCE * ours.seconds))
-        report.row(
-            name + (f" ({grid.rows:,} rows)" if grid.rows else ""),
-            "accuracy" if n_classes(name) else "rmse",
-            *(found.mean(), full.mean(), f"{full.std(ddof=1) / SPLITS**0.5:.2g}"),
-            *(ours, peer, report.ratio(ours, peer)),
-        )
-    report.close()

@@ -306,7 +306,7 @@ class Settings(Candidate):
     tol: float = _resources(share(), "Stopping tolerance of the solver.", 1e-3)
     time_limit: float | None = _resources(
         above_zero(),
-        "Seconds for the whole command; the best answer by then is taken.",
+        "Seconds for training; the best answer by then is scored and written.",
         stored=False,
     )
 

@@ -7,7 +7,7 @@ from svmcli.steps.engine.specs import StepSpec, step_spec
 
 _FINGERPRINT_OF_KERNEL = {"minmax": "counts", "wl": "wl"}
 # These kernels fall to 0 with distance, so far from the data every prediction is the intercept.
-LOCAL_KERNELS = ("rbf", "laplace", "matern", "bessel", "anova")
+DECAYING_KERNELS = ("rbf", "laplace", "matern", "bessel", "anova")
 
 
 def default_recipe(
@@ -85,7 +85,7 @@ def _classic_steps(kernel: str, scale: bool) -> list[StepSpec]:
 def _date_steps(kernel: str, task: str | None, time: str | None) -> list[StepSpec]:
     """Return the steps for dates. In novelty detection, a trend would flag every later row."""
     steps = []
-    if time is not None and task != "novelty" and kernel not in LOCAL_KERNELS:
+    if time is not None and task != "novelty" and kernel not in DECAYING_KERNELS:
         if_a_date = [time, "-numeric", "-categorical"]
         steps.append(step_spec("date_cycles", columns=if_a_date, clamp=False))
     steps.append(step_spec("date_cycles", trend=task != "novelty"))
@@ -97,17 +97,17 @@ def _number_steps(
 ) -> list[StepSpec]:
     """In novelty detection, wild values, new extremes and broken constants are the signal."""
     novelty = task == "novelty"
-    local = kernel in LOCAL_KERNELS
+    decays = kernel in DECAYING_KERNELS
     steps = []
     if scale and not novelty:
         steps.append(step_spec("cap_wild", real=list(real)))
     steps += [step_spec("indicate_missing"), step_spec("unknown")]
     steps.append(step_spec("zv", only_empty=True) if novelty else step_spec("zv", rounding=True))
-    if scale and local and not novelty:
+    if scale and decays and not novelty:
         steps.append(step_spec("clamp"))
     if scale:
         # A kernel that extrapolates keeps the column too, since the target may follow it in a line.
-        steps.append(step_spec("log_tails", keep=not local and not novelty))
+        steps.append(step_spec("log_tails", keep=not decays and not novelty))
     steps.append(step_spec("impute_median"))
     if scale and kernel == "spline":  # which is no kernel for negative numbers
         steps.append(step_spec("range", sparse=False))

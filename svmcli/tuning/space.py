@@ -116,11 +116,11 @@ def _latin_hypercube(count: int, dimensions: int, random: np.random.Generator) -
 
     SciPy has this design too, but importing `scipy.stats` takes longer than a small search.
     """
-    centres = np.tile((np.arange(count) + 0.5)[:, None], (1, dimensions))
+    centers = np.tile((np.arange(count) + 0.5)[:, None], (1, dimensions))
     if not 2 < count <= MAX_POINTS_COMPARED:
-        shuffled = random.permuted(centres, axis=0)
-        return (shuffled + random.uniform(-0.5, 0.5, centres.shape)) / count
-    designs = random.permuted(np.tile(centres / count, (HYPERCUBES_COMPARED, 1, 1)), axis=1)
+        shuffled = random.permuted(centers, axis=0)
+        return (shuffled + random.uniform(-0.5, 0.5, centers.shape)) / count
+    designs = random.permuted(np.tile(centers / count, (HYPERCUBES_COMPARED, 1, 1)), axis=1)
     first, second = np.triu_indices(count, 1)
     closest = np.square(designs[:, first] - designs[:, second]).sum(axis=2).min(axis=1)
     return designs[closest.argmax()]

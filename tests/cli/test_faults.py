@@ -270,5 +270,5 @@ def test_only_streams_lack_a_name_for_the_model_and_the_journal():
 
 
 def test_the_documented_packages_need_no_import_of_their_own(shell):
-    names = "svmcli.workflow.split, svmcli.export.export, svmcli.metrics.average_table"
+    names = "svmcli.workflow.split, svmcli.export.export, svmcli.metrics.estimates"
     assert shell(f"python -c 'import svmcli; print({names})'").out.count("<function") == 3

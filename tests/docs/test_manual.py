@@ -12,7 +12,7 @@ from tests.docs.reader import follow, type_line, workplace
 
 CURE = "if the change is meant, run `make docs` and read the prose beside it"
 # The manual stays short enough to be read whole. The generated reference is only looked up.
-MAX_MANUAL_WORDS = 16_000
+MAX_MANUAL_WORDS = 15_400
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)])

@@ -118,10 +118,10 @@ def test_no_rows_give_nan(case):
 
 
 def test_metric_can_go_to_a_worker_and_is_documented():
-    page = (Path(__file__).parents[2] / "docs" / "metrics.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "reference.md").read_text()
     for name, metric in METRICS.items():
         assert pickle.loads(pickle.dumps(metric)) is metric
-        assert f"| `{name}` |" in page
+        assert f"| `{name}`" in page
 
 
 @pytest.mark.filterwarnings("error")

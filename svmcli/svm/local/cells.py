@@ -158,11 +158,11 @@ def fit_cells(
 
     cell_rows = CELL_ROWS if residuals.shape[1] == 1 else CELL_ROWS_OF_MANY_CLASSES
 
-    def cut(number: int, _: Control) -> tuple[Partition, Array]:
+    def cut(Z: Array, number: int, _: Control) -> tuple[Partition, Array]:
         random = np.random.default_rng([seed, number])
         return make_partition(Z, embedding.n_warps, cell_rows, random)
 
-    partitions, cells = zip(*control.map(cut, range(PARTITIONS)), strict=True)
+    partitions, cells = zip(*control.map(partial(cut, Z), range(PARTITIONS)), strict=True)
     members = []
     for partition, own in zip(partitions, cells, strict=True):
         order, starts = by_cell(own, partition.n_cells)
@@ -171,6 +171,7 @@ def fit_cells(
     tasks = _Tasks(_Cell(Z, residuals, ridge / weights, n_left_out), members)
     solve = partial(_solve_cells, embedding.n_warps, form)
     solved = [cell for batch in control.distribute(solve, tasks, "fitting cells") for cell in batch]
+    del Z, tasks  # Packing the rows needs the memory.
     if len(solved) < len(members):
         return None, False
     left_out = np.zeros((n_left_out, residuals.shape[1]))

@@ -29,8 +29,8 @@ COLUMN_ENCODING_SD = 0.5
 FEATURE_SD = 0.5
 # Samples are drawn from at most this many values of the table, to bound the time and the memory.
 MAX_POOL_VALUES = 8_000_000
-# Neighbourhoods are found in coordinates that are at most this many steps old.
-STEPS_BETWEEN_EMBEDDINGS = 5
+# Neighbourhoods are found in coordinates that are updated at most this often in a run.
+NEIGHBOR_UPDATES = 6
 # Adam's step length in log weights for 30 steps (shorter if there are more), the decay of its two
 # moments, and its damping.
 LEARNING_RATE = 0.35
@@ -149,7 +149,7 @@ class Descent:
                 if control.expired():
                     return
                 embedding = self.embedding
-                if step % STEPS_BETWEEN_EMBEDDINGS == 0:
+                if step % max(5, n_steps // NEIGHBOR_UPDATES) == 0:
                     neighbors = _Neighbors(self._pool, embedding)
                 samples = []
                 for number, loss in enumerate(losses, start=step * len(losses) + 1):
