@@ -35,14 +35,15 @@ SUMMARY_ROWS = 30_000
 # The steps that each embedding takes, on two samples each. The second has one step for so many
 # rows, within its limits, since more rows can show finer structure.
 FIRST_STEPS = 14
-SECOND_STEPS = (30, 60)
+SECOND_STEPS = (30, 50)
 ROWS_PER_STEP = 3000
 SAMPLE_ROWS = 400
 # The second embedding starts from equal weights, where it can find a column that matters only in
 # fine detail, and from halfway to the first, where useless columns do not hide the others.
-KEPT_SHARES = (0.0, 0.5)
-# Either start's weights are multiplied by this.
-NARROWING = 20.0
+# A start is the share of the first log weights that it keeps, and a factor on all weights. A table
+# has one for so many rows, and two at least, since the loss has local minima.
+STARTS = ((0.0, 20.0), (0.5, 20.0), (0.0, 2.0), (0.5, 2.0), (0.0, 6.0), (0.5, 6.0))
+ROWS_PER_START = 40_000
 # A row far on the right side of the boundary keeps this share of the mean weight in its cells.
 MIN_WEIGHT_SHARE = 0.1
 
@@ -113,10 +114,11 @@ def fit_local(
 
 
 def _second_descent(first: Descent, residuals: Array, weights: Array, control: Control) -> Descent:
-    """Learn an embedding for the residuals from each start, and return the better."""
+    """Learn an embedding for the residuals from each start, and return the best."""
     loss = SquaredLoss(residuals[: first.pool_rows] / np.float32(residuals.std() or 1))
     n_steps = int(np.clip(len(residuals) // ROWS_PER_STEP, *SECOND_STEPS))
-    descents = [first.restarted(share, NARROWING, max(first.ridge, 1.0)) for share in KEPT_SHARES]
+    starts = STARTS[: max(2, len(residuals) // ROWS_PER_START)]
+    descents = [first.restarted(*start, max(first.ridge, 1.0)) for start in starts]
     for descent in descents:
         descent.run([loss, loss], weights, n_steps, SAMPLE_ROWS, 1, control)
     return min(descents, key=lambda descent: descent.error)
