@@ -73,6 +73,8 @@ def _folded(grid: Grid) -> pd.DataFrame:
 def _ours(frame: pd.DataFrame, axes: dict[str, list[Any]]) -> Callable[[], Any]:
     """Return our search. The classic recipe scales the columns as the peer's pipeline does."""
     tune = partial(svmcli.tune, target="y", fold_column="fold", recipe="classic")
+    if frame["y"].dtype.kind != "f" and frame["y"].nunique() == 2:
+        tune = partial(tune, class_weight="none")  # The peers do not weight a rare class.
     tune(frame.iloc[:200], cost=[1, 2])
     return lambda: tune(frame, **axes)
 

@@ -8,6 +8,8 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
+
 from svmcli.settings.applicability import loss_of
 from svmcli.settings.config import Config
 from svmcli.settings.resources import seconds_left
@@ -23,6 +25,9 @@ PLAIN_SAMPLE_ROWS = 1500
 FIRST_SAMPLE_ROWS = 15_000
 SAMPLE_GROWTH = 4
 TIME_SHARE = 0.8
+# Two fits of one local model differ by about a standard error, so a second transform of the target
+# must lead by this many.
+MIN_LEAD = 2
 # A date makes this many features, and a number with its flags as many, at most.
 _FEATURES_PER_COLUMN = {"date": 12, "number": 3}
 
@@ -58,6 +63,7 @@ def search_local(validator: CrossValidator, config: Config) -> list[CVResult]:
         if not any(result.converged for result in scored):
             return results + scored
         results = [each.barred(f"scored on a sample of {each.n_rows:,} rows") for each in results]
+        scored = _barring_unclear_leads(scored)
         results += scored
     settings = config.settings
     if stage is validator and (settings.max_members > 1 or settings.select != "best"):
@@ -65,6 +71,16 @@ def search_local(validator: CrossValidator, config: Config) -> list[CVResult]:
         others = [changed(config, best, kernel=kernel) for kernel in ("rbf", "laplace")]
         results += validator.cross_validate([each for each in others if each != best])
     return results
+
+
+def _barring_unclear_leads(results: list[CVResult]) -> list[CVResult]:
+    """Let a later result win only if it is clearly ahead of the first."""
+    first, *others = results
+    clear_score = first.score + MIN_LEAD * np.nan_to_num(first.se[0])
+    note = f"ahead by under {MIN_LEAD} standard errors"
+    return [first] + [
+        each.barred(note) if first.score < each.score < clear_score else each for each in others
+    ]
 
 
 def _samples_in_time(validator: CrossValidator) -> Iterator[CrossValidator]:

@@ -82,6 +82,12 @@ def test_onnx_agrees(classes, kernel):
     assert not len(session.run(None, {name: rows[:0] for name, rows in feeds.items()})[0])
 
 
+def test_a_logarithm_wins_on_a_multiplicative_target():
+    frame = table(1500)
+    frame["y"] = np.exp(3 * (frame["a"] + frame["b"] + frame["noise"]))
+    assert svmcli.tune(frame).summary()["target_transform"] == "log"
+
+
 def test_members_are_local_models_of_several_kernels():
     ranks = svmcli.tune(table(1500), members=3).tuning()
     assert set(ranks.query("local")["kernel"]) == {"matern", "rbf", "laplace"}
