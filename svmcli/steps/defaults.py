@@ -50,6 +50,8 @@ def default_recipe(
         steps += _date_steps(kernel, task, time)
         steps += _number_steps(kernel, task, scale, real)
     if whiten is not None:
+        # Clamping some of several correlated columns makes a difference that whitening magnifies.
+        steps = [step for step in steps if step.name != "clamp"]
         steps.append(step_spec("whiten", num_comp=whiten))
     if ramps:
         steps.append(step_spec("ramps", keep=True))

@@ -10,6 +10,13 @@ from svmcli.files.outputs import check_output, open_output
 posix = pytest.mark.skipif(os.name != "posix", reason="needs links, signals and pipes")
 
 
+@pytest.fixture(autouse=True)
+def own_privacy():
+    """Private files that earlier tests have read in this process must not count."""
+    with privacy_scope():
+        yield
+
+
 @pytest.fixture(params=["nameless", "named"])
 def old(request, tmp_path, monkeypatch):
     if request.param == "named":
