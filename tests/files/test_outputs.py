@@ -6,6 +6,7 @@ import pytest
 
 from svmcli.errors import SvmError
 from svmcli.files.outputs import check_output, open_output
+from svmcli.files.privacy import privacy_scope
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs links, signals and pipes")
 
