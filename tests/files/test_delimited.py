@@ -321,3 +321,8 @@ def test_a_prediction_without_a_header_keeps_a_first_row_of_empty_cells(read, sa
     hints = Hints(formats=read("1,x\n2,y\n", no_header=True).formats)
     (table,) = read_chunks(save(",\n3,y\n"), ReadOptions(no_header=True), hints)
     assert values(table)["1"] == [None, 3]
+
+
+def test_a_quote_that_starts_a_line_inside_a_quoted_cell_is_kept(read, values):
+    table = read(b'a\ty\n"w\n""q"\tu\n"big" nail\tv\n', ["y"])
+    assert values(table)["a"] == ['w\n"q', '"big" nail']

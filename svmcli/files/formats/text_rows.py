@@ -23,8 +23,8 @@ from svmcli.files.options import SPACE, Hints, ReadOptions
 from svmcli.files.streams import UNDECODED, check_memory, not_text
 
 _MANY_COLUMNS = 100  # past this, preparing every missing marker for each column is slow
-# A quote at the start of a cell between tabs, unless it closes at a cell's end, in the same row.
-_LITERAL_QUOTE = rb'"(?<![^\t\n]")(?!(?:(?:[^"\t]|"")*+|(?:[^"\n]|"")*+)(?:" *(?![^\t\n])%b))'
+# A quote that starts a cell between tabs, and the rest of the cell if the quote closes at its end.
+_OPENING_QUOTE = rb'"(?<![^\t\n]")((?:(?:[^"\t]|"")*+|(?:[^"\n]|"")*+)(?:" *(?![^\t\n])%b))?'
 
 
 @dataclass
@@ -254,8 +254,10 @@ def check_rows(text: TextRows, last: bool, hints: Hints) -> tuple[TextRows, byte
     data = text.data
     if layout.sep == "\t" and text.quoted:
         # Most programs do not quote between tabs. After a blank, which is trimmed, a quote is text.
-        literal = _LITERAL_QUOTE % (b"" if last else rb"|\Z")
-        data = data[: text.offset] + re.sub(literal, b'\v"', data[text.offset :])
+        opening = _OPENING_QUOTE % (b"" if last else rb"|\Z")
+        rows = data[text.offset :]
+        rows = re.sub(opening, lambda cell: b'\v"' if cell[1] is None else cell[0], rows)
+        data = data[: text.offset] + rows
     width = text.width
     stop = text.offset
     pieces = []
