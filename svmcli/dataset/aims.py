@@ -9,9 +9,10 @@ from svmcli.dataset.decisions import Decision
 from svmcli.metrics import ranking_metric
 from svmcli.metrics.classification import MIN_CLASS_SHARE
 from svmcli.resampling import enough_folds
-from svmcli.settings.applicability import COLUMN_WEIGHT_KERNELS, kernel_of
+from svmcli.settings.applicability import kernel_of
 from svmcli.settings.config import Config
 from svmcli.settings.scoring import metrics_of
+from svmcli.steps.column_weights import COLUMN_WEIGHT_KERNELS
 
 # The class weights under which the fewest weighted errors give the best value of a metric.
 _WEIGHTS_FOR_METRIC = {
@@ -110,7 +111,9 @@ def _with_selection_defaults(config: Config, dataset: Dataset) -> Config:
 
 def _one_split_is_enough(dataset: Dataset) -> bool:
     """Return whether a fifth of the rows can score and calibrate a model, for every class."""
-    if len(dataset) <= MAX_ROWS_FOR_FOLDS or dataset.target.task != "classification":
-        return len(dataset) > MAX_ROWS_FOR_FOLDS
+    if len(dataset) <= MAX_ROWS_FOR_FOLDS:
+        return False
+    if dataset.target.task != "classification":
+        return True
     sizes = np.bincount(dataset.y)
     return sizes[sizes > 0].min() >= CLASS_ROWS_PER_RIVAL * (len(sizes) - 1)

@@ -4,27 +4,23 @@ A squared distance is a sum over the features, and a shuffle changes only one co
 takes rows x vectors operations, where a new prediction takes as many for every feature.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
+from svmcli.kernels.shapes import shape
 from svmcli.kernels.vectors import dense
 from svmcli.model.parts import FittedModel, Member
 from svmcli.model.postprocessing import MAX_CLASSES_WITH_DECISIONS
 from svmcli.runtime.control import Control
 from svmcli.steps import Columns
+from svmcli.steps.column_weights import COLUMN_WEIGHT_KERNELS
 from svmcli.steps.engine.category import positions
 from svmcli.svm import FittedSVM, class_pairs
 from svmcli.svm.local.model import LocalSVM
 
 # With fewer columns, the compiled prediction is about as quick.
 MIN_COLUMNS = 200
-# Each kernel as a function of gamma x the distance or, for rbf, of gamma x its square.
-PROFILES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "rbf": lambda r: np.exp(-r),
-    "laplace": lambda r: np.exp(-r),
-    "matern": lambda r: (1 + 3**0.5 * r) * np.exp(-(3**0.5) * r),
-}
 
 
 def can_update(model: FittedModel) -> bool:
@@ -35,7 +31,7 @@ def can_update(model: FittedModel) -> bool:
         is_wide
         and has_few_classes
         and all(
-            member.svm.params.kernel.name in PROFILES
+            member.svm.params.kernel.name in COLUMN_WEIGHT_KERNELS
             and isinstance(member.svm.vectors, np.ndarray)
             and not isinstance(member.svm, LocalSVM)
             and member.feature_owners(list(model.inputs)) is not None
@@ -59,9 +55,8 @@ def shuffled_decisions(
         terms = kernel.measure.against(svm.vectors[:, own])(X[:, own]) if own.any() else 0 * whole
         others = np.maximum(whole - terms, 0)
         for order in orders:
-            squares = others + terms[order]
-            r = kernel.settings["gamma"] * (squares if kernel.name == "rbf" else np.sqrt(squares))
-            yield member.scaling.inverse(PROFILES[kernel.name](r) @ coef + svm.intercept)
+            values = shape(others + terms[order], *kernel.form)
+            yield member.scaling.inverse(values @ coef + svm.intercept)
 
 
 def pair_coefficients(svm: FittedSVM, pair: int) -> np.ndarray:

@@ -17,7 +17,7 @@ from svmcli.files.privacy import current_privacy, privacy_scope
 from svmcli.files.selectors import select_columns
 from svmcli.files.table import Table
 from svmcli.metrics import Metric
-from svmcli.model.parts import FittedModel
+from svmcli.model.parts import FittedModel, usable_rows
 from svmcli.model.training_data import has_holdout_rows, training_rows
 from svmcli.runtime.control import Control
 from svmcli.runtime.log import counted, log_warning
@@ -240,9 +240,7 @@ class Evidence:
         target = self.model.target
         columns = conformed(Columns.of(table), self.model.inputs)
         truth = target.read(table)[1] if labelled else np.full(len(table), np.nan)
-        kept = np.all(
-            [each.usable for each in self.model.feature_matrices(columns, self.control)], axis=0
-        )
+        kept = usable_rows(self.model.feature_matrices(columns, self.control))
         if labelled and target.task == "classification":
             kept &= truth < len(target.labels)
         if not kept.any():

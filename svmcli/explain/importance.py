@@ -15,7 +15,7 @@ from svmcli.explain.evidence import MIN_SAMPLE_ROWS, Evidence, Sample
 from svmcli.explain.perturbation import Change, predict_changes, predict_rows
 from svmcli.explain.refitting import fold_models
 from svmcli.metrics import METRICS, Metric, Predictions, find_metric
-from svmcli.model.parts import FittedModel
+from svmcli.model.parts import FittedModel, usable_rows
 from svmcli.model.postprocessing import ModelOutput
 from svmcli.runtime.control import Control
 from svmcli.runtime.log import counted, log_choice, log_info, log_warning
@@ -145,7 +145,7 @@ def _sample_of(model: FittedModel, dataset: Dataset, evidence: Evidence) -> Samp
     """Return the rows of a dataset for which the model has a prediction."""
     prepared = model.feature_matrices(dataset.columns, evidence.control)
     sample = Sample(dataset.columns, dataset.y, dataset.rows, "holdout")
-    return sample.take(np.all([each.usable for each in prepared], axis=0))
+    return sample.take(usable_rows(prepared))
 
 
 def _shuffle(

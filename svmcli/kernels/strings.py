@@ -8,15 +8,13 @@ import numpy as np
 from svmcli.errors import Cure, SvmError
 from svmcli.kernels.kernel import Block, Measure, Rows
 from svmcli.kernels.vectors import Dot
-from svmcli.runtime.host import available_memory
+from svmcli.runtime.host import require_memory
 
 # The subsequence kernel takes time in proportion to the product of two lengths.
 MAX_SUBSEQUENCE_LETTERS = 20_000
 _HASH_BITS = 62
 # Counting takes this much for each substring, and as much for each letter.
 _BYTES_PER_SUBSTRING = 60
-# Below this many bytes, asking for the free memory is not worth an import.
-_SURELY_FITS = 2**28
 
 
 def _sparse(parts: Any, shape: tuple[int, int]) -> Rows:
@@ -73,15 +71,8 @@ class Spectrum(Dot):
         sizes = np.maximum(longest - shortest + 1, 0)
         count = float((sizes * (lengths + 1 - (shortest + longest) / 2)).sum())
         needed = _BYTES_PER_SUBSTRING * (count + lengths.sum())
-        if needed <= _SURELY_FITS:
-            return
-        free = available_memory()
-        if needed > free:
-            raise SvmError(
-                f"counting {count:,.0f} substrings needs {needed / 1e9:.1f} GB of memory, and "
-                f"{free / 1e9:.1f} GB is free",
-                cure=[Cure("--length", "lower --length"), Cure(None, "use less text")],
-            )
+        cure = [Cure("--length", "lower --length"), Cure(None, "use less text")]
+        require_memory(needed, f"counting {count:,.0f} substrings", cure)
 
 
 @dataclass(frozen=True)

@@ -312,7 +312,7 @@ class FittedModel:
         votes = self.target.task != "regression" and not self.calibrated and len(self.members) == 1
         if precision == "sign" and not votes:
             precision = "float64"
-        usable = np.all([each.usable for each in features], axis=0)
+        usable = usable_rows(features)
         block_rows = max(1, MAX_BLOCK_DECISIONS // (self.n_pairs * len(self.members)))
         outputs = []
         for start in range(0, len(usable) or 1, block_rows):
@@ -363,6 +363,11 @@ class FittedModel:
 def matrix_rows(features: Sequence[FeatureMatrix], rows: slice | np.ndarray) -> list[FeatureMatrix]:
     """Return some rows of each member's matrix."""
     return [replace(each, matrix=each.matrix[rows], usable=each.usable[rows]) for each in features]
+
+
+def usable_rows(features: Sequence[FeatureMatrix]) -> np.ndarray:
+    """Return a mask of the rows that every member can predict."""
+    return np.all([each.usable for each in features], axis=0)
 
 
 def recipe_notes(features: Sequence[FeatureMatrix]) -> list[str]:

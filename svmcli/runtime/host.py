@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path, PurePosixPath
 
-from svmcli.errors import SvmError
+from svmcli.errors import Cure, SvmError
 
 _SURELY_FITS_BYTES = 2**28  # below this, asking for the free memory is not worth an import
 _ROOT = Path("/")
@@ -38,7 +38,9 @@ def available_memory() -> int:
     return max(0, free)
 
 
-def require_memory(needed: int, work: str, cure: str, where: str | None = None) -> None:
+def require_memory(
+    needed: float, work: str, cure: str | list[Cure], where: str | None = None
+) -> None:
     """Raise an error if `work`, such as "this table", needs more bytes than are free."""
     if needed > _SURELY_FITS_BYTES and needed > (free := available_memory()):
         what = f"{work} needs {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB is free"

@@ -9,12 +9,11 @@ from operator import attrgetter
 from svmcli.errors import SvmError
 from svmcli.kernels import KERNELS
 from svmcli.settings.declared import SETTINGS, Candidate, Settings, settings_in
+from svmcli.steps.column_weights import COLUMN_WEIGHT_KERNELS
 
 KERNEL_SETTINGS = [name for name in settings_in("Kernel") if name != "kernel"]
 # The options that change the default recipe.
 RECIPE_OPTIONS = [name for name in settings_in("Recipe") if name != "recipe"]
-# The kernels of a distance, for which the columns' weights can be learned.
-COLUMN_WEIGHT_KERNELS = ("rbf", "laplace", "matern")
 
 kernel_settings = attrgetter(*KERNEL_SETTINGS)
 

@@ -344,6 +344,11 @@ class Settings(Candidate):
         return self.probability or self.threshold is not None or self.error_cost is not None
 
     @property
+    def only_best_counts(self) -> bool:
+        """Whether a search takes its best candidate, and neither a simpler one nor an average."""
+        return self.select == "best" and self.max_members == 1
+
+    @property
     def keeps_mean(self) -> bool:
         """Whether a regression is shifted to the target's mean. Other errors want the median."""
         wants_median = self.metric[:1] in (("mae",), ("mape",), ("rmsle",))

@@ -18,7 +18,8 @@ from svmcli.steps.engine.step import (
     require_time,
 )
 
-KERNELS = ("rbf", "laplace", "matern")
+# The kernels of a distance, for which the columns' weights can be learned.
+COLUMN_WEIGHT_KERNELS = ("rbf", "laplace", "matern")
 # A sample has one in 40 of the rows, within these limits. A step's time grows with their cube.
 ROWS_PER_SAMPLED_ROW = 40
 MIN_SAMPLE_ROWS = 400
@@ -50,7 +51,9 @@ class ColumnWeights(SupervisedStep):
     name = "column_weights"
     takes = (NUMBER,)
     settings: ClassVar = {
-        "kernel": Setting(str, "matern", "The kernel that the weights are for", choices=KERNELS)
+        "kernel": Setting(
+            str, "matern", "The kernel that the weights are for", choices=COLUMN_WEIGHT_KERNELS
+        )
     }
 
     factors: np.ndarray

@@ -119,6 +119,13 @@ class FittedSVM:
         of_first = None if reduce is None else lambda values: reduce(values[0])[None]
         return decision_functions([self], X, control, of_first, precision)[0]
 
+    @staticmethod
+    def score_path(
+        path: list[Any], X: Rows, control: Control, reduce: Reduce | None, precision: Precision
+    ) -> Array:
+        """Return `decision_functions` for SVMs of this class that share their vectors."""
+        return _score_path(path, X, control, reduce, precision)
+
     def weights(self) -> Array:
         """Return the weights (pairs, features) of an SVM with the linear kernel."""
         return self._weights
@@ -268,7 +275,8 @@ def decision_functions(
     for path in paths.values():
         for start in range(0, len(path), max_svms):
             positions = path[start : start + max_svms]
-            values = _score_path([svms[at] for at in positions], X, control, reduce, precision)
+            together = [svms[at] for at in positions]
+            values = together[0].score_path(together, X, control, reduce, precision)
             if len(positions) == len(svms):
                 return values
             if result is None:

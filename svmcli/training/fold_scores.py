@@ -20,7 +20,6 @@ from svmcli.model.postprocessing import ModelOutput, Postprocessor
 from svmcli.resampling import Split
 from svmcli.runtime.control import Control
 from svmcli.svm import FittedSVM, class_margins, class_scores, decision_functions
-from svmcli.svm.local.model import LocalSVM
 from svmcli.training.candidates import CandidateGroup, PreparedSplit, fit_candidates
 from svmcli.training.fold_cache import FoldCache
 from svmcli.training.preparation import TrainingData
@@ -104,19 +103,25 @@ def fit_and_score(
         return []
     seconds = (time.monotonic() - started) / len(outcomes)
     svms = [svm for svm in outcomes if isinstance(svm, FittedSVM)]
-    by_split = (
-        _scored(dataset, splits, prepared, svms, scoring, control) if svms else [[]] * len(splits)
-    )
-    failed = FoldResult([np.nan] * len(scoring.metrics))
-    return [
-        [
-            failed._replace(error=str(svm))
-            if isinstance(svm, SvmError)
-            else next(scored)._replace(converged=bool(svm.converged), seconds=seconds)
-            for svm in outcomes
-        ]
-        for scored in map(iter, by_split)
-    ]
+    scored: list[list[FoldResult]] = [[] for _ in splits]
+    if svms:
+        scored = _scored(dataset, splits, prepared, svms, scoring, control)
+    return [_with_failures(outcomes, own, seconds, scoring) for own in scored]
+
+
+def _with_failures(
+    outcomes: list[FittedSVM | SvmError], scored: list[FoldResult], seconds: float, scoring: Scoring
+) -> list[FoldResult]:
+    """Return a result for each outcome. `scored` has those of the SVMs, in the same order."""
+    remaining = iter(scored)
+    results = []
+    for outcome in outcomes:
+        if isinstance(outcome, SvmError):
+            result = FoldResult([np.nan] * len(scoring.metrics), error=str(outcome))
+        else:
+            result = next(remaining)._replace(converged=bool(outcome.converged), seconds=seconds)
+        results.append(result)
+    return results
 
 
 def _scored(
@@ -194,10 +199,7 @@ def svm_values(
         reduce = partial(
             class_margins if margins else class_scores, n_classes=len(data.target.labels)
         )
-    if isinstance(svms[0], LocalSVM):
-        decisions = np.array([svm.decision_function(matrix, control, reduce) for svm in svms])
-    else:
-        decisions = decision_functions(svms, matrix, control, reduce, "float32")
+    decisions = decision_functions(svms, matrix, control, reduce, "float32")
     with np.errstate(over="ignore", invalid="ignore"):
         values = data.scaling.inverse(decisions)
     # In this layout, a metric's sums do not depend on how many SVMs are scored together.

@@ -1,4 +1,4 @@
-"""The table of out-of-fold predictions that `--save-predictions` writes."""
+"""The table of out-of-fold predictions that `--predictions` writes."""
 
 from typing import Any
 

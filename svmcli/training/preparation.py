@@ -17,7 +17,6 @@ from svmcli.metrics.classification import raised_shares
 from svmcli.model.parts import TargetScaling
 from svmcli.runtime.control import Control
 from svmcli.settings.applicability import (
-    COLUMN_WEIGHT_KERNELS,
     has_step,
     kernel_of,
     kernel_settings,
@@ -35,7 +34,7 @@ from svmcli.steps import (
     step_spec,
     target_scaling,
 )
-from svmcli.steps.column_weights import ColumnWeights
+from svmcli.steps.column_weights import COLUMN_WEIGHT_KERNELS, ColumnWeights
 from svmcli.svm import SVMParams
 
 DEFAULT_COST = 1.0

@@ -147,9 +147,10 @@ def run_figures(
     dataset: Dataset, settings: Settings, control: Control, figures: Mapping[str, Any]
 ) -> dict[str, float]:
     """Return `cv_METRIC_on_runs`, and warn if the first is clearly worse than in `figures`."""
-    folds = run_folds(dataset.design, enough_folds(len(dataset)))
     if settings.cv == "split":
         folds = run_folds(dataset.design, SPLIT_PARTS**2).last_as_one_split()
+    else:
+        folds = run_folds(dataset.design, enough_folds(len(dataset)))
     validator = CrossValidator(dataset, settings, control, folds=folds, keep_values=True)
     result = validator.cross_validate_model(settings)
     if not result.converged:
@@ -251,9 +252,9 @@ def training_error(
         doubtful = np.arange(len(rows))
 
         def predict(block: np.ndarray) -> np.ndarray:
-            return model.output(dataset.columns.take(rows[block]), unlimited, precision="float32")[
-                0
-            ].predicted
+            columns = dataset.columns.take(rows[block])
+            output, _ = model.output(columns, unlimited, precision="float32")
+            return output.predicted
     else:
         truth = dataset.y[data.rows]
         doubtful = np.arange(len(truth))

@@ -10,8 +10,9 @@ import numpy as np
 from svmcli.errors import SvmError
 from svmcli.kernels import KERNELS
 from svmcli.runtime.log import counted
-from svmcli.settings.applicability import COLUMN_WEIGHT_KERNELS, RECIPE_OPTIONS, kernel_of
+from svmcli.settings.applicability import RECIPE_OPTIONS, kernel_of
 from svmcli.settings.declared import Candidate, Settings
+from svmcli.steps.column_weights import COLUMN_WEIGHT_KERNELS
 from svmcli.training.preparation import DEFAULT_COST
 from svmcli.training.results import CVResult, averaged
 from svmcli.training.validation import CrossValidator

@@ -65,8 +65,7 @@ def search_local(validator: CrossValidator, config: Config) -> list[CVResult]:
         results = [each.barred(f"scored on a sample of {each.n_rows:,} rows") for each in results]
         scored = _barring_unclear_leads(scored)
         results += scored
-    settings = config.settings
-    if stage is validator and (settings.max_members > 1 or settings.select != "best"):
+    if stage is validator and not config.settings.only_best_counts:
         best = max(scored, key=lambda result: result.score).candidate
         others = [changed(config, best, kernel=kernel) for kernel in ("rbf", "laplace")]
         results += validator.cross_validate([each for each in others if each != best])

@@ -48,8 +48,10 @@ def suits_exact_model(validator: CrossValidator, config: Config) -> bool:
     dataset = validator.dataset
     if settings.local or len(dataset) > MAX_CHOLESKY_ROWS:
         return False
+    if not settings.memory:
+        return True
     (group,) = plan_candidates(dataset, [settings.with_candidate(_first(config, dataset))])
-    return not settings.memory or task_memory(dataset, group) <= max(settings.memory, MIN_BUDGET)
+    return task_memory(dataset, group) <= max(settings.memory, MIN_BUDGET)
 
 
 def select_model(validator: CrossValidator, config: Config) -> list[CVResult]:
@@ -136,8 +138,7 @@ class _Screening:
         for result in sorted(self.results.values(), key=lambda result: -result.score):
             by_kind.setdefault(model_kind(result.candidate), result.candidate)
         best_first = list(by_kind.values())
-        settings = self.config.settings
-        count = 1 if settings.max_members == 1 and settings.select == "best" else len(best_first)
+        count = 1 if self.config.settings.only_best_counts else len(best_first)
         final = self.validator.cross_validate(best_first[:count])
         for candidate in best_first[count:]:
             if self.validator.control.expired() or any(

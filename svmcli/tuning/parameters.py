@@ -77,6 +77,6 @@ def _on_enough_folds(
     n_folds = -(-ENOUGH_TEST_ROWS * stage.folds.count // len(stage.dataset))
     if not is_last:
         return stage.cross_validate(candidates, first_round_folds(stage, n_folds))
-    if stage.settings.select != "best" or stage.settings.max_members > 1:
+    if not stage.settings.only_best_counts:
         return stage.cross_validate(candidates)
     return raced(stage, candidates, confidence=0.5, min_folds=n_folds)

@@ -104,8 +104,7 @@ def candidate_table(
     baseline = cv_baseline(validator.dataset, validator.folds, [ranking], validator.pooled)
     if not np.isnan(baseline.get(ranking.name, np.nan)):
         columns["baseline"] = [baseline[ranking.name]] * len(results)
-    may_differ = validator.settings.select != "best" or validator.settings.max_members > 1
-    if may_differ or any(each is not results[0] for each in chosen):
+    if not validator.settings.only_best_counts or any(each is not results[0] for each in chosen):
         columns["chosen"] = [result in chosen for result in results]
     notes = [
         each.note or ("predicts only one class" if each.one_class else None) for each in results

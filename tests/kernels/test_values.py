@@ -8,9 +8,10 @@ from hypothesis.extra.numpy import arrays
 from scipy.sparse import csr_array
 
 from svmcli.errors import SvmError
-from svmcli.kernels import KERNELS, heuristics, kernel_name, make_kernel, strings
+from svmcli.kernels import KERNELS, heuristics, kernel_name, make_kernel
 from svmcli.kernels.cpu.operator import CpuOperator
 from svmcli.kernels.strings import MAX_SUBSEQUENCE_LETTERS
+from svmcli.runtime import host
 from svmcli.runtime.control import Control
 from tests.kernels.definitions import DEFINITIONS, value
 
@@ -161,7 +162,7 @@ def test_subsequences_do_not_depend_on_how_the_calls_are_cut(monkeypatch):
 
 
 def test_substrings_that_exceed_the_memory_are_refused(monkeypatch):
-    monkeypatch.setattr(strings, "available_memory", lambda: 10**9)
+    monkeypatch.setattr(host, "available_memory", lambda: 10**9)
     texts = np.array(["acgt" * 25_000, "ac", ""], object)
     count = sum(max(len(text) - size + 1, 0) for text in texts for size in range(1, 1001))
     with pytest.raises(SvmError, match=f"counting {count:,} substrings.*--length"):

@@ -72,7 +72,7 @@ class CellSVMs(Saved):
         return [by_cell(cells, partition.n_cells) for cells, partition in pairs]
 
     @cached_property
-    def intercepts(self) -> list[Array]:
+    def _intercepts(self) -> list[Array]:
         """(cells, outputs) for each partition."""
         pairs = zip(self.coef, self._members, strict=True)
         return [np.add.reduceat(coef.T, starts[:-1], dtype=float) for coef, (_, starts) in pairs]
@@ -83,7 +83,7 @@ class CellSVMs(Saved):
 
         Z = self.embedding(X)
         vectors = self._vectors
-        intercepts = self.intercepts
+        intercepts = self._intercepts
 
         def of_partition(number: int, _: Control) -> Array:
             partition = self.partitions[number]
@@ -103,9 +103,8 @@ class CellSVMs(Saved):
 
 def by_cell(cells: Array, n_cells: int) -> tuple[Array, Array]:
     """Return the rows in the order of their cells, and where each cell starts (cells + 1,)."""
-    return np.argsort(cells, kind="stable"), np.append(
-        0, np.bincount(cells, None, n_cells).cumsum()
-    )
+    ends = np.bincount(cells, minlength=n_cells).cumsum()
+    return np.argsort(cells, kind="stable"), np.append(0, ends)
 
 
 class _Cell(NamedTuple):

@@ -96,25 +96,27 @@ class LocalSVM(FittedSVM):
     def low_rank_form(self) -> Form:
         return low_rank_form(self.params)
 
-    def decision_function(
-        self,
-        X: Rows,
-        control: Control | None = None,
-        reduce: Reduce | None = None,
-        precision: Precision = "auto",
+    @staticmethod
+    def score_path(
+        path: list[Any], X: Rows, control: Control, reduce: Reduce | None, precision: Precision
     ) -> Array:
-        """Return what `FittedSVM.decision_function` does. Kernel values are always float32."""
-        step = max(1, BLOCK_VALUES // max(X.shape[1], len(self.intercept)))
+        """Score each model by its own parts. Kernel values are always float32."""
+        step = max(1, BLOCK_VALUES // max(X.shape[1], len(path[0].intercept)))
         blocks = []
         for start in range(0, X.shape[0] or 1, step):
-            values = self._outputs(dense(X[start : start + step]), control or Control())
-            if self.n_classes > 2:
-                first, second = np.array(class_pairs(self.n_classes)).T
-                by_class = np.ascontiguousarray(values.T)
-                values = (by_class[first] - by_class[second]).T
-            values += self.intercept
+            rows = dense(X[start : start + step])
+            values = np.stack([svm._decisions(rows, control) for svm in path])
             blocks.append(values if reduce is None else reduce(values))
-        return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
+        return blocks[0] if len(blocks) == 1 else np.concatenate(blocks, axis=1)
+
+    def _decisions(self, X: Array, control: Control) -> Array:
+        values = self._outputs(X, control)
+        if self.n_classes > 2:
+            first, second = np.array(class_pairs(self.n_classes)).T
+            by_class = np.ascontiguousarray(values.T)
+            values = (by_class[first] - by_class[second]).T
+        values += self.intercept
+        return values
 
     def _outputs(self, X: Array, control: Control) -> Array:
         features = self.parts.standardization(X)

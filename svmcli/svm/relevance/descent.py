@@ -144,16 +144,17 @@ class Descent:
         # A sample carries a share of the evidence. The square lets large tables stray further.
         prior_share = min(1, sample_rows / self._n_rows) ** 2
         adam = _Adam(n_steps)
+        takes_samples = len(self._pool) > sample_rows
         with serial_blas():
             for step in range(n_steps):
                 if control.expired():
                     return
                 embedding = self.embedding
-                if step % max(5, n_steps // NEIGHBOR_UPDATES) == 0:
+                if takes_samples and step % max(5, n_steps // NEIGHBOR_UPDATES) == 0:
                     neighbors = _Neighbors(self._pool, embedding)
                 samples = []
                 for number, loss in enumerate(losses, start=step * len(losses) + 1):
-                    if len(self._pool) <= sample_rows:
+                    if not takes_samples:
                         rows = np.arange(len(self._pool))
                     elif number % local_every:
                         rows = self._random.choice(len(self._pool), sample_rows, replace=False)
