@@ -105,7 +105,10 @@ def fit_and_score(
     svms = [svm for svm in outcomes if isinstance(svm, FittedSVM)]
     scored: list[list[FoldResult]] = [[] for _ in splits]
     if svms:
-        scored = _scored(dataset, splits, prepared, svms, scoring, control)
+        try:
+            scored = _scored(dataset, splits, prepared, svms, scoring, control)
+        except SvmError as error:
+            outcomes = [error] * len(outcomes)
     return [_with_failures(outcomes, own, seconds, scoring) for own in scored]
 
 

@@ -137,7 +137,6 @@ class _Search:
         try:
             winner, members = choose(validator, results)
             validation = validation_of(winner, results)
-            write_predictions(validator, winner)
             if outer:
                 nested = nested_validation(validator, outer, self.ranked_results)
                 self.complete = self.complete and nested is not None
@@ -155,7 +154,10 @@ class _Search:
                 fitted = fit_winner(self.problem, winner, validation, unlimited)
         except (RequirementError, NoWinnerError) as error:
             error.table = candidate_table(validator, results, frame, members)
+            if members:
+                write_predictions(validator, winner)
             raise
+        write_predictions(validator, winner)
         table = frame_state(candidate_table(validator, results, frame, members))
         search = {"search": self.strategy, "select": settings.select}
         assert fitted is not None

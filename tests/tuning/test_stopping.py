@@ -12,6 +12,8 @@ import pytest
 
 import svmcli
 from svmcli.settings.config import configure
+from svmcli.training import fold_scores
+from svmcli.workflow import searching
 from svmcli.workflow.searching import tune_config
 
 SEARCH = "tune diabetes.csv --gamma 0.01,0.1,1 --cost 0.5,4 --cv 4"
@@ -91,6 +93,32 @@ def test_a_model_search_that_is_cut_short_chooses_among_its_first_candidates(svm
     assert 0 < len(table) < 4
     assert set(table["folds"]) == {4}
     assert "squared" in set(table["loss"])
+
+
+def test_the_predictions_are_those_of_the_model_that_is_written(svm, monkeypatch):
+    fit_winner = searching.fit_winner
+    monkeypatch.setattr(searching, "quick_substitute", lambda results, _: results[-1])
+    monkeypatch.setattr(
+        searching, "fit_winner", lambda *given: None if given[-1].deadline else fit_winner(*given)
+    )
+    table = svm(f"{SEARCH} --time-limit 1000 --predictions p.csv").table
+    rows = pd.read_csv("p.csv")
+    by_fold = ((rows["prediction"] - rows["truth"]) ** 2).groupby(rows["fold"]).mean() ** 0.5
+    assert by_fold.mean() == pytest.approx(table["rmse"].iloc[-1], rel=1e-4)
+
+
+def test_an_error_in_scoring_fails_only_its_candidates(svm, monkeypatch):
+    svm_values = fold_scores.svm_values
+
+    def fail_if_linear(svms, *others):
+        if svms[0].params.kernel.name == "linear":
+            raise svmcli.SvmError("these rows overflow")
+        return svm_values(svms, *others)
+
+    monkeypatch.setattr(fold_scores, "svm_values", fail_if_linear)
+    table = svm("tune diabetes.csv --kernel linear,rbf --cost 1 --gamma 0.1 --cv 3").table
+    assert table["kernel"].tolist() == ["rbf", "linear"]
+    assert table["note"][1] == "these rows overflow"
 
 
 def test_too_little_time_for_any_candidate(svm, expire_after, folder):
