@@ -121,7 +121,7 @@ class BaseSVM(BaseEstimator):
 
     def _make_kernel(self, X: Rows, given: dict[str, Any]) -> Kernel:
         name = "precomputed" if self._is_precomputed else self.kernel
-        settings = {key: given.get(key) for key in KERNELS[name].defaults}
+        settings: dict[str, Any] = {key: given.get(key) for key in KERNELS[name].defaults}
         power = KERNELS[name].gamma_power
         if settings.get("gamma") == "auto":
             settings["gamma"] = (1 / X.shape[1]) ** power

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from svmcli.kernels.shapes import shape
-from svmcli.kernels.vectors import dense
+from svmcli.kernels.vectors import Distance, dense
 from svmcli.model.parts import FittedModel, Member
 from svmcli.model.postprocessing import MAX_CLASSES_WITH_DECISIONS
 from svmcli.runtime.control import Control
@@ -52,7 +52,8 @@ def shuffled_decisions(
     whole = kernel.measure.against(svm.vectors)(X)
     for place in positions(names, list(data.kinds)):
         own = owners == place
-        terms = kernel.measure.against(svm.vectors[:, own])(X[:, own]) if own.any() else 0 * whole
+        measure = Distance(int(own[len(own) - kernel.measure.n_warps :].sum()))
+        terms = measure.against(svm.vectors[:, own])(X[:, own]) if own.any() else 0 * whole
         others = np.maximum(whole - terms, 0)
         for order in orders:
             values = shape(others + terms[order], *kernel.form)

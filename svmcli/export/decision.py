@@ -7,7 +7,7 @@ import numpy as np
 
 from svmcli.errors import SvmError
 from svmcli.export.graph import Tensor, check_size
-from svmcli.export.local import local_decision_values, of_distances
+from svmcli.export.local import local_decision_values, of_distances, row_distances
 from svmcli.kernels import Kernel
 from svmcli.kernels.vectors import dense, squared_norms
 from svmcli.svm import FittedSVM, class_pairs
@@ -35,7 +35,10 @@ def decision_values(svm: FittedSVM, X: Tensor) -> Tensor:
     if not len(svm.support):
         return X.zero_if_finite() + svm.intercept
     check_size(8 * svm.vectors.shape[0] * svm.vectors.shape[1])
-    values = KERNEL_VALUES[kernel.name](X, dense(svm.vectors), **kernel.settings)
+    kernel_values = KERNEL_VALUES[kernel.name]
+    if kernel.measure.n_warps:
+        kernel_values = partial(_of_distance, kernel.name, n_warps=kernel.measure.n_warps)
+    values = kernel_values(X, dense(svm.vectors), **kernel.settings)
     if len(svm.counts) < 3:
         return values @ svm.coef.T + svm.intercept
     # A class's vectors give its part in each of its k - 1 pairs, and a pair adds its two parts.
@@ -64,9 +67,11 @@ def _rbf(X: Tensor, Z: Array, gamma: float) -> Tensor:
     return exponent.op("Min", 0.0).op("Exp")
 
 
-def _of_distance(name: str, X: Tensor, Z: Array, gamma: float) -> Tensor:
+def _of_distance(name: str, X: Tensor, Z: Array, gamma: float, n_warps: int = 0) -> Tensor:
     """Take |x - z| from differences, as a square root would magnify the rounding of `_rbf`."""
-    return of_distances(name, X.by_row(lambda x: (x - Z).op("ReduceL2", [1], keepdims=0)), gamma)
+    vectors = X.graph.constant(Z)
+    distances = X.by_row(lambda x: row_distances(x, vectors, Z.shape[1] - n_warps, n_warps))
+    return of_distances(name, distances, gamma)
 
 
 def _anova(X: Tensor, Z: Array, gamma: float, degree: int) -> Tensor:

@@ -58,6 +58,10 @@ def to_libsvm(model: Model) -> str:
     svm = member.svm
     if isinstance(svm, LocalSVM):
         raise SvmError("LIBSVM cannot run a local model", cure="use --to onnx")
+    if svm.params.kernel.measure.n_warps:
+        raise SvmError(
+            "LIBSVM cannot compare warps", cure="use --to onnx, or train with --no-warps"
+        )
     target = model.target
     header = {"svm_type": _SVM_TYPES[target.task], **_kernel_header(svm.params.kernel)}
     if member.scaling.transform != "none":

@@ -4,6 +4,8 @@ Features and coordinates are rounded to float32 as the model rounds them, so tha
 the same cells.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from svmcli.export.graph import Tensor, total
@@ -35,7 +37,9 @@ def local_decision_values(svm: LocalSVM, X: Tensor) -> Tensor:
     X = _rounded(X.clip(-MAX_FEATURE_SIZE, MAX_FEATURE_SIZE))
     embedding = low_rank.embedding
     landmarks = X.graph.constant(embedding(low_rank.landmarks).astype(float))
-    distances = _embedded(X, embedding).by_row(lambda z: _distances(z, landmarks, embedding))
+    distances = _embedded(X, embedding).by_row(
+        lambda z: row_distances(z, landmarks, *_widths(embedding))
+    )
     outputs = of_distances(kernel.name, distances, 1) @ low_rank.coef.T.astype(float)
     outputs += X @ low_rank.slopes.T.astype(float) + low_rank.intercept
     if low_rank.curves:
@@ -54,7 +58,7 @@ def _rounded(values: Tensor) -> Tensor:
     return values.cast(np.float32).cast(float)
 
 
-def all_ramps(X: Tensor, features: Array, knots: tuple[Array, ...]) -> Tensor:
+def all_ramps(X: Tensor, features: Array, knots: Sequence[Array]) -> Tensor:
     """Return what `embedding.all_ramps` does."""
     starts = np.concatenate([own[:-1] for own in knots], dtype=float)
     widths = np.concatenate([np.diff(own.astype(float)) for own in knots])
@@ -63,19 +67,31 @@ def all_ramps(X: Tensor, features: Array, knots: tuple[Array, ...]) -> Tensor:
 
 
 def _embedded(X: Tensor, embedding: Embedding) -> Tensor:
-    factors, rises = np.split(embedding.weights, [embedding.n_features])
+    factors = embedding.weights[: embedding.n_features]
     Z = X * np.sqrt(factors).astype(np.float32).astype(float)
     if embedding.n_warps:
-        by_warp = np.eye(embedding.n_warps)[embedding.warp_of_piece] * rises[:, None]
-        Z = Z.beside(all_ramps(X, embedding.warped, embedding.knots) @ by_warp)
+        Z = Z.beside(warps(X, embedding.warped, embedding.knots, embedding.levels))
     return _rounded(Z)
 
 
-def _distances(z: Tensor, vectors: Tensor, embedding: Embedding) -> Tensor:
-    """Return (vectors,) from one row's coordinates."""
-    is_warp = np.repeat([0.0, 1.0], [embedding.n_features, embedding.n_warps])
+def warps(X: Tensor, features: Array, knots: Sequence[Array], levels: Sequence[Array]) -> Tensor:
+    """Return (rows, warps): these features through piecewise linear functions that start at 0."""
+    rises = np.concatenate([np.diff(own) for own in levels])
+    by_warp = np.eye(len(levels)).repeat([len(own) - 1 for own in levels], axis=0)
+    return _rounded(all_ramps(X, features, knots) @ (by_warp * rises[:, None]))
+
+
+def row_distances(z: Tensor, vectors: Tensor, n_plain: int, n_warps: int) -> Tensor:
+    """Return the distances (vectors,) from one row, whose last coordinates are warps."""
+    if not n_warps:
+        return (vectors - z).op("ReduceL2", [1], keepdims=0)
+    is_warp = np.repeat([0.0, 1.0], [n_plain, n_warps])
     sizes = (vectors - z).op("Abs")
     return (sizes * (sizes * (1 - is_warp) + is_warp)).sum(keepdims=False).op("Sqrt")
+
+
+def _widths(embedding: Embedding) -> tuple[int, int]:
+    return embedding.n_features, embedding.n_warps
 
 
 def _cell_outputs(cells: CellSVMs, X: Tensor, kernel: str, gamma: float) -> Tensor:
@@ -90,7 +106,9 @@ def _cell_outputs(cells: CellSVMs, X: Tensor, kernel: str, gamma: float) -> Tens
         def of_row(z: Tensor, cell: Tensor) -> Tensor:
             span = [cell.cast(np.int64).pick(ends) for ends in (starts[:-1], starts[1:])]
             own = vectors.op("Gather", members.op("Slice", *span)).cast(float)
-            values = of_distances(kernel, _distances(z, own, cells.embedding), gamma) + 1.0
+            values = (
+                of_distances(kernel, row_distances(z, own, *_widths(cells.embedding)), gamma) + 1.0
+            )
             return values @ coef.op("Slice", *span).cast(float)
 
         return Z.by_row(of_row, _cells(Z, partition))

@@ -11,7 +11,7 @@ from svmcli.errors import SvmError, listed
 from svmcli.export.columns import GraphColumns
 from svmcli.export.dates import date, date_cycles
 from svmcli.export.graph import GAP, Tensor
-from svmcli.export.local import all_ramps
+from svmcli.export.local import all_ramps, warps
 from svmcli.export.neighbors import impute_knn
 from svmcli.steps import Recipe
 from svmcli.steps.engine.category import Category
@@ -56,6 +56,9 @@ def _range(step: Any, data: GraphColumns) -> None:
 
 
 def _column_weights(step: Any, data: GraphColumns) -> None:
+    if step.warps:
+        every = np.arange(len(step.warps))
+        data.put(step.warps, warps(data.block(step.warped), every, step.knots, step.levels))
     data.put(step.columns, data.block(step.columns) * step.factors)
 
 

@@ -27,6 +27,11 @@ RAW: Form = (IDENTITY, 0.0, 0.0, 0)
 class Measure:
     """A symmetric function of two rows. Measures that compare equal give equal values."""
 
+    @property
+    def n_warps(self) -> int:
+        """The number of features that `Distance` compares by their absolute difference."""
+        return 0
+
     def embed(self, X: Rows) -> Rows:
         """Convert rows to the form that the other methods take, which row numbers can index."""
         return X

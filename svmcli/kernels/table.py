@@ -117,9 +117,12 @@ def kernel_name(typed: str) -> str:
 
 
 def make_kernel(
-    name: str, X: Rows = None, weights: np.ndarray | None = None, **settings: Any
+    name: str, X: Rows = None, weights: np.ndarray | None = None, n_warps: int = 0, **settings: Any
 ) -> Kernel:
-    """Return a kernel with its defaults filled in, and a gamma rule applied to the rows X."""
+    """Return a kernel with its defaults filled in, and a gamma rule applied to the rows X.
+
+    n_warps: how many of the last features are warps. Only a kernel of the `Distance` heeds it.
+    """
     name = kernel_name(name)
     kind = KERNELS[name]
     given = {key: value for key, value in settings.items() if value is not None}
@@ -130,4 +133,5 @@ def make_kernel(
         resolved["gamma"] = GAMMA_RULES[resolved["gamma"]](X, weights) ** kind.gamma_power
     gamma, coef0, degree = (resolved.get(key, 0) for key in ("gamma", "coef0", "degree"))
     form = kind.shape, float(gamma), float(coef0), int(degree)
-    return Kernel(name, resolved, kind.measure(resolved), form)
+    measure = kind.measure(resolved)
+    return Kernel(name, resolved, Distance(n_warps) if measure == Distance() else measure, form)

@@ -59,11 +59,6 @@ def _overlap(Z: Rows, minimum: bool = False) -> Block:
     return overlap(Z, minimum)
 
 
-def _summed_squares(x: np.ndarray, z: np.ndarray) -> np.ndarray:
-    differences = x - z
-    return np.einsum("nmj,nmj->nm", differences, differences)
-
-
 @dataclass(frozen=True)
 class Dot(Measure):
     """The dot product x'z."""
@@ -79,11 +74,18 @@ class Dot(Measure):
 
 @dataclass(frozen=True)
 class Distance(Measure):
-    """The squared Euclidean distance |x - z|^2."""
+    """The squared Euclidean distance |x - z|^2.
+
+    n_warps: the last features of dense rows, which add |x - z| in place of its square. That is a
+        squared Euclidean distance in another space, so every distance kernel stays positive
+        definite. Their values are float32 numbers, so that float32 subtracts them without loss.
+    """
+
+    n_warps: int = 0
 
     def against(self, Z: Rows) -> Block:
         if isinstance(Z, np.ndarray):
-            return _by_feature(Z, _summed_squares)
+            return _by_feature(Z, self._summed_differences)
         dots = _overlap(Z)
         norms = squared_norms(Z)
 
@@ -97,6 +99,11 @@ class Distance(Measure):
 
     def diagonal(self, X: Rows) -> np.ndarray:
         return np.zeros(X.shape[0])
+
+    def _summed_differences(self, x: np.ndarray, z: np.ndarray) -> np.ndarray:
+        plain, warps = np.split(x - z, [z.shape[1] - self.n_warps], axis=2)
+        squares = np.einsum("nmj,nmj->nm", plain, plain)
+        return squares + np.abs(warps).sum(axis=2) if self.n_warps else squares
 
 
 @dataclass(frozen=True)

@@ -82,6 +82,7 @@ def _vectors_fit_recipe(member: Member) -> bool:
         fits = svm.n_features == (None if takes == "string" else n_features)
     return bool(
         fits
+        and svm.params.kernel.measure.n_warps in range(n_features + 1)
         and member.recipe.strings == (takes == "string")
         and np.isfinite(svm.coef).all()
         and np.isfinite(svm.intercept).all()

@@ -80,6 +80,8 @@ def _kernel_conflict(name: str, settings: Settings) -> str | None:
     kernel_type = KERNELS[kernel]
     if name in RECIPE_OPTIONS and name != "max_features" and settings.recipe is not None:
         return "beside a recipe, which runs as written"
+    if name == "warps" and not settings.column_weights:
+        return "without --column-weights"
     shapes_columns = name in ("categorical", "text", "smiles") or (
         name == "recipe" and not settings.classic_recipe
     )
@@ -87,7 +89,7 @@ def _kernel_conflict(name: str, settings: Settings) -> str | None:
         (name in KERNEL_SETTINGS and name not in kernel_type.defaults)
         or (name in RECIPE_OPTIONS and kernel_type.takes in ("string", "precomputed"))
         or (shapes_columns and kernel_type.takes == "precomputed")
-        or (name == "column_weights" and kernel not in COLUMN_WEIGHT_KERNELS)
+        or (name in ("column_weights", "warps") and kernel not in COLUMN_WEIGHT_KERNELS)
         or (name == "approximate" and not kernel_type.definite)
     )
     return f"to the {kernel} kernel" if unsuited else None

@@ -158,6 +158,13 @@ class Candidate:
     column_weights: bool = _recipe(
         FLAG, "Learn a weight for each column from the target.", False, axis=True, tasks=_SUPERVISED
     )
+    warps: bool = _recipe(
+        FLAG,
+        "With --column-weights, learn the ramps of each number as one feature.",
+        False,
+        axis=True,
+        tasks=_SUPERVISED,
+    )
     whiten: int | None = _recipe(
         count(1, 1000), "Replace the numbers by this many whitened principal components.", axis=True
     )

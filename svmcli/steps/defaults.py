@@ -30,6 +30,7 @@ def default_recipe(
     ramps: bool = False,
     max_features: int | None = None,
     weights: bool = False,
+    warps: bool = False,
 ) -> list[StepSpec]:
     """Return the steps for these options, and for a kernel with this name and `KernelType.takes`.
 
@@ -73,7 +74,7 @@ def default_recipe(
         ranking_kernel = "linear" if kernel == "linear" else "rbf"
         steps.append(step_spec("rfe", max_features=max_features, kernel=ranking_kernel))
     if weights:
-        steps.append(step_spec("column_weights", kernel=kernel))
+        steps.append(step_spec("column_weights", kernel=kernel, warps=warps))
     return steps
 
 

@@ -60,8 +60,9 @@ class SVMParams:
 
     def state(self) -> dict[str, Any]:
         """Return what a model file stores of the parameters."""
+        kernel = self.kernel
         return {name: getattr(self, name) for name in _SAVED} | {
-            "kernel": {"name": self.kernel.name, **self.kernel.settings},
+            "kernel": {"name": kernel.name, "n_warps": kernel.measure.n_warps, **kernel.settings},
             "class_weight": self.class_weight and list(self.class_weight),
         }
 

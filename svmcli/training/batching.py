@@ -73,7 +73,7 @@ def task_memory(dataset: Dataset, batch: CandidateGroup) -> int:
     columns = dataset.columns
     n_rows = len(dataset)
     n_candidates = len(batch.settings)
-    per_number = 1 + FEATURES_PER_RAMPED_COLUMN * batch.settings[0].ramps
+    per_number = 1 + batch.settings[0].warps + FEATURES_PER_RAMPED_COLUMN * batch.settings[0].ramps
     width = per_number * len(columns.number_names) + INDICATORS_PER_CATEGORY * len(
         columns.categories
     )

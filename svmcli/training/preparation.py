@@ -80,6 +80,7 @@ def plan_recipe(dataset: Dataset, settings: Settings) -> RecipePlan:
         # A local model learns its own ramps and weights.
         ramps=settings.ramps and not settings.local,
         weights=settings.column_weights and not settings.local,
+        warps=settings.warps,
         whiten=settings.whiten,
         max_features=settings.max_features,
         nzv=settings.nzv,
@@ -201,6 +202,18 @@ class TrainingData:
     def _column_weights(self) -> ColumnWeights | None:
         return next((step for step in self.recipe.steps if isinstance(step, ColumnWeights)), None)
 
+    @property
+    def _n_warps(self) -> int:
+        """The number of warps, which are the last features."""
+        weighers = [step for step in self.recipe.steps if isinstance(step, ColumnWeights)]
+        warped = [step for step in weighers if step.warps]
+        if not warped:
+            return 0
+        if warped != self.recipe.steps[-1:] or not isinstance(self.matrix, np.ndarray):
+            what = "warps need dense features, and no step after column_weights"
+            raise SvmError(what, cure="use ramps in their place")
+        return len(warped[0].warps)
+
     def _default_cost(self, loss: str) -> float:
         step = self._column_weights
         return DEFAULT_COST if step is None else step.default_cost(loss)
@@ -220,7 +233,7 @@ class TrainingData:
             rule = given.get("gamma") or kernel_type.defaults.get("gamma")
             if rule in GAMMA_RULES:
                 given["gamma"] = self.gamma_by_rule(rule) ** kernel_type.gamma_power
-            self._kernels[key] = make_kernel(name, **given)
+            self._kernels[key] = make_kernel(name, n_warps=self._n_warps, **given)
         return self._kernels[key]
 
 

@@ -1,6 +1,6 @@
 """The automatic search on a small table: encoding, column weights, kernel, loss and target.
 
-It starts from the model that suits most tables: ramps, learned column weights, the Matérn kernel
+It starts from the model that suits most tables: warps, learned column weights, the Matérn kernel
 and the squared loss. Learning the weights gives gamma and the cost too, so such a candidate needs
 no grid. The search then changes one choice at a time, and keeps a change that scores better.
 Equally weighted columns under a curved and a linear kernel run beside them. All this is judged on
@@ -31,15 +31,17 @@ from svmcli.tuning.ranges import default_ranges
 
 # Choices are compared on the first folds that test this many rows, and on two at least.
 SCREENING_TEST_ROWS = 1000
-# Ramps make many features of a number, so they are not tried on more numbers than this.
+# Ramps have a dozen weights for each number, so they are not learned for more numbers than this.
 MAX_RAMPED_COLUMNS = 100
-# So many whitened components are tried if there are more numbers than that, and the median number
-# is correlated this strongly with another, as in a spectrum.
-WHITENED_COMPONENTS = 20
+# These counts of whitened components are tried if there are more numbers than that, and the median
+# number is correlated this strongly with another, as in a spectrum.
+WHITENED_COMPONENTS = (10, 15, 20)
 MIN_CORRELATION_TO_WHITEN = 0.95
 # Rows and columns that are enough to judge the numbers by.
 SAMPLED_ROWS = 1000
 MAX_CORRELATED_COLUMNS = 2000
+
+_PLAIN_NUMBERS = {"ramps": False, "warps": False}
 
 
 def suits_exact_model(validator: CrossValidator, config: Config) -> bool:
@@ -71,8 +73,9 @@ def select_model(validator: CrossValidator, config: Config) -> list[CVResult]:
 def _first(config: Config, dataset: Dataset) -> Candidate:
     """Return the candidate that suits most tables."""
     choices = {"kernel": "matern", "loss": "squared", "column_weights": True}
-    ramps = 0 < len(_numbers(dataset)) <= MAX_RAMPED_COLUMNS
-    return changed(config, plain_candidate(config), ramps=ramps, **choices)
+    bends = 0 < len(_numbers(dataset)) <= MAX_RAMPED_COLUMNS and may_choose(config, "ramps")
+    first = changed(config, plain_candidate(config), warps=bends, **choices)
+    return changed(config, first, ramps=bends and not first.warps)
 
 
 def _numbers(dataset: Dataset) -> np.ndarray:
@@ -82,7 +85,7 @@ def _numbers(dataset: Dataset) -> np.ndarray:
 
 
 def _are_correlated(numbers: np.ndarray) -> bool:
-    if len(numbers) <= WHITENED_COMPONENTS:
+    if len(numbers) <= max(WHITENED_COMPONENTS):
         return False
     numbers = numbers[:MAX_CORRELATED_COLUMNS]
     with np.errstate(all="ignore"):
@@ -118,10 +121,16 @@ class _Screening:
         transforms = target_transforms(config, dataset)
         best = self._best([replace(best, target_transform=each) for each in transforms])
         if _are_correlated(_numbers(dataset)):
-            best = self._better(best, {"whiten": WHITENED_COMPONENTS, "ramps": False})
-        best = self._better(best, {"kernel": "rbf"}, {"ramps": False}, {"loss": "hinge"})
-        if best.kernel == "matern":  # Laplace's is rougher still, so it can win only here.
-            best = self._better(best, {"kernel": "laplace"})
+            whitened = [{"whiten": count, **_PLAIN_NUMBERS} for count in WHITENED_COMPONENTS]
+            best = self._better(best, *whitened)
+        # From rough to smooth, the kernels are laplace, matern and rbf, and a number enters with a
+        # warp, with ramps or as it is. The first step shows in which direction to take the second.
+        smoother: dict[str, Any] = {"kernel": "rbf"}
+        if best.warps and may_choose(config, "warps"):
+            smoother |= {"warps": False, "ramps": True}
+        best = self._better(best, smoother, {"loss": "hinge"})
+        is_rough = best.kernel == "matern" and may_choose(config, "kernel")
+        best = self._better(best, {"kernel": "laplace"} if is_rough else _PLAIN_NUMBERS)
         if may_choose(config, "column_weights"):
             plain = replace(plain, target_transform=best.target_transform, whiten=best.whiten)
             linear = changed(config, plain, kernel="linear", loss="squared")
@@ -153,7 +162,8 @@ class _Screening:
         return self._best([best, *(changed(self.config, best, **change) for change in changes)])
 
     def _best(self, candidates: list[Candidate]) -> Candidate:
-        results = self._score(candidates)
+        """Return the best of the candidates. A lone one is scored later, beside its rivals."""
+        results = self._score(candidates) if len(candidates) > 1 else []
         return max(results, key=lambda each: each.score).candidate if results else candidates[0]
 
     def _score(self, candidates: list[Candidate]) -> list[CVResult]:

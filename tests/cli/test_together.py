@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 
 import svmcli
 
-SEARCHED = {"ramps": True, "column_weights": True, "kernel": "matern", "loss": "squared"}
+SEARCHED = {"warps": True, "column_weights": True, "kernel": "matern", "loss": "squared"}
 MEMBERS = [{"weight": 0.6, **SEARCHED}, {"weight": 0.4, "kernel": "rbf"}]
 
 

@@ -17,7 +17,7 @@ from svmcli.explain.shapley.products import product_shapley, quadrature
 from svmcli.report import report_html
 
 # The kind of model that the default search finds.
-SEARCHED = {"ramps": True, "column_weights": True, "kernel": "matern", "loss": "squared"}
+SEARCHED = {"warps": True, "column_weights": True, "kernel": "matern", "loss": "squared"}
 
 
 @pytest.fixture
@@ -76,6 +76,7 @@ def response_of(model, lines):
         ({"target": "amount", "kernel": "laplace"}, 1e-3),
         ({"target": "kind", "kernel": "matern"}, 2e-4),
         ({"target": "flag", "ramps": True, "column_weights": True}, 1e-9),
+        ({"target": "flag", "warps": True, "column_weights": True}, 1e-9),
         ({"target": "amount", **SEARCHED}, 1e-3),
         ({"target": "kind", "kernel": "poly"}, 0.06),
         ({"target": "flag", "recipe": "dummy,normalize,pca"}, 0.06),

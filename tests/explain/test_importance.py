@@ -50,6 +50,7 @@ def test_it_equals_shuffling_whole_tables(blobs, target, metric, wanted):
         ("kind", {"kernel": "rbf", "probability": True, "metric": "log_loss"}),
         ("amount", {"kernel": "matern"}),
         ("amount", {"kernel": "laplace", "approximate": 30}),
+        ("amount", {"kernel": "matern", "column_weights": True, "warps": True}),
     ],
 )
 def test_updated_distances_give_what_new_predictions_do(blobs, monkeypatch, target, settings):

@@ -274,6 +274,12 @@ def test_refusals_name_the_cause(penguins, monkeypatch):
         to_onnx(svmcli.fit(penguins))
 
 
+@pytest.mark.parametrize("kernel", ["rbf", "matern", "laplace"])
+def test_warps(penguins, awkward, kernel):
+    settings = {"kernel": kernel, "column_weights": True, "warps": True}
+    assert_same(svmcli.fit(penguins, target="body_mass_g", **settings), awkward)
+
+
 def test_ramps_do_not_tell_weekdays_apart_by_rounding():
     when = pd.date_range("2021-01-01", periods=200)
     frame = pd.DataFrame({"when": when, "y": np.arange(200) % 11 + 20.5 * (when.day_of_week > 4)})

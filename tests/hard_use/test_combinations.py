@@ -25,7 +25,7 @@ TASKS = ("two classes", "regression", "three classes")
 # A trial takes one choice from each line, or none. The choices of different lines may be combined.
 COMMON_CHOICES = [
     ["-k linear", "-k matern", "-k laplace", "-k poly", "--column-weights", "--approximate 15"],
-    ["--recipe classic", "--ramps", "--nzv", "--corr 0.8"],
+    ["--recipe classic", "--ramps", "--column-weights --warps", "--nzv", "--corr 0.8"],
     ["--group site", "--time step", "--group rows", "--strata colour"],
     ["--cv 3", "--cv 2"],
     ["--weights weight"],

@@ -421,3 +421,12 @@ def test_without_a_card_gpu_is_one_error_and_auto_is_the_cpu(has_cupy, trial, mo
     with pytest.raises(SvmError, match=f"no GPU to use.*{reason}"):
         svmcli.SVR(device="gpu").fit(X, y)
     assert svmcli.SVR().fit(X, y).score(X, y) > 0.5
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_warps_add_their_absolute_differences(card, dtype):
+    X = rows_and_targets(200)[0].astype("f4").astype(float)
+    squared = cdist(X[:, :3], X[:, :3], "sqeuclidean") + cdist(X[:, 3:], X[:, 3:], "cityblock")
+    operator = operator_on(X, make_kernel("laplace", n_warps=2, gamma=0.2))
+    found = operator.matvec(np.arange(200), None, np.eye(200), dtype)
+    assert found == pytest.approx(np.exp(-0.2 * np.sqrt(squared)), abs=1e-5)

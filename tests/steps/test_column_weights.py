@@ -5,8 +5,11 @@ import pandas as pd
 import pytest
 from scipy.spatial.distance import cdist
 from sklearn.gaussian_process.kernels import RBF, Matern
+from sklearn.svm import SVR
 
+import svmcli
 from svmcli.errors import SvmError
+from svmcli.export.libsvm_model import to_libsvm
 from svmcli.steps import Supervision
 from svmcli.svm.relevance.leave_one_out import MIN_RIDGE, SquaredLoss, leave_one_out_gradient
 from tests.steps.tables import learned, table
@@ -91,3 +94,53 @@ def test_a_constant_target_leaves_the_weights_equal(frame):
 def test_a_column_that_overflows_is_named(frame):
     with pytest.raises(SvmError, match="x2 is too large"):
         learned(["column_weights"], table(frame.assign(x2=frame["x2"] * 1e200)))
+
+
+def stepped(frame):
+    return frame.assign(y=(frame["x3"] > 0.3) + frame["x4"] / 2)
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared"])
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_a_model_with_warps_is_the_svm_of_their_absolute_differences(frame, kernel, loss, tmp_path):
+    frame = stepped(frame)
+    settings = {"kernel": kernel, "loss": loss, "cost": 2, "tol": 1e-5, "recipe": "classic"}
+    model = svmcli.fit(frame[:300], target="y", column_weights=True, warps=True, **settings)
+    model = svmcli.load(model.save(tmp_path / "m.svm"))
+    assert model.recipe.features[-10:] == [f"x{number}_warp" for number in range(10)]
+    plain, warps = np.hsplit(model.recipe.apply(table(frame)).matrix, [-10])
+    squared = cdist(plain, plain[:300], "sqeuclidean") + cdist(warps, warps[:300], "cityblock")
+    K = KERNELS[kernel](np.sqrt(squared).reshape(-1, 1), [[0]]).reshape(squared.shape)
+    scaling = model.members[0].scaling
+    y = scaling.forward(frame["y"][:300].to_numpy())
+    if loss == "hinge":
+        expected = SVR(kernel="precomputed", C=2, tol=1e-6).fit(K[:300], y).predict(K)
+    else:
+        system = np.block([[K[:300] + np.eye(300) / 2, np.ones((300, 1))], [np.ones(300), 0]])
+        *coef, intercept = np.linalg.solve(system, np.append(y, 0))
+        expected = K @ coef + intercept
+    # Few rows are predicted by NumPy, and many by compiled code.
+    for copies in 1, 20:
+        found = model.predict(pd.concat([frame] * copies))["prediction"][:600].to_numpy()
+        assert found == pytest.approx(scaling.inverse(expected), abs=1e-3)
+
+
+def test_a_warp_rises_most_where_the_target_jumps(frame):
+    model = svmcli.fit(stepped(frame), target="y", column_weights=True, warps=True, kernel="matern")
+    step = model.recipe.steps[-1]
+    place = step.warped.index("x3")
+    piece = np.diff(step.levels[place]).argmax()
+    jump = (0.3 - frame["x3"].mean()) / frame["x3"].std()
+    assert step.knots[place][piece] < jump < step.knots[place][piece + 1]
+
+
+def test_what_cannot_have_warps_says_so(frame):
+    frame = stepped(frame)[:100]
+    with pytest.raises(SvmError, match="without --column-weights"):
+        svmcli.fit(frame, target="y", warps=True)
+    with pytest.raises(SvmError, match="no step after column_weights"):
+        svmcli.fit(frame, target="y", recipe=[{"column_weights": {"warps": True}}, "dummy"])
+    with pytest.raises(SvmError, match="warps need dense features"):
+        svmcli.fit(frame, target="y", text="colour", kernel="rbf", column_weights=True, warps=True)
+    with pytest.raises(SvmError, match="--no-warps"):
+        to_libsvm(svmcli.fit(frame, target="y", column_weights=True, warps=True))

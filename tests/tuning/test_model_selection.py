@@ -42,6 +42,14 @@ def test_learned_weights_beat_a_search_of_cost_and_gamma(svm):
     assert svm("predict again.svm d.csv").out == svm("predict best.svm d.csv").out
 
 
+def test_a_step_gets_warps_and_a_nearly_exact_smooth_target_does_not():
+    frame, rng = numbers(300, 3)
+    steps = np.floor(2 * frame["x0"]) % 2 + (frame["x1"] > 0) + 0.05 * rng.normal(size=300)
+    assert svmcli.tune(frame.assign(y=steps), target="y").tuning().loc[0, "warps"]
+    smooth = np.sin(frame["x0"]) * frame["x1"] + 0.001 * rng.normal(size=300)
+    assert not svmcli.tune(frame.assign(y=smooth), target="y").tuning().loc[0, "warps"]
+
+
 def test_a_multiplicative_target_gets_a_logarithm():
     frame, rng = numbers(200, 3)
     frame["y"] = np.exp(frame.sum(axis=1) / 2 + 0.02 * rng.normal(size=200))
@@ -55,6 +63,10 @@ def test_a_multiplicative_target_gets_a_logarithm():
         ({"loss": "hinge"}, "loss", "kernel"),
         ({"epsilon": 0.2}, "loss", "kernel"),
         ({"ramps": False}, "ramps", "kernel"),
+        ({"ramps": False}, "warps", "kernel"),
+        ({"ramps": True}, "warps", "kernel"),
+        ({"warps": False}, "warps", "kernel"),
+        ({"warps": True, "column_weights": True}, "ramps", "kernel"),
         ({"column_weights": True}, "column_weights", "kernel"),
         ({"column_weights": False}, "kernel", "gamma"),
         ({"recipe": "classic"}, "kernel", "gamma"),
@@ -100,7 +112,7 @@ def test_correlated_columns_are_whitened():
     amounts = rng.normal(size=(400, 8)) * 0.3 ** np.arange(8)
     frame = pd.DataFrame(amounts @ bands).add_prefix("x").assign(y=np.abs(amounts[:, 5]) / 0.3**5)
     model = svmcli.tune(frame[:150], target="y")
-    assert model.tuning().loc[0, "whiten"] == "20"
+    assert model.tuning().loc[0, "whiten"] == "10"
     assert rmse(model, frame[150:]) < 0.4 * frame["y"].std()
 
 

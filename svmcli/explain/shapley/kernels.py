@@ -13,7 +13,7 @@ import numpy as np
 
 from svmcli.explain.distances import pair_coefficients
 from svmcli.explain.shapley.products import group_distances, product_shapley, quadrature
-from svmcli.kernels import Rows
+from svmcli.kernels import KERNELS, Rows, shapes
 from svmcli.kernels.padding import padded
 from svmcli.kernels.vectors import dense
 from svmcli.model.postprocessing import MAX_BLOCK_DECISIONS
@@ -109,8 +109,7 @@ def _sum_of_products(
 def mixture(name: str) -> list[tuple[float, float]]:
     """Return the least-squares weight of each of the `MIXTURE_RATES`, and that rate."""
     distances = np.geomspace(1e-4, 20, 500)
-    r = 3**0.5 * distances
-    exact = np.exp(-distances) if name == "laplace" else (1 + r) * np.exp(-r)
+    exact = shapes.shape(distances**2, KERNELS[name.removeprefix("precise ")].shape, 1, 0, 0)
     gaussians = np.exp(-np.outer(distances**2, MIXTURE_RATES[name]))
     weights = np.linalg.lstsq(gaussians, exact)[0]
     return list(zip(weights.tolist(), MIXTURE_RATES[name], strict=True))
@@ -141,10 +140,11 @@ def _group_measure(svm: FittedSVM, groups: np.ndarray, vectors: Rows) -> Callabl
     is_narrow = isinstance(vectors, np.ndarray) or len(groups) <= 2 * len(ends)
     if kernel.name != "spline" and is_narrow:
         by_feature = np.ascontiguousarray(dense(vectors).T[order], float)
+        is_warp = order >= len(order) - kernel.measure.n_warps
 
         def distances(X: Rows) -> np.ndarray:
             rows = np.ascontiguousarray(dense(X)[:, order], float)
-            return group_distances(rows, by_feature, ends)
+            return group_distances(rows, by_feature, ends, is_warp)
 
         return distances
 

@@ -33,11 +33,14 @@ def quadrature(n_players: int, exact: bool = True) -> tuple[np.ndarray, np.ndarr
 
 
 @compiled
-def group_distances(X: np.ndarray, vectors: np.ndarray, ends: np.ndarray) -> np.ndarray:
+def group_distances(
+    X: np.ndarray, vectors: np.ndarray, ends: np.ndarray, is_warp: np.ndarray
+) -> np.ndarray:
     """Return the squared distances (groups, rows, vectors) within each group of features.
 
     X: (rows, features). vectors: (features, padded vectors).
     ends: (groups,) where each group stops.
+    is_warp: (features,) whether each adds its absolute difference, and not the square.
     """
     n_vectors = vectors.shape[1]
     distances = np.empty((len(ends), len(X), n_vectors))
@@ -48,7 +51,10 @@ def group_distances(X: np.ndarray, vectors: np.ndarray, ends: np.ndarray) -> np.
                 sums = splat(X, 0)
                 for feature in range(start, ends[group]):
                     difference = load(vectors, feature * n_vectors + first) - X[row, feature]
-                    sums = fma(difference, difference, sums)
+                    if is_warp[feature]:
+                        sums = sums + np.abs(difference)
+                    else:
+                        sums = fma(difference, difference, sums)
                 store(distances, (group * len(X) + row) * n_vectors + first, sums)
         start = ends[group]
     return distances

@@ -90,7 +90,7 @@ class CpuOperator(KernelOperator):
 
     def compiled_rows(self, dtype: Any) -> tuple[Array, tuple[int, int]] | None:
         points = self._points
-        if not self.is_dense:
+        if not self.is_dense or points.measure.n_warps:
             return None
         return points.matrix(dtype, points.has_bits), points.tile_measure(dtype, points.has_bits)
 
@@ -133,7 +133,8 @@ class CpuOperator(KernelOperator):
         error = float(np.sqrt(2 * squared_error) * np.finfo(np.float32).eps)
         if dtype == np.float32:
             return error
-        if self._points.has_bits or self.work_per_value < heuristics.MIN_FIXED_POINT_WORK:
+        is_plain = not (self._points.has_bits or self.kernel.measure.n_warps)
+        if not is_plain or self.work_per_value < heuristics.MIN_FIXED_POINT_WORK:
             return np.inf
         return error + self._fixed_points.expansion_error(terms, slope)
 

@@ -91,7 +91,9 @@ class Points:
         return -(-self.rows.shape[1] // (8 * np.dtype(dtype).itemsize))
 
     def tile_measure(self, dtype: Any, with_bits: bool) -> tuple[int, int]:
-        """Return DISTANCE or DOT, and how many of the last columns of `matrix` hold bits."""
+        """Return the tiles' code, and how many last columns of `matrix` are bits or warps."""
+        if self.measure.n_warps:
+            return MIXED_DISTANCE, self.measure.n_warps
         kind = DISTANCE if isinstance(self.measure, Distance) else DOT
         return kind, self.n_words(dtype) if with_bits else 0
 
@@ -150,14 +152,16 @@ class Points:
         """Return the mean row. Distances are rounded least around it, and do not depend on it."""
         if with_bits not in self._means:
             numbers = self._numbers(with_bits)
-            self._means[with_bits] = np.einsum("ij->j", numbers, dtype=float) / len(numbers)
+            mean = np.einsum("ij->j", numbers, dtype=float) / len(numbers)
+            mean[len(mean) - self.measure.n_warps :] = 0  # Warps are exact in float32 as they are.
+            self._means[with_bits] = mean
         return self._means[with_bits]
 
     @cached_property
     def _indicators(self) -> _Indicators | None:
         """The rows split into numbers and bits, if enough of their columns hold only 0 and 1."""
         X = self.rows
-        if not self.is_dense or len(X) < heuristics.MIN_ROWS_FOR_INDICATORS:
+        if not self.is_dense or self.measure.n_warps or len(X) < heuristics.MIN_ROWS_FOR_INDICATORS:
             return None
         for rows in X[: heuristics.INDICATOR_SAMPLE_ROWS], X:
             is_one, is_indicator = _find_ones(rows)

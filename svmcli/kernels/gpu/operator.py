@@ -170,8 +170,17 @@ class GpuOperator(CpuOperator):
             return measure.combine(X[:, None], Z)
         if isinstance(measure, Dot):
             return X.astype(dtype, copy=False) @ Z.astype(dtype, copy=False).T
-        # |x - z|^2 is the dot product of (-2 x, |x|^2, 1) and (z, 1, |z|^2).
-        origin = cupy.asarray(self._origin())
+        n_plain = X.shape[1] - measure.n_warps
+        distances = self._squared_distances(cupy, X[:, :n_plain], Z[:, :n_plain], dtype)
+        for warp in range(n_plain, X.shape[1]):
+            distances += np.abs(X[:, warp, None] - Z[:, warp]).astype(dtype, copy=False)
+        if isinstance(measure, Bessel):
+            return measure.of_distances(distances, cupy, partial(bessel_function, cupy))
+        return distances
+
+    def _squared_distances(self, cupy: Any, X: Any, Z: Any, dtype: Any) -> Any:
+        """Return |x - z|^2, as the dot product of (-2 x, |x|^2, 1) and (z, 1, |z|^2)."""
+        origin = cupy.asarray(self._origin()[: X.shape[1]])
         x, x_norms, x_ones = _centered(cupy, X, origin)
         z, z_norms, z_ones = _centered(cupy, Z, origin)
         left = cupy.concatenate([-2 * x, x_norms, x_ones], axis=1).astype(dtype, copy=False)
@@ -185,8 +194,6 @@ class GpuOperator(CpuOperator):
                 i = near_rows[start : start + step]
                 j = near_columns[start : start + step]
                 distances[i, j] = np.square(X[i] - Z[j]).sum(axis=1).astype(dtype)
-        if isinstance(measure, Bessel):
-            return measure.of_distances(distances, cupy, partial(bessel_function, cupy))
         return distances
 
 

@@ -24,13 +24,11 @@ from svmcli.svm.local.model import (
 )
 from svmcli.svm.params import SVMParams
 from svmcli.svm.relevance.descent import Descent, shuffled_rows
-from svmcli.svm.relevance.embedding import quantile_knots
 from svmcli.svm.relevance.leave_one_out import MIN_RIDGE, SoftmaxLoss, SquaredLoss
 
 Array = np.ndarray
 
-WARP_PIECES = 12
-# The rows that give the features' scales and knots.
+# The rows that give the features' scales.
 SUMMARY_ROWS = 30_000
 # The steps that each embedding takes, on two samples each. The second has one step for so many
 # rows, within its limits, since more rows can show finer structure.
@@ -79,16 +77,13 @@ def fit_local(
     logistic = n_classes == 2
     Y = _targets(y, n_classes)
 
-    knots = [quantile_knots(np.sort(own), WARP_PIECES, 1e-6) for own in X[:SUMMARY_ROWS].T]
-    warped = np.flatnonzero([len(own) for own in knots])
-    own_knots = tuple(knots[feature] for feature in warped)
-    descent = Descent(X, inputs, params.kernel.name, params.seed, warped, own_knots)
+    descent = Descent(X, inputs, params.kernel.name, params.seed, warps=True)
     pooled = slice(descent.pool_rows)
     has_classes = n_classes and np.ptp(y[pooled])
     losses = [SoftmaxLoss(y[pooled]) if has_classes else SquaredLoss(Y) for _ in range(2)]
     cells = None
     with serial_blas():
-        descent.run(losses, weights, FIRST_STEPS, SAMPLE_ROWS, 3, control)
+        descent.run(losses, weights, [SAMPLE_ROWS] * FIRST_STEPS, 3, control)
         form = low_rank_form(params)
         ridge = descent.ridge + MIN_RIDGE
         low_rank, finished = fit_low_rank(
@@ -120,7 +115,7 @@ def _second_descent(first: Descent, residuals: Array, weights: Array, control: C
     starts = STARTS[: max(2, len(residuals) // ROWS_PER_START)]
     descents = [first.restarted(*start, max(first.ridge, 1.0)) for start in starts]
     for descent in descents:
-        descent.run([loss, loss], weights, n_steps, SAMPLE_ROWS, 1, control)
+        descent.run([loss, loss], weights, [SAMPLE_ROWS] * n_steps, 1, control)
     return min(descents, key=lambda descent: descent.error)
 
 

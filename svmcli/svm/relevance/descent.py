@@ -16,7 +16,7 @@ import numpy as np
 from svmcli.kernels.cpu.mixed import PackedCoordinates
 from svmcli.runtime.blas import serial_blas
 from svmcli.runtime.control import Control
-from svmcli.svm.relevance.embedding import Embedding, all_ramps
+from svmcli.svm.relevance.embedding import Embedding, all_ramps, quantile_knots
 from svmcli.svm.relevance.leave_one_out import Loss, leave_one_out_gradient
 
 Array = np.ndarray
@@ -27,6 +27,11 @@ ENCODING_SD = 2.0
 COLUMN_SD = 0.7
 COLUMN_ENCODING_SD = 0.5
 FEATURE_SD = 0.5
+# A warp has about this many pieces. Its knots come from this many rows, and differ by more than
+# float32's rounding.
+WARP_PIECES = 12
+KNOT_ROWS = 30_000
+KNOT_ROUNDING = 1e-6
 # Samples are drawn from at most this many values of the table, to bound the time and the memory.
 MAX_POOL_VALUES = 8_000_000
 # Neighbourhoods are found in coordinates that are updated at most this often in a run.
@@ -61,23 +66,18 @@ class Descent:
 
     X: (rows, features) in random order. Some feature must vary.
     inputs: (features,) the number of the input column that each feature comes from.
-    warped, knots: the embedding's warps.
+    warps: whether each feature with three values or more gets a warp.
     """
 
-    def __init__(
-        self,
-        X: Array,
-        inputs: Array,
-        kernel: str,
-        seed: int,
-        warped: Array | None = None,
-        knots: tuple[Array, ...] = (),
-    ) -> None:
+    def __init__(self, X: Array, inputs: Array, kernel: str, seed: int, warps: bool) -> None:
         self._kernel = kernel
         self._n_rows = len(X)
         self._pool = X[: max(1000, MAX_POOL_VALUES // X.shape[1])]
         self._random = np.random.default_rng(seed)
-        warped = np.arange(0) if warped is None else warped
+        columns = X[:KNOT_ROWS, : X.shape[1] if warps else 0].T
+        by_feature = [quantile_knots(np.sort(own), WARP_PIECES, KNOT_ROUNDING) for own in columns]
+        warped = np.flatnonzero([len(own) for own in by_feature])
+        knots = tuple(by_feature[feature] for feature in warped)
         sample = X[:5000]
         ramps = all_ramps(sample, warped, knots)
         blank = Embedding(warped, knots, np.ones(X.shape[1] + ramps.shape[1]))
@@ -127,14 +127,14 @@ class Descent:
         self,
         losses: Sequence[Loss],
         row_weights: Array,
-        n_steps: int,
-        sample_rows: int,
+        sample_sizes: Sequence[int],
         local_every: int,
         control: Control,
     ) -> None:
         """Take the steps, or as many as the deadline allows.
 
         losses: one for each sample of a step. They run on as many threads.
+        sample_sizes: for each step, the rows in a sample. They must not fall.
         local_every: one sample in so many is the neighbourhood of a row, which shows how rough the
             target is nearby. The others are random rows.
         """
@@ -142,11 +142,12 @@ class Descent:
         row_weights = (row_weights / row_weights.mean()).astype(np.float32)
         cumulative = np.cumsum(row_weights, dtype=float)
         # A sample carries a share of the evidence. The square lets large tables stray further.
-        prior_share = min(1, sample_rows / self._n_rows) ** 2
+        prior_share = min(1, sample_sizes[-1] / self._n_rows) ** 2
+        n_steps = len(sample_sizes)
         adam = _Adam(n_steps)
-        takes_samples = len(self._pool) > sample_rows
         with serial_blas():
-            for step in range(n_steps):
+            for step, sample_rows in enumerate(sample_sizes):
+                takes_samples = len(self._pool) > sample_rows
                 if control.expired():
                     return
                 embedding = self.embedding

@@ -58,11 +58,13 @@ class Embedding(Saved):
 
     def shares(self, X: Array) -> Array:
         """Return each feature's share of the mean squared distance between the rows X."""
-        Z = self(X).astype(float)
-        distances = 2 * Z[:, : self.n_features].var(axis=0)
-        for warp, feature in enumerate(self.warped):
-            u = Z[:, self.n_features + warp]
-            distances[feature] += np.abs(u[:, None] - u).mean()
+        if not len(X):
+            return np.zeros(self.n_features)
+        distances = 2 * self.weights[: self.n_features] * X.var(axis=0, dtype=float)
+        # The mean of |u - v| over all pairs is a weighted sum of the sorted values.
+        by_rank = (4 * np.arange(len(X)) + 2 - 2 * len(X)) / len(X) ** 2
+        for feature, knots, levels in zip(self.warped, self.knots, self.levels, strict=True):
+            distances[feature] += (by_rank * np.interp(np.sort(X[:, feature]), knots, levels)).sum()
         return distances / (distances.sum() or 1)
 
     def with_weights(self, weights: Array) -> "Embedding":

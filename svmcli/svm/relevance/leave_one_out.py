@@ -5,7 +5,6 @@ V = (K + ridge I)^-1 and a = V y. Their loss therefore has a closed-form gradien
 (Rasmussen and Williams 2006, section 5.4.2), and through K with respect to each feature's weight.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -20,16 +19,8 @@ Array = np.ndarray
 
 # A smaller ridge makes the float32 factorisation fail.
 MIN_RIDGE = 1e-4
-# Beyond this squared distance every kernel value is negligible, and would be a slow denormal.
-MAX_SQUARED_DISTANCE = {"rbf": 30.0, "laplace": 900.0, "matern": 300.0}
-
-# The derivative of each kernel (at gamma 1) by the squared distance, from its values K and that
-# distance. Laplace's is unbounded at 0, so it is capped.
-SLOPES: dict[str, Callable[[Array, Array], Array]] = {
-    "rbf": lambda K, squared: -K,
-    "laplace": lambda K, squared: K * -0.5 / np.maximum(np.sqrt(squared), 0.01),
-    "matern": lambda K, squared: K * -1.5 / (1 + np.sqrt(3 * squared)),
-}
+# The slope of Laplace's kernel is unbounded at 0, so it is taken at this distance or more.
+MIN_DISTANCE = 0.01
 
 
 @dataclass
@@ -61,8 +52,8 @@ class SoftmaxLoss:
 
     def slope(self, rows: Array, residuals: Array, weights: Array) -> Array:
         """Return the derivative of the loss by each residual (rows, outputs)."""
-        truth = self.indicators[rows]
-        outputs = np.zeros(truth.shape)
+        truth = np.asfortranarray(self.indicators[rows])
+        outputs = np.zeros(truth.shape, order="F")  # Sums over the few classes are quick so.
         outputs[:, : residuals.shape[1]] = self.targets[rows] - residuals
         for _ in range(3):
             self._newton_step(outputs, truth)
@@ -99,9 +90,8 @@ def leave_one_out_gradient(
     The derivatives are by the log of each feature's weight, by each row's warps (warps, rows), and
     by the ridge. Last comes the share of the targets' squares that is left in the residuals.
     """
-    squared = PackedCoordinates(Z, n_warps).block()
-    np.minimum(squared, MAX_SQUARED_DISTANCE[kernel], out=squared)
-    K = shapes.shape(squared, KERNELS[kernel].shape, 1.0, 0.0, 0)
+    packed = PackedCoordinates(Z, n_warps)
+    K = packed.block(form=(KERNELS[kernel].shape, 1.0, 0.0, 0))
     system = K + 1  # The constant stands for the intercept.
     np.fill_diagonal(system, 2 + MIN_RIDGE + ridge / row_weights)
     V = positive_definite_inverse(system)
@@ -116,7 +106,7 @@ def leave_one_out_gradient(
     by_kernel -= np.hstack([a, b]) @ np.hstack([b, a]).T
     by_ridge = float((by_kernel.diagonal() / row_weights).sum()) / 2
     by_distance = by_kernel
-    by_distance *= SLOPES[kernel](K, squared)
+    by_distance *= _slopes(kernel, K, packed)
     np.fill_diagonal(by_distance, 0)
     plain, warps = np.hsplit(Z, [Z.shape[1] - n_warps])
     by_weight = by_distance.sum(axis=0) @ (plain * plain)
@@ -126,6 +116,19 @@ def leave_one_out_gradient(
         _signed_sums(by_distance, np.ascontiguousarray(warps.T), by_warp)
     left, whole = ((row_weights @ np.square(each)).sum() + 1e-12 for each in (residuals, targets))
     return by_weight, by_warp, by_ridge, float(left / whole)
+
+
+def _slopes(kernel: str, K: Array, packed: PackedCoordinates) -> Array:
+    """Return the derivative of the kernel values K by the squared distance. K is overwritten."""
+    if kernel == "rbf":
+        K *= -1
+    elif kernel == "matern":
+        np.multiply(packed.block(form=(shapes.EXPONENTIAL, 3**0.5, 0.0, 0)), -1.5, out=K)
+    else:
+        squared = packed.block()
+        K /= np.sqrt(np.maximum(squared, MIN_DISTANCE**2, out=squared), out=squared)
+        K *= -0.5
+    return K
 
 
 @partial(compiled, fastmath={"reassoc"})
@@ -143,9 +146,10 @@ def _signed_sums(G: Array, U: Array, sums: Array) -> None:
 
 def _weighted_square(V: Array, weights: Array) -> Array:
     """Return V' diag(weights) V from products of the form A'A, which take half the work."""
-    scaled = V * np.sqrt(np.abs(weights))[:, None]
-    positive = scaled[weights >= 0]
-    negative = scaled[weights < 0]
+    order = np.argsort(weights, kind="stable")
+    scaled = V[order]
+    scaled *= np.sqrt(np.abs(weights[order]))[:, None]
+    negative, positive = np.split(scaled, [np.count_nonzero(weights < 0)])
     square = positive.T @ positive
     if len(negative):
         square -= negative.T @ negative
