@@ -20,7 +20,7 @@ from svmcli.kernels.kernel import Kernel, Rows
 from svmcli.kernels.padding import padded, recycled
 from svmcli.kernels.ranges import check_range, largest_column, out_of_range
 from svmcli.kernels.table import KERNELS
-from svmcli.kernels.vectors import Distance, Dot, Spline
+from svmcli.kernels.vectors import Distance, Dot, Spline, first_copies
 from svmcli.runtime.control import Control
 from svmcli.runtime.deadline import TimeUp
 
@@ -134,6 +134,12 @@ class KernelOperator(ABC):
         """Return each row's kernel value with itself."""
         with np.errstate(over="ignore", invalid="ignore"):
             return shapes.shape(self._raw_diagonal(), *self.kernel.form)
+
+    def first_copies(self) -> Array:
+        """Return a number for each dense row, which only equal rows share."""
+        if "first copies" not in self._shared:
+            self._shared["first copies"] = first_copies(self.data)
+        return self._shared["first copies"][self.index]
 
     def error_bound(self) -> ErrorBound:
         """Return bounds on the values and their rounding. Raises SvmError if they overflow."""

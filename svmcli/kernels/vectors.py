@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from svmcli.errors import SvmError
 from svmcli.kernels.heuristics import VALUES_IN_CACHE
@@ -31,6 +32,21 @@ def squared_distances(X: np.ndarray, origin: np.ndarray | float) -> np.ndarray:
     with np.errstate(over="ignore", invalid="ignore"):
         parts = [squared_norms(X[i : i + step] - origin) for i in range(0, len(X) or 1, step)]
     return np.concatenate(parts)
+
+
+def first_copies(X: np.ndarray) -> np.ndarray:
+    """Return for each dense row the number of an equal row, which is nearly always the first."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        keys = np.einsum("ij,j->i", X, np.sin(np.arange(1.0, X.shape[1] + 1) ** 2))
+    set_of, distinct = pd.factorize(keys, use_na_sentinel=False)
+    rows = np.arange(len(X))
+    firsts = np.full(len(distinct), len(X))
+    np.minimum.at(firsts, set_of, rows)
+    found = firsts[set_of]
+    later = np.flatnonzero(found != rows)
+    unequal = later[(X[later] != X[found[later]]).any(axis=1)]
+    found[unequal] = unequal
+    return found
 
 
 def _by_feature(Z: Rows, reduce: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Block:

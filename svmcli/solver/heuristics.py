@@ -10,6 +10,10 @@ from svmcli.kernels.heuristics import SHAPE_WORK
 # float32 is not tried for a tolerance below this.
 MIN_FLOAT32_TOLERANCE = 1e-5
 
+# Copies of a row are solved as one from this many rows, if that leaves at most this share of them.
+MIN_ROWS_FOR_MERGING = 1000
+MAX_DISTINCT_SHARE_FOR_MERGING = 0.9
+
 # --- The whole kernel matrix
 
 # Up to this many rows, the whole matrix is computed at once.

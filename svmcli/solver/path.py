@@ -14,6 +14,7 @@ from svmcli.kernels.padding import padded
 from svmcli.runtime.blas import serial_blas
 from svmcli.solver import heuristics
 from svmcli.solver.coordinate_descent import CoordinateDescent
+from svmcli.solver.copies import Copies
 from svmcli.solver.decomposition import MAX_ERROR_RATIO, smo_scratch
 from svmcli.solver.features import FeatureMap, Landmarks, LinearFeatures, NystromFeatures
 from svmcli.solver.kkt import rescale_warm_start
@@ -52,6 +53,19 @@ def solve_path(
     Past the deadline of the operator's control, the rest of the path is returned unconverged.
     """
     costs = np.asarray(costs, float)
+    copies = Copies.find(operator, batch.problem) if len(batch) == 1 else None
+    if copies is not None:
+        distinct = operator.take(copies.firsts, n_kernels=operator.n_kernels)
+        merged = solve_path(
+            distinct,
+            copies.merged(),
+            costs,
+            tolerance,
+            max_iter,
+            landmarks=landmarks,
+            n_solves=n_solves,
+        )
+        return copies.shared_out(merged, costs)
     path = Path.unsolved(batch, costs)
     if operator.control.expired():
         return path

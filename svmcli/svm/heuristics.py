@@ -30,7 +30,7 @@ BYTES_PER_BLOCK_VALUE = 32
 # SVMs x pairs that one product scores, so that the smallest block stays within the limit above.
 MAX_OUTPUTS_IN_PRODUCT = MAX_BLOCK_VALUES // PAD
 # Work from which a float32 pass, with a float64 pass over the close calls, beats float64 alone.
-MIN_TWO_PASS_WORK = 1e8
+MIN_TWO_PASS_WORK = 2e7
 # From this work for each new row, float32 saves more than finding its error bound costs.
 MIN_FLOAT32_WORK_PER_ROW = 20_000
 # The precision "float32" applies up to this error bound, which is ten times the real error or more.
