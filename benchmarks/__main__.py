@@ -25,6 +25,7 @@ SUITES = {
     "quality": "quality.small_tables",
     "quality-large": "quality.large_tables",
     "quality-unseen": "quality.unseen_tables",
+    "quality-unseen-small": "quality.unseen_small_tables",
     "reading": "reading.run",
     "uncertainty": "uncertainty.run",
     "coverage": "coverage.run",

@@ -5,8 +5,9 @@ import tempfile
 from collections.abc import Callable
 from contextlib import chdir
 from functools import partial
-from pathlib import Path
 from typing import Any
+
+import pandas as pd
 
 import svmcli
 from benchmarks.datasets import ROOT, generated, table
@@ -41,54 +42,55 @@ import sys, joblib, pandas as pd
 predicted = joblib.load("peer.joblib").predict(pd.read_csv(sys.argv[1]))
 pd.DataFrame({"prediction": predicted}).to_csv(sys.stdout, index=False)
 """
-# Each command, and the same from Python. In order, since the later ones use the models.
-COMMANDS: dict[str, tuple[str, Callable[[], Any]]] = {
-    "fit": ("fit data.csv --holdout 0.2 -o m.svm", lambda: svmcli.fit("data.csv", holdout=0.2)),
-    "fit --probability": (
-        "fit data.csv --holdout 0.2 --probability -o p.svm",
-        lambda: svmcli.fit("data.csv", holdout=0.2, probability=True),
+_fit = partial(svmcli.fit, "data.csv")
+# Each command, and the same from Python. In order, since the later ones use the models and files:
+# m.svm is a plain fit, and t.svm the winner of a search, which on many rows is a local model.
+COMMANDS: dict[str, Callable[[], Any]] = {
+    "check data.csv": partial(svmcli.check, "data.csv"),
+    "check data.xlsx": partial(svmcli.check, "data.xlsx"),
+    "check data.jsonl": partial(svmcli.check, "data.jsonl"),
+    "check data.parquet": partial(svmcli.check, "data.parquet"),
+    "fit data.csv --holdout 0.2 -o m.svm": partial(_fit, holdout=0.2),
+    "fit data.csv --probability -o p.svm": partial(_fit, probability=True),
+    "fit data.csv --derive z=x1*x2 --group site --cv 3 -o g.svm": partial(
+        _fit, derive="z=x1*x2", group="site", cv=3
     ),
-    "tune": ("tune data.csv -o t.svm", lambda: svmcli.tune("data.csv")),
-    "predict": ("predict m.svm data.csv", lambda: svmcli.load("m.svm").predict("data.csv")),
-    "predict --proba": (
-        "predict p.svm data.csv --proba",
-        lambda: svmcli.load("p.svm").predict("data.csv", proba=True),
+    "fit data.csv -t x1 --time day --intervals -o i.svm": partial(
+        _fit, target="x1", time="day", intervals=True
     ),
-    "predict --reasons": (
-        "predict m.svm data.csv --reasons 3 --familiar",
-        lambda: svmcli.load("m.svm").predict("data.csv", reasons=3, familiar=True),
+    "tune data.csv --holdout 0.2 --probability -o t.svm": partial(
+        svmcli.tune, "data.csv", holdout=0.2, probability=True
     ),
-    "evaluate": (
-        "evaluate p.svm data.csv --rows all",
-        lambda: svmcli.load("p.svm").evaluate("data.csv", rows="all"),
+    "predict m.svm data.csv": lambda: svmcli.load("m.svm").predict("data.csv"),
+    "predict t.svm data.csv --proba": lambda: svmcli.load("t.svm").predict("data.csv", proba=True),
+    "predict i.svm data.csv --top 100": lambda: svmcli.load("i.svm").predict("data.csv", top=100),
+    "predict t.svm data.csv --familiar": lambda: svmcli.load("t.svm").predict(
+        "data.csv", familiar=True
     ),
-    "evaluate --by": ("evaluate m.svm --by x14", lambda: svmcli.load("m.svm").evaluate(by="x14")),
-    "compare": ("compare m.svm p.svm", lambda: svmcli.compare(["m.svm", "p.svm"])),
-    "inspect": ("inspect m.svm", lambda: svmcli.load("m.svm").summary()),
-    "inspect --show importance": (
-        "inspect m.svm --show importance",
-        lambda: explain.importance(_evidence("m.svm")),
+    "predict m.svm few.csv --reasons 3": lambda: svmcli.load("m.svm").predict("few.csv", reasons=3),
+    "predict t.svm few.csv --reasons 3": lambda: svmcli.load("t.svm").predict("few.csv", reasons=3),
+    "evaluate t.svm data.csv --rows all": lambda: svmcli.load("t.svm").evaluate(
+        "data.csv", rows="all"
     ),
-    "inspect --show drift": (
-        "inspect m.svm data.csv --show drift",
-        lambda: explain.drift(_evidence("m.svm", "data.csv")),
+    "evaluate t.svm --by x14": lambda: svmcli.load("t.svm").evaluate(by="x14"),
+    "compare m.svm t.svm": partial(svmcli.compare, ["m.svm", "t.svm"]),
+    "inspect t.svm": lambda: svmcli.load("t.svm").summary(),
+    "inspect t.svm --show importance": lambda: explain.importance(_evidence("t.svm")),
+    "inspect p.svm --show importance": lambda: explain.importance(_evidence("p.svm")),
+    "inspect t.svm data.csv --show drift": lambda: explain.drift(_evidence("t.svm", "data.csv")),
+    "plot boundary t.svm --columns x1,x2 -o b.png": lambda: plot(
+        "boundary", _evidence("t.svm"), ["x1", "x2"]
+    ).save("b.png"),
+    "report m.svm -o r.html": lambda: report_html(_evidence("m.svm")),
+    "report t.svm -o r.html": lambda: report_html(_evidence("t.svm")),
+    "split data.csv --train a.csv --test b.csv": lambda: svmcli.workflow.split(
+        "data.csv", "a.csv", "b.csv"
     ),
-    "plot boundary": (
-        "plot boundary m.svm --columns x1,x2 -o b.png",
-        lambda: plot("boundary", _evidence("m.svm"), ["x1", "x2"]).save("b.png"),
-    ),
-    "report": ("report p.svm -o r.html", lambda: report_html(_evidence("p.svm"))),
-    "split": (
-        "split data.csv --train a.csv --test b.csv",
-        lambda: svmcli.workflow.split("data.csv", "a.csv", "b.csv"),
-    ),
-    "prep": ("prep data.csv -o prepared.csv", lambda: svmcli.workflow.prep("data.csv")),
-    "export": (
-        "export p.svm --to onnx -o m.onnx",
-        lambda: export(svmcli.load("p.svm"), "m.onnx", to="onnx"),
-    ),
+    "prep data.csv -o prepared.csv": lambda: svmcli.workflow.prep("data.csv"),
+    "export t.svm --to onnx -o t.onnx": lambda: export(svmcli.load("t.svm"), "t.onnx", to="onnx"),
 }
 SIZES = (500, 50_000)  # rows
+EXPLAINED_ROWS = 500
 
 
 def _evidence(model: str, data: str | None = None) -> explain.Evidence:
@@ -125,21 +127,28 @@ def against_scripts() -> None:
 
 
 def breadth() -> None:
-    """Time every command and its Python call on three classes, 12 numbers and two categories."""
-    times: dict[str, list[str]] = {name: [] for name, _ in chosen(COMMANDS)}
+    """Time every command and its Python call, on a table of three classes in each size."""
     for rows in SIZES:
-        frame = generated(rows, 14, 3, seed=7)
-        frame["x13"] = "a" + frame["x13"].round().astype(str)
-        frame["x14"] = frame["x14"] > 0
-        frame.loc[::50, "x3"] = None
+        report = Table(f"command, {rows:,} rows", "svm s", "Python s")
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
-            frame.to_csv(Path("data.csv"), index=False, float_format="%.5g")
-            for name, (line, call) in chosen(COMMANDS):
+            _write_tables(rows)
+            for line, call in chosen(COMMANDS):
                 (seconds,) = command_seconds([SVM, *line.split()], repeats=int(rows < 10_000))
                 from_python = measure(partial(_after_one_run, call), keep=lambda _: None)
-                times[name] += [f"{seconds:.2f}", f"{from_python.seconds:.2f}"]
-    report = Table(
-        "command", *(f"{rows:,} rows, {how} s" for rows in SIZES for how in ("svm", "Python"))
-    )
-    for name, cells in times.items():
-        report.row(name, *cells)
+                report.row(line, f"{seconds:.2f}", f"{from_python.seconds:.2f}")
+        print()
+
+
+def _write_tables(rows: int) -> None:
+    """Write 12 numbers, three categories, a date and the class, in each format."""
+    frame = generated(rows, 14, 3, seed=7).round(4)
+    frame["x13"] = "a" + frame["x13"].round().astype(str)
+    frame["x14"] = frame["x14"] > 0
+    frame.loc[::50, "x3"] = None
+    frame.insert(0, "site", [f"s{row % 30}" for row in range(rows)])
+    frame.insert(0, "day", pd.date_range("2020-01-01", periods=rows, freq="h").astype(str))
+    frame.to_csv("data.csv", index=False)
+    frame[:EXPLAINED_ROWS].to_csv("few.csv", index=False)
+    frame.to_excel("data.xlsx", index=False)
+    frame.to_json("data.jsonl", orient="records", lines=True)
+    frame.to_parquet("data.parquet")

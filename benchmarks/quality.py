@@ -33,6 +33,21 @@ UNSEEN_TABLES = {
     "stevedata::gss_wages": ("realrinc", "regression", []),
     "stevedata::TV16": ("votetrump", "classification", ["uid"]),
 }
+# The same, with under 4,000 rows.
+UNSEEN_SMALL_TABLES = {
+    "AER::CASchools": ("read", "regression", ["district", "school", "math"]),
+    "AER::HMDA": ("deny", "classification", []),
+    "AER::HousePrices": ("price", "regression", []),
+    "AER::SwissLabor": ("participation", "classification", []),
+    "carData::Chile": ("vote", "classification", []),
+    "ISLR::Auto": ("mpg", "regression", ["name"]),
+    "ISLR::Carseats": ("Sales", "regression", []),
+    "ISLR::Hitters": ("Salary", "regression", []),
+    "MASS::fgl": ("type", "classification", []),
+    "modeldata::ad_data": ("Class", "classification", []),
+    "openintro::email": ("spam", "classification", ["time"]),
+    "wooldridge::wage2": ("lwage", "regression", ["wage"]),
+}
 MAX_TEST_ROWS = 27_000
 WARM_UP_ROWS = 100
 # Prediction is timed on the test rows, repeated up to this many.
@@ -85,6 +100,10 @@ def large_tables() -> None:
 
 def unseen_tables() -> None:
     compare(r_case(name, *entry) for name, entry in timing.chosen(UNSEEN_TABLES))
+
+
+def unseen_small_tables() -> None:
+    compare(r_case(name, *entry) for name, entry in timing.chosen(UNSEEN_SMALL_TABLES))
 
 
 def r_case(name: str, target: str, task: str, left_out: list[str]) -> Case:
