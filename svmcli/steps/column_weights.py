@@ -26,7 +26,7 @@ ROWS_PER_SAMPLED_ROW = 40
 MIN_SAMPLE_ROWS = 400
 MAX_SAMPLE_ROWS = 800
 # The first half of the steps need only find the way, and take samples of this share of that size.
-EARLY_SAMPLE_SHARE = 0.6
+EARLY_SAMPLE_SHARE = 0.4
 # There is one sample for each 100 rows, within these limits.
 ROWS_PER_SAMPLE = 100
 MIN_SAMPLES = 30

@@ -31,6 +31,8 @@ from svmcli.tuning.ranges import default_ranges
 
 # Choices are compared on the first folds that test this many rows, and on two at least.
 SCREENING_TEST_ROWS = 1000
+# So many are then scored on every fold, since a lead on the first folds may be luck.
+FINALISTS = 2
 # Ramps have a dozen weights for each number, so they are not learned for more numbers than this.
 MAX_RAMPED_COLUMNS = 100
 # These counts of whitened components are tried if there are more numbers than that, and the median
@@ -140,14 +142,14 @@ class _Screening:
     def final_results(self) -> dict[Candidate, CVResult]:
         """Score the finalists on every fold. If none of them can win, try the next best in turn.
 
-        The finalist is the best candidate, or the best of each kind if a simpler one or an average
-        may win.
+        A finalist is the best candidate of its kind. Every kind has one if a simpler model or an
+        average may win.
         """
         by_kind: dict[Candidate, Candidate] = {}
         for result in sorted(self.results.values(), key=lambda result: -result.score):
             by_kind.setdefault(model_kind(result.candidate), result.candidate)
         best_first = list(by_kind.values())
-        count = 1 if self.config.settings.only_best_counts else len(best_first)
+        count = FINALISTS if self.config.settings.only_best_counts else len(best_first)
         final = self.validator.cross_validate(best_first[:count])
         for candidate in best_first[count:]:
             if self.validator.control.expired() or any(

@@ -123,29 +123,29 @@ def test_rmsle_tries_a_logarithm_of_a_target_that_is_not_skewed():
     assert "log" in set(svmcli.tune(frame, target="y", metric="rmsle").tuning()["target_transform"])
 
 
-def test_only_the_winner_gets_every_fold(monkeypatch):
+def test_only_the_finalists_get_every_fold(monkeypatch):
     monkeypatch.setattr(model_selection, "SCREENING_TEST_ROWS", 10)
     table = svmcli.tune(diluted(100), target="y").tuning()
-    assert table["folds"].tolist() == [5] + [2] * (len(table) - 1)
-    assert set(table["note"][1:]) == {"dropped after 2 folds"}
+    assert table["folds"].tolist() == [5, 5] + [2] * (len(table) - 2)
+    assert set(table["note"][2:]) == {"dropped after 2 folds"}
 
 
-def test_the_next_best_wins_if_the_finalist_fails_on_a_later_fold(monkeypatch):
+def test_the_next_best_wins_if_the_finalists_fail_on_a_later_fold(monkeypatch):
     monkeypatch.setattr(model_selection, "SCREENING_TEST_ROWS", 10)
     frame = diluted(100)
     first = svmcli.tune(frame, target="y").tuning()
     fit_candidates = fold_scores.fit_candidates
     failing = []
 
-    def fail_the_first_finalist(dataset, group, split, *others):
-        if split.fold == 4 and not failing:
-            failing.append(group)
+    def fail_the_finalists(dataset, group, split, *others):
+        if split.fold == 4 and len(failing) < 2:
+            failing.extend(group.settings)
             raise svmcli.SvmError("this fold fails")
         return fit_candidates(dataset, group, split, *others)
 
-    monkeypatch.setattr(fold_scores, "fit_candidates", fail_the_first_finalist)
+    monkeypatch.setattr(fold_scores, "fit_candidates", fail_the_finalists)
     table = svmcli.tune(frame, target="y").tuning()
     choices = ["kernel", "loss", "ramps", "column_weights"]
-    assert table.loc[0, choices].tolist() == first.loc[1, choices].tolist()
+    assert table.loc[0, choices].tolist() == first.loc[2, choices].tolist()
     assert table.loc[0, "folds"] == 5
     assert "this fold fails" in set(table["note"])
