@@ -36,14 +36,6 @@ def info_enabled() -> bool:
     return LOGGER.isEnabledFor(logging.INFO)
 
 
-def duration(seconds: float) -> str:
-    """Spell an estimated time in the largest unit of which it has about two."""
-    for unit, size in (("day", 86_400), ("hour", 3600), ("minute", 60)):
-        if seconds >= 1.5 * size:
-            return counted(round(seconds / size), unit)
-    return counted(int(round(seconds, -1)), "second")
-
-
 def counted(number: int, noun: str = "row") -> str:
     """Return a number with its noun, such as `1 row` or `2 folds`."""
     return f"{number} {noun}{'' if number == 1 else 's'}"
