@@ -247,6 +247,16 @@ def lanes(e: _Emitter, kinds: Any, array: Any) -> Any:
     return e.context.get_constant(types.intp, e.vector.lanes)
 
 
+@_primitive(lambda vector: types.none, types.Array)
+def prevent_unrolling(e: _Emitter, kinds: Any, array: Any) -> Any:
+    """prevent_unrolling(any array): keep LLVM from unrolling the loop in which it stands.
+
+    It emits empty inline assembly. That counts as a call, and loops with calls are not unrolled.
+    """
+    e.b.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)
+    return e.context.get_dummy_value()
+
+
 @_primitive(_same, types.Array, types.Number)
 def splat(e: _Emitter, kinds: Any, array: Any, value: Any) -> Any:
     """splat(array, number): the number in every lane of a vector of the array's precision."""

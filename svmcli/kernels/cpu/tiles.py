@@ -16,6 +16,7 @@ from svmcli.kernels import shapes
 from svmcli.kernels.cpu.points import DISTANCE, MIXED_DISTANCE, STORED, WHOLE_DISTANCE
 from svmcli.kernels.cpu.simd import (
     SQUARE,
+    VECTOR_BYTES,
     add_differing_bits,
     add_shared_bits,
     add_squared_differences,
@@ -25,6 +26,7 @@ from svmcli.kernels.cpu.simd import (
     from_unsigned,
     lanes,
     load,
+    prevent_unrolling,
     splat,
     store,
     transpose,
@@ -34,8 +36,10 @@ from svmcli.runtime.compiling import compiled, inner
 
 Array = np.ndarray
 
-# The rows of a tile. Their terms are summed in its precision before they join a float64 total.
-TILE_ROWS = 16
+# The rows of a tile, which has a vector for each. Narrower vectors need more to repay the setup.
+TILE_ROWS = 4096 // VECTOR_BYTES
+# The terms of this many rows are summed in the tile's precision before they join a float64 total.
+SUMMED_ROWS = 16
 
 # What `fill_row` computes rows from: (X, the columns' rows of X, their panels, measure, form,
 # whether each row is known). If the last array is empty, all rows are known.
@@ -150,6 +154,7 @@ def _measure_tile(
             s3 = s3 - zero_count
         if kind in (DISTANCE, MIXED_DISTANCE):
             for k in range(n_numbers):
+                prevent_unrolling(X)  # Unrolled, it spills its sums from AVX2's 16 registers.
                 z = load(panels, base + k * width)
                 d0 = z - broadcast(X, x0 + k)
                 d1 = z - broadcast(X, x1 + k)
@@ -236,13 +241,12 @@ def _mirror(tile: Array, start: int, count: int, column: int, block: Array) -> N
 
 
 @inner
-def _add_products(
-    weights: Array, start: int, count: int, tile: Array, sums: Array, column: int
-) -> None:
-    """Add weights[:, start : start + count] @ tile to the sums, from this column on."""
+def _add_products(weights: Array, start: int, tile: Array, sums: Array, column: int) -> None:
+    """Add the tile's rows, times the weights from `start` on, to the sums from this column on."""
     width = lanes(tile)
     n_outputs, n = weights.shape
     stride = sums.shape[1]
+    count = len(tile) // width
     # Four outputs share each load of the tile.
     for output in range(0, n_outputs - 3, 4):
         s0 = splat(tile, 0)
@@ -307,7 +311,9 @@ def sweep(
                 else:
                     _measure_tile(X, rows, start, count, panels, panel, measure, tile)
                 _apply_shape(tile, np.intp(0), count * width, form)
-                _add_products(weights, start, count, tile, sums, column)
+                for r in range(0, count, SUMMED_ROWS):
+                    part = tile[r * width : min(r + SUMMED_ROWS, count) * width]
+                    _add_products(weights, start + r, part, sums, column)
                 if len(places):
                     for r in range(count):
                         place = places[start + r] * block.shape[1] + column
